@@ -1,0 +1,24 @@
+"""zhuyi (注意, "attention"): train, run and inspect attention-based sequence models."""
+
+from typing import TYPE_CHECKING, Any
+
+from zhuyi.config.errors import InputError, InputWarning, TrainingError
+from zhuyi.config.version import __version__
+
+if TYPE_CHECKING:
+    from zhuyi.api import Model, load, resume, train
+
+__all__ = ["InputError", "InputWarning", "Model", "TrainingError", "__version__", "load", "resume", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, so it waits until something needs it.
+    if name in __all__:
+        from zhuyi import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'zhuyi' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,20 @@
+"""Attention as ordinary PyTorch: project, score, mask, weigh, sum.
+
+In every mask, True means "may attend".
+"""
+
+from zhuyi.attention.cache import KeyValueCache
+from zhuyi.attention.functional import attend
+from zhuyi.attention.masks import causal_mask, padding_mask
+from zhuyi.attention.module import Attention
+from zhuyi.attention.scores import AdditiveScore, BilinearScore
+
+__all__ = [
+    "AdditiveScore",
+    "Attention",
+    "BilinearScore",
+    "KeyValueCache",
+    "attend",
+    "causal_mask",
+    "padding_mask",
+]

@@ -1,0 +1,153 @@
+"""`attend`: attention as one function, with no parameters of its own."""
+
+from typing import Literal, TypedDict, Unpack, overload
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from zhuyi.attention.masks import causal_mask, require_boolean
+from zhuyi.attention.scores import BilinearScore, Score
+from zhuyi.attention.weighting import check_weighting, weigh
+from zhuyi.config.errors import InputError, unknown
+from zhuyi.runtime import randomness
+
+DOT_SCORES = ("scaled_dot", "dot")
+
+
+class _Options(TypedDict, total=False):
+    mask: Tensor | None
+    causal: bool
+    bias: Tensor | None
+    score: str | Score
+    scale: float | None
+    weighting: str
+    top_k: int | None
+    dropout: float
+
+
+@overload
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor | None = None,
+    *,
+    return_weights: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> Tensor: ...
+@overload
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor | None = None,
+    *,
+    return_weights: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Tensor, Tensor]: ...
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor | None = None,
+    *,
+    mask: Tensor | None = None,
+    causal: bool = False,
+    bias: Tensor | None = None,
+    score: str | Score = "scaled_dot",
+    scale: float | None = None,
+    weighting: str = "soft",
+    top_k: int | None = None,
+    dropout: float = 0.0,
+    return_weights: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """Score each query against each key, turn the scores into weights, and sum the values by them.
+
+    Args:
+        query: `[..., queries, features]`. The leading axes of all arguments broadcast.
+        key: `[..., keys, features]`.
+        value: `[..., keys, value features]`; by default the keys.
+        mask: boolean, broadcasts to `[..., queries, keys]`. True means "may attend". A query
+            that may attend to nothing gets zeros.
+        causal: hide later positions. The queries are the last positions of the keys.
+        bias: finite numbers added to the scaled scores; broadcasts like `mask`.
+        score: "scaled_dot", "dot", or a callable such as `AdditiveScore` or `BilinearScore`.
+        scale: multiplies the scores. By default `1 / sqrt(features)` for "scaled_dot", else 1.
+        weighting: "soft", or one of the hard kinds "argmax", "sample" and "top_k". These pass
+            the soft weights' gradient straight through.
+        top_k: how many keys "top_k" keeps; their weights are scaled to sum to 1.
+        dropout: the share of weights to drop. Pass 0 outside training.
+        return_weights: also return the weights `[..., queries, keys]`, as before dropout.
+
+    Returns:
+        `[..., queries, value features]`, and the weights if asked for.
+    """
+    value = key if value is None else value
+    _check(query, key, value, mask, score)
+    check_weighting(weighting, top_k)
+    if scale is None:
+        scale = query.shape[-1] ** -0.5 if score == "scaled_dot" else 1.0
+    if isinstance(score, BilinearScore):
+        query, score = query @ score.weight, "dot"
+
+    queries, keys = query.shape[-2], key.shape[-2]
+    # The fused kernel's dropout draws from the global generator alone.
+    own_noise = dropout > 0 and randomness.current_generator() is not None
+    fused = isinstance(score, str) and weighting == "soft" and not return_weights and not own_noise
+    # Its causal flag aligns top-left, which is right only for a square.
+    fused_causal = fused and causal and queries == keys and mask is None and bias is None
+    if causal and queries > 1 and not fused_causal:
+        earlier = causal_mask(queries, keys, device=query.device)
+        mask = earlier if mask is None else mask & earlier
+
+    if fused:
+        return _fused(query, key, value, mask, bias, dropout, fused_causal, scale)
+    scores = (query @ key.mT if isinstance(score, str) else score(query, key)) * scale
+    weights = weigh(scores if bias is None else scores + bias, mask, weighting, top_k)
+    output = randomness.dropout(weights, dropout).to(value.dtype) @ value
+    return (output, weights) if return_weights else output
+
+
+def _fused(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    dropout: float,
+    causal: bool,
+    scale: float,
+) -> Tensor:
+    either = mask
+    if bias is not None:
+        either = (bias if mask is None else torch.where(mask, bias, -torch.inf)).to(query.dtype)
+    if either is not None:
+        either = either[(None,) * max(0, query.ndim - either.ndim)]
+        # The kernel broadcasts a mask to the queries, but not the queries to a mask.
+        if either.ndim > query.ndim or any(m > q for m, q in zip(either.shape[:-2], query.shape, strict=False)):
+            query = torch.broadcast_tensors(query, either[..., :1, :1])[0]
+    output = scaled_dot_product_attention(query, key, value, either, dropout, causal, scale=scale)
+    if mask is not None and output.device.type != "cpu":
+        # Only the CPU kernels are known to give zeros for a query that may see nothing.
+        output = torch.where(mask.any(-1, keepdim=True), output, 0)
+    return output
+
+
+def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, score: str | Score) -> None:
+    if min(query.ndim, key.ndim, value.ndim) < 2:
+        raise InputError("Queries, keys and values are shaped [..., length, features].")
+    if key.shape[-2] != value.shape[-2]:
+        raise InputError(f"There are {key.shape[-2]} keys but {value.shape[-2]} values.")
+    if score in ("additive", "bilinear"):
+        name = f"{str(score).title()}Score"
+        raise InputError(f"The {score} score has parameters: pass score={name}(width), or use Attention.")
+    if isinstance(score, str):
+        if score not in DOT_SCORES:
+            raise unknown("score", score, DOT_SCORES)
+        if query.shape[-1] != key.shape[-1]:
+            raise InputError(
+                f"A dot product needs equal widths, but queries have {query.shape[-1]} features and keys "
+                f"{key.shape[-1]}. AdditiveScore and BilinearScore take unequal ones."
+            )
+    require_boolean(mask)
+    wanted = (query.shape[-2], key.shape[-2])
+    if mask is not None and any(m not in (1, w) for m, w in zip(mask.shape[::-1], wanted[::-1], strict=False)):
+        raise InputError(f"A mask of shape {list(mask.shape)} does not fit [..., {wanted[0]}, {wanted[1]}].")

@@ -1,0 +1,160 @@
+"""`Attention`: `attend` with learnt projections and heads."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from zhuyi.attention.cache import KeyValueCache
+from zhuyi.attention.functional import DOT_SCORES, attend
+from zhuyi.attention.masks import require_boolean
+from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
+from zhuyi.attention.weighting import check_weighting
+from zhuyi.config.errors import InputError, unknown
+
+_Change = Callable[[Tensor], Tensor]
+
+
+class Attention(nn.Module):
+    """Self- or cross-attention with any number of heads.
+
+    Args:
+        width: features of the queries, and of the output.
+        heads: how many attentions run side by side.
+        key_width: features of the keys; by default `width`.
+        value_width: features of the values; by default `key_width`.
+        head_width: features of one head; by default `width / heads`.
+        score: "scaled_dot", "dot", "additive", "bilinear", or a callable from queries and keys
+            `[..., heads, length, head_width]` to scores `[..., heads, queries, keys]`.
+        scale, weighting, top_k: as in `attend`. Outside training, "sample" is "argmax".
+        dropout: the share of weights to drop in training.
+        bias: whether the projections have biases.
+        qk_norm: RMS-normalise each head's queries and keys.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        heads: int = 1,
+        *,
+        key_width: int | None = None,
+        value_width: int | None = None,
+        head_width: int | None = None,
+        score: str | Score = "scaled_dot",
+        scale: float | None = None,
+        weighting: str = "soft",
+        top_k: int | None = None,
+        dropout: float = 0.0,
+        bias: bool = True,
+        qk_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        if heads < 1 or (head_width is None and width % heads):
+            raise InputError(f"A width of {width} does not divide into {heads} heads. Give head_width.")
+        check_weighting(weighting, top_k)
+        key_width = key_width or width
+        head_width = head_width or width // heads
+        self.heads, self.scale, self.dropout = heads, scale, dropout
+        self.weighting, self.top_k = weighting, top_k
+        self.query = nn.Linear(width, heads * head_width, bias)
+        self.key = nn.Linear(key_width, heads * head_width, bias)
+        self.value = nn.Linear(value_width or key_width, heads * head_width, bias)
+        self.output = nn.Linear(heads * head_width, width, bias)
+        self.query_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else nn.Identity()
+        self.key_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else nn.Identity()
+        self.score = _build_score(score, head_width, heads)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor | None = None,
+        value: Tensor | None = None,
+        *,
+        mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
+        causal: bool = False,
+        bias: Tensor | None = None,
+        cache: KeyValueCache | None = None,
+        rotate: Callable[[Tensor], Tensor] | None = None,
+        return_weights: bool = False,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """Attend from `query` to `key` and `value`.
+
+        Args:
+            query: `[batch, queries, width]`. The batch axis may be left out throughout.
+            key: `[batch, keys, key_width]`; by default the queries, which is self-attention.
+            value: `[batch, keys, value_width]`; by default the keys.
+            mask: `[queries, keys]`, `[batch, queries, keys]` or `[batch, heads, queries, keys]`.
+            key_mask: `[batch, keys]`, False at padding. Both masks count cached keys too.
+            causal: hide later positions.
+            bias: added to the scores; broadcasts to `[batch, heads, queries, keys]`.
+            cache: the keys and values of earlier calls, to which this call adds its own; or
+                those from `remember`, in place of `key` and `value`.
+            rotate: applied to this call's queries and keys `[batch, length, heads, head_width]`,
+                as rotary positions are.
+            return_weights: also return every head's weights, `[batch, heads, queries, keys]`.
+
+        Returns:
+            `[batch, queries, width]`, and the weights if asked for.
+        """
+        require_boolean(mask)
+        require_boolean(key_mask)
+        if mask is not None and mask.ndim == query.ndim:
+            mask = mask.unsqueeze(-3)
+        if key_mask is not None:
+            key_mask = key_mask[..., None, None, :]
+            mask = key_mask if mask is None else mask & key_mask
+
+        cache = KeyValueCache() if cache is None else cache
+        if not cache.fixed:
+            self._extend(cache, query if key is None else key, value, rotate)
+        elif key is not None or value is not None:
+            raise InputError("A cache from remember() holds the keys and values already: pass neither.")
+        result = attend(  # type: ignore[call-overload]
+            self._split(self.query(query), self.query_norm, rotate),
+            cache.keys,
+            cache.values,
+            mask=mask,
+            causal=causal,
+            bias=bias,
+            score=self.score,
+            scale=self.scale,
+            weighting="argmax" if self.weighting == "sample" and not self.training else self.weighting,
+            top_k=self.top_k,
+            dropout=self.dropout if self.training else 0.0,
+            return_weights=return_weights,
+        )
+        mixed, weights = result if return_weights else (result, None)
+        output = self.output(mixed.transpose(-3, -2).flatten(-2))
+        return output if weights is None else (output, weights)
+
+    def remember(self, key: Tensor, value: Tensor | None = None) -> KeyValueCache:
+        """Project a source `[batch, keys, key_width]` once, for any number of calls with `cache=`."""
+        cache = KeyValueCache()
+        self._extend(cache, key, value, None)
+        cache.fixed = True
+        return cache
+
+    def _extend(self, cache: KeyValueCache, key: Tensor, value: Tensor | None, rotate: _Change | None) -> None:
+        keys = self._split(self.key(key), self.key_norm, rotate)
+        cache.append(keys, self._split(self.value(key if value is None else value)))
+
+    def _split(self, projected: Tensor, *changes: _Change | None) -> Tensor:
+        """`[..., length, heads * head_width]` to `[..., heads, length, head_width]`."""
+        heads = projected.unflatten(-1, (self.heads, -1))
+        for change in changes:
+            heads = heads if change is None else change(heads)
+        return heads.transpose(-3, -2)
+
+    def extra_repr(self) -> str:
+        score = f", score={self.score!r}" if isinstance(self.score, str) else ""
+        return f"heads={self.heads}{score}, weighting={self.weighting!r}"
+
+
+def _build_score(score: str | Score, head_width: int, heads: int) -> str | Score:
+    if score == "additive":
+        return AdditiveScore(head_width, heads=heads, project=False)
+    if score == "bilinear":
+        return BilinearScore(head_width, heads=heads)
+    if isinstance(score, str) and score not in DOT_SCORES:
+        raise unknown("score", score, [*DOT_SCORES, "additive", "bilinear"])
+    return score

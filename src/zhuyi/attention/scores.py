@@ -1,0 +1,56 @@
+"""Score functions: how well each query matches each key."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+Score = Callable[[Tensor, Tensor], Tensor]
+"""Queries `[..., queries, features]` and keys `[..., keys, features]` to `[..., queries, keys]`."""
+
+
+def _parameter(heads: int | None, *shape: int, fan_in: int) -> nn.Parameter:
+    shape = shape if heads is None else (heads, *shape)
+    return nn.Parameter(torch.empty(shape).uniform_(-1, 1).mul_(fan_in**-0.5))
+
+
+class AdditiveScore(nn.Module):
+    """`v · tanh(W query + U key)` (Bahdanau et al., 2015).
+
+    With `heads`, inputs are `[..., heads, length, features]` and each head has its own `v`.
+    `project=False` leaves out `W` and `U`, for queries and keys that are projected already.
+    """
+
+    def __init__(
+        self,
+        query_width: int,
+        key_width: int | None = None,
+        hidden_width: int | None = None,
+        *,
+        heads: int | None = None,
+        project: bool = True,
+    ) -> None:
+        super().__init__()
+        hidden = (hidden_width or query_width) if project else query_width
+        self.query = nn.Linear(query_width, hidden, bias=False) if project else nn.Identity()
+        self.key = nn.Linear(key_width or query_width, hidden, bias=False) if project else nn.Identity()
+        self.vector = _parameter(heads, hidden, fan_in=hidden)
+
+    def forward(self, query: Tensor, key: Tensor) -> Tensor:
+        hidden = torch.tanh(self.query(query).unsqueeze(-2) + self.key(key).unsqueeze(-3))
+        return (hidden @ self.vector[..., None, :, None]).squeeze(-1)
+
+
+class BilinearScore(nn.Module):
+    """`query · W key`, the "general" score of Luong et al. (2015).
+
+    With `heads`, inputs are `[..., heads, length, features]` and each head has its own `W`.
+    """
+
+    def __init__(self, query_width: int, key_width: int | None = None, *, heads: int | None = None) -> None:
+        super().__init__()
+        key_width = key_width or query_width
+        self.weight = _parameter(heads, query_width, key_width, fan_in=query_width * key_width)
+
+    def forward(self, query: Tensor, key: Tensor) -> Tensor:
+        return query @ self.weight @ key.mT

@@ -1,0 +1,38 @@
+"""What zhuyi raises and warns, and help with wording it."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The caller's files, text or options are wrong. The message says where, and what to do."""
+
+
+class InputWarning(UserWarning):
+    """The work goes on, but something in the input deserves a look."""
+
+
+class TrainingError(RuntimeError):
+    """Training could not go on. The best model and the last checkpoint are left as they were."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word, list(choices), n=1)), None)
+
+
+def unknown(kind: str, word: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, with the one most likely meant."""
+    names = list(choices)
+    match = nearest(str(word), names)
+    hint = f"Did you mean {match!r}?" if match else f"Choose from: {', '.join(names)}."
+    return InputError(f"Unknown {kind} {word!r}. {hint}")
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 line" and "1,000 lines"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,65 @@
+"""Finding the device, and how much it can do."""
+
+import math
+import os
+import time
+from pathlib import Path
+
+import torch
+
+from zhuyi.config.errors import InputError, unknown
+
+
+def find_device(name: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    if name == "auto":
+        return torch.device(next(kind for kind, is_present in present.items() if is_present()))
+    kind, colon, index = name.partition(":")
+    if kind not in present or (colon and not (index.isascii() and index.isdigit())):
+        raise unknown("device", name, ["auto", *present])
+    if not present[kind]() or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
+        raise InputError(f"PyTorch finds no device {name!r} on this machine. Try --device cpu.")
+    return torch.device(kind, int(index)) if index else torch.device(kind)
+
+
+def usable_threads() -> int:
+    """PyTorch's thread count, lowered to what the scheduler and the container allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
+    return max(1, int(min(torch.get_num_threads(), allowed, cpu_quota() + 0.5)))
+
+
+def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
+    """The cores' worth of time that this process's control groups grant, in version 1 or 2."""
+    own = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _words(membership)]
+    quota = math.inf
+    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
+        old = root / "cpu" / group
+        words = _words(root / group / "cpu.max") or (
+            _words(old / "cpu.cfs_quota_us") + _words(old / "cpu.cfs_period_us")
+        )
+        if len(words) == 2 and words[0].isdigit():
+            quota = min(quota, int(words[0]) / int(words[1]))
+    return quota
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8").split()
+    except OSError:
+        return []
+
+
+def describe(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+
+
+def matmul_rate(device: torch.device) -> float:
+    """Operations a second in matrix products, on the calling thread: the best of a few tries."""
+    size = 256 if device.type == "cpu" else 2048
+    matrix = torch.ones(size, size, device=device)
+    best = math.inf
+    for _ in range(12):
+        start = time.perf_counter()
+        float((matrix @ matrix @ matrix @ matrix @ matrix)[0, 0])
+        best = min(best, time.perf_counter() - start)
+    return 8 * size**3 / best
