@@ -1,0 +1,3 @@
+from zhuyi.cli import main
+
+main()

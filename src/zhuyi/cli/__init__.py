@@ -1,0 +1,64 @@
+"""The `zhuyi` command: how it starts, and how it ends."""
+
+import contextlib
+import ctypes
+import io
+import os
+import platform
+import signal
+import sys
+import time
+import warnings
+from typing import Any
+
+from zhuyi.config.errors import InputError, InputWarning, TrainingError
+from zhuyi.config.messages import say
+
+
+def main() -> None:
+    started = time.monotonic() - time.process_time()  # Until now, the process has only been computing.
+    _tune_process()
+    status = run(sys.argv[1:], started)
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    if "torch" in sys.modules:  # Tearing it down takes most of a second, and saves nothing.
+        os._exit(status)
+    sys.exit(status)
+
+
+def run(arguments: list[str], started: float | None = None) -> int:
+    """Do what the arguments say, and give the exit status."""
+    from zhuyi.cli.commands import app
+
+    try:
+        with warnings.catch_warnings(action="always", category=InputWarning):
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="zhuyi", obj=started or time.monotonic())
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except (InputError, TrainingError) as error:
+        say(f"error: {error}")
+        return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        say(f"error: {error.filename or 'Cannot write'}: {error.strerror or error}.")
+        return 1
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {message}")
+
+
+def _tune_process() -> None:
+    """Settings of the whole process, which the command may change and the library may not."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if platform.libc_ver()[0] == "glibc":
+        # By default it hands a step's memory back to the system, and the next step faults it in again.
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, value in {trim_threshold: 2**28, top_pad: 2**26, mmap_threshold: 2**25}.items():
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,170 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from zhuyi.cli.flags import take, with_flags
+from zhuyi.config.options import (
+    EvaluateOptions,
+    FileOptions,
+    LoadOptions,
+    ResumeOptions,
+    TextFileOptions,
+    TrainOptions,
+    TranslateOptions,
+)
+from zhuyi.config.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")]
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, source first; or tables of pairs.")
+]
+Out = Annotated[Path | None, typer.Option("-o", "--out", metavar="FILE", help="Write the results here.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"zhuyi {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def zhuyi(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train a translator on your own files, in minutes. To see how, run: zhuyi demo"""
+
+
+@app.command()
+@with_flags(TrainOptions, only=("time", "steps", "seed", "device"))
+def demo(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The model's folder.")] = Path(
+        "zhuyi-demo"
+    ),
+    **options: Any,
+) -> None:
+    """Train a small Chinese-English translator in a minute, with no download."""
+    from zhuyi.cli.streams import show
+    from zhuyi.demo import run_demo
+
+    if options["time"] is None and options["steps"] is None:
+        options["time"] = "50s"
+    run_demo(out, options, context.obj, show)
+
+
+@app.command()
+@with_flags(TrainOptions)
+def train(
+    context: typer.Context,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="What the model is to do: translate.")],
+    files: Files,
+    **options: Any,
+) -> None:
+    """Train a model.
+
+    \b
+    zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
+    """
+    from zhuyi.tasks import runs
+
+    runs.train(task, files, options, context.obj)
+
+
+@app.command()
+@with_flags(ResumeOptions)
+def resume(context: typer.Context, folder: ModelFolder, **options: Any) -> None:
+    """Finish a stopped run, or train on with a new budget."""
+    from zhuyi.tasks import runs
+
+    runs.resume(folder, options, context.obj)
+
+
+@app.command()
+@with_flags(TranslateOptions, LoadOptions, TextFileOptions)
+def translate(
+    model: ModelFolder,
+    texts: Annotated[
+        list[str] | None, typer.Argument(metavar="[TEXT]...", help="Else -i, or standard input.")
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option("-i", "--input", metavar="FILE", help="Translate its lines.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Translate text, a line for each line."""
+    from zhuyi.cli.streams import input_blocks, json_line, write_blocks
+    from zhuyi.storage.folder import Folder
+    from zhuyi.tasks.loading import load_translator
+
+    decoding = TranslateOptions.parse(take(options, TranslateOptions))
+    blocks = input_blocks(texts or [], file, TextFileOptions.parse(take(options, TextFileOptions)))
+    folder = Folder(model)
+    translator = load_translator(folder, LoadOptions.parse(take(options, LoadOptions)))
+    results = (
+        [json_line(record) if as_json or decoding.n_best > 1 else record["text"] for record in records]
+        for records in translator.stream(blocks, decoding)
+    )
+    write_blocks(results, out, [*filter(None, [file]), *folder.run_files])
+
+
+@app.command()
+@with_flags(EvaluateOptions, LoadOptions)
+def evaluate(model: ModelFolder, files: Files, as_json: Json = False, **options: Any) -> None:
+    """Translate test pairs, and give BLEU and chrF."""
+    from zhuyi import api
+    from zhuyi.cli.streams import json_line, show
+
+    scores = api.load(model, **take(options, LoadOptions)).evaluate(files, **take(options, EvaluateOptions))
+    show(json_line(scores) if as_json else "BLEU {bleu:.2f}  {signature}\nchrF {chrf:.2f}".format(**scores))
+
+
+@app.command()
+@with_flags(LoadOptions, FileOptions)
+def score(model: ModelFolder, files: Files, out: Out = None, as_json: Json = False, **options: Any) -> None:
+    """Give the log-probability of each pair's target."""
+    from zhuyi import api
+    from zhuyi.cli.streams import json_line, write_blocks
+    from zhuyi.storage.folder import Folder
+
+    def line(record: dict[str, Any]) -> str:
+        total = record["log_probability"]
+        return json_line(record) if as_json else "" if total is None else f"{total:.4f}"
+
+    loaded = api.load(model, **take(options, LoadOptions))
+    records = loaded.score(files, details=True, **take(options, FileOptions))
+    write_blocks([map(line, records)], out, [*map(Path, files), *Folder(model).run_files])
+
+
+@app.command()
+def info(model: ModelFolder, as_json: Json = False) -> None:
+    """Say what a model is, how it was trained and what it scored."""
+    from zhuyi.cli.streams import json_line, show
+    from zhuyi.storage.folder import Folder
+    from zhuyi.tasks.loading import describe, read_model
+
+    folder = Folder(model)
+    manifest, tokenizers, weights = read_model(folder)
+    facts = describe(folder, manifest, tokenizers, sum(array.size for array in weights.values()))
+    if as_json:
+        show(json_line(facts))
+        return
+    settings = facts.pop("settings")
+    for name, value in [*facts.items(), ("settings", ""), *((f"  {key}", v) for key, v in settings.items())]:
+        text = ", ".join(f"{key} {part}" for key, part in value.items()) if isinstance(value, dict) else value
+        show(f"{name:<21} {'unknown' if value is None else text}".rstrip())

@@ -1,0 +1,78 @@
+"""Flags from option classes, so that an option has one name, default and description everywhere."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from zhuyi.config.schema import Schema, flag
+
+Command = TypeVar("Command", bound=Callable[..., None])
+_REPEATED = {"valid": "FILE", "reference": "FILE", "data": "FILE", "set": "KEY=VALUE", "limit": "NAME=VALUE"}
+_METAVARS = _REPEATED | {
+    "time": "TIME",
+    "save_every": "TIME",
+    "config": "FILE",
+    "out": "PATH",
+    "columns": "A,B",
+}
+
+
+def with_flags(*schemas: type[Schema], only: Iterable[str] = ()) -> Callable[[Command], Command]:
+    """Give a command that takes `**options` a flag for each field. One not given arrives as None."""
+    fields = {
+        name: field for schema in schemas for name, field in _own_first(schema) if not only or name in only
+    }
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        written = [p for p in signature.parameters.values() if p.kind is not inspect.Parameter.VAR_KEYWORD]
+        parameters = written + [_parameter(name, field) for name, field in fields.items()]
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return decorate
+
+
+def _own_first(schema: type[Schema]) -> list[tuple[str, FieldInfo]]:
+    """Fields with the most particular first, since inherited ones are the least used."""
+    names = (name for base in schema.__mro__ for name in inspect.get_annotations(base))
+    return [(name, schema.model_fields[name]) for name in dict.fromkeys(names) if name in schema.model_fields]
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    """Values stay text here. The option class converts and checks them, as it does for Python."""
+    names, kind, metavar = [flag(name)], str | None, _METAVARS.get(name, _metavar(field))
+    shown = str(field.default) if type(field.default) in (str, int, float) else False
+    if field.annotation is bool:
+        names, kind, metavar = (
+            [f"{flag(name)}/--no-{name}" if field.default else flag(name)],
+            bool | None,
+            None,
+        )
+    elif name in _REPEATED:
+        kind = list[str] | None
+    default = ... if field.is_required() else None
+    option = typer.Option(
+        default,
+        *["-o"] * (name == "out"),
+        *names,
+        help=field.description,
+        metavar=metavar,
+        show_default=shown,
+    )
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind)
+
+
+def _metavar(field: FieldInfo) -> str:
+    if get_origin(field.annotation) is Literal:
+        return "|".join(get_args(field.annotation))
+    return "N" if any(kind in str(field.annotation) for kind in ("int", "float")) else "NAME"
+
+
+def take(options: dict[str, Any], schema: type[Schema]) -> dict[str, Any]:
+    """Those of a command's options that belong to `schema`."""
+    return {name: value for name, value in options.items() if name in schema.model_fields}

@@ -1,0 +1,64 @@
+"""Lines in and results out, for the commands that answer line for line."""
+
+import contextlib
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.messages import say
+from zhuyi.config.options import TextFileOptions
+from zhuyi.data.files import read_chunks, stream_chunks
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import stream_lines
+from zhuyi.storage.output import output_file
+
+
+def input_blocks(
+    texts: Sequence[str], file: Path | None, options: TextFileOptions
+) -> Iterable[Sequence[str]]:
+    """The arguments, or else the lines of the file or of standard input, as they come."""
+    if texts and file:
+        raise InputError("Give the text as arguments or with -i, not both.")
+    if texts:
+        for text in filter(os.path.isfile, texts):
+            warn(f"{text} is a file's name, and is translated as text. For its lines, use -i {text}.")
+        # In a locale that is not UTF-8, Python escapes the bytes that it cannot decode.
+        return [[text.encode(errors="surrogateescape").decode(errors="surrogateescape") for text in texts]]
+    if file and str(file) != "-":
+        if is_table(file):
+            warn(f"-i takes plain text, so each whole line of {file} is one input.")
+        chunks, name = read_chunks(file), str(file)
+    else:
+        if sys.stdin.isatty():
+            say("Type a line at a time. Ctrl-D ends.")
+        chunks, name = (
+            stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), "standard input"),
+            "standard input",
+        )
+    return stream_lines(chunks, name, options, say, tolerant=True)
+
+
+def json_line(record: Any) -> str:
+    # These three would end the line for some readers.
+    escapes = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+    return json.dumps(record, ensure_ascii=False).translate(escapes)
+
+
+def write_blocks(
+    blocks: Iterable[Iterable[str]], out: Path | None = None, inputs: Iterable[Path] = ()
+) -> None:
+    """Each block is flushed as it comes. A reader that closes the pipe ends the work quietly."""
+    with output_file(out, inputs) as file, contextlib.suppress(BrokenPipeError):
+        stream = file or sys.stdout.buffer
+        for lines in blocks:
+            stream.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+            stream.flush()
+
+
+def show(text: str) -> None:
+    write_blocks([[text]])

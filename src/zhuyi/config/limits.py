@@ -1,0 +1,31 @@
+"""Every limit on input, in one place. Each lies above real use, and `--limit NAME=VALUE` raises it."""
+
+from pydantic import Field
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.schema import Schema
+
+
+class Limits(Schema, kind="limit"):
+    line_chars: int = Field(10_000_000, gt=0, description="Characters in one line or cell of a file.")
+    file_bytes: int = Field(
+        4_000_000_000, gt=0, description="Bytes of a file that is read into memory, after unpacking."
+    )
+    beam: int = Field(256, gt=0, description="Hypotheses for one input: `--beam` and `--n-best`.")
+    tokens: int = Field(
+        4096,
+        gt=0,
+        description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`.",
+    )
+    parameters: int = Field(2_000_000_000, gt=0, description="Parameters of a model to train.")
+
+    def check(self, name: str, value: int, what: str) -> None:
+        """Refuse `what` if its `value` is past the limit called `name`."""
+        if value > getattr(self, name):
+            raise self.refusal(name, what)
+
+    def refusal(self, name: str, what: str) -> InputError:
+        limit = getattr(self, name)
+        return InputError(
+            f"{what} is past the limit {name}={limit:,}. Raise it with --limit {name}={limit * 2}."
+        )

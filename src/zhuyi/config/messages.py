@@ -1,0 +1,20 @@
+"""Telling the user what goes on. It all goes to standard error, which keeps results apart."""
+
+import sys
+from collections.abc import Callable
+
+Notify = Callable[[str], None]
+"""Takes a notice: something that the user should know, and that is not wrong."""
+
+
+def say(text: str) -> None:
+    print(text.encode(errors="replace").decode(), file=sys.stderr, flush=True)
+
+
+def notifier(quiet: bool) -> Notify:
+    return (lambda text: None) if quiet else say
+
+
+def shortened(text: str, length: int = 70) -> str:
+    text = " ".join(text[: 2 * length].split())
+    return text if len(text) <= length else text[: length - 1] + "…"

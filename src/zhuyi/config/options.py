@@ -1,0 +1,162 @@
+"""The options of each call. The command line's flags and Python's keywords both derive from these."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.languages import require_language
+from zhuyi.config.limits import Limits
+from zhuyi.config.schema import Assignments, Duration, Schema, flag, parse_assignments
+
+
+def as_list(value: object) -> object:
+    if isinstance(value, str | os.PathLike):
+        return [value]
+    return list(value) if isinstance(value, Iterable) else value
+
+
+def _column_names(value: object) -> object:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or len(names) != 2:
+        raise InputError(f"--columns takes two names or numbers, source first, as in de,en; not {value!r}.")
+    return [str(name).strip() for name in names]
+
+
+def _limits(value: object) -> object:
+    value = parse_assignments(value)
+    return Limits.parse(value) if isinstance(value, dict) else value
+
+
+Sources = Annotated[list[Any], BeforeValidator(as_list)]
+"""Files, or from Python also pairs of text."""
+Language = Annotated[str, BeforeValidator(require_language)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class DeviceOptions(Schema):
+    device: str = Field("auto", description="auto, cpu, cuda, cuda:1 or mps.")
+
+
+class LoadOptions(DeviceOptions):
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="bfloat16 halves the memory, and is quick only on hardware made for it."
+    )
+
+
+class LimitOptions(Schema):
+    limit: Annotated[Limits, BeforeValidator(_limits)] = Field(
+        default_factory=lambda: Limits.parse({}), description="Raise a limit on input, as NAME=VALUE."
+    )
+
+
+class TextFileOptions(LimitOptions):
+    encoding: str | None = Field(None, description="Encoding of the input files; by default detected.")
+
+
+class FileOptions(TextFileOptions):
+    columns: Annotated[tuple[str, str], BeforeValidator(_column_names)] | None = Field(
+        None, description="A table's source and target columns, by name or number: de,en or 2,3."
+    )
+    sheet: str | None = Field(None, description="Which sheet of a workbook to read.")
+
+
+class DecodingOptions(LimitOptions):
+    beam: int | None = Field(None, ge=1, description="Width of beam search; by default 5. 1 is greedy.")
+    n_best: int = Field(1, ge=1, description="Give this many results for each input, in full records.")
+    length_penalty: float = Field(
+        1.0, ge=-10, le=10, description="Rank by log-probability / length^this. Higher gives longer text."
+    )
+    max_tokens: int | None = Field(
+        None,
+        ge=1,
+        description="Most tokens to write for a sentence; by default it follows the input's length.",
+    )
+    no_repeat: int = Field(0, ge=0, description="Never write a run of this many tokens twice; 0 allows it.")
+    temperature: float | None = Field(None, ge=0, le=1000, description="Sample, at this temperature.")
+    top_k: int | None = Field(None, ge=1, description="Sample, from this many likeliest tokens.")
+    top_p: float | None = Field(
+        None, gt=0, le=1, description="Sample, from the likeliest tokens that sum to this."
+    )
+    seed: Seed | None = Field(None, description="Makes sampling repeatable.")
+
+    @property
+    def samples(self) -> bool:
+        return any(value is not None for value in (self.temperature, self.top_k, self.top_p))
+
+    @property
+    def width(self) -> int:
+        return self.beam or max(5, self.n_best)
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.samples and (self.beam or 1) > 1:
+            raise InputError(
+                "--beam searches, while --temperature, --top-k and --top-p sample: choose one way."
+            )
+        if not self.samples and self.n_best > self.width:
+            raise InputError(
+                f"--n-best {self.n_best} needs a beam at least that wide, not --beam {self.beam}."
+            )
+        self.limit.check("beam", self.n_best, f"--n-best {self.n_best}")
+        self.limit.check("beam", self.beam or 0, f"--beam {self.beam}")
+        self.limit.check("tokens", self.max_tokens or 0, f"--max-tokens {self.max_tokens}")
+        return self
+
+
+class TranslateOptions(DecodingOptions):
+    split: bool = Field(True, description="Split paragraphs into sentences, and join their translations.")
+
+
+class EvaluateOptions(FileOptions, DecodingOptions):
+    reference: Sources = Field([], description="A further reference translation, a line for each source.")
+    out: Path | None = Field(None, description="Also write the translations to this file.")
+
+
+class RunOptions(FileOptions, DeviceOptions):
+    """What `train` and `resume` share."""
+
+    time: Duration | None = Field(
+        None, gt=0, description="Budget for the whole command, as in 90s, 5m or 2h."
+    )
+    epochs: float | None = Field(None, gt=0, description="Budget in passes over the data.")
+    steps: int | None = Field(None, ge=1, description="Budget in updates of the weights.")
+    save_every: Duration | None = Field(None, gt=0, description="Time between checkpoints; by default 1m.")
+    quiet: bool = Field(False, description="Print only warnings and errors.")
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        given = [flag(name) for name in ("time", "epochs", "steps") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise InputError(f"Give one budget, not {' and '.join(given)}.")
+        return self
+
+
+class TrainOptions(RunOptions):
+    out: Path = Field(description="The folder for the model.")
+    valid: Sources = Field([], description="Validation data; by default some pairs are held out.")
+    arch: str | None = Field(
+        None, description="transformer (the default; it sizes itself), transformer-base or transformer-big."
+    )
+    tokens: Literal["subwords", "characters"] = Field("subwords", description="What a token is.")
+    source_lang: Language | None = Field(
+        None, description="By default from file names, headers or the script."
+    )
+    target_lang: Language | None = Field(
+        None, description="The same for the target; it chooses BLEU's tokenizer."
+    )
+    seed: Seed = Field(0, description="Seeds the weights, the order of batches and dropout.")
+    config: Path | None = Field(
+        None, description="A JSON or TOML file of settings, such as a run's settings.json."
+    )
+    set: Assignments = Field({}, description="Change a setting, as KEY=VALUE; for example dropout=0.1.")
+    overwrite: bool = Field(False, description="Replace zhuyi's own files in the folder.")
+    dry_run: bool = Field(False, description="Stop after the report on the data and the plan.")
+
+
+class ResumeOptions(RunOptions):
+    data: Sources = Field([], description="Go on with these training files: moved, changed or new ones.")
+    saved_data: bool = Field(False, description="Go on with the checkpoint's copy of the data.")

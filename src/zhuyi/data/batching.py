@@ -1,0 +1,107 @@
+"""Encoded text in flat arrays, and batches by token count."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.data.tokenizer import END, PAD, START, Tokenizer
+
+Indices = NDArray[np.int64]
+_ENCODED_AT_ONCE = 10_000
+
+
+class Sequences:
+    """Many token sequences, at four bytes a token."""
+
+    def __init__(self, tokens: NDArray[np.int32], lengths: NDArray[np.int32]) -> None:
+        self.tokens, self.lengths = tokens, lengths
+        self._starts = np.cumsum(lengths, dtype=np.int64) - lengths
+
+    @classmethod
+    def of(cls, sequences: Iterable[Sequence[int]]) -> Self:
+        lengths: list[int] = []
+
+        def tokens() -> Iterator[Sequence[int]]:
+            for sequence in sequences:
+                lengths.append(len(sequence))
+                yield sequence
+
+        return cls(
+            np.fromiter(itertools.chain.from_iterable(tokens()), np.int32), np.array(lengths, np.int32)
+        )
+
+    @classmethod
+    def encode(cls, tokenizer: Tokenizer, texts: Sequence[str]) -> Self:
+        parts = (texts[start : start + _ENCODED_AT_ONCE] for start in range(0, len(texts), _ENCODED_AT_ONCE))
+        return cls.of(ids for part in parts for ids in tokenizer.encode_all(part))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> list[int]:
+        return self.tokens[self._starts[index] :][: self.lengths[index]].tolist()
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        return type(self)(self.tokens[np.repeat(keep, self.lengths)], self.lengths[keep])
+
+    def padded(self, indices: Indices, *, start: bool = False) -> tuple[Indices, Indices]:
+        """Tokens `[batch, length]` with the end token, and if asked the start token; and their lengths."""
+        lengths = self.lengths[indices].astype(np.int64)
+        places = np.arange(lengths.max() + 1)
+        real = places < lengths[:, None]
+        tokens = np.where(places == lengths[:, None], END, PAD).astype(np.int64)
+        tokens[real] = self.tokens[(self._starts[indices, None] + places)[real]]
+        if start:
+            tokens = np.pad(tokens, ((0, 0), (1, 0)), constant_values=START)
+        return tokens, lengths + 1 + start
+
+
+@dataclass(frozen=True)
+class EncodedPairs:
+    source: Sequences
+    target: Sequences
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        return type(self)(self.source.where(keep), self.target.where(keep))
+
+    def equals(self, other: "EncodedPairs") -> bool:
+        sides = (self.source, other.source), (self.target, other.target)
+        return all(
+            np.array_equal(a.tokens, b.tokens) and np.array_equal(a.lengths, b.lengths) for a, b in sides
+        )
+
+    def batches(self, tokens: float, order: Indices | None = None) -> list[Indices]:
+        """Batches of pairs of like length; `order` breaks the ties."""
+        return cut_by_length([self.target.lengths, self.source.lengths], tokens, order)
+
+    def shuffled_batches(self, tokens: float, seed: int, epoch: int) -> list[Indices]:
+        """One epoch, as a function of its arguments alone."""
+        generator = np.random.default_rng([seed, epoch])
+        batches = self.batches(tokens, generator.permutation(len(self)))
+        return [batches[index] for index in generator.permutation(len(batches))]
+
+
+def cut_by_length(
+    sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None
+) -> list[Indices]:
+    """Batches of at most `tokens`, padding included, as a mean over the sides; but of one example at least."""
+    order = np.arange(len(sides[0])) if order is None else order
+    # The second side runs up and down in turn, so that it has no jump where the first side's length changes.
+    keys = [np.where(sides[0] % 2, side, -side)[order] for side in sides[1:]]
+    order = order[np.lexsort([*keys, sides[0][order]])]
+    lengths = np.stack(sides)[:, order] + 1
+    batches, start = [], 0
+    while start < len(order):
+        window = lengths[:, start : start + int(tokens / lengths[:, start].mean()) + 1]
+        sizes = np.maximum.accumulate(window, axis=1).mean(0) * np.arange(1, window.shape[1] + 1)
+        end = start + max(1, int(np.searchsorted(sizes, tokens, side="right")))
+        batches.append(order[start:end])
+        start = end
+    return batches

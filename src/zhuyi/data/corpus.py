@@ -1,0 +1,161 @@
+"""Pairs of text from whatever the user gives: aligned files, tables, or lists from Python."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeGuard
+
+from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.languages import language_of_file, language_of_text
+from zhuyi.config.messages import Notify
+from zhuyi.config.options import FileOptions
+from zhuyi.data.columns import Languages, filled_width, find_layout
+from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.formats import is_table, read_table
+from zhuyi.data.formats.delimited import tab_separated
+from zhuyi.data.lines import read_lines
+from zhuyi.data.table import Table, table_of_records
+
+
+@dataclass
+class Corpus:
+    """The pairs of one table or one pair of files. Nothing is left out: what is unusable has a problem."""
+
+    name: str
+    lines: Sequence[int]
+    sources: list[str]
+    targets: list[str]
+    languages: Languages = (None, None)
+    """As far as file names or headers tell."""
+    problems: dict[int, str] = field(default_factory=dict)
+    """By the pair's index."""
+
+    def __post_init__(self) -> None:
+        for side in (self.sources, self.targets):
+            for index, text in enumerate(side):
+                if is_undecodable(text):
+                    self.problems.setdefault(index, "bytes that do not decode")
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def place(self, index: int) -> str:
+        return f"{self.name}, line {self.lines[index]:,}"
+
+
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike)
+
+
+def read_corpora(
+    sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages = (None, None)
+) -> list[Corpus]:
+    """Plain files pair up in order, and each table is a corpus. Known `languages` choose a table's columns."""
+    if not sources:
+        raise InputError("There is no data: give two line-aligned files, or a table.")
+    if not all(map(is_path, sources)):
+        return [_from_python(sources, options, notify, languages)]
+    paths = [Path(source).expanduser() for source in sources]
+    tables = {path: read_table(path, options, notify) for path in paths if is_table(path)}
+    plain = [(path, read_lines(path, options, notify)) for path in paths if path not in tables]
+    if plain and len(plain) % 2 and all(_is_tabbed(lines) for _, lines in plain):
+        tables |= {path: tab_separated(str(path), lines, notify) for path, lines in plain}
+        plain = []
+    if len(plain) % 2:
+        raise InputError(
+            f"Plain files come in pairs, source first, but {plain[-1][0]} has no partner. Write: train.de train.en "
+            "--valid valid.de --valid valid.en. A table's name ends in .tsv, .csv, .jsonl, .xlsx, .parquet or .tmx."
+        )
+    corpora = [_aligned(*first, *second) for first, second in zip(plain[::2], plain[1::2], strict=True)]
+    for table in tables.values():
+        languages = languages_named(corpora, languages)
+        corpora.append(_from_table(table, options, notify, languages))
+    _check_direction(corpora, languages_named(corpora, languages))
+    return corpora
+
+
+def languages_named(corpora: Iterable[Corpus], known: Languages) -> Languages:
+    source, target = known
+    for corpus in corpora:
+        source, target = source or corpus.languages[0], target or corpus.languages[1]
+    return source, target
+
+
+def find_languages(corpora: Sequence[Corpus], known: Languages) -> Languages:
+    """As given, else from suffixes or headers, else from the script."""
+    source, target = languages_named(corpora, known)
+    sources, targets = (_spread(side) for side in (corpora[0].sources, corpora[0].targets))
+    return source or language_of_text(sources), target or language_of_text(targets)
+
+
+def _spread(texts: list[str]) -> Iterator[str]:
+    return (text[:200] for text in texts[:: max(1, len(texts) // 300)])
+
+
+def _is_tabbed(lines: list[str]) -> bool:
+    filled = [line for line in lines[:1000] if line.strip()]
+    return sum("\t" in line for line in filled) > 0.7 * len(filled)
+
+
+def require_equal_lengths(first: object, first_count: int, second: object, second_count: int) -> None:
+    if first_count != second_count:
+        raise InputError(
+            f"{first} has {counted(first_count, 'line')} but {second} has {second_count:,}. "
+            "They must match line for line, blank lines included."
+        )
+
+
+def _aligned(source: Path, sources: list[str], target: Path, targets: list[str]) -> Corpus:
+    require_equal_lengths(source, len(sources), target, len(targets))
+    languages = language_of_file(source.name), language_of_file(target.name)
+    if languages[0] == languages[1]:  # Then the suffix says something else.
+        languages = (None, None)
+    return Corpus(f"{source} + {target}", range(1, len(sources) + 1), sources, targets, languages)
+
+
+def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
+    layout = find_layout(table, options.columns, languages)
+    skipped = f"; {counted(len(layout.above), 'line')} above taken as a title" if layout.above else ""
+    notify(f"{table.file}: {layout}{skipped}.")
+    sources, targets = (
+        [row.cells[column] if column < len(row.cells) else "" for row in layout.rows]
+        for column in layout.columns
+    )
+    problems = {}
+    for index, row in enumerate(layout.rows):
+        # A separator inside a text shifts the cells after it, and nothing tells which text it was.
+        if row.problem or (len(row.cells) > layout.width and filled_width(row) > layout.width):
+            problems[index] = row.problem or "more cells than the table has columns"
+            sources[index], targets[index] = "\t".join(row.cells), ""
+    return Corpus(table.file, [row.line for row in layout.rows], sources, targets, layout.languages, problems)
+
+
+def _from_python(pairs: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
+    name = "the list of pairs"
+    if all(isinstance(pair, Mapping) for pair in pairs):
+        return _from_table(table_of_records(name, enumerate(map(dict, pairs), 1)), options, notify, languages)
+    for number, pair in enumerate(pairs, 1):
+        is_pair = (
+            not is_path(pair)
+            and hasattr(pair, "__len__")
+            and len(pair) == 2
+            and not isinstance(pair, Mapping)
+        )
+        if not is_pair or not all(isinstance(text, str) for text in pair):
+            raise InputError(
+                f"Item {number:,} of the data is not a pair of strings: {pair!r:.80}. "
+                "Give file names, or (source, target) pairs such as zip(sources, targets)."
+            )
+    sources, targets = (list(side) for side in zip(*pairs, strict=True))
+    return Corpus(name, range(1, len(pairs) + 1), sources, targets)
+
+
+def _check_direction(corpora: Iterable[Corpus], languages: Languages) -> None:
+    for corpus in corpora:
+        for side, expected, found in zip(("source", "target"), languages, corpus.languages, strict=True):
+            if expected and found and expected != found:
+                warn(
+                    f"The {side} of {corpus.name} seems to be {found!r}, not {expected!r}. The source comes first."
+                )
+                break

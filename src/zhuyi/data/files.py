@@ -1,0 +1,79 @@
+"""The bytes of a file, unpacked if it is compressed."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from zhuyi.config.errors import InputError, nearest
+from zhuyi.config.limits import Limits
+
+CHUNK = 2**20
+_COMPRESSIONS = {rb"\x1f\x8b": gzip.open, rb"BZh\d(1AY|\x17rE)": bz2.open, rb"\xfd7zXZ": lzma.open}
+
+
+def suffix(path: Path) -> str:
+    """The suffix that tells the format: ".tsv" for `Train.TSV.gz`."""
+    return Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower()) or path.name).suffix
+
+
+def similar_path(path: Path, *, folders: bool = False) -> str:
+    """A hint for a path that does not exist, or nothing."""
+    try:
+        match = nearest(
+            path.name, (other.name for other in path.parent.iterdir() if other.is_dir() == folders)
+        )
+    except (OSError, ValueError):
+        match = None
+    return f" Did you mean {path.parent / match}?" if match else ""
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from stream_chunks(file, str(path))
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.{similar_path(path)}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        is_folder = isinstance(error, IsADirectoryError | PermissionError) and path.is_dir()
+        raise InputError(
+            f"{path} is a folder, not a file." if is_folder else f"Cannot read {path}: {reason}."
+        ) from None
+
+
+def stream_chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
+    """The bytes as they come: it never waits for more than a pipe has to give."""
+    head = file.peek(8)
+    unpack = next((opener for magic, opener in _COMPRESSIONS.items() if re.match(magic, head)), None)
+    if unpack is None:
+        while chunk := file.read(CHUNK) if file.seekable() else file.read1(CHUNK):
+            yield chunk
+        return
+    try:
+        with unpack(file) as unpacked:  # type: ignore[operator]
+            while chunk := unpacked.read(CHUNK):
+                yield chunk
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{name} is a damaged or cut-off archive: {error}.") from None
+
+
+def within_limit(chunks: Iterable[bytes], name: str, limits: Limits) -> Iterator[bytes]:
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        limits.check("file_bytes", total, f"The content of {name}")
+        yield chunk
+
+
+def chunks_for_memory(path: Path, limits: Limits) -> Iterator[bytes]:
+    """The chunks of a file that is to be held whole, and so must lie within the limit."""
+    if path.is_file() and (size := path.stat().st_size) > 0:
+        limits.check("file_bytes", size, str(path))
+    return within_limit(read_chunks(path), str(path), limits)

@@ -1,0 +1,37 @@
+"""One reader for every format that holds a table."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.messages import Notify
+from zhuyi.config.options import FileOptions
+from zhuyi.data.files import suffix
+from zhuyi.data.formats.delimited import read_csv, read_tsv
+from zhuyi.data.formats.records import read_json, read_parquet
+from zhuyi.data.formats.tmx import read_tmx
+from zhuyi.data.formats.xlsx import read_xlsx
+from zhuyi.data.table import Table
+
+_READERS: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
+    **dict.fromkeys([".tsv", ".tab"], read_tsv),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json),
+    **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
+    ".csv": read_csv,
+    ".parquet": read_parquet,
+    ".tmx": read_tmx,
+}
+
+
+def is_table(path: Path) -> bool:
+    return suffix(path) in _READERS
+
+
+def read_table(path: Path, options: FileOptions, notify: Notify) -> Table:
+    table = _READERS[suffix(path)](path, options, notify)
+    if not any(row.problem or "".join(row.cells).strip() for row in table.rows):
+        raise InputError(f"{path} is empty.")
+    for row in table.rows:
+        if max(map(len, row.cells), default=0) > options.limit.line_chars:
+            raise options.limit.refusal("line_chars", f"{path}, line {row.line:,}")
+    return table

@@ -1,0 +1,77 @@
+"""JSON Lines, a JSON list, and Parquet."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.messages import Notify
+from zhuyi.config.options import FileOptions
+from zhuyi.data.files import chunks_for_memory
+from zhuyi.data.lines import read_lines
+from zhuyi.data.table import Row, Table, require, table_of_records
+
+# Numbers stay as they were typed: 1.10 is not 1.1.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+
+
+def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
+    lines = read_lines(path, options, notify)
+    whole = _whole_document(lines)
+    table = table_of_records(str(path), enumerate(whole, 1) if whole else _json_lines(lines))
+    broken = [row for row in table.rows if row.problem]
+    if len(broken) > sum(bool(row.cells) for row in table.rows) / 2:
+        raise InputError(
+            f"{path}, line {broken[0].line:,} is not a JSON object or list. "
+            'Each line should be like {"de": "Hallo", "en": "Hello"}.'
+        )
+    return table
+
+
+def _whole_document(lines: Sequence[str]) -> list[object] | None:
+    """The examples of a file that is one JSON list, or an object around one. They count as its lines."""
+    try:
+        value = _DECODER.decode("\n".join(lines))
+    except (ValueError, RecursionError):
+        return None
+    for part in value.values() if isinstance(value, dict) else [value]:
+        if isinstance(part, list) and part and all(isinstance(item, dict | list) for item in part):
+            return part
+    return None
+
+
+def _json_lines(lines: Sequence[str]) -> Iterator[tuple[int, object] | Row]:
+    for number, line in enumerate(lines, 1):
+        try:
+            value = _DECODER.decode(line.strip().removesuffix(",")) if line.strip() else []
+        except (ValueError, RecursionError):
+            value = None
+        yield (number, value) if isinstance(value, dict | list) else Row(number, [line], "not valid JSON")
+
+
+def read_parquet(path: Path, options: FileOptions, notify: Notify) -> Table:
+    arrow, parquet = (require(module, "parquet", str(path)) for module in ("pyarrow", "pyarrow.parquet"))
+    content = io.BytesIO(b"".join(chunks_for_memory(path, options.limit)))
+
+    def records() -> Iterator[object]:
+        file, what = parquet.ParquetFile(content), f"The content of {path}"
+        groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
+        options.limit.check("file_bytes", sum(group.total_byte_size for group in groups), what)
+        options.limit.check(
+            "file_bytes", file.metadata.num_rows * 64, what
+        )  # Even an empty row takes memory.
+        size = 0
+        for batch in file.iter_batches(
+            64
+        ):  # A repeated value is stored once, so the sizes above may mislead.
+            size += batch.nbytes
+            options.limit.check("file_bytes", size, what)
+            yield from batch.to_pylist()
+
+    try:
+        return table_of_records(str(path), enumerate(records(), 1))
+    except InputError:
+        raise
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InputError(f"{path} is not a whole Parquet file: {error}") from None

@@ -1,0 +1,108 @@
+"""Choosing the pairs that training uses, and accounting for every one that it does not."""
+
+import functools
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.config.errors import InputError, warn
+from zhuyi.data.corpus import Corpus
+from zhuyi.data.encodings import printable
+from zhuyi.data.slips import find_slip
+
+
+@dataclass
+class Selection:
+    """The pairs of some corpora, in one numbering, without the spaces around each text."""
+
+    corpora: Sequence[Corpus]
+    sources: list[str] = field(init=False)
+    targets: list[str] = field(init=False)
+    reasons: dict[int, str] = field(init=False)
+    """Why a pair is dropped, by its number."""
+
+    def __post_init__(self) -> None:
+        self.sources, self.targets, self.reasons = [], [], {}
+        for corpus in self.corpora:
+            self.reasons |= {len(self.sources) + index: problem for index, problem in corpus.problems.items()}
+            self.sources += map(str.strip, corpus.sources)
+            self.targets += map(str.strip, corpus.targets)
+        self.drop(
+            np.array([not (s and t) for s, t in zip(self.sources, self.targets, strict=True)]),
+            "an empty side",
+        )
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        kept = np.ones(len(self), bool)
+        kept[list(self.reasons)] = False
+        return kept
+
+    def drop(self, which: NDArray[np.bool_], reason: str) -> None:
+        for number in np.flatnonzero(which).tolist():
+            self.reasons.setdefault(number, reason)
+        if len(self.reasons) == len(self):
+            names = " and ".join(corpus.name for corpus in self.corpora)
+            raise InputError(f"No usable pair is left in {names}: {self.summary()}.")
+
+    def summary(self) -> str:
+        return ", ".join(
+            f"{count:,} with {reason}" for reason, count in Counter(self.reasons.values()).most_common()
+        )
+
+    def dropped(self) -> Iterator[dict[str, Any]]:
+        first = 0
+        for corpus in self.corpora:
+            for number in sorted(n for n in self.reasons if first <= n < first + len(corpus)):
+                place = {"file": printable(corpus.name), "line": corpus.lines[number - first]}
+                texts = {"source": printable(self.sources[number]), "target": printable(self.targets[number])}
+                yield place | {"reason": self.reasons[number]} | texts
+            first += len(corpus)
+
+    @functools.cached_property
+    def fingerprints(self) -> NDArray[np.uint64]:
+        return fingerprints(zip(self.sources, self.targets, strict=True))
+
+
+def fingerprints(pairs: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
+    """Eight bytes for each pair: enough to know it again, and not to read it."""
+    texts = (f"{source.strip()}\n{target.strip()}".encode(errors="replace") for source, target in pairs)
+    return np.fromiter(
+        (int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) for text in texts), np.uint64
+    )
+
+
+def warn_of_slips(corpora: Sequence[Corpus]) -> None:
+    for corpus in corpora:
+        if slip := find_slip(corpus.sources, corpus.targets):
+            distance = f"{abs(slip.offset)} {'below' if slip.offset > 0 else 'above'}"
+            warn(
+                f"The sides seem to slip out of step near {corpus.place(slip.first)}: from there to about line "
+                f"{corpus.lines[slip.last]:,}, each source fits the target {distance} it better than its own. "
+                "Look for a line that one side has lost."
+            )
+
+
+def hold_out(selection: Selection, seed: int) -> NDArray[np.bool_]:
+    """A twentieth of the pairs, 1,000 at most. Pairs with one source stay together, so none is in both parts."""
+    kept = np.flatnonzero(selection.kept)
+    size = min(1000, max(1, len(kept) // 20))
+    drawn = [
+        selection.sources[number] for number in np.random.default_rng(seed).choice(kept, size, replace=False)
+    ]
+    wanted = set(drawn)
+    copies = Counter(source for source in selection.sources if source in wanted)
+    held: set[str] = set()
+    for source in dict.fromkeys(drawn):
+        if copies[source] <= size or (not held and source == drawn[-1]):
+            held.add(source)
+            size -= copies[source]
+    return selection.kept & np.array([source in held for source in selection.sources])

@@ -1,0 +1,71 @@
+"""What every format is read into: rows of text, each with its line."""
+
+import importlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import NamedTuple
+
+from zhuyi.config.errors import InputError
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    problem: str | None = None
+    """Why the cells cannot be trusted. The row stays, so that it is counted."""
+
+
+@dataclass
+class Table:
+    file: str
+    rows: list[Row]
+    names: list[str] | None = None
+    """The columns' names, in formats that have them. In the others a header is one of the rows."""
+
+
+def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> Table:
+    """A column for each key of the records. A nested key is named like `translation.de`."""
+    places: dict[str, int] = {}
+    rows, keyed = [], False
+    for record in records:
+        if isinstance(record, Row):
+            rows.append(record)
+            continue
+        line, value = record
+        keyed |= isinstance(value, dict)
+        cells = {places.setdefault(name, len(places)): text for name, text in _flatten("", value)}
+        if len(places) > _MOST_COLUMNS:
+            raise InputError(
+                f"{file}, line {line:,}: over {_MOST_COLUMNS} different keys. Is it one example a line?"
+            )
+        rows.append(Row(line, [cells.get(place, "") for place in range(max(cells, default=-1) + 1)]))
+    return Table(file, rows, list(places) if keyed else None)
+
+
+_MOST_COLUMNS = 1000
+
+
+def _flatten(name: str, value: object) -> Iterator[tuple[str, str]]:
+    pending = [(name, value)]
+    while pending:
+        name, value = pending.pop()
+        if isinstance(value, dict | list | tuple):
+            items = value.items() if isinstance(value, dict) else enumerate(value, 1)
+            pending += reversed([(f"{name}.{key}" if name else str(key), item) for key, item in items])
+        elif isinstance(value, bytes):
+            yield name, value.decode(errors="surrogateescape")
+        else:
+            yield name, "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def require(module: str, extra: str, file: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"Reading {file} needs the '{extra}' extra. Install it with: pip install {_EXTRAS[extra]}"
+        ) from None
+
+
+_EXTRAS = {"xlsx": "openpyxl defusedxml", "parquet": "pyarrow"}

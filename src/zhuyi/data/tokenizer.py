@@ -1,0 +1,113 @@
+"""A lossless SentencePiece tokenizer: `decode(encode(text)) == text` for any text."""
+
+import io
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import sentencepiece
+
+PAD, START, END, UNKNOWN = range(4)
+_RESERVED = 4 + 256  # The ids above, and one for each byte.
+_SPACE = "▁"  # How SentencePiece writes a space.
+_MODEL_TYPES = {"subwords": "unigram", "characters": "char"}
+_COVERAGE = 0.9995  # Rarer characters are spelt in bytes.
+_LONGEST_SAMPLE = 1000
+
+
+class Tokenizer:
+    """Text to ids and back. Nothing is normalised, and what has no token is spelt in bytes."""
+
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self._spellings = [self._spell(token) for token in range(len(self._pieces))]
+        self._byte_ids = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
+        self.spaced = self.spell(self._pieces.encode("a")).startswith(b" ")
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], size: int, *, tokens: str = "subwords", spaced: bool = True) -> Self:
+        """Learn about `size` tokens: fewer from little text, more if the alphabet needs them.
+
+        A `spaced` language gets a space before each text, so that a word is the same token there.
+        """
+        # SentencePiece skips long lines and those with its mark for the unknown, and fails on no text.
+        lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a"]]
+        alphabet = _alphabet_size(lines)
+        model = io.BytesIO()
+        # From a file it learns without Python's lock, so other threads run meanwhile.
+        with tempfile.TemporaryDirectory() as folder:
+            sample = Path(folder, "sample")
+            sample.write_bytes("\n".join(lines).encode())
+            sentencepiece.SentencePieceTrainer.train(
+                input=[str(sample)],
+                model_writer=model,
+                model_type=_MODEL_TYPES[tokens],
+                vocab_size=max(size, _RESERVED + alphabet + alphabet // 4 + 8),
+                hard_vocab_limit=False,
+                character_coverage=_COVERAGE,
+                byte_fallback=True,
+                normalization_rule_name="identity",
+                remove_extra_whitespaces=False,
+                add_dummy_prefix=spaced,
+                pad_id=PAD,
+                bos_id=START,
+                eos_id=END,
+                unk_id=UNKNOWN,
+                num_threads=1,
+                minloglevel=2,
+            )
+        return cls(model.getvalue())
+
+    def __len__(self) -> int:
+        return len(self._spellings)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text`, with no start or end token."""
+        first, *others = text.split(_SPACE)
+        ids: list[int] = self._pieces.encode(first)
+        for part in others:  # A literal ▁ would come back as a space, so it goes in bytes.
+            ids += [self._byte_ids[byte] for byte in _SPACE.encode()] + self._continue(part)
+        return ids
+
+    def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
+        encoded = self._pieces.encode(list(texts), num_threads=1)
+        return [
+            self.encode(text) if _SPACE in text else ids for text, ids in zip(texts, encoded, strict=True)
+        ]
+
+    def _continue(self, text: str) -> list[int]:
+        """The ids of `text` with no space added: that goes to a line break, which is cut off again."""
+        ids: list[int] = self._pieces.encode("\n" + text)
+        return ids[ids.index(self._byte_ids[ord("\n")]) + 1 :]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        text = self.spell(ids).decode(errors="replace")
+        return text.removeprefix(" ") if self.spaced else text
+
+    def spell(self, ids: Iterable[int]) -> bytes:
+        """The UTF-8 bytes of these tokens. One token may be a part of a character."""
+        return b"".join(self._spellings[token] for token in ids)
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """The tokens' names, such as `▁dog`, `<0xF0>` and `</s>`."""
+        return [self._pieces.id_to_piece(token) for token in ids]
+
+    def _spell(self, token: int) -> bytes:
+        piece: str = self._pieces.id_to_piece(token)
+        if self._pieces.is_byte(token):
+            return bytes([int(piece[3:-1], 16)])
+        return b"" if token <= UNKNOWN else piece.replace(_SPACE, " ").encode()
+
+
+def _alphabet_size(lines: Sequence[str]) -> int:
+    """How many characters it takes to reach the coverage."""
+    counts = Counter("".join(lines).replace(" ", ""))
+    left = counts.total() * (1 - _COVERAGE)
+    for rare, count in enumerate(sorted(counts.values())):
+        left -= count
+        if left < 0:
+            return len(counts) - rare
+    return len(counts)

@@ -1,0 +1,1 @@
+"""Turning a decoder into text. Search knows the decoder protocol and no architecture."""

@@ -1,0 +1,164 @@
+"""The model folder: which files are zhuyi's, and reading and writing the model in it."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.config.errors import InputError
+from zhuyi.data.files import similar_path
+from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.storage.atomic import partial_path, write_whole
+from zhuyi.storage.manifest import Manifest, read_record, to_json
+from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
+
+
+class Tokenizers(NamedTuple):
+    source: Tokenizer
+    target: Tokenizer
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        target = {"target.spm": self.target.model}
+        return target if self.source is self.target else {"source.spm": self.source.model, **target}
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: hashlib.sha256(model).hexdigest() for name, model in self.files.items()}
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path = path.expanduser()
+        self.manifest, self.weights = path / "zhuyi.json", path / "model.safetensors"
+        self.settings, self.dropped = path / "settings.json", path / "dropped.jsonl"
+        self.metrics, self.curve = path / "metrics.jsonl", path / "learning-curve.png"
+        self.fingerprints = path / "fingerprints.safetensors"
+        self.checkpoint = path / "checkpoint"
+        self.state, self.data = self.checkpoint / "state.safetensors", self.checkpoint / "data.safetensors"
+        self.request, self._lock = self.checkpoint / "request.json", self.checkpoint / "lock"
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def run_files(self) -> list[Path]:
+        """What a run writes. The manifest, which marks the others as zhuyi's, comes last."""
+        tokenizers = [self.path / "source.spm", self.path / "target.spm"]
+        records = [self.settings, self.dropped, self.metrics, self.curve, self.fingerprints]
+        return [self.state, self.data, self.weights, *tokenizers, *records, self.manifest]
+
+    def require_model(self) -> None:
+        if not self.path.is_dir():
+            what = "is a file, not a model folder" if self.path.exists() else "is no folder"
+            raise InputError(f"{self} {what}.{similar_path(self.path, folders=True)}")
+        if self.request.exists() and not self.manifest.exists():
+            raise InputError(f"{self} has no model yet: its run is starting, or was stopped at the start.")
+        if not self.manifest.exists():
+            raise InputError(f"{self} is not a zhuyi model folder: {self.manifest} is missing.")
+
+    def read_manifest(self) -> Manifest:
+        self.require_model()
+        return read_record(self.manifest, Manifest)
+
+    def read_tokenizers(self, manifest: Manifest) -> Tokenizers:
+        def read(name: str) -> Tokenizer:
+            path = self.path / name
+            if not path.is_file():
+                raise InputError(f"{path} is missing.")
+            model = path.read_bytes()
+            if hashlib.sha256(model).hexdigest() != dict[str, str](manifest.tokenizers.items()).get(name):
+                raise damaged(path, f"its checksum is not the one in {self.manifest}")
+            return Tokenizer(model)
+
+        target = read("target.spm")
+        return Tokenizers(target if manifest.settings.shared_vocabulary else read("source.spm"), target)
+
+    def read_weights(self) -> Arrays:
+        return read_tensors(self.weights)[0]
+
+    def read_fingerprints(self) -> NDArray[np.uint64]:
+        """Of the training pairs; none if the file has been deleted."""
+        return (
+            read_tensors(self.fingerprints)[0]["pairs"]
+            if self.fingerprints.exists()
+            else np.zeros(0, np.uint64)
+        )
+
+    def write_fingerprints(self, fingerprints: NDArray[np.uint64]) -> None:
+        write_tensors(self.fingerprints, {"pairs": np.unique(fingerprints)})
+
+    def write_tokenizers(self, tokenizers: Tokenizers) -> None:
+        for name, model in tokenizers.files.items():
+            write_whole(self.path / name, model)
+
+    def write_weights(self, weights: Arrays) -> None:
+        write_tensors(self.weights, weights)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_whole(self.manifest, to_json(manifest.model_dump()))
+
+    def check_free(self, overwrite: bool, inputs: Iterable[Path]) -> None:
+        """Refuse to start a run where it would cost the user a file."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"-o names a folder for the model, but {self} is a file.")
+        own = {path.resolve() for path in self.run_files}
+        for path in inputs:
+            if path.resolve() in own:
+                raise InputError(
+                    f"{path} is an input, but a run in {self} would replace it. Choose another folder."
+                )
+        # What a dry run, or a run that never began, leaves behind.
+        harmless = {self.dropped, self.checkpoint, self.request, self._lock, partial_path(self.request)}
+        there = [path for path in (*_entries(self.path), *_entries(self.checkpoint)) if path not in harmless]
+        if there and not overwrite:
+            if self.manifest.exists():
+                raise InputError(
+                    f"{self} holds a model already. Go on with it (zhuyi resume {self}), "
+                    "choose another folder, or replace it with --overwrite."
+                )
+            raise InputError(
+                f"{self} holds other files, such as {there[0].name}. Choose another folder, "
+                "or use this one with --overwrite, which leaves them alone."
+            )
+        foreign = [path for path in there if path in self.run_files]
+        if foreign and not self.manifest.exists():
+            raise InputError(
+                f"{foreign[0]} is not zhuyi's, and a run would replace it. Choose another folder."
+            )
+
+    def clear(self) -> None:
+        """Remove an earlier run, but for its manifest: the next one's takes its place."""
+        for path in self.run_files[:-1]:
+            path.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for one run. The system frees the lock when the process dies."""
+        made = [path for path in (self.checkpoint, *self.checkpoint.parents) if not path.exists()]
+        lock = filelock.FileLock(self._lock, blocking=False)
+        try:
+            self.checkpoint.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another run is using {self}. Wait for it, or choose another folder.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # A run that was refused leaves nothing behind.
+                if made and _entries(self.checkpoint) == [self._lock]:
+                    self._lock.unlink()
+                for path in made:
+                    path.rmdir()
+            lock.release()
+
+
+def _entries(path: Path) -> list[Path]:
+    return sorted(path.iterdir()) if path.is_dir() else []

@@ -1,0 +1,80 @@
+"""`zhuyi.json`: what a model is, and how it came to be."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.schema import Schema
+from zhuyi.config.settings import Settings
+from zhuyi.config.version import __version__
+from zhuyi.storage.tensors import damaged
+
+FORMAT_VERSION = 1
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Versioned(Schema):
+    format_version: int = FORMAT_VERSION
+
+
+class SourceProfile(Schema):
+    """What the training sources were like, to tell when an input is not."""
+
+    alphabet: str
+    longest: int = Field(ge=1)
+    """In tokens."""
+    tokens_per_char: float = Field(gt=0)
+    length_ratio: float = Field(gt=0, le=1000)
+    """Target tokens for each source token."""
+
+
+class Manifest(Versioned):
+    zhuyi_version: str = __version__
+    task: Literal["translate"]
+    arch: str
+    tokens: str
+    seed: int
+    source_lang: str | None
+    target_lang: str | None
+    settings: Settings
+    tokenizers: dict[Literal["source.spm", "target.spm"], str]
+    """Their SHA-256 digests. With a shared vocabulary there is only the target's."""
+    source_profile: SourceProfile
+    training: dict[str, Any] = {}
+    """For people to read: the size of the data, and how long the run has been."""
+    scores: dict[str, Any] = {}
+    """Validation of the saved weights; empty before the first."""
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    try:
+        values = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, error) from None
+    return parse_record(values, path, kind)
+
+
+def parse_record(values: Any, path: Path, kind: type[Record]) -> Record:
+    version = values.get("format_version") if isinstance(values, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise damaged(path, "it has no format version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, from a newer zhuyi. "
+            f"This one ({__version__}) reads up to version {FORMAT_VERSION}: upgrade it."
+        )
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def to_json(values: Any) -> str:
+    # A file name that is not UTF-8 has lone surrogates, which only an escape can carry.
+    return json.dumps(values, ensure_ascii=False, indent=2).encode(errors="backslashreplace").decode() + "\n"

@@ -1,0 +1,31 @@
+"""The file that `-o` names."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from zhuyi.config.errors import InputError
+from zhuyi.storage.atomic import replacing
+
+
+@contextlib.contextmanager
+def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO | None]:
+    """A file that appears whole or not at all, and never in the place of one of the `inputs`."""
+    if path is None:
+        yield None
+        return
+    path = path.expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise InputError(f"Cannot write to {path}: {fault}.")
+    if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"-o names {path}, which is an input too. Choose another name.")
+    # A device or a pipe, such as /dev/stdout, is written to and not replaced.
+    special = path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev"))
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(path.open("ab") if special else replacing(path.resolve()))
+        except PermissionError as error:
+            raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
+        yield file

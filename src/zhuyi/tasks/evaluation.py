@@ -1,0 +1,107 @@
+"""Judging a translator on pairs: BLEU and chrF of its output, and the log-probability of given targets."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.messages import say
+from zhuyi.config.options import DecodingOptions, EvaluateOptions, FileOptions, TranslateOptions
+from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.corpus import Corpus, is_path, read_corpora, require_equal_lengths
+from zhuyi.data.encodings import printable
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import read_lines
+from zhuyi.data.selection import fingerprints, warn_of_slips
+from zhuyi.storage.folder import Folder
+from zhuyi.storage.output import output_file
+from zhuyi.tasks.metrics import translation_scores
+from zhuyi.tasks.translate import Record, Translator
+
+
+def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptions, folder: Folder) -> Record:
+    given, extra = list(data), _reference_sets(options.reference)
+    inputs = [Path(file) for file in (*given, *extra) if is_path(file)] + folder.run_files
+    if len(given) == 1 and extra and is_path(given[0]) and is_path(extra[0]) and not is_table(Path(given[0])):
+        given.append(extra.pop(0))  # A file of sources alone.
+    corpora = _read(translator, given, options)
+    sources = [printable(text) for corpus in corpora for text in corpus.sources]
+    references = [[printable(text) for corpus in corpora for text in corpus.targets]]
+    for reference in extra:
+        lines = read_lines(Path(reference), options, say) if is_path(reference) else list(reference)
+        name = reference if is_path(reference) else "a list of references"
+        require_equal_lengths(corpora[0].name, len(sources), name, len(lines))
+        references.append(list(map(printable, lines)))
+    usable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
+    if not any(usable):
+        raise InputError(f"No usable pair is left in {corpora[0].name}.")
+    if seen := int(
+        np.isin(fingerprints(zip(sources, references[0], strict=True)), folder.read_fingerprints()).sum()
+    ):
+        warn(
+            f"{seen:,} of the {counted(len(sources), 'pair')} were in the training data, which flatters the scores."
+        )
+
+    decoding = {name: getattr(options, name) for name in DecodingOptions.model_fields}
+    whole = TranslateOptions.parse(decoding | {"split": False})
+    with output_file(options.out, inputs) as file:
+        lines = [source if is_usable else "" for source, is_usable in zip(sources, usable, strict=True)]
+        outputs = [record["text"] for records in translator.stream([lines], whole) for record in records]
+        if file:
+            file.write("".join(f"{text}\n" for text in outputs).encode())
+    outputs, *references = (list(itertools.compress(side, usable)) for side in (outputs, *references))
+    return translation_scores(outputs, references, translator.manifest.target_lang) | {
+        "examples": len(outputs)
+    }
+
+
+def _reference_sets(references: list[Any]) -> list[Any]:
+    for reference in references:
+        if not is_path(reference) and not (
+            isinstance(reference, Sequence) and all(isinstance(r, str) for r in reference)
+        ):
+            raise InputError(f"A reference is a file or a list of strings, not {reference!r:.80}.")
+    return list(references)
+
+
+def score(translator: Translator, data: Sequence[Any], options: FileOptions) -> list[Record]:
+    """A record for each pair. One that cannot be scored keeps its place, with None and a flag."""
+    records: list[Record] = []
+    for corpus in _read(translator, data, options):
+        source, target = (
+            Sequences.encode(
+                tokenizer, ["" if i in corpus.problems else text.strip() for i, text in enumerate(side)]
+            )
+            for tokenizer, side in zip(translator.tokenizers, (corpus.sources, corpus.targets), strict=True)
+        )
+        lengths = np.maximum(source.lengths, target.lengths)
+        too_long, usable = lengths > options.limit.tokens, (lengths > 0) & (lengths <= options.limit.tokens)
+        if too_long.any():
+            warn(
+                f"{options.limit.refusal('tokens', corpus.place(int(too_long.argmax())))} Pairs like it get no score."
+            )
+        totals = iter(translator.writer.score(EncodedPairs(source, target).where(usable)).tolist())
+        for index, is_usable in enumerate(usable.tolist()):
+            flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
+            tokens = int(target.lengths[index]) + 1 if is_usable else 0
+            records.append(
+                {"log_probability": next(totals) if is_usable else None, "tokens": tokens, "flags": flags}
+            )
+    return records
+
+
+def _read(translator: Translator, data: Sequence[Any], options: FileOptions) -> list[Corpus]:
+    corpora = read_corpora(
+        data, options, say, (translator.manifest.source_lang, translator.manifest.target_lang)
+    )
+    warn_of_slips(corpora)
+    for corpus in corpora:
+        if corpus.problems:
+            first = min(corpus.problems)
+            warn(
+                f"Passing over {counted(len(corpus.problems), 'pair')}. {corpus.place(first)}: {corpus.problems[first]}."
+            )
+    return corpora

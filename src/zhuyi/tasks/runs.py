@@ -1,0 +1,146 @@
+"""`train` and `resume` up to the point where they need torch: options, the folder and the data."""
+
+import contextlib
+import importlib
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from zhuyi.config import sizing
+from zhuyi.config.budget import Budget
+from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.messages import Notify, notifier
+from zhuyi.config.options import ResumeOptions, TrainOptions
+from zhuyi.config.settings import Settings, read_config
+from zhuyi.data.corpus import is_path
+from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.folder import Folder
+from zhuyi.storage.manifest import Versioned, read_record, to_json
+from zhuyi.storage.run_data import digests
+from zhuyi.tasks.preparation import Texts, prepare, read_texts, warn_if_slow
+
+TASKS = ("translate",)
+_BUDGETS = ("time", "epochs", "steps")
+
+
+class _Request(Versioned):
+    """A run that has yet to write its first checkpoint. `resume` begins it again."""
+
+    task: str
+    files: list[str]
+    options: dict[str, Any]
+
+
+def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> Folder | None:
+    """The folder of the trained model; None after a dry run."""
+    if task not in TASKS:
+        raise unknown("task", task, TASKS)
+    options = _with_config(given)
+    fixed = sizing.preset(options.arch or "transformer") | Settings.parse_some(options.set)
+    options.limit.check("tokens", fixed["max_length"], f"max_length={fixed['max_length']}")
+    folder, notify = Folder(options.out), notifier(options.quiet)
+    files = [Path(source).expanduser() for source in (*data, *options.valid) if is_path(source)]
+
+    with folder.locked() if folder.path.is_dir() or not folder.path.exists() else contextlib.nullcontext():
+        folder.check_free(options.overwrite, files)
+        with _noted(folder, task, data, options):
+            budget = Budget.given(options)
+            if budget:
+                warn_if_slow(files, budget, started)
+            texts = read_texts(
+                data, options.valid, options, (options.source_lang, options.target_lang), notify
+            )
+            if budget is None:
+                budget = sizing.choose_budget(sum(texts.sizes()))
+                notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
+            fixed = sizing.vocabulary_sizes(*texts.sizes(), budget, fixed["shared_vocabulary"]) | fixed
+            with ThreadPoolExecutor(1) as pool:  # SentencePiece works while Python imports.
+                preparing = pool.submit(prepare, texts, fixed, options.tokens, budget, notify)
+                importlib.import_module("zhuyi.tasks.launch")
+                prepared = preparing.result()
+            from zhuyi.tasks import launch
+
+            with launch.planned(prepared, texts.languages, fixed, budget, options) as run:
+                if options.dry_run:
+                    _write_dropped(texts, folder, notify, spare=folder.manifest.exists())
+                    return None
+                run.begin(folder, digests(files))
+                _write_dropped(texts, folder, notify)
+                del texts
+                folder.request.unlink(missing_ok=True)
+                run.train(started)
+    return folder
+
+
+def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
+    options, folder = ResumeOptions.parse(given), Folder(path)
+    if folder.request.exists():
+        request = read_record(folder.request, _Request)
+        kept = {k: v for k, v in request.options.items() if k not in _BUDGETS or not Budget.given(options)}
+        changes = {
+            name: getattr(options, name)
+            for name in options.model_fields_set & TrainOptions.model_fields.keys()
+        }
+        train(
+            request.task,
+            options.data or request.files,
+            kept | changes | {"out": path, "overwrite": True},
+            started,
+        )
+        return folder
+    folder.require_model()
+    if not folder.state.exists():
+        raise InputError(
+            f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works."
+        )
+    with folder.locked():
+        from zhuyi.tasks import launch
+
+        launch.resume(folder, options, started)
+    return folder
+
+
+def _with_config(given: dict[str, Any]) -> TrainOptions:
+    """The options, with those of `--config` beneath them. Its settings join `set`."""
+    options = TrainOptions.parse(given)
+    if options.config is None:
+        return options
+    config = read_config(options.config.expanduser())
+    own = {name: config.pop(name) for name in ("arch", "tokens", "seed", *_BUDGETS) if name in config}
+    if Budget.given(options):
+        own = {name: value for name, value in own.items() if name not in _BUDGETS}
+    chosen = {name: getattr(options, name) for name in options.model_fields_set}
+    return TrainOptions.parse(own | chosen | {"set": config | options.set, "config": None})
+
+
+@contextlib.contextmanager
+def _noted(folder: Folder, task: str, data: Sequence[Any], options: TrainOptions) -> Iterator[None]:
+    """Keep the request on disk while it is prepared, so that even a kill at the start can be resumed."""
+    if options.dry_run:
+        yield
+        return
+    folder.request.unlink(missing_ok=True)
+    if all(map(is_path, (*data, *options.valid))):
+        files, valid = (
+            [str(Path(file).expanduser().absolute()) for file in side] for side in (data, options.valid)
+        )
+        values = options.model_dump(mode="json", exclude_unset=True, exclude={"out", "valid", "quiet"})
+        request = _Request(task=task, files=files, options=values | {"valid": valid})
+        write_whole(folder.request, to_json(request.model_dump()))
+    try:
+        yield
+    except InputError:
+        folder.request.unlink(missing_ok=True)
+        raise
+
+
+def _write_dropped(texts: Texts, folder: Folder, notify: Notify, *, spare: bool = False) -> None:
+    """With `spare`, the folder's own list belongs to another run and stays."""
+    records = [record for selection in texts.selections for record in selection.dropped()]
+    if records:
+        path = Path(tempfile.mkdtemp(prefix="zhuyi-"), folder.dropped.name) if spare else folder.dropped
+        write_whole(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+        notify(f"The dropped pairs are in {path}, with their line numbers.")

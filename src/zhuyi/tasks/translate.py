@@ -1,0 +1,185 @@
+"""Translating text as people have it: a line in, a line out, and a flag on whatever may be wrong."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.languages import is_spaced
+from zhuyi.config.options import TranslateOptions
+from zhuyi.data.batching import Sequences
+from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.sentences import cut_to_fit, split_sentences
+from zhuyi.data.spans import Span, verbatim_spans, without
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.storage.folder import Tokenizers
+from zhuyi.storage.manifest import Manifest
+from zhuyi.tasks.flags import FLAGS, FlagReport, loops
+from zhuyi.tasks.verbatim import insert, place_in_output
+from zhuyi.tasks.writer import Writer
+
+Record = dict[str, Any]
+_LINE_BREAKS = re.compile("[\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]+")
+_LINES_AT_ONCE = 2000
+
+
+@dataclass
+class _Piece:
+    """A sentence, or a part of one, and its translations."""
+
+    text: str
+    place: tuple[int, int]
+    """Its line's number, and its own within the line."""
+    flags: set[str]
+    """Its line's."""
+    spans: list[Span]
+    outputs: list[str] = field(default_factory=list)
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+
+
+class Translator:
+    def __init__(self, module: EncoderDecoder, tokenizers: Tokenizers, manifest: Manifest) -> None:
+        self.tokenizers, self.manifest = tokenizers, manifest
+        self.writer = Writer(module, tokenizers.target, manifest.source_profile.length_ratio)
+        self._alphabet = frozenset(manifest.source_profile.alphabet)
+        self._spaced = is_spaced(manifest.target_lang)
+
+    def stream(self, blocks: Iterable[Sequence[str]], options: TranslateOptions) -> Iterator[list[Record]]:
+        """A record for each line. Each block is answered before the next is asked for."""
+        report, count = FlagReport(), 0
+        for block in blocks:
+            for start in range(0, len(block), _LINES_AT_ONCE):
+                numbers = range(count + 1, count + 1 + min(_LINES_AT_ONCE, len(block) - start))
+                records = self.translate(block[start : start + _LINES_AT_ONCE], numbers, options)
+                report.add(zip(numbers, (record["flags"] for record in records), strict=True))
+                count += len(records)
+                yield records
+        report.close()
+
+    def translate(
+        self, lines: Sequence[str], numbers: Sequence[int], options: TranslateOptions
+    ) -> list[Record]:
+        flags: list[set[str]] = [set() for _ in lines]
+        by_line = [self._cut(*line, options) for line in zip(lines, numbers, flags, strict=True)]
+        pieces = [piece for line in by_line for piece in line]
+        # The model has the first try, since it may have learnt to copy placeholders.
+        self._write([p for p in pieces if not p.spans or without(p.text, p.spans)[0]], [], options)
+        self._write_around_spans([piece for piece in pieces if not self._has_spans(piece)], options)
+        return [self._record(*line, options) for line in zip(by_line, flags, strict=True)]
+
+    def _cut(self, line: str, number: int, flags: set[str], options: TranslateOptions) -> list[_Piece]:
+        if not isinstance(line, str):
+            raise InputError(f"Input {number:,} is not text: {line!r:.80}.")
+        options.limit.check("line_chars", len(line), f"Line {number:,}")
+        if is_undecodable(line):
+            flags.add("undecodable")
+            line = line.encode(errors="ignore").decode()
+        text = self._in_known_marks(_LINE_BREAKS.sub(" ", line).strip())
+        if not text:
+            return []
+        longest = self.manifest.settings.max_length
+        if options.split:  # Quality falls off soon past the lengths seen in training.
+            longest = min(longest, max(32, self.manifest.source_profile.longest))
+
+        def fits(part: str) -> bool:
+            return len(part) < 50 * longest and len(self._readable_ids(part)) <= longest
+
+        texts = []
+        for sentence in split_sentences(text, self.manifest.source_lang) if options.split else [text]:
+            parts = cut_to_fit(sentence, fits)
+            flags.update(["in_pieces"] * (len(parts) > 1))
+            texts += parts
+        pieces = [
+            _Piece(t, (number, i), flags, verbatim_spans(t, self._alphabet)) for i, t in enumerate(texts)
+        ]
+        flags.update(self._strangeness(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
+        return pieces
+
+    def _in_known_marks(self, text: str) -> str:
+        """Curly quotes, no-break spaces and the like become plain ones, if the model knows only those."""
+        unseen = set(text) - self._alphabet
+        return text.translate({ord(mark): _PLAIN_MARKS[mark] for mark in unseen & _PLAIN_MARKS.keys()})
+
+    def _readable_ids(self, text: str) -> list[int]:
+        return self.tokenizers.source.encode(without(text, verbatim_spans(text, self._alphabet))[0])
+
+    def _strangeness(self, text: str) -> list[str]:
+        letters = [character for character in text if character.isalpha()]
+        unseen = sum(letter not in self._alphabet for letter in letters)
+        # Text in another language of the same script falls apart into many short tokens.
+        words = " ".join(word.lower() if word.isupper() else word for word in text.split() if word.isalpha())
+        density = len(self.tokenizers.source.encode(words)) / len(words) if len(words) >= 20 else 0
+        if (
+            unseen >= max(2, 0.2 * len(letters))
+            or density > 2.2 * self.manifest.source_profile.tokens_per_char
+        ):
+            return ["unfamiliar"]
+        return ["unseen_characters"] if unseen else []
+
+    def _write(self, pieces: list[_Piece], texts: list[str], options: TranslateOptions) -> None:
+        """Translate the pieces, or these `texts` in their stead."""
+        sources = Sequences.encode(self.tokenizers.source, texts or [piece.text for piece in pieces])
+        found = self.writer.write(sources, options, [piece.place for piece in pieces])
+        for piece, hypotheses in zip(pieces, found, strict=True):
+            piece.hypotheses = hypotheses
+            piece.outputs = [self.tokenizers.target.decode(hypothesis.tokens) for hypothesis in hypotheses]
+
+    @staticmethod
+    def _has_spans(piece: _Piece) -> bool:
+        spans = Counter(piece.text[start:end] for start, end in piece.spans)
+        return bool(piece.outputs) and all(
+            text.count(span) == n for text in piece.outputs for span, n in spans.items()
+        )
+
+    def _write_around_spans(self, pieces: list[_Piece], options: TranslateOptions) -> None:
+        """Translate each piece without its spans, and put them back."""
+        worded = []
+        for piece in pieces:
+            rest, places = without(piece.text, piece.spans)
+            if any(map(str.isalpha, rest)):
+                worded.append((piece, rest, places))
+            else:
+                piece.outputs, piece.hypotheses = [piece.text], [Hypothesis([], 0.0, 0.0, True)]
+        self._write([piece for piece, _, _ in worded], [rest for _, rest, _ in worded], options)
+        for piece, rest, places in worded:
+            spans = [_with_spaces(piece.text, span) for span in piece.spans]
+            for rank, hypothesis in enumerate(piece.hypotheses):
+                found = {
+                    p: place_in_output(p, rest, hypothesis.tokens, self.tokenizers, self.writer)
+                    for p in set(places)
+                }
+                piece.flags.update("placed_by_guess" for _, is_guess in found.values() if is_guess)
+                placed = [(found[place][0], span) for place, span in zip(places, spans, strict=True)]
+                piece.outputs[rank] = insert(piece.outputs[rank], placed, self._spaced)
+
+    def _record(self, pieces: list[_Piece], flags: set[str], options: TranslateOptions) -> Record:
+        """Result `k` of a line joins result `k` of each of its pieces."""
+        results = []
+        for rank in range(max((len(piece.outputs) for piece in pieces), default=1)):
+            chosen = [(piece, min(rank, len(piece.outputs) - 1)) for piece in pieces]
+            text = (" " * self._spaced).join(piece.outputs[k].strip() for piece, k in chosen)
+            total = sum(piece.hypotheses[k].log_probability for piece, k in chosen)
+            length = sum(len(piece.hypotheses[k].tokens) + piece.hypotheses[k].ended for piece, k in chosen)
+            score = total / max(1, length) ** options.length_penalty
+            results.append(
+                {"text": _LINE_BREAKS.sub(" ", text), "score": score, "log_probability": float(total)}
+            )
+        for piece in pieces:
+            output = piece.outputs[0]
+            faults = {"empty": not output.strip(), "length_limit": not piece.hypotheses[0].ended}
+            faults["loop"] = loops(output) and not loops(piece.text)
+            flags.update(flag for flag, is_so in faults.items() if is_so)
+        return results[0] | {"n_best": results, "flags": [flag for flag in FLAGS if flag in flags]}
+
+
+_PLAIN_MARKS = dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚", "'") | dict.fromkeys("‐‑–—", "-")
+_PLAIN_MARKS |= (
+    dict.fromkeys("\t\u00a0\u2009\u202f\u3000", " ") | dict.fromkeys("\u00ad\u200b\ufeff", "") | {"…": "..."}
+)
+
+
+def _with_spaces(text: str, span: Span) -> str:
+    return text[span.start - text[: span.start].endswith(" ") : span.end + text[span.end :].startswith(" ")]

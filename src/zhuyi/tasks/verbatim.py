@@ -1,0 +1,49 @@
+"""Putting back into a translation the spans that the model was not shown."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.tasks.writer import Writer
+
+_CLOSING = re.compile(r"""[\s.,;:!?…。，；：！？"'”’»)）]*$""")
+
+
+def place_in_output(
+    place: int, source: str, output: list[int], tokenizers: Sequence[Tokenizer], writer: Writer
+) -> tuple[int, bool]:
+    """Where in the output a span goes that stood at `place` in `source`, and whether that is a guess."""
+    reader, speller = tokenizers
+    text = speller.decode(output)
+    if place == 0:
+        return 0, False
+    if place >= len(source):
+        return len(text), False
+    if _CLOSING.fullmatch(source, place):
+        return _CLOSING.search(text).start(), False  # type: ignore[union-attr]
+    ids = reader.encode(source)
+    before = len(reader.encode(source[:place]))
+    weights = writer.attention(ids, output)
+    # Cut the output where the tokens on the left look most to the left of the span, and the others right.
+    leftward = weights[:, :before].sum(1) - weights[:, before:].sum(1)
+    cut = len(speller.decode(output[: int(np.concatenate([[0], leftward.cumsum()]).argmax())]))
+    while 0 < cut < len(text) and speller.spaced and text[cut].isalnum():
+        cut += 1
+    return min(cut, _CLOSING.search(text).start()), True  # type: ignore[union-attr]
+
+
+def insert(text: str, spans: Sequence[tuple[int, str]], spaced: bool) -> str:
+    """`text` with each span at its place. A span brings the spaces that were around it."""
+    result, last = "", 0
+    for place, span in [*sorted(spans, key=lambda pair: pair[0]), (len(text), "")]:
+        for part in (text[last:place], span):
+            if result.endswith(" "):
+                result = result.rstrip() if part[:1] in tuple(".,;:!?") else result
+                part = part.lstrip()
+            elif spaced and result[-1:].isalnum() and part[:1].isalnum():
+                part = " " + part
+            result += part
+        last = place
+    return result.strip()

@@ -1,0 +1,93 @@
+"""Token ids in, token ids out: the batching and search that every task which writes text shares."""
+
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from zhuyi.config.options import DecodingOptions
+from zhuyi.data.batching import EncodedPairs, Indices, Sequences, cut_by_length
+from zhuyi.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
+from zhuyi.models.encoder_decoder import EncoderDecoder, Padded
+from zhuyi.runtime.randomness import derive_seed
+from zhuyi.search import rules
+from zhuyi.search.beam import beam_search
+from zhuyi.search.hypothesis import Hypothesis, Search
+from zhuyi.search.sampling import Sampler, decode, greedy
+
+_BATCH_TOKENS = 6000  # Source tokens times hypotheses.
+
+
+class Writer:
+    def __init__(self, module: EncoderDecoder, tokenizer: Tokenizer, length_ratio: float) -> None:
+        """`length_ratio` is how many tokens a target usually has for each of its source's."""
+        self.module, self._length_ratio = module, length_ratio
+        breaks = [token for token in range(len(tokenizer)) if {*b"\n\r"} & {*tokenizer.spell([token])}]
+        self._rules = [rules.ban([PAD, START, UNKNOWN, *breaks]), rules.min_length(1, END)]
+
+    @property
+    def device(self) -> torch.device:
+        return self.module.decoder.output_bias.device
+
+    def padded(self, sequences: Sequences, batch: Indices, *, start: bool = False) -> Padded:
+        return Padded(
+            *(torch.from_numpy(array).to(self.device) for array in sequences.padded(batch, start=start))
+        )
+
+    def pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
+        return self.padded(pairs.source, batch), self.padded(pairs.target, batch, start=True)
+
+    def write(
+        self, sources: Sequences, options: DecodingOptions, places: Sequence[tuple[int, ...]] = ()
+    ) -> list[list[Hypothesis]]:
+        """Hypotheses for each source, best first. In sampling, a source's seed follows from its place."""
+        seed = secrets.randbits(63) if options.seed is None else options.seed
+        seeds = [derive_seed(seed, *place) for place in places] if options.samples else []
+        hypotheses = options.n_best if options.samples else options.width
+        found: dict[int, list[Hypothesis]] = {}
+        for batch in cut_by_length([sources.lengths], _BATCH_TOKENS / hypotheses):
+            written = self.write_batch(sources, batch, options, [seeds[i] for i in batch] if seeds else [])
+            found.update(zip(batch.tolist(), written, strict=True))
+        return [found[index][: options.n_best] for index in range(len(sources))]
+
+    @torch.inference_mode()
+    def write_batch(
+        self, sources: Sequences, batch: Indices, options: DecodingOptions, seeds: Sequence[int] = ()
+    ) -> list[list[Hypothesis]]:
+        usual = (sources.lengths[batch] * self._length_ratio).tolist()
+        limits = [options.max_tokens or min(int(2 * length) + 12, options.limit.tokens) for length in usual]
+        repeats = [rules.no_repeat(options.no_repeat)] if options.no_repeat else []
+        search = Search(self.module.decoder, END, [*self._rules, *repeats], options.length_penalty)
+        state = self.module.start(self.padded(sources, batch))
+        prompt = torch.full((len(batch), 1), START, device=self.device)
+        if options.samples:
+            temperature = 1.0 if options.temperature is None else options.temperature
+            sampler = Sampler(seeds, temperature, options.top_k, options.top_p)
+            return decode(search, state, prompt, limits, sampler, options.n_best)
+        if options.width == 1:
+            return decode(search, state, prompt, limits, greedy)
+        return beam_search(search, state, prompt, limits, options.width)
+
+    def score(self, pairs: EncodedPairs) -> NDArray[np.float64]:
+        """The log-probability of each target, end token included."""
+        totals = np.zeros(len(pairs))
+        for batch in pairs.batches(_BATCH_TOKENS / 2):
+            totals[batch] = self.score_batch(pairs, batch)
+        return totals
+
+    @torch.inference_mode()
+    def score_batch(self, pairs: EncodedPairs, batch: Indices) -> NDArray[np.float32]:
+        return self.module(*self.pairs(pairs, batch)).sum(1).cpu().numpy()
+
+    @torch.inference_mode()
+    def attention(self, source: list[int], target: list[int]) -> NDArray[np.float32]:
+        """`[target tokens, source tokens]`: the last layer's cross-attention as each token is written."""
+        encoded, written = self.pairs(
+            EncodedPairs(Sequences.of([source]), Sequences.of([target])), np.array([0])
+        )
+        weights = self.module.decoder(
+            written.tokens[:, :-2], self.module.start(encoded), attention=True
+        ).attention
+        return weights[-1, 0].mean(0)[:, :-1].float().cpu().numpy()

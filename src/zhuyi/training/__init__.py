@@ -1,0 +1,1 @@
+"""The trainer, with its optimiser, schedule and budget."""

@@ -1,0 +1,36 @@
+"""What a task gives the trainer."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+from torch import nn
+
+from zhuyi.data.batching import Indices
+from zhuyi.runtime.workers import Workers
+from zhuyi.training.step import Loss
+
+
+class Validation(NamedTuple):
+    scores: dict[str, float]
+    """With "loss" and the job's metric."""
+    sample: str
+    """One input and its output, to show."""
+
+
+class Job(Protocol):
+    metric: ClassVar[str]
+    """The score that picks the best model. Higher is better."""
+    metric_label: ClassVar[str]
+
+    @property
+    def module(self) -> nn.Module: ...
+
+    def __len__(self) -> int:
+        """Examples in an epoch."""
+
+    def batches(self, epoch: int) -> Sequence[Indices]:
+        """The epoch's micro-batches, the same at every call."""
+
+    def loss(self, batch: Indices) -> Loss: ...
+
+    def validate(self, workers: Workers) -> Validation: ...

@@ -1,0 +1,103 @@
+"""Muon for the matrices and Adam for the rest.
+
+These do without `torch.optim`: its first use imports the compiler, which takes seconds of a one-minute
+budget, and it cannot share a step among threads.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from zhuyi.config.settings import Recipe
+
+
+class Adam:
+    """AdamW, with the betas and epsilon of Vaswani et al. (2017)."""
+
+    BETAS, EPSILON = (0.9, 0.98), 1e-9
+
+    def __init__(self, parameters: dict[str, Tensor], rate: float, decay: float) -> None:
+        self.parameters, self.rate, self.decay = parameters, rate, decay
+        self.state = {kind: [torch.zeros_like(p) for p in parameters.values()] for kind in ("mean", "square")}
+
+    def update(self, gradients: list[Tensor], factor: float, step: int) -> None:
+        """`factor` is the schedule's share of the highest rate, and `step` counts from 1."""
+        parameters, means, squares = list(self.parameters.values()), self.state["mean"], self.state["square"]
+        rate, (first, second) = self.rate * factor, self.BETAS
+        torch._foreach_lerp_(means, gradients, 1 - first)
+        torch._foreach_mul_(gradients, gradients)
+        torch._foreach_lerp_(squares, gradients, 1 - second)
+        sizes = torch._foreach_sqrt(squares)
+        correction = (1 - second**step) ** 0.5
+        torch._foreach_add_(sizes, self.EPSILON * correction)
+        if self.decay:
+            torch._foreach_mul_(parameters, 1 - rate * self.decay)
+        torch._foreach_addcdiv_(parameters, means, sizes, -rate * correction / (1 - first**step))
+
+
+class Muon:
+    """Nesterov momentum, made orthogonal (Jordan et al., 2024), for matrices of one shape."""
+
+    MOMENTUM = 0.95
+
+    def __init__(self, parameters: dict[str, Tensor], rate: float, decay: float) -> None:
+        self.parameters, self.rate, self.decay = parameters, rate, decay
+        self.state = {"momentum": [torch.zeros_like(p) for p in parameters.values()]}
+
+    def update(self, gradients: list[Tensor], factor: float, step: int) -> None:
+        parameters, momenta = list(self.parameters.values()), self.state["momentum"]
+        rate, (rows, columns) = self.rate * factor, parameters[0].shape
+        torch._foreach_lerp_(momenta, gradients, 1 - self.MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, self.MOMENTUM)
+        directions = orthogonalise(torch.stack(gradients))
+        torch._foreach_mul_(parameters, 1 - rate * self.decay)
+        torch._foreach_add_(parameters, directions.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
+
+
+def orthogonalise(matrices: Tensor, steps: int = 3) -> Tensor:
+    """Newton-Schulz steps that bring the singular values of `[count, rows, columns]` near 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    matrices = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
+    for step in range(steps):
+        gram = matrices.mT @ matrices if tall else matrices @ matrices.mT
+        if step == 0:  # This bounds the largest singular value more tightly, which saves a step.
+            bound = torch.linalg.vector_norm(gram, dim=(1, 2), keepdim=True) + 1e-12
+            gram, matrices = gram.div_(bound), matrices.mul_(bound.rsqrt())
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+        matrices = matrices @ factor if tall else factor @ matrices
+    return matrices
+
+
+Group = Adam | Muon
+
+
+def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
+    """The module's parameters in groups that can be updated at once, each kind in `parts` shares."""
+    tables = {id(part.weight) for part in module.modules() if isinstance(part, nn.Embedding)}
+    kinds: dict[object, list[tuple[str, Tensor]]] = defaultdict(list)
+    for name, parameter in module.named_parameters():
+        kinds[
+            "table" if id(parameter) in tables else parameter.shape if parameter.ndim == 2 else "vector"
+        ].append((name, parameter))
+    groups: list[Group] = []
+    for kind, members in kinds.items():
+        decay = recipe.embedding_decay if kind == "table" else 0 if kind == "vector" else recipe.weight_decay
+        muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon"
+        for share in filter(None, (dict(members[part::parts]) for part in range(parts))):
+            groups.append(
+                Muon(share, recipe.muon_rate, decay) if muon else Adam(share, recipe.learning_rate, decay)
+            )
+    return groups
+
+
+def named_state(groups: Sequence[Group]) -> dict[str, Tensor]:
+    """The optimiser's own tensors, by names that do not depend on the grouping."""
+    return {
+        f"{kind}/{name}": tensor
+        for group in groups
+        for kind, tensors in group.state.items()
+        for name, tensor in zip(group.parameters, tensors, strict=True)
+    }

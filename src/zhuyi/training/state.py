@@ -1,0 +1,38 @@
+"""All that a checkpoint holds besides tensors. Random numbers follow from the seed and the step."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from zhuyi.storage.manifest import FORMAT_VERSION
+from zhuyi.training.schedule import Schedule
+
+
+class Window(BaseModel):
+    """The steps since the last record of the training loss."""
+
+    loss: float = 0
+    items: int = 0
+    seconds: float = 0
+
+
+class RunState(BaseModel):
+    format_version: int = FORMAT_VERSION
+    schedule: Schedule
+    planned_validations: int
+    save_every: float
+    step: int = 0
+    epoch: int = 0
+    cursor: int = 0
+    """Micro-batches taken from this epoch."""
+    examples: int = 0
+    tokens: int = 0
+    seconds: float = 0
+    validation_seconds: float = 0
+    """Spent on validation under this schedule."""
+    window: Window = Window()
+    best: dict[str, Any] = {}
+    """The validation record of the model that is kept."""
+    stalls: int = 0
+    """Validations in a row that improved on nothing."""
+    records: list[dict[str, Any]] = []

@@ -1,0 +1,1 @@
+"""Pictures and pages. They read data, never models."""

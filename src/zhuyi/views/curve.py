@@ -1,0 +1,43 @@
+"""The learning curve."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+_TRAINING, _VALIDATION = "#0072b2", "#d55e00"
+
+
+def draw_curve(records: Sequence[Mapping[str, Any]], metric: str, label: str, kept_step: int) -> bytes:
+    """A PNG of the losses and of the validation `metric`, from the records of `metrics.jsonl`."""
+    training, validation = ([r for r in records if r["split"] == split] for split in ("train", "valid"))
+    figure = Figure(figsize=(10, 3.8), dpi=110)
+    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.14, top=0.9, wspace=0.2)
+    losses, scores = figure.subplots(1, 2, sharex=True)
+
+    def series(rows: Sequence[Mapping[str, Any]], key: str) -> tuple[list[int], list[float]]:
+        return [row["step"] for row in rows], [row[key] for row in rows]
+
+    losses.plot(*series(training, "loss"), color=_TRAINING, label="training")
+    losses.plot(*series(validation, "loss"), "o-", color=_VALIDATION, markersize=4, label="validation")
+    losses.set(title="Loss", ylabel="nats a token")
+    scores.plot(*series(validation, metric), "o-", color=_VALIDATION, markersize=4)
+    kept = [row for row in validation if row["step"] == kept_step]
+    for row in kept[:1]:
+        note = f"the model kept: {row[metric]:.1f}"
+        scores.plot(*series(kept, metric), "o", color="black", fillstyle="none", markersize=11, label=note)
+        scores.legend(frameon=False, loc="lower right")
+    scores.set(title=f"Validation {label}", ylabel=label)
+    scores.margins(y=0.12)
+    losses.legend(frameon=False, loc="upper right")
+    for axes in (losses, scores):
+        axes.set(xlabel="step", xlim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    picture = io.BytesIO()
+    FigureCanvasAgg(figure).print_png(picture)
+    return picture.getvalue()
