@@ -64,9 +64,7 @@ class Model:
         if isinstance(text, bytes) or not isinstance(text, Iterable):
             raise InputError(f"translate takes a string or a list of strings, not {type(text).__name__}.")
         if isinstance(text, str) and os.path.isfile(text):  # noqa: PTH113 (Path raises on long text.)
-            warn(
-                f"{text} is a file's name, and is translated as text. For its lines use -i, or pass open(name)."
-            )
+            warn(f"{text} is a file's name, and is translated as text. For its lines use -i, or pass open(name).")
         lines = iter([text] if isinstance(text, str) else text)
         blocks = iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), [])
         records = itertools.chain.from_iterable(self._translator.stream(blocks, parsed))
@@ -95,14 +93,10 @@ class Model:
 def _sources(arguments: tuple[Any, ...]) -> list[Any]:
     """Files or pairs, given one by one or as one list."""
     if len(arguments) == 2 and all(isinstance(side, list) for side in arguments):
-        raise InputError(
-            "Give one list of pairs, such as list(zip(sources, targets)), not a list for each side."
-        )
+        raise InputError("Give one list of pairs, such as list(zip(sources, targets)), not a list for each side.")
     sources = as_list(arguments[0]) if len(arguments) == 1 else list(arguments)
     if not isinstance(sources, list):
-        raise InputError(
-            f"The data must be file names or (source, target) pairs, not {type(sources).__name__}."
-        )
+        raise InputError(f"The data must be file names or (source, target) pairs, not {type(sources).__name__}.")
     return sources
 
 

@@ -17,38 +17,20 @@ _TRAINING, _VALIDATION, _TEST, _SHOWN = 10_000, 200, 300, 6
 def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[[str], None]) -> None:
     """Train into `out`, and `show` how the model does on sentences that it has not seen."""
     say("The demo trains a Chinese → English Transformer from scratch.")
-    say(
-        "Its corpus is synthetic: a small grammar writes the pairs, so the model learns only that grammar's words.\n"
-    )
+    say("Its corpus is synthetic: a small grammar writes the pairs, so the model learns only that grammar's words.\n")
     pairs = [(pair.chinese, pair.english) for pair in generate_pairs(_TEST + _VALIDATION + _TRAINING)]
-    test, validation, training = (
-        pairs[:_TEST],
-        pairs[_TEST : _TEST + _VALIDATION],
-        pairs[_TEST + _VALIDATION :],
-    )
+    test, validation, training = (pairs[:_TEST], pairs[_TEST : _TEST + _VALIDATION], pairs[_TEST + _VALIDATION :])
 
     folder = Folder(out)
     mark = folder.path / "demo.tsv"  # An earlier demo may be replaced, but never the user's own model.
-    settings = {
-        "out": out,
-        "valid": validation,
-        "source_lang": "zh",
-        "target_lang": "en",
-        "overwrite": mark.exists(),
-    }
+    settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "overwrite": mark.exists()}
     runs.train("translate", training, settings | options, started)
-    mark.write_text(
-        "".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]), encoding="utf-8", newline="\n"
-    )
+    mark.write_text("".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]), encoding="utf-8", newline="\n")
 
     outputs = api.load(out, device=options.get("device")).translate([chinese for chinese, _ in test])
     show("\nSentences that it has not seen:\n")
     for (chinese, english), output in zip(test[:_SHOWN], outputs, strict=False):
-        show(
-            f"  {chinese}\n  → {output}"
-            + ("" if output == english else f"\n    (it should be: {english})")
-            + "\n"
-        )
+        show(f"  {chinese}\n  → {output}" + ("" if output == english else f"\n    (it should be: {english})") + "\n")
     right = sum(output == english for (_, english), output in zip(test, outputs, strict=True))
     show(f"{right} of {len(test)} unseen sentences are exactly right. They are in {mark}.\n")
     show(f'Try it:  zhuyi translate {shlex.quote(str(out))} "玛丽明天会在公园帮助两只聪明的猫。"\n')

@@ -9,12 +9,4 @@ from zhuyi.attention.masks import causal_mask, padding_mask
 from zhuyi.attention.module import Attention
 from zhuyi.attention.scores import AdditiveScore, BilinearScore
 
-__all__ = [
-    "AdditiveScore",
-    "Attention",
-    "BilinearScore",
-    "KeyValueCache",
-    "attend",
-    "causal_mask",
-    "padding_mask",
-]
+__all__ = ["AdditiveScore", "Attention", "BilinearScore", "KeyValueCache", "attend", "causal_mask", "padding_mask"]

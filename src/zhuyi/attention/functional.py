@@ -122,9 +122,7 @@ def _fused(
     if either is not None:
         either = either[(None,) * max(0, query.ndim - either.ndim)]
         # The kernel broadcasts a mask to the queries, but not the queries to a mask.
-        if either.ndim > query.ndim or any(
-            m > q for m, q in zip(either.shape[:-2], query.shape, strict=False)
-        ):
+        if either.ndim > query.ndim or any(m > q for m, q in zip(either.shape[:-2], query.shape, strict=False)):
             query = torch.broadcast_tensors(query, either[..., :1, :1])[0]
     output = scaled_dot_product_attention(query, key, value, either, dropout, causal, scale=scale)
     if mask is not None and output.device.type != "cpu":
@@ -151,7 +149,5 @@ def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, score
             )
     require_boolean(mask)
     wanted = (query.shape[-2], key.shape[-2])
-    if mask is not None and any(
-        m not in (1, w) for m, w in zip(mask.shape[::-1], wanted[::-1], strict=False)
-    ):
+    if mask is not None and any(m not in (1, w) for m, w in zip(mask.shape[::-1], wanted[::-1], strict=False)):
         raise InputError(f"A mask of shape {list(mask.shape)} does not fit [..., {wanted[0]}, {wanted[1]}].")

@@ -134,9 +134,7 @@ class Attention(nn.Module):
         cache.fixed = True
         return cache
 
-    def _extend(
-        self, cache: KeyValueCache, key: Tensor, value: Tensor | None, rotate: _Change | None
-    ) -> None:
+    def _extend(self, cache: KeyValueCache, key: Tensor, value: Tensor | None, rotate: _Change | None) -> None:
         keys = self._split(self.key(key), self.key_norm, rotate)
         cache.append(keys, self._split(self.value(key if value is None else value)))
 

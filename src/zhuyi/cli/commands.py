@@ -41,9 +41,7 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def zhuyi(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
+    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Train a translator on your own files, in minutes. To see how, run: zhuyi demo"""
 
@@ -52,9 +50,7 @@ def zhuyi(
 @with_flags(TrainOptions, only=("time", "steps", "seed", "device"))
 def demo(
     context: typer.Context,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The model's folder.")] = Path(
-        "zhuyi-demo"
-    ),
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The model's folder.")] = Path("zhuyi-demo"),
     **options: Any,
 ) -> None:
     """Train a small Chinese-English translator in a minute, with no download."""
@@ -97,12 +93,8 @@ def resume(context: typer.Context, folder: ModelFolder, **options: Any) -> None:
 @with_flags(TranslateOptions, LoadOptions, TextFileOptions)
 def translate(
     model: ModelFolder,
-    texts: Annotated[
-        list[str] | None, typer.Argument(metavar="[TEXT]...", help="Else -i, or standard input.")
-    ] = None,
-    file: Annotated[
-        Path | None, typer.Option("-i", "--input", metavar="FILE", help="Translate its lines.")
-    ] = None,
+    texts: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="Else -i, or standard input.")] = None,
+    file: Annotated[Path | None, typer.Option("-i", "--input", metavar="FILE", help="Translate its lines.")] = None,
     out: Out = None,
     as_json: Json = False,
     **options: Any,

@@ -11,20 +11,12 @@ from zhuyi.config.schema import Schema, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 _REPEATED = {"valid": "FILE", "reference": "FILE", "data": "FILE", "set": "KEY=VALUE", "limit": "NAME=VALUE"}
-_METAVARS = _REPEATED | {
-    "time": "TIME",
-    "save_every": "TIME",
-    "config": "FILE",
-    "out": "PATH",
-    "columns": "A,B",
-}
+_METAVARS = _REPEATED | {"time": "TIME", "save_every": "TIME", "config": "FILE", "out": "PATH", "columns": "A,B"}
 
 
 def with_flags(*schemas: type[Schema], only: Iterable[str] = ()) -> Callable[[Command], Command]:
     """Give a command that takes `**options` a flag for each field. One not given arrives as None."""
-    fields = {
-        name: field for schema in schemas for name, field in _own_first(schema) if not only or name in only
-    }
+    fields = {name: field for schema in schemas for name, field in _own_first(schema) if not only or name in only}
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
@@ -48,21 +40,12 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     names, kind, metavar = [flag(name)], str | None, _METAVARS.get(name, _metavar(field))
     shown = str(field.default) if type(field.default) in (str, int, float) else False
     if field.annotation is bool:
-        names, kind, metavar = (
-            [f"{flag(name)}/--no-{name}" if field.default else flag(name)],
-            bool | None,
-            None,
-        )
+        names, kind, metavar = ([f"{flag(name)}/--no-{name}" if field.default else flag(name)], bool | None, None)
     elif name in _REPEATED:
         kind = list[str] | None
     default = ... if field.is_required() else None
     option = typer.Option(
-        default,
-        *["-o"] * (name == "out"),
-        *names,
-        help=field.description,
-        metavar=metavar,
-        show_default=shown,
+        default, *["-o"] * (name == "out"), *names, help=field.description, metavar=metavar, show_default=shown
     )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind)
 

@@ -18,9 +18,7 @@ from zhuyi.data.lines import stream_lines
 from zhuyi.storage.output import output_file
 
 
-def input_blocks(
-    texts: Sequence[str], file: Path | None, options: TextFileOptions
-) -> Iterable[Sequence[str]]:
+def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptions) -> Iterable[Sequence[str]]:
     """The arguments, or else the lines of the file or of standard input, as they come."""
     if texts and file:
         raise InputError("Give the text as arguments or with -i, not both.")
@@ -36,10 +34,7 @@ def input_blocks(
     else:
         if sys.stdin.isatty():
             say("Type a line at a time. Ctrl-D ends.")
-        chunks, name = (
-            stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), "standard input"),
-            "standard input",
-        )
+        chunks, name = (stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), "standard input"), "standard input")
     return stream_lines(chunks, name, options, say, tolerant=True)
 
 
@@ -49,9 +44,7 @@ def json_line(record: Any) -> str:
     return json.dumps(record, ensure_ascii=False).translate(escapes)
 
 
-def write_blocks(
-    blocks: Iterable[Iterable[str]], out: Path | None = None, inputs: Iterable[Path] = ()
-) -> None:
+def write_blocks(blocks: Iterable[Iterable[str]], out: Path | None = None, inputs: Iterable[Path] = ()) -> None:
     """Each block is flushed as it comes. A reader that closes the pipe ends the work quietly."""
     with output_file(out, inputs) as file, contextlib.suppress(BrokenPipeError):
         stream = file or sys.stdout.buffer

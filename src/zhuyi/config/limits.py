@@ -13,9 +13,7 @@ class Limits(Schema, kind="limit"):
     )
     beam: int = Field(256, gt=0, description="Hypotheses for one input: `--beam` and `--n-best`.")
     tokens: int = Field(
-        4096,
-        gt=0,
-        description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`.",
+        4096, gt=0, description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`."
     )
     parameters: int = Field(2_000_000_000, gt=0, description="Parameters of a model to train.")
 
@@ -26,6 +24,4 @@ class Limits(Schema, kind="limit"):
 
     def refusal(self, name: str, what: str) -> InputError:
         limit = getattr(self, name)
-        return InputError(
-            f"{what} is past the limit {name}={limit:,}. Raise it with --limit {name}={limit * 2}."
-        )
+        return InputError(f"{what} is past the limit {name}={limit:,}. Raise it with --limit {name}={limit * 2}.")

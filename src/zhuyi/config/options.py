@@ -71,16 +71,12 @@ class DecodingOptions(LimitOptions):
         1.0, ge=-10, le=10, description="Rank by log-probability / length^this. Higher gives longer text."
     )
     max_tokens: int | None = Field(
-        None,
-        ge=1,
-        description="Most tokens to write for a sentence; by default it follows the input's length.",
+        None, ge=1, description="Most tokens to write for a sentence; by default it follows the input's length."
     )
     no_repeat: int = Field(0, ge=0, description="Never write a run of this many tokens twice; 0 allows it.")
     temperature: float | None = Field(None, ge=0, le=1000, description="Sample, at this temperature.")
     top_k: int | None = Field(None, ge=1, description="Sample, from this many likeliest tokens.")
-    top_p: float | None = Field(
-        None, gt=0, le=1, description="Sample, from the likeliest tokens that sum to this."
-    )
+    top_p: float | None = Field(None, gt=0, le=1, description="Sample, from the likeliest tokens that sum to this.")
     seed: Seed | None = Field(None, description="Makes sampling repeatable.")
 
     @property
@@ -94,13 +90,9 @@ class DecodingOptions(LimitOptions):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.samples and (self.beam or 1) > 1:
-            raise InputError(
-                "--beam searches, while --temperature, --top-k and --top-p sample: choose one way."
-            )
+            raise InputError("--beam searches, while --temperature, --top-k and --top-p sample: choose one way.")
         if not self.samples and self.n_best > self.width:
-            raise InputError(
-                f"--n-best {self.n_best} needs a beam at least that wide, not --beam {self.beam}."
-            )
+            raise InputError(f"--n-best {self.n_best} needs a beam at least that wide, not --beam {self.beam}.")
         self.limit.check("beam", self.n_best, f"--n-best {self.n_best}")
         self.limit.check("beam", self.beam or 0, f"--beam {self.beam}")
         self.limit.check("tokens", self.max_tokens or 0, f"--max-tokens {self.max_tokens}")
@@ -119,9 +111,7 @@ class EvaluateOptions(FileOptions, DecodingOptions):
 class RunOptions(FileOptions, DeviceOptions):
     """What `train` and `resume` share."""
 
-    time: Duration | None = Field(
-        None, gt=0, description="Budget for the whole command, as in 90s, 5m or 2h."
-    )
+    time: Duration | None = Field(None, gt=0, description="Budget for the whole command, as in 90s, 5m or 2h.")
     epochs: float | None = Field(None, gt=0, description="Budget in passes over the data.")
     steps: int | None = Field(None, ge=1, description="Budget in updates of the weights.")
     save_every: Duration | None = Field(None, gt=0, description="Time between checkpoints; by default 1m.")
@@ -142,16 +132,10 @@ class TrainOptions(RunOptions):
         None, description="transformer (the default; it sizes itself), transformer-base or transformer-big."
     )
     tokens: Literal["subwords", "characters"] = Field("subwords", description="What a token is.")
-    source_lang: Language | None = Field(
-        None, description="By default from file names, headers or the script."
-    )
-    target_lang: Language | None = Field(
-        None, description="The same for the target; it chooses BLEU's tokenizer."
-    )
+    source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
+    target_lang: Language | None = Field(None, description="The same for the target; it chooses BLEU's tokenizer.")
     seed: Seed = Field(0, description="Seeds the weights, the order of batches and dropout.")
-    config: Path | None = Field(
-        None, description="A JSON or TOML file of settings, such as a run's settings.json."
-    )
+    config: Path | None = Field(None, description="A JSON or TOML file of settings, such as a run's settings.json.")
     set: Assignments = Field({}, description="Change a setting, as KEY=VALUE; for example dropout=0.1.")
     overwrite: bool = Field(False, description="Replace zhuyi's own files in the folder.")
     dry_run: bool = Field(False, description="Stop after the report on the data and the plan.")

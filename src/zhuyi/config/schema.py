@@ -45,26 +45,14 @@ class Schema(BaseModel):
             return InputError(f"The {cls.kind} {label} is required.")
         if get_origin(annotation) is Literal:
             return unknown(label, first["input"], map(str, get_args(annotation)))
-        return InputError(
-            f"{label} cannot be {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}."
-        )
+        return InputError(f"{label} cannot be {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}.")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-_UNITS = {
-    "s": 1,
-    "sec": 1,
-    "second": 1,
-    "m": 60,
-    "min": 60,
-    "minute": 60,
-    "h": 3600,
-    "hr": 3600,
-    "hour": 3600,
-}
+_UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
 _UNITS |= {"d": 86400, "day": 86400}
 _AMOUNT = r"(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*"
 

@@ -34,9 +34,7 @@ class Architecture(Schema, kind="setting"):
     def _heads_fit(self) -> Self:
         step = self.heads * 2 if self.positions == "rotary" or self.heads % 2 else self.heads
         if self.width % step:
-            raise InputError(
-                f"With heads={self.heads}, width must be a multiple of {step}, not {self.width}."
-            )
+            raise InputError(f"With heads={self.heads}, width must be a multiple of {step}, not {self.width}.")
         return self
 
 
@@ -57,20 +55,14 @@ class Recipe(Schema, kind="setting"):
     label_smoothing: float = Field(ge=0, lt=1, description="Share of each target spread over all tokens.")
     clip: float = Field(ge=0, description="Largest norm of a step's gradient; 0 for no clipping.")
     batch_tokens: int = Field(ge=1, description="Tokens in a step: the mean of the two sides, with padding.")
-    micro_batches: int = Field(
-        ge=1, description="Passes that a step is accumulated over. More take less memory."
-    )
+    micro_batches: int = Field(ge=1, description="Passes that a step is accumulated over. More take less memory.")
 
 
 class Tokenization(Schema, kind="setting"):
     """How text becomes examples."""
 
-    source_vocabulary: int = Field(
-        ge=1, le=1_000_000, description="Source tokens to learn; it adapts to the text."
-    )
-    target_vocabulary: int = Field(
-        ge=1, le=1_000_000, description="The same for the target, or for both if shared."
-    )
+    source_vocabulary: int = Field(ge=1, le=1_000_000, description="Source tokens to learn; it adapts to the text.")
+    target_vocabulary: int = Field(ge=1, le=1_000_000, description="The same for the target, or for both if shared.")
     max_length: int = Field(ge=1, description="Pairs with more tokens on a side are left out of training.")
 
 

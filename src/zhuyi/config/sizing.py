@@ -109,9 +109,7 @@ def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine)
 def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) -> Plan:
     derive = values.setdefault
     width = values["width"]
-    derive(
-        "heads", next(h for h in range(max(1, round(width / 56)), 0, -1) if width % (2 * h) == 0 or h == 1)
-    )
+    derive("heads", next(h for h in range(max(1, round(width / 56)), 0, -1) if width % (2 * h) == 0 or h == 1))
     derive("feed_forward", width * (2 if width <= 128 else 3 if width < 512 else 4))
     weights = _weights(values, data)
 
@@ -157,9 +155,7 @@ def _tokens(budget: Budget, data: Data, batch: int, weights: int, machine: Machi
         return budget.amount * (batch if budget.unit == "steps" else data.target_tokens)
     sides = (1 + data.source_tokens / data.target_tokens) / 2
     # Training reaches about half the rate of bare products. A GPU also waits for Python, each step.
-    step = 6 * weights * sides * batch / (0.5 * machine.matmul_rate) + (
-        0.03 if machine.accelerated else 0.004
-    )
+    step = 6 * weights * sides * batch / (0.5 * machine.matmul_rate) + (0.03 if machine.accelerated else 0.004)
     return budget.amount / step * batch
 
 

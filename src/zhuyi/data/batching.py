@@ -30,9 +30,7 @@ class Sequences:
                 lengths.append(len(sequence))
                 yield sequence
 
-        return cls(
-            np.fromiter(itertools.chain.from_iterable(tokens()), np.int32), np.array(lengths, np.int32)
-        )
+        return cls(np.fromiter(itertools.chain.from_iterable(tokens()), np.int32), np.array(lengths, np.int32))
 
     @classmethod
     def encode(cls, tokenizer: Tokenizer, texts: Sequence[str]) -> Self:
@@ -73,9 +71,7 @@ class EncodedPairs:
 
     def equals(self, other: "EncodedPairs") -> bool:
         sides = (self.source, other.source), (self.target, other.target)
-        return all(
-            np.array_equal(a.tokens, b.tokens) and np.array_equal(a.lengths, b.lengths) for a, b in sides
-        )
+        return all(np.array_equal(a.tokens, b.tokens) and np.array_equal(a.lengths, b.lengths) for a, b in sides)
 
     def batches(self, tokens: float, order: Indices | None = None) -> list[Indices]:
         """Batches of pairs of like length; `order` breaks the ties."""
@@ -88,9 +84,7 @@ class EncodedPairs:
         return [batches[index] for index in generator.permutation(len(batches))]
 
 
-def cut_by_length(
-    sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None
-) -> list[Indices]:
+def cut_by_length(sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None) -> list[Indices]:
     """Batches of at most `tokens`, padding included, as a mean over the sides; but of one example at least."""
     order = np.arange(len(sides[0])) if order is None else order
     # The second side runs up and down in turn, so that it has no jump where the first side's length changes.

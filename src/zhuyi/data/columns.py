@@ -32,32 +32,8 @@ _ROLES = (
     {"target", "tgt", "trg", "output", "translation", "translated", "reference", "ref", "ziel", "zieltext"}
     | {"übersetzung", "译文", "譯文", "翻译", "翻譯", "目标", "目标语言", "目标文本", "訳文"},
 )
-_FILLERS = {
-    "text",
-    "texts",
-    "sentence",
-    "sentences",
-    "segment",
-    "string",
-    "simplified",
-    "traditional",
-    "句子",
-    "文本",
-}
-_OTHER_NAMES = {
-    "id",
-    "key",
-    "index",
-    "no",
-    "nr",
-    "note",
-    "notes",
-    "comment",
-    "comments",
-    "date",
-    "author",
-    "domain",
-}
+_FILLERS = {"text", "texts", "sentence", "sentences", "segment", "string", "simplified", "traditional", "句子", "文本"}
+_OTHER_NAMES = {"id", "key", "index", "no", "nr", "note", "notes", "comment", "comments", "date", "author", "domain"}
 _OTHER_NAMES |= {"status", "score", "url", "context", "序号", "编号", "备注", "column", "col"}
 _SAMPLE = 1000
 
@@ -92,9 +68,7 @@ def find_layout(table: Table, wanted: tuple[str, str] | None, languages: Languag
     names, above = table.names, []
     if names is None:
         header = _header(rows, wanted)
-        first = (
-            next((i for i, row in enumerate(rows[:20]) if _filled(row) > 1), 0) if header is None else header
-        )
+        first = next((i for i, row in enumerate(rows[:20]) if _filled(row) > 1), 0) if header is None else header
         above, rows = rows[:first], rows[first:]
         if header is not None:
             names, rows = [cell.strip() for cell in rows[0].cells[: filled_width(rows[0])]], rows[1:]
@@ -126,9 +100,7 @@ def _language(name: str) -> str | None:
     words = [word for word in _words(name) if word not in _FILLERS | _ROLES[0] | _ROLES[1]]
     if len(words) == 2 and language_named(words[1]) == language_named(words[0]):
         words.pop()
-    return language_named("-".join(words)) or (
-        language_named(words[0]) if len(words) == 2 and "(" in name else None
-    )
+    return language_named("-".join(words)) or (language_named(words[0]) if len(words) == 2 and "(" in name else None)
 
 
 def _role(name: str) -> int | None:
@@ -151,9 +123,7 @@ def _header(rows: Sequence[Row], wanted: tuple[str, str] | None) -> int | None:
         known = [cell for cell in cells if _is_name(cell)]
         # A glossary may translate "Deutsch" as "German", which names one language twice.
         meanings = {(_language(cell) or cell.casefold()) if index else cell for cell in known}
-        if len(cells) > 1 and (
-            len(meanings) > 1 or any(_role(cell) is not None for cell in known[: not full_rows])
-        ):
+        if len(cells) > 1 and (len(meanings) > 1 or any(_role(cell) is not None for cell in known[: not full_rows])):
             return index
         full_rows += len(cells) >= max(2, usual)
         if full_rows > 3:
@@ -184,9 +154,7 @@ def _as_wanted(wanted: tuple[str, str], names: list[str] | None, width: int) -> 
     return None if source is None or target is None or source == target else (source, target)
 
 
-def _choose(
-    columns: list[list[str]], names: list[str] | None, languages: Languages
-) -> tuple[int, int] | None:
+def _choose(columns: list[list[str]], names: list[str] | None, languages: Languages) -> tuple[int, int] | None:
     filled = [i for i, cells in enumerate(columns) if any(cells)]
     texts = filled if len(filled) == 2 else [i for i in filled if _is_text(columns[i])]
     if names:
@@ -223,9 +191,7 @@ def _is_text(cells: list[str]) -> bool:
     return coded < 0.8 * len(filled) and not repeated and len(filled) > 0.2 * len(cells)
 
 
-def _doubt(
-    file: str, columns: list[list[str]], names: list[str] | None, wanted: tuple[str, str] | None
-) -> InputError:
+def _doubt(file: str, columns: list[list[str]], names: list[str] | None, wanted: tuple[str, str] | None) -> InputError:
     examples = [next((cell[:30] for cell in cells if cell), "") for cells in columns]
     listed = "; ".join(
         f"{i + 1}{' ' + names[i] if names and names[i] else ''} ({example!r})"

@@ -119,8 +119,7 @@ def _from_table(table: Table, options: FileOptions, notify: Notify, languages: L
     skipped = f"; {counted(len(layout.above), 'line')} above taken as a title" if layout.above else ""
     notify(f"{table.file}: {layout}{skipped}.")
     sources, targets = (
-        [row.cells[column] if column < len(row.cells) else "" for row in layout.rows]
-        for column in layout.columns
+        [row.cells[column] if column < len(row.cells) else "" for row in layout.rows] for column in layout.columns
     )
     problems = {}
     for index, row in enumerate(layout.rows):
@@ -136,12 +135,7 @@ def _from_python(pairs: Sequence[Any], options: FileOptions, notify: Notify, lan
     if all(isinstance(pair, Mapping) for pair in pairs):
         return _from_table(table_of_records(name, enumerate(map(dict, pairs), 1)), options, notify, languages)
     for number, pair in enumerate(pairs, 1):
-        is_pair = (
-            not is_path(pair)
-            and hasattr(pair, "__len__")
-            and len(pair) == 2
-            and not isinstance(pair, Mapping)
-        )
+        is_pair = not is_path(pair) and hasattr(pair, "__len__") and len(pair) == 2 and not isinstance(pair, Mapping)
         if not is_pair or not all(isinstance(text, str) for text in pair):
             raise InputError(
                 f"Item {number:,} of the data is not a pair of strings: {pair!r:.80}. "
@@ -155,7 +149,5 @@ def _check_direction(corpora: Iterable[Corpus], languages: Languages) -> None:
     for corpus in corpora:
         for side, expected, found in zip(("source", "target"), languages, corpus.languages, strict=True):
             if expected and found and expected != found:
-                warn(
-                    f"The {side} of {corpus.name} seems to be {found!r}, not {expected!r}. The source comes first."
-                )
+                warn(f"The {side} of {corpus.name} seems to be {found!r}, not {expected!r}. The source comes first.")
                 break

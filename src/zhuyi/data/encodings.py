@@ -37,9 +37,7 @@ def check_encoding(name: str) -> str:
     try:
         b"a".decode(name, MARKING)
     except (LookupError, ValueError):
-        raise InputError(
-            f"Unknown encoding {name!r}. Try utf-8, gb18030, big5, shift_jis or cp1252."
-        ) from None
+        raise InputError(f"Unknown encoding {name!r}. Try utf-8, gb18030, big5, shift_jis or cp1252.") from None
     return name
 
 
@@ -56,8 +54,7 @@ def wide_encoding(head: bytes) -> str | None:
     for name in ("utf-16-le", "utf-16-be"):
         text = head.decode(name, MARKING)[:-1]
         if all(
-            character in "\t\r\n" or unicodedata.category(character) not in ("Cc", "Cs", "Co")
-            for character in text
+            character in "\t\r\n" or unicodedata.category(character) not in ("Cc", "Cs", "Co") for character in text
         ):
             plain[name] = sum(character < "\u0100" for character in text)
     best = max(plain, key=plain.__getitem__, default=None)
@@ -93,16 +90,7 @@ _common_traditional = _codes_in("big5", 0xA440, 0xC67E)
 _common_kanji = _codes_in("shift_jis", 0x889F, 0x9872)
 _PUNCTUATION = re.compile("[\u3000-\u301f\uff01-\uff5e\u2010-\u2027·°×￥]")
 _WESTERN_MARKS = "‘’‚“”„«»‹›–—…·•°€£§©®™¡¿ªº´×\u00a0\u00ad"
-_WESTERN_ALPHABETS = [
-    "äöüßé",
-    "àâçéèêëîïôûùüœ",
-    "áéíóúñü",
-    "áàâãçéêíóôõú",
-    "àèéìòù",
-    "æøåé",
-    "åäöé",
-    "éèëïóöü",
-]
+_WESTERN_ALPHABETS = ["äöüßé", "àâçéèêëîïôûùüœ", "áéíóúñü", "áàâãçéêíóôõú", "àèéìòù", "æøåé", "åäöé", "éèëïóöü"]
 
 
 def _chinese(character: str) -> bool:

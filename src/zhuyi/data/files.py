@@ -24,9 +24,7 @@ def suffix(path: Path) -> str:
 def similar_path(path: Path, *, folders: bool = False) -> str:
     """A hint for a path that does not exist, or nothing."""
     try:
-        match = nearest(
-            path.name, (other.name for other in path.parent.iterdir() if other.is_dir() == folders)
-        )
+        match = nearest(path.name, (other.name for other in path.parent.iterdir() if other.is_dir() == folders))
     except (OSError, ValueError):
         match = None
     return f" Did you mean {path.parent / match}?" if match else ""

@@ -29,9 +29,7 @@ _BEINGS = _table(  # Noun, measure word, singular, plural.
     "学生 个 student students, 医生 位 doctor doctors, 孩子 个 child children, 厨师 位 cook cooks,"
     "农民 个 farmer farmers, 女孩 个 girl girls, 男孩 个 boy boys"
 )
-_ADJECTIVES = _table(
-    "聪明 clever, 快乐 happy, 勇敢 brave, 懒惰 lazy, 安静 quiet, 可爱 lovely, 年轻 young, 害羞 shy"
-)
+_ADJECTIVES = _table("聪明 clever, 快乐 happy, 勇敢 brave, 懒惰 lazy, 安静 quiet, 可爱 lovely, 年轻 young, 害羞 shy")
 _NUMBERS = _table("两 two, 三 three, 四 four, 五 five")
 _TRANSITIVE = _table(  # Verb, base form, third person, past.
     "追逐 chase chases chased, 帮助 help helps helped, 寻找 seek seeks sought, 拜访 visit visits visited,"
@@ -118,9 +116,7 @@ def _sentence(rng: random.Random) -> _Phrase:
     else:
         verb = _verb(rng.choice(_INTRANSITIVE), tense, plural)
         if rng.random() < 0.5:
-            company = _arrange(
-                [_words("和", "with"), _noun_phrase(rng, may_nest=False)[0], _words("一起", "")]
-            )
+            company = _arrange([_words("和", "with"), _noun_phrase(rng, may_nest=False)[0], _words("一起", "")])
     stop = _words("。", ".") if rng.random() < 0.7 else _Phrase()
     return _arrange(
         [subject, time, will, place, company, verb, target, stop],

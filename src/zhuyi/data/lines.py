@@ -92,9 +92,7 @@ def _decode_until_sure(
         yield chunk.decode("utf-8", MARKING)
 
 
-def _choose(
-    chunk: bytes, name: str, named: str | None, notify: Notify, lines: int, tolerant: bool
-) -> str | None:
+def _choose(chunk: bytes, name: str, named: str | None, notify: Notify, lines: int, tolerant: bool) -> str | None:
     """The encoding of `chunk`, which follows `lines` lines. None leaves it open."""
     # One --encoding serves all files of a command, of which some may well be UTF-8.
     if encodings.is_utf8(chunk) and not chunk.isascii():
@@ -102,9 +100,7 @@ def _choose(
     if named:
         return named
     if len(plausible := encodings.plausible_encodings(chunk)) == 1:
-        notify(
-            f"{name} is not UTF-8: reading it as {encodings.TITLES[plausible[0]]}. --encoding overrides that."
-        )
+        notify(f"{name} is not UTF-8: reading it as {encodings.TITLES[plausible[0]]}. --encoding overrides that.")
         return plausible[0]
     decoded = chunk.decode("utf-8", MARKING).rstrip("\n").split("\n")
     bad = [number for number, line in enumerate(decoded, lines + 1) if UNDECODABLE in line]

@@ -32,10 +32,7 @@ class Selection:
             self.reasons |= {len(self.sources) + index: problem for index, problem in corpus.problems.items()}
             self.sources += map(str.strip, corpus.sources)
             self.targets += map(str.strip, corpus.targets)
-        self.drop(
-            np.array([not (s and t) for s, t in zip(self.sources, self.targets, strict=True)]),
-            "an empty side",
-        )
+        self.drop(np.array([not (s and t) for s, t in zip(self.sources, self.targets, strict=True)]), "an empty side")
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -54,9 +51,7 @@ class Selection:
             raise InputError(f"No usable pair is left in {names}: {self.summary()}.")
 
     def summary(self) -> str:
-        return ", ".join(
-            f"{count:,} with {reason}" for reason, count in Counter(self.reasons.values()).most_common()
-        )
+        return ", ".join(f"{count:,} with {reason}" for reason, count in Counter(self.reasons.values()).most_common())
 
     def dropped(self) -> Iterator[dict[str, Any]]:
         first = 0
@@ -75,9 +70,7 @@ class Selection:
 def fingerprints(pairs: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
     """Eight bytes for each pair: enough to know it again, and not to read it."""
     texts = (f"{source.strip()}\n{target.strip()}".encode(errors="replace") for source, target in pairs)
-    return np.fromiter(
-        (int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) for text in texts), np.uint64
-    )
+    return np.fromiter((int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) for text in texts), np.uint64)
 
 
 def warn_of_slips(corpora: Sequence[Corpus]) -> None:
@@ -95,9 +88,7 @@ def hold_out(selection: Selection, seed: int) -> NDArray[np.bool_]:
     """A twentieth of the pairs, 1,000 at most. Pairs with one source stay together, so none is in both parts."""
     kept = np.flatnonzero(selection.kept)
     size = min(1000, max(1, len(kept) // 20))
-    drawn = [
-        selection.sources[number] for number in np.random.default_rng(seed).choice(kept, size, replace=False)
-    ]
+    drawn = [selection.sources[number] for number in np.random.default_rng(seed).choice(kept, size, replace=False)]
     wanted = set(drawn)
     copies = Counter(source for source in selection.sources if source in wanted)
     held: set[str] = set()

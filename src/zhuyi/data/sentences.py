@@ -28,6 +28,4 @@ def cut_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
     low, middle, high = len(text) // 4, len(text) // 2, 3 * len(text) // 4
     places = ([match.end() for match in pattern.finditer(text, low, high)] for pattern in _BREAKS)
     cut = min(next(filter(None, places), [middle]), key=lambda place: abs(place - middle))
-    return [
-        piece for half in (text[:cut].strip(), text[cut:].strip()) if half for piece in cut_to_fit(half, fits)
-    ]
+    return [piece for half in (text[:cut].strip(), text[cut:].strip()) if half for piece in cut_to_fit(half, fits)]

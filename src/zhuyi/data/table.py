@@ -36,9 +36,7 @@ def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> 
         keyed |= isinstance(value, dict)
         cells = {places.setdefault(name, len(places)): text for name, text in _flatten("", value)}
         if len(places) > _MOST_COLUMNS:
-            raise InputError(
-                f"{file}, line {line:,}: over {_MOST_COLUMNS} different keys. Is it one example a line?"
-            )
+            raise InputError(f"{file}, line {line:,}: over {_MOST_COLUMNS} different keys. Is it one example a line?")
         rows.append(Row(line, [cells.get(place, "") for place in range(max(cells, default=-1) + 1)]))
     return Table(file, rows, list(places) if keyed else None)
 

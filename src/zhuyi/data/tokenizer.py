@@ -74,9 +74,7 @@ class Tokenizer:
 
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
         encoded = self._pieces.encode(list(texts), num_threads=1)
-        return [
-            self.encode(text) if _SPACE in text else ids for text, ids in zip(texts, encoded, strict=True)
-        ]
+        return [self.encode(text) if _SPACE in text else ids for text, ids in zip(texts, encoded, strict=True)]
 
     def _continue(self, text: str) -> list[int]:
         """The ids of `text` with no space added: that goes to a line break, which is cut off again."""

@@ -74,9 +74,7 @@ class Block(nn.Module):
     def _read(self, states: Tensor, source: Source, return_weights: bool) -> tuple[Tensor, Tensor | None]:
         # A source's hypotheses are further query positions, so its keys are never copied.
         queries = states.reshape(len(source.valid), -1, states.shape[-1])
-        result = self.cross_attention(
-            queries, key_mask=source.valid, cache=source.cache, return_weights=return_weights
-        )
+        result = self.cross_attention(queries, key_mask=source.valid, cache=source.cache, return_weights=return_weights)
         if not return_weights:
             return result.view_as(states), None
         weights = result[1].unflatten(2, (-1, states.shape[1])).transpose(1, 2).flatten(0, 1)
@@ -84,6 +82,4 @@ class Block(nn.Module):
 
 
 def _attention(architecture: Architecture) -> Attention:
-    return Attention(
-        architecture.width, architecture.heads, bias=architecture.bias, qk_norm=architecture.qk_norm
-    )
+    return Attention(architecture.width, architecture.heads, bias=architecture.bias, qk_norm=architecture.qk_norm)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 _CPU_CHUNK, _GPU_CHUNK = 2**19, 2**26  # Logits at a time. On a CPU they stay in the cache.
 
@@ -38,28 +39,30 @@ class _SmoothedLoss(torch.autograd.Function):
     def forward(
         context: Any, states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
-        gradients = torch.empty_like(states), torch.zeros_like(weight), torch.zeros_like(bias)
-        normalisers, target_logits = states.new_empty(2, len(states))
-        size = _rows_at_a_time(weight)
-        for start in range(0, len(states), size):
-            chunk = slice(start, start + size)
-            rows, wanted = states[chunk], targets[chunk, None]
-            logits = torch.addmm(bias, rows, weight.T)
-            errors = logits.softmax(-1)
-            # The log of the softmax's denominator, from the one entry that cannot underflow.
-            normalisers[chunk] = logits.amax(-1) - errors.amax(-1).log()
-            target_logits[chunk] = logits.gather(1, wanted).squeeze(1)
-            errors.sub_(smoothing / len(weight)).scatter_add_(
-                1, wanted, rows.new_full(wanted.shape, smoothing - 1)
-            )
-            torch.mm(errors, weight, out=gradients[0][chunk])
-            gradients[1].addmm_(errors.T, rows)
-            gradients[2].add_(errors.sum(0))
-        context.save_for_backward(*gradients)
-        plain = (normalisers - target_logits).sum()
-        uniform = (normalisers - states @ weight.mean(0) - bias.mean()).sum()
+        # Passes over the logits are the cost here. So the bias rides in the products as one more feature,
+        # and all else that can be is done to the states and weights, which are far smaller.
+        inputs, outputs = pad(states, (0, 1), value=1.0), torch.cat([weight, bias[:, None]], 1)
+        for_states, for_outputs = torch.empty_like(states), torch.zeros_like(outputs)
+        normalisers, size = states.new_empty(len(states), 1), _rows_at_a_time(weight)
+        room = states.new_empty(min(size, len(states)), len(weight))
+        for rows, gradient, normaliser in zip(*(t.split(size) for t in (inputs, for_states, normalisers)), strict=True):
+            logits = torch.mm(rows, outputs.T, out=room[: len(rows)])
+            highest = logits.amax(1, keepdim=True)
+            odds = logits.sub_(highest).exp_()
+            total = odds.sum(1, keepdim=True)
+            torch.add(highest, total.log(), out=normaliser)
+            torch.mm(odds, weight, out=gradient).div_(total)
+            for_outputs.addmm_(odds.T, rows / total)
+
+        # So far the gradient is the softmax's. The smoothed target's comes off it.
+        wanted = outputs[targets]
+        smoothed = wanted.lerp(outputs.mean(0), smoothing)
+        for_states -= smoothed[:, :-1]
+        for_outputs.index_add_(0, targets, inputs * (smoothing - 1)).sub_(inputs.sum(0), alpha=smoothing / len(weight))
+        context.save_for_backward(for_states, for_outputs[:, :-1], for_outputs[:, -1])
+        objective, plain = ((normalisers[:, 0] - (inputs * aim).sum(1)).sum() for aim in (smoothed, wanted))
         context.mark_non_differentiable(plain)
-        return plain.lerp(uniform, smoothing), plain
+        return objective, plain
 
     @staticmethod
     def backward(context: Any, outer: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:

@@ -30,11 +30,7 @@ class EncoderDecoder(nn.Module):
         self.architecture = architecture
         with torch.device("meta"):
             target = _embedding(target_vocabulary, architecture.width)
-            source = (
-                target
-                if architecture.shared_vocabulary
-                else _embedding(source_vocabulary, architecture.width)
-            )
+            source = target if architecture.shared_vocabulary else _embedding(source_vocabulary, architecture.width)
             self.encoder = TransformerEncoder(architecture, source)
             self.decoder = TransformerDecoder(architecture, target)
 
@@ -50,9 +46,7 @@ class EncoderDecoder(nn.Module):
     def loss(self, source: Padded, target: Padded, smoothing: float) -> tuple[Tensor, Tensor]:
         """Summed over all target tokens: with label smoothing, and without."""
         states, wanted, _ = self._teacher_forced(source, target)
-        return smoothed_loss(
-            states, self.decoder.embedding.weight, self.decoder.output_bias, wanted, smoothing
-        )
+        return smoothed_loss(states, self.decoder.embedding.weight, self.decoder.output_bias, wanted, smoothing)
 
     def _teacher_forced(self, source: Padded, target: Padded) -> tuple[Tensor, Tensor, Tensor]:
         """States `[tokens, width]`, the tokens that they predict, and a mask of where those lie."""

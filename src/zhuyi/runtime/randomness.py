@@ -39,9 +39,7 @@ def keep_mask(shape: torch.Size, rate: float, like: Tensor) -> Tensor:
     if like.device.type != "cpu":
         return torch.rand(shape, device=like.device, generator=generator).ge_(rate).to(like.dtype)
     # The CPU generator is slow for each draw, so every 64-bit draw serves four elements.
-    draws = torch.empty(-(-shape.numel() // 4), dtype=torch.int64).random_(
-        -(2**63), None, generator=generator
-    )
+    draws = torch.empty(-(-shape.numel() // 4), dtype=torch.int64).random_(-(2**63), None, generator=generator)
     numbers = draws.view(torch.int16)[: shape.numel()].view(shape).float()
     return numbers.ge_(round(rate * 2**16) - 2**15).to(like.dtype)
 

@@ -21,11 +21,7 @@ class Sampler:
     """Draws tokens. Each source has a seed of its own, so its batch does not change its text."""
 
     def __init__(
-        self,
-        seeds: Sequence[int],
-        temperature: float = 1.0,
-        top_k: int | None = None,
-        top_p: float | None = None,
+        self, seeds: Sequence[int], temperature: float = 1.0, top_k: int | None = None, top_p: float | None = None
     ) -> None:
         self._generators = [np.random.default_rng(seed) for seed in seeds]
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
@@ -43,12 +39,7 @@ class Sampler:
 
 
 def decode(
-    search: Search,
-    state: DecoderState,
-    prompt: Tensor,
-    limits: Sequence[int],
-    choose: Choice = greedy,
-    count: int = 1,
+    search: Search, state: DecoderState, prompt: Tensor, limits: Sequence[int], choose: Choice = greedy, count: int = 1
 ) -> list[list[Hypothesis]]:
     """`count` hypotheses for each source, best first. The other arguments are those of `beam_search`."""
     found: list[list[Hypothesis]] = [[] for _ in limits]
@@ -77,6 +68,4 @@ def decode(
             rows = going_on.repeat_interleave(count).nonzero().flatten()
             state.select(rows, sources)
             active = [active[source] for source in sources.tolist()]
-            unread, written, totals, last, done = (
-                part[rows] for part in (unread, written, totals, last, done)
-            )
+            unread, written, totals, last, done = (part[rows] for part in (unread, written, totals, last, done))

@@ -84,11 +84,7 @@ class Folder:
 
     def read_fingerprints(self) -> NDArray[np.uint64]:
         """Of the training pairs; none if the file has been deleted."""
-        return (
-            read_tensors(self.fingerprints)[0]["pairs"]
-            if self.fingerprints.exists()
-            else np.zeros(0, np.uint64)
-        )
+        return read_tensors(self.fingerprints)[0]["pairs"] if self.fingerprints.exists() else np.zeros(0, np.uint64)
 
     def write_fingerprints(self, fingerprints: NDArray[np.uint64]) -> None:
         write_tensors(self.fingerprints, {"pairs": np.unique(fingerprints)})
@@ -110,9 +106,7 @@ class Folder:
         own = {path.resolve() for path in self.run_files}
         for path in inputs:
             if path.resolve() in own:
-                raise InputError(
-                    f"{path} is an input, but a run in {self} would replace it. Choose another folder."
-                )
+                raise InputError(f"{path} is an input, but a run in {self} would replace it. Choose another folder.")
         # What a dry run, or a run that never began, leaves behind.
         harmless = {self.dropped, self.checkpoint, self.request, self._lock, partial_path(self.request)}
         there = [path for path in (*_entries(self.path), *_entries(self.checkpoint)) if path not in harmless]
@@ -128,9 +122,7 @@ class Folder:
             )
         foreign = [path for path in there if path in self.run_files]
         if foreign and not self.manifest.exists():
-            raise InputError(
-                f"{foreign[0]} is not zhuyi's, and a run would replace it. Choose another folder."
-            )
+            raise InputError(f"{foreign[0]} is not zhuyi's, and a run would replace it. Choose another folder.")
 
     def clear(self) -> None:
         """Remove an earlier run, but for its manifest: the next one's takes its place."""

@@ -26,10 +26,7 @@ class RunData:
         arrays: dict[str, Any] = {}
         for split, pairs in (("training", self.training), ("validation", self.validation)):
             for side, sequences in (("source", pairs.source), ("target", pairs.target)):
-                arrays |= {
-                    f"{split}.{side}.tokens": sequences.tokens,
-                    f"{split}.{side}.lengths": sequences.lengths,
-                }
+                arrays |= {f"{split}.{side}.tokens": sequences.tokens, f"{split}.{side}.lengths": sequences.lengths}
         write_tensors(path, arrays, _Origin(files=self.files).model_dump())
 
     @classmethod
@@ -40,10 +37,7 @@ class RunData:
         def sequences(name: str) -> Sequences:
             return Sequences(arrays[f"{name}.tokens"], arrays[f"{name}.lengths"])
 
-        splits = (
-            EncodedPairs(sequences(f"{s}.source"), sequences(f"{s}.target"))
-            for s in ("training", "validation")
-        )
+        splits = (EncodedPairs(sequences(f"{s}.source"), sequences(f"{s}.target")) for s in ("training", "validation"))
         return cls(next(splits), next(splits), files)
 
 

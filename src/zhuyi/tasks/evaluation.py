@@ -38,12 +38,8 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
     usable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
     if not any(usable):
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
-    if seen := int(
-        np.isin(fingerprints(zip(sources, references[0], strict=True)), folder.read_fingerprints()).sum()
-    ):
-        warn(
-            f"{seen:,} of the {counted(len(sources), 'pair')} were in the training data, which flatters the scores."
-        )
+    if seen := int(np.isin(fingerprints(zip(sources, references[0], strict=True)), folder.read_fingerprints()).sum()):
+        warn(f"{seen:,} of the {counted(len(sources), 'pair')} were in the training data, which flatters the scores.")
 
     decoding = {name: getattr(options, name) for name in DecodingOptions.model_fields}
     whole = TranslateOptions.parse(decoding | {"split": False})
@@ -53,9 +49,7 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
         if file:
             file.write("".join(f"{text}\n" for text in outputs).encode())
     outputs, *references = (list(itertools.compress(side, usable)) for side in (outputs, *references))
-    return translation_scores(outputs, references, translator.manifest.target_lang) | {
-        "examples": len(outputs)
-    }
+    return translation_scores(outputs, references, translator.manifest.target_lang) | {"examples": len(outputs)}
 
 
 def _reference_sets(references: list[Any]) -> list[Any]:
@@ -72,31 +66,23 @@ def score(translator: Translator, data: Sequence[Any], options: FileOptions) -> 
     records: list[Record] = []
     for corpus in _read(translator, data, options):
         source, target = (
-            Sequences.encode(
-                tokenizer, ["" if i in corpus.problems else text.strip() for i, text in enumerate(side)]
-            )
+            Sequences.encode(tokenizer, ["" if i in corpus.problems else text.strip() for i, text in enumerate(side)])
             for tokenizer, side in zip(translator.tokenizers, (corpus.sources, corpus.targets), strict=True)
         )
         lengths = np.maximum(source.lengths, target.lengths)
         too_long, usable = lengths > options.limit.tokens, (lengths > 0) & (lengths <= options.limit.tokens)
         if too_long.any():
-            warn(
-                f"{options.limit.refusal('tokens', corpus.place(int(too_long.argmax())))} Pairs like it get no score."
-            )
+            warn(f"{options.limit.refusal('tokens', corpus.place(int(too_long.argmax())))} Pairs like it get no score.")
         totals = iter(translator.writer.score(EncodedPairs(source, target).where(usable)).tolist())
         for index, is_usable in enumerate(usable.tolist()):
             flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
             tokens = int(target.lengths[index]) + 1 if is_usable else 0
-            records.append(
-                {"log_probability": next(totals) if is_usable else None, "tokens": tokens, "flags": flags}
-            )
+            records.append({"log_probability": next(totals) if is_usable else None, "tokens": tokens, "flags": flags})
     return records
 
 
 def _read(translator: Translator, data: Sequence[Any], options: FileOptions) -> list[Corpus]:
-    corpora = read_corpora(
-        data, options, say, (translator.manifest.source_lang, translator.manifest.target_lang)
-    )
+    corpora = read_corpora(data, options, say, (translator.manifest.source_lang, translator.manifest.target_lang))
     warn_of_slips(corpora)
     for corpus in corpora:
         if corpus.problems:

@@ -46,9 +46,7 @@ class FlagReport:
             if self._warnings[flag] > _MOST_WARNINGS:
                 self._unreported[flag] += len(numbers)
                 continue
-            listed = ", ".join(map(str, numbers[:8])) + (
-                f" and {len(numbers) - 8:,} more" if numbers[8:] else ""
-            )
+            listed = ", ".join(map(str, numbers[:8])) + (f" and {len(numbers) - 8:,} more" if numbers[8:] else "")
             warn(f"{'Each of lines' if numbers[1:] else 'Line'} {listed} {FLAGS[flag]} [{flag}]")
 
     def close(self) -> None:

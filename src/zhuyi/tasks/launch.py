@@ -62,9 +62,7 @@ class NewRun:
         counts = np.bincount(prepared.training.target.tokens, minlength=len(prepared.tokenizers.target))
         counts[END] = len(prepared.training)
         self.module.initialise(manifest.seed, torch.from_numpy(counts))
-        job = PairJob(
-            self.module.to(self.device), prepared.tokenizers, manifest, prepared.training, self.validation
-        )
+        job = PairJob(self.module.to(self.device), prepared.tokenizers, manifest, prepared.training, self.validation)
         self._trainer = Trainer(job, self.state, folder, manifest, self.workers, self.quiet)
         folder.clear()
         folder.write_manifest(manifest)
@@ -96,11 +94,7 @@ def planned(
         manifest = Manifest.model_validate(
             {"task": "translate", "arch": options.arch or "transformer", "tokens": options.tokens}
             | {"seed": options.seed, "source_lang": languages[0], "target_lang": languages[1]}
-            | {
-                "settings": settings,
-                "tokenizers": prepared.tokenizers.digests,
-                "source_profile": prepared.profile,
-            }
+            | {"settings": settings, "tokenizers": prepared.tokenizers.digests, "source_profile": prepared.profile}
             | {"training": {"pairs": len(prepared.training), "validation_pairs": len(validation)}}
         )
         steps = plan.tokens / settings.batch_tokens
@@ -108,17 +102,13 @@ def planned(
             f"Model: {manifest.arch}, {settings.encoder_layers}+{settings.decoder_layers} layers, {settings.width} wide, "
             f"{counted(settings.heads, 'head')}, dropout {settings.dropout:g}; {parameters / 1e6:.1f}M parameters."
         )
-        part = (
-            f"; validation on {len(validation):,} pairs" if len(validation) < len(prepared.validation) else ""
-        )
+        part = f"; validation on {len(validation):,} pairs" if len(validation) < len(prepared.validation) else ""
         notify(
             f"Plan: {budget} on {place}; about {steps:,.0f} steps of {settings.batch_tokens:,} tokens, "
             f"{plan.tokens / data.target_tokens:.1f} epochs{part}."
         )
         if steps < settings.warmup:
-            warn(
-                f"The budget ends within the warm-up of {settings.warmup:,} steps. Give more, or --set warmup=N."
-            )
+            warn(f"The budget ends within the warm-up of {settings.warmup:,} steps. Give more, or --set warmup=N.")
         state = RunState(
             schedule=Schedule(budget=budget),
             planned_validations=_validations(validation, plan.tokens, budget),
@@ -157,9 +147,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         trainer = Trainer(job, state, folder, manifest, workers, options.quiet)
         trainer.saver.restore(arrays)
         del arrays
-        extent = (
-            f"for {budget} more" if budget else f"{state.schedule.done:.0%} through {state.schedule.budget}"
-        )
+        extent = f"for {budget} more" if budget else f"{state.schedule.done:.0%} through {state.schedule.budget}"
         notify(f"Resuming at step {state.step:,}, {extent}, on {place}.")
         _run(trainer, started, options.quiet)
 
@@ -175,12 +163,7 @@ def _require_unchanged(files: dict[str, str]) -> None:
 
 
 def _with_new_data(
-    folder: Folder,
-    manifest: Manifest,
-    tokenizers: Tokenizers,
-    old: RunData,
-    state: RunState,
-    options: ResumeOptions,
+    folder: Folder, manifest: Manifest, tokenizers: Tokenizers, old: RunData, state: RunState, options: ResumeOptions
 ) -> RunData:
     """The validation pairs stay, so that scores compare from before to after."""
     notify = notifier(options.quiet)
@@ -190,9 +173,7 @@ def _with_new_data(
     )
     if training is not old.training:
         state.epoch, state.cursor = state.epoch + 1, 0
-    data = RunData(
-        training, old.validation, digests([Path(f) for f in options.data if isinstance(f, str | Path)])
-    )
+    data = RunData(training, old.validation, digests([Path(f) for f in options.data if isinstance(f, str | Path)]))
     folder.write_fingerprints(np.concatenate([folder.read_fingerprints(), fingerprints]))
     data.write(folder.data)
     return data
@@ -214,9 +195,7 @@ def _size(pairs: EncodedPairs, tokenizers: Tokenizers) -> sizing.Data:
 
 def _affordable(pairs: EncodedPairs, training_tokens: float) -> EncodedPairs:
     """As many validation pairs as cost a sixtieth of the training. A token costs about the same in each."""
-    count = min(
-        len(pairs), _MOST_VALIDATION_PAIRS, max(4, training_tokens / 60 / (pairs.target.lengths.mean() + 1))
-    )
+    count = min(len(pairs), _MOST_VALIDATION_PAIRS, max(4, training_tokens / 60 / (pairs.target.lengths.mean() + 1)))
     return pairs.where(np.random.default_rng(0).permutation(len(pairs)) < count)
 
 

@@ -37,7 +37,5 @@ def load_translator(folder: Folder, options: LoadOptions) -> "Translator":
     module.assign(to_tensors(weights, dict(module.named_parameters()), folder.weights))
     module.to(find_device(options.device), getattr(torch, options.precision)).eval()
     if not manifest.scores:
-        warn(
-            f"The run in {folder} is not finished, and has yet to validate a model: this one is barely trained."
-        )
+        warn(f"The run in {folder} is not finished, and has yet to validate a model: this one is barely trained.")
     return Translator(module, tokenizers, manifest)

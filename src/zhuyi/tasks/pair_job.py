@@ -58,9 +58,7 @@ class PairJob:
         outputs = [""] * len(pairs)
 
         def run(batch: Indices) -> float:
-            for index, found in zip(
-                batch, self._writer.write_batch(pairs.source, batch, greedy), strict=True
-            ):
+            for index, found in zip(batch, self._writer.write_batch(pairs.source, batch, greedy), strict=True):
                 outputs[index] = self._tokenizers.target.decode(found[0].tokens)
             return -float(self._writer.score_batch(pairs, batch).sum())
 

@@ -68,9 +68,7 @@ def warn_if_slow(files: Sequence[Path], budget: Budget, started: float) -> None:
     if not budget.seconds:
         return
     packed = (".gz", ".bz2", ".xz", ".xlsx", ".parquet")
-    size = sum(
-        path.stat().st_size * (3 if path.suffix.lower() in packed else 1) for path in files if path.is_file()
-    )
+    size = sum(path.stat().st_size * (3 if path.suffix.lower() in packed else 1) for path in files if path.is_file())
     learning = min(size / 2, _sample_bytes(budget)) / _LEARNING_RATE
     seconds = time.monotonic() - started + size / _READING_RATE + max(learning, _IMPORT_SECONDS)
     if seconds > budget.seconds / 2:
@@ -109,9 +107,7 @@ def learn_tokenizers(
     numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
     share = min(1.0, _sample_bytes(budget) / max(texts.sizes()) / (1 + shared))
     numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
-    sources, targets = (
-        [side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets)
-    )
+    sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
     source_spaced, target_spaced = map(is_spaced, texts.languages)
 
     def learn(sample: list[str], side: str, spaced: bool) -> Tokenizer:
@@ -142,9 +138,7 @@ def encode(selection: Selection, tokenizers: Tokenizers, max_length: int) -> Enc
     return EncodedPairs(sources, targets)
 
 
-def prepare(
-    texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget, notify: Notify
-) -> Prepared:
+def prepare(texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget, notify: Notify) -> Prepared:
     held = split_off(texts)
     learnt = texts.training.kept & ~held
     tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
@@ -190,9 +184,7 @@ def _report_dropped(texts: Texts, notify: Notify) -> None:
     for selection, name in zip(texts.selections, ("training", "validation"), strict=False):
         if selection.reasons:
             # A stray empty or long line is ordinary. Losing a tenth, or pairs that were misread, is not.
-            serious = len(selection.reasons) > len(selection) / 10 or any(
-                c.problems for c in selection.corpora
-            )
+            serious = len(selection.reasons) > len(selection) / 10 or any(c.problems for c in selection.corpora)
             message = f"Dropped {counted(len(selection.reasons), f'{name} pair')}: {selection.summary()}."
             (warn if serious else notify)(message)
 
@@ -213,10 +205,7 @@ def report(texts: Texts, prepared: Prepared, notify: Notify) -> None:
             f"{overlap:,} of the {len(prepared.validation):,} validation pairs are in the training data too, which flatters the scores."
         )
     sides = zip(
-        ("source", "target"),
-        (prepared.training.source, prepared.training.target),
-        prepared.tokenizers,
-        strict=True,
+        ("source", "target"), (prepared.training.source, prepared.training.target), prepared.tokenizers, strict=True
     )
     lengths = (
         f"{name} {side.lengths.mean():.0f} (longest {side.lengths.max()}, vocabulary {len(t):,})"
@@ -226,12 +215,7 @@ def report(texts: Texts, prepared: Prepared, notify: Notify) -> None:
 
 
 def prepare_again(
-    texts: Texts,
-    tokenizers: Tokenizers,
-    old: EncodedPairs,
-    validation: EncodedPairs,
-    max_length: int,
-    notify: Notify,
+    texts: Texts, tokenizers: Tokenizers, old: EncodedPairs, validation: EncodedPairs, max_length: int, notify: Notify
 ) -> tuple[EncodedPairs, NDArray[np.uint64]]:
     """Training pairs for a run that goes on, and their fingerprints. They are `old` if nothing has changed."""
     pairs = encode(texts.training, tokenizers, max_length)

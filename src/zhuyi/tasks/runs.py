@@ -50,9 +50,7 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
             budget = Budget.given(options)
             if budget:
                 warn_if_slow(files, budget, started)
-            texts = read_texts(
-                data, options.valid, options, (options.source_lang, options.target_lang), notify
-            )
+            texts = read_texts(data, options.valid, options, (options.source_lang, options.target_lang), notify)
             if budget is None:
                 budget = sizing.choose_budget(sum(texts.sizes()))
                 notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
@@ -80,22 +78,12 @@ def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     if folder.request.exists():
         request = read_record(folder.request, _Request)
         kept = {k: v for k, v in request.options.items() if k not in _BUDGETS or not Budget.given(options)}
-        changes = {
-            name: getattr(options, name)
-            for name in options.model_fields_set & TrainOptions.model_fields.keys()
-        }
-        train(
-            request.task,
-            options.data or request.files,
-            kept | changes | {"out": path, "overwrite": True},
-            started,
-        )
+        changes = {name: getattr(options, name) for name in options.model_fields_set & TrainOptions.model_fields.keys()}
+        train(request.task, options.data or request.files, kept | changes | {"out": path, "overwrite": True}, started)
         return folder
     folder.require_model()
     if not folder.state.exists():
-        raise InputError(
-            f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works."
-        )
+        raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
     with folder.locked():
         from zhuyi.tasks import launch
 
@@ -124,9 +112,7 @@ def _noted(folder: Folder, task: str, data: Sequence[Any], options: TrainOptions
         return
     folder.request.unlink(missing_ok=True)
     if all(map(is_path, (*data, *options.valid))):
-        files, valid = (
-            [str(Path(file).expanduser().absolute()) for file in side] for side in (data, options.valid)
-        )
+        files, valid = ([str(Path(file).expanduser().absolute()) for file in side] for side in (data, options.valid))
         values = options.model_dump(mode="json", exclude_unset=True, exclude={"out", "valid", "quiet"})
         request = _Request(task=task, files=files, options=values | {"valid": valid})
         write_whole(folder.request, to_json(request.model_dump()))

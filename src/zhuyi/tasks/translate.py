@@ -59,9 +59,7 @@ class Translator:
                 yield records
         report.close()
 
-    def translate(
-        self, lines: Sequence[str], numbers: Sequence[int], options: TranslateOptions
-    ) -> list[Record]:
+    def translate(self, lines: Sequence[str], numbers: Sequence[int], options: TranslateOptions) -> list[Record]:
         flags: list[set[str]] = [set() for _ in lines]
         by_line = [self._cut(*line, options) for line in zip(lines, numbers, flags, strict=True)]
         pieces = [piece for line in by_line for piece in line]
@@ -92,9 +90,7 @@ class Translator:
             parts = cut_to_fit(sentence, fits)
             flags.update(["in_pieces"] * (len(parts) > 1))
             texts += parts
-        pieces = [
-            _Piece(t, (number, i), flags, verbatim_spans(t, self._alphabet)) for i, t in enumerate(texts)
-        ]
+        pieces = [_Piece(t, (number, i), flags, verbatim_spans(t, self._alphabet)) for i, t in enumerate(texts)]
         flags.update(self._strangeness(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
         return pieces
 
@@ -112,10 +108,7 @@ class Translator:
         # Text in another language of the same script falls apart into many short tokens.
         words = " ".join(word.lower() if word.isupper() else word for word in text.split() if word.isalpha())
         density = len(self.tokenizers.source.encode(words)) / len(words) if len(words) >= 20 else 0
-        if (
-            unseen >= max(2, 0.2 * len(letters))
-            or density > 2.2 * self.manifest.source_profile.tokens_per_char
-        ):
+        if unseen >= max(2, 0.2 * len(letters)) or density > 2.2 * self.manifest.source_profile.tokens_per_char:
             return ["unfamiliar"]
         return ["unseen_characters"] if unseen else []
 
@@ -130,9 +123,7 @@ class Translator:
     @staticmethod
     def _has_spans(piece: _Piece) -> bool:
         spans = Counter(piece.text[start:end] for start, end in piece.spans)
-        return bool(piece.outputs) and all(
-            text.count(span) == n for text in piece.outputs for span, n in spans.items()
-        )
+        return bool(piece.outputs) and all(text.count(span) == n for text in piece.outputs for span, n in spans.items())
 
     def _write_around_spans(self, pieces: list[_Piece], options: TranslateOptions) -> None:
         """Translate each piece without its spans, and put them back."""
@@ -148,8 +139,7 @@ class Translator:
             spans = [_with_spaces(piece.text, span) for span in piece.spans]
             for rank, hypothesis in enumerate(piece.hypotheses):
                 found = {
-                    p: place_in_output(p, rest, hypothesis.tokens, self.tokenizers, self.writer)
-                    for p in set(places)
+                    p: place_in_output(p, rest, hypothesis.tokens, self.tokenizers, self.writer) for p in set(places)
                 }
                 piece.flags.update("placed_by_guess" for _, is_guess in found.values() if is_guess)
                 placed = [(found[place][0], span) for place, span in zip(places, spans, strict=True)]
@@ -164,9 +154,7 @@ class Translator:
             total = sum(piece.hypotheses[k].log_probability for piece, k in chosen)
             length = sum(len(piece.hypotheses[k].tokens) + piece.hypotheses[k].ended for piece, k in chosen)
             score = total / max(1, length) ** options.length_penalty
-            results.append(
-                {"text": _LINE_BREAKS.sub(" ", text), "score": score, "log_probability": float(total)}
-            )
+            results.append({"text": _LINE_BREAKS.sub(" ", text), "score": score, "log_probability": float(total)})
         for piece in pieces:
             output = piece.outputs[0]
             faults = {"empty": not output.strip(), "length_limit": not piece.hypotheses[0].ended}

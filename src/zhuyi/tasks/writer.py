@@ -32,9 +32,7 @@ class Writer:
         return self.module.decoder.output_bias.device
 
     def padded(self, sequences: Sequences, batch: Indices, *, start: bool = False) -> Padded:
-        return Padded(
-            *(torch.from_numpy(array).to(self.device) for array in sequences.padded(batch, start=start))
-        )
+        return Padded(*(torch.from_numpy(array).to(self.device) for array in sequences.padded(batch, start=start)))
 
     def pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
         return self.padded(pairs.source, batch), self.padded(pairs.target, batch, start=True)
@@ -84,10 +82,6 @@ class Writer:
     @torch.inference_mode()
     def attention(self, source: list[int], target: list[int]) -> NDArray[np.float32]:
         """`[target tokens, source tokens]`: the last layer's cross-attention as each token is written."""
-        encoded, written = self.pairs(
-            EncodedPairs(Sequences.of([source]), Sequences.of([target])), np.array([0])
-        )
-        weights = self.module.decoder(
-            written.tokens[:, :-2], self.module.start(encoded), attention=True
-        ).attention
+        encoded, written = self.pairs(EncodedPairs(Sequences.of([source]), Sequences.of([target])), np.array([0]))
+        weights = self.module.decoder(written.tokens[:, :-2], self.module.start(encoded), attention=True).attention
         return weights[-1, 0].mean(0)[:, :-1].float().cpu().numpy()

@@ -42,9 +42,7 @@ class Saver:
             update={"training": self._manifest.training | training | progress, "scores": scores}
         )
         self.folder.write_manifest(manifest)
-        repeat = {name: getattr(manifest, name) for name in ("arch", "tokens", "seed")} | {
-            "steps": max(1, state.step)
-        }
+        repeat = {name: getattr(manifest, name) for name in ("arch", "tokens", "seed")} | {"steps": max(1, state.step)}
         write_whole(self.folder.settings, to_json(repeat | manifest.settings.model_dump()))
         write_tensors(self.folder.state, to_arrays(self._everything.items()), state.model_dump())
 

@@ -23,9 +23,7 @@ class Display:
         if not quiet and sys.stderr.isatty():
             columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
             console = Console(stderr=True)
-            self._bar = Progress(
-                *columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False
-            )
+            self._bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._task = self._bar.add_task("", total=1)
 
     def __enter__(self) -> Self:
@@ -41,10 +39,7 @@ class Display:
         """`seconds_left` is None where no clock sets the end; it is then estimated."""
         now = time.monotonic()
         began, done_before = self._began = self._began or (now, done)
-        if (
-            now - self._shown < (_REDRAW if self._bar else max(10, min(300, (now - began) / 8)))
-            or done <= done_before
-        ):
+        if now - self._shown < (_REDRAW if self._bar else max(10, min(300, (now - began) / 8))) or done <= done_before:
             return
         if seconds_left is None:
             seconds_left = (now - began) * (1 - done) / (done - done_before)
@@ -58,7 +53,5 @@ class Display:
 
     def validation(self, done: float, step: int, loss: float, score: str, is_best: bool, sample: str) -> None:
         self._scores = f" · {score}"
-        self.say(
-            f"{done:4.0%}  step {step:,} · validation loss {loss:.2f}, {score}{' (best)' if is_best else ''}"
-        )
+        self.say(f"{done:4.0%}  step {step:,} · validation loss {loss:.2f}, {score}{' (best)' if is_best else ''}")
         self.say(f"      {sample}")

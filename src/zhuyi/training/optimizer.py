@@ -24,17 +24,22 @@ class Adam:
 
     def update(self, gradients: list[Tensor], factor: float, step: int) -> None:
         """`factor` is the schedule's share of the highest rate, and `step` counts from 1."""
-        parameters, means, squares = list(self.parameters.values()), self.state["mean"], self.state["square"]
-        rate, (first, second) = self.rate * factor, self.BETAS
-        torch._foreach_lerp_(means, gradients, 1 - first)
-        torch._foreach_mul_(gradients, gradients)
-        torch._foreach_lerp_(squares, gradients, 1 - second)
-        sizes = torch._foreach_sqrt(squares)
-        correction = (1 - second**step) ** 0.5
-        torch._foreach_add_(sizes, self.EPSILON * correction)
-        if self.decay:
-            torch._foreach_mul_(parameters, 1 - rate * self.decay)
-        torch._foreach_addcdiv_(parameters, means, sizes, -rate * correction / (1 - first**step))
+        parameters = list(self.parameters.values())
+        torch._fused_adamw_(  # The kernel of torch.optim.AdamW(fused=True).
+            parameters,
+            [gradient.contiguous() for gradient in gradients],
+            self.state["mean"],
+            self.state["square"],
+            [],
+            [parameters[0].new_full((), step)] * len(parameters),
+            lr=self.rate * factor,
+            beta1=self.BETAS[0],
+            beta2=self.BETAS[1],
+            weight_decay=self.decay,
+            eps=self.EPSILON,
+            amsgrad=False,
+            maximize=False,
+        )
 
 
 class Muon:
@@ -79,17 +84,15 @@ def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
     tables = {id(part.weight) for part in module.modules() if isinstance(part, nn.Embedding)}
     kinds: dict[object, list[tuple[str, Tensor]]] = defaultdict(list)
     for name, parameter in module.named_parameters():
-        kinds[
-            "table" if id(parameter) in tables else parameter.shape if parameter.ndim == 2 else "vector"
-        ].append((name, parameter))
+        kinds["table" if id(parameter) in tables else parameter.shape if parameter.ndim == 2 else "vector"].append(
+            (name, parameter)
+        )
     groups: list[Group] = []
     for kind, members in kinds.items():
         decay = recipe.embedding_decay if kind == "table" else 0 if kind == "vector" else recipe.weight_decay
         muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon"
         for share in filter(None, (dict(members[part::parts]) for part in range(parts))):
-            groups.append(
-                Muon(share, recipe.muon_rate, decay) if muon else Adam(share, recipe.learning_rate, decay)
-            )
+            groups.append(Muon(share, recipe.muon_rate, decay) if muon else Adam(share, recipe.learning_rate, decay))
     return groups
 
 

@@ -46,9 +46,7 @@ class Stepper(Generic[Batch]):
         """Take step number `step`, from 1, at `factor` of the highest rate. Gives the loss and its count."""
         count = min(self._workers.count, len(batches))
         numbered = list(enumerate(batches))
-        sums = self._workers.map(
-            lambda worker: self._differentiate(numbered[worker::count], step), range(count)
-        )
+        sums = self._workers.map(lambda worker: self._differentiate(numbered[worker::count], step), range(count))
         gradients = self._workers.map(lambda group: self._gather(group, sums), self.groups)
         items = sum(part.items for part in sums)
         loss = float(sum(part.reported for part in sums))

@@ -33,9 +33,7 @@ class Trainer:
     ) -> None:
         self.job, self.state, self._settings, self._workers = job, state, manifest.settings, workers
         self._step = Stepper(job.module, job.loss, manifest.settings, workers, manifest.seed)
-        self.saver = Saver(
-            folder, manifest, dict(job.module.named_parameters()), named_state(self._step.groups)
-        )
+        self.saver = Saver(folder, manifest, dict(job.module.named_parameters()), named_state(self._step.groups))
         self._display = Display(quiet)
         self._epoch: Sequence[Indices] = job.batches(state.epoch)
         self._clock = self._saved_at = time.monotonic()
@@ -101,11 +99,7 @@ class Trainer:
         except TrainingError as error:
             raise self._diverged(str(error)) from None
         examples = sum(map(len, batches))
-        state.step, state.examples, state.tokens = (
-            state.step + 1,
-            state.examples + examples,
-            state.tokens + items,
-        )
+        state.step, state.examples, state.tokens = (state.step + 1, state.examples + examples, state.tokens + items)
         costs = {"seconds": self._lap(), "steps": 1, "epochs": examples / len(self.job)}
         schedule.advance(costs[schedule.budget.unit], self._reserve)
 
@@ -118,10 +112,7 @@ class Trainer:
         if int(schedule.done * _RECORDS) > int(done_before * _RECORDS):
             rate = factor * self._settings.learning_rate
             self._record(
-                "train",
-                loss=round(loss, 4),
-                learning_rate=float(f"{rate:.4g}"),
-                tokens_per_second=round(speed),
+                "train", loss=round(loss, 4), learning_rate=float(f"{rate:.4g}"), tokens_per_second=round(speed)
             )
             state.window = Window()
 
@@ -142,9 +133,7 @@ class Trainer:
         passed = int(schedule.done * state.planned_validations + 1e-9)
         is_due, schedule.validations = passed > schedule.validations, passed
         allowed = _VALIDATION_SHARE * (schedule.budget.seconds or math.inf)
-        return schedule.finished or (
-            is_due and state.validation_seconds + 2 * self._validation_seconds <= allowed
-        )
+        return schedule.finished or (is_due and state.validation_seconds + 2 * self._validation_seconds <= allowed)
 
     def _validate(self) -> None:
         state, schedule, metric, began = self.state, self.state.schedule, self.job.metric, time.monotonic()
@@ -156,14 +145,9 @@ class Trainer:
         if not math.isfinite(scores["loss"]):
             raise self._diverged(f"The validation loss is not finite at step {state.step:,}.")
 
-        lowest = min(
-            (record["loss"] for record in state.records if record["split"] == "valid"), default=math.inf
-        )
+        lowest = min((record["loss"] for record in state.records if record["split"] == "valid"), default=math.inf)
         record = self._record("valid", **{name: round(value, 4) for name, value in scores.items()})
-        is_best = not state.best or (record[metric], -record["loss"]) > (
-            state.best[metric],
-            -state.best["loss"],
-        )
+        is_best = not state.best or (record[metric], -record["loss"]) > (state.best[metric], -state.best["loss"])
         improved = record["loss"] < lowest - 0.002 or record[metric] > state.best.get(metric, -math.inf)
         state.best, state.stalls = record if is_best else state.best, 0 if improved else state.stalls + 1
         score = f"{self.job.metric_label} {record[metric]:.1f}"
@@ -173,9 +157,7 @@ class Trainer:
             curve = draw_curve(state.records, metric, self.job.metric_label, state.best["step"])
             write_whole(self.saver.folder.curve, curve)
         elif schedule.budget.automatic and state.stalls >= _PATIENCE and not schedule.ending_early:
-            self._display.say(
-                "Validation has stopped improving: lowering the rate to zero, and ending early."
-            )
+            self._display.say("Validation has stopped improving: lowering the rate to zero, and ending early.")
             schedule.end_early(self._reserve)
 
     def _diverged(self, what: str) -> TrainingError:

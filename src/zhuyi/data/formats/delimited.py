@@ -26,11 +26,7 @@ def tab_separated(file: str, lines: Sequence[str], notify: Notify) -> Table:
     rows = [Row(number, line.split("\t")) for number, line in enumerate(lines, 1)]
     marked = [cell for row in rows for cell in row.cells if '"' in cell]
     all_quoted = len(rows) > 1 and len(marked) == sum(bool(cell) for row in rows for cell in row.cells)
-    if (
-        marked
-        and all(map(_QUOTED.fullmatch, marked))
-        and (all_quoted or any('""' in c[1:-1] for c in marked))
-    ):
+    if marked and all(map(_QUOTED.fullmatch, marked)) and (all_quoted or any('""' in c[1:-1] for c in marked)):
         notify(f"{file} has cells quoted as a spreadsheet saves them: taking those quotation marks off.")
         rows = [Row(row.line, [_unquoted(cell) for cell in row.cells]) for row in rows]
     return Table(file, rows)
@@ -52,9 +48,7 @@ def read_csv(path: Path, options: FileOptions, notify: Notify) -> Table:
     finally:
         csv.field_size_limit(before)
     if spanning := [row.line for row in rows if any("\n" in cell for cell in row.cells)]:
-        notify(
-            f"{path}: a quoted cell spans lines in {counted(len(spanning), 'row')}, first at line {spanning[0]:,}."
-        )
+        notify(f"{path}: a quoted cell spans lines in {counted(len(spanning), 'row')}, first at line {spanning[0]:,}.")
     return Table(str(path), rows)
 
 

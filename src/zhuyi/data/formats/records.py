@@ -58,13 +58,9 @@ def read_parquet(path: Path, options: FileOptions, notify: Notify) -> Table:
         file, what = parquet.ParquetFile(content), f"The content of {path}"
         groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
         options.limit.check("file_bytes", sum(group.total_byte_size for group in groups), what)
-        options.limit.check(
-            "file_bytes", file.metadata.num_rows * 64, what
-        )  # Even an empty row takes memory.
+        options.limit.check("file_bytes", file.metadata.num_rows * 64, what)  # Even an empty row takes memory.
         size = 0
-        for batch in file.iter_batches(
-            64
-        ):  # A repeated value is stored once, so the sizes above may mislead.
+        for batch in file.iter_batches(64):  # A repeated value is stored once, so the sizes above may mislead.
             size += batch.nbytes
             options.limit.check("file_bytes", size, what)
             yield from batch.to_pylist()

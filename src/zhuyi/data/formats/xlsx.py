@@ -27,15 +27,13 @@ def read_xlsx(path: Path, options: FileOptions, notify: Notify) -> Table:
         options.limit.check("file_bytes", size, f"The content of {path}")
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of styles that it passes over.
             typed, computed = (
-                openpyxl.load_workbook(content, read_only=True, data_only=results)
-                for results in (False, True)
+                openpyxl.load_workbook(content, read_only=True, data_only=results) for results in (False, True)
             )
             names = [sheet.title for sheet in typed.worksheets if sheet.sheet_state == "visible"]
             if options.sheet is not None and options.sheet not in typed.sheetnames:
                 raise unknown(f"sheet of {path}", options.sheet, typed.sheetnames)
             sheets = {
-                name: _rows(typed[name], computed[name])
-                for name in ([options.sheet] if options.sheet else names)
+                name: _rows(typed[name], computed[name]) for name in ([options.sheet] if options.sheet else names)
             }
     except InputError:
         raise
@@ -45,9 +43,7 @@ def read_xlsx(path: Path, options: FileOptions, notify: Notify) -> Table:
     sizes = {name: sum(sum(map(bool, row.cells)) > 1 for row in rows) for name, rows in sheets.items()}
     chosen = max(sizes, key=sizes.__getitem__, default="")
     if others := [name for name, size in sizes.items() if size and name != chosen]:
-        warn(
-            f"{path}: reading the longest sheet, {chosen!r}, and not {', '.join(map(repr, others))}. --sheet chooses."
-        )
+        warn(f"{path}: reading the longest sheet, {chosen!r}, and not {', '.join(map(repr, others))}. --sheet chooses.")
     return Table(str(path), sheets.get(chosen, []))
 
 
@@ -58,9 +54,7 @@ def _rows(typed: Any, computed: Any) -> list[Row]:
         results, _ = _cells(computed)
         for line, column in formulas:
             result = results.get(line, [])[column : column + 1]
-            rows[line][column] = (
-                result[0] if result and result[0] and result[0][0] != "#" else rows[line][column]
-            )
+            rows[line][column] = result[0] if result and result[0] and result[0][0] != "#" else rows[line][column]
     return [Row(line, cells) for line, cells in rows.items()]
 
 
@@ -86,9 +80,7 @@ def _text(cell: Any) -> str:
         return str(value).upper()
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and (
-        shown := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or "")
-    ):
+    if isinstance(value, int | float) and (shown := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or "")):
         whole, decimals, percent = len(shown[1]), len(shown[2] or ""), shown[3]
         return f"{value * (100 if percent else 1):0{whole + decimals + bool(decimals)}.{decimals}f}{percent}"
     return f"{value:.15g}" if isinstance(value, float) else str(getattr(value, "text", value))
