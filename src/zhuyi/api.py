@@ -34,7 +34,8 @@ class Model:
 
     def __repr__(self) -> str:
         manifest = self._translator.manifest
-        return f"<zhuyi.Model {manifest.task} {manifest.source_lang or '?'}→{manifest.target_lang or '?'} in {self._folder}>"
+        direction = f"{manifest.source_lang or '?'}→{manifest.target_lang or '?'}"
+        return f"<zhuyi.Model {manifest.task} {direction} in {self._folder}>"
 
     @property
     def module(self) -> "nn.Module":
@@ -74,7 +75,7 @@ class Model:
         return list(results)[0] if isinstance(text, str) else list(results)  # noqa: RUF015 (It must run out.)
 
     def evaluate(self, *data: Any, **options: Any) -> dict[str, Any]:
-        """`bleu`, `chrf`, sacreBLEU's `signature` and the number of `examples`, on files or on pairs."""
+        """`bleu`, `chrf`, sacreBLEU's `signature`, and counts of `examples` and `flags`; on files or on pairs."""
         from zhuyi.tasks.evaluation import evaluate
 
         return evaluate(self._translator, _sources(data), EvaluateOptions.parse(options), self._folder)

@@ -23,7 +23,15 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
 
     folder = Folder(out)
     mark = folder.path / "demo.tsv"  # An earlier demo may be replaced, but never the user's own model.
-    settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "overwrite": mark.exists()}
+    settings: dict[str, Any] = {
+        "out": out,
+        "valid": validation,
+        "source_lang": "zh",
+        "target_lang": "en",
+        "overwrite": mark.exists(),
+    }
+    # So few phrases recur here that each would become one token. Characters show more of what attention does.
+    settings["set"] = {"source_vocabulary": 1}
     runs.train("translate", training, settings | options, started)
     mark.write_text("".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]), encoding="utf-8", newline="\n")
 

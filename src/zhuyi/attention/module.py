@@ -109,7 +109,7 @@ class Attention(nn.Module):
             self._extend(cache, query if key is None else key, value, rotate)
         elif key is not None or value is not None:
             raise InputError("A cache from remember() holds the keys and values already: pass neither.")
-        result = attend(  # type: ignore[call-overload]
+        result = attend(  # type: ignore[call-overload, misc]
             self._split(self.query(query), self.query_norm, rotate),
             cache.keys,
             cache.values,

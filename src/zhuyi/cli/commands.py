@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from zhuyi.cli.flags import take, with_flags
+from zhuyi.config.messages import say
 from zhuyi.config.options import (
     EvaluateOptions,
     FileOptions,
@@ -124,6 +125,8 @@ def evaluate(model: ModelFolder, files: Files, as_json: Json = False, **options:
 
     scores = api.load(model, **take(options, LoadOptions)).evaluate(files, **take(options, EvaluateOptions))
     show(json_line(scores) if as_json else "BLEU {bleu:.2f}  {signature}\nchrF {chrf:.2f}".format(**scores))
+    if scores["flags"] and not as_json:
+        say("Lines flagged: " + ", ".join(f"{count:,} {flag}" for flag, count in scores["flags"].items()) + ".")
 
 
 @app.command()

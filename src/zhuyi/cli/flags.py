@@ -37,12 +37,10 @@ def _own_first(schema: type[Schema]) -> list[tuple[str, FieldInfo]]:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values stay text here. The option class converts and checks them, as it does for Python."""
-    names, kind, metavar = [flag(name)], str | None, _METAVARS.get(name, _metavar(field))
+    kind: object = bool | None if field.annotation is bool else list[str] | None if name in _REPEATED else str | None
+    names = [f"{flag(name)}/--no-{name}" if field.default is True else flag(name)]
+    metavar = None if field.annotation is bool else _METAVARS.get(name, _metavar(field))
     shown = str(field.default) if type(field.default) in (str, int, float) else False
-    if field.annotation is bool:
-        names, kind, metavar = ([f"{flag(name)}/--no-{name}" if field.default else flag(name)], bool | None, None)
-    elif name in _REPEATED:
-        kind = list[str] | None
     default = ... if field.is_required() else None
     option = typer.Option(
         default, *["-o"] * (name == "out"), *names, help=field.description, metavar=metavar, show_default=shown

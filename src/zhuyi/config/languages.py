@@ -7,18 +7,20 @@ from pathlib import PurePath
 from zhuyi.config.errors import unknown
 
 _NAMES = """
-ar ara arabic العربية 阿拉伯|bg bul bulgarian|bn ben bengali|bo bod tibetan 藏|ca cat catalan|cs ces cze czech čeština
-cy cym welsh|da dan danish dansk|de deu ger german deutsch allemand alemán 德|el ell greek|eo epo esperanto
-en eng english englisch anglais inglés 英|es spa spanish español spanisch espagnol 西班牙|et est estonian|eu eus basque
-fa fas persian farsi|fi fin finnish suomi|fr fra fre french français französisch francés 法|ga gle irish|gl glg galician
-he heb hebrew|hi hin hindi|hr hrv croatian|hu hun hungarian magyar|hy hye armenian|id ind indonesian|is isl icelandic
-it ita italian italiano italienisch 意大利|ja jpn jp japanese japanisch 日本 日|ka kat georgian|kk kaz kazakh|km khm khmer
-ko kor korean 한국어 韩 韓|la lat latin|lo lao|lt lit lithuanian|lv lav latvian|mn mon mongolian 蒙古|ms msa malay
-my mya burmese|nl nld dutch nederlands|no nor norwegian norsk|pl pol polish polski|pt por portuguese português 葡萄牙
-ro ron romanian|ru rus russian русский russisch 俄|sk slk slovak|sl slv slovenian|sr srp serbian|sv swe swedish svenska
-sw swa swahili|ta tam tamil|th tha thai ไทย 泰|tr tur turkish türkçe|ug uig uyghur 维吾尔|uk ukr ukrainian|ur urd urdu
-vi vie vietnamese 越南|yue cantonese 粤|zh zho chi cmn cn chinese chinesisch mandarin 中 汉 漢 简体中 繁体中 繁體中 中国
-af|am|az|be|bs|gu|ha|ig|kn|ku|ky|mk|ml|mr|mt|nb|ne|nn|pa|ps|si|so|sq|te|tg|tl|uz|xh|yo|zu
+ar ara arabic العربية 阿拉伯|bg bul bulgarian|bn ben bengali|bo bod tibetan 藏|ca cat catalan
+cs ces cze czech čeština|cy cym welsh|da dan danish dansk|de deu ger german deutsch allemand alemán 德|el ell greek
+eo epo esperanto|en eng english englisch anglais inglés 英|es spa spanish español spanisch espagnol 西班牙
+et est estonian|eu eus basque|fa fas persian farsi|fi fin finnish suomi
+fr fra fre french français französisch francés 法|ga gle irish|gl glg galician|he heb hebrew|hi hin hindi
+hr hrv croatian|hu hun hungarian magyar|hy hye armenian|id ind indonesian|is isl icelandic
+it ita italian italiano italienisch 意大利|ja jpn jp japanese japanisch 日本 日|ka kat georgian|kk kaz kazakh
+km khm khmer|ko kor korean 한국어 韩 韓|la lat latin|lo lao|lt lit lithuanian|lv lav latvian|mn mon mongolian 蒙古
+ms msa malay|my mya burmese|nl nld dutch nederlands|no nor norwegian norsk|pl pol polish polski
+pt por portuguese português 葡萄牙|ro ron romanian|ru rus russian русский russisch 俄|sk slk slovak
+sl slv slovenian|sr srp serbian|sv swe swedish svenska|sw swa swahili|ta tam tamil|th tha thai ไทย 泰
+tr tur turkish türkçe|ug uig uyghur 维吾尔|uk ukr ukrainian|ur urd urdu|vi vie vietnamese 越南|yue cantonese 粤
+zh zho chi cmn cn chinese chinesisch mandarin 中 汉 漢 简体中 繁体中 繁體中 中国|af|am|az|be|bs|gu|ha|ig|kn|ku|ky
+mk|ml|mr|mt|nb|ne|nn|pa|ps|si|so|sq|te|tg|tl|uz|xh|yo|zu
 """
 _CODES = {name: entry.split()[0] for entry in re.split(r"[|\n]", _NAMES) for name in entry.split()}
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")

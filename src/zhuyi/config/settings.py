@@ -78,11 +78,9 @@ class Settings(Tokenization, Recipe, Architecture):
         checked = {}
         for name, value in values.items():
             field = cls.model_fields[name]
+            kind: Any = Annotated[field.annotation, field]
             try:
-                adapter: TypeAdapter[Any] = TypeAdapter(
-                    Annotated[field.annotation, field], config={"allow_inf_nan": False}
-                )
-                checked[name] = adapter.validate_python(value)
+                checked[name] = TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(value)
             except ValidationError as error:
                 raise cls.explain(error, name) from None
         return checked

@@ -9,22 +9,15 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.errors import unknown
 from zhuyi.config.settings import Settings
 
-_DEFAULT = {
-    **{"activation": "relu", "gated": False, "norm_first": True, "bias": False, "positions": "rotary"},
+_DEFAULT: dict[str, Any] = {
+    **{"activation": "silu", "gated": True, "norm_first": True, "bias": False, "positions": "rotary"},
     **{"qk_norm": False, "shared_vocabulary": False, "max_length": 256},
     **{"optimizer": "muon", "schedule": "linear", "label_smoothing": 0.1, "clip": 1.0},
 }
-_PAPER = {
+_PAPER: dict[str, Any] = {
     **{"encoder_layers": 6, "decoder_layers": 6, "activation": "relu", "gated": False, "norm_first": False},
-    **{"bias": True, "positions": "sinusoidal", "qk_norm": False, "shared_vocabulary": True},
-    **{
-        "token_dropout": 0.0,
-        "optimizer": "adam",
-        "schedule": "inverse_sqrt",
-        "weight_decay": 0.0,
-        "embedding_decay": 0.0,
-        "warmup": 4000,
-    },
+    **{"bias": True, "positions": "sinusoidal", "shared_vocabulary": True, "token_dropout": 0.0},
+    **{"optimizer": "adam", "schedule": "inverse_sqrt", "warmup": 4000, "weight_decay": 0.0, "embedding_decay": 0.0},
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "transformer": _DEFAULT,
@@ -33,16 +26,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class _Size(NamedTuple):
-    width: int
-    encoder_layers: int
-    decoder_layers: int
-
-
 _SIZES = [
-    _Size(*size)
-    for size in [(64, 1, 1), (96, 1, 1), (96, 2, 1), (128, 2, 2), (128, 3, 2), (160, 4, 2), (192, 4, 2)]
-    + [(256, 4, 3), (320, 6, 3), (384, 6, 3), (512, 6, 4), (768, 8, 4), (1024, 12, 6)]
+    {"width": width, "encoder_layers": encoder, "decoder_layers": decoder}
+    for width, encoder, decoder in zip(
+        (64, 64, 96, 128, 128, 160, 192, 256, 320, 384, 512, 768, 1024),
+        (1, 2, 2, 2, 3, 4, 4, 4, 6, 6, 6, 8, 12),
+        (1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 6),
+        strict=True,
+    )
 ]
 
 
@@ -54,13 +45,25 @@ class Data:
     target_tokens: int
     target_vocabulary: int
 
+    @property
+    def target_share(self) -> float:
+        """Target tokens for each of a batch's, which are counted as the mean of the two sides."""
+        return 2 * self.target_tokens / (self.source_tokens + self.target_tokens)
+
+
+class Speed(NamedTuple):
+    matmul_rate: float
+    """Operations a second, on all workers together."""
+    probe_seconds: float
+    """For one step of the model that `probe` describes."""
+
 
 @dataclass(frozen=True)
 class Machine:
-    matmul_rate: float
-    """Operations a second, on all workers together."""
     workers: int
     accelerated: bool
+    speed: Speed | None = None
+    """Needed only for a budget in time."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Plan:
     settings: Settings
     tokens: float
     """Target tokens that the budget is expected to cover."""
+    steps: float
 
 
 def preset(arch: str) -> dict[str, Any]:
@@ -94,13 +98,21 @@ def vocabulary_sizes(source_bytes: int, target_bytes: int, budget: Budget, share
     return {"source_vocabulary": target if shared else size(source_bytes, 4), "target_vocabulary": target}
 
 
+def probe(data: Data, machine: Machine) -> Settings:
+    """A small model, by whose steps the speed of the others is foreseen."""
+    vocabularies = dict.fromkeys(["source_vocabulary", "target_vocabulary"], data.target_vocabulary)
+    values = _DEFAULT | _SIZES[2] | vocabularies | {"batch_tokens": 800, "dropout": 0.1}
+    return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
+
+
 def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine) -> Plan:
     """Fill in every setting that is not `fixed`, with the largest model that data and budget can train."""
-    chosen = _plan(_SIZES[0]._asdict() | dict(fixed), data, budget, machine)
-    for size in _SIZES[1:]:
-        larger = _plan(size._asdict() | dict(fixed), data, budget, machine)
+    heads = fixed.get("heads", 1)
+    sizes = (size | {"width": math.ceil(size["width"] / heads / 2) * 2 * heads} for size in _SIZES)
+    chosen, *others = (_plan(size | dict(fixed), data, budget, machine) for size in sizes)
+    for larger in others:
         weights = _weights(larger.settings.model_dump(), data)
-        if larger.tokens < 1.6 * weights * max(1, weights / 1e6) ** 0.5 or weights > 10 * data.target_tokens:
+        if larger.tokens < 1.2 * weights * (weights / 1e6) ** 0.5 or weights > 20 * data.target_tokens:
             break
         chosen = larger
     return chosen
@@ -110,25 +122,27 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive = values.setdefault
     width = values["width"]
     derive("heads", next(h for h in range(max(1, round(width / 56)), 0, -1) if width % (2 * h) == 0 or h == 1))
-    derive("feed_forward", width * (2 if width <= 128 else 3 if width < 512 else 4))
+    derive("feed_forward", width * (2 + (width >= 512) + (not values["gated"])))
     weights = _weights(values, data)
 
-    batch = 1200 * (weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
+    batch = 1400 * (weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
     if values["schedule"] == "inverse_sqrt":  # The paper's 25,000, if the budget still covers the warm-up.
-        reach = _tokens(budget, data, 25_000, weights, machine)
-        batch = max(500, min(25_000, reach / max(1, 2 * values.get("warmup", 0))))
+        reach = _tokens(values | {"batch_tokens": 25_000, "micro_batches": 2}, data, budget, machine)
+        most = 25_000 if machine.accelerated else batch
+        batch = max(500, min(most, reach / max(1, 2 * values.get("warmup", 0))))
     derive("batch_tokens", int(max(100, round(min(batch, data.target_tokens / 16), -2))))
     # Two at least, so that a step sees sentences of more than one length.
     each = (2**24 if machine.accelerated else 2**19) // width
     passes = max(2, machine.workers)
-    derive("micro_batches", passes * math.ceil(values["batch_tokens"] / each / passes))
+    derive("micro_batches", passes * math.ceil(values["batch_tokens"] / max(1, each) / passes))
 
-    tokens = _tokens(budget, data, values["batch_tokens"], weights, machine)
-    steps, epochs = max(1.0, tokens / values["batch_tokens"]), max(1.0, tokens / data.target_tokens)
-    derive("dropout", round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 2.5))), 2))
-    derive("token_dropout", 0.0)
+    tokens = _tokens(values, data, budget, machine)
+    steps, epochs = max(1.0, tokens / values["batch_tokens"] / data.target_share), tokens / data.target_tokens
+    repeats = epochs >= 4  # Before that, little can be learnt by heart.
+    derive("dropout", round(min(0.25, 0.007 * epochs), 2) * repeats)
+    derive("token_dropout", 0.06 * repeats)
     derive("weight_decay", 0.05)
-    derive("embedding_decay", 0.15)
+    derive("embedding_decay", 0.25)
     derive("warmup", round(min(steps / 5, max(20, steps / 50))))
     slower = min(1.0, (1000 / steps) ** 0.3)
     derive("muon_rate", _rounded(0.02 * slower))
@@ -137,11 +151,11 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     elif values["schedule"] == "inverse_sqrt":
         derive("learning_rate", (width * max(1, values["warmup"])) ** -0.5)
     derive("learning_rate", _rounded(0.4 / width * slower))
-    return Plan(Settings.parse(values), tokens)
+    return Plan(Settings.parse(values), tokens, steps)
 
 
 def _weights(values: Mapping[str, Any], data: Data) -> int:
-    """The weights that a token is multiplied with, which is what training costs."""
+    """The weights that a token is multiplied with."""
     width = values["width"]
     feed_forward = (2 + values["gated"]) * values["feed_forward"]
     encoder = values["encoder_layers"] * (4 * width + feed_forward)
@@ -149,14 +163,23 @@ def _weights(values: Mapping[str, Any], data: Data) -> int:
     return int(width * (encoder + decoder + data.target_vocabulary))
 
 
-def _tokens(budget: Budget, data: Data, batch: int, weights: int, machine: Machine) -> float:
+def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Machine) -> float:
     """How many target tokens the budget covers."""
+    each_step = values["batch_tokens"] * data.target_share
     if budget.unit != "seconds":
-        return budget.amount * (batch if budget.unit == "steps" else data.target_tokens)
-    sides = (1 + data.source_tokens / data.target_tokens) / 2
-    # Training reaches about half the rate of bare products. A GPU also waits for Python, each step.
-    step = 6 * weights * sides * batch / (0.5 * machine.matmul_rate) + (0.03 if machine.accelerated else 0.004)
-    return budget.amount / step * batch
+        return budget.amount * (each_step if budget.unit == "steps" else data.target_tokens)
+    assert machine.speed is not None
+    rate, measured = machine.speed
+
+    def costs(model: Mapping[str, Any]) -> tuple[float, float]:
+        """A step's seconds in matrix products, and what its other work grows with: on a GPU, the calls."""
+        layers, batch = model["encoder_layers"] + model["decoder_layers"], model["batch_tokens"]
+        others = layers * (model["micro_batches"] if machine.accelerated else model["width"] * batch)
+        return 6 * _weights(model, data) * batch / (0.7 * rate), others
+
+    (products, others), (probe_products, probe_others) = costs(values), costs(probe(data, machine).model_dump())
+    step = products + max(measured - probe_products, measured / 10) * others / probe_others
+    return budget.amount / step * each_step
 
 
 def _rounded(value: float) -> float:

@@ -131,7 +131,7 @@ def _from_table(table: Table, options: FileOptions, notify: Notify, languages: L
 
 
 def _from_python(pairs: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
-    name = "the list of pairs"
+    name = "a list"
     if all(isinstance(pair, Mapping) for pair in pairs):
         return _from_table(table_of_records(name, enumerate(map(dict, pairs), 1)), options, notify, languages)
     for number, pair in enumerate(pairs, 1):

@@ -12,7 +12,7 @@ from zhuyi.config.languages import HAN, KANA
 UNDECODABLE = "\udcff"
 """Stands for bytes that did not decode. As a lone surrogate it is never real text."""
 MARKING = "zhuyi-mark"
-codecs.register_error(MARKING, lambda error: (UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error(MARKING, lambda error: (UNDECODABLE, error.end))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF8: "utf-8"}
@@ -119,9 +119,9 @@ def plausible_encodings(data: bytes) -> list[str]:
     for name in TITLES:
         text = re.sub(f"{UNDECODABLE}$", "", sample.decode(name, MARKING), flags=re.MULTILINE)
         counts = Counter(character for character in text if not character.isascii())
-        if counts and counts[UNDECODABLE] <= 0.001 * counts.total():
-            if _is_western(text, counts) if name == "cp1252" else _is_east_asian(name, text, counts):
-                plausible.append(name)
+        decodes = counts and counts[UNDECODABLE] <= 0.001 * counts.total()
+        if decodes and (_is_western(text, counts) if name == "cp1252" else _is_east_asian(name, text, counts)):
+            plausible.append(name)
     return plausible
 
 

@@ -13,7 +13,7 @@ _AT_ONCE = 5000  # Characters. The splitter's time grows faster than its input.
 def split_sentences(text: str, language: str | None) -> list[str]:
     if not _STOP.search(text):
         return [text]
-    sentences = []
+    sentences: list[str] = []
     for part in cut_to_fit(text, lambda part: len(part) <= _AT_ONCE):
         found = [sentence.strip() for sentence in sentencex.segment(language or "en", part)]
         whole = "".join("".join(found).split()) == "".join(part.split())

@@ -12,7 +12,6 @@ import sentencepiece
 PAD, START, END, UNKNOWN = range(4)
 _RESERVED = 4 + 256  # The ids above, and one for each byte.
 _SPACE = "▁"  # How SentencePiece writes a space.
-_MODEL_TYPES = {"subwords": "unigram", "characters": "char"}
 _COVERAGE = 0.9995  # Rarer characters are spelt in bytes.
 _LONGEST_SAMPLE = 1000
 
@@ -29,13 +28,13 @@ class Tokenizer:
 
     @classmethod
     def learn(cls, texts: Sequence[str], size: int, *, tokens: str = "subwords", spaced: bool = True) -> Self:
-        """Learn about `size` tokens: fewer from little text, more if the alphabet needs them.
+        """Learn about `size` tokens: fewer from little text, and just the characters if those are more already.
 
         A `spaced` language gets a space before each text, so that a word is the same token there.
         """
         # SentencePiece skips long lines and those with its mark for the unknown, and fails on no text.
         lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a"]]
-        alphabet = _alphabet_size(lines)
+        least = _RESERVED + _alphabet_size(lines) + 8
         model = io.BytesIO()
         # From a file it learns without Python's lock, so other threads run meanwhile.
         with tempfile.TemporaryDirectory() as folder:
@@ -44,8 +43,8 @@ class Tokenizer:
             sentencepiece.SentencePieceTrainer.train(
                 input=[str(sample)],
                 model_writer=model,
-                model_type=_MODEL_TYPES[tokens],
-                vocab_size=max(size, _RESERVED + alphabet + alphabet // 4 + 8),
+                model_type="unigram" if tokens == "subwords" and size > least else "char",
+                vocab_size=max(size, least),
                 hard_vocab_limit=False,
                 character_coverage=_COVERAGE,
                 byte_fallback=True,

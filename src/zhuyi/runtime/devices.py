@@ -3,21 +3,27 @@
 import math
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 from zhuyi.config.errors import InputError, unknown
 
+_PRESENT: dict[str, Callable[[], bool]] = {
+    "cuda": torch.cuda.is_available,
+    "mps": torch.backends.mps.is_available,
+    "cpu": torch.cpu.is_available,
+}
+
 
 def find_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
     if name == "auto":
-        return torch.device(next(kind for kind, is_present in present.items() if is_present()))
+        return torch.device(next(kind for kind, is_present in _PRESENT.items() if is_present()))
     kind, colon, index = name.partition(":")
-    if kind not in present or (colon and not (index.isascii() and index.isdigit())):
-        raise unknown("device", name, ["auto", *present])
-    if not present[kind]() or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
+    if kind not in _PRESENT or (colon and not (index.isascii() and index.isdigit())):
+        raise unknown("device", name, ["auto", *_PRESENT])
+    if not _PRESENT[kind]() or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
         raise InputError(f"PyTorch finds no device {name!r} on this machine. Try --device cpu.")
     return torch.device(kind, int(index)) if index else torch.device(kind)
 

@@ -72,7 +72,7 @@ class Folder:
             if not path.is_file():
                 raise InputError(f"{path} is missing.")
             model = path.read_bytes()
-            if hashlib.sha256(model).hexdigest() != dict[str, str](manifest.tokenizers.items()).get(name):
+            if hashlib.sha256(model).hexdigest() != manifest.tokenizers.get(name):
                 raise damaged(path, f"its checksum is not the one in {self.manifest}")
             return Tokenizer(model)
 

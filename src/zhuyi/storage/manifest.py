@@ -40,12 +40,12 @@ class Manifest(Versioned):
     source_lang: str | None
     target_lang: str | None
     settings: Settings
-    tokenizers: dict[Literal["source.spm", "target.spm"], str]
+    tokenizers: dict[str, str]
     """Their SHA-256 digests. With a shared vocabulary there is only the target's."""
     source_profile: SourceProfile
-    training: dict[str, Any] = {}
+    training: dict[str, Any] = Field(default_factory=dict)
     """For people to read: the size of the data, and how long the run has been."""
-    scores: dict[str, Any] = {}
+    scores: dict[str, Any] = Field(default_factory=dict)
     """Validation of the saved weights; empty before the first."""
 
 

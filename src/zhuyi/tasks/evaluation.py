@@ -1,6 +1,7 @@
 """Judging a translator on pairs: BLEU and chrF of its output, and the log-probability of given targets."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,14 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
     whole = TranslateOptions.parse(decoding | {"split": False})
     with output_file(options.out, inputs) as file:
         lines = [source if is_usable else "" for source, is_usable in zip(sources, usable, strict=True)]
-        outputs = [record["text"] for records in translator.stream([lines], whole) for record in records]
+        # A model's ordinary faults show in its scores, so they are only counted.
+        records = [r for block in translator.stream([lines], whole, ("unfamiliar", "in_pieces")) for r in block]
+        outputs = [record["text"] for record in records]
         if file:
             file.write("".join(f"{text}\n" for text in outputs).encode())
     outputs, *references = (list(itertools.compress(side, usable)) for side in (outputs, *references))
-    return translation_scores(outputs, references, translator.manifest.target_lang) | {"examples": len(outputs)}
+    counts = {"examples": len(outputs), "flags": dict(Counter(flag for r in records for flag in r["flags"]))}
+    return translation_scores(outputs, references, translator.manifest.target_lang) | counts
 
 
 def _reference_sets(references: list[Any]) -> list[Any]:
@@ -72,7 +76,8 @@ def score(translator: Translator, data: Sequence[Any], options: FileOptions) -> 
         lengths = np.maximum(source.lengths, target.lengths)
         too_long, usable = lengths > options.limit.tokens, (lengths > 0) & (lengths <= options.limit.tokens)
         if too_long.any():
-            warn(f"{options.limit.refusal('tokens', corpus.place(int(too_long.argmax())))} Pairs like it get no score.")
+            refusal = options.limit.refusal("tokens", corpus.place(int(too_long.argmax())))
+            warn(f"{refusal} Pairs like it get no score.")
         totals = iter(translator.writer.score(EncodedPairs(source, target).where(usable)).tolist())
         for index, is_usable in enumerate(usable.tolist()):
             flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
@@ -87,7 +92,6 @@ def _read(translator: Translator, data: Sequence[Any], options: FileOptions) -> 
     for corpus in corpora:
         if corpus.problems:
             first = min(corpus.problems)
-            warn(
-                f"Passing over {counted(len(corpus.problems), 'pair')}. {corpus.place(first)}: {corpus.problems[first]}."
-            )
+            example = f"{corpus.place(first)}: {corpus.problems[first]}"
+            warn(f"Passing over {counted(len(corpus.problems), 'pair')}. {example}.")
     return corpora

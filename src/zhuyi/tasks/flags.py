@@ -1,15 +1,19 @@
 """What can be wrong with one line's result. A flag goes into its record, and into a warning."""
 
 import re
+import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from zhuyi.config.errors import warn
+from zhuyi.config.languages import language_of_text
+from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.storage.manifest import SourceProfile
 
 FLAGS = {
     "undecodable": "is not valid text in the input's encoding (see --encoding); the bad bytes were left out",
     "unfamiliar": "looks unlike the training text: another language or script?",
-    "unseen_characters": "has letters that the model never saw",
+    "unseen_characters": "has characters that the model never saw",
     "in_pieces": "is longer than the model knows, and was translated in pieces",
     "placed_by_guess": "has a placeholder, address or symbol whose place in the output is a guess",
     "empty": "gave an empty output",
@@ -29,10 +33,38 @@ def loops(text: str) -> bool:
     )
 
 
+class Familiarity:
+    """Tells whether a text is like the sources that a model was trained on."""
+
+    def __init__(self, profile: SourceProfile, tokenizer: Tokenizer) -> None:
+        self._alphabet, self._tokenizer = frozenset(profile.alphabet), tokenizer
+        self._usual_density = profile.tokens_per_char
+        self._has_own_script = language_of_text(profile.alphabet) is not None and not tokenizer.spaced
+
+    def flags(self, text: str) -> list[str]:
+        letters = [character for character in text if character.isalpha()]
+        unseen = sum(letter not in self._alphabet for letter in letters)
+        if unseen >= max(3, 0.2 * len(letters)) or unseen == len(letters) > 0 or self._has_foreign_words(text):
+            return ["unfamiliar"]
+        return ["unseen_characters"] if unseen else []
+
+    def _has_foreign_words(self, text: str) -> bool:
+        words = [word for word in text.rstrip(".?!").split()[:100] if word.isalpha()]
+        if len(words) < 3:
+            return False
+        if self._has_own_script:
+            return all(map(str.isascii, filter(str.isalpha, text)))
+        # Another language's words fall apart into short tokens. So do names, but those do not move the median.
+        encoded = zip(self._tokenizer.encode_all(words), words, strict=True)
+        density = statistics.median(len(ids) / (len(word) + 1) for ids, word in encoded)
+        return density > self._usual_density * (1.6 + 2 / len(words))
+
+
 class FlagReport:
     """Warns as flagged lines come, and after ten warnings of a kind only counts them."""
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: Container[str]) -> None:
+        self._wanted = wanted
         self._warnings: dict[str, int] = defaultdict(int)
         self._unreported: dict[str, int] = defaultdict(int)
 
@@ -40,7 +72,8 @@ class FlagReport:
         lines = defaultdict(list)
         for line, flags in flagged:
             for flag in flags:
-                lines[flag].append(line)
+                if flag in self._wanted:
+                    lines[flag].append(line)
         for flag, numbers in lines.items():
             self._warnings[flag] += 1
             if self._warnings[flag] > _MOST_WARNINGS:

@@ -202,7 +202,8 @@ def report(texts: Texts, prepared: Prepared, notify: Notify) -> None:
     )
     if overlap:
         warn(
-            f"{overlap:,} of the {len(prepared.validation):,} validation pairs are in the training data too, which flatters the scores."
+            f"{overlap:,} of the {len(prepared.validation):,} validation pairs are in the training data too, "
+            "which flatters the scores."
         )
     sides = zip(
         ("source", "target"), (prepared.training.source, prepared.training.target), prepared.tokenizers, strict=True

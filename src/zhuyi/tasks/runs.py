@@ -61,15 +61,15 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
                 prepared = preparing.result()
             from zhuyi.tasks import launch
 
-            with launch.planned(prepared, texts.languages, fixed, budget, options) as run:
+            with launch.planned(prepared, texts.languages, fixed, budget, options, started) as run:
                 if options.dry_run:
                     _write_dropped(texts, folder, notify, spare=folder.manifest.exists())
                     return None
-                run.begin(folder, digests(files))
+                trainer = run.begin(folder, digests(files))
                 _write_dropped(texts, folder, notify)
                 del texts
                 folder.request.unlink(missing_ok=True)
-                run.train(started)
+                trainer.run(started)
     return folder
 
 
@@ -85,9 +85,9 @@ def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     if not folder.state.exists():
         raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
     with folder.locked():
-        from zhuyi.tasks import launch
+        from zhuyi.tasks import resumption
 
-        launch.resume(folder, options, started)
+        resumption.resume(folder, options, started)
     return folder
 
 

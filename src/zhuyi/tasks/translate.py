@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import Manifest
-from zhuyi.tasks.flags import FLAGS, FlagReport, loops
+from zhuyi.tasks.flags import FLAGS, Familiarity, FlagReport, loops
 from zhuyi.tasks.verbatim import insert, place_in_output
 from zhuyi.tasks.writer import Writer
 
@@ -45,11 +45,14 @@ class Translator:
         self.tokenizers, self.manifest = tokenizers, manifest
         self.writer = Writer(module, tokenizers.target, manifest.source_profile.length_ratio)
         self._alphabet = frozenset(manifest.source_profile.alphabet)
+        self._familiarity = Familiarity(manifest.source_profile, tokenizers.source)
         self._spaced = is_spaced(manifest.target_lang)
 
-    def stream(self, blocks: Iterable[Sequence[str]], options: TranslateOptions) -> Iterator[list[Record]]:
+    def stream(
+        self, blocks: Iterable[Sequence[str]], options: TranslateOptions, warn_of: Container[str] = FLAGS
+    ) -> Iterator[list[Record]]:
         """A record for each line. Each block is answered before the next is asked for."""
-        report, count = FlagReport(), 0
+        report, count = FlagReport(warn_of), 0
         for block in blocks:
             for start in range(0, len(block), _LINES_AT_ONCE):
                 numbers = range(count + 1, count + 1 + min(_LINES_AT_ONCE, len(block) - start))
@@ -91,7 +94,7 @@ class Translator:
             flags.update(["in_pieces"] * (len(parts) > 1))
             texts += parts
         pieces = [_Piece(t, (number, i), flags, verbatim_spans(t, self._alphabet)) for i, t in enumerate(texts)]
-        flags.update(self._strangeness(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
+        flags.update(self._familiarity.flags(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
         return pieces
 
     def _in_known_marks(self, text: str) -> str:
@@ -101,16 +104,6 @@ class Translator:
 
     def _readable_ids(self, text: str) -> list[int]:
         return self.tokenizers.source.encode(without(text, verbatim_spans(text, self._alphabet))[0])
-
-    def _strangeness(self, text: str) -> list[str]:
-        letters = [character for character in text if character.isalpha()]
-        unseen = sum(letter not in self._alphabet for letter in letters)
-        # Text in another language of the same script falls apart into many short tokens.
-        words = " ".join(word.lower() if word.isupper() else word for word in text.split() if word.isalpha())
-        density = len(self.tokenizers.source.encode(words)) / len(words) if len(words) >= 20 else 0
-        if unseen >= max(2, 0.2 * len(letters)) or density > 2.2 * self.manifest.source_profile.tokens_per_char:
-            return ["unfamiliar"]
-        return ["unseen_characters"] if unseen else []
 
     def _write(self, pieces: list[_Piece], texts: list[str], options: TranslateOptions) -> None:
         """Translate the pieces, or these `texts` in their stead."""

@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import TrainingError
+from zhuyi.config.errors import TrainingError, counted
+from zhuyi.config.schema import format_duration
 from zhuyi.data.batching import Indices
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.atomic import write_whole
@@ -61,6 +62,10 @@ class Trainer:
                     self._display.say(f"Stopped and saved at step {state.step:,}. To go on: {self._resume}")
                     raise KeyboardInterrupt
         self.job.module.eval()
+        self._display.say(
+            f"Done: {counted(state.step, 'step')} in {format_duration(state.seconds)}. {self.saver.folder} holds the "
+            f"model of step {state.best['step']:,}, with validation {self._score(state.best)}."
+        )
 
     def save(self) -> None:
         began = time.monotonic()
@@ -150,8 +155,7 @@ class Trainer:
         is_best = not state.best or (record[metric], -record["loss"]) > (state.best[metric], -state.best["loss"])
         improved = record["loss"] < lowest - 0.002 or record[metric] > state.best.get(metric, -math.inf)
         state.best, state.stalls = record if is_best else state.best, 0 if improved else state.stalls + 1
-        score = f"{self.job.metric_label} {record[metric]:.1f}"
-        self._display.validation(schedule.done, state.step, record["loss"], score, is_best, sample)
+        self._display.validation(schedule.done, state.step, record["loss"], self._score(record), is_best, sample)
 
         if schedule.finished:
             curve = draw_curve(state.records, metric, self.job.metric_label, state.best["step"])
@@ -159,6 +163,9 @@ class Trainer:
         elif schedule.budget.automatic and state.stalls >= _PATIENCE and not schedule.ending_early:
             self._display.say("Validation has stopped improving: lowering the rate to zero, and ending early.")
             schedule.end_early(self._reserve)
+
+    def _score(self, record: dict[str, Any]) -> str:
+        return f"{self.job.metric_label} {record[self.job.metric]:.1f}"
 
     def _diverged(self, what: str) -> TrainingError:
         return TrainingError(

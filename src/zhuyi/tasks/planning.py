@@ -1,0 +1,88 @@
+"""Fitting a run to this machine: its threads, its speed, and the validation that the budget affords."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from zhuyi.config import sizing
+from zhuyi.config.budget import Budget
+from zhuyi.config.errors import counted
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.models.encoder_decoder import EncoderDecoder, Padded
+from zhuyi.runtime.devices import describe, find_device, matmul_rate, usable_threads
+from zhuyi.runtime.workers import Workers
+from zhuyi.storage.folder import Tokenizers
+from zhuyi.training.step import Loss, Stepper
+
+_MOST_WORKERS = 4  # More would queue for Python's lock; further cores serve within each worker.
+_MOST_VALIDATION_PAIRS = 2000
+_TRAINING_SHARE = 0.9  # Of the time that is left. Validation, saving and padding take the rest.
+
+
+class Hardware(NamedTuple):
+    device: torch.device
+    workers: Workers
+    name: str
+
+
+@contextlib.contextmanager
+def hardware(device_name: str) -> Iterator[Hardware]:
+    device = find_device(device_name)
+    threads = usable_threads() if device.type == "cpu" else 1
+    count = max(n for n in range(1, _MOST_WORKERS + 1) if threads % n == 0 or threads > 2 * _MOST_WORKERS)
+    name = describe(device) + (f" ({counted(threads, 'thread')})" if device.type == "cpu" else "")
+    with Workers(count, threads // count) as workers:
+        yield Hardware(device, workers, name)
+
+
+def data_size(pairs: EncodedPairs, tokenizers: Tokenizers) -> sizing.Data:
+    source, target = (len(side.tokens) + len(side) for side in (pairs.source, pairs.target))
+    return sizing.Data(source, target, len(tokenizers.target))
+
+
+def plan(fixed: Mapping[str, Any], data: sizing.Data, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
+    machine = sizing.Machine(at.workers.count, at.device.type != "cpu")
+    if budget.seconds:
+        machine = sizing.Machine(machine.workers, machine.accelerated, _measure(data, machine, at))
+        left = max(0.1, budget.seconds - (time.monotonic() - started))
+        budget = budget.model_copy(update={"amount": _TRAINING_SHARE * left})
+    return sizing.plan(fixed, data, budget, machine)
+
+
+def _measure(data: sizing.Data, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
+    """Bare products alone would mislead: wider vector units double their rate, and do little for a small model."""
+    settings, vocabulary, length = sizing.probe(data, machine), data.target_vocabulary, 16
+    module = EncoderDecoder(settings.architecture, vocabulary, vocabulary)
+    module.initialise(0, torch.ones(vocabulary))
+    module.to(at.device)
+    sentences = max(1, settings.batch_tokens // settings.micro_batches // length)
+    tokens = torch.arange(sentences * length, device=at.device).view(sentences, length) % vocabulary
+    batch = Padded(tokens, torch.full((sentences,), length, device=at.device))
+
+    def loss(batch: Padded) -> Loss:
+        return Loss(*module.loss(batch, batch, settings.label_smoothing), tokens.numel())
+
+    step = Stepper(module, loss, settings, at.workers, 0)
+    seconds = []
+    for number in range(1, 7):
+        began = time.perf_counter()
+        step([batch] * settings.micro_batches, number, 0.1)
+        seconds.append(time.perf_counter() - began)
+    rate = sum(at.workers.map(matmul_rate, [at.device] * at.workers.count))
+    return sizing.Speed(rate, min(seconds))
+
+
+def affordable(pairs: EncodedPairs, training_tokens: float) -> EncodedPairs:
+    """As many validation pairs as cost a sixtieth of the training. A token costs about the same in each."""
+    count = min(_MOST_VALIDATION_PAIRS, max(4, training_tokens / 60 / (pairs.target.lengths.mean() + 1)))
+    return pairs.where(np.random.default_rng(0).permutation(len(pairs)) < count)
+
+
+def validation_count(pairs: EncodedPairs, training_tokens: float, budget: Budget) -> int:
+    """As many as take about 4% of the run, or 6% where they decide when it ends. Each has a fixed cost too."""
+    share = 0.06 if budget.automatic else 0.04
+    return int(min(40, max(2, round(share * training_tokens / (len(pairs.target.tokens) + 2000)))))
