@@ -1,0 +1,61 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from support import DATA, TINY, Command, need, write_pairs
+
+import zhuyi
+from zhuyi.cli import run
+from zhuyi.data.grammar import generate_pairs
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs the command in this process, which saves importing torch each time."""
+    return Command(capfd, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def pairs():
+    """Chinese and English. The model below is trained on all but the first 200."""
+    return [(pair.chinese, pair.english) for pair in generate_pairs(4200)]
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, pairs):
+    """The folder of a model that has learnt the demo's grammar. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("trained")
+    settings = ["width=64", "encoder_layers=2", "decoder_layers=1", "source_vocabulary=1", "batch_tokens=600"]
+    arguments = ["train", "translate", *write_pairs(folder / "train", pairs[200:]), "-o", folder / "zh-en"]
+    assert run([*map(str, arguments), "--steps", "450", "--quiet", *(f"--set={s}" for s in settings)]) == 0
+    return folder / "zh-en"
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return zhuyi.load(trained, device="cpu")
+
+
+@pytest.fixture
+def train(cli, pairs):
+    """Runs `zhuyi train` with a model too small to take any time; by default on 120 pairs."""
+
+    def train(*options, files=None, out="model"):
+        files = files or write_pairs("train", pairs[:120])
+        return cli("train", "translate", *files, "-o", out, *TINY, *options)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    need(DATA.is_dir(), f"the data sets are not in {DATA}; ZHUYI_DATA names their folder")
+    return DATA
