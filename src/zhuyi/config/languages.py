@@ -29,6 +29,8 @@ HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 KANA = "\u3041-\u30ff"
 _SCRIPTS = {"zh": HAN, "ko": "\uac00-\ud7af", "th": "\u0e01-\u0e7f", "lo": "\u0e81-\u0eff"}
 _SCRIPTS |= {"bo": "\u0f00-\u0fff", "my": "\u1000-\u109f", "km": "\u1780-\u17ff"}
+UNSPACED_CHARACTER = re.compile(f"[{HAN}{KANA}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20]")
+"""Of Chinese or Japanese, with their punctuation."""
 _UNSPACED = {"zh", "yue", "ja", "th", "lo", "bo", "my", "km"}
 
 

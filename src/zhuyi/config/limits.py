@@ -9,7 +9,7 @@ from zhuyi.config.schema import Schema
 class Limits(Schema, kind="limit"):
     line_chars: int = Field(10_000_000, gt=0, description="Characters in one line or cell of a file.")
     file_bytes: int = Field(
-        4_000_000_000, gt=0, description="Bytes of a file that is read into memory, after unpacking."
+        2_000_000_000, gt=0, description="Bytes of a file that is read into memory, after unpacking."
     )
     beam: int = Field(256, gt=0, description="Hypotheses for one input: `--beam` and `--n-best`.")
     tokens: int = Field(

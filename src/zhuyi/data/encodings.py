@@ -138,7 +138,9 @@ def _is_east_asian(name: str, text: str, counts: Counter[str]) -> bool:
 def _is_western(text: str, counts: Counter[str]) -> bool:
     """Whether the accents are those of one or two Western languages. Czech or Turkish misread are not."""
     letters = Counter({character: n for character, n in counts.items() if character not in _WESTERN_MARKS})
-    if len(re.findall(r"[^\x00-\x7f]{3}", text)) > 0.02 * counts.total():
+    # Another script misread this way gives runs, and words with no plain letter.
+    runs = re.findall(r"[^\x00-\x7f]{3}|(?<![A-Za-z])[^\x00-\x7f]{2}(?![A-Za-z])", text)
+    if sum(bool(run.strip(_WESTERN_MARKS)) for run in runs) > 0.02 * counts.total():
         return False
 
     def share(alphabet: str) -> float:

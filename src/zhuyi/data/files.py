@@ -3,16 +3,18 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from zhuyi.config.errors import InputError, nearest
 from zhuyi.config.limits import Limits
 
 CHUNK = 2**20
+_UNMEASURED_BYTES = 2**25
 _COMPRESSIONS = {rb"\x1f\x8b": gzip.open, rb"BZh\d(1AY|\x17rE)": bz2.open, rb"\xfd7zXZ": lzma.open}
 
 
@@ -62,16 +64,16 @@ def stream_chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
         raise InputError(f"{name} is a damaged or cut-off archive: {error}.") from None
 
 
-def within_limit(chunks: Iterable[bytes], name: str, limits: Limits) -> Iterator[bytes]:
-    total = 0
-    for chunk in chunks:
-        total += len(chunk)
-        limits.check("file_bytes", total, f"The content of {name}")
-        yield chunk
-
-
 def chunks_for_memory(path: Path, limits: Limits) -> Iterator[bytes]:
     """The chunks of a file that is to be held whole, and so must lie within the limit."""
-    if path.is_file() and (size := path.stat().st_size) > 0:
-        limits.check("file_bytes", size, str(path))
-    return within_limit(read_chunks(path), str(path), limits)
+    size = path.stat().st_size if path.is_file() else None
+    limits.check("file_bytes", size or 0, str(path))
+    total = 0
+    for chunk in read_chunks(path):
+        total += len(chunk)
+        limits.check("file_bytes", total, f"The content of {path}")
+        if size is not None and total > max(size, _UNMEASURED_BYTES):
+            # A large archive is measured first, so that its refusal costs no memory.
+            for size in itertools.accumulate(map(len, read_chunks(path))):
+                limits.check("file_bytes", size, f"The content of {path}")
+        yield chunk

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Container
 from typing import NamedTuple
 
+from zhuyi.config.languages import UNSPACED_CHARACTER
+
 _END = r"""(?<![.,;:!?)\]'"])"""
 _VERBATIM = re.compile(
     "|".join(
@@ -54,7 +56,9 @@ def without(text: str, spans: list[Span]) -> tuple[str, list[int]]:
     for span in [*spans, Span(len(text), len(text))]:
         part = text[last : span.start]
         if last and (not rest or rest.endswith(" ")):
-            rest = rest.rstrip() if part[:1] in tuple(".,;:!?") else rest
+            # The spaces around the span go with it before punctuation, and in a script that has none.
+            unspaced = UNSPACED_CHARACTER.match(rest.rstrip()[-1:]) and UNSPACED_CHARACTER.match(part.lstrip())
+            rest = rest.rstrip() if unspaced or part[:1] in tuple(".,;:!?") else rest
             part = part.lstrip()
         rest += part
         places.append(len(rest.rstrip()))

@@ -26,11 +26,8 @@ def draw_curve(records: Sequence[Mapping[str, Any]], metric: str, label: str, ke
     losses.set(title="Loss", ylabel="nats a token")
     scores.plot(*series(validation, metric), "o-", color=_VALIDATION, markersize=4)
     kept = [row for row in validation if row["step"] == kept_step]
-    for row in kept[:1]:
-        note = f"the model kept: {row[metric]:.1f}"
-        scores.plot(*series(kept, metric), "o", color="black", fillstyle="none", markersize=11, label=note)
-        scores.legend(frameon=False, loc="lower right")
-    scores.set(title=f"Validation {label}", ylabel=label)
+    scores.plot(*series(kept, metric), "o", color="black", fillstyle="none", markersize=11)
+    scores.set(title=f"Validation {label} (ringed: the model kept, {kept[0][metric]:.1f})", ylabel=label)
     scores.margins(y=0.12)
     losses.legend(frameon=False, loc="upper right")
     for axes in (losses, scores):

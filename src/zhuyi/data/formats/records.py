@@ -57,10 +57,11 @@ def read_parquet(path: Path, options: FileOptions, notify: Notify) -> Table:
     def records() -> Iterator[object]:
         file, what = parquet.ParquetFile(content), f"The content of {path}"
         groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
-        options.limit.check("file_bytes", sum(group.total_byte_size for group in groups), what)
-        options.limit.check("file_bytes", file.metadata.num_rows * 64, what)  # Even an empty row takes memory.
+        # Even an empty row takes memory.
+        stated = max(sum(group.total_byte_size for group in groups), 64 * file.metadata.num_rows)
+        options.limit.check("file_bytes", stated, what)
         size = 0
-        for batch in file.iter_batches(64):  # A repeated value is stored once, so the sizes above may mislead.
+        for batch in file.iter_batches(64):  # A repeated value is stored once, so the stated size may mislead.
             size += batch.nbytes
             options.limit.check("file_bytes", size, what)
             yield from batch.to_pylist()
