@@ -1,0 +1,127 @@
+"""Mangle files of every format, and those of a model folder. Each must be read, or refused with `InputError`."""
+
+import argparse
+import csv
+import gzip
+import io
+import json
+import random
+import shutil
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+
+import zhuyi
+from zhuyi.config.options import FileOptions
+from zhuyi.config.settings import Settings, read_config
+from zhuyi.data.corpus import read_corpora
+from zhuyi.data.selection import Selection
+from zhuyi.storage.folder import Folder
+from zhuyi.storage.run_data import RunData
+from zhuyi.training.checkpoint import read_checkpoint
+
+MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "model"
+ROWS = [
+    ("de", "en"),
+    ("Grüße, „Welt“", 'Say "hi"'),
+    ("你好，世界。", "Hello; world"),
+    ("007", "1.5"),
+    ("Straße", "street"),
+]
+PARTS = [*(bytes([byte]) for byte in b"\"'\t,;\n\r\0\\{}[]<>&:-09 "), b"\xff\xfe", b"\xef\xbb\xbf", b"null", b"1e999"]
+PARTS += [b"\\ud800", b"&#0;", b"<seg>", b"</tu>", b"<![CDATA[", b"sep=", b"[" * 3000, b"9" * 5000, b"\xed\xa0\x80"]
+
+
+def mangled(content: bytes, rng: random.Random) -> bytes:
+    if content.startswith(b"PK") and rng.random() < 0.8:  # Past the archive's checksums, to what is inside.
+        packed = io.BytesIO()
+        with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(packed, "w") as new:
+            chosen = rng.choice(old.namelist())
+            for name in old.namelist():
+                new.writestr(name, mangled(old.read(name), rng) if name == chosen else old.read(name))
+        return packed.getvalue()
+    for _ in range(rng.randint(1, 4)):
+        place, other = rng.randint(0, min(len(content), rng.choice([300, 10**9]))), rng.randint(0, len(content))
+        added = rng.choice([b"", rng.choice(PARTS), rng.randbytes(1), content[other : other + 20]])
+        content = content[:place] + added + content[place + rng.choice([0, 1, len(added), 10, rng.randint(0, 400)]) :]
+    return content
+
+
+def tables(folder: Path) -> Iterator[Path]:
+    records = [{"translation": dict(zip(ROWS[0], row, strict=True))} for row in ROWS[1:]]
+    commas, tabs = io.StringIO(), "".join("\t".join(row) + "\n" for row in ROWS)
+    csv.writer(commas).writerows(ROWS)
+    unit = '<tu><tuv xml:lang="de"><seg>{}</seg></tuv><tuv xml:lang="en"><seg>{}</seg></tuv></tu>\n'
+    units = "".join(unit.format(*row) for row in ROWS[1:])
+    contents = {
+        "a.tsv": tabs.encode(),
+        "a.txt": tabs.encode("utf-16"),
+        "b.txt": tabs.encode("gb18030"),
+        "a.tsv.gz": gzip.compress(tabs.encode()),
+        "a.csv": commas.getvalue().encode(),
+        "a.jsonl": "\n".join(map(json.dumps, records)).encode(),
+        "a.json": json.dumps(records, indent=1).encode(),
+        "a.tmx": f'<?xml version="1.0" encoding="UTF-8"?><tmx><header srclang="de"/><body>{units}</body></tmx>'.encode(),
+    }
+    for name, content in contents.items():
+        (folder / name).write_bytes(content)
+    book = openpyxl.Workbook()
+    for row in [*ROWS, (1.5, "=A1")]:
+        book.active.append(row)
+    book.save(folder / "a.xlsx")
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), folder / "a.parquet")
+    return (folder / name for name in [*contents, "a.xlsx", "a.parquet"])
+
+
+def read_pairs(path: Path) -> None:
+    selection = Selection(read_corpora([path], FileOptions.parse({}), lambda _: None))
+    json.dumps(list(selection.dropped()), ensure_ascii=False).encode()
+
+
+def main(scratch: Path, rounds: int) -> int:
+    folder = Folder(Path(shutil.copytree(MODEL, scratch / "model")))
+    readers: dict[Path, Callable[[Path], object]] = dict.fromkeys(tables(scratch), read_pairs)
+    for path in (folder.manifest, folder.weights, folder.path / "source.spm", folder.fingerprints):
+        readers[path] = lambda _: zhuyi.load(folder.path).evaluate([("猫", "cat")], max_tokens=2)
+    readers[folder.state], readers[folder.data] = lambda _: read_checkpoint(folder), RunData.read
+    readers[folder.settings] = lambda path: Settings.parse_some(dict(list(read_config(path).items())[4:]))
+
+    faults, rng = 0, random.Random(0)
+    for path, read in readers.items():
+        whole, outcomes, slowest = path.read_bytes(), Counter(), 0.0
+        read(path)
+        for _ in range(rounds):
+            path.write_bytes(content := mangled(whole, rng))
+            began = time.monotonic()
+            try:
+                read(path)
+                outcomes["read"] += 1
+            except zhuyi.InputError:
+                outcomes["refused"] += 1
+            except Exception as error:
+                if not outcomes[type(error).__name__]:
+                    print(f"{path.name}: {content[:400]!r}\n{traceback.format_exc(-2)}", file=sys.stderr)
+                outcomes[type(error).__name__] += 1
+                faults += 1
+            slowest = max(slowest, time.monotonic() - began)
+        path.write_bytes(whole)
+        print(f"{path.name}: {dict(outcomes)}, the slowest in {slowest:.2f} s", flush=True)
+    return faults
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5000, help="For each file.")
+    warnings.simplefilter("ignore", zhuyi.InputWarning)
+    with tempfile.TemporaryDirectory() as name:
+        sys.exit(1 if main(Path(name), parser.parse_args().rounds) else 0)
