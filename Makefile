@@ -12,11 +12,17 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest
 
-lint: $(READY)
+lint: $(READY) node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+	npx biome ci --error-on-warnings
+	npx tsc
+
+node_modules: package.json
+	npm install --silent --no-package-lock
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

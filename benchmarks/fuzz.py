@@ -62,7 +62,7 @@ def tables(folder: Path) -> Iterator[Path]:
     commas, tabs = io.StringIO(), "".join("\t".join(row) + "\n" for row in ROWS)
     csv.writer(commas).writerows(ROWS)
     unit = '<tu><tuv xml:lang="de"><seg>{}</seg></tuv><tuv xml:lang="en"><seg>{}</seg></tuv></tu>\n'
-    units = "".join(unit.format(*row) for row in ROWS[1:])
+    tus = "".join(unit.format(*row) for row in ROWS[1:])
     contents = {
         "a.tsv": tabs.encode(),
         "a.txt": tabs.encode("utf-16"),
@@ -71,7 +71,7 @@ def tables(folder: Path) -> Iterator[Path]:
         "a.csv": commas.getvalue().encode(),
         "a.jsonl": "\n".join(map(json.dumps, records)).encode(),
         "a.json": json.dumps(records, indent=1).encode(),
-        "a.tmx": f'<?xml version="1.0" encoding="UTF-8"?><tmx><header srclang="de"/><body>{units}</body></tmx>'.encode(),
+        "a.tmx": f'<?xml version="1.0" encoding="UTF-8"?><tmx><header srclang="de"/><body>{tus}</body></tmx>'.encode(),
     }
     for name, content in contents.items():
         (folder / name).write_bytes(content)

@@ -33,7 +33,14 @@ def pairs():
 def trained(tmp_path_factory, pairs):
     """The folder of a model that has learnt the demo's grammar. Tests must not change it."""
     folder = tmp_path_factory.mktemp("trained")
-    settings = ["width=64", "encoder_layers=2", "decoder_layers=1", "source_vocabulary=1", "batch_tokens=600"]
+    settings = [
+        "width=64",
+        "encoder_layers=2",
+        "heads=2",
+        "decoder_layers=2",
+        "source_vocabulary=1",
+        "batch_tokens=500",
+    ]
     arguments = ["train", "translate", *write_pairs(folder / "train", pairs[200:]), "-o", folder / "zh-en"]
     assert run([*map(str, arguments), "--steps", "450", "--quiet", *(f"--set={s}" for s in settings)]) == 0
     return folder / "zh-en"

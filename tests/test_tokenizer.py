@@ -51,6 +51,17 @@ def test_any_text_can_be_learnt_from(lines, size, spaced):
     assert [tokenizer.decode(tokenizer.encode(line)) for line in lines] == lines
 
 
+@pytest.mark.parametrize("size", [1, 1000])
+def test_a_space_comes_back_though_the_corpus_has_none(pairs, size):
+    tokenizer = Tokenizer.learn([chinese for chinese, _ in pairs[:2000]], size, spaced=False)
+    assert tokenizer.decode(tokenizer.encode(" 猫 ▁ 狗")) == " 猫 ▁ 狗"
+
+
+def test_common_words_are_single_tokens(pairs):
+    tokenizer = Tokenizer.learn([english for _, english in pairs[:1000]], 1000)
+    assert tokenizer.pieces(tokenizer.encode("The clever cat will")) == ["▁The", "▁clever", "▁cat", "▁will"]
+
+
 def test_the_vocabulary_grows_to_hold_a_large_alphabet():
     lines = ["".join(chr(0x4E00 + 20 * row + column) for column in range(20)) for row in range(100)]
     tokenizer = Tokenizer.learn(lines * 2, 500, spaced=False)

@@ -7,8 +7,9 @@ from zhuyi.config.version import __version__
 
 if TYPE_CHECKING:
     from zhuyi.api import Model, load, resume, train
+    from zhuyi.views.trace import Trace
 
-__all__ = ["InputError", "InputWarning", "Model", "TrainingError", "__version__", "load", "resume", "train"]
+__all__ = ["InputError", "InputWarning", "Model", "Trace", "TrainingError", "__version__", "load", "resume", "train"]
 
 
 def __getattr__(name: str) -> Any:

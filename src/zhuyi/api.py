@@ -8,12 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.options import EvaluateOptions, FileOptions, LoadOptions, TranslateOptions, as_list
+from zhuyi.config.messages import notifier
+from zhuyi.config.options import (
+    AlignOptions,
+    EvaluateOptions,
+    FileOptions,
+    LoadOptions,
+    TraceOptions,
+    TranslateOptions,
+    as_list,
+)
 from zhuyi.data.corpus import is_path
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.storage.folder import Folder
 from zhuyi.tasks import runs
 from zhuyi.tasks.loading import describe, load_translator
+from zhuyi.views.trace import Trace
 
 if TYPE_CHECKING:
     from torch import nn
@@ -58,8 +68,8 @@ class Model:
     def translate(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
         """A string gives a string and a list a list. An iterator gives an iterator, in flat memory.
 
-        With `details`, or `n_best` above 1, each result is a record: `text`, `score`,
-        `log_probability`, `n_best` and `flags`.
+        With `details`, `align`, or `n_best` above 1, each result is a record: `text`, `score`,
+        `log_probability`, `n_best`, `flags`, and with `align` also `links`.
         """
         parsed = TranslateOptions.parse(options)
         if isinstance(text, bytes) or not isinstance(text, Iterable):
@@ -69,7 +79,7 @@ class Model:
         lines = iter([text] if isinstance(text, str) else text)
         blocks = iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), [])
         records = itertools.chain.from_iterable(self._translator.stream(blocks, parsed))
-        results = (record if details or parsed.n_best > 1 else record["text"] for record in records)
+        results = (record if details or parsed.needs_records else record["text"] for record in records)
         if isinstance(text, Iterator):
             return results
         return list(results)[0] if isinstance(text, str) else list(results)  # noqa: RUF015 (It must run out.)
@@ -89,6 +99,26 @@ class Model:
 
         records = score(self._translator, _sources(data), FileOptions.parse(options))
         return records if details else [record["log_probability"] for record in records]
+
+    def trace(self, text: str, **options: Any) -> Trace:
+        """What attention does as the model translates `text`, or reads the given `target`."""
+        from zhuyi.tasks.tracing import trace
+
+        if isinstance(text, str) and os.path.isfile(text):  # noqa: PTH113
+            warn(f"{text} is a file's name, and is traced as text.")
+        return trace(self._translator, text, TraceOptions.parse(options))
+
+    def align(self, *data: Any, details: bool = False, **options: Any) -> Any:
+        """For each pair, its links as (source word, target word), counted from 0; on files or on pairs.
+
+        With `details` or `gold`, one record: `links`, the `layer` and `step` used, and against `gold`
+        the `precision`, `recall` and `aer`.
+        """
+        from zhuyi.tasks.align import align
+
+        parsed = AlignOptions.parse(options)
+        result = align(self._translator, _sources(data), parsed, notifier(quiet=True))
+        return result if details or parsed.gold else result["links"]
 
 
 def _sources(arguments: tuple[Any, ...]) -> list[Any]:

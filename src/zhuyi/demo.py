@@ -12,6 +12,10 @@ from zhuyi.storage.folder import Folder
 from zhuyi.tasks import runs
 
 _TRAINING, _VALIDATION, _TEST, _SHOWN = 10_000, 200, 300, 6
+# So few phrases recur here that each would become one token. Characters show more of what attention does.
+_MODEL: dict[str, float] = {"source_vocabulary": 1, "width": 64, "heads": 2, "encoder_layers": 2, "decoder_layers": 1}
+_MODEL |= {"dropout": 0.15, "token_dropout": 0}
+_VIEWED = "帮助玛丽的医生明天会在公园追逐两只聪明的猫。"
 
 
 def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[[str], None]) -> None:
@@ -23,24 +27,20 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
 
     folder = Folder(out)
     mark = folder.path / "demo.tsv"  # An earlier demo may be replaced, but never the user's own model.
-    settings: dict[str, Any] = {
-        "out": out,
-        "valid": validation,
-        "source_lang": "zh",
-        "target_lang": "en",
-        "overwrite": mark.exists(),
-    }
-    # So few phrases recur here that each would become one token. Characters show more of what attention does.
-    settings["set"] = {"source_vocabulary": 1}
-    runs.train("translate", training, settings | options, started)
+    settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "set": _MODEL}
+    runs.train("translate", training, settings | {"overwrite": mark.exists()} | options, started)
     mark.write_text("".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]), encoding="utf-8", newline="\n")
 
-    outputs = api.load(out, device=options.get("device")).translate([chinese for chinese, _ in test])
+    model = api.load(out, device=options.get("device"))
+    outputs = model.translate([chinese for chinese, _ in test])
     show("\nSentences that it has not seen:\n")
     for (chinese, english), output in zip(test[:_SHOWN], outputs, strict=False):
         show(f"  {chinese}\n  → {output}" + ("" if output == english else f"\n    (it should be: {english})") + "\n")
     right = sum(output == english for (_, english), output in zip(test, outputs, strict=True))
     show(f"{right} of {len(test)} unseen sentences are exactly right. They are in {mark}.\n")
-    show(f'Try it:  zhuyi translate {shlex.quote(str(out))} "玛丽明天会在公园帮助两只聪明的猫。"\n')
+    view = folder.path / "attention.html"
+    model.trace(_VIEWED).save(view, words=True)
+    show(f"To see what its attention does, open this in a browser:  {view.absolute()}\n")
+    show(f'Try it:  zhuyi translate {shlex.quote(str(out))} "{_VIEWED}"\n')
     show("Now train on your own files, one sentence a line:\n")
     show("  zhuyi train translate train.zh train.en -o zh-en --time 5m")

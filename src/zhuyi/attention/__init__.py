@@ -7,6 +7,17 @@ from zhuyi.attention.cache import KeyValueCache
 from zhuyi.attention.functional import attend
 from zhuyi.attention.masks import causal_mask, padding_mask
 from zhuyi.attention.module import Attention
+from zhuyi.attention.recording import ablate, record
 from zhuyi.attention.scores import AdditiveScore, BilinearScore
 
-__all__ = ["AdditiveScore", "Attention", "BilinearScore", "KeyValueCache", "attend", "causal_mask", "padding_mask"]
+__all__ = [
+    "AdditiveScore",
+    "Attention",
+    "BilinearScore",
+    "KeyValueCache",
+    "ablate",
+    "attend",
+    "causal_mask",
+    "padding_mask",
+    "record",
+]

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from zhuyi.attention.masks import causal_mask, require_boolean
+from zhuyi.attention.recording import current_recorder
 from zhuyi.attention.scores import BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting, weigh
 from zhuyi.config.errors import InputError, unknown
@@ -85,13 +86,15 @@ def attend(
     check_weighting(weighting, top_k)
     if scale is None:
         scale = query.shape[-1] ** -0.5 if score == "scaled_dot" else 1.0
-    if isinstance(score, BilinearScore):
+    recorder = current_recorder()
+    recorded = recorder is not None and recorder.wants_call()
+    if isinstance(score, BilinearScore) and not recorded:
         query, score = query @ score.weight, "dot"
 
     queries, keys = query.shape[-2], key.shape[-2]
     # The fused kernel's dropout draws from the global generator alone.
     own_noise = dropout > 0 and randomness.current_generator() is not None
-    fused = isinstance(score, str) and weighting == "soft" and not return_weights and not own_noise
+    fused = isinstance(score, str) and weighting == "soft" and not (return_weights or own_noise or recorded)
     # Its causal flag aligns top-left, which is right only for a square.
     fused_causal = fused and causal and queries == keys and mask is None and bias is None
     if causal and queries > 1 and not fused_causal:
@@ -100,8 +103,14 @@ def attend(
 
     if fused:
         return _fused(query, key, value, mask, bias, dropout, fused_causal, scale)
-    scores = (query @ key.mT if isinstance(score, str) else score(query, key)) * scale
-    weights = weigh(scores if bias is None else scores + bias, mask, weighting, top_k)
+    scores = query @ key.mT if isinstance(score, str) else score(query, key)
+    weights = weigh(scores * scale if bias is None else scores * scale + bias, mask, weighting, top_k)
+    if recorder is not None and recorded:
+        name = score if isinstance(score, str) else getattr(score, "name", "custom")
+        parts = {"queries": query, "keys": key, "values": value, "mask": mask, "bias": bias}
+        recorder.add(
+            causal, name, scale, weighting, weights=weights, scores=None if name in DOT_SCORES else scores, **parts
+        )
     output = randomness.dropout(weights, dropout).to(value.dtype) @ value
     return (output, weights) if return_weights else output
 

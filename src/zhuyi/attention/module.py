@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from zhuyi.attention.cache import KeyValueCache
 from zhuyi.attention.functional import DOT_SCORES, attend
 from zhuyi.attention.masks import require_boolean
+from zhuyi.attention.recording import ablated_heads, current_recorder
 from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting
 from zhuyi.config.errors import InputError, unknown
@@ -109,6 +111,8 @@ class Attention(nn.Module):
             self._extend(cache, query if key is None else key, value, rotate)
         elif key is not None or value is not None:
             raise InputError("A cache from remember() holds the keys and values already: pass neither.")
+        if recorder := current_recorder():
+            recorder.caller = self, cache.fixed or (key is not None and key is not query), query
         result = attend(  # type: ignore[call-overload, misc]
             self._split(self.query(query), self.query_norm, rotate),
             cache.keys,
@@ -124,6 +128,12 @@ class Attention(nn.Module):
             return_weights=return_weights,
         )
         mixed, weights = result if return_weights else (result, None)
+        if off := ablated_heads(self):
+            heads = torch.tensor(list(off), device=mixed.device)
+            mixed, weights = (
+                mixed.index_fill(-3, heads, 0),
+                None if weights is None else weights.index_fill(-3, heads, 0),
+            )
         output = self.output(mixed.transpose(-3, -2).flatten(-2))
         return output if weights is None else (output, weights)
 

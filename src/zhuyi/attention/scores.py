@@ -21,6 +21,8 @@ class AdditiveScore(nn.Module):
     `project=False` leaves out `W` and `U`, for queries and keys that are projected already.
     """
 
+    name = "additive"
+
     def __init__(
         self,
         query_width: int,
@@ -46,6 +48,8 @@ class BilinearScore(nn.Module):
 
     With `heads`, inputs are `[..., heads, length, features]` and each head has its own `W`.
     """
+
+    name = "bilinear"
 
     def __init__(self, query_width: int, key_width: int | None = None, *, heads: int | None = None) -> None:
         super().__init__()

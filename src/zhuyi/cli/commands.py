@@ -6,13 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from zhuyi.cli.flags import take, with_flags
+from zhuyi.config.errors import InputError
 from zhuyi.config.messages import say
 from zhuyi.config.options import (
+    AlignOptions,
     EvaluateOptions,
     FileOptions,
     LoadOptions,
+    PictureOptions,
     ResumeOptions,
     TextFileOptions,
+    TraceOptions,
     TrainOptions,
     TranslateOptions,
 )
@@ -59,7 +63,7 @@ def demo(
     from zhuyi.demo import run_demo
 
     if options["time"] is None and options["steps"] is None:
-        options["time"] = "50s"
+        options["time"] = "45s"
     run_demo(out, options, context.obj, show)
 
 
@@ -110,7 +114,7 @@ def translate(
     folder = Folder(model)
     translator = load_translator(folder, LoadOptions.parse(take(options, LoadOptions)))
     results = (
-        [json_line(record) if as_json or decoding.n_best > 1 else record["text"] for record in records]
+        [json_line(record) if as_json or decoding.needs_records else record["text"] for record in records]
         for records in translator.stream(blocks, decoding)
     )
     write_blocks(results, out, [*filter(None, [file]), *folder.run_files])
@@ -144,6 +148,74 @@ def score(model: ModelFolder, files: Files, out: Out = None, as_json: Json = Fal
     loaded = api.load(model, **take(options, LoadOptions))
     records = loaded.score(files, details=True, **take(options, FileOptions))
     write_blocks([map(line, records)], out, [*map(Path, files), *Folder(model).run_files])
+
+
+@app.command("show")
+@with_flags(TraceOptions, PictureOptions, LoadOptions, without=("n_best",))
+def show_attention(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or a saved trace.")],
+    out: Annotated[
+        Path,
+        typer.Option("-o", "--out", metavar="FILE", help="Ends in .html, .svg, .png, .pdf, .json or .safetensors."),
+    ],
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="What the model is to translate.")] = None,
+    **options: Any,
+) -> None:
+    """See what attention does, as a page or a figure.
+
+    \b
+    zhuyi show de-en "Ein Hund läuft über die Wiese." -o view.html
+    """
+    from zhuyi import api
+    from zhuyi.cli.streams import as_text
+    from zhuyi.storage.folder import Folder
+    from zhuyi.storage.output import check_output
+    from zhuyi.views.trace import Trace, check_suffix
+
+    picture = take(options, PictureOptions)
+    PictureOptions.parse(picture)
+    check_suffix(out)
+    check_output(out, [model, *Folder(model).run_files])
+    tracing = {name: value for name, value in take(options, TraceOptions).items() if value not in (None, [])}
+    if text is None and model.suffix == ".safetensors":
+        if tracing:
+            raise InputError(f"--{next(iter(tracing))} needs a model: a saved trace is drawn as it is.")
+        trace = Trace.load(model)
+    elif text is None:
+        raise InputError(f'Give the text to trace, as in: zhuyi show {model} "TEXT" -o {out}')
+    else:
+        tracing |= {"target": as_text(tracing["target"])} if "target" in tracing else {}
+        TraceOptions.parse(tracing)
+        trace = api.load(model, **take(options, LoadOptions)).trace(as_text(text), **tracing)
+        say(f"{trace.source} → {trace.target}")
+    trace.save(out, **picture)
+    say(f"Wrote {out}.")
+
+
+@app.command()
+@with_flags(AlignOptions, LoadOptions)
+def align(model: ModelFolder, files: Files, out: Out = None, as_json: Json = False, **options: Any) -> None:
+    """Align the words of pairs: a line such as 0-0 1-2 for each."""
+    from zhuyi.cli.streams import json_line, show, write_blocks
+    from zhuyi.storage.folder import Folder
+    from zhuyi.storage.output import check_output
+    from zhuyi.tasks.loading import load_translator
+    from zhuyi.views.links import to_pharaoh
+
+    parsed, folder = AlignOptions.parse(take(options, AlignOptions)), Folder(model)
+    inputs = [*map(Path, files), *filter(None, [parsed.gold]), *folder.run_files]
+    for path in filter(None, (out, parsed.picture)):
+        check_output(path, inputs)
+    translator = load_translator(folder, LoadOptions.parse(take(options, LoadOptions)))
+    from zhuyi.tasks.align import align
+
+    result = align(translator, files, parsed, say)
+    links = result.pop("links")
+    scores = json_line(result) if as_json else "precision {precision:.3f}  recall {recall:.3f}  AER {aer:.3f}"
+    if parsed.gold is None or out or not as_json:
+        write_blocks([(json_line({"links": each}) if as_json else to_pharaoh(each) for each in links)], out, inputs)
+    if parsed.gold:  # Where the links take standard output, they keep it to themselves.
+        (show if out or as_json else say)(scores if as_json else scores.format(**result))
 
 
 @app.command()

@@ -2,21 +2,31 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
 import typer
 from pydantic.fields import FieldInfo
 
-from zhuyi.config.schema import Schema, flag
+from zhuyi.config.schema import Schema, choices_of, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 _REPEATED = {"valid": "FILE", "reference": "FILE", "data": "FILE", "set": "KEY=VALUE", "limit": "NAME=VALUE"}
-_METAVARS = _REPEATED | {"time": "TIME", "save_every": "TIME", "config": "FILE", "out": "PATH", "columns": "A,B"}
+_REPEATED |= {"ablate": "KIND:LAYER:HEAD"}
+_METAVARS = _REPEATED | {"time": "TIME", "save_every": "TIME", "out": "PATH", "columns": "A,B", "target": "TEXT"}
+_METAVARS |= dict.fromkeys(["config", "gold", "picture"], "FILE")
+_METAVARS |= dict.fromkeys(["layers", "heads", "arithmetic"], "N,N-N")
 
 
-def with_flags(*schemas: type[Schema], only: Iterable[str] = ()) -> Callable[[Command], Command]:
+def with_flags(
+    *schemas: type[Schema], only: Iterable[str] = (), without: Iterable[str] = ()
+) -> Callable[[Command], Command]:
     """Give a command that takes `**options` a flag for each field. One not given arrives as None."""
-    fields = {name: field for schema in schemas for name, field in _own_first(schema) if not only or name in only}
+    fields = {
+        name: field
+        for schema in schemas
+        for name, field in _own_first(schema)
+        if name in (only or [name]) and name not in without
+    }
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
@@ -49,8 +59,8 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def _metavar(field: FieldInfo) -> str:
-    if get_origin(field.annotation) is Literal:
-        return "|".join(get_args(field.annotation))
+    if choices := choices_of(field.annotation):
+        return "|".join(choices)
     return "N" if any(kind in str(field.annotation) for kind in ("int", "float")) else "NAME"
 
 

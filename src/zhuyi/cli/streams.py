@@ -25,8 +25,7 @@ def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptio
     if texts:
         for text in filter(os.path.isfile, texts):
             warn(f"{text} is a file's name, and is translated as text. For its lines, use -i {text}.")
-        # In a locale that is not UTF-8, Python escapes the bytes that it cannot decode.
-        return [[text.encode(errors="surrogateescape").decode(errors="surrogateescape") for text in texts]]
+        return [list(map(as_text, texts))]
     if file and str(file) != "-":
         if is_table(file):
             warn(f"-i takes plain text, so each whole line of {file} is one input.")
@@ -36,6 +35,11 @@ def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptio
             say("Type a line at a time. Ctrl-D ends.")
         chunks, name = (stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), "standard input"), "standard input")
     return stream_lines(chunks, name, options, say, tolerant=True)
+
+
+def as_text(argument: str) -> str:
+    """In a locale that is not UTF-8, Python escapes the bytes of an argument that it cannot decode."""
+    return argument.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def json_line(record: Any) -> str:

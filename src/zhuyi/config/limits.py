@@ -6,7 +6,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
 
 
-class Limits(Schema, kind="limit"):
+class Limits(Schema, noun="limit"):
     line_chars: int = Field(10_000_000, gt=0, description="Characters in one line or cell of a file.")
     file_bytes: int = Field(
         2_000_000_000, gt=0, description="Bytes of a file that is read into memory, after unpacking."
@@ -15,6 +15,7 @@ class Limits(Schema, kind="limit"):
     tokens: int = Field(
         4096, gt=0, description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`."
     )
+    trace_weights: int = Field(150_000_000, gt=0, description="Attention weights in a trace, at four bytes each.")
     parameters: int = Field(2_000_000_000, gt=0, description="Parameters of a model to train.")
 
     def check(self, name: str, value: int, what: str) -> None:

@@ -1,13 +1,14 @@
 """The options of each call. The command line's flags and Python's keywords both derive from these."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.languages import require_language
 from zhuyi.config.limits import Limits
 from zhuyi.config.schema import Assignments, Duration, Schema, flag, parse_assignments
@@ -31,6 +32,35 @@ def _limits(value: object) -> object:
     return Limits.parse(value) if isinstance(value, dict) else value
 
 
+class Head(NamedTuple):
+    kind: str
+    layer: int
+    head: int
+
+
+def _head(value: object) -> object:
+    text = ":".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    match = re.fullmatch(r"(\w+):([0-9]{1,6}):([0-9]{1,6})", text.strip())
+    if match is None:
+        raise InputError(f"--ablate takes KIND:LAYER:HEAD, as in cross:1:0; not {value!r}.")
+    if match[1] not in get_args(Kind):
+        raise unknown("kind of attention", match[1], get_args(Kind))
+    return Head(match[1], int(match[2]), int(match[3]))
+
+
+def _numbers(value: object) -> object:
+    """From 2, [0, 2] or "0,2-4"."""
+    text = ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
+    ranges = [re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part) for part in text.split(",")]
+    found = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else () for match in ranges]
+    if not all(found):
+        raise InputError(f"Cannot read {value!r} as layers or heads. They count from 0: write 1, or 0,2-4.")
+    return sorted(set().union(*found))
+
+
+Kind = Literal["encoder", "decoder", "cross"]
+Numbers = Annotated[list[int], BeforeValidator(_numbers)]
+Heads = Annotated[list[Annotated[Head, BeforeValidator(_head)]], BeforeValidator(as_list)]
 Sources = Annotated[list[Any], BeforeValidator(as_list)]
 """Files, or from Python also pairs of text."""
 Language = Annotated[str, BeforeValidator(require_language)]
@@ -78,6 +108,7 @@ class DecodingOptions(LimitOptions):
     top_k: int | None = Field(None, ge=1, description="Sample, from this many likeliest tokens.")
     top_p: float | None = Field(None, gt=0, le=1, description="Sample, from the likeliest tokens that sum to this.")
     seed: Seed | None = Field(None, description="Makes sampling repeatable.")
+    ablate: Heads = Field([], description="Switch a head off, as in cross:1:0; or encoder:… or decoder:….")
 
     @property
     def samples(self) -> bool:
@@ -101,6 +132,41 @@ class DecodingOptions(LimitOptions):
 
 class TranslateOptions(DecodingOptions):
     split: bool = Field(True, description="Split paragraphs into sentences, and join their translations.")
+    align: bool = Field(False, description="Give full records, with links between words and their offsets.")
+
+    @property
+    def needs_records(self) -> bool:
+        return self.n_best > 1 or self.align
+
+
+class TraceOptions(DecodingOptions):
+    target: str | None = Field(None, description="Trace this translation, not the model's own.")
+    layers: Numbers | None = Field(None, description="Only these layers, from 0, as in 0,2-3.")
+    heads: Numbers | None = Field(None, description="Only these heads.")
+    arithmetic: Numbers | None = Field(
+        None, description="The layers whose queries, keys and values are kept; by default one."
+    )
+
+
+class PictureOptions(Schema):
+    view: Literal["reading", "heatmap", "lines", "overview", "arithmetic"] | None = Field(
+        None, description="What a figure shows (by default heatmap), or a page opens on."
+    )
+    kind: Kind | None = Field(None, description="Which attention; by default cross.")
+    layer: int | None = Field(None, ge=0, description="Which layer; by default the one that aligns best.")
+    words: bool = Field(False, description="Merge subwords into words.")
+    language: Literal["en", "zh"] | None = Field(None, description="Of the labels; a page follows the browser.")
+
+
+class AlignOptions(FileOptions):
+    gold: Path | None = Field(None, description="Right links, a line for each pair, to score against.")
+    one_based: bool = Field(False, description="The gold links count from 1.")
+    layer: int | None = Field(None, ge=0, description="Of cross-attention; by default the one chosen in training.")
+    step: Literal["writes", "reads"] | None = Field(
+        None, description="The decoder step that writes a target word, or the next, which reads it."
+    )
+    picture: Path | None = Field(None, description="Draw one pair into this .svg, .png or .pdf file.")
+    line: int = Field(1, ge=1, description="Which pair to draw, from 1.")
 
 
 class EvaluateOptions(FileOptions, DecodingOptions):

@@ -11,11 +11,11 @@ from zhuyi.config.errors import InputError, unknown
 
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-    kind: ClassVar[str] = "option"
+    noun: ClassVar[str] = "option"
 
-    def __init_subclass__(cls, kind: str | None = None, **others: Any) -> None:
+    def __init_subclass__(cls, noun: str | None = None, **others: Any) -> None:
         super().__init_subclass__(**others)
-        cls.kind = kind or cls.kind
+        cls.noun = noun or cls.noun
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -30,7 +30,7 @@ class Schema(BaseModel):
     def check_names(cls, values: Mapping[str, Any]) -> None:
         for name in values:
             if name not in cls.model_fields:
-                raise unknown(cls.kind, name, cls.model_fields)
+                raise unknown(cls.noun, name, cls.model_fields)
 
     @classmethod
     def explain(cls, error: ValidationError, name: str | None = None) -> InputError:
@@ -39,13 +39,19 @@ class Schema(BaseModel):
         if isinstance(cause, InputError):
             return cause
         name = name or str(first["loc"][0])
-        label = flag(name) if cls.kind == "option" else name
+        label = flag(name) if cls.noun == "option" else name
         annotation = cls.model_fields[name].annotation
         if first["type"] == "missing":
-            return InputError(f"The {cls.kind} {label} is required.")
-        if get_origin(annotation) is Literal:
-            return unknown(label, first["input"], map(str, get_args(annotation)))
+            return InputError(f"The {cls.noun} {label} is required.")
+        if choices := choices_of(annotation):
+            return unknown(label, first["input"], choices)
         return InputError(f"{label} cannot be {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}.")
+
+
+def choices_of(annotation: object) -> list[str]:
+    """The values of a `Literal`, or of an optional one."""
+    parts = (annotation, *get_args(annotation))
+    return [str(value) for part in parts if get_origin(part) is Literal for value in get_args(part)]
 
 
 def flag(name: str) -> str:

@@ -12,7 +12,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
 
 
-class Architecture(Schema, kind="setting"):
+class Architecture(Schema, noun="setting"):
     """What a model is made of."""
 
     width: int = Field(ge=2, description="Features of each token's state.")
@@ -38,7 +38,7 @@ class Architecture(Schema, kind="setting"):
         return self
 
 
-class Recipe(Schema, kind="setting"):
+class Recipe(Schema, noun="setting"):
     """How it is trained."""
 
     optimizer: Literal["muon", "adam"] = Field(
@@ -58,7 +58,7 @@ class Recipe(Schema, kind="setting"):
     micro_batches: int = Field(ge=1, description="Passes that a step is accumulated over. More take less memory.")
 
 
-class Tokenization(Schema, kind="setting"):
+class Tokenization(Schema, noun="setting"):
     """How text becomes examples."""
 
     source_vocabulary: int = Field(ge=1, le=1_000_000, description="Source tokens to learn; it adapts to the text.")

@@ -1,5 +1,6 @@
 """A lossless SentencePiece tokenizer: `decode(encode(text)) == text` for any text."""
 
+import codecs
 import io
 import tempfile
 from collections import Counter
@@ -33,7 +34,11 @@ class Tokenizer:
         A `spaced` language gets a space before each text, so that a word is the same token there.
         """
         # SentencePiece skips long lines and those with its mark for the unknown, and fails on no text.
-        lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a"]]
+        lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a a"]]
+        # It considers a word only if that occurs before two different things, so one that always has a space after
+        # it would be cut up, however common. A line of its own gives it a second ending.
+        counts = Counter(" ".join(lines).split(" ")) if spaced else Counter()
+        lines += [word for word, count in counts.items() if count > 2 and word]
         least = _RESERVED + _alphabet_size(lines) + 8
         model = io.BytesIO()
         # From a file it learns without Python's lock, so other threads run meanwhile.
@@ -48,6 +53,7 @@ class Tokenizer:
                 hard_vocab_limit=False,
                 character_coverage=_COVERAGE,
                 byte_fallback=True,
+                required_chars=_SPACE,  # Else a space would be spelt as the bytes of that mark.
                 normalization_rule_name="identity",
                 remove_extra_whitespaces=False,
                 add_dummy_prefix=spaced,
@@ -91,6 +97,19 @@ class Tokenizer:
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """The tokens' names, such as `▁dog`, `<0xF0>` and `</s>`."""
         return [self._pieces.id_to_piece(token) for token in ids]
+
+    def offsets(self, ids: Iterable[int]) -> list[tuple[int, int]]:
+        """Where each token lies in `decode(ids)`, without its leading space. A character's bytes all get its span."""
+        spellings = [self._spellings[token] for token in ids]
+        decoder, offsets = codecs.getincrementaldecoder("utf-8")("replace"), []
+        end = -(self.spaced and b"".join(spellings).startswith(b" "))
+        for spelling in spellings:
+            text, start = decoder.decode(spelling), end
+            end += len(text)
+            unfinished = bool(spelling and decoder.getstate()[0])
+            start += len(text) - len(text.lstrip(" ")) if text.strip(" ") else 0
+            offsets.append((max(0, start), max(0, end + unfinished)))
+        return offsets
 
     def _spell(self, token: int) -> bytes:
         piece: str = self._pieces.id_to_piece(token)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zhuyi.attention import padding_mask
+from zhuyi.attention import Attention, padding_mask
 from zhuyi.config.settings import Architecture
 from zhuyi.layers.loss import log_probabilities, smoothed_loss
 from zhuyi.models.protocol import DecoderState
@@ -54,6 +54,10 @@ class EncoderDecoder(nn.Module):
         real = padding_mask(target.lengths - 1, states.shape[1])
         places = real.flatten().nonzero().flatten()
         return states.flatten(0, 1).index_select(0, places), target.tokens[:, 1:].flatten()[places], real
+
+    def attentions(self) -> dict[str, list[Attention]]:
+        """By kind, "encoder", "decoder" or "cross", and then by layer."""
+        return self.encoder.attentions() | self.decoder.attentions()
 
     def assign(self, weights: dict[str, Tensor]) -> None:
         """Take these tensors as the parameters. A shared one goes by its first name."""

@@ -7,7 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from zhuyi.attention import KeyValueCache, padding_mask
+from zhuyi.attention import Attention, KeyValueCache, padding_mask
 from zhuyi.config.settings import Architecture
 from zhuyi.layers.block import Block, Source
 from zhuyi.layers.positions import Rotation, sinusoids
@@ -52,6 +52,9 @@ class TransformerEncoder(_Stack):
             states, _ = block(states, rotation, valid=valid)
         return Memory(self.norm(states), valid)
 
+    def attentions(self) -> dict[str, list[Attention]]:
+        return {"encoder": [block.self_attention for block in cast(Sequence[Block], self.blocks)]}
+
 
 @dataclass
 class TransformerState:
@@ -88,6 +91,10 @@ class TransformerDecoder(_Stack):
             states, weights = block(states, rotation, past=past, source=source, return_weights=attention)
             layers.append(weights)
         return Decoded(self.norm(states), torch.stack(layers) if attention else None)
+
+    def attentions(self) -> dict[str, list[Attention]]:
+        blocks = cast(Sequence[Block], self.blocks)
+        return {"decoder": [b.self_attention for b in blocks], "cross": [b.cross_attention for b in blocks]}
 
     def logits(self, states: Tensor) -> Tensor:
         return nn.functional.linear(states, self.embedding.weight, self.output_bias)

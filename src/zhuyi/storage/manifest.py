@@ -31,6 +31,14 @@ class SourceProfile(Schema):
     """Target tokens for each source token."""
 
 
+class AlignmentChoice(Schema):
+    """The cross-attention that aligns words best."""
+
+    layer: int = Field(ge=0)
+    step: Literal["writes", "reads"]
+    """A target token is written by one step of the decoder, and read by the next."""
+
+
 class Manifest(Versioned):
     zhuyi_version: str = __version__
     task: Literal["translate"]
@@ -43,6 +51,8 @@ class Manifest(Versioned):
     tokenizers: dict[str, str]
     """Their SHA-256 digests. With a shared vocabulary there is only the target's."""
     source_profile: SourceProfile
+    alignment: AlignmentChoice | None = None
+    """Chosen with each validation."""
     training: dict[str, Any] = Field(default_factory=dict)
     """For people to read: the size of the data, and how long the run has been."""
     scores: dict[str, Any] = Field(default_factory=dict)
@@ -59,14 +69,14 @@ def read_record(path: Path, kind: type[Record]) -> Record:
     return parse_record(values, path, kind)
 
 
-def parse_record(values: Any, path: Path, kind: type[Record]) -> Record:
+def parse_record(values: Any, path: Path, kind: type[Record], newest: int = FORMAT_VERSION) -> Record:
     version = values.get("format_version") if isinstance(values, dict) else None
     if not isinstance(version, int) or version < 1:
         raise damaged(path, "it has no format version")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise InputError(
             f"{path} has format version {version}, from a newer zhuyi. "
-            f"This one ({__version__}) reads up to version {FORMAT_VERSION}: upgrade it."
+            f"This one ({__version__}) reads up to version {newest}: upgrade it."
         )
     try:
         return kind.model_validate(values)

@@ -16,11 +16,7 @@ def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO 
         yield None
         return
     path = path.expanduser()
-    if path.is_dir() or not path.parent.is_dir():
-        fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-        raise InputError(f"Cannot write to {path}: {fault}.")
-    if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"-o names {path}, which is an input too. Choose another name.")
+    check_output(path, inputs)
     # A device or a pipe, such as /dev/stdout, is written to and not replaced.
     special = path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev"))
     with contextlib.ExitStack() as stack:
@@ -29,3 +25,12 @@ def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO 
         except PermissionError as error:
             raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
         yield file
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    path = path.expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise InputError(f"Cannot write to {path}: {fault}.")
+    if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"-o names {path}, which is an input too. Choose another name.")

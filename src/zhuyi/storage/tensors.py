@@ -22,10 +22,14 @@ def damaged(path: Path, reason: object) -> InputError:
 
 
 def write_tensors(path: Path, arrays: Arrays, record: Mapping[str, Any] | None = None) -> None:
+    write_whole(path, tensors_to_bytes(arrays, record or {}))
+
+
+def tensors_to_bytes(arrays: Arrays, record: Mapping[str, Any]) -> bytes:
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    text = json.dumps(record or {})
+    text = json.dumps(record)
     # One key, since several are written in no fixed order and equal models should be equal files.
-    write_whole(path, safetensors.numpy.save(arrays, {"zhuyi": f"{_checksum(arrays, text):08x}{text}"}))
+    return safetensors.numpy.save(arrays, {"zhuyi": f"{_checksum(arrays, text):08x}{text}"})
 
 
 def read_tensors(path: Path) -> tuple[Arrays, dict[str, Any]]:

@@ -19,4 +19,5 @@ def to_tensors(arrays: Arrays, expected: Mapping[str, Tensor], path: Path) -> di
         found, wanted = (list(side[name].shape) if name in side else "absent" for side in (arrays, expected))
         if found != wanted:
             raise damaged(path, f"{name} is {found}, but by zhuyi.json it is {wanted}")
-    return {name: torch.from_numpy(arrays[name]) for name in expected}
+    # Copied, since the last bit of a matrix product can depend on how its memory is aligned.
+    return {name: torch.tensor(arrays[name]) for name in expected}

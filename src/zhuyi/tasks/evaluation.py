@@ -28,7 +28,7 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
     inputs = [Path(file) for file in (*given, *extra) if is_path(file)] + folder.run_files
     if len(given) == 1 and extra and is_path(given[0]) and is_path(extra[0]) and not is_table(Path(given[0])):
         given.append(extra.pop(0))  # A file of sources alone.
-    corpora = _read(translator, given, options)
+    corpora = read_pairs(translator, given, options)
     sources = [printable(text) for corpus in corpora for text in corpus.sources]
     references = [[printable(text) for corpus in corpora for text in corpus.targets]]
     for reference in extra:
@@ -68,7 +68,7 @@ def _reference_sets(references: list[Any]) -> list[Any]:
 def score(translator: Translator, data: Sequence[Any], options: FileOptions) -> list[Record]:
     """A record for each pair. One that cannot be scored keeps its place, with None and a flag."""
     records: list[Record] = []
-    for corpus in _read(translator, data, options):
+    for corpus in read_pairs(translator, data, options):
         source, target = (
             Sequences.encode(tokenizer, ["" if i in corpus.problems else text.strip() for i, text in enumerate(side)])
             for tokenizer, side in zip(translator.tokenizers, (corpus.sources, corpus.targets), strict=True)
@@ -86,7 +86,7 @@ def score(translator: Translator, data: Sequence[Any], options: FileOptions) -> 
     return records
 
 
-def _read(translator: Translator, data: Sequence[Any], options: FileOptions) -> list[Corpus]:
+def read_pairs(translator: Translator, data: Sequence[Any], options: FileOptions) -> list[Corpus]:
     corpora = read_corpora(data, options, say, (translator.manifest.source_lang, translator.manifest.target_lang))
     warn_of_slips(corpora)
     for corpus in corpora:

@@ -12,6 +12,7 @@ from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import Manifest
+from zhuyi.tasks.alignment_choice import AlignmentJudge
 from zhuyi.tasks.metrics import bleu_metric
 from zhuyi.tasks.writer import Writer
 from zhuyi.training.job import Validation
@@ -37,6 +38,7 @@ class PairJob:
         self._writer = Writer(module, tokenizers.target, manifest.source_profile.length_ratio)
         references = [tokenizers.target.decode(validation.target[index]) for index in range(len(validation))]
         self._bleu = bleu_metric(manifest.target_lang, [references])
+        self._judge = AlignmentJudge(training)
 
     def __len__(self) -> int:
         return len(self._training)
@@ -64,4 +66,6 @@ class PairJob:
 
         loss = sum(workers.map(run, pairs.batches(3000)[::-1])) / int(np.sum(pairs.target.lengths + 1))
         sample = f"{shortened(self._tokenizers.source.decode(pairs.source[0]))} → {shortened(outputs[0])}"
-        return Validation({"loss": loss, "bleu": self._bleu.corpus_score(outputs, None).score}, sample)
+        scores = {"loss": loss, "bleu": self._bleu.corpus_score(outputs, None).score}
+        [alignment] = workers.map(self._judge.choose, [self._writer])
+        return Validation(scores, sample, {"alignment": alignment.model_dump()})

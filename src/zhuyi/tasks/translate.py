@@ -10,14 +10,16 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.languages import is_spaced
 from zhuyi.config.options import TranslateOptions
 from zhuyi.data.batching import Sequences
-from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.encodings import is_undecodable, printable
 from zhuyi.data.sentences import cut_to_fit, split_sentences
 from zhuyi.data.spans import Span, verbatim_spans, without
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.storage.folder import Tokenizers
-from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.manifest import AlignmentChoice, Manifest
+from zhuyi.tasks.alignment import Aligner
 from zhuyi.tasks.flags import FLAGS, Familiarity, FlagReport, loops
+from zhuyi.tasks.output_links import Translated, output_links
 from zhuyi.tasks.verbatim import insert, place_in_output
 from zhuyi.tasks.writer import Writer
 
@@ -45,7 +47,10 @@ class Translator:
         self.tokenizers, self.manifest = tokenizers, manifest
         self.writer = Writer(module, tokenizers.target, manifest.source_profile.length_ratio)
         self._alphabet = frozenset(manifest.source_profile.alphabet)
-        self._familiarity = Familiarity(manifest.source_profile, tokenizers.source)
+        self.familiarity = Familiarity(manifest.source_profile, tokenizers.source)
+        last = AlignmentChoice(layer=manifest.settings.decoder_layers - 1, step="writes")
+        self.alignment = manifest.alignment or last
+        self.aligner = Aligner(self.writer, tokenizers, self.readable)
         self._spaced = is_spaced(manifest.target_lang)
 
     def stream(
@@ -69,7 +74,20 @@ class Translator:
         # The model has the first try, since it may have learnt to copy placeholders.
         self._write([p for p in pieces if not p.spans or without(p.text, p.spans)[0]], [], options)
         self._write_around_spans([piece for piece in pieces if not self._has_spans(piece)], options)
-        return [self._record(*line, options) for line in zip(by_line, flags, strict=True)]
+        records = [self._record(*line, options) for line in zip(by_line, flags, strict=True)]
+        if options.align:
+            translated = [
+                Translated(
+                    printable(line),
+                    record["text"],
+                    [(piece.text, piece.outputs[0]) for piece in parts],
+                    verbatim_spans(line, self._alphabet),
+                )
+                for line, record, parts in zip(lines, records, by_line, strict=True)
+            ]
+            found = output_links(self.aligner, translated, self.alignment, options)
+            records = [record | {"links": links} for record, links in zip(records, found, strict=True)]
+        return records
 
     def _cut(self, line: str, number: int, flags: set[str], options: TranslateOptions) -> list[_Piece]:
         if not isinstance(line, str):
@@ -78,7 +96,7 @@ class Translator:
         if is_undecodable(line):
             flags.add("undecodable")
             line = line.encode(errors="ignore").decode()
-        text = self._in_known_marks(_LINE_BREAKS.sub(" ", line).strip())
+        text = self.readable(line)
         if not text:
             return []
         longest = self.manifest.settings.max_length
@@ -94,13 +112,14 @@ class Translator:
             flags.update(["in_pieces"] * (len(parts) > 1))
             texts += parts
         pieces = [_Piece(t, (number, i), flags, verbatim_spans(t, self._alphabet)) for i, t in enumerate(texts)]
-        flags.update(self._familiarity.flags(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
+        flags.update(self.familiarity.flags(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
         return pieces
 
-    def _in_known_marks(self, text: str) -> str:
-        """Curly quotes, no-break spaces and the like become plain ones, if the model knows only those."""
+    def readable(self, text: str) -> str:
+        """On one line, and with plain quotes, dashes and spaces for those that the model never saw."""
+        text = _LINE_BREAKS.sub(" ", text)
         unseen = set(text) - self._alphabet
-        return text.translate({ord(mark): _PLAIN_MARKS[mark] for mark in unseen & _PLAIN_MARKS.keys()})
+        return text.translate({ord(mark): _PLAIN_MARKS[mark] for mark in unseen & _PLAIN_MARKS.keys()}).strip()
 
     def _readable_ids(self, text: str) -> list[int]:
         return self.tokenizers.source.encode(without(text, verbatim_spans(text, self._alphabet))[0])
@@ -132,7 +151,8 @@ class Translator:
             spans = [_with_spaces(piece.text, span) for span in piece.spans]
             for rank, hypothesis in enumerate(piece.hypotheses):
                 found = {
-                    p: place_in_output(p, rest, hypothesis.tokens, self.tokenizers, self.writer) for p in set(places)
+                    p: place_in_output(p, rest, hypothesis.tokens, self.tokenizers, self.writer, self.alignment)
+                    for p in set(places)
                 }
                 piece.flags.update("placed_by_guess" for _, is_guess in found.values() if is_guess)
                 placed = [(found[place][0], span) for place, span in zip(places, spans, strict=True)]

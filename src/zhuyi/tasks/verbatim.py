@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.writer import Writer
 
 _CLOSING = re.compile(r"""[\s.,;:!?…。，；：！？"'”’»)）]*$""")
 
 
 def place_in_output(
-    place: int, source: str, output: list[int], tokenizers: Sequence[Tokenizer], writer: Writer
+    place: int, source: str, output: list[int], tokenizers: Sequence[Tokenizer], writer: Writer, choice: AlignmentChoice
 ) -> tuple[int, bool]:
     """Where in the output a span goes that stood at `place` in `source`, and whether that is a guess."""
     reader, speller = tokenizers
@@ -25,7 +27,8 @@ def place_in_output(
         return _CLOSING.search(text).start(), False  # type: ignore[union-attr]
     ids = reader.encode(source)
     before = len(reader.encode(source[:place]))
-    weights = writer.attention(ids, output)
+    pair = EncodedPairs(Sequences.of([ids]), Sequences.of([output]))
+    weights = writer.attention(pair, np.array([0]))[choice.layer, 0, int(choice.step == "reads") :][: len(output), :-1]
     # Cut the output where the tokens on the left look most to the left of the span, and the others right.
     leftward = weights[:, :before].sum(1) - weights[:, before:].sum(1)
     cut = len(speller.decode(output[: int(np.concatenate([[0], leftward.cumsum()]).argmax())]))

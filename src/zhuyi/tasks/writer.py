@@ -1,13 +1,17 @@
 """Token ids in, token ids out: the batching and search that every task which writes text shares."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.config.options import DecodingOptions
+from zhuyi.attention import ablate
+from zhuyi.config.errors import InputError
+from zhuyi.config.options import DecodingOptions, Head
 from zhuyi.data.batching import EncodedPairs, Indices, Sequences, cut_by_length
 from zhuyi.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 from zhuyi.models.encoder_decoder import EncoderDecoder, Padded
@@ -46,7 +50,8 @@ class Writer:
         hypotheses = options.n_best if options.samples else options.width
         found: dict[int, list[Hypothesis]] = {}
         for batch in cut_by_length([sources.lengths], _BATCH_TOKENS / hypotheses):
-            written = self.write_batch(sources, batch, options, [seeds[i] for i in batch] if seeds else [])
+            with self.ablated(options.ablate):
+                written = self.write_batch(sources, batch, options, [seeds[i] for i in batch] if seeds else [])
             found.update(zip(batch.tolist(), written, strict=True))
         return [found[index][: options.n_best] for index in range(len(sources))]
 
@@ -80,8 +85,25 @@ class Writer:
         return self.module(*self.pairs(pairs, batch)).sum(1).cpu().numpy()
 
     @torch.inference_mode()
-    def attention(self, source: list[int], target: list[int]) -> NDArray[np.float32]:
-        """`[target tokens, source tokens]`: the last layer's cross-attention as each token is written."""
-        encoded, written = self.pairs(EncodedPairs(Sequences.of([source]), Sequences.of([target])), np.array([0]))
-        weights = self.module.decoder(written.tokens[:, :-2], self.module.start(encoded), attention=True).attention
-        return weights[-1, 0].mean(0)[:, :-1].float().cpu().numpy()
+    def attention(self, pairs: EncodedPairs, batch: Indices) -> NDArray[np.float32]:
+        """Cross-attention as a mean over heads, `[layers, batch, target, source]`. Row `t` writes token `t`."""
+        source, target = self.pairs(pairs, batch)
+        weights = self.module.decoder(target.tokens[:, :-1], self.module.start(source), attention=True).attention
+        return weights.mean(2).float().cpu().numpy()
+
+    def rarities(self) -> NDArray[np.float32]:
+        """`[vocabulary]`: how surprising each token is, in nats, to a decoder that has seen nothing."""
+        return -self.module.decoder.output_bias.detach().float().log_softmax(0).cpu().numpy()
+
+    def ablated(self, heads: Sequence[Head]) -> AbstractContextManager[None]:
+        """A block in which these heads are off."""
+        attentions, off = self.module.attentions() if heads else {}, defaultdict(list)
+        for kind, layer, head in heads:
+            stack = attentions[kind]
+            if layer >= len(stack) or head >= stack[layer].heads:
+                raise InputError(
+                    f"--ablate {kind}:{layer}:{head} names no head of this model. Its {kind} attention has "
+                    f"layers 0 to {len(stack) - 1} and heads 0 to {stack[0].heads - 1}."
+                )
+            off[stack[layer]].append(head)
+        return ablate(off)

@@ -38,9 +38,8 @@ class Saver:
         training = {"steps": state.step, "epochs": round(epochs, 2), "tokens": state.tokens}
         progress = {"seconds": round(state.seconds, 1), "finished": state.schedule.finished}
         scores = {name: value for name, value in state.best.items() if name not in ("split", "seconds")}
-        manifest = self._manifest.model_copy(
-            update={"training": self._manifest.training | training | progress, "scores": scores}
-        )
+        changes = {"training": self._manifest.training | training | progress, "scores": scores} | state.findings
+        manifest = Manifest.model_validate(dict(self._manifest) | changes)
         self.folder.write_manifest(manifest)
         repeat = {name: getattr(manifest, name) for name in ("arch", "tokens", "seed")} | {"steps": max(1, state.step)}
         write_whole(self.folder.settings, to_json(repeat | manifest.settings.model_dump()))

@@ -1,7 +1,7 @@
 """What a task gives the trainer."""
 
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import nn
 
@@ -15,6 +15,8 @@ class Validation(NamedTuple):
     """With "loss" and the job's metric."""
     sample: str
     """One input and its output, to show."""
+    findings: Mapping[str, Any] = {}
+    """Fields of the manifest that hold for just these weights."""
 
 
 class Job(Protocol):

@@ -33,6 +33,8 @@ class RunState(BaseModel):
     window: Window = Window()
     best: dict[str, Any] = {}
     """The validation record of the model that is kept."""
+    findings: dict[str, Any] = {}
+    """What its validation found for the manifest."""
     stalls: int = 0
     """Validations in a row that improved on nothing."""
     records: list[dict[str, Any]] = []

@@ -143,7 +143,7 @@ class Trainer:
     def _validate(self) -> None:
         state, schedule, metric, began = self.state, self.state.schedule, self.job.metric, time.monotonic()
         self.job.module.eval()
-        scores, sample = self.job.validate(self._workers)
+        scores, sample, findings = self.job.validate(self._workers)
         self.job.module.train()
         self._validation_seconds = time.monotonic() - began
         state.validation_seconds += self._validation_seconds
@@ -154,7 +154,9 @@ class Trainer:
         record = self._record("valid", **{name: round(value, 4) for name, value in scores.items()})
         is_best = not state.best or (record[metric], -record["loss"]) > (state.best[metric], -state.best["loss"])
         improved = record["loss"] < lowest - 0.002 or record[metric] > state.best.get(metric, -math.inf)
-        state.best, state.stalls = record if is_best else state.best, 0 if improved else state.stalls + 1
+        state.stalls = 0 if improved else state.stalls + 1
+        if is_best:
+            state.best, state.findings = record, dict(findings)
         self._display.validation(schedule.done, state.step, record["loss"], self._score(record), is_best, sample)
 
         if schedule.finished:

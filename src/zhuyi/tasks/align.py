@@ -1,0 +1,70 @@
+"""`align` on files: a line of links for each pair, scored against gold links and drawn on request."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.messages import Notify, say
+from zhuyi.config.options import AlignOptions
+from zhuyi.data.corpus import is_path, require_equal_lengths
+from zhuyi.data.encodings import printable
+from zhuyi.data.lines import read_lines
+from zhuyi.data.words import characters, is_unspaced, spaced_words
+from zhuyi.storage.output import output_file
+from zhuyi.tasks.alignment import Words
+from zhuyi.tasks.evaluation import read_pairs
+from zhuyi.tasks.translate import Translator
+from zhuyi.views.links import Gold, alignment_scores, parse_gold
+from zhuyi.views.trace import PICTURES, check_suffix
+
+
+def align(translator: Translator, data: Sequence[Any], options: AlignOptions, notify: Notify) -> dict[str, Any]:
+    """`links` for each pair, the `layer` and `step` used, and with gold links their scores."""
+    suffix = options.picture and check_suffix(options.picture, PICTURES)
+    pairs: list[tuple[Words, Words]] = []
+    places: list[str] = []
+    for corpus in read_pairs(translator, data, options):
+        sides = []
+        for name, texts in (("source", corpus.sources), ("target", corpus.targets)):
+            split = characters if is_unspaced(texts) else spaced_words
+            if split is characters:
+                notify(f"The {name} of {corpus.name} has no spaces between words, so links count its characters.")
+            sides.append([Words(printable(text), split(text)) for text in texts])
+        pairs += zip(*sides, strict=True)
+        places += map(corpus.place, range(len(corpus)))
+    golds = options.gold and _read_gold(options.gold, pairs, options)
+    if options.picture and options.line > len(pairs):
+        raise InputError(f"--line {options.line} is past the last of {counted(len(pairs), 'pair')}.")
+
+    choice = translator.alignment.model_copy(update=options.model_dump(include={"layer", "step"}, exclude_none=True))
+    notify(f"Aligning by cross-attention layer {choice.layer}, at the step that {choice.step} each target word.")
+    found = translator.aligner.links(pairs, choice, options.limit.tokens)
+    if None in found:
+        warn(f"{options.limit.refusal('tokens', places[found.index(None)])} Pairs like it get no links.")
+    links = [each or [] for each in found]
+    if options.picture and suffix:
+        from zhuyi.views.figures import draw_links
+
+        index, content = options.line - 1, io.BytesIO()
+        figure = draw_links(
+            pairs[index][0].strings, pairs[index][1].strings, links[index], golds[index] if golds else None
+        )
+        figure.savefig(content, format=suffix[1:], bbox_inches="tight")
+        with output_file(options.picture, [Path(file) for file in data if is_path(file)]) as file:
+            assert file is not None
+            file.write(content.getbuffer())
+    return {"links": links, **choice.model_dump()} | (alignment_scores(links, golds) if golds else {})
+
+
+def _read_gold(path: Path, pairs: Sequence[tuple[Words, Words]], options: AlignOptions) -> list[Gold]:
+    lines = read_lines(path.expanduser(), options, say)
+    require_equal_lengths(path, len(lines), "the text", len(pairs))
+    golds = [
+        parse_gold(line, (len(source.spans), len(target.spans)), options.one_based, f"{path}, line {number:,}")
+        for number, (line, (source, target)) in enumerate(zip(lines, pairs, strict=True), 1)
+    ]
+    if len(golds) >= 3 and not any(0 in link for gold in golds for link in gold.possible):
+        warn(f"No link in {path} touches a first word. If they count from 1, give --one-based.")
+    return golds

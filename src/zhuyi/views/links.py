@@ -1,0 +1,85 @@
+"""Word alignment: links from attention weights, their Pharaoh format, and their error rate."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zhuyi.config.errors import InputError
+from zhuyi.views.maps import Floats
+
+Link = tuple[int, int]
+"""The index of a source word, and of a target word."""
+Spans = Sequence[tuple[int, int]]
+_NEAR_IN_COLUMN, _NEAR_IN_ROW = 0.85, 0.6
+
+
+def by_words(weights: Floats, tokens: tuple[Spans, Spans], words: tuple[Spans, Spans]) -> Floats:
+    """`[target tokens, source tokens]` to `[target words, source words]`. Both pairs are source first.
+
+    A token counts in full for each word that it overlaps, so the characters of one token get equal links.
+    """
+    source, target = (_overlaps(*side) for side in zip(words, tokens, strict=True))
+    return (target / np.maximum(1, target.sum(1, keepdims=True))) @ weights @ source.T
+
+
+def _overlaps(words: Spans, tokens: Spans) -> Floats:
+    outer, inner = np.array(words).reshape(-1, 1, 2), np.array(tokens).reshape(1, -1, 2)
+    shared = np.minimum(outer[..., 1], inner[..., 1]) - np.maximum(outer[..., 0], inner[..., 0])
+    return (shared > 0).astype(np.float32)
+
+
+def find_links(weights: Floats) -> list[Link]:
+    """From `[target words, source words]`: the cells that are near the best of both their row and their column.
+
+    So a word that only borrows another's attention, as an article does its noun's, gets no link.
+    """
+    if not weights.size:
+        return []
+    best_target = weights >= _NEAR_IN_COLUMN * weights.max(0, keepdims=True)
+    good_source = weights >= _NEAR_IN_ROW * weights.max(1, keepdims=True)
+    return [(source, target) for source, target in np.argwhere((best_target & good_source & (weights > 0)).T).tolist()]
+
+
+def to_pharaoh(links: Iterable[Link]) -> str:
+    return " ".join(f"{source}-{target}" for source, target in links)
+
+
+class Gold(NamedTuple):
+    sure: set[Link]
+    possible: set[Link]
+    """With the sure ones."""
+
+
+def parse_gold(line: str, sizes: tuple[int, int], one_based: bool, place: str) -> Gold:
+    """`0-1` is a sure link, and `0p1` or `0?1` a possible one. `sizes` are the words on each side."""
+    gold = Gold(set(), set())
+    for item in line.split():
+        match = re.fullmatch(r"([0-9]{1,9})([-p?])([0-9]{1,9})", item)
+        if match is None:
+            raise InputError(f"{place}: cannot read {item[:30]!r} as a link. Write 0-1, or 0p1 for a possible one.")
+        link = int(match[1]) - one_based, int(match[3]) - one_based
+        if not all(0 <= index < size for index, size in zip(link, sizes, strict=True)):
+            hint = "If the links count from 0, leave out" if one_based else "If the links count from 1, give"
+            raise InputError(
+                f"{place}: the link {item} lies outside a pair of {sizes[0]} and {sizes[1]} words. "
+                f"{hint} --one-based. The source's index comes first."
+            )
+        gold.possible.add(link)
+        if match[2] == "-":
+            gold.sure.add(link)
+    return gold
+
+
+def alignment_scores(found: Sequence[Sequence[Link]], golds: Sequence[Gold]) -> dict[str, float]:
+    """Over all pairs together: precision against the possible links, and recall against the sure ones."""
+    pairs = list(zip(found, golds, strict=True))
+    given, sure = sum(map(len, found)), sum(len(gold.sure) for gold in golds)
+    in_sure = sum(len(gold.sure.intersection(links)) for links, gold in pairs)
+    in_possible = sum(len(gold.possible.intersection(links)) for links, gold in pairs)
+    return {
+        "precision": in_possible / max(1, given),
+        "recall": in_sure / max(1, sure),
+        "aer": 1 - (in_sure + in_possible) / max(1, given + sure),
+    }

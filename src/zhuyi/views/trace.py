@@ -1,0 +1,173 @@
+"""`Trace`: what a model's attention did on one input, as plain data."""
+
+import html
+import io
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.options import PictureOptions
+from zhuyi.storage.output import output_file
+from zhuyi.views import foreign, trace_file
+from zhuyi.views.axis import Axis
+from zhuyi.views.maps import Floats, Maps
+from zhuyi.views.page import render_page
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from zhuyi.attention.recording import Call
+
+PICTURES = (".svg", ".png", ".pdf")
+_SUFFIXES = (".html", *PICTURES, ".json", ".safetensors")
+
+
+def check_suffix(path: Path, allowed: Sequence[str] = _SUFFIXES) -> str:
+    if path.suffix.lower() not in allowed:
+        raise InputError(f"The name {path} must end in one of {', '.join(allowed)}: that chooses the format.")
+    return path.suffix.lower()
+
+
+class Trace:
+    """Attention weights by kind, layer and head. It draws itself in a notebook.
+
+    The kinds are "encoder", "decoder" and "cross". Rows are queries and columns are keys. Layers and
+    heads count from 0. Get one from `Model.trace`, `load`, `from_weights` or `from_recording`.
+    """
+
+    def __init__(self, contents: trace_file.Contents) -> None:
+        self._contents = contents
+
+    @classmethod
+    def from_weights(cls, weights: Any, source: Iterable[str], target: Iterable[str] | None = None) -> Self:
+        """From an array or tensor `[layers, heads, queries, keys]`; the first two axes may be left out.
+
+        `source` labels the keys. `target` labels the queries of cross-attention.
+        """
+        axes = _axes(source, target)
+        return cls(trace_file.Contents(axes, foreign.maps_of_weights(weights, axes)))
+
+    @classmethod
+    def from_recording(
+        cls,
+        calls: Sequence["Call"],
+        source: Iterable[str],
+        target: Iterable[str] | None = None,
+        *,
+        example: int = 0,
+        arithmetic: Sequence[int] | None = None,
+    ) -> Self:
+        """From what `zhuyi.attention.record` collected, with the labels of one `example` of the batch.
+
+        `arithmetic` lists the layers whose queries, keys and values are kept; by default the last.
+        """
+        axes = _axes(source, target)
+        return cls(trace_file.Contents(axes, foreign.maps_of_recording(calls, axes, example, arithmetic)))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a trace that was saved as `.safetensors`."""
+        return cls(trace_file.read(Path(path).expanduser()))
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(self._contents.maps)
+
+    @property
+    def source(self) -> str:
+        return self._contents.axes["source"].text
+
+    @property
+    def target(self) -> str | None:
+        return self._contents.axes["target"].text if "target" in self._contents.axes else None
+
+    def weights(self, kind: str) -> Floats:
+        """`[layers, heads, queries, keys]`, for `layers(kind)` and `heads(kind)`."""
+        return self._maps(kind).weights
+
+    def mask(self, kind: str) -> NDArray[np.bool_]:
+        """Shaped like the weights. True means "may attend"."""
+        return np.broadcast_to(self._maps(kind).mask, self.weights(kind).shape)
+
+    def layers(self, kind: str) -> list[int]:
+        return list(self._maps(kind).layout.layers)
+
+    def heads(self, kind: str) -> list[int]:
+        return list(self._maps(kind).layout.heads)
+
+    def labels(self, kind: str) -> tuple[list[str], list[str]]:
+        """Of the queries and of the keys. A row of cross-attention is labelled with the token that it writes."""
+        queries, keys = self._axes(kind)
+        return list(queries.labels), list(keys.labels)
+
+    def offsets(self, kind: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        """Where each of those tokens starts and ends in `source` or `target`, in code points."""
+        queries, keys = self._axes(kind)
+        return list(queries.offsets), list(keys.offsets)
+
+    def arithmetic(self, kind: str, layer: int | None = None) -> dict[str, Any]:
+        """A layer's `queries`, `keys` and `values` `[heads, length, features]`, and the `scale` of its scores.
+
+        Also, where they apply: the `states` `[queries, width]` that the queries were made from, a `bias`,
+        and the `scores` of a function that is no dot product.
+        """
+        maps = self._maps(kind)
+        layer = next(iter(maps.arithmetic), None) if layer is None else layer
+        if layer is None or layer not in maps.arithmetic:
+            kept = ", ".join(map(str, maps.arithmetic)) or "none"
+            raise InputError(f"Of its {kind} layers, this trace has the arithmetic of {kept}. Choose with arithmetic=.")
+        return maps.arithmetic[layer] | maps.layout.formulas[layer].model_dump()
+
+    def figure(self, **options: Any) -> "Figure":
+        """A matplotlib figure. The options are `view`, `kind`, `layer`, `words` and `language`."""
+        from zhuyi.views.figures import draw_trace
+
+        return draw_trace(self._contents, PictureOptions.parse(options))
+
+    def html(self, **options: Any) -> str:
+        """The viewer, as one page that needs no network. The options are those of `figure`, and say how it opens."""
+        return render_page(self._contents, PictureOptions.parse(options))
+
+    def save(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """By the suffix: the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json)."""
+        suffix, content = check_suffix(Path(path)), io.BytesIO()
+        PictureOptions.parse(options)
+        if suffix in PICTURES:
+            self.figure(**options).savefig(content, format=suffix[1:], bbox_inches="tight")
+        elif suffix == ".safetensors":
+            content.write(trace_file.to_bytes(self._contents))
+        elif suffix == ".json":
+            content.write(json.dumps(trace_file.to_plain(self._contents), ensure_ascii=False).encode() + b"\n")
+        else:
+            content.write(self.html(**options).encode())
+        with output_file(Path(path), []) as file:
+            assert file is not None
+            file.write(content.getbuffer())
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the viewers of one notebook apart from it and from each other.
+        style = "width:100%;height:560px;border:0"
+        return f'<iframe title="Attention" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{kind} {list(maps.weights.shape)}" for kind, maps in self._contents.maps.items())
+        return f"<zhuyi.Trace of {self.source[:40]!r}: {shapes}>"
+
+    def _maps(self, kind: str) -> Maps:
+        if kind not in self._contents.maps:
+            raise unknown("kind of attention", kind, self.kinds)
+        return self._contents.maps[kind]
+
+    def _axes(self, kind: str) -> tuple[Axis, Axis]:
+        layout = self._maps(kind).layout
+        return self._contents.axes[layout.queries], self._contents.axes[layout.keys]
+
+
+def _axes(source: Iterable[str], target: Iterable[str] | None) -> dict[str, Axis]:
+    return {"source": Axis.of_labels(source)} | ({} if target is None else {"target": Axis.of_labels(target)})

@@ -1,0 +1,62 @@
+// The texts as running text: point at a word, and what it attends to lights up.
+
+import { css, heat } from "./colours.js";
+import { highest, meanMatrix, strongest } from "./data.js";
+import { html, runsLeftward } from "./dom.js";
+import { wordPointer } from "./pointer.js";
+
+/** @param {Unit[]} units @param {(index: number) => void} choose @param {string} event */
+export function paragraph(units, choose, event = "pointerenter") {
+  const spans = units.map((unit, index) =>
+    html(
+      "span",
+      { class: unit.special ? "unit special" : "unit", dir: unit.special && "ltr", [event]: () => choose(index) },
+      unit.label,
+    ),
+  );
+  // A gap in the text is kept as it is. A special token stands apart.
+  const gaps = units.map((unit, index) => unit.gap || (index && (unit.special || units[index - 1].special) ? " " : ""));
+  const size = units.length > 120 ? "text long" : "text";
+  const node = html(
+    "p",
+    { class: size, dir: runsLeftward(units) ? "rtl" : "ltr" },
+    ...spans.flatMap((span, i) => [gaps[i], span]),
+  );
+  return { node, spans };
+}
+
+/** @param {Scene} scene @returns {Promise<View>} */
+export async function drawReading(scene) {
+  const { state, maps, rows, columns, words } = scene;
+  const twoTexts = maps.queries !== maps.keys;
+  const queries = paragraph(rows, (index) => pointer.point(true, index));
+  const keys = twoTexts ? paragraph(columns, (index) => pointer.point(false, index)) : queries;
+
+  const pointer = wordPointer(scene, await meanMatrix(scene), twoTexts, (isQuery, index, weights) => {
+    for (const span of [...queries.spans, ...keys.spans]) {
+      span.removeAttribute("style");
+      span.classList.remove("chosen", "hidden");
+      span.firstElementChild?.remove();
+    }
+    const [own, others] = isQuery ? [queries, keys] : [keys, queries];
+    const top = Math.max(highest(weights), Math.min(1, 4 / weights.length)); // So that even weights stay pale.
+    own.spans[index].classList.add("chosen");
+    others.spans.forEach((span, other) => {
+      const share = weights[other] / top;
+      span.classList.toggle("hidden", Number.isNaN(share));
+      if (share > 0.03) span.style.background = css(heat(share, state.dark));
+      if (share > 0.6) span.style.color = "var(--paper)";
+    });
+    for (const other of strongest(weights, 4).filter((other) => weights[other] >= 0.05)) {
+      others.spans[other].prepend(html("span", { class: "share", dir: "ltr" }, `${Math.round(100 * weights[other])}%`));
+    }
+  });
+  pointer.move(0, 0);
+
+  const parts = twoTexts ? [html("h3", {}, words.source), keys.node, html("h3", {}, words.target)] : [];
+  const backwards = queries.node.dir === "rtl" ? -1 : 1;
+  return {
+    node: html("div", {}, ...parts, queries.node),
+    move: (across, down) => pointer.move(backwards * across, down),
+  };
+}

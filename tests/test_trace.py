@@ -1,0 +1,229 @@
+"""The trace: of zhuyi's models, of a user's own, and of bare weights; and its files."""
+
+import json
+import threading
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import SOURCES, TARGETS, VARIANTS, padded, random_network
+from numpy.testing import assert_allclose, assert_array_equal
+from support import ROOT, write, write_pairs
+
+from zhuyi import InputError, InputWarning, Trace
+from zhuyi.attention import AdditiveScore, Attention, KeyValueCache, ablate, attend, padding_mask, record
+from zhuyi.storage.tensors import read_tensors, write_tensors
+from zhuyi.views.axis import Axis
+from zhuyi.views.trace_file import TRACE_VERSION
+
+TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def trace(model):
+    return model.trace(TOM)
+
+
+def softmax(scores):
+    return torch.from_numpy(scores).softmax(-1).numpy()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_traced_equals_untraced(variant):
+    module, pair = random_network(variant), (padded(SOURCES), padded(TARGETS))
+    with record() as calls:
+        traced = module(*pair)
+    torch.testing.assert_close(traced, module(*pair), atol=1e-5, rtol=1e-5)
+    assert {call.layer for call in calls} == {layer for stack in module.attentions().values() for layer in stack}
+    assert len(calls) == 6
+
+
+def test_a_trace_has_every_kind_with_labels_and_offsets(trace):
+    assert (trace.source, trace.target, trace.kinds) == (TOM, CHASES, ["encoder", "decoder", "cross"])
+    assert [trace.weights(kind).shape for kind in trace.kinds] == [(2, 2, 7, 7), (2, 2, 4, 4), (2, 2, 4, 7)]
+    assert trace.labels("cross") == (["▁Tom", "▁chases", "▁Jerry", "</s>"], [*TOM, "</s>"])
+    assert trace.labels("decoder")[0][0] == "<s>"
+    assert [CHASES[start:end] for start, end in trace.offsets("cross")[0]] == ["Tom", "chases", "Jerry", ""]
+    assert_array_equal(trace.mask("decoder")[1, 0], np.tri(4))
+    for kind in trace.kinds:
+        assert_allclose(trace.weights(kind).sum(-1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["encoder", "decoder", "cross"])
+def test_the_arithmetic_gives_the_weights(model, kind):
+    trace = model.trace(TOM, arithmetic="0-1")
+    for layer in (0, 1):
+        parts = trace.arithmetic(kind, layer)
+        scores = parts["queries"] @ parts["keys"].swapaxes(1, 2) * parts["scale"]
+        assert_allclose(
+            softmax(np.where(trace.mask(kind)[layer], scores, -np.inf)), trace.weights(kind)[layer], atol=1e-5
+        )
+        assert parts["states"].shape == (len(scores[0]), 64)
+
+
+def test_a_given_target_and_a_narrowed_trace(model, trace):
+    assert_array_equal(model.trace(TOM, target=CHASES).weights("cross"), trace.weights("cross"))
+    assert model.trace(TOM, target="Mary sings").target == "Mary sings"
+    narrow = model.trace(TOM, layers=1, heads=[1])
+    assert (narrow.layers("cross"), narrow.heads("cross")) == ([1], [1])
+    assert_allclose(narrow.weights("cross"), trace.weights("cross")[1:, 1:], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        (["-o", "a.gif"], "must end in one of .html"),
+        (["--layers", "2"], "count from 0 to 1"),
+        (["--heads", "one"], "write 1, or 0,2-4"),
+        (["--layers", "0", "--arithmetic", "1"], "not among those traced"),
+        (["--layer", "5"], "no cross layer 5"),
+        (["--kind", "decodr"], "Did you mean 'decoder'"),
+        (["--ablate", "cross:1"], "KIND:LAYER:HEAD"),
+        (["--ablate", "cross:2:0"], "layers 0 to 1 and heads 0 to 1"),
+        (["-o", "a.png", "--view", "reading"], "saved from the .html page"),
+        (["--limit", "trace_weights=300"], "--layers and --heads"),
+    ],
+)
+def test_wrong_options_of_show_get_one_clear_message(cli, trained, tmp_path, options, message):
+    assert message in cli("show", trained, TOM, "-o", "a.html", *options).refusal
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_text_past_the_limit_is_refused_before_any_decoding(model, monkeypatch):
+    monkeypatch.setattr("zhuyi.tasks.writer.Writer.write", None)
+    with pytest.warns(InputWarning, match="whole"), pytest.raises(InputError, match="--layers and --heads"):
+        model.trace(TOM * 1500, limit={"tokens": 10_000})
+    with pytest.raises(InputError, match="empty"):
+        model.trace(" ")
+
+
+def test_a_saved_trace_opens_again_whole(cli, trained, trace):
+    cli("show", trained, TOM, "-o", "a.safetensors", "--device", "cpu")
+    assert Trace.load("a.safetensors").html() == trace.html()
+    assert cli("show", "a.safetensors", "-o", "a.json").status == 0
+    with open("a.json", encoding="utf-8") as file:  # noqa: PTH123
+        plain = json.load(file)
+    assert plain["format_version"] == TRACE_VERSION and plain["axes"]["source"]["text"] == TOM
+    assert_allclose(plain["maps"]["cross"]["weights"], trace.weights("cross"), atol=1e-7)
+
+
+@pytest.mark.parametrize("version", range(1, TRACE_VERSION + 1))
+def test_a_trace_of_every_format_version_opens(version):
+    trace = Trace.load(ROOT / "tests" / "fixtures" / f"trace-{version}.safetensors")
+    parts = trace.arithmetic("cross")
+    assert (trace.source, trace.target) == (TOM, CHASES) and "Jerry" in trace.html()
+    assert_allclose(
+        softmax(parts["queries"] @ parts["keys"].swapaxes(1, 2) * parts["scale"]), trace.weights("cross")[0], atol=1e-5
+    )
+
+
+def test_a_damaged_newer_or_other_file_is_named(trace, trained, tmp_path):
+    trace.save(path := tmp_path / "a.safetensors")
+    arrays, values = read_tensors(path)
+    write_tensors(tmp_path / "newer.safetensors", arrays, values | {"format_version": 9})
+    write(path, path.read_bytes()[:-4])
+    for file, message in [
+        (path, "damaged"),
+        ("newer.safetensors", "version 9"),
+        (trained / "model.safetensors", "not a trace"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Trace.load(file)
+
+
+def test_an_ablated_head_equals_one_whose_output_weights_are_zero():
+    layer, states = Attention(8, 2), torch.randn(1, 3, 8)
+    whole, elsewhere = layer(states), []
+    with ablate({layer: [1]}):
+        ablated = layer(states)
+        thread = threading.Thread(target=lambda: elsewhere.append(layer(states)))
+        thread.start()
+        thread.join()
+    assert torch.equal(layer(states), whole) and torch.equal(elsewhere[0], whole)
+    layer.output.weight.data[:, 4:] = 0
+    torch.testing.assert_close(layer(states), ablated)
+
+
+def test_ablation_reaches_show_translate_and_evaluate_for_that_call_alone(cli, trained, model, pairs):
+    heads = [f"cross:{layer}:{head}" for layer in (0, 1) for head in (0, 1)]
+    off, files = [f"--ablate={head}" for head in heads], write_pairs("a", pairs[:20])
+    blind = cli("translate", trained, TOM, "杰瑞帮助玛丽", "--max-tokens", 9, *off).lines
+    assert blind[0] == blind[1]  # With no cross-attention left, the source cannot matter.
+    assert cli("evaluate", trained, *files, "--json", *off).records[0]["bleu"] < 20
+    weights = model.trace(TOM, ablate="cross:1:0").weights("cross")
+    assert not weights[1, 0].any() and weights[1, 1].any() and model.translate(TOM) == CHASES
+
+
+def test_a_users_own_model_is_traced_without_its_padding():
+    encoder, decoder, cross = (Attention(8, 2, score=score) for score in ("scaled_dot", "bilinear", "additive"))
+    source, target, valid = torch.randn(2, 5, 8), torch.randn(2, 4, 8), padding_mask([5, 3])
+    with record() as calls:
+        memory = encoder(encoder(source, key_mask=valid), key_mask=valid)
+        _, weights = cross(decoder(target, causal=True), memory, key_mask=valid, return_weights=True)
+    trace = Trace.from_recording(calls, "a b c", "x y z", example=1)
+    assert [trace.weights(kind).shape[0] for kind in ("encoder", "decoder", "cross")] == [2, 1, 1]
+    assert_array_equal(trace.weights("cross")[0], weights[1, :, :3, :3].detach())
+    assert_allclose(softmax(trace.arithmetic("cross")["scores"]), trace.weights("cross")[0], atol=1e-6)
+    with pytest.raises(InputError, match="5 keys, but the labels say 3"):
+        Trace.from_recording(calls, "a b c", "x y z", example=0)
+
+
+def test_calls_step_by_step_are_joined():
+    layer, score, states, source = Attention(8, 2), AdditiveScore(8), torch.randn(1, 3, 8), torch.randn(1, 4, 8)
+    traces = []
+    for parts in ([states], states.split(1, 1)):
+        with record() as calls:
+            cache = KeyValueCache()
+            for part in parts:
+                attend(layer(part, causal=True, cache=cache), source, score=score)
+        traces.append(Trace.from_recording(calls, "a b c d", "x y z"))
+    for kind in ("decoder", "cross"):
+        assert_allclose(*(trace.weights(kind) for trace in traces), atol=1e-6)
+        assert_array_equal(*(trace.mask(kind) for trace in traces))
+
+
+def test_bare_weights_from_anywhere():
+    layers = tuple(torch.rand(1, 3, 2, 2, requires_grad=True).softmax(-1) for _ in range(4))
+    assert Trace.from_weights(layers, ["a", "b"]).weights("encoder").shape == (4, 3, 2, 2)
+    assert Trace.from_weights([[1, 0], [0.5, 0.5]], ["a", "b"]).kinds == ["decoder"]
+    assert Trace.from_weights(np.eye(2, 3), "a b c", "x y").labels("cross") == (["x", "y"], ["a", "b", "c"])
+    for weights, message in [
+        (np.eye(3), "must be"),
+        ([[2, -1], [0, 1]], "between 0 and 1"),
+        ([[1], []], "not an array"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Trace.from_weights(weights, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "labels, words",
+    [
+        ("[CLS] un ##believ ##able , 注 意 [SEP]", "[CLS] unbelievable , 注 意 [SEP]"),
+        ("▁Ein ▁T - Shirt . </s>", "Ein T-Shirt . </s>"),
+        ("It Ġisn 't Ġso", "It isn't so"),
+    ],
+)
+def test_subwords_merge_into_words(labels, words):
+    assert [unit.label for unit in Axis.of_labels(labels).units(words=True)] == words.split()
+
+
+@given(
+    st.lists(st.text(max_size=3) | st.sampled_from([" ", "Tom", " chases", "🙂", "猫", "é"]), min_size=1).map("".join)
+)
+def test_units_spell_the_text_and_never_part_a_character(model, text):
+    for tokenizer in (model.tokenizer, model.target_tokenizer):
+        ids = [*tokenizer.encode(text), 2]
+        axis = Axis(text=text, labels=tokenizer.pieces(ids), offsets=tokenizer.offsets(ids))
+        for units in (axis.units(), axis.units(words=True)):
+            assert [token for unit in units for token in range(unit.first, unit.end)] == list(range(len(ids)))
+            shown = "".join(tokenizer.spell(ids[unit.first : unit.end]).decode() for unit in units)
+            labelled = "".join(unit.label for unit in units[:-1])
+            assert "".join(shown.replace("␣", "").split()) == "".join(labelled.replace("␣", "").split())
