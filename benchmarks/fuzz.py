@@ -66,7 +66,7 @@ def tables(folder: Path) -> Iterator[Path]:
     contents = {
         "a.tsv": tabs.encode(),
         "a.txt": tabs.encode("utf-16"),
-        "b.txt": tabs.encode("gb18030"),
+        "b.txt": (tabs + "我们今天去学校看书，他说这个问题很难回答。\tWe read.\n" * 3).encode("gb18030"),
         "a.tsv.gz": gzip.compress(tabs.encode()),
         "a.csv": commas.getvalue().encode(),
         "a.jsonl": "\n".join(map(json.dumps, records)).encode(),

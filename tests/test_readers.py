@@ -179,6 +179,14 @@ def test_a_broken_row_keeps_its_place_and_says_why(name, text):
     assert list(corpus.problems) == [6] and corpus.place(6) == f"{name}, line 7"
 
 
+def test_a_key_missing_from_the_first_record_does_not_swap_the_sides():
+    assert pairs_in(write("a.jsonl", '{"en": "alone"}\n' + as_jsonl(PAIRS))) == [("", "alone"), *PAIRS]
+
+
+def test_a_tsv_file_with_another_separator():
+    assert pairs_in(write("a.tsv", as_csv(HEADED, delimiter=";"))) == PAIRS
+
+
 def test_cells_are_text_as_typed():
     assert pairs_in(write("a.jsonl", '{"de": 1.10, "en": 1e3}\n{"de": true, "en": null}')) == [
         ("1.10", "1e3"),

@@ -200,7 +200,7 @@ def _doubt(file: str, columns: list[list[str]], names: list[str] | None, wanted:
     if wanted:
         return InputError(f"{file} has no two columns {wanted[0]!r} and {wanted[1]!r}. It has: {listed}.")
     if sum(map(bool, examples)) < 2:
-        return InputError(f"{file} has one column, {listed}, but a pair needs two. Check its separator.")
+        return InputError(f"{file} has text in one column only, but a pair needs two. It has: {listed}.")
     return InputError(
         f"Which columns of {file} are source and target? It has: {listed}. Name or number them, as in --columns 1,2."
     )

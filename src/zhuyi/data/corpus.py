@@ -98,16 +98,19 @@ def _is_tabbed(lines: list[str]) -> bool:
     return sum("\t" in line for line in filled) > 0.7 * len(filled)
 
 
-def require_equal_lengths(first: object, first_count: int, second: object, second_count: int) -> None:
+def require_equal_lengths(first: object, first_count: int, second: object, second_count: int, hint: str = "") -> None:
     if first_count != second_count:
         raise InputError(
             f"{first} has {counted(first_count, 'line')} but {second} has {second_count:,}. "
-            "They must match line for line, blank lines included."
+            f"They must match line for line, blank lines included.{hint}"
         )
 
 
 def _aligned(source: Path, sources: list[str], target: Path, targets: list[str]) -> Corpus:
-    require_equal_lengths(source, len(sources), target, len(targets))
+    common = min(len(sources), len(targets))
+    blank = not any(line.strip() for side in (sources, targets) for line in side[common:])
+    hint = " The longer one ends in blank lines: if the rest match, delete those." * blank
+    require_equal_lengths(source, len(sources), target, len(targets), hint)
     languages = language_of_file(source.name), language_of_file(target.name)
     if languages[0] == languages[1]:  # Then the suffix says something else.
         languages = (None, None)

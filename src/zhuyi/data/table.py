@@ -1,6 +1,7 @@
 """What every format is read into: rows of text, each with its line."""
 
 import importlib
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
@@ -26,9 +27,13 @@ class Table:
 
 def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> Table:
     """A column for each key of the records. A nested key is named like `translation.de`."""
-    places: dict[str, int] = {}
+    records = iter(records)
+    first = list(itertools.islice(records, 100))
+    # The fullest of the first records orders the columns, so that one with a key missing cannot swap them.
+    keys = ([name for name, _ in _flatten("", record[1])] for record in first if not isinstance(record, Row))
+    places = {name: place for place, name in enumerate(dict.fromkeys(max(keys, key=len, default=[])))}
     rows, keyed = [], False
-    for record in records:
+    for record in itertools.chain(first, records):
         if isinstance(record, Row):
             rows.append(record)
             continue

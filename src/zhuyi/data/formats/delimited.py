@@ -18,7 +18,11 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?', re.IGNORECASE)  # Excel's way to na
 
 
 def read_tsv(path: Path, options: FileOptions, notify: Notify) -> Table:
-    return tab_separated(str(path), read_lines(path, options, notify), notify)
+    lines = read_lines(path, options, notify)
+    if any("\t" in line for line in lines):
+        return tab_separated(str(path), lines, notify)
+    notify(f"{path} has no tab: reading it as CSV.")
+    return _comma_separated(path, lines, options, notify)
 
 
 def tab_separated(file: str, lines: Sequence[str], notify: Notify) -> Table:
@@ -37,7 +41,10 @@ def _unquoted(cell: str) -> str:
 
 
 def read_csv(path: Path, options: FileOptions, notify: Notify) -> Table:
-    lines = read_lines(path, options, notify)
+    return _comma_separated(path, read_lines(path, options, notify), options, notify)
+
+
+def _comma_separated(path: Path, lines: list[str], options: FileOptions, notify: Notify) -> Table:
     named = _SEPARATOR_LINE.fullmatch(lines[0])
     if named:
         lines[0] = ""
