@@ -81,9 +81,10 @@ def test_a_folder_with_a_model_is_replaced_only_on_request_and_other_files_stay(
     assert (copy / "notes.txt").read_text() == "mine"
 
 
-def test_another_programs_files_are_never_replaced(train):
+@pytest.mark.parametrize("name", ["model.safetensors", "dropped.jsonl"])
+def test_another_programs_files_are_never_replaced(train, name):
     Path("model").mkdir()
-    theirs = write("model/model.safetensors", "theirs")
+    theirs = write(f"model/{name}", "theirs")
     assert "holds other files" in train().refusal
     assert "is not zhuyi's" in train("--overwrite").refusal
     assert "is a file" in train(out=theirs).refusal

@@ -120,6 +120,10 @@ LAYOUTS = {
     "empty rows": [(), HEADED[0], ("", ""), *PAIRS[:2], (), *PAIRS[2:], ("", ""), ()],
     "other case": [("SOURCE", " Target "), *PAIRS],
     "names of languages": [("德语", "English text"), *PAIRS],
+    "Chinese names": [("英文译文", "德文（原文）"), *(pair[::-1] for pair in PAIRS)],
+    "a column for the origin": [("text", "translation", "source"), *((*pair, "web") for pair in PAIRS)],
+    "keys": [("ID", "German", "Translation"), *((f"menu.{'abcdef'[n]}", *pair) for n, pair in enumerate(PAIRS))],
+    "notes above": [("Project:", "Dogs"), (), *HEADED],
     "target first": [("target", "source"), *(pair[::-1] for pair in PAIRS)],
     "extra columns": [
         ("ID", "de", "Note", "en"),
@@ -150,6 +154,56 @@ def test_columns_in_doubt_are_listed_and_can_be_named():
         read(file, columns="de,es")
     for choice in ({"columns": "DE,en"}, {"columns": "2,3"}, {"languages": ("de", "en")}):
         assert pairs_in(file, **choice) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["Haus house Quelle source Hund dog", "I ich you du it es", "输入 input 输出 output", "文件 File 备注 Notes"],
+)
+def test_a_glossary_has_no_header(words):
+    pairs = list(zip(words.split()[::2], words.split()[1::2], strict=True))
+    assert pairs_in(write("a.tsv", as_tsv(pairs))) == pairs
+
+
+def test_a_first_row_with_an_empty_side_is_no_title():
+    assert pairs_in(write("a.tsv", as_tsv([("allein", ""), *PAIRS]))) == [("allein", ""), *PAIRS]
+
+
+def test_an_empty_column_is_not_replaced_by_row_numbers():
+    with pytest.raises(InputError, match="Which columns"):
+        read(write("a.tsv", as_tsv([("id", "de", "en"), *((str(n), de, "") for n, (de, _) in enumerate(PAIRS))])))
+
+
+def test_two_tables_named_txt_are_not_two_sides():
+    assert pairs_in(write("a.txt", as_tsv(PAIRS[:3])), write("b.txt", as_tsv(PAIRS[3:]))) == PAIRS
+
+
+def test_a_note_beside_a_workbooks_row_does_not_cost_the_row():
+    assert not read(workbook(Sheet=[*HEADED, ("Ja", "Yes", "check this")]))[0].problems
+
+
+def test_the_lines_of_a_tsv_cell_with_a_break_are_not_pairs():
+    [corpus] = read(write("a.tsv", as_tsv(PAIRS) + 'Eins zwei\t"One\ntwo"\n'))
+    assert list(corpus.problems) == [6, 7]
+
+
+def test_json_by_columns_as_a_dictionary_and_with_several_lists():
+    sides, many = dict(zip(HEADED[0], zip(*PAIRS, strict=True), strict=True)), [(f"a {n}", f"b {n}") for n in range(9)]
+    assert pairs_in(write("a.json", json.dumps(sides))) == PAIRS
+    assert pairs_in(write("a.json", json.dumps({code: dict(enumerate(side)) for code, side in sides.items()}))) == PAIRS
+    assert pairs_in(write("a.json", json.dumps(dict(many)))) == many
+    with pytest.warns(InputWarning, match="'rows', and not 'columns'"):
+        assert pairs_in(write("a.json", json.dumps({"columns": [{"name": "de"}], "rows": PAIRS}))) == PAIRS
+
+
+def test_utf8_lines_joined_to_an_older_file_are_read_rightly():
+    older = as_tsv(PAIRS * 9000).encode("cp1252")
+    assert pairs_in(write("a.tsv", older + as_tsv(PAIRS).encode()))[-12:] == PAIRS * 2
+
+
+def test_undecodable_bytes_in_tmx_and_missing_values_in_json_are_not_text():
+    assert list(read(write("a.tmx", as_tmx(PAIRS).encode().replace(b"007", b"0\xff7")))[0].problems) == [2]
+    assert pairs_in(write("a.jsonl", as_jsonl([*PAIRS, ("a", float("nan"))])))[-1] == ("a", "")
 
 
 def test_rows_know_their_lines():

@@ -110,6 +110,36 @@ def test_a_paragraph_is_split_and_joined(cli, trained):
     assert cli("translate", trained, paragraph, "--no-split").lines != [both]
 
 
+@pytest.mark.parametrize(
+    "language, sentences",
+    [
+        ("de", ["„Ein Hund läuft.", "Eine Frau singt.“", "Dr. Meier kommt am 3. Mai."]),
+        ("de", ["Ein Hund läuft über die Wiese.", "3 Kinder spielen (z. B. Ball)."]),
+        ("de", ["ein hund läuft.", "eine frau singt."]),
+        ("en", ['"Stop!" she said.', "(It didn't.", "It ran on.)", "See No. 5 for more."]),
+        ("zh", ["他说：“我喜欢猫。", "她喜欢狗。”", "“好。”"]),
+    ],
+)
+def test_sentences_are_found_in_quotes_and_before_digits(language, sentences):
+    assert split_sentences((" " * (language != "zh")).join(sentences), language) == sentences
+
+
+def test_a_break_in_an_input_ends_a_sentence(model):
+    assert model.translate(f"{TOM}\n{TOM}") == f"{CHASES} {CHASES}"
+
+
+def test_numbers_and_lines_without_letters_are_not_lost_in_silence(cli, trained):
+    copied, changed = cli("translate", trained, "--json", stdin=f"12345 --- ３\n{TOM}1987\n").records
+    assert (copied["text"], copied["flags"]) == ("12345 --- 3", []) and "number_changed" in changed["flags"]
+
+
+def test_pairs_with_an_empty_side_are_not_scored(model, pairs):
+    with pytest.warns(zhuyi.InputWarning, match="1 pair with an empty reference"):
+        assert model.evaluate([*pairs[:5], (TOM, "")]) == model.evaluate(pairs[:5])
+    with pytest.warns(zhuyi.InputWarning, match="line 1 has an empty side"):
+        assert model.score([(TOM, ""), ("", CHASES)]) == [None, None]
+
+
 def test_a_line_past_the_context_goes_in_pieces(cli, trained):
     outcome = cli("translate", trained, "--no-split", "--beam", 1, stdin=f"{TOM}\n{TOM * 100}\n")
     assert "Line 2 is longer than the model knows" in outcome.warnings and len(outcome.lines) == 2
@@ -125,7 +155,7 @@ def test_splitting_loses_nothing_but_space(text):
 
 @quietly
 @pytest.mark.parametrize(
-    "span", ["{name}", "%s", "%(n)d", "https://example.org/a?b=1.2", "a@example.org", "👩‍👩‍👧", "<b>"]
+    "span", ["{name}", "%s", "%(n)d", "https://example.org/a?b=1.2", "müller@example.org", "👩‍👩‍👧", "<b>"]
 )
 def test_placeholders_addresses_and_emoji_come_through(model, span):
     before, within, after, alone = model.translate(

@@ -93,7 +93,7 @@ class Model:
     def score(self, *data: Any, details: bool = False, **options: Any) -> list[Any]:
         """The log-probability of each pair's target, in nats; None for a blank or unreadable pair.
 
-        With `details`, records: `log_probability`, `tokens` and `flags`.
+        With `details`, records: `log_probability`, `tokens`, `line` and `flags`.
         """
         from zhuyi.tasks.evaluation import score
 

@@ -21,7 +21,7 @@ def as_list(value: object) -> object:
 
 
 def _column_names(value: object) -> object:
-    names = value.split(",") if isinstance(value, str) else value
+    names = re.split("[,，]", value) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or len(names) != 2:
         raise InputError(f"--columns takes two names or numbers, source first, as in de,en; not {value!r}.")
     return [str(name).strip() for name in names]

@@ -27,10 +27,11 @@ _ROLES = (
         "源文",
         "源语言",
         "源文本",
+        "输入",
         "源",
     },
     {"target", "tgt", "trg", "output", "translation", "translated", "reference", "ref", "ziel", "zieltext"}
-    | {"übersetzung", "译文", "譯文", "翻译", "翻譯", "目标", "目标语言", "目标文本", "訳文"},
+    | {"übersetzung", "译文", "譯文", "翻译", "翻譯", "目标", "目标语言", "目标文本", "訳文", "输出"},
 )
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "string", "simplified", "traditional", "句子", "文本"}
 _OTHER_NAMES = {"id", "key", "index", "no", "nr", "note", "notes", "comment", "comments", "date", "author", "domain"}
@@ -68,7 +69,8 @@ def find_layout(table: Table, wanted: tuple[str, str] | None, languages: Languag
     names, above = table.names, []
     if names is None:
         header = _header(rows, wanted)
-        first = next((i for i, row in enumerate(rows[:20]) if _filled(row) > 1), 0) if header is None else header
+        # Without a header, a title is known by having fewer cells than the rows below.
+        first = next((i for i, row in enumerate(rows[:20]) if len(row.cells) > 1), 0) if header is None else header
         above, rows = rows[:first], rows[first:]
         if header is not None:
             names, rows = [cell.strip() for cell in rows[0].cells[: filled_width(rows[0])]], rows[1:]
@@ -92,6 +94,7 @@ def _filled(row: Row) -> int:
 
 def _words(name: str) -> list[str]:
     name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name.rpartition(".")[2] or name)
+    name = re.sub("原文|译文|譯文|翻译|翻譯|(?<![源标])文本|句子", r" \g<0> ", name)
     return re.findall(r"[^\W\d_]+", name.casefold())
 
 
@@ -100,7 +103,9 @@ def _language(name: str) -> str | None:
     words = [word for word in _words(name) if word not in _FILLERS | _ROLES[0] | _ROLES[1]]
     if len(words) == 2 and language_named(words[1]) == language_named(words[0]):
         words.pop()
-    return language_named("-".join(words)) or (language_named(words[0]) if len(words) == 2 and "(" in name else None)
+    return language_named("-".join(words)) or (
+        language_named(words[0]) if len(words) == 2 and re.search("[(（]", name) else None
+    )
 
 
 def _role(name: str) -> int | None:
@@ -114,21 +119,25 @@ def _role(name: str) -> int | None:
 def _header(rows: Sequence[Row], wanted: tuple[str, str] | None) -> int | None:
     """The first row, among the first few, whose cells are names of columns."""
     asked = {name.casefold() for name in wanted or () if not name.isdigit()}
-    usual = Counter(map(_filled, rows[:200])).most_common(1)[0][0]
-    full_rows = 0
     for index, row in enumerate(rows[:20]):
         cells = [cell.strip() for cell in row.cells if cell.strip()]
         if asked and asked <= {cell.casefold() for cell in cells}:
             return index
-        known = [cell for cell in cells if _is_name(cell)]
-        # A glossary may translate "Deutsch" as "German", which names one language twice.
-        meanings = {(_language(cell) or cell.casefold()) if index else cell for cell in known}
-        if len(cells) > 1 and (len(meanings) > 1 or any(_role(cell) is not None for cell in known[: not full_rows])):
+        # In a glossary, "it" and "es" may well follow other pairs, and "Quelle" translate as "source".
+        above = [other for other in rows[:index] if _filled(other) >= len(cells)]
+        if len(cells) < 2 or (above and (len(above) > 3 or rows[index - 1].line == row.line - 1)):
+            continue
+        meanings = [_meaning(cell) for cell in cells if _is_name(cell)]
+        if len(set(meanings)) > 1 or (len(meanings) == 1 and meanings[0] in ((0, None), (1, None)) and not above):
             return index
-        full_rows += len(cells) >= max(2, usual)
-        if full_rows > 3:
-            break
     return None
+
+
+def _meaning(name: str) -> object:
+    """What a column's name says. Two that say the same are a word and its translation."""
+    role, language = _role(name), _language(name)
+    has_variant = language and len(_words(name)) > 1  # As zh-CN and zh-TW do.
+    return name.casefold() if has_variant or (role, language) == (None, None) else (role, language)
 
 
 def _is_name(cell: str) -> bool:
@@ -156,10 +165,11 @@ def _as_wanted(wanted: tuple[str, str], names: list[str] | None, width: int) -> 
 
 def _choose(columns: list[list[str]], names: list[str] | None, languages: Languages) -> tuple[int, int] | None:
     filled = [i for i, cells in enumerate(columns) if any(cells)]
-    texts = filled if len(filled) == 2 else [i for i in filled if _is_text(columns[i])]
+    texts = filled if len(filled) == len(columns) == 2 else [i for i in filled if _is_text(columns[i])]
     if names:
-        roles = [[i for i in filled if _role(names[i]) == role] for role in (0, 1)]
-        spoken = {i: language for i in texts if (language := _language(names[i]))}
+        roles = [[i for i in filled if _role(names[i]) == role and not _is_label(columns[i])] for role in (0, 1)]
+        # "ID" and "No" are Indonesian and Norwegian only where one of those is asked for.
+        spoken = {i: code for i in texts if (code := _language(names[i])) and code not in {"id", "no"} - {*languages}}
         sides = [[i for i in spoken if spoken[i] == language] for language in languages]
         if languages[0] != languages[1] and all(len(side) == 1 for side in sides):
             return sides[0][0], sides[1][0]
@@ -174,6 +184,8 @@ def _choose(columns: list[list[str]], names: list[str] | None, languages: Langua
             return (texts[1], texts[0]) if backwards else (texts[0], texts[1])
         if len(spoken) > 2:
             return None
+    elif len(filled) == 2:
+        texts = filled
     if len(texts) > 2 and len(columns[0]) >= 30:
         # A translation is about as long as its source; notes and credits are not.
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -184,11 +196,18 @@ def _choose(columns: list[list[str]], names: list[str] | None, languages: Langua
 
 
 def _is_text(cells: list[str]) -> bool:
-    """Not numbers, dates, identifiers, addresses, one label repeated, or a column that is mostly empty."""
+    """Not numbers, dates, identifiers, addresses, labels, or a column that is mostly empty."""
     filled = [cell for cell in cells if cell]
-    coded = sum(re.fullmatch(r"[\W\d_]+|(?=\S*[\d_/])[!-~]+", cell) is not None for cell in filled)
-    repeated = len(filled) >= 3 and len(set(filled)) == 1
-    return coded < 0.8 * len(filled) and not repeated and len(filled) > 0.2 * len(cells)
+    coded = sum(re.fullmatch(r"[\W\d_]+|(?=\S*([\d_/]|\w\.\w))[!-~]+", cell) is not None for cell in filled)
+    return coded < 0.8 * len(filled) and not _is_label(cells) and len(filled) > 0.2 * len(cells)
+
+
+def _is_label(cells: list[str]) -> bool:
+    """A few single words, over and over."""
+    filled = [cell for cell in cells if cell]
+    kinds = set(filled)
+    few_words = len(kinds) <= min(12, len(filled) / 5) and all(re.fullmatch(r"[\w-]{1,12}", kind) for kind in kinds)
+    return few_words or (len(filled) >= 3 and len(kinds) == 1)
 
 
 def _doubt(file: str, columns: list[list[str]], names: list[str] | None, wanted: tuple[str, str] | None) -> InputError:

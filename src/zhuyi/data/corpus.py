@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.languages import language_of_file, language_of_text
-from zhuyi.config.messages import Notify
+from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
 from zhuyi.data.columns import Languages, filled_width, find_layout
 from zhuyi.data.encodings import is_undecodable
@@ -59,7 +59,8 @@ def read_corpora(
     paths = [Path(source).expanduser() for source in sources]
     tables = {path: read_table(path, options, notify) for path in paths if is_table(path)}
     plain = [(path, read_lines(path, options, notify)) for path in paths if path not in tables]
-    if plain and len(plain) % 2 and all(_is_tabbed(lines) for _, lines in plain):
+    named_sides = len(plain) % 2 == 0 and len({language_of_file(path.name) for path, _ in plain} - {None}) > 1
+    if not named_sides and all(_is_tabbed(lines) for _, lines in plain):
         tables |= {path: tab_separated(str(path), lines, notify) for path, lines in plain}
         plain = []
     if len(plain) % 2:
@@ -67,6 +68,8 @@ def read_corpora(
             f"Plain files come in pairs, source first, but {plain[-1][0]} has no partner. Write: train.de train.en "
             "--valid valid.de --valid valid.en. A table's name ends in .tsv, .csv, .jsonl, .xlsx, .parquet or .tmx."
         )
+    if options.columns and not tables:
+        warn("--columns applies to tables, and these are plain files. Give the source's file first.")
     corpora = [_aligned(*first, *second) for first, second in zip(plain[::2], plain[1::2], strict=True)]
     for table in tables.values():
         languages = languages_named(corpora, languages)
@@ -111,6 +114,8 @@ def _aligned(source: Path, sources: list[str], target: Path, targets: list[str])
     blank = not any(line.strip() for side in (sources, targets) for line in side[common:])
     hint = " The longer one ends in blank lines: if the rest match, delete those." * blank
     require_equal_lengths(source, len(sources), target, len(targets), hint)
+    if sources == targets:
+        warn(f"{source} and {target} hold the same text.")
     languages = language_of_file(source.name), language_of_file(target.name)
     if languages[0] == languages[1]:  # Then the suffix says something else.
         languages = (None, None)
@@ -119,7 +124,8 @@ def _aligned(source: Path, sources: list[str], target: Path, targets: list[str])
 
 def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
     layout = find_layout(table, options.columns, languages)
-    skipped = f"; {counted(len(layout.above), 'line')} above taken as a title" if layout.above else ""
+    title = shortened(" ".join(cell for row in layout.above for cell in row.cells), 40)
+    skipped = f"; {counted(len(layout.above), 'line')} above taken as a title ({title!r})" if layout.above else ""
     notify(f"{table.file}: {layout}{skipped}.")
     sources, targets = (
         [row.cells[column] if column < len(row.cells) else "" for row in layout.rows] for column in layout.columns
@@ -127,7 +133,7 @@ def _from_table(table: Table, options: FileOptions, notify: Notify, languages: L
     problems = {}
     for index, row in enumerate(layout.rows):
         # A separator inside a text shifts the cells after it, and nothing tells which text it was.
-        if row.problem or (len(row.cells) > layout.width and filled_width(row) > layout.width):
+        if row.problem or (table.delimited and len(row.cells) > layout.width and filled_width(row) > layout.width):
             problems[index] = row.problem or "more cells than the table has columns"
             sources[index], targets[index] = "\t".join(row.cells), ""
     return Corpus(table.file, [row.line for row in layout.rows], sources, targets, layout.languages, problems)

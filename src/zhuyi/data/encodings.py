@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import HAN, KANA
+from zhuyi.config.messages import shortened
 
 UNDECODABLE = "\udcff"
 """Stands for bytes that did not decode. As a lone surrogate it is never real text."""
@@ -157,9 +158,11 @@ def undetected(data: bytes, name: str, line: int) -> InputError:
 
     guesses = [match.encoding for match in charset_normalizer.from_bytes(data[:100_000])]
     decoding = [name for name in TITLES if UNDECODABLE not in data[:100_000].decode(name, MARKING)[:-1]]
-    likely = list(dict.fromkeys([*plausible_encodings(data), *guesses[:3], *decoding]))[:6] or list(TITLES)
-    listed = ", ".join(f"{code} ({TITLES[code]})" if code in TITLES else code for code in likely)
+    likely = list(dict.fromkeys([*plausible_encodings(data), *decoding[:4], *guesses[:3]]))[:6] or list(TITLES)
+    sample = next((row for row in data.split(b"\n") if UNDECODABLE in row.decode("utf-8", MARKING)), data)
+    sample = sample[max(0, len(re.split(rb"[\x80-\xff]", sample, maxsplit=1)[0]) - 8) :][:60]
+    listed = ", ".join(f"{code} ({shortened(sample.decode(code, 'replace'), 20)!r})" for code in likely)
     return InputError(
         f"{name}, line {line:,} is not UTF-8, and its encoding is in doubt. It may be {listed}. "
-        f"Name it, as in --encoding {likely[0]}, or save the file as UTF-8."
+        "Give the one that reads rightly with --encoding, or save the file as UTF-8."
     )

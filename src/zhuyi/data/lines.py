@@ -10,7 +10,7 @@ from zhuyi.config.messages import Notify
 from zhuyi.config.options import TextFileOptions
 from zhuyi.data import encodings
 from zhuyi.data.encodings import MARKING, UNDECODABLE
-from zhuyi.data.files import chunks_for_memory
+from zhuyi.data.files import CHUNK, chunks_for_memory
 
 
 def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> list[str]:
@@ -72,6 +72,22 @@ def _decode_as(chunks: Iterable[bytes], encoding: str, name: str) -> Iterator[st
         raise InputError(f"{name} is not {encoding}: {error}.") from None
 
 
+def _decode_mixed(chunks: Iterable[bytes], encoding: str) -> Iterator[str]:
+    """Files get joined, so a line that is plainly UTF-8 is read as that."""
+    decoder, rest = codecs.getincrementaldecoder(encoding)(MARKING), b""
+    least = 1 if encoding == "cp1252" else 6  # A few East Asian characters may be UTF-8 by chance.
+
+    def decode(line: bytes) -> str:
+        text = line.decode("utf-8", MARKING)
+        return text if UNDECODABLE not in text and len(line) - len(text) >= least else decoder.decode(line)
+
+    for chunk in chunks:
+        lines = (rest + chunk).splitlines(keepends=True)
+        rest = lines.pop() if lines and len(lines[-1]) < CHUNK and not lines[-1].endswith(b"\n") else b""
+        yield "".join(map(decode, lines))
+    yield decode(rest) + decoder.decode(b"", final=True)
+
+
 def _decode_until_sure(
     chunks: Iterator[bytes], name: str, named: str | None, notify: Notify, tolerant: bool
 ) -> Iterator[str]:
@@ -86,7 +102,10 @@ def _decode_until_sure(
             chunk += next(chunks, b"") if b"\n" not in chunk or chunk.rpartition(b"\n")[0].isascii() else b""
         encoding = _choose(chunk, name, named, notify, lines, tolerant)
         if encoding is not None:
-            yield from _decode_as(itertools.chain([chunk], chunks), encoding, name)
+            rest = itertools.chain([chunk], chunks)
+            yield from (
+                _decode_mixed(rest, encoding) if encoding in encodings.TITLES else _decode_as(rest, encoding, name)
+            )
             return
         lines += chunk.count(b"\n")
         yield chunk.decode("utf-8", MARKING)

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
@@ -23,6 +24,8 @@ class Table:
     rows: list[Row]
     names: list[str] | None = None
     """The columns' names, in formats that have them. In the others a header is one of the rows."""
+    delimited: bool = False
+    """Whether a separator inside a text could have shifted its cells."""
 
 
 def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> Table:
@@ -31,7 +34,7 @@ def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> 
     first = list(itertools.islice(records, 100))
     # The fullest of the first records orders the columns, so that one with a key missing cannot swap them.
     keys = ([name for name, _ in _flatten("", record[1])] for record in first if not isinstance(record, Row))
-    places = {name: place for place, name in enumerate(dict.fromkeys(max(keys, key=len, default=[])))}
+    places = {name: place for place, name in enumerate(dict.fromkeys(max([[], *keys], key=len)))}
     rows, keyed = [], False
     for record in itertools.chain(first, records):
         if isinstance(record, Row):
@@ -58,8 +61,10 @@ def _flatten(name: str, value: object) -> Iterator[tuple[str, str]]:
             pending += reversed([(f"{name}.{key}" if name else str(key), item) for key, item in items])
         elif isinstance(value, bytes):
             yield name, value.decode(errors="surrogateescape")
+        elif value is None or (isinstance(value, float) and math.isnan(value)):
+            yield name, ""
         else:
-            yield name, "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+            yield name, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def require(module: str, extra: str, file: str) -> ModuleType:

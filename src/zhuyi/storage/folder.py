@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -108,7 +109,9 @@ class Folder:
             if path.resolve() in own:
                 raise InputError(f"{path} is an input, but a run in {self} would replace it. Choose another folder.")
         # What a dry run, or a run that never began, leaves behind.
-        harmless = {self.dropped, self.checkpoint, self.request, self._lock, partial_path(self.request)}
+        harmless = {self.checkpoint, self.request, self._lock, partial_path(self.request)}
+        with contextlib.suppress(OSError), self.dropped.open("rb") as file:
+            harmless |= {self.dropped} if re.match(rb'{"file": .*, "line": \d+, "reason": ', file.read(9000)) else set()
         there = [path for path in (*_entries(self.path), *_entries(self.checkpoint)) if path not in harmless]
         if there and not overwrite:
             if self.manifest.exists():

@@ -26,6 +26,15 @@ class Words(NamedTuple):
     def strings(self) -> list[str]:
         return [self.text[start:end] for start, end in self.spans]
 
+    @property
+    def fragments(self) -> list[bool]:
+        """Which are characters of unspaced text, and so perhaps only a part of a word."""
+        text = self.text
+        return [
+            end - start == 1 and len(UNSPACED_CHARACTER.findall(text, max(0, start - 1), end + 1)) > 1
+            for start, end in self.spans
+        ]
+
 
 class Aligner:
     def __init__(self, writer: Writer, tokenizers: Tokenizers, readable: Callable[[str], str]) -> None:
@@ -55,8 +64,10 @@ class Aligner:
                 weights = weights[int(choice.step == "reads") :][: len(tokens[1]), : len(tokens[0])]
                 # Where "the" and "cat" both look at 猫, the rarer token is the likelier translation.
                 weights = weights * rarities[encoded.target[index], None]
-                source, target = sides[numbers[index]]
-                found[numbers[index]] = find_links(by_words(weights, tokens, (source.spans, target.spans)))
+                (source, target), given = sides[numbers[index]], pairs[numbers[index]]
+                found[numbers[index]] = find_links(
+                    by_words(weights, tokens, (source.spans, target.spans)), (given[0].fragments, given[1].fragments)
+                )
         return found
 
 

@@ -37,7 +37,13 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
         require_equal_lengths(corpora[0].name, len(sources), name, len(lines))
         references.append(list(map(printable, lines)))
     usable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
-    if not any(usable):
+    unreferenced = [
+        is_usable and not "".join(texts).strip() for is_usable, *texts in zip(usable, *references, strict=True)
+    ]
+    if missing := sum(lacks and bool(source.strip()) for lacks, source in zip(unreferenced, sources, strict=True)):
+        warn(f"Passing over {counted(missing, 'pair')} with an empty reference.")
+    scored = [is_usable and not lacks for is_usable, lacks in zip(usable, unreferenced, strict=True)]
+    if not any(scored):
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
     if seen := int(np.isin(fingerprints(zip(sources, references[0], strict=True)), folder.read_fingerprints()).sum()):
         warn(f"{seen:,} of the {counted(len(sources), 'pair')} were in the training data, which flatters the scores.")
@@ -51,7 +57,7 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
         outputs = [record["text"] for record in records]
         if file:
             file.write("".join(f"{text}\n" for text in outputs).encode())
-    outputs, *references = (list(itertools.compress(side, usable)) for side in (outputs, *references))
+    outputs, *references = (list(itertools.compress(side, scored)) for side in (outputs, *references))
     counts = {"examples": len(outputs), "flags": dict(Counter(flag for r in records for flag in r["flags"]))}
     return translation_scores(outputs, references, translator.manifest.target_lang) | counts
 
@@ -74,15 +80,26 @@ def score(translator: Translator, data: Sequence[Any], options: FileOptions) -> 
             for tokenizer, side in zip(translator.tokenizers, (corpus.sources, corpus.targets), strict=True)
         )
         lengths = np.maximum(source.lengths, target.lengths)
-        too_long, usable = lengths > options.limit.tokens, (lengths > 0) & (lengths <= options.limit.tokens)
+        too_long, filled = lengths > options.limit.tokens, np.minimum(source.lengths, target.lengths) > 0
+        usable, one_sided = filled & ~too_long, ~filled & (lengths > 0)
+        if one_sided.any():
+            warn(f"{corpus.place(int(one_sided.argmax()))} has an empty side. Pairs like it get no score.")
         if too_long.any():
             refusal = options.limit.refusal("tokens", corpus.place(int(too_long.argmax())))
             warn(f"{refusal} Pairs like it get no score.")
         totals = iter(translator.writer.score(EncodedPairs(source, target).where(usable)).tolist())
         for index, is_usable in enumerate(usable.tolist()):
             flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
+            flags += ["empty_side"] * bool(one_sided[index])
             tokens = int(target.lengths[index]) + 1 if is_usable else 0
-            records.append({"log_probability": next(totals) if is_usable else None, "tokens": tokens, "flags": flags})
+            records.append(
+                {
+                    "log_probability": next(totals) if is_usable else None,
+                    "tokens": tokens,
+                    "line": corpus.lines[index],
+                    "flags": flags,
+                }
+            )
     return records
 
 

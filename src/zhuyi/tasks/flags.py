@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
@@ -17,6 +18,7 @@ FLAGS = {
     "in_pieces": "is longer than the model knows, and was translated in pieces",
     "placed_by_guess": "has a placeholder, address or symbol whose place in the output is a guess",
     "empty": "gave an empty output",
+    "number_changed": "has a number of three digits or more that is not in the output",
     "loop": "gave an output that repeats itself (see --no-repeat)",
     "length_limit": "gave an output that reached the length limit (see --max-tokens)",
 }
@@ -33,6 +35,12 @@ def loops(text: str) -> bool:
     )
 
 
+def loses_number(source: str, output: str) -> bool:
+    """Round and short numbers are often spelt out, so they do not count. Nor do the separators."""
+    source, output = (re.sub(r"(?<=[0-9])[.,' ](?=[0-9])", "", text) for text in (source, output))
+    return any(len(number.rstrip("0")) >= 3 and number not in output for number in re.findall("[0-9]+", source))
+
+
 class Familiarity:
     """Tells whether a text is like the sources that a model was trained on."""
 
@@ -42,8 +50,10 @@ class Familiarity:
         self._has_own_script = language_of_text(profile.alphabet) is not None and not tokenizer.spaced
 
     def flags(self, text: str) -> list[str]:
-        letters = [character for character in text if character.isalpha()]
+        letters = [character for character in text if unicodedata.category(character)[0] in "LMN"]
         unseen = sum(letter not in self._alphabet for letter in letters)
+        if not any(map(str.isalpha, letters)):  # Such a line is copied.
+            return []
         if unseen >= max(3, 0.2 * len(letters)) or unseen == len(letters) > 0 or self._has_foreign_words(text):
             return ["unfamiliar"]
         return ["unseen_characters"] if unseen else []

@@ -27,7 +27,10 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
     manifest = folder.read_manifest()
     state, arrays = read_checkpoint(folder)
     if state.schedule.finished and budget is None:
-        notify(f"The run in {folder} is complete. To train on, give a budget, as in --time 10m.")
+        message = f"The run in {folder} is complete. To train on, give a budget, as in --time 10m."
+        if options.data:
+            raise InputError(message)
+        notify(message)
         return
     tokenizers, data = folder.read_tokenizers(manifest), RunData.read(folder.data)
 

@@ -1,6 +1,7 @@
 """Translating text as people have it: a line in, a line out, and a flag on whatever may be wrong."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import AlignmentChoice, Manifest
 from zhuyi.tasks.alignment import Aligner
-from zhuyi.tasks.flags import FLAGS, Familiarity, FlagReport, loops
+from zhuyi.tasks.flags import FLAGS, Familiarity, FlagReport, loops, loses_number
 from zhuyi.tasks.output_links import Translated, output_links
 from zhuyi.tasks.verbatim import insert, place_in_output
 from zhuyi.tasks.writer import Writer
@@ -72,7 +73,7 @@ class Translator:
         by_line = [self._cut(*line, options) for line in zip(lines, numbers, flags, strict=True)]
         pieces = [piece for line in by_line for piece in line]
         # The model has the first try, since it may have learnt to copy placeholders.
-        self._write([p for p in pieces if not p.spans or without(p.text, p.spans)[0]], [], options)
+        self._write([p for p in pieces if any(map(str.isalpha, without(p.text, p.spans)[0]))], [], options)
         self._write_around_spans([piece for piece in pieces if not self._has_spans(piece)], options)
         records = [self._record(*line, options) for line in zip(by_line, flags, strict=True)]
         if options.align:
@@ -96,9 +97,11 @@ class Translator:
         if is_undecodable(line):
             flags.add("undecodable")
             line = line.encode(errors="ignore").decode()
-        text = self.readable(line)
-        if not text:
-            return []
+        # A break inside an input ends a sentence, unless the text plainly goes on.
+        passages = re.split(f"{_LINE_BREAKS.pattern}(?![ a-zß-ÿ])", line) if options.split else [line]
+        passages = list(filter(None, map(self.readable, passages)))
+        if options.split:
+            passages = [part for text in passages for part in split_sentences(text, self.manifest.source_lang)]
         longest = self.manifest.settings.max_length
         if options.split:  # Quality falls off soon past the lengths seen in training.
             longest = min(longest, max(32, self.manifest.source_profile.longest))
@@ -107,7 +110,7 @@ class Translator:
             return len(part) < 50 * longest and len(self._readable_ids(part)) <= longest
 
         texts = []
-        for sentence in split_sentences(text, self.manifest.source_lang) if options.split else [text]:
+        for sentence in passages:
             parts = cut_to_fit(sentence, fits)
             flags.update(["in_pieces"] * (len(parts) > 1))
             texts += parts
@@ -116,8 +119,10 @@ class Translator:
         return pieces
 
     def readable(self, text: str) -> str:
-        """On one line, and with plain quotes, dashes and spaces for those that the model never saw."""
+        """On one line, and with plain quotes, dashes, spaces and digits for forms that the model never saw."""
         text = _LINE_BREAKS.sub(" ", text)
+        if any(map(unicodedata.combining, set(text) - self._alphabet)):
+            text = unicodedata.normalize("NFC", text)
         unseen = set(text) - self._alphabet
         return text.translate({ord(mark): _PLAIN_MARKS[mark] for mark in unseen & _PLAIN_MARKS.keys()}).strip()
 
@@ -172,6 +177,7 @@ class Translator:
             output = piece.outputs[0]
             faults = {"empty": not output.strip(), "length_limit": not piece.hypotheses[0].ended}
             faults["loop"] = loops(output) and not loops(piece.text)
+            faults["number_changed"] = loses_number(piece.text, output)
             flags.update(flag for flag, is_so in faults.items() if is_so)
         return results[0] | {"n_best": results, "flags": [flag for flag in FLAGS if flag in flags]}
 
@@ -180,6 +186,7 @@ _PLAIN_MARKS = dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚", 
 _PLAIN_MARKS |= (
     dict.fromkeys("\t\u00a0\u2009\u202f\u3000", " ") | dict.fromkeys("\u00ad\u200b\ufeff", "") | {"…": "..."}
 )
+_PLAIN_MARKS |= {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # The full-width forms.
 
 
 def _with_spaces(text: str, span: Span) -> str:

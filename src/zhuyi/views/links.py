@@ -12,7 +12,7 @@ from zhuyi.views.maps import Floats
 Link = tuple[int, int]
 """The index of a source word, and of a target word."""
 Spans = Sequence[tuple[int, int]]
-_NEAR_IN_COLUMN, _NEAR_IN_ROW = 0.85, 0.6
+_NEAR, _FRAGMENT = 0.85, 0.3
 
 
 def by_words(weights: Floats, tokens: tuple[Spans, Spans], words: tuple[Spans, Spans]) -> Floats:
@@ -30,16 +30,18 @@ def _overlaps(words: Spans, tokens: Spans) -> Floats:
     return (shared > 0).astype(np.float32)
 
 
-def find_links(weights: Floats) -> list[Link]:
-    """From `[target words, source words]`: the cells that are near the best of both their row and their column.
+def find_links(weights: Floats, fragments: tuple[Sequence[bool], Sequence[bool]]) -> list[Link]:
+    """From `[target words, source words]`: the cells that are the best of their row, and near that of their column.
 
-    So a word that only borrows another's attention, as an article does its noun's, gets no link.
+    So a word that only borrows another's attention, as an article does its noun's, gets no link. `fragments` says
+    which source and target words are single characters of a longer word. Several of those may share one partner.
     """
     if not weights.size:
         return []
-    best_target = weights >= _NEAR_IN_COLUMN * weights.max(0, keepdims=True)
-    good_source = weights >= _NEAR_IN_ROW * weights.max(1, keepdims=True)
-    return [(source, target) for source, target in np.argwhere((best_target & good_source & (weights > 0)).T).tolist()]
+    in_row = np.where(fragments[0], _FRAGMENT, 0.999) * weights.max(1, keepdims=True)
+    in_column = np.where(fragments[1], _FRAGMENT, _NEAR)[:, None] * weights.max(0, keepdims=True)
+    linked = (weights >= in_row) & (weights >= in_column) & (weights > 0)
+    return [(source, target) for source, target in np.argwhere(linked.T).tolist()]
 
 
 def to_pharaoh(links: Iterable[Link]) -> str:

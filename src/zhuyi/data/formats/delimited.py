@@ -33,7 +33,25 @@ def tab_separated(file: str, lines: Sequence[str], notify: Notify) -> Table:
     if marked and all(map(_QUOTED.fullmatch, marked)) and (all_quoted or any('""' in c[1:-1] for c in marked)):
         notify(f"{file} has cells quoted as a spreadsheet saves them: taking those quotation marks off.")
         rows = [Row(row.line, [_unquoted(cell) for cell in row.cells]) for row in rows]
-    return Table(file, rows)
+    return Table(file, _without_broken_cells(rows), delimited=True)
+
+
+def _without_broken_cells(rows: list[Row]) -> list[Row]:
+    """A spreadsheet quotes a cell with a line break. Its lines are never merged, but nor are they pairs."""
+
+    def is_odd(cell: str) -> bool:
+        return cell.count('"') % 2 == 1
+
+    for first, row in enumerate(rows):
+        if row.cells[-1].startswith('"') and is_odd(row.cells[-1]) and not row.problem:
+            for end in range(first + 1, min(len(rows), first + 10)):
+                closes = rows[end].cells[0].endswith('"') and is_odd(rows[end].cells[0])
+                if closes and any(len(part.cells) == 1 for part in rows[first : end + 2]):
+                    problem = "a quoted cell that spans lines"
+                    rows[first : end + 1] = [part._replace(problem=problem) for part in rows[first : end + 1]]
+                if closes:
+                    break
+    return rows
 
 
 def _unquoted(cell: str) -> str:
@@ -56,14 +74,15 @@ def _comma_separated(path: Path, lines: list[str], options: FileOptions, notify:
         csv.field_size_limit(before)
     if spanning := [row.line for row in rows if any("\n" in cell for cell in row.cells)]:
         notify(f"{path}: a quoted cell spans lines in {counted(len(spanning), 'row')}, first at line {spanning[0]:,}.")
-    return Table(str(path), rows)
+    return Table(str(path), rows, delimited=True)
 
 
 def _csv_rows(file: str, lines: Sequence[str], separator: str) -> Iterator[Row]:
     # The csv module would end a row at a stray CR, so that travels as a character which text never holds.
     guarded = (line.replace("\r", "\udc0d") + "\n" for line in lines)
     # As people type it, with a space after each separator.
-    spaced = not any(re.search(f"{re.escape(separator)}\\S", _QUOTED.sub("x", line)) for line in lines[:200])
+    sample = "\n".join(_QUOTED.sub("x", line) for line in lines[:200])
+    spaced = sample.count(f"{separator} ") > 2 * len(re.findall(f"{re.escape(separator)}\\S", sample))
     line = 1
     try:
         reader = csv.reader(guarded, delimiter=separator, strict=True, skipinitialspace=spaced)

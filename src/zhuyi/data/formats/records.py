@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.files import chunks_for_memory
@@ -13,12 +13,13 @@ from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Row, Table, require, table_of_records
 
 # Numbers stay as they were typed: 1.10 is not 1.1.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float, strict=False)
+_MOST_KEYS_OF_A_RECORD = 8
 
 
 def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
     lines = read_lines(path, options, notify)
-    whole = _whole_document(lines)
+    whole = _whole_document(path, lines)
     table = table_of_records(str(path), enumerate(whole, 1) if whole else _json_lines(lines))
     broken = [row for row in table.rows if row.problem]
     if len(broken) > sum(bool(row.cells) for row in table.rows) / 2:
@@ -29,16 +30,28 @@ def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
     return table
 
 
-def _whole_document(lines: Sequence[str]) -> list[object] | None:
-    """The examples of a file that is one JSON list, or an object around one. They count as its lines."""
+def _whole_document(path: Path, lines: Sequence[str]) -> Sequence[object] | None:
+    """The examples of a file that is one JSON value. They count as its lines."""
     try:
         value = _DECODER.decode("\n".join(lines))
     except (ValueError, RecursionError):
         return None
-    for part in value.values() if isinstance(value, dict) else [value]:
-        if isinstance(part, list) and part and all(isinstance(item, dict | list) for item in part):
-            return part
-    return None
+    parts = value if isinstance(value, dict) else {"": value}
+    lists = {
+        key: part
+        for key, part in parts.items()
+        if isinstance(part, list) and part and all(isinstance(item, dict | list) for item in part)
+    }
+    if lists:
+        longest = max(lists, key=lambda key: len(lists[key]))
+        if others := [key for key in lists if key != longest]:
+            warn(f"{path}: reading the longest list, {longest!r}, and not {', '.join(map(repr, others))}.")
+        return lists[longest]
+    columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in parts.values()]
+    if len(columns) > 1 and all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
+        return [{key: column[row] for key, column in zip(parts, columns, strict=True)} for row in columns[0]]
+    is_dictionary = len(parts) > _MOST_KEYS_OF_A_RECORD and all(isinstance(part, str) for part in parts.values())
+    return list(map(list, parts.items())) if is_dictionary else None
 
 
 def _json_lines(lines: Sequence[str]) -> Iterator[tuple[int, object] | Row]:

@@ -8,14 +8,16 @@ from xml.parsers import expat
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
-from zhuyi.data.encodings import printable
+from zhuyi.data.encodings import UNDECODABLE
 from zhuyi.data.files import chunks_for_memory
 from zhuyi.data.lines import stream_lines
 from zhuyi.data.table import Table, table_of_records
 
+_ROTTEN = "\ufdd0"  # A noncharacter, which carries the mark of undecodable bytes through the parser.
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 _NOT_XML = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*(?:[0-8bcef]|1[0-9a-f])|0*(?:[0-8]|1[124-9]|2\\d|3[01]));", re.IGNORECASE
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|&#(?:x0*(?:[0-8bcef]|1[0-9a-f])|0*(?:[0-8]|1[124-9]|2\\d|3[01]));",
+    re.IGNORECASE,
 )
 
 
@@ -47,7 +49,7 @@ class _Units:
             line, unit = self.units[-1]
             if self._language in unit:  # A second translation is a row of its own.
                 self.units.append((line, unit := dict(unit)))
-            unit[self._language], self._segment = "".join(self._segment), None
+            unit[self._language], self._segment = "".join(self._segment).replace(_ROTTEN, UNDECODABLE), None
 
 
 def _tag(language: str) -> str:
@@ -78,7 +80,7 @@ def read_tmx(path: Path, options: FileOptions, notify: Notify) -> Table:
     parser.SkippedEntityHandler = lambda name, _: found.text(f"&{name};")
     try:
         for lines in blocks:  # Translation tools write control characters that XML forbids.
-            parser.Parse(_NOT_XML.sub(" ", printable("\n".join(lines))) + "\n")
+            parser.Parse(_NOT_XML.sub(" ", "\n".join(lines).replace(UNDECODABLE, _ROTTEN)) + "\n")
         parser.Parse("", True)
     except expat.ExpatError as error:
         raise InputError(f"{path} is not well-formed TMX: {error}.") from None
