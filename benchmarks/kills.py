@@ -58,7 +58,7 @@ def main(scratch: Path, kills: int) -> None:
     print(f"{kills} kills in {runs} runs, {dict(places)}: all equal the unbroken run, bit for bit.")
 
     # A cap on the size of files makes a write fail part of the way, as a full disk does.
-    for cap in (2000, 100_000, 2_000_000, 5_000_000):
+    for cap in (2000, 100_000, 1_000_000, 2_000_000):
         limit = (resource.RLIMIT_FSIZE, (cap, cap))
         full = run(*train(f"full{cap}"), check=False, preexec_fn=lambda limit=limit: resource.setrlimit(*limit))
         assert full.status == 1 and "Traceback" not in full.messages, full.messages

@@ -46,6 +46,19 @@ def test_chinese_labels_are_drawn(cli, trained, chinese_font, view, name, start)
     assert Path(name).read_bytes().startswith(start)
 
 
+def test_a_head_can_be_chosen_and_one_that_is_off_is_left_out_of_the_mean(model, chinese_font):
+    trace = model.trace("汤姆追逐杰瑞", ablate="cross:1:0")
+    for options, layer, caption in [({"heads": 1}, 0, "layer 0, head 1"), ({}, 1, "head 1, head 0 switched off")]:
+        axes = trace.figure(layer=layer, step="writes", **options).axes[0]
+        assert_allclose(axes.collections[0].get_array(), trace.weights("cross")[layer, 1])
+        assert axes.get_xlabel().endswith(caption)
+
+
+def test_arabic_runs_from_the_right():
+    texts = Trace.from_weights(WEIGHTS, "a b c", "الكلب يركض هنا").figure(view="lines").axes[0].texts
+    assert list(np.argsort([text.get_position()[0] for text in texts[3:]])) == [2, 1, 0]
+
+
 def test_without_a_font_the_message_names_one(no_other_fonts):
     with pytest.raises(InputError, match="Install Noto Sans CJK"):
         Trace.from_weights(WEIGHTS, "注 意 力").save("a.png")

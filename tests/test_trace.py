@@ -189,6 +189,43 @@ def test_calls_step_by_step_are_joined():
         assert_array_equal(*(trace.mask(kind) for trace in traces))
 
 
+def test_kinds_are_told_in_models_written_in_other_ways():
+    encoder, decoder, cross, norm = *(Attention(8, 2) for _ in range(3)), torch.nn.LayerNorm(8)
+    source, target = torch.randn(2, 1, 3, 8)
+    with record() as calls:
+        encoder(norm(source), norm(source))
+        decoder(norm(target), norm(target), bias=torch.full((3, 3), -torch.inf).triu(1))
+        for length in (1, 2, 3):
+            _, weights = cross(target[:, :length], source, return_weights=True)
+    trace = Trace.from_recording(calls, "a b c", "x y z")
+    assert [trace.weights(kind).shape for kind in ("encoder", "decoder", "cross")] == [(1, 2, 3, 3)] * 3
+    assert_array_equal(trace.weights("cross"), weights.detach())
+    assert Trace.from_recording(calls[:1], "a b c", "x y z", kinds={encoder: "decoder"}).kinds == ["decoder"]
+    with pytest.raises(InputError, match="start and end tokens"):
+        Trace.from_recording(calls[1:2], "y z")
+
+
+def test_two_bare_calls_a_step_are_two_layers():
+    queries, sources = torch.randn(3, 8), torch.randn(2, 4, 8)
+    with record() as calls:
+        for query in queries.split(1):
+            for source in sources:
+                attend(query, source)
+    expected = attend(queries, sources, return_weights=True)[1]
+    assert_allclose(Trace.from_recording(calls, "a b c d", "x y z").weights("cross")[:, 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("heads", [{0: [0]}, {Attention(8, 2): [2]}])
+def test_ablation_that_would_do_nothing_is_refused(heads):
+    with pytest.raises(InputError, match=r"Attention modules|heads 0 to 1"), ablate(heads):
+        pass
+
+
+def test_a_text_that_translate_would_split_is_pointed_out(model):
+    with pytest.warns(InputWarning, match="translate splits"):
+        model.trace(f"{TOM}。{TOM}。")
+
+
 def test_bare_weights_from_anywhere():
     layers = tuple(torch.rand(1, 3, 2, 2, requires_grad=True).softmax(-1) for _ in range(4))
     assert Trace.from_weights(layers, ["a", "b"]).weights("encoder").shape == (4, 3, 2, 2)
@@ -208,6 +245,8 @@ def test_bare_weights_from_anywhere():
     [
         ("[CLS] un ##believ ##able , 注 意 [SEP]", "[CLS] unbelievable , 注 意 [SEP]"),
         ("▁Ein ▁T - Shirt . </s>", "Ein T-Shirt . </s>"),
+        ("▁a <0xE4> <0xBD> <0xA0>", "a 你"),
+        ("Hello Ġcaf Ã ©", "Hello café"),
         ("It Ġisn 't Ġso", "It isn't so"),
     ],
 )

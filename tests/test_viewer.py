@@ -116,6 +116,13 @@ def test_the_heat_map_gives_exact_values_and_shows_what_is_masked(show, trace):
     assert "mean of 2 heads" in drawn(page).inner_text("figcaption")
 
 
+def test_a_head_that_is_off_is_named_and_left_out_of_the_mean(show, model):
+    trace = model.trace("汤姆追逐杰瑞", target="Tom chases Jerry", ablate="cross:1:0")
+    page = show(trace, view="heatmap", layer=1, step="writes")
+    assert page.inner_text("figcaption").endswith("head 1, head 0 switched off")
+    assert numbers(point_at_cell(page, (4, 7), 0, 0)) == pytest.approx([trace.weights("cross")[1, 1, 0, 0]], abs=1e-4)
+
+
 def test_subwords_merge_on_request_and_bytes_always(show, model):
     trace = model.trace("汤姆🙂", target="Tom Jerrys")
     page, weights = click(show(trace, view="heatmap"), "step-writes", "layer-0", "head-0"), trace.weights("cross")[0, 0]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from zhuyi.attention.cache import KeyValueCache
 from zhuyi.attention.functional import DOT_SCORES, attend
 from zhuyi.attention.masks import require_boolean
-from zhuyi.attention.recording import ablated_heads, current_recorder
+from zhuyi.attention.recording import Caller, ablated_heads, current_recorder
 from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting
 from zhuyi.config.errors import InputError, unknown
@@ -106,13 +106,15 @@ class Attention(nn.Module):
             key_mask = key_mask[..., None, None, :]
             mask = key_mask if mask is None else mask & key_mask
 
+        stepping = cache is not None and not cache.fixed
         cache = KeyValueCache() if cache is None else cache
         if not cache.fixed:
             self._extend(cache, query if key is None else key, value, rotate)
         elif key is not None or value is not None:
             raise InputError("A cache from remember() holds the keys and values already: pass neither.")
         if recorder := current_recorder():
-            recorder.caller = self, cache.fixed or (key is not None and key is not query), query
+            cross = cache.fixed or not (key is None or torch.equal(key, query))
+            recorder.caller = Caller(self, query, cross, stepping)
         result = attend(  # type: ignore[call-overload, misc]
             self._split(self.query(query), self.query_norm, rotate),
             cache.keys,

@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from zhuyi.config.errors import InputError
 
 
 @dataclass
@@ -32,27 +34,44 @@ class Call:
     ablated: Sequence[int]
 
 
+class Caller(NamedTuple):
+    layer: nn.Module
+    states: Tensor
+    cross: bool
+    stepping: bool
+    """Whether it adds to a cache, as a decoder does."""
+
+
+def _check_heads(heads: Sequence[int], count: int) -> None:
+    if not all(0 <= head < count for head in heads):
+        raise InputError(f"This attention has heads 0 to {count - 1}, not {list(heads)}.")
+
+
 @dataclass
 class Recorder:
     only: Collection[nn.Module] | None
     heads: Sequence[int] | None
     calls: list[Call] = field(default_factory=list)
-    caller: tuple[nn.Module, bool, Tensor] | None = None
-    """Set by an `Attention` for the `attend` that follows: itself, whether it is cross-attention, its input."""
+    caller: Caller | None = None
+    """Set by an `Attention` for the `attend` that follows."""
 
     def wants_call(self) -> bool:
-        wanted = self.only is None or (self.caller is not None and self.caller[0] in self.only)
+        wanted = self.only is None or (self.caller is not None and self.caller.layer in self.only)
         self.caller = self.caller if wanted else None
         return wanted
 
     def add(self, causal: bool, score: str, scale: float, weighting: str, **tensors: Tensor | None) -> None:
-        (layer, cross, states), self.caller = self.caller or (None, None, None), None
+        (layer, states, cross, stepping), self.caller = self.caller or (None, None, None, False), None
+        if (bias := tensors["bias"]) is not None and (hidden := bias.isneginf()).any():  # A mask in all but name.
+            tensors["mask"] = ~hidden if tensors["mask"] is None else tensors["mask"] & ~hidden
+            tensors["bias"] = bias.masked_fill(hidden, 0)
         weights = tensors["weights"]
         assert weights is not None
         shape = (1, 1, *weights.shape) if weights.ndim == 2 else weights.shape
         if len(shape) == 3:  # A layer always has an axis of heads, while bare tensors are taken as a batch.
             shape = (shape[0], 1, *shape[1:]) if layer is None else (1, *shape)
         heads, off = list(self.heads or range(shape[-3])), ablated_heads(layer)
+        _check_heads(heads, shape[-3])
         arrays = {}
         for name, tensor in tensors.items():
             if tensor is not None:
@@ -62,7 +81,7 @@ class Recorder:
         if states is not None:
             arrays["states"] = states.detach().float().cpu().numpy().reshape(-1, 1, *states.shape[-2:]).copy()
         arrays["weights"][:, [head in off for head in heads]] = 0
-        self.calls.append(Call(layer, cross, causal, score, scale, weighting, arrays, heads, off))
+        self.calls.append(Call(layer, cross, causal or stepping, score, scale, weighting, arrays, heads, off))
 
 
 _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
@@ -76,12 +95,14 @@ def ablated_heads(layer: nn.Module | None) -> Sequence[int]:
 
 
 @contextmanager
-def record(only: Collection[nn.Module] | None = None, heads: Sequence[int] | None = None) -> Iterator[list[Call]]:
-    """Collect every call of `Attention` and `attend` in the block, or `only` those of some layers, or some `heads`.
+def record(
+    only: Collection[nn.Module] | nn.Module | None = None, heads: Sequence[int] | None = None
+) -> Iterator[list[Call]]:
+    """Collect every call of `Attention` and `attend` in the block, or `only` those in a module or of some layers.
 
-    `zhuyi.Trace.from_recording` turns the list into a trace.
+    `heads` narrows each call. `zhuyi.Trace.from_recording` turns the list into a trace.
     """
-    recorder = Recorder(only, heads)
+    recorder = Recorder(set(only.modules()) if isinstance(only, nn.Module) else only, heads)
     token = _recorder.set(recorder)
     try:
         yield recorder.calls
@@ -92,6 +113,12 @@ def record(only: Collection[nn.Module] | None = None, heads: Sequence[int] | Non
 @contextmanager
 def ablate(heads: Mapping[Any, Sequence[int]]) -> Iterator[None]:
     """In the block, these heads of these `Attention` layers give zeros."""
+    from zhuyi.attention.module import Attention
+
+    for layer, numbers in heads.items():
+        if not isinstance(layer, Attention):
+            raise InputError(f"ablate takes the Attention modules themselves as keys, not {type(layer).__name__}.")
+        _check_heads(numbers, layer.heads)
     token = _ablated.set({**(_ablated.get() or {}), **heads})
     try:
         yield

@@ -178,6 +178,7 @@ def show_attention(
     check_output(out, [model, *Folder(model).run_files])
     tracing = {name: value for name, value in take(options, TraceOptions).items() if value not in (None, [])}
     if text is None and model.suffix == ".safetensors":
+        tracing.pop("heads", None)
         if tracing:
             raise InputError(f"--{next(iter(tracing))} needs a model: a saved trace is drawn as it is.")
         trace = Trace.load(model)
@@ -185,6 +186,7 @@ def show_attention(
         raise InputError(f'Give the text to trace, as in: zhuyi show {model} "TEXT" -o {out}')
     else:
         tracing |= {"target": as_text(tracing["target"])} if "target" in tracing else {}
+        tracing = ({"arithmetic": picture["layer"]} if picture["view"] == "arithmetic" else {}) | tracing
         TraceOptions.parse(tracing)
         trace = api.load(model, **take(options, LoadOptions)).trace(as_text(text), **tracing)
         say(f"{trace.source} → {trace.target}")

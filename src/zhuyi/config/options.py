@@ -154,6 +154,10 @@ class PictureOptions(Schema):
     )
     kind: Kind | None = Field(None, description="Which attention; by default cross.")
     layer: int | None = Field(None, ge=0, description="Which layer; by default the one that aligns best.")
+    heads: Numbers | None = Field(None, description="Only these heads.")
+    step: Literal["writes", "reads"] | None = Field(
+        None, description="Label a row of cross-attention with the token that its step writes, or reads."
+    )
     words: bool = Field(False, description="Merge subwords into words.")
     language: Literal["en", "zh"] | None = Field(None, description="Of the labels; a page follows the browser.")
 

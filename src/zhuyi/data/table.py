@@ -33,8 +33,9 @@ def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> 
     records = iter(records)
     first = list(itertools.islice(records, 100))
     # The fullest of the first records orders the columns, so that one with a key missing cannot swap them.
-    keys = ([name for name, _ in _flatten("", record[1])] for record in first if not isinstance(record, Row))
-    places = {name: place for place, name in enumerate(dict.fromkeys(max([[], *keys], key=len)))}
+    keys = [[name for name, _ in _flatten("", record[1])] for record in first if not isinstance(record, Row)]
+    fullest = max(keys, key=len) if keys else []
+    places = {name: place for place, name in enumerate(dict.fromkeys(fullest))}
     rows, keyed = [], False
     for record in itertools.chain(first, records):
         if isinstance(record, Row):

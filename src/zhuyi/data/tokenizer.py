@@ -1,6 +1,5 @@
 """A lossless SentencePiece tokenizer: `decode(encode(text)) == text` for any text."""
 
-import codecs
 import io
 import tempfile
 from collections import Counter
@@ -9,6 +8,8 @@ from pathlib import Path
 from typing import Self
 
 import sentencepiece
+
+from zhuyi.data.words import spelling_offsets
 
 PAD, START, END, UNKNOWN = range(4)
 _RESERVED = 4 + 256  # The ids above, and one for each byte.
@@ -44,7 +45,11 @@ class Tokenizer:
         # From a file it learns without Python's lock, so other threads run meanwhile.
         with tempfile.TemporaryDirectory() as folder:
             sample = Path(folder, "sample")
-            sample.write_bytes("\n".join(lines).encode())
+            try:
+                sample.write_bytes("\n".join(lines).encode())
+            except OSError as error:
+                error.filename = str(sample)  # So that the user learns which disk is full.
+                raise
             sentencepiece.SentencePieceTrainer.train(
                 input=[str(sample)],
                 model_writer=model,
@@ -99,17 +104,8 @@ class Tokenizer:
         return [self._pieces.id_to_piece(token) for token in ids]
 
     def offsets(self, ids: Iterable[int]) -> list[tuple[int, int]]:
-        """Where each token lies in `decode(ids)`, without its leading space. A character's bytes all get its span."""
-        spellings = [self._spellings[token] for token in ids]
-        decoder, offsets = codecs.getincrementaldecoder("utf-8")("replace"), []
-        end = -(self.spaced and b"".join(spellings).startswith(b" "))
-        for spelling in spellings:
-            text, start = decoder.decode(spelling), end
-            end += len(text)
-            unfinished = bool(spelling and decoder.getstate()[0])
-            start += len(text) - len(text.lstrip(" ")) if text.strip(" ") else 0
-            offsets.append((max(0, start), max(0, end + unfinished)))
-        return offsets
+        """Where each token lies in `decode(ids)`."""
+        return spelling_offsets([self._spellings[token] for token in ids], self.spaced)
 
     def _spell(self, token: int) -> bytes:
         piece: str = self._pieces.id_to_piece(token)

@@ -1,5 +1,6 @@
 """The words of a text, as spans of its characters."""
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -49,3 +50,19 @@ def is_unspaced(lines: Sequence[str]) -> bool:
     gaps = _SEAM.findall(text)
     is_that_script = len(UNSPACED_CHARACTER.findall(text)) > 0.2 * sum(map(str.isalpha, text))
     return is_that_script and sum(map(bool, gaps)) < 0.25 * len(gaps)
+
+
+def spelling_offsets(spellings: Sequence[bytes], spaced: bool) -> list[tuple[int, int]]:
+    """Where each token lies in the text that they spell, without its leading space.
+
+    A character's bytes all get its span. In `spaced` text, a space at the very start does not count.
+    """
+    decoder, offsets = codecs.getincrementaldecoder("utf-8")("replace"), []
+    end = -(spaced and b"".join(spellings).startswith(b" "))
+    for spelling in spellings:
+        text, start = decoder.decode(spelling), end
+        end += len(text)
+        unfinished = bool(spelling and decoder.getstate()[0])
+        start += len(text) - len(text.lstrip(" ")) if text.strip(" ") else 0
+        offsets.append((max(0, start), max(0, end + unfinished)))
+    return offsets

@@ -51,6 +51,11 @@ def trace(translator: Translator, text: str, options: TraceOptions) -> Trace:
     for flag in translator.familiarity.flags(text):
         warn(f"The text {FLAGS[flag]} [{flag}]")
     if options.target is None:
+        if not translator.takes_whole(text):
+            warn(
+                "A trace takes its text whole, while translate splits sentences and passes addresses and symbols "
+                "through. So the output may be worse here. Trace one plain sentence to see what translate does."
+            )
         check_size(len(source) + 1, 1)
         target = writer.write(Sequences.of([source]), options, [(1, 0)])[0][0].tokens
     else:

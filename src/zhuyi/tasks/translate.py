@@ -118,6 +118,11 @@ class Translator:
         flags.update(self.familiarity.flags(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
         return pieces
 
+    def takes_whole(self, line: str) -> bool:
+        """Whether `translate` gives the line to the model as it is."""
+        pieces = self._cut(line, 1, set(), TranslateOptions.parse({}))
+        return len(pieces) == 1 and not pieces[0].spans
+
     def readable(self, text: str) -> str:
         """On one line, and with plain quotes, dashes, spaces and digits for forms that the model never saw."""
         text = _LINE_BREAKS.sub(" ", text)

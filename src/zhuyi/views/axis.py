@@ -10,7 +10,12 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.config.schema import Schema
 from zhuyi.data.encodings import printable
-from zhuyi.data.words import continues_word
+from zhuyi.data.words import continues_word, spelling_offsets
+
+# GPT-2 writes a visible byte as its Latin-1 character, and the others, in order, as the characters from U+0100.
+_VISIBLE = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
+_GPT2_BYTES = {chr(byte): byte for byte in _VISIBLE}
+_GPT2_BYTES |= {chr(256 + rank): byte for rank, byte in enumerate(sorted(set(range(256)).difference(_VISIBLE)))}
 
 
 class Unit(NamedTuple):
@@ -44,17 +49,27 @@ class Axis(Schema):
         if not labels:
             raise InputError("A trace needs a label for each token, but there are none.")
         marks_spaces = any(label.startswith(("▁", "Ġ")) for label in labels)
-        text, offsets = "", []
+        is_gpt2 = any(re.search("[ĠĊ]", label) for label in labels) and set("".join(labels)) <= _GPT2_BYTES.keys()
+        spellings: list[bytes] = []
+        last = ""
         for label in labels:
-            piece = re.sub("^(▁|Ġ|##)(?=.)", "", label)
+            piece = re.sub("^##(?=.)", "", label).replace("▁", " ")
             if re.fullmatch(r"</?s>|<pad>|<[be]os>|\[(CLS|SEP|PAD)\]|<\|\w+\|>", label):
-                offsets.append((len(text), len(text)))
-                continue
-            unspaced = UNSPACED_CHARACTER.match(text[-1:]) and UNSPACED_CHARACTER.match(piece)
-            spaced = label.startswith(("▁", "Ġ")) if marks_spaces else not (label.startswith("##") or unspaced)
-            text += " " * (spaced and bool(text)) + piece
-            offsets.append((len(text) - len(piece), len(text)))
-        return cls(text=text, labels=labels, offsets=offsets)
+                spellings.append(b"")
+            elif re.fullmatch("<0x[0-9A-F]{2}>", label):
+                spellings.append(bytes.fromhex(label[3:5]))
+            elif is_gpt2:
+                spellings.append(bytes(map(_GPT2_BYTES.__getitem__, label)))
+            else:
+                joins = (
+                    marks_spaces
+                    or piece != label
+                    or (UNSPACED_CHARACTER.match(last) and UNSPACED_CHARACTER.match(piece))
+                )
+                spellings.append((piece if joins else f" {piece}").encode())
+                last = piece[-1:]
+        text = b"".join(spellings).decode(errors="replace").removeprefix(" ")
+        return cls(text=text, labels=labels, offsets=spelling_offsets(spellings, spaced=True))
 
     def units(self, words: bool = False) -> list[Unit]:
         """The bytes of a character always go together, and with `words` so do the parts of a word."""

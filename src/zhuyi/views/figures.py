@@ -15,9 +15,9 @@ from matplotlib.patches import Rectangle
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import shortened
 from zhuyi.config.options import PictureOptions
-from zhuyi.views.fonts import Fonts
+from zhuyi.views.fonts import Fonts, runs_leftward
 from zhuyi.views.links import Gold, Link
-from zhuyi.views.maps import Floats, merged
+from zhuyi.views.maps import Floats, Layout, merged
 from zhuyi.views.trace_file import Contents
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#8c8c8c"
@@ -25,33 +25,38 @@ _CELL, _LARGEST_MAP, _THUMBNAIL = 0.3, 12, 1.3  # Inches.
 _MOST_WORDS_IN_A_ROW, _MOST_SHAPES = 150, 20_000
 _WORDS = {
     "en": {"encoder": "Encoder self-attention", "decoder": "Decoder self-attention", "cross": "Cross-attention"}
-    | {"layer": "layer {}", "head": "head {}", "mean": "mean of {} heads", "weight": "weight", "comma": ", "},
+    | {"layer": "layer {}", "head": "head {}", "mean": "mean of {} heads", "weight": "weight", "comma": ", "}
+    | {"off": " switched off", "reads": "rows by the token read", "every": "1 token in {} labelled"},
     "zh": {"encoder": "编码器自注意力", "decoder": "解码器自注意力", "cross": "交叉注意力"}
-    | {"layer": "第 {} 层", "head": "第 {} 头", "mean": "{} 个头的平均", "weight": "权重", "comma": "，"},
+    | {"layer": "第 {} 层", "head": "第 {} 头", "mean": "{} 个头的平均", "weight": "权重", "comma": "，"}
+    | {"off": "已关闭", "reads": "各行标为读入的词元", "every": "每 {} 个词元标出一个"},
 }
 
 
 def draw_trace(contents: Contents, options: PictureOptions) -> Figure:
-    kind, layer, step = contents.opening(options)
+    kind, layer, heads, step = contents.opening(options)
     maps, words = contents.maps[kind], _WORDS[options.language or "en"]
     layout = maps.layout
     queries = (layout.reading if step == "reads" else None) or layout.queries
     rows, columns = (contents.axes[name].units(options.words) for name in (queries, layout.keys))
+    chosen = [layout.heads.index(head) for head in heads]
     if options.view == "overview":
-        layers = [merged(maps.with_gaps(index), rows, columns) for index in range(len(layout.layers))]
-        return _overview(layers, layout.layers, layout.heads, kind, words)
+        layers = [merged(maps.with_gaps(index)[chosen], rows, columns) for index in range(len(layout.layers))]
+        return _overview(layers, layout.model_copy(update={"heads": heads}), kind, words)
     if options.view in ("reading", "arithmetic"):
         raise InputError(f"The {options.view} view is saved from the .html page. Figures: heatmap, lines, overview.")
-    heads = maps.with_gaps(layout.layers.index(layer))
-    mean = np.where(np.isnan(heads).all(0), np.float32("nan"), np.nan_to_num(heads).mean(0))
-    weights = merged(mean, rows, columns)
-    which = words["head"].format(*layout.heads) if len(layout.heads) == 1 else words["mean"].format(len(layout.heads))
-    title = words["comma"].join([words[kind], words["layer"].format(layer), which])
+    off = [head for head in heads if (layer, head) in layout.ablated]
+    live = [head for head in heads if head not in off] or heads
+    each = maps.with_gaps(layout.layers.index(layer))[[layout.heads.index(head) for head in live]]
+    weights = merged(np.where(np.isnan(each).all(0), np.float32("nan"), np.nan_to_num(each).mean(0)), rows, columns)
+    which = words["head"].format(*live) if len(live) == 1 else words["mean"].format(len(live))
+    notes = [words["head"].format(head) + words["off"] for head in off] + [words["reads"]] * (queries == layout.reading)
+    title = words["comma"].join([words[kind], words["layer"].format(layer), which, *notes])
     above, below = [unit.label for unit in columns], [unit.label for unit in rows]
     if options.view == "lines":
         lines = {(i, j): (_BLUE, min(1.0, float(weights[j, i])), "-") for j, i in np.argwhere(weights > 0.03).tolist()}
         return _lines(above, below, lines, title)
-    return _heat_map(weights, below, above, title, words["weight"])
+    return _heat_map(weights, below, above, title, words)
 
 
 def draw_links(source: Sequence[str], target: Sequence[str], links: Sequence[Link], gold: Gold | None) -> Figure:
@@ -91,9 +96,11 @@ def _cells(axes: Axes, weights: Floats, as_pixels: bool) -> QuadMesh:
     return mesh
 
 
-def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, legend: str) -> Figure:
+def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, words: Mapping[str, str]) -> Figure:
     cell = min(_CELL, _LARGEST_MAP / max(weights.shape))
     width, height = cell * len(columns), cell * len(rows)
+    every, legend = math.ceil(0.1 / cell), words["weight"]
+    title += (words["comma"] + words["every"].format(every)) * (every > 1)
     sheet = _Sheet(width + 3, height + 2.2, [*rows, *columns, title, legend])
 
     def place(left: float, across: float, down: float) -> Axes:
@@ -106,7 +113,6 @@ def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, 
     mesh = _cells(axes, weights, weights.size > _MOST_SHAPES)
     if 0 < np.nanmax(weights, initial=0) < 0.3:
         mesh.set_clim(0, float(np.nanmax(weights)))
-    every = math.ceil(0.14 / cell)
     size: dict[str, Any] = {"fontsize": min(10, 60 * cell * every), **sheet.text}
     slant: dict[str, Any] = (
         {"rotation": 50, "ha": "left", "rotation_mode": "anchor"} if max(map(len, columns)) > 2 else {}
@@ -121,14 +127,15 @@ def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, 
     return sheet.figure
 
 
-def _overview(
-    weights: list[Floats], layers: list[int], heads: list[int], kind: str, words: Mapping[str, str]
-) -> Figure:
+def _overview(weights: list[Floats], layout: Layout, kind: str, words: Mapping[str, str]) -> Figure:
+    layers, heads = layout.layers, layout.heads
     sheet = _Sheet(_THUMBNAIL * len(heads) + 1.2, _THUMBNAIL * len(layers) + 0.7, list(words.values()))
     sheet.figure.set_layout_engine("constrained")
     grid = sheet.figure.subplots(len(layers), len(heads), squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):
         mesh = _cells(axes, weights[row][column], grid.size * weights[row][column].size > _MOST_SHAPES)
+        if (layers[row], heads[column]) in layout.ablated:
+            axes.text(0.5, 0.5, words["off"].strip(), transform=axes.transAxes, ha="center", fontsize=9, **sheet.text)
         if row == 0:
             axes.set_title(words["head"].format(heads[column]), fontsize=9, **sheet.text)
         if column == 0:
@@ -163,6 +170,7 @@ def _lines(
     whole = max(1.0, *(row.sum() for row in widths))
     spread = [row + (whole - row.sum()) / max(1, len(row)) for row in widths]
     places = [row.cumsum() - row / 2 for row in spread]
+    places = [whole - row if runs_leftward(side) else row for row, side in zip(places, (above, below), strict=True)]
     for row, centres in zip(rows, places, strict=True):
         for text, centre in zip(row, centres, strict=True):
             text.set_x(centre)

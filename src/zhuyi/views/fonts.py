@@ -46,6 +46,11 @@ class Fonts:
         return text.translate(self._codes)
 
 
+def runs_leftward(words: Iterable[str]) -> bool:
+    directions = [unicodedata.bidirectional(c) for word in words if not word.startswith("<") for c in word]
+    return directions.count("R") + directions.count("AL") > directions.count("L")
+
+
 def _is_drawn(character: str) -> bool:
     return unicodedata.category(character)[0] != "C"
 

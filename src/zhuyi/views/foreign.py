@@ -1,17 +1,19 @@
 """Attention from a user's own model, or from anywhere, as the parts of a trace."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, unknown
 from zhuyi.views.axis import Axis
 from zhuyi.views.maps import Floats, Layout, Maps
 
 if TYPE_CHECKING:
     from zhuyi.attention.recording import Call
+
+Kinds = Mapping[Any, str] | Sequence[str]
 
 
 def maps_of_weights(given: Any, axes: dict[str, Axis]) -> dict[str, Maps]:
@@ -47,45 +49,60 @@ def _as_array(given: Any) -> Floats:
 
 
 def maps_of_recording(
-    calls: Sequence["Call"], axes: dict[str, Axis], example: int, arithmetic: Sequence[int] | None
+    calls: Sequence["Call"], axes: dict[str, Axis], kinds: Kinds | None, example: int, arithmetic: Sequence[int] | None
 ) -> dict[str, Maps]:
-    """Each call is a layer of its kind; but the calls that one layer makes step by step are joined."""
     if not calls:
         raise InputError("Nothing was recorded: no Attention or attend ran inside `with record()`.")
+    if isinstance(kinds, Sequence) and len(kinds) != len(calls):
+        raise InputError(
+            f"As a list, kinds needs one of 'encoder', 'decoder' and 'cross' for each of {len(calls)} calls."
+        )
     written = "target" if "target" in axes else "source"
     names = {"encoder": ("source", "source"), "decoder": (written, written), "cross": (written, "source")}
-    layers: dict[str, list[Call]] = {}
-    steps: dict[tuple[object, str], list[Call]] = {}
-    for call in calls:
-        kind = _kind(call, axes)
-        rows, columns = (len(axes[name].labels) for name in names[kind])
-        begun = steps.setdefault((call.layer, kind), [])
-        begun.append(call)
-        if sum(step.arrays["weights"].shape[2] for step in begun) >= rows:
-            layers.setdefault(kind, []).append(_joined(steps.pop((call.layer, kind)), example, rows, columns))
-    for (_, kind), [call, *_] in steps.items():
-        raise _misfit(call, *(len(axes[name].labels) for name in names[kind]))
-    return {
-        kind: Maps.of_calls(
-            dict(enumerate(layers[kind])),
-            [len(layers[kind]) - 1] if arithmetic is None else arithmetic,
-            queries=queries,
-            keys=keys,
-        )
-        for kind, (queries, keys) in names.items()
-        if kind in layers
-    }
+    groups: dict[tuple[object, str], list[Call]] = {}
+    for number, call in enumerate(calls):
+        given = kinds[number] if isinstance(kinds, Sequence) else (kinds or {}).get(call.layer)
+        if (kind := given or _kind(call, axes)) not in names:
+            raise unknown("kind of attention", kind, names)
+        groups.setdefault((call.layer, kind), []).append(call)
+    found = {}
+    for kind, (queries, keys) in names.items():
+        rows, columns = len(axes[queries].labels), len(axes[keys].labels)
+        runs = [run for (_, other), group in groups.items() if other == kind for run in _layers(group, rows)]
+        if runs:
+            layers = {number: _joined(run, example, rows, columns) for number, run in enumerate(runs)}
+            kept = [len(runs) - 1] if arithmetic is None else arithmetic
+            found[kind] = Maps.of_calls(layers, kept, queries=queries, keys=keys)
+    return found
 
 
 def _kind(call: "Call", axes: dict[str, Axis]) -> str:
     rows, columns = call.arrays["weights"].shape[2:]
-    mask = call.arrays.get("mask")
-    if not call.cross and (call.causal or (mask is not None and rows == columns > 1 and not np.triu(mask, 1).any())):
+    mask, source = call.arrays.get("mask"), len(axes["source"].labels)
+    target = len(axes["target"].labels) if "target" in axes else None
+    if call.causal or (not call.cross and mask is not None and rows == columns > 1 and not np.triu(mask, 1).any()):
         return "decoder"
-    cross = rows != columns if call.cross is None else call.cross
-    if cross and "target" not in axes:
-        raise InputError("This model has cross-attention: give labels for its queries too, as target=[...].")
-    return "cross" if cross else "encoder"
+    if target is None:
+        if rows != columns and call.cross:
+            raise InputError("This model has cross-attention: give labels for its queries too, as target=[...].")
+        return "encoder"
+    if call.cross or rows != columns:
+        return "cross"
+    if call.cross is None and source == target:
+        raise InputError(
+            "With texts of equal length a bare attend could be of any kind. Say which, as kinds=['cross']."
+        )
+    return "decoder" if rows == target != source else "encoder"
+
+
+def _layers(calls: list["Call"], rows: int) -> list[list["Call"]]:
+    """The calls of one module, or of `attend`, in runs that each make one layer."""
+    lengths = [call.arrays["weights"].shape[2] for call in calls]
+    if max(lengths) >= rows:  # Shorter calls are those of a loop that reads the whole prefix again at each step.
+        return [[call] for call, length in zip(calls, lengths, strict=True) if length == max(lengths)]
+    padded = calls[0].layer is not None and len(calls[0].arrays["weights"]) > 1
+    each_step = 1 if padded else max(1, sum(lengths) // rows)
+    return [calls[first::each_step] for first in range(each_step)]
 
 
 def _joined(steps: list["Call"], example: int, rows: int, columns: int) -> "Call":
@@ -95,6 +112,9 @@ def _joined(steps: list["Call"], example: int, rows: int, columns: int) -> "Call
         raise InputError(f"There is no example {example} in a batch of {len(last.arrays['weights'])}.")
     width, arrays = last.arrays["weights"].shape[3], {}
     whole = [{"mask": np.ones(step.arrays["weights"].shape, bool)} | step.arrays for step in steps]
+    height = sum(step["weights"].shape[2] for step in whole)
+    # Only a batch, or a mask that hides the last key from everything, shows that there is padding to leave out.
+    padded = len(last.arrays["weights"]) > 1 or not whole[-1]["mask"][..., -1].any()
     for name in set.intersection(*map(set, whole)):
         parts = [step[name][example : example + 1] for step in whole]
         if name in ("keys", "values"):
@@ -102,15 +122,14 @@ def _joined(steps: list["Call"], example: int, rows: int, columns: int) -> "Call
         elif name in ("queries", "states"):
             arrays[name] = np.concatenate(parts, 2)[:, :, :rows]
         else:
-            padded = [np.pad(part, [(0, 0)] * 3 + [(0, max(0, width - part.shape[3]))]) for part in parts]
-            arrays[name] = np.concatenate(padded, 2)[:, :, :rows]
-    if width < columns or arrays["weights"][..., columns:].any():
-        raise _misfit(last, rows, columns)
+            widened = [np.pad(part, [(0, 0)] * 3 + [(0, max(0, width - part.shape[3]))]) for part in parts]
+            arrays[name] = np.concatenate(widened, 2)[:, :, :rows]
+    fits = (height, width) == (rows, columns) or (padded and height >= rows and width >= columns)
+    if not fits or arrays["weights"][..., columns:].any():
+        raise InputError(
+            f"A layer has {height} queries and {width} keys, but the labels say {rows} and {columns}. "
+            "Label the start and end tokens too. If it is taken for the wrong kind, give kinds={layer: 'decoder'}."
+        )
     for name in arrays.keys() & {"weights", "mask", "bias", "scores"}:
         arrays[name] = arrays[name][..., :columns]
     return dataclasses.replace(last, arrays=arrays)
-
-
-def _misfit(call: "Call", rows: int, columns: int) -> InputError:
-    found = call.arrays["weights"].shape
-    return InputError(f"A call has {found[2]} queries and {found[3]} keys, but the labels say {rows} and {columns}.")

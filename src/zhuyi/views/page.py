@@ -80,13 +80,12 @@ def _axis(axis: Axis) -> dict[str, Any]:
 
 
 def render_page(contents: Contents, options: PictureOptions) -> str:
-    kind, layer, step = contents.opening(options)
     vectors, arithmetic = _arithmetic(contents.maps)
     room = max(_LEAST_WEIGHT_BYTES, _PAGE_BYTES - len(json.dumps(arithmetic)))
     precision = _choose_precision(list(contents.maps.values()), room)
     data = {
-        "opening": {"kind": kind, "layer": layer, "step": step, "view": options.view or "reading"}
-        | {"words": options.words, "language": options.language},
+        "opening": contents.opening(options)._asdict()
+        | {"view": options.view or "reading", "words": options.words, "language": options.language},
         "alignment": contents.alignment and contents.alignment.model_dump(),
         "precision": {"weights": precision.type, "floor": precision.floor, "vectors": vectors},
         "axes": {name: _axis(axis) for name, axis in contents.axes.items()},

@@ -60,15 +60,19 @@ class Trace:
         source: Iterable[str],
         target: Iterable[str] | None = None,
         *,
+        kinds: foreign.Kinds | None = None,
         example: int = 0,
-        arithmetic: Sequence[int] | None = None,
+        arithmetic: Sequence[int] | int | None = None,
     ) -> Self:
         """From what `zhuyi.attention.record` collected, with the labels of one `example` of the batch.
 
+        A causal call is the decoder's, and one that reads another sequence is "cross". `kinds` overrides that,
+        as a dictionary by `Attention` module or a list with a kind for each call.
         `arithmetic` lists the layers whose queries, keys and values are kept; by default the last.
         """
         axes = _axes(source, target)
-        return cls(trace_file.Contents(axes, foreign.maps_of_recording(calls, axes, example, arithmetic)))
+        kept = [arithmetic] if isinstance(arithmetic, int) else arithmetic
+        return cls(trace_file.Contents(axes, foreign.maps_of_recording(calls, axes, kinds, example, kept)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -125,7 +129,7 @@ class Trace:
         return maps.arithmetic[layer] | maps.layout.formulas[layer].model_dump()
 
     def figure(self, **options: Any) -> "Figure":
-        """A matplotlib figure. The options are `view`, `kind`, `layer`, `words` and `language`."""
+        """A matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words` and `language`."""
         from zhuyi.views.figures import draw_trace
 
         return draw_trace(self._contents, PictureOptions.parse(options))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,8 @@ class Contents:
     """By kind."""
     alignment: AlignmentChoice | None = None
 
-    def opening(self, options: PictureOptions) -> tuple[str, int, str]:
-        """The kind, layer and step to show first: those asked for, else those that align best."""
+    def opening(self, options: PictureOptions) -> "Opening":
+        """What to show first: what is asked for, else what aligns best."""
         kind: str = options.kind or min(self.maps, key=lambda name: name != "cross")
         if kind not in self.maps:
             raise unknown("kind of attention", kind, self.maps)
@@ -35,7 +35,17 @@ class Contents:
         layer = layer if options.layer is None else options.layer
         if layer not in layout.layers:
             raise InputError(f"This trace has no {kind} layer {layer}. It has {', '.join(map(str, layout.layers))}.")
-        return kind, layer, best.step if best and best.layer == layer else "writes"
+        if absent := set(options.heads or ()).difference(layout.heads):
+            raise InputError(f"This trace has no head {min(absent)}. It has {', '.join(map(str, layout.heads))}.")
+        step = options.step or (best.step if best and best.layer == layer else "writes")
+        return Opening(kind, layer, options.heads or layout.heads, step)
+
+
+class Opening(NamedTuple):
+    kind: str
+    layer: int
+    heads: list[int]
+    step: str
 
 
 class _Record(Schema):

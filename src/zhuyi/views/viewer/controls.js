@@ -1,6 +1,6 @@
 // The rows of buttons above the picture.
 
-import { trace } from "./data.js";
+import { isAblated, trace } from "./data.js";
 import { html } from "./dom.js";
 
 /**
@@ -94,7 +94,7 @@ function headButtons({ state, maps, words, change }) {
       const toggled = maps.heads.filter((other) => shown.includes(other) !== (other === head));
       change({ heads: adding && toggled.length ? toggled : [head] });
     };
-    const isOff = maps.ablated.some((off) => off[0] === state.layer && off[1] === head);
+    const isOff = isAblated(maps, state.layer, head);
     const title = isOff ? words.off : single ? "" : words.headHelp;
     return toggle(`head-${head}`, String(head), !isAll && shown.includes(head), choose, title, isOff ? "off" : "");
   });
@@ -124,7 +124,7 @@ export function choices(scene) {
   }
   if (state.view !== "arithmetic")
     groups.push(toggle("words", words.wholeWords, state.words, () => change({ words: !state.words })));
-  if (state.view === "heatmap" && Math.max(scene.rows.length, scene.columns.length) > 50) {
+  if (state.view === "heatmap" && Math.max(scene.rows.length, scene.columns.length) > 12) {
     groups.push(toggle("zoom", words.zoom, state.zoom, () => change({ zoom: !state.zoom })));
   }
   return groups;

@@ -76,9 +76,20 @@ export function merged(matrices, rows, columns) {
   return { rows: rows.length, columns: columns.length, values };
 }
 
+/** @param {Maps} maps @param {number} layer @param {number} head */
+export function isAblated(maps, layer, head) {
+  return maps.ablated.some((off) => off[0] === layer && off[1] === head);
+}
+
+/** The chosen heads but for those switched off, whose zeros would thin a mean. @param {State} state @param {Maps} maps */
+export function liveHeads({ layer, heads }, maps) {
+  const live = heads.filter((head) => !isAblated(maps, layer, head));
+  return live.length ? live : heads;
+}
+
 /** The mean of the chosen heads. @param {Scene} scene */
 export async function meanMatrix({ state, maps, rows, columns }) {
-  return merged(await headMatrices(maps, state.layer, state.heads), rows, columns);
+  return merged(await headMatrices(maps, state.layer, liveHeads(state, maps)), rows, columns);
 }
 
 /** @param {Matrix} matrix @param {number} row */

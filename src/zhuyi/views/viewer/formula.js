@@ -1,6 +1,6 @@
 // One query's attention, worked out afresh from the model's own queries, keys and values.
 
-import { headMatrices, rowOf, tokenCount, trace, unpack } from "./data.js";
+import { headMatrices, isAblated, rowOf, tokenCount, trace, unpack } from "./data.js";
 
 /** @type {WeakMap<Arithmetic, Record<string, Float32Array>>} */
 const vectorsOf = new WeakMap();
@@ -34,7 +34,7 @@ export async function workOut(maps, layer, head, query) {
   const open = scored.filter((row) => !row.masked).map((row) => row.scaled + row.bias);
   const peak = Math.max(...open);
   const total = open.reduce((sum, score) => sum + Math.exp(score - peak), 0);
-  const isOff = maps.ablated.some((off) => off[0] === layer && off[1] === head);
+  const isOff = isAblated(maps, layer, head);
   const rows = scored.map((row) => {
     const softmax = row.masked ? 0 : Math.exp(row.scaled + row.bias - peak) / total;
     const weight = formula.weighting === "soft" && !isOff ? softmax : recorded[row.token] || 0;

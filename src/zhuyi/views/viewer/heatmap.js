@@ -5,7 +5,7 @@ import { formatWeight, highest, meanMatrix, rowOf, strongest, unitAt } from "./d
 import { brief, html, quoted, svg, textWidth, update, within } from "./dom.js";
 
 const MOST_SHAPES = 6000; // Beyond that the cells are one image.
-const LABEL = 13;
+const [LABEL, SMALLEST_LABEL] = [13, 9];
 
 /** @param {Scene} scene @returns {Promise<View>} */
 export async function drawHeatmap(scene) {
@@ -20,13 +20,14 @@ export async function drawHeatmap(scene) {
   const above = upright ? 24 : Math.ceil(widest(columns) * 0.85) + 20;
   const [width, height] = [cell * columns.length, cell * rows.length];
 
-  const every = Math.ceil(LABEL / cell);
+  const every = Math.ceil(SMALLEST_LABEL / cell);
+  const size = Math.min(LABEL, cell * every);
   /** @param {Unit[]} units @param {(middle: number) => import("./dom.js").Attributes} place */
   const labels = (units, place) =>
     units.flatMap((unit, index) => {
       const attributes = {
         class: unit.special ? "special" : undefined,
-        "font-size": LABEL,
+        "font-size": size,
         ...place((index + 0.5) * cell),
       };
       return index % every ? [] : [svg("text", attributes, brief(unit.label))];
@@ -58,7 +59,7 @@ export async function drawHeatmap(scene) {
       { transform: `translate(${left} ${above})` },
       svg("rect", { width, height, fill: "url(#masked)" }),
       cells(matrix, cell, top, state.dark),
-      ...labels(rows, (middle) => ({ x: -7, y: middle + LABEL * 0.35, "text-anchor": "end" })),
+      ...labels(rows, (middle) => ({ x: -7, y: middle + size * 0.35, "text-anchor": "end" })),
       ...labels(columns, (middle) =>
         upright
           ? { x: middle, y: -8, "text-anchor": "middle" }
@@ -70,7 +71,7 @@ export async function drawHeatmap(scene) {
     ),
   );
   const tip = html("div", { class: "tip" });
-  const node = html("div", {}, picture);
+  const node = html("div", {}, picture, every > 1 ? html("p", { class: "legend" }, words.fewLabels) : "");
   let row = unitAt(rows, state.query);
   let column = strongest(rowOf(matrix, row), 1)[0] ?? 0;
 

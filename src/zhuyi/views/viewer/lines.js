@@ -1,7 +1,7 @@
 // Lines between the keys, above, and the queries, below; a colour for each head.
 
 import { headStroke } from "./colours.js";
-import { columnOf, headMatrices, merged, rowOf } from "./data.js";
+import { columnOf, headMatrices, meanMatrix, merged, rowOf } from "./data.js";
 import { brief, html, runsLeftward, svg, textWidth } from "./dom.js";
 import { wordPointer } from "./pointer.js";
 
@@ -94,7 +94,7 @@ export async function drawLines(scene) {
     scene.say();
   }
 
-  const pointer = wordPointer(scene, merged(raw, rows, columns), true, (isQuery, index) => {
+  const pointer = wordPointer(scene, await meanMatrix(scene), true, (isQuery, index) => {
     release();
     all.setAttribute("opacity", "0.1");
     labels[Number(isQuery)][index].classList.add("chosen");

@@ -2,7 +2,7 @@
 
 import { drawArithmetic } from "./arithmetic.js";
 import { choices, topBar } from "./controls.js";
-import { trace } from "./data.js";
+import { isAblated, liveHeads, trace } from "./data.js";
 import { html } from "./dom.js";
 import { drawHeatmap } from "./heatmap.js";
 import { drawLines } from "./lines.js";
@@ -26,7 +26,6 @@ const current = {
   ...trace.opening,
   language: trace.opening.language ?? (navigator.language.startsWith("zh") ? "zh" : "en"),
   dark: matchMedia("(prefers-color-scheme: dark)").matches,
-  heads: trace.maps[trace.opening.kind].heads,
   query: Number(trace.opening.step === "reads"),
   sort: "position",
   zoom: false,
@@ -43,6 +42,7 @@ document.body.append(header, toolbar, readout, stage, footer);
 /** @type {View | undefined} */
 let shownView;
 let drawings = 0;
+let ownLayer = current.layer;
 
 /** @param {Partial<State>} changes */
 function applyChanges(changes) {
@@ -53,16 +53,23 @@ function applyChanges(changes) {
     const layer = current.kind === trace.opening.kind ? trace.opening.layer : (detailed[0] ?? maps.layers[0]);
     Object.assign(current, { layer, heads: maps.heads, sort: current.sort in maps.habits ? current.sort : "position" });
   }
-  if (current.view === "arithmetic" && !detailed.includes(current.layer)) current.layer = detailed[0] ?? current.layer;
+  if (changes.kind || "layer" in changes) ownLayer = current.layer;
+  // The arithmetic has few layers. Leaving it brings back the one that was chosen.
+  current.layer = current.view === "arithmetic" && !detailed.includes(ownLayer) ? (detailed[0] ?? ownLayer) : ownLayer;
   draw();
 }
 
 /** @param {Scene} scene */
-function figureTitle({ state, words }) {
+function figureTitle({ state, maps, words }) {
   if (state.view === "overview") return words.titles[state.kind];
-  const heads = state.view === "arithmetic" ? state.heads.slice(0, 1) : state.heads;
+  const heads = state.view === "arithmetic" ? state.heads.slice(0, 1) : liveHeads(state, maps);
   const which = heads.length > 1 && state.view !== "lines" ? words.meanOf(heads.length) : words.headsNamed(heads);
-  return [words.titles[state.kind], words.layerNamed(state.layer), which].join(words.comma);
+  const off = state.heads.filter((head) => isAblated(maps, state.layer, head));
+  const notes = [
+    off.length && `${words.headsNamed(off)} ${words.off}`,
+    maps.reading && state.step === "reads" && words.byRead,
+  ];
+  return [words.titles[state.kind], words.layerNamed(state.layer), which, ...notes.filter(Boolean)].join(words.comma);
 }
 
 /** What the page rounds or leaves out. @param {Scene} scene */

@@ -1,7 +1,7 @@
 // Every layer and head as a thumbnail, in place or sorted by what the head does.
 
 import { paint } from "./colours.js";
-import { headMatrices, highest } from "./data.js";
+import { headMatrices, highest, isAblated } from "./data.js";
 import { html, within } from "./dom.js";
 
 /** @type {Map<string, HTMLCanvasElement[]>} */
@@ -35,7 +35,7 @@ export async function drawOverview(scene) {
     for (const [column, canvas] of (await thumbnails(scene, layer)).entries()) {
       const head = maps.heads[column];
       const measure = habit?.[row][column] ?? 0;
-      const isOff = maps.ablated.some((off) => off[0] === layer && off[1] === head);
+      const isOff = isAblated(maps, layer, head);
       const name = `${words.layerNamed(layer)}${words.comma}${words.headsNamed([head])}`;
       const open = () => scene.change({ view: "heatmap", layer, heads: [head] });
       const tell = () => {

@@ -35,7 +35,15 @@ interface Maps {
 }
 
 interface TraceData {
-  opening: { kind: Kind; layer: number; step: Step; view: ViewName; words: boolean; language: Language | null };
+  opening: {
+    kind: Kind;
+    layer: number;
+    heads: number[];
+    step: Step;
+    view: ViewName;
+    words: boolean;
+    language: Language | null;
+  };
   alignment: { layer: number; step: Step } | null;
   precision: { weights: string; floor: number; vectors: string };
   axes: Record<string, { tokens: Unit[]; words: Unit[] }>;
