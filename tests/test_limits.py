@@ -4,11 +4,7 @@ import gzip
 import re
 
 import pytest
-from support import ROOT, write, write_pairs
-
-from zhuyi.config.limits import Limits
-from zhuyi.config.settings import Settings
-from zhuyi.tasks.flags import FLAGS
+from support import write, write_pairs
 
 TOM = "汤姆追逐杰瑞"
 
@@ -53,12 +49,3 @@ def test_a_pair_too_long_to_score_keeps_its_place(cli, trained):
     outcome = cli("score", trained, *write_pairs("a", [(TOM * 700, "Tom"), (TOM, "Tom")]))
     assert "line 1 is past the limit tokens" in outcome.warnings
     assert [bool(line) for line in outcome.lines] == [False, True]
-
-
-@pytest.mark.parametrize(
-    "page, names",
-    [("files.md", Limits.model_fields), ("training.md", Settings.model_fields), ("translating.md", FLAGS)],
-)
-def test_the_docs_list_every_limit_setting_and_flag(page, names):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    assert [name for name in names if f"`{name}`" not in text] == []

@@ -96,6 +96,13 @@ def test_a_running_folder_is_locked_but_loads_and_a_kill_frees_it(cli, train, pa
     assert cli("resume", "model", "--steps", 2).status == 0
 
 
+def test_resume_does_not_carry_out_an_overwrite_that_was_stopped_in_time(cli, train, monkeypatch):
+    train("--steps", 5)
+    monkeypatch.setattr("zhuyi.tasks.runs.read_texts", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert train("--steps", 1, "--overwrite").status == 130
+    assert "Resuming at step 5" in cli("resume", "model", "--steps", 2).err
+
+
 def test_a_finished_run_trains_on_only_with_a_budget(cli, train):
     train("--steps", 5)
     assert "give a budget" in cli("resume", "model").err

@@ -58,7 +58,7 @@ def demo(
     out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The model's folder.")] = Path("zhuyi-demo"),
     **options: Any,
 ) -> None:
-    """Train a small Chinese-English translator in a minute, with no download."""
+    """Train a small translator in a minute, with no download."""
     from zhuyi.cli.streams import show
     from zhuyi.demo import run_demo
 

@@ -50,10 +50,15 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kind: object = bool | None if field.annotation is bool else list[str] | None if name in _REPEATED else str | None
     names = [f"{flag(name)}/--no-{name}" if field.default is True else flag(name)]
     metavar = None if field.annotation is bool else _METAVARS.get(name, _metavar(field))
-    shown = str(field.default) if type(field.default) in (str, int, float) else False
+    note = f"  [default: {field.default}]" if type(field.default) in (str, int, float) else ""
     default = ... if field.is_required() else None
     option = typer.Option(
-        default, *["-o"] * (name == "out"), *names, help=field.description, metavar=metavar, show_default=shown
+        default,
+        *["-o"] * (name == "out"),
+        *names,
+        help=f"{field.description}{note}",
+        metavar=metavar,
+        show_default=False,
     )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind)
 

@@ -75,7 +75,7 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
 
 def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     options, folder = ResumeOptions.parse(given), Folder(path)
-    if folder.request.exists():
+    if folder.request.exists() and not _holds_work(folder):
         request = read_record(folder.request, _Request)
         kept = {k: v for k, v in request.options.items() if k not in _BUDGETS or not Budget.given(options)}
         changes = {name: getattr(options, name) for name in options.model_fields_set & TrainOptions.model_fields.keys()}
@@ -85,10 +85,16 @@ def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     if not folder.state.exists():
         raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
     with folder.locked():
+        folder.request.unlink(missing_ok=True)
         from zhuyi.tasks import resumption
 
         resumption.resume(folder, options, started)
     return folder
+
+
+def _holds_work(folder: Folder) -> bool:
+    """Then a request is that of an `--overwrite` which was stopped in time, and `resume` must not carry it out."""
+    return folder.state.exists() or (folder.weights.exists() and bool(folder.read_manifest().scores))
 
 
 def _with_config(given: dict[str, Any]) -> TrainOptions:

@@ -114,9 +114,8 @@ def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, 
     if 0 < np.nanmax(weights, initial=0) < 0.3:
         mesh.set_clim(0, float(np.nanmax(weights)))
     size: dict[str, Any] = {"fontsize": min(10, 60 * cell * every), **sheet.text}
-    slant: dict[str, Any] = (
-        {"rotation": 50, "ha": "left", "rotation_mode": "anchor"} if max(map(len, columns)) > 2 else {}
-    )
+    upright = all(len(label) <= 2 or label in ("<s>", "</s>") for label in columns)
+    slant: dict[str, Any] = {} if upright else {"rotation": 50, "ha": "left", "rotation_mode": "anchor"}
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.set_xticks(np.arange(len(columns))[::every] + 0.5, sheet.labels(columns)[::every], **(size | slant))
     axes.set_yticks(np.arange(len(rows))[::every] + 0.5, sheet.labels(rows)[::every], **size)
