@@ -112,7 +112,7 @@ def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine)
     chosen, *others = (_plan(size | dict(fixed), data, budget, machine) for size in sizes)
     for larger in others:
         weights = _weights(larger.settings.model_dump(), data)
-        if larger.tokens < 1.2 * weights * (weights / 1e6) ** 0.5 or weights > 20 * data.target_tokens:
+        if larger.tokens < 0.9 * weights * (weights / 1e6) ** 0.75 or weights > 20 * data.target_tokens:
             break
         chosen = larger
     return chosen

@@ -100,10 +100,10 @@ class Translator:
         # A break inside an input ends a sentence, unless the text plainly goes on.
         passages = re.split(f"{_LINE_BREAKS.pattern}(?![ a-zß-ÿ])", line) if options.split else [line]
         passages = list(filter(None, map(self.readable, passages)))
+        longest = self.manifest.settings.max_length
         if options.split:
             passages = [part for text in passages for part in split_sentences(text, self.manifest.source_lang)]
-        longest = self.manifest.settings.max_length
-        if options.split:  # Quality falls off soon past the lengths seen in training.
+            # Quality falls off soon past the lengths seen in training.
             longest = min(longest, max(32, self.manifest.source_profile.longest))
 
         def fits(part: str) -> bool:
