@@ -35,11 +35,13 @@ def main(folder: Path, chinese: Path | None) -> None:
         table(model, f"The grammar's, by {name}", [source, english], gold=write_lines(folder / "gold", links))
     if chinese:
         *files, gold = (DATA / "word_alignment" / f"zh-en.{suffix}" for suffix in ("zh", "en", "gold"))
-        table(zhuyi.load(chinese), "News", files, gold=gold, one_based=True)
+        table(zhuyi.load(chinese), "word_alignment", files, gold=gold, one_based=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--zh-en", type=Path, help="A Chinese-English model, to try on the gold links of news text.")
+    parser.add_argument(
+        "--zh-en", type=Path, help="A Chinese-English model, to try on the gold links of word_alignment."
+    )
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), parser.parse_args().zh_en)

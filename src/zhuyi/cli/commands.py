@@ -63,7 +63,7 @@ def demo(
     from zhuyi.demo import run_demo
 
     if options["time"] is None and options["steps"] is None:
-        options["time"] = "45s"
+        options["steps"] = 1500  # Not a time, so that a busy machine gets as good a model.
     run_demo(out, options, context.obj, show)
 
 

@@ -12,7 +12,7 @@ from zhuyi.views.maps import Floats
 Link = tuple[int, int]
 """The index of a source word, and of a target word."""
 Spans = Sequence[tuple[int, int]]
-_NEAR, _FRAGMENT = 0.85, 0.3
+_NEAR, _FRAGMENT = 0.6, 0.3
 
 
 def by_words(weights: Floats, tokens: tuple[Spans, Spans], words: tuple[Spans, Spans]) -> Floats:
