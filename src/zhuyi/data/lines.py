@@ -56,13 +56,18 @@ def _decode(
     head = next(chunks, b"")
     named = options.encoding and encodings.check_encoding(options.encoding)
     encoding = encodings.declared_encoding(head) or encodings.wide_encoding(head)
-    if encoding is None and not (named and "\n".encode(named) != b"\n"):
+    if encoding is None and _extends_ascii(named):
         encodings.refuse_binary(head, name)
     chunks = itertools.chain([head], chunks)
     if encoding is None:
         yield from _decode_until_sure(chunks, name, named, notify, tolerant)
     else:
         yield from _decode_as(chunks, encoding, name)
+
+
+def _extends_ascii(named: str | None) -> bool:
+    """True of every encoding that detection chooses among, and of most that a user names; not of UTF-16."""
+    return not named or "\n".encode(named) == b"\n"
 
 
 def _decode_as(chunks: Iterable[bytes], encoding: str, name: str) -> Iterator[str]:
@@ -94,7 +99,7 @@ def _decode_until_sure(
     """ASCII is the same in every candidate, so the choice waits for the first bytes that are not."""
     lines = 0
     for chunk in chunks:
-        if chunk.isascii() and not (named and "\n".encode(named) != b"\n"):
+        if chunk.isascii() and _extends_ascii(named):
             lines += chunk.count(b"\n")
             yield chunk.decode("ascii")
             continue

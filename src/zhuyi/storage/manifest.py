@@ -38,6 +38,11 @@ class AlignmentChoice(Schema):
     step: Literal["writes", "reads"]
     """A target token is written by one step of the decoder, and read by the next."""
 
+    @property
+    def first_row(self) -> int:
+        """The row of cross-attention that stands for the first target token."""
+        return int(self.step == "reads")
+
 
 class Manifest(Versioned):
     zhuyi_version: str = __version__

@@ -27,6 +27,12 @@ def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO 
         yield file
 
 
+def write_output(path: Path, content: bytes, inputs: Iterable[Path] = ()) -> None:
+    with output_file(path, inputs) as file:
+        assert file is not None
+        file.write(content)
+
+
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
     path = path.expanduser()
     if path.is_dir() or not path.parent.is_dir():

@@ -1,6 +1,5 @@
 """`align` on files: a line of links for each pair, scored against gold links and drawn on request."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from zhuyi.data.corpus import is_path, require_equal_lengths
 from zhuyi.data.encodings import printable
 from zhuyi.data.lines import read_lines
 from zhuyi.data.words import characters, is_unspaced, spaced_words
-from zhuyi.storage.output import output_file
+from zhuyi.storage.output import write_output
 from zhuyi.tasks.alignment import Words
 from zhuyi.tasks.evaluation import read_pairs
 from zhuyi.tasks.translate import Translator
@@ -45,16 +44,12 @@ def align(translator: Translator, data: Sequence[Any], options: AlignOptions, no
         warn(f"{options.limit.refusal('tokens', places[found.index(None)])} Pairs like it get no links.")
     links = [each or [] for each in found]
     if options.picture and suffix:
-        from zhuyi.views.figures import draw_links
+        from zhuyi.views.figures import draw_links, figure_bytes
 
-        index, content = options.line - 1, io.BytesIO()
-        figure = draw_links(
-            pairs[index][0].strings, pairs[index][1].strings, links[index], golds[index] if golds else None
-        )
-        figure.savefig(content, format=suffix[1:], bbox_inches="tight")
-        with output_file(options.picture, [Path(file) for file in data if is_path(file)]) as file:
-            assert file is not None
-            file.write(content.getbuffer())
+        index = options.line - 1
+        source, target = pairs[index]
+        figure = draw_links(source.strings, target.strings, links[index], golds[index] if golds else None)
+        write_output(options.picture, figure_bytes(figure, suffix), [Path(file) for file in data if is_path(file)])
     return {"links": links, **choice.model_dump()} | (alignment_scores(links, golds) if golds else {})
 
 

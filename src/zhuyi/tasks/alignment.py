@@ -61,7 +61,7 @@ class Aligner:
                 attention = self._writer.attention(encoded, batch)[choice.layer]
             for index, weights in zip(batch, attention, strict=True):
                 tokens = reader.offsets(encoded.source[index]), speller.offsets(encoded.target[index])
-                weights = weights[int(choice.step == "reads") :][: len(tokens[1]), : len(tokens[0])]
+                weights = weights[choice.first_row :][: len(tokens[1]), : len(tokens[0])]
                 # Where "the" and "cat" both look at 猫, the rarer token is the likelier translation.
                 weights = weights * rarities[encoded.target[index], None]
                 (source, target), given = sides[numbers[index]], pairs[numbers[index]]

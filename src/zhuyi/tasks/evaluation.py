@@ -37,12 +37,11 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
         require_equal_lengths(corpora[0].name, len(sources), name, len(lines))
         references.append(list(map(printable, lines)))
     usable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
-    unreferenced = [
-        is_usable and not "".join(texts).strip() for is_usable, *texts in zip(usable, *references, strict=True)
-    ]
-    if missing := sum(lacks and bool(source.strip()) for lacks, source in zip(unreferenced, sources, strict=True)):
+    referenced = [bool("".join(texts).strip()) for texts in zip(*references, strict=True)]
+    lines = [source if is_usable else "" for source, is_usable in zip(sources, usable, strict=True)]
+    if missing := sum(bool(line.strip()) and not has for line, has in zip(lines, referenced, strict=True)):
         warn(f"Passing over {counted(missing, 'pair')} with an empty reference.")
-    scored = [is_usable and not lacks for is_usable, lacks in zip(usable, unreferenced, strict=True)]
+    scored = [is_usable and has for is_usable, has in zip(usable, referenced, strict=True)]
     if not any(scored):
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
     if seen := int(np.isin(fingerprints(zip(sources, references[0], strict=True)), folder.read_fingerprints()).sum()):
@@ -51,7 +50,6 @@ def evaluate(translator: Translator, data: Sequence[Any], options: EvaluateOptio
     decoding = {name: getattr(options, name) for name in DecodingOptions.model_fields}
     whole = TranslateOptions.parse(decoding | {"split": False})
     with output_file(options.out, inputs) as file:
-        lines = [source if is_usable else "" for source, is_usable in zip(sources, usable, strict=True)]
         # A model's ordinary faults show in its scores, so they are only counted.
         records = [r for block in translator.stream([lines], whole, ("unfamiliar", "in_pieces")) for r in block]
         outputs = [record["text"] for record in records]

@@ -28,7 +28,7 @@ def place_in_output(
     ids = reader.encode(source)
     before = len(reader.encode(source[:place]))
     pair = EncodedPairs(Sequences.of([ids]), Sequences.of([output]))
-    weights = writer.attention(pair, np.array([0]))[choice.layer, 0, int(choice.step == "reads") :][: len(output), :-1]
+    weights = writer.attention(pair, np.array([0]))[choice.layer, 0, choice.first_row :][: len(output), :-1]
     # Cut the output where the tokens on the left look most to the left of the span, and the others right.
     leftward = weights[:, :before].sum(1) - weights[:, before:].sum(1)
     cut = len(speller.decode(output[: int(np.concatenate([[0], leftward.cumsum()]).argmax())]))

@@ -1,5 +1,6 @@
 """Figures for papers: a heat map, an overview of all heads, and the lines between two rows of words."""
 
+import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -69,6 +70,12 @@ def draw_links(source: Sequence[str], target: Sequence[str], links: Sequence[Lin
     samples = [Line2D([], [], color=colour, linestyle=dashes) for colour, _, dashes in styles.values()]
     figure.axes[0].legend(samples, list(styles), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
     return figure
+
+
+def figure_bytes(figure: Figure, suffix: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=suffix[1:], bbox_inches="tight")
+    return content.getvalue()
 
 
 class _Sheet:

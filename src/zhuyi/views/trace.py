@@ -1,7 +1,6 @@
 """`Trace`: what a model's attention did on one input, as plain data."""
 
 import html
-import io
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.options import PictureOptions
-from zhuyi.storage.output import output_file
+from zhuyi.storage.output import write_output
 from zhuyi.views import foreign, trace_file
 from zhuyi.views.axis import Axis
 from zhuyi.views.maps import Floats, Maps
@@ -140,19 +139,19 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """By the suffix: the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json)."""
-        suffix, content = check_suffix(Path(path)), io.BytesIO()
+        suffix = check_suffix(Path(path))
         PictureOptions.parse(options)
         if suffix in PICTURES:
-            self.figure(**options).savefig(content, format=suffix[1:], bbox_inches="tight")
+            from zhuyi.views.figures import figure_bytes
+
+            content = figure_bytes(self.figure(**options), suffix)
         elif suffix == ".safetensors":
-            content.write(trace_file.to_bytes(self._contents))
+            content = trace_file.to_bytes(self._contents)
         elif suffix == ".json":
-            content.write(json.dumps(trace_file.to_plain(self._contents), ensure_ascii=False).encode() + b"\n")
+            content = json.dumps(trace_file.to_plain(self._contents), ensure_ascii=False).encode() + b"\n"
         else:
-            content.write(self.html(**options).encode())
-        with output_file(Path(path), []) as file:
-            assert file is not None
-            file.write(content.getbuffer())
+            content = self.html(**options).encode()
+        write_output(Path(path), content)
 
     def _repr_html_(self) -> str:
         # A frame keeps the viewers of one notebook apart from it and from each other.
