@@ -11,8 +11,8 @@ import torch
 from common import row, run, split_files
 
 from zhuyi.config.sizing import count_weights
+from zhuyi.runs.planning import hardware
 from zhuyi.storage.folder import Folder
-from zhuyi.tasks.planning import hardware
 from zhuyi.training.checkpoint import read_records
 
 TRAINING, VALID, TEST = (split_files("multi30k", split, ("de", "en")) for split in ("train", "valid", "test"))

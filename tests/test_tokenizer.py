@@ -3,7 +3,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.batching import EncodedPairs, Sequences, shuffled_batches
 from zhuyi.data.grammar import generate_pairs
 from zhuyi.data.lossless import END, PAD, START, UNKNOWN, LosslessTokenizer
 from zhuyi.data.tokenizer import Frame
@@ -72,7 +72,7 @@ def test_the_vocabulary_grows_to_hold_a_large_alphabet():
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), min_size=1), st.integers(1, 200))
 def test_batches_hold_each_pair_once_within_the_token_count(lengths, tokens):
     pairs = EncodedPairs(*(Sequences.of([7] * n for n in side) for side in zip(*lengths, strict=True)))
-    batches = pairs.shuffled_batches(tokens, seed=1, epoch=0)
+    batches = shuffled_batches([pairs.target.lengths, pairs.source.lengths], tokens, seed=1, epoch=0)
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     for batch in batches:
         sizes = (side.padded(batch, Frame(after=(END,)))[0].size for side in (pairs.source, pairs.target))
@@ -81,7 +81,10 @@ def test_batches_hold_each_pair_once_within_the_token_count(lengths, tokens):
 
 def test_the_order_of_batches_follows_from_seed_and_epoch():
     pairs = EncodedPairs(*[Sequences.of([7] * (n % 9) for n in range(200))] * 2)
-    orders = [tuple(np.concatenate(pairs.shuffled_batches(30, *key))) for key in [(0, 0), (0, 0), (0, 1), (1, 0)]]
+    orders = [
+        tuple(np.concatenate(shuffled_batches([pairs.source.lengths], 30, *key)))
+        for key in [(0, 0), (0, 0), (0, 1), (1, 0)]
+    ]
     assert orders[0] == orders[1] and len(set(orders)) == 3
 
 

@@ -12,7 +12,7 @@ import torch
 from support import read_records, write, write_pairs
 
 import zhuyi
-from zhuyi.tasks.pair_job import PairJob
+from zhuyi.runs.jobs import TranslationJob
 from zhuyi.training.job import Validation
 
 
@@ -50,10 +50,10 @@ def test_a_budget_in_epochs_is_met_exactly(cli, train):
 
 def test_a_budget_in_time_covers_the_whole_command(cli, train, monkeypatch):
     # A clock of the test's own, in which a micro-batch takes half a second and a validation three.
-    now, validating, loss, validate = [1000.0], [], PairJob.loss, PairJob.validate
+    now, validating, loss, validate = [1000.0], [], TranslationJob.loss, TranslationJob.validate
     monkeypatch.setattr(time, "monotonic", lambda: sum(now) + sum(validating))
-    monkeypatch.setattr(PairJob, "loss", lambda *arguments: now.append(0.5) or loss(*arguments))
-    monkeypatch.setattr(PairJob, "validate", lambda *arguments: validating.append(3) or validate(*arguments))
+    monkeypatch.setattr(TranslationJob, "loss", lambda *arguments: now.append(0.5) or loss(*arguments))
+    monkeypatch.setattr(TranslationJob, "validate", lambda *arguments: validating.append(3) or validate(*arguments))
     assert train("--time", "100s", "--set=micro_batches=2").status == 0
     assert time.monotonic() - 1000 == pytest.approx(100, abs=2) and 0 < sum(validating) <= 10
 
@@ -73,8 +73,8 @@ def test_without_a_budget_it_ends_early_after_the_decay_and_keeps_the_best(cli, 
         return Validation({"loss": 1.0, "bleu": next(scores, 20)}, "")
 
     monkeypatch.setattr(sizing, "choose_budget", lambda _: Budget(unit="steps", amount=200, automatic=True))
-    monkeypatch.setattr("zhuyi.tasks.planning.validation_count", lambda *_: 20)
-    monkeypatch.setattr(PairJob, "validate", validate)
+    monkeypatch.setattr("zhuyi.runs.planning.validation_count", lambda *_: 20)
+    monkeypatch.setattr(TranslationJob, "validate", validate)
     outcome = train()
     assert "No budget given" in outcome.err and "ending early" in outcome.err
     rates = [record["learning_rate"] for record in read_records("model/metrics.jsonl") if record["split"] == "train"]
@@ -153,8 +153,10 @@ def test_a_book_on_one_line_is_only_dropped(train, pairs):
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_model(cli, train, monkeypatch):
     train("--steps", 5)
-    before, loss = weights("model"), PairJob.loss
-    monkeypatch.setattr(PairJob, "loss", lambda *a: (sums := loss(*a))._replace(objective=sums.objective * torch.inf))
+    before, loss = weights("model"), TranslationJob.loss
+    monkeypatch.setattr(
+        TranslationJob, "loss", lambda *a: (sums := loss(*a))._replace(objective=sums.objective * torch.inf)
+    )
     outcome = cli("resume", "model", "--steps", 5)
     assert outcome.status == 1 and "not finite at step 6" in outcome.err and weights("model") == before
 

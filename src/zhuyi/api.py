@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import LoadOptions, as_list
+from zhuyi.config.options import ExportOptions, LoadOptions, as_list
 from zhuyi.data.corpus import is_path
 from zhuyi.data.files import file_or_text
 from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.runs import commands, comparison
 from zhuyi.storage.folder import Folder
-from zhuyi.tasks import comparison, loading, runs
+from zhuyi.tasks import loading
 from zhuyi.views.trace import Trace
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ class Model:
 
     def __repr__(self) -> str:
         model = self._loaded
-        direction = " {}→{}".format(*(code or "?" for code in model.languages)) * any(model.languages)
+        direction = " {}→{}".format(*(code or "?" for code in model.languages)) * (
+            any(model.languages) and "translate" in model.tasks
+        )
         return f"<zhuyi.Model {', '.join(model.tasks) or model.arch}{direction} in {model.folder or model.name}>"
 
     @property
@@ -176,6 +179,12 @@ class Model:
         result = align(self._loaded, _sources(data), options, notifier(quiet=True))
         return result if details or options.get("gold") else result["links"]
 
+    def export(self, out: PathLike, **options: Any) -> Path:
+        """Write it into the folder `out` for another library: `format="transformers"`."""
+        from zhuyi.tasks.export import export
+
+        return export(self._loaded, ExportOptions.parse(options | {"out": out}), notifier(quiet=True))
+
     def _task(self, name: str, options: dict[str, Any]) -> "Task[Any]":
         from zhuyi.tasks.catalogue import open_task
 
@@ -244,10 +253,10 @@ def load(model: PathLike, **options: Any) -> Model:
 def train(task: str, data: Any, **options: Any) -> Any:
     """Train a model and return it; with `dry_run=True`, None.
 
-    `data` and `valid` are files, or lists of (source, target) pairs. The options are those of
-    `zhuyi train`: `out` is required, and `set` is a dictionary of settings.
+    `data` and `valid` are files, or lists of examples such as (source, target) pairs. The options are those of
+    `zhuyi train`: `out` is required, `base` names a model to fine-tune, and `set` is a dictionary of settings.
     """
-    folder = runs.train(task, _sources((data,)), options, time.monotonic())
+    folder = commands.train(task, _sources((data,)), options, time.monotonic())
     return folder and load(folder.path, device=options.get("device"))
 
 
@@ -265,4 +274,4 @@ def resume(folder: PathLike, **options: Any) -> Model:
     """Finish a run that was stopped; or, with `time`, `epochs` or `steps`, train that much longer."""
     if Folder(_path(folder)).comparison.exists():
         raise InputError(f"{folder} holds a comparison. To go on with it, call zhuyi.compare as before.")
-    return load(runs.resume(Path(folder), options, time.monotonic()).path, device=options.get("device"))
+    return load(commands.resume(Path(folder), options, time.monotonic()).path, device=options.get("device"))

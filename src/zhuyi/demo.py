@@ -8,8 +8,8 @@ from typing import Any
 from zhuyi import api
 from zhuyi.config.messages import say
 from zhuyi.data.grammar import generate_pairs
+from zhuyi.runs import commands
 from zhuyi.storage.folder import Folder
-from zhuyi.tasks import runs
 
 _TRAINING, _VALIDATION, _TEST, _SHOWN = 10_000, 200, 300, 6
 # So few phrases recur here that each would become one token. Characters show more of what attention does.
@@ -28,7 +28,7 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     folder = Folder(out)
     mark = folder.path / "demo.tsv"  # An earlier demo may be replaced, but never the user's own model.
     settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "set": _MODEL}
-    runs.train("translate", training, settings | {"overwrite": mark.exists()} | options, started)
+    commands.train("translate", training, settings | {"overwrite": mark.exists()} | options, started)
     mark.write_text("".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]), encoding="utf-8", newline="\n")
 
     model = api.load(out, device=options.get("device"))

@@ -172,8 +172,9 @@ def info(model: ModelName, as_json: Json = False) -> None:
     if as_json:
         show(json_line(facts))
         return
-    settings = facts.pop("settings")
-    for name, value in [*facts.items(), ("settings", ""), *((f"  {key}", v) for key, v in settings.items())]:
+    blocks = {name: facts.pop(name) for name in ("settings", "tuning") if name in facts}
+    listed = ([(name, ""), *((f"  {k}", v) for k, v in it.items() if v is not None)] for name, it in blocks.items())
+    for name, value in [*facts.items(), *(line for block in listed for line in block)]:
         parts = [f"{key} {part}" for key, part in value.items()] if isinstance(value, dict) else value
         text = ", ".join(parts) if isinstance(parts, list) else parts
         show(f"{name:<21} {'unknown' if value is None else text}".rstrip())

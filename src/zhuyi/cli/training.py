@@ -1,18 +1,22 @@
-"""The commands that train."""
+"""The commands that make a model."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from zhuyi.cli.app import Json, app
-from zhuyi.cli.flags import with_flags
+from zhuyi.cli.app import Json, ModelName, app, load
+from zhuyi.cli.flags import take, with_flags
 from zhuyi.config.errors import TrainingError
-from zhuyi.config.options import CompareOptions, ResumeOptions, TrainOptions
+from zhuyi.config.messages import say
+from zhuyi.config.options import TASK_OPTIONS, CompareOptions, ExportOptions, ResumeOptions, TrainOptions
 
-Task = Annotated[str, typer.Argument(metavar="TASK", help="What the model is to do: translate.")]
+Task = Annotated[
+    str, typer.Argument(metavar="TASK", help=f"What the model is to do: {', '.join(reversed(TASK_OPTIONS))}.")
+]
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, source first; or tables of pairs.")
+    list[str],
+    typer.Argument(metavar="FILE...", help="Line-aligned files, source first; tables; or what the task takes."),
 ]
 
 
@@ -35,14 +39,15 @@ def demo(
 @app.command()
 @with_flags(TrainOptions)
 def train(context: typer.Context, task: Task, files: Files, **options: Any) -> None:
-    """Train a model.
+    """Train a model from scratch, or fine-tune one.
 
     \b
     zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
+    zhuyi train classify reviews.csv --base google-bert/bert-base-chinese -o reviews --time 10m
     """
-    from zhuyi.tasks import runs
+    from zhuyi.runs import commands
 
-    runs.train(task, files, options, context.obj)
+    commands.train(task, files, options, context.obj)
 
 
 @app.command()
@@ -51,13 +56,13 @@ def resume(
     context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Its folder.")], **options: Any
 ) -> None:
     """Finish a stopped run or comparison, or train on with a new budget."""
+    from zhuyi.runs import commands, comparison
     from zhuyi.storage.folder import Folder
-    from zhuyi.tasks import comparison, runs
 
     if Folder(folder).comparison.exists():
         _show_results(comparison.resume(Folder(folder), options, context.obj), as_json=False)
     else:
-        runs.resume(folder, options, context.obj)
+        commands.resume(folder, options, context.obj)
 
 
 @app.command()
@@ -68,9 +73,23 @@ def compare(context: typer.Context, task: Task, files: Files, as_json: Json = Fa
     \b
     zhuyi compare translate train.de train.en --test=test.{de,en} --arch seq2seq --arch luong -o study --time 2m
     """
-    from zhuyi.tasks import comparison
+    from zhuyi.runs import comparison
 
     _show_results(comparison.compare(task, files, options, context.obj), as_json)
+
+
+@app.command()
+@with_flags(ExportOptions)
+def export(model: ModelName, **options: Any) -> None:
+    """Write a model of a pretrained family for another library.
+
+    \b
+    zhuyi export reviews --format transformers -o reviews-hf
+    """
+    parsed, loaded = ExportOptions.parse(take(options, ExportOptions)), load(model, {"device": "cpu"})
+    from zhuyi.tasks.export import export
+
+    export(loaded, parsed, say)
 
 
 def _show_results(results: list[dict[str, Any]], as_json: bool) -> None:

@@ -43,6 +43,12 @@ def language_named(name: str) -> str | None:
     return _CODES.get(tag[1] if tag else re.sub("[文语語]$", "", name))
 
 
+def english_name(code: str) -> str:
+    """Such as "German"; the code itself if it has none here."""
+    names = (name for name, other in _CODES.items() if other == code and len(name) > 3 and name.isascii())
+    return next(names, code.upper()).capitalize()
+
+
 def require_language(name: object) -> str:
     """As `language_named`, but any well-formed code passes: there are thousands of languages."""
     text = str(name).strip().lower()

@@ -47,6 +47,12 @@ def _valid_text(value: object) -> object:
         raise InputError(f"{value!r:.60} holds bytes that are not valid UTF-8.") from None
 
 
+def _name(value: object) -> object:
+    if value == "":
+        raise InputError("--base takes a model's folder, or its name on Hugging Face.")
+    return str(Path(value).absolute()) if isinstance(value, os.PathLike) else value
+
+
 class Head(NamedTuple):
     kind: str
     layer: int
@@ -317,7 +323,7 @@ class NewRunOptions(RunOptions):
     """What `train` and `compare` share."""
 
     out: Path = Field(description="The folder for the model.")
-    valid: Sources = Field([], description="Validation data; by default some pairs are held out.")
+    valid: Sources = Field([], description="Validation data; by default some examples are held out.")
     tokens: Literal["subwords", "characters"] = Field("subwords", description="What a token is.")
     source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
     target_lang: Language | None = Field(None, description="The same for the target; it chooses BLEU's tokenizer.")
@@ -327,9 +333,38 @@ class NewRunOptions(RunOptions):
     dry_run: bool = Field(False, description="Stop after the report on the data and the plan.")
 
 
+TUNING_FLAGS = ("lora", "freeze_layers", "freeze_embeddings")
+"""The options of `train` that are settings too."""
+
+
 class TrainOptions(NewRunOptions):
     arch: str = Field("transformer", description=f"The architecture: {', '.join(PRESETS)}.")
     config: Path | None = Field(None, description="A JSON or TOML file of settings, such as a run's settings.json.")
+    base: Annotated[str, BeforeValidator(_name)] | None = Field(
+        None, description="Fine-tune this model: a folder, or a name on Hugging Face. It is never changed."
+    )
+    lora: int | None = Field(None, ge=1, description="With --base: train only an update of this rank to each matrix.")
+    freeze_layers: int | None = Field(
+        None, ge=0, description="With --base: leave the embeddings and this many lower layers as they are."
+    )
+    freeze_embeddings: bool = Field(False, description="With --base: leave the embeddings as they are.")
+    prompt: Text | None = Field(None, description="With --base: put this before each input, not the base's prompt.")
+
+    @model_validator(mode="after")
+    def _base_or_scratch(self) -> Self:
+        given = self.model_fields_set
+        for name in sorted(given & {"arch", "tokens"} if self.base else ()):
+            raise InputError(f"{flag(name)} is for training from scratch. With --base, the base has its own.")
+        for name in sorted(() if self.base else given & {*TUNING_FLAGS, "prompt"}):
+            if getattr(self, name) is not False:
+                raise InputError(f"{flag(name)} is for fine-tuning, so it needs --base MODEL.")
+        return self
+
+
+class ExportOptions(Schema):
+    out: Path = Field(description="The folder to write.")
+    format: Literal["transformers"] = Field("transformers", description="The library that is to load it.")
+    overwrite: bool = Field(False, description="Replace an earlier export in the folder, and leave other files alone.")
 
 
 class CompareOptions(NewRunOptions):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from zhuyi.config.errors import InputError, unknown
 
@@ -25,6 +25,20 @@ class Schema(BaseModel):
             return cls.model_validate({name: value for name, value in values.items() if value is not None})
         except ValidationError as error:
             raise cls.explain(error) from None
+
+    @classmethod
+    def parse_some(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Check and convert a few values, each by itself."""
+        cls.check_names(values)
+        checked = {}
+        for name, value in values.items():
+            field = cls.model_fields[name]
+            kind: Any = Annotated[field.annotation, field]
+            try:
+                checked[name] = TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(value)
+            except ValidationError as error:
+                raise cls.explain(error, name) from None
+        return checked
 
     @classmethod
     def check_names(cls, values: Mapping[str, Any]) -> None:

@@ -7,15 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    SerializerFunctionWrapHandler,
-    TypeAdapter,
-    ValidationError,
-    model_serializer,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
@@ -118,7 +110,7 @@ class Architecture(Schema, noun="setting"):
     @model_serializer(mode="wrap")
     def _without_idle(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         idle = self.idle()
-        return {name: value for name, value in dump(self).items() if name not in idle}
+        return {name: value for name, value in dump(self).items() if name not in idle and value is not None}
 
     @property
     def width_unit(self) -> int:
@@ -157,14 +149,23 @@ class Recipe(Schema, noun="setting"):
     clip: float = Field(ge=0, description="Largest norm of a step's gradient; 0 for no clipping.")
     batch_tokens: int = Field(ge=1, description="Tokens in a step: the mean of the two sides, with padding.")
     micro_batches: int = Field(ge=1, description="Passes that a step is accumulated over. More take less memory.")
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="Of the matrix products in training. The weights stay in float32."
+    )
 
 
-class Tokenization(Schema, noun="setting"):
+class Lengths(Schema, noun="setting"):
+    """How much of an example a model learns from at once."""
+
+    max_length: int = Field(ge=1, description="The most tokens on a side of an example.")
+    history: int | None = Field(None, ge=0, description="Turns before a message that an encoder-decoder reads.")
+
+
+class Tokenization(Lengths):
     """How text becomes examples."""
 
     source_vocabulary: int = Field(ge=1, le=1_000_000, description="Source tokens to learn; it adapts to the text.")
     target_vocabulary: int = Field(ge=1, le=1_000_000, description="The same for the target, or for both if shared.")
-    max_length: int = Field(ge=1, description="Pairs with more tokens on a side are left out of training.")
 
 
 class Ranking(Schema, noun="setting"):
@@ -181,20 +182,11 @@ class Ranking(Schema, noun="setting"):
 class Settings(Ranking, Tokenization, Recipe, Architecture):
     @classmethod
     def parse_some(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Check and convert a few settings, each by itself. `layers` stands for the encoder's and the decoder's."""
+        """`layers` stands for the encoder's and the decoder's."""
         values = dict(values)
         if "layers" in values:
             values = dict.fromkeys(["encoder_layers", "decoder_layers"], values.pop("layers")) | values
-        cls.check_names(values)
-        checked = {}
-        for name, value in values.items():
-            field = cls.model_fields[name]
-            kind: Any = Annotated[field.annotation, field]
-            try:
-                checked[name] = TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(value)
-            except ValidationError as error:
-                raise cls.explain(error, name) from None
-        return checked
+        return super().parse_some(values)
 
 
 def read_config(path: Path) -> dict[str, Any]:

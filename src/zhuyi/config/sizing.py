@@ -140,12 +140,12 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("embedding_decay", 0.25)
     derive("warmup", round(min(steps / 5, max(20, steps / 50))))
     slower, gentler = min(1.0, (1000 / steps) ** 0.3), 0.4 if recurrent else 1
-    derive("muon_rate", _rounded(0.02 * slower * gentler))
+    derive("muon_rate", rounded(0.02 * slower * gentler))
     if values["optimizer"] == "muon":
-        derive("learning_rate", _rounded(0.016 * slower * gentler * (96 / width) ** 0.5))
+        derive("learning_rate", rounded(0.016 * slower * gentler * (96 / width) ** 0.5))
     elif values["schedule"] == "inverse_sqrt":
         derive("learning_rate", (width * max(1, values["warmup"])) ** -0.5)
-    derive("learning_rate", _rounded(0.4 / width * slower))
+    derive("learning_rate", rounded(0.4 / width * slower))
     return Plan(Settings.parse(values), tokens, steps)
 
 
@@ -185,5 +185,5 @@ def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Mach
     return budget.amount / step * each_step
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     return float(f"{value:.2g}")

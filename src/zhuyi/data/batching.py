@@ -64,6 +64,12 @@ class EncodedPairs:
     source: Sequences
     target: Sequences
 
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Sequence[int], Sequence[int]]]) -> Self:
+        both = Sequences.of(itertools.chain.from_iterable(pairs))
+        is_source = np.arange(len(both)) % 2 == 0
+        return cls(both.where(is_source), both.where(~is_source))
+
     def __len__(self) -> int:
         return len(self.source)
 
@@ -74,15 +80,16 @@ class EncodedPairs:
         sides = (self.source, other.source), (self.target, other.target)
         return all(np.array_equal(a.tokens, b.tokens) and np.array_equal(a.lengths, b.lengths) for a, b in sides)
 
-    def batches(self, tokens: float, order: Indices | None = None) -> list[Indices]:
-        """Batches of pairs of like length; `order` breaks the ties."""
-        return cut_by_length([self.target.lengths, self.source.lengths], tokens, order)
+    def batches(self, tokens: float) -> list[Indices]:
+        """Batches of pairs of like length."""
+        return cut_by_length([self.target.lengths, self.source.lengths], tokens)
 
-    def shuffled_batches(self, tokens: float, seed: int, epoch: int) -> list[Indices]:
-        """One epoch, as a function of its arguments alone."""
-        generator = np.random.default_rng([seed, epoch])
-        batches = self.batches(tokens, generator.permutation(len(self)))
-        return [batches[index] for index in generator.permutation(len(batches))]
+
+def shuffled_batches(sides: list[NDArray[np.int32]], tokens: float, seed: int, epoch: int) -> list[Indices]:
+    """One epoch, as a function of its arguments alone."""
+    generator = np.random.default_rng([seed, epoch])
+    batches = cut_by_length(sides, tokens, generator.permutation(len(sides[0])))
+    return [batches[index] for index in generator.permutation(len(batches))]
 
 
 def cut_by_length(sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None) -> list[Indices]:

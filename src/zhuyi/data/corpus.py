@@ -12,6 +12,7 @@ from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
 from zhuyi.data.columns import Languages, filled_width, find_layout
 from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.example import Example
 from zhuyi.data.formats import is_table, read_table
 from zhuyi.data.formats.delimited import tab_separated
 from zhuyi.data.lines import read_lines
@@ -30,6 +31,8 @@ class Corpus:
     """As far as file names or headers tell."""
     problems: dict[int, str] = field(default_factory=dict)
     """By the pair's index."""
+    examples: Sequence[Example] = ()
+    """Where an example is more than two texts. Those then stand for it in reports, and tell it from others."""
 
     def __post_init__(self) -> None:
         for side in (self.sources, self.targets):
@@ -42,6 +45,12 @@ class Corpus:
 
     def place(self, index: int) -> str:
         return f"{self.name}, line {self.lines[index]:,}"
+
+    def example(self, index: int) -> Example:
+        if self.examples:
+            return self.examples[index]
+        sides = {"source": [self.sources[index].strip()], "target": [self.targets[index].strip()]}
+        return Example(self.name, self.lines[index], sides)
 
 
 def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:

@@ -4,13 +4,14 @@ import datetime
 import functools
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.messages import shortened
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
-from zhuyi.data.tokenizer import Tokens
+from zhuyi.data.tokenizer import Tokenizer, Tokens
 
 Message = dict[str, str]
 """Its `role` and `content`."""
@@ -39,12 +40,41 @@ def as_messages(turns: object) -> list[Message]:
     return messages
 
 
+PLAIN_TEMPLATE = (
+    "{% for message in messages %}{{ message.role | capitalize }}: {{ message.content }}"
+    "{{ eos_token if message.role == 'assistant' else '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:{% endif %}"
+)
+"""For a language model that learns to chat, and has no template of its own."""
+
+
+@dataclass(frozen=True)
+class Turns:
+    """How an encoder-decoder reads a dialogue: any system message and the last turns, with end tokens between."""
+
+    tokenizer: Tokenizer
+    history: int
+    """Turns before the last."""
+
+    def tokens(self, messages: Sequence[Message]) -> Tokens:
+        system, turns = split_system(messages)
+        seam = Tokens.special(self.tokenizer.frame.after, " ")
+        read = (self.tokenizer.locate(each["content"].strip()) for each in system + turns[-1 - self.history :])
+        return Tokens.joined([part for tokens in read for part in (seam, tokens)][1:])
+
+
+def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """The system message, if one stands before the turns; and those."""
+    count = int(len(messages) > 1 and messages[0]["role"] == "system")
+    return list(messages[:count]), list(messages[count:])
+
+
 class ChatTemplate:
     """It comes with a checkpoint, and so is a stranger's program: it runs in Jinja's sandbox."""
 
     def __init__(self, source: str, tokenizer: LibraryTokenizer, names: Mapping[str, str]) -> None:
         """`names` are those of the special tokens, by keys such as `eos_token`."""
-        self._source, self._tokenizer, self._names = source, tokenizer, names
+        self._source, self.tokenizer, self._names = source, tokenizer, names
 
     @functools.cached_property
     def _template(self) -> Any:
@@ -67,9 +97,15 @@ class ChatTemplate:
         now = lambda form: datetime.datetime.now().strftime(form)  # noqa: E731
         return sandbox.from_string(self._source, {"raise_exception": _refuse, "strftime_now": now})
 
-    def tokens(self, messages: Sequence[Message], to_reply: bool) -> Tokens:
-        """With `to_reply` they end where the model's reply begins. A special token's name in a message is text."""
-        protected = [{key: self._tokenizer.protected(text) for key, text in each.items()} for each in messages]
+    def tokens(self, messages: Sequence[Message]) -> Tokens:
+        """They end where the model's reply begins. A special token's name in a message is text."""
+        return self.tokenizer.locate_marked(self.text(self.protected(messages), to_reply=True))
+
+    def protected(self, messages: Sequence[Message]) -> list[Message]:
+        return [{key: self.tokenizer.protected(text) for key, text in each.items()} for each in messages]
+
+    def text(self, protected: Sequence[Message], to_reply: bool) -> str:
+        """For the tokenizer's `locate_marked`."""
         parts, room = [], _MOST_ADDED + 2 * sum(len(each["content"]) for each in protected)
         values = {**self._names, "messages": protected, "add_generation_prompt": to_reply}
         try:
@@ -79,7 +115,7 @@ class ChatTemplate:
                     _refuse("it writes without end")
         except Exception as error:  # It may fail in any way that a program can.
             raise InputError(f"The model's chat template failed: {shortened(str(error), 200).rstrip('.')}.") from None
-        return self._tokenizer.locate_marked("".join(parts))
+        return "".join(parts)
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.columns import filled_width, is_text, listed_columns
 from zhuyi.data.corpus import is_path, require_equal_lengths
 from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.example import Example
 from zhuyi.data.formats import is_table, read_table
 from zhuyi.data.formats.delimited import tab_separated
 from zhuyi.data.lines import read_lines
@@ -25,6 +26,10 @@ class Part(NamedTuple):
     aliases: str
     """The names that its column may have, the likeliest first."""
     optional: bool = False
+    verbatim: bool = False
+    """The space around it stays, since offsets count it."""
+    unlisted: bool = False
+    """It is found only by its name, and `--columns` passes it over."""
 
 
 Form = Sequence[Part]
@@ -32,44 +37,28 @@ Columns = dict[str, list[int]]
 """By name. A list in a record has a column for each item."""
 
 
-class Example(NamedTuple):
-    place: str
-    parts: dict[str, list[str]]
-    """Each has one text, unless its record holds a list."""
-
-    def text(self, name: str) -> str:
-        return " ".join(self.parts.get(name, ()))
-
-
 def read_examples(sources: Sequence[Any], options: FileOptions, notify: Notify, *forms: Form) -> list[Example]:
     """In the first of the `forms` whose columns a table names. Else the last form's are told by what they hold."""
-    examples, problems = [], []
+    examples = []
     for table, in_order in _tables(sources, options, notify):
         layout = _Layout(table, options.columns, forms, in_order)
         if not in_order:
             notify(f"{table.file}: {layout}.")
+        verbatim = {part.name for part in layout.form if part.verbatim}
         for row in layout.rows:
-            parts = {name: _cells(row, places) for name, places in layout.columns.items()}
-            place = f"{table.file}, line {row.line:,}"
+            parts = {name: _cells(row, places, name in verbatim) for name, places in layout.columns.items()}
             faults = [row.problem, "bytes that do not decode" * any(map(is_undecodable, row.cells))]
             faults += ["more cells than the table has columns" * (table.delimited and filled_width(row) > layout.width)]
             faults += [f"no {part.name}" for part in layout.form if not part.optional and not parts[part.name]]
-            if fault := next(filter(None, faults), None):
-                problems.append(f"{place}: {fault}.")
-            else:
-                examples.append(Example(place, parts))
-    if not examples:
-        raise InputError(" ".join(["No usable example is left.", *problems[:1]]))
-    if problems:
-        warn(f"Passing over {counted(len(problems), 'example')}. {problems[0]}")
+            examples.append(Example(table.file, row.line, parts, next(filter(None, faults), None)))
     return examples
 
 
-def _cells(row: Row, places: list[int]) -> list[str]:
-    cells = [row.cells[place].strip() for place in places if place < len(row.cells)]
-    while cells and not cells[-1]:
+def _cells(row: Row, places: list[int], verbatim: bool) -> list[str]:
+    cells = [row.cells[place] for place in places if place < len(row.cells)]
+    while cells and not cells[-1].strip():
         cells.pop()
-    return cells
+    return cells if verbatim else [cell.strip() for cell in cells]
 
 
 def _tables(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[Table, bool]]:
@@ -174,8 +163,12 @@ class _Layout:
                 columns[part.name] = places
         return columns
 
+    @property
+    def _listed(self) -> list[Part]:
+        return [part for part in self.form if not part.unlisted]
+
     def _as_listed(self, names: Sequence[str]) -> Columns:
-        parts = [part for part in self.form if not part.optional or len(names) == len(self.form)]
+        parts = [part for part in self._listed if not part.optional or len(names) == len(self._listed)]
 
         def find(name: str) -> list[int] | None:
             numbered = name.isascii() and name.isdigit() and 1 <= int(name[:9]) <= self.width
@@ -185,7 +178,9 @@ class _Layout:
         found = [places for name in names if (places := find(name))]
         if not len(parts) == len(names) == len({places[0] for places in found}):
             raise self._doubt()
-        return {part.name: places for part, places in zip(parts, found, strict=True)}
+        named = self._by_name()
+        unlisted = {part.name: named[part.name] for part in self.form if part.unlisted and part.name in named}
+        return {part.name: places for part, places in zip(parts, found, strict=True)} | unlisted
 
     def _by_content(self) -> None:
         """A label is the column with the fewest values. The other parts are the columns of text, in their order."""
@@ -204,7 +199,9 @@ class _Layout:
         self.columns |= {part.name: places for part, places in zip(missing, free, strict=True)}
 
     def _doubt(self) -> InputError:
-        forms = dict.fromkeys(",".join(p.name for p in self.form if whole or not p.optional) for whole in (False, True))
+        forms = dict.fromkeys(
+            ",".join(p.name for p in self._listed if whole or not p.optional) for whole in (False, True)
+        )
         names = self.names and self.names + [""] * self.width
         return InputError(
             f"Which columns of {self._file} are meant? It has: {listed_columns(self._cells, names)}. "

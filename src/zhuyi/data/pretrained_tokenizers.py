@@ -78,14 +78,14 @@ class LibraryTokenizer(Tokenizer):
         """The text in a form in which `locate_marked` finds no special token."""
         return re.sub(f"(?={self._names.pattern})(\\S)", rf"\2{_BREAK}", text)
 
-    def locate_marked(self, text: str) -> Tokens:
+    def locate_marked(self, text: str, continued: bool = False) -> Tokens:
         """As `locate`, but the names of special tokens stand for them, as in what a chat template writes."""
         parts = []
         for number, part in enumerate(self._names.split(text)):
             plain = part.replace(_BREAK, "")
             if number % 2:
                 parts.append(Tokens.special([self.specials.get(part) or self.specials[part.strip()]]))
-            elif number and getattr(self._inner.pre_tokenizer, "prepend_scheme", None) == "first":
+            elif (number or continued) and getattr(self._inner.pre_tokenizer, "prepend_scheme", None) == "first":
                 parts.append(self.locate_continued(plain))
             else:
                 parts.append(self.locate(plain))

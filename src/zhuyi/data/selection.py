@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, warn
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.encodings import printable
+from zhuyi.data.example import Example
 from zhuyi.data.slips import find_slip
 
 
@@ -21,6 +22,7 @@ class Selection:
     """The pairs of some corpora, in one numbering, without the spaces around each text."""
 
     corpora: Sequence[Corpus]
+    noun: str = "pair"
     sources: list[str] = field(init=False)
     targets: list[str] = field(init=False)
     reasons: dict[int, str] = field(init=False)
@@ -29,10 +31,12 @@ class Selection:
     def __post_init__(self) -> None:
         self.sources, self.targets, self.reasons = [], [], {}
         for corpus in self.corpora:
-            self.reasons |= {len(self.sources) + index: problem for index, problem in corpus.problems.items()}
+            pairs = () if corpus.examples else enumerate(zip(corpus.sources, corpus.targets, strict=True))
+            problems = {index: "an empty side" for index, (s, t) in pairs if not (s.strip() and t.strip())}
+            self.reasons |= {len(self.sources) + index: why for index, why in (problems | corpus.problems).items()}
             self.sources += map(str.strip, corpus.sources)
             self.targets += map(str.strip, corpus.targets)
-        self.drop(np.array([not (s and t) for s, t in zip(self.sources, self.targets, strict=True)]), "an empty side")
+        self.drop({})
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -43,12 +47,17 @@ class Selection:
         kept[list(self.reasons)] = False
         return kept
 
-    def drop(self, which: NDArray[np.bool_], reason: str) -> None:
-        for number in np.flatnonzero(which).tolist():
-            self.reasons.setdefault(number, reason)
+    def examples(self, chosen: NDArray[np.bool_]) -> Iterator[Example]:
+        first = 0
+        for corpus in self.corpora:
+            yield from map(corpus.example, np.flatnonzero(chosen[first : first + len(corpus)]).tolist())
+            first += len(corpus)
+
+    def drop(self, reasons: Mapping[int, str]) -> None:
+        self.reasons = {**reasons, **self.reasons}
         if len(self.reasons) == len(self):
             names = " and ".join(corpus.name for corpus in self.corpora)
-            raise InputError(f"No usable pair is left in {names}: {self.summary()}.")
+            raise InputError(f"No usable {self.noun} is left in {names}: {self.summary()}.")
 
     def summary(self) -> str:
         return ", ".join(f"{count:,} with {reason}" for reason, count in Counter(self.reasons.values()).most_common())
@@ -75,7 +84,7 @@ def fingerprints(pairs: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
 
 def warn_of_slips(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
-        if slip := find_slip(corpus.sources, corpus.targets):
+        if slip := not corpus.examples and find_slip(corpus.sources, corpus.targets):
             distance = f"{abs(slip.offset)} {'below' if slip.offset > 0 else 'above'}"
             warn(
                 f"The sides seem to slip out of step near {corpus.place(slip.first)}: from there to about line "
@@ -84,16 +93,36 @@ def warn_of_slips(corpora: Sequence[Corpus]) -> None:
             )
 
 
-def hold_out(selection: Selection, seed: int) -> NDArray[np.bool_]:
-    """A twentieth of the pairs, 1,000 at most. Pairs with one source stay together, so none is in both parts."""
-    kept = np.flatnonzero(selection.kept)
+def hold_out(selection: Selection, by_class: bool = False) -> NDArray[np.bool_]:
+    """A twentieth of the examples, 1,000 at most. Those with one source stay together, so none is in both parts.
+
+    `by_class`, each target is a class, which gives its share: one at least if it has five, and never its last.
+    """
+    kept, generator = np.flatnonzero(selection.kept), np.random.default_rng(0)
     size = min(1000, max(1, len(kept) // 20))
-    drawn = [selection.sources[number] for number in np.random.default_rng(seed).choice(kept, size, replace=False)]
-    wanted = set(drawn)
-    copies = Counter(source for source in selection.sources if source in wanted)
-    held: set[str] = set()
-    for source in dict.fromkeys(drawn):
-        if copies[source] <= size or (not held and source == drawn[-1]):
-            held.add(source)
-            size -= copies[source]
+    copies = Counter(selection.sources)
+    if by_class:
+        held = _sources_by_class(selection, generator.permutation(kept).tolist(), size, copies)
+    else:
+        drawn, held = [selection.sources[number] for number in generator.choice(kept, size, replace=False)], set()
+        for source in dict.fromkeys(drawn):
+            if copies[source] <= size or (not held and source == drawn[-1]):
+                held.add(source)
+                size -= copies[source]
     return selection.kept & np.array([source in held for source in selection.sources])
+
+
+def _sources_by_class(selection: Selection, order: list[int], size: int, copies: Counter[str]) -> set[str]:
+    classes: dict[str, list[str]] = {}
+    for number in order:
+        classes.setdefault(selection.targets[number], []).append(selection.sources[number])
+    held: set[str] = set()
+    for sources in classes.values():
+        share = max(len(sources) >= 5, round(size * len(sources) / len(order)))
+        left = min(share, len(sources) - 1)
+        for source in dict.fromkeys(sources):
+            if copies[source] <= left:
+                held.add(source)
+                left -= copies[source]
+    lost = {label for label, sources in classes.items() if held.issuperset(sources)}
+    return held - {classes[label][0] for label in lost}

@@ -20,6 +20,11 @@ class Frame(NamedTuple):
     def size(self, texts: int = 1) -> int:
         return len(self.before) + len(self.after) + len(self.between) * (texts - 1)
 
+    def around(self, first: Sequence[int], second: Sequence[int] | None = None) -> tuple[list[int], int]:
+        """One text or two with their special tokens, and where the last of them begins."""
+        head = [*self.before] if second is None else [*self.before, *first, *self.between]
+        return [*head, *(first if second is None else second), *self.after], len(head)
+
 
 @dataclass(frozen=True)
 class Tokens:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear, nll_loss, pad
 
 _CPU_CHUNK, _GPU_CHUNK = 2**19, 2**26  # Logits at a time. On a CPU they stay in the cache.
 
@@ -25,16 +25,30 @@ def log_probabilities(states: Tensor, weight: Tensor, bias: Tensor | None, targe
 
 
 def smoothed_loss(
-    states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
+    states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor]:
     """Summed cross-entropy of the logits `states @ weight.T + bias`: with label smoothing, and without.
 
-    Only the first has a gradient, which is worked out here while each chunk is at hand.
+    Only the first has a gradient.
     """
-    return _SmoothedLoss.apply(states, weight, bias, targets, smoothing)
+    # Chunks spare passes over the logits at the cost of some over the weights, which pays only for many tokens.
+    if len(states) < states.shape[1] or not weight.requires_grad or torch.is_autocast_enabled(weight.device.type):
+        return cross_entropy(linear(states, weight, bias), targets, smoothing)
+    return _SmoothedLoss.apply(
+        states, weight, weight.new_zeros(len(weight)) if bias is None else bias, targets, smoothing
+    )
+
+
+def cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """The same of `logits` `[items, outputs]` that exist already."""
+    shares = logits.log_softmax(-1, torch.float32)
+    plain = nll_loss(shares, targets, reduction="sum")
+    return plain.lerp(-shares.sum() / shares.shape[1], smoothing) if smoothing else plain, plain.detach()
 
 
 class _SmoothedLoss(torch.autograd.Function):
+    """Its gradient is worked out at once, while each chunk is at hand."""
+
     @staticmethod
     def forward(
         context: Any, states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float

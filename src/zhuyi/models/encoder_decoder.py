@@ -47,16 +47,19 @@ class EncoderDecoder(Network):
         values = log_probabilities(states, *self.decoder.output_layer, wanted)
         return values.new_zeros(real.shape).masked_scatter(real, values)
 
-    def loss(self, source: Padded | None, target: Padded, smoothing: float) -> tuple[Tensor, Tensor]:
-        """Summed over all target tokens: with label smoothing, and without."""
-        states, wanted, _ = self._teacher_forced(source, target)
-        weight, bias = self.decoder.output_layer
-        return smoothed_loss(states, weight, weight.new_zeros(len(weight)) if bias is None else bias, wanted, smoothing)
+    def loss(
+        self, source: Padded | None, target: Padded, smoothing: float, counted: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Summed over the target tokens, or those `counted` `[batch, length]`: with label smoothing, and without."""
+        states, wanted, _ = self._teacher_forced(source, target, counted)
+        return smoothed_loss(states, *self.decoder.output_layer, wanted, smoothing)
 
-    def _teacher_forced(self, source: Padded | None, target: Padded) -> tuple[Tensor, Tensor, Tensor]:
+    def _teacher_forced(
+        self, source: Padded | None, target: Padded, counted: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """States `[tokens, width]`, the tokens that they predict, and a mask of where those lie."""
         states = self.decoder(target.tokens[:, :-1], self.start(source)).states
-        real = padding_mask(target.lengths - 1, states.shape[1])
+        real = padding_mask(target.lengths - 1, states.shape[1]) if counted is None else counted[:, 1:]
         places = real.flatten().nonzero().flatten()
         return states.flatten(0, 1).index_select(0, places), target.tokens[:, 1:].flatten()[places], real
 

@@ -59,10 +59,17 @@ def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
-def matmul_rate(device: torch.device) -> float:
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether its hardware multiplies in that type. Elsewhere it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def matmul_rate(device: torch.device, precision: str = "float32") -> float:
     """Operations a second in matrix products, on the calling thread: the best of a few tries."""
     size = 256 if device.type == "cpu" else 2048
-    matrix = torch.ones(size, size, device=device)
+    matrix = torch.ones(size, size, device=device, dtype=getattr(torch, precision))
     best = math.inf
     for _ in range(12):
         start = time.perf_counter()

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from zhuyi.data.files import similar_path
 from zhuyi.data.lossless import LosslessTokenizer
 from zhuyi.storage.atomic import partial_path, write_whole
 from zhuyi.storage.manifest import Manifest, read_record, to_json
+from zhuyi.storage.pretrained.files import SMALL_FILES, Files
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 
 
@@ -28,9 +29,12 @@ class Tokenizers(NamedTuple):
         target = {"target.spm": self.target.model}
         return target if self.source is self.target else {"source.spm": self.source.model, **target}
 
-    @property
-    def digests(self) -> dict[str, str]:
-        return {name: hashlib.sha256(model).hexdigest() for name, model in self.files.items()}
+
+BASE_FILES = "base-files"
+
+
+def digests_of(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
 
 class Folder:
@@ -45,6 +49,8 @@ class Folder:
         self.outputs = path / "comparison-outputs.txt"
         self.checkpoint = path / "checkpoint"
         self.state, self.data = self.checkpoint / "state.safetensors", self.checkpoint / "data.safetensors"
+        self.frozen = self.checkpoint / "frozen.safetensors"
+        """The weights that fine-tuning leaves as they are, written once."""
         self.request, self._lock = self.checkpoint / "request.json", self.checkpoint / "lock"
 
     def __str__(self) -> str:
@@ -54,8 +60,9 @@ class Folder:
     def run_files(self) -> list[Path]:
         """What a run writes. The manifest, which marks the others as zhuyi's, comes last."""
         tokenizers = [self.path / "source.spm", self.path / "target.spm"]
+        tokenizers += [self.path / BASE_FILES / name for name in SMALL_FILES]
         records = [self.settings, self.dropped, self.metrics, self.curve, self.fingerprints, self.outputs]
-        return [self.state, self.data, self.weights, *tokenizers, *records, self.manifest]
+        return [self.state, self.data, self.frozen, self.weights, *tokenizers, *records, self.manifest]
 
     def require_model(self) -> None:
         if not self.path.is_dir():
@@ -75,16 +82,28 @@ class Folder:
 
     def read_tokenizers(self, manifest: Manifest) -> Tokenizers:
         def read(name: str) -> LosslessTokenizer:
-            path = self.path / name
-            if not path.is_file():
-                raise InputError(f"{path} is missing.")
-            model = path.read_bytes()
-            if hashlib.sha256(model).hexdigest() != manifest.tokenizers.get(name):
-                raise damaged(path, f"its checksum is not the one in {self.manifest}")
-            return LosslessTokenizer(model)
+            return LosslessTokenizer(self._checked(name, manifest))
 
         target = read("target.spm")
-        return Tokenizers(target if manifest.settings.shared_vocabulary else read("source.spm"), target)
+        return Tokenizers(
+            target if manifest.settings and manifest.settings.shared_vocabulary else read("source.spm"), target
+        )
+
+    def read_base_files(self, manifest: Manifest) -> Files:
+        """Of a model of a pretrained family: all that its checkpoint would have, but the weights."""
+        for name in (f"{BASE_FILES}/{name}" for name in SMALL_FILES):
+            if name in manifest.tokenizers or (self.path / name).exists():
+                self._checked(name, manifest)
+        return Files(self.path / BASE_FILES)
+
+    def _checked(self, name: str, manifest: Manifest) -> bytes:
+        path = self.path / name
+        if not path.is_file():
+            raise InputError(f"{path} is missing.")
+        content = path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != manifest.tokenizers.get(name):
+            raise damaged(path, f"its checksum is not the one in {self.manifest}")
+        return content
 
     def read_weights(self) -> Arrays:
         return read_tensors(self.weights)[0]
@@ -96,15 +115,16 @@ class Folder:
     def write_fingerprints(self, fingerprints: NDArray[np.uint64]) -> None:
         write_tensors(self.fingerprints, {"pairs": np.unique(fingerprints)})
 
-    def write_tokenizers(self, tokenizers: Tokenizers) -> None:
-        for name, model in tokenizers.files.items():
-            write_whole(self.path / name, model)
+    def write_files(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(exist_ok=True)
+            write_whole(self.path / name, content)
 
     def write_weights(self, weights: Arrays) -> None:
         write_tensors(self.weights, weights)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_whole(self.manifest, to_json(manifest.model_dump()))
+        write_whole(self.manifest, to_json(manifest.dump()))
 
     def check_free(self, overwrite: bool, inputs: Iterable[Path]) -> None:
         """Refuse to start a run where it would cost the user a file."""
@@ -130,7 +150,7 @@ class Folder:
                 f"{self} holds other files, such as {there[0].name}. Choose another folder, "
                 "or use this one with --overwrite, which leaves them alone."
             )
-        foreign = [path for path in there if path in self.run_files]
+        foreign = [path for path in there if path in self.run_files or path.name == BASE_FILES]
         if foreign and not self.manifest.exists():
             raise InputError(f"{foreign[0]} is not zhuyi's, and a run would replace it. Choose another folder.")
 
@@ -142,6 +162,8 @@ class Folder:
         """Remove an earlier run, but for its manifest: the next one's takes its place."""
         for path in self.run_files[:-1]:
             path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            (self.path / BASE_FILES).rmdir()
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
 from zhuyi.config.settings import Settings
+from zhuyi.config.tuning import Tuning
 from zhuyi.config.version import __version__
 from zhuyi.storage.tensors import damaged
 
@@ -46,16 +47,20 @@ class AlignmentChoice(Schema):
 
 class Manifest(Versioned):
     zhuyi_version: str = __version__
-    task: Literal["translate"]
+    task: Literal["translate", "summarize", "chat", "generate", "fill", "classify", "tag", "answer"]
     arch: str
     tokens: str
     seed: int
-    source_lang: str | None
-    target_lang: str | None
-    settings: Settings
+    source_lang: str | None = None
+    target_lang: str | None = None
+    settings: Settings | None = None
+    """How it was made, unless it is of a pretrained family."""
+    tuning: Tuning | None = None
+    base: dict[str, Any] | None = None
+    """These two, if it was fine-tuned: how, and the `name` and validation scores of what it began as."""
     tokenizers: dict[str, str]
-    """Their SHA-256 digests. With a shared vocabulary there is only the target's."""
-    source_profile: SourceProfile
+    """The SHA-256 digests of their files; of a pretrained family also those of its configs."""
+    source_profile: SourceProfile | None = None
     alignment: AlignmentChoice | None = None
     """Chosen with each validation."""
     conditions: dict[str, str] | None = None
@@ -64,6 +69,24 @@ class Manifest(Versioned):
     """For people to read: the size of the data, and how long the run has been."""
     scores: dict[str, Any] = Field(default_factory=dict)
     """Validation of the saved weights; empty before the first."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not (self.settings or self.tuning) or bool(self.settings) != bool(self.source_profile):
+            raise ValueError("it lacks its settings or its source_profile")
+        return self
+
+    def dump(self) -> dict[str, Any]:
+        """Without the parts that a model of its kind lacks."""
+        parts = ("settings", "tuning", "base", "source_profile")
+        return self.model_dump(exclude={name for name in parts if getattr(self, name) is None})
+
+    @property
+    def recipe(self) -> Settings | Tuning:
+        """The settings of its own run."""
+        recipe = self.tuning or self.settings
+        assert recipe is not None
+        return recipe
 
     @property
     def languages(self) -> tuple[str | None, str | None]:

@@ -22,6 +22,8 @@ class Request(Versioned):
         paths = {name: list(map(str, files_among(sources))) for name, sources in given.items()}
         complete, files = all(len(paths[name]) == len(given[name]) for name in given), paths.pop("files")
         values = options.model_dump(mode="json", exclude_unset=True, exclude={"out", "quiet", "overwrite", *paths})
+        if values.get("base") and Path(values["base"]).is_dir():
+            values["base"] = str(Path(values["base"]).absolute())
         return cls(task=task, files=files if complete else None, options=values | paths)
 
     def write(self, path: Path) -> None:

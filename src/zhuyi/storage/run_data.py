@@ -1,12 +1,16 @@
 """The checkpoint's copy of the data, and the files that it came from."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.example import Example
 from zhuyi.storage.manifest import Versioned, parse_record
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
@@ -18,27 +22,22 @@ class _Origin(Versioned):
 @dataclass(frozen=True)
 class RunData:
     training: EncodedPairs
-    validation: EncodedPairs
+    validation: Sequence[Example]
     files: dict[str, str]
     """The digest of each file read, by its absolute path."""
 
     def write(self, path: Path) -> None:
-        arrays: dict[str, Any] = {}
-        for split, pairs in (("training", self.training), ("validation", self.validation)):
-            for side, sequences in (("source", pairs.source), ("target", pairs.target)):
-                arrays |= {f"{split}.{side}.tokens": sequences.tokens, f"{split}.{side}.lengths": sequences.lengths}
+        arrays: dict[str, Any] = {"validation": np.frombuffer(json.dumps(self.validation).encode(), np.uint8)}
+        for side, sequences in (("source", self.training.source), ("target", self.training.target)):
+            arrays |= {f"{side}.tokens": sequences.tokens, f"{side}.lengths": sequences.lengths}
         write_tensors(path, arrays, _Origin(files=self.files).model_dump())
 
     @classmethod
     def read(cls, path: Path) -> "RunData":
         arrays, record = read_tensors(path)
         files = parse_record(record, path, _Origin).files
-
-        def sequences(name: str) -> Sequences:
-            return Sequences(arrays[f"{name}.tokens"], arrays[f"{name}.lengths"])
-
-        splits = (EncodedPairs(sequences(f"{s}.source"), sequences(f"{s}.target")) for s in ("training", "validation"))
-        return cls(next(splits), next(splits), files)
+        sides = (Sequences(arrays[f"{side}.tokens"], arrays[f"{side}.lengths"]) for side in ("source", "target"))
+        return cls(EncodedPairs(*sides), [Example(*it) for it in json.loads(arrays["validation"].tobytes())], files)
 
 
 def digests(paths: Sequence[Path]) -> dict[str, str]:

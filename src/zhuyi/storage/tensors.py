@@ -1,18 +1,18 @@
 """Named arrays and a JSON record in one safetensors file, with a checksum over both."""
 
+import io
 import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import replacing
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -22,14 +22,33 @@ def damaged(path: Path, reason: object) -> InputError:
 
 
 def write_tensors(path: Path, arrays: Arrays, record: Mapping[str, Any] | None = None) -> None:
-    write_whole(path, tensors_to_bytes(arrays, record or {}))
+    with replacing(path) as file:
+        _write_checked(file, arrays, record or {})
 
 
 def tensors_to_bytes(arrays: Arrays, record: Mapping[str, Any]) -> bytes:
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    text = json.dumps(record)
-    # One key, since several are written in no fixed order and equal models should be equal files.
-    return safetensors.numpy.save(arrays, {"zhuyi": f"{_checksum(arrays, text):08x}{text}"})
+    _write_checked(file := io.BytesIO(), arrays, record)
+    return file.getvalue()
+
+
+def _write_checked(file: BinaryIO, arrays: Arrays, record: Mapping[str, Any]) -> None:
+    arrays, text = {name: np.ascontiguousarray(array) for name, array in arrays.items()}, json.dumps(record)
+    write_safetensors(file, arrays, {"zhuyi": f"{_checksum(arrays, text):08x}{text}"})
+
+
+def write_safetensors(file: BinaryIO, arrays: Arrays, metadata: Mapping[str, str]) -> None:
+    """An array at a time. To write to an open file, the library needs a copy of them all: gigabytes in a checkpoint."""
+    ordered = sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0]))  # So that each is aligned.
+    header: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name, array in ordered:
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(len(text).to_bytes(8, "little") + text)
+    for _, array in ordered:
+        file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
 
 
 def read_tensors(path: Path) -> tuple[Arrays, dict[str, Any]]:

@@ -70,7 +70,7 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
     unfamiliar = (
         p
         for p, pair in zip(places, pairs, strict=True)
-        if not model.manifest and any("unfamiliar" in model.familiarity.flags(side.text) for side in pair)
+        if not model.profile and any("unfamiliar" in model.familiarity.flags(side.text) for side in pair)
     )
     if place := next(unfamiliar, None):
         warn(f"{place} is mostly in characters that the model never saw, so links like its mean little.")

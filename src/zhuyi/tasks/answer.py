@@ -8,23 +8,16 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import say
-from zhuyi.config.options import AnswerOptions, EvaluateOptions
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.config.options import AnswerOptions
+from zhuyi.courses.answers import context_windows, room_for_both
+from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
-from zhuyi.data.windows import windows
 from zhuyi.data.words import splits_word
 from zhuyi.tasks.metrics import answer_scores
 from zhuyi.tasks.reading import ReadingTask, refuse_target
 from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
 from zhuyi.views.findings import Finding
 
-_FORM = (
-    Part("question", "question query 问题"),
-    Part("context", "context passage paragraph document text 上下文 文章 段落"),
-    Part("answer", "answers.text answer.text answers answer answer_text 答案"),
-)
-_WINDOW = 384  # Tokens. It is what nearly all such models were fine-tuned with, whatever their context.
 _ROWS_AT_ONCE = 2000
 
 
@@ -39,9 +32,11 @@ class _Span(NamedTuple):
 class Answerer(ReadingTask[AnswerOptions]):
     """An input is a question, or a tuple of a question and its context."""
 
+    name = "answer"
+
     @property
     def _room(self) -> int:
-        return min(self.model.room(self.options.limit, texts=2), _WINDOW - self.model.source.frame.size(2))
+        return room_for_both(self.model.room(self.options.limit, texts=2), self.model.source.frame)
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         flags: list[set[str]] = [set() for _ in inputs]
@@ -74,10 +69,10 @@ class Answerer(ReadingTask[AnswerOptions]):
         """The best of any window, by the sum of the logits of its first and last token."""
         best: list[_Span | None] = [None] * len(pairs)
         parts = [
-            (number, window.places)
+            (number, window)
             for number, (question, context) in enumerate(pairs)
             if question and context
-            for window in windows(len(context), self._room - len(question), self._room // 3)
+            for window in context_windows(len(context), len(question), self._room)
         ]
         for start in range(0, len(parts), _ROWS_AT_ONCE):
             some = parts[start : start + _ROWS_AT_ONCE]
@@ -99,10 +94,9 @@ class Answerer(ReadingTask[AnswerOptions]):
         probability = float((logit - logits.logsumexp(0).sum()).exp())
         return _Span(logit, probability, window[first], window[last], window)
 
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
         if self.options.context is not None:
             raise InputError("Each example has its own context, so evaluate takes no --context.")
-        examples = read_examples(data, options, say, _FORM)
         records = self.judged([(example.text("question"), example.text("context")) for example in examples])
         scores = answer_scores([record["text"] for record in records], [each.parts["answer"] for each in examples])
         return Evaluation(scores | {"examples": len(examples)}, records)

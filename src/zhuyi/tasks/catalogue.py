@@ -23,8 +23,7 @@ from zhuyi.tasks.translate import Translator
 
 Own = TypeVar("Own", bound=Schema)
 _TASKS: dict[str, type[Task[Any]]] = {
-    **{"translate": Translator, "summarize": Summarizer, "generate": Generator, "chat": Chat},
-    **{"fill": Filler, "classify": Classifier, "tag": Tagger, "answer": Answerer},
+    task.name: task for task in (Translator, Summarizer, Generator, Chat, Filler, Classifier, Tagger, Answerer)
 }
 
 
@@ -49,6 +48,8 @@ def choose_task(model: Loaded, options: Mapping[str, Any], data: Sequence[Any] |
     """For a command that serves any task: the one named, else the one that the options or the `data` point to."""
     if options.get("task") is not None:
         return str(options["task"])
+    if model.manifest:
+        return model.manifest.task
     if len(model.tasks) < 2:
         return next(iter(model.tasks), None)
     if "chat" in model.tasks:

@@ -1,41 +1,33 @@
 """A reply to a message, after the turns before it, by the model's chat template."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, counted, warn
-from zhuyi.config.messages import say
-from zhuyi.config.options import ChatOptions, EvaluateOptions
-from zhuyi.data.batching import Sequences
-from zhuyi.data.dialogue import Message, as_messages, message
-from zhuyi.data.fields import Example, Part, read_examples
-from zhuyi.data.tokenizer import Tokens, shared_start
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.options import ChatOptions
+from zhuyi.courses.course import Coding, Row
+from zhuyi.courses.dialogues import made_of_dialogue, messages_of
+from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.dialogue import Message, message, split_system
+from zhuyi.data.example import Example
+from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.likelihood import token_log_probabilities
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.metrics import loss_scores
 from zhuyi.tasks.task import Evaluation, Replay
+from zhuyi.tasks.writer import BATCH_TOKENS
 
-_LISTS = ("messages", "conversations", "conversation", "dialogue", "dialog", "turns")
-_SYSTEM = Part("system", "system system_prompt", optional=True)
-_DIALOGUES = (
-    Part("turns", " ".join(f"{name}{key}" for key in (".content", ".value", ".text", "") for name in _LISTS)),
-    Part("roles", " ".join(f"{name}.{key}" for name in _LISTS for key in ("role", "from")), optional=True),
-    _SYSTEM,
-)
-_PAIRS = (
-    Part("message", "message prompt question instruction query input source user 问题 提问 消息 输入"),
-    Part("input", "input context", optional=True),
-    _SYSTEM,
-    Part("reply", "reply response answer completion output target assistant 回复 回答 答案 输出"),
-)
 _USUAL_LIMIT = 512
 
 
 class Chat(Continuation[ChatOptions]):
     """An input is a message of the user's, or a list of messages that ends with one."""
+
+    name = "chat"
 
     def __init__(self, model: Loaded, options: ChatOptions) -> None:
         super().__init__(model, options, model.generations[""], _USUAL_LIMIT)
@@ -59,10 +51,9 @@ class Chat(Continuation[ChatOptions]):
         text = self.checked(last["content"], number, flags)
         if not text.strip():
             return Tokens("", [], [])
-        messages = self._with_system([*history, {**last, "content": text}])
-        system = [each for each in messages[:1] if each["role"] == "system" and messages[1:]]
-        turns, room = messages[len(system) :], self.prompt_room
-        while (excess := len(tokens := self._template.tokens(system + turns, to_reply=True)) - room) > 0:
+        system, turns = split_system(self._with_system([*history, {**last, "content": text}]))
+        room = self.prompt_room if self.model.is_language_model else self.room
+        while (excess := len(tokens := self._template.tokens(system + turns)) - room) > 0:
             flags.add("start_unread")
             if turns[1:]:
                 turns = turns[next((i for i, each in enumerate(turns) if i and each["role"] == "user"), -1) :]
@@ -78,37 +69,30 @@ class Chat(Continuation[ChatOptions]):
             return messages
         return [message("system", self.options.system), *messages[messages[0]["role"] == "system" :]]
 
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
         """The loss on the replies alone, each with its end token."""
-        if all(isinstance(item, list) and not (len(item) == 2 and isinstance(item[0], str)) for item in data):
-            dialogues = list(map(as_messages, data))
-        else:
-            dialogues = list(map(_dialogue, read_examples(data, options, say, _DIALOGUES, _PAIRS)))
-        runs = [list(self._replies(self._with_system(messages))) if messages else [] for messages in dialogues]
-        if not any(runs):
-            raise InputError("No dialogue has a reply of the assistant's.")
-        if silent := runs.count([]):
-            warn(f"Passing over {counted(silent, 'dialogue')} with no reply of the assistant's.")
-        sequences, places = zip(*(run for each in runs for run in each), strict=True)
-        found = token_log_probabilities(self.model, sequences, self.options)
-        scored = np.concatenate([each[np.array(own) - 1] for each, own in zip(found, places, strict=True)])
-        return Evaluation(loss_scores(float(scored.sum()), len(scored)) | {"examples": len(runs) - silent})
+        model, limit = self.model, self.options.limit
+        # A language model's rows may have any length: it goes through them in windows.
+        longest = sys.maxsize if model.is_language_model else model.longest(limit)
+        coding = Coding(model.source, model.target, longest, template=self._template, ends=self.writer.generation.ends)
+        made = [made_of_dialogue(self._with_system(messages_of(example)), coding) for example in examples]
+        if cut := [it.place for it, each in zip(examples, made, strict=True) if each.shortened and self.warns_of]:
+            warn(f"{model.too_long(limit, f'A turn in {cut[0]}')} Turns like it are cut, or if replies, not scored.")
+        if not (rows := [row for each in made for row in each.rows]):
+            raise InputError("There is no reply to score.")
+        return Evaluation(loss_scores(*self._log_probability(rows)) | {"examples": len(examples)})
 
-    def _replies(self, messages: list[Message]) -> Iterator[tuple[list[int], list[int]]]:
-        """Tokens, and the places of replies in them: all in one, unless the template rewrites earlier turns."""
-        ids: list[int] = []
-        places: list[int] = []
-        for count in (i for i, each in enumerate(messages) if i and each["role"] == "assistant"):
-            asked, whole = (self._template.tokens(messages[: count + i], to_reply=not i).ids for i in (0, 1))
-            first = max(1, shared_start(asked, whole))
-            ends = (place + 1 for place in range(first, len(whole)) if whole[place] in self.writer.generation.ends)
-            if places and whole[: len(ids)] != ids:
-                yield ids, places
-                places = []
-            ids = whole[: next(ends, None)]
-            places += range(first, len(ids))
-        if places:
-            yield ids, places
+    def _log_probability(self, rows: Sequence[Row]) -> tuple[float, int]:
+        """Of all replies, and how many tokens they have."""
+        if self.model.is_language_model:
+            found = token_log_probabilities(self.model, [ids for ids, _ in rows], self.options)
+            spans = (np.reshape(bounds, (-1, 2)) - 1 for _, bounds in rows)
+            scored = np.concatenate([each[a:b] for each, own in zip(found, spans, strict=True) for a, b in own])
+            return float(scored.sum()), len(scored)
+        pairs = EncodedPairs.of(rows)
+        with self.model.ablated(self.options.ablate):
+            total = sum(float(self.writer.score_batch(pairs, it).sum()) for it in pairs.batches(BATCH_TOKENS / 2))
+        return total, int(np.sum(pairs.target.lengths + self.writer.target_frame.size() - 1))
 
     def replay(self, text: str, target: str | None) -> Replay:
         flags: set[str] = set()
@@ -116,20 +100,10 @@ class Chat(Continuation[ChatOptions]):
             raise InputError("The text is empty, so there is nothing to trace.")
         if "start_unread" in flags:
             warn("The message is longer than the model's context. The trace is of its end.")
+        if not self.model.is_language_model:
+            return self.replay_of(read, target)
         if target is not None:
             reply = self.whole_or_first(target, self.model.context - len(read), "--target")
             return Replay(Tokens.joined([read, reply]))
         written = self.writer.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
         return Replay(Tokens.joined([read, self.model.target.spelt(written)]))
-
-
-def _dialogue(example: Example) -> list[Message]:
-    asked = "\n\n".join(filter(None, map(example.text, ("message", "input"))))
-    turns, roles = example.parts.get("turns") or [asked, example.text("reply")], example.parts.get("roles")
-    if roles and len(roles) < len(turns):
-        raise InputError(f"{example.place}: a turn has no role.")
-    try:
-        messages = list(map(message, roles, turns)) if roles else as_messages(turns)
-    except InputError as error:
-        raise InputError(f"{example.place}: {error}") from None
-    return [message("system", text) for text in example.parts.get("system", ())] + messages

@@ -1,41 +1,33 @@
 """A label for a text, or for a pair of texts."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.messages import say
 from zhuyi.config.options import ClassifyOptions, EvaluateOptions
-from zhuyi.data.fields import Part, read_examples
-from zhuyi.data.windows import windows
+from zhuyi.courses.labels import pieces, rooms
+from zhuyi.data.example import Example
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import label_scores
 from zhuyi.tasks.reading import ReadingTask, Row, refuse_target
 from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
 from zhuyi.views.findings import Finding
 
-_LABEL = Part("label", "label labels gold_label class category sentiment target 标签 类别 分类 情感")
-_QUESTIONS = (Part("text", "question query"), Part("pair", "sentence passage answer"), _LABEL)
-_TEXTS = (
-    Part("text", "text sentence sentence1 text1 text_a premise question1 review content 文本 句子 评论 内容 句子1"),
-    Part("pair", "pair text_pair sentence2 text2 text_b hypothesis question2 句子2", optional=True),
-    _LABEL,
-)
-
 
 class Classifier(ReadingTask[ClassifyOptions]):
     """An input is a text, or a tuple of two. A long one goes in pieces, whose logits are averaged."""
 
-    result = "label"
+    name, result = "classify", "label"
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         flags: list[set[str]] = [set() for _ in inputs]
-        pieces = [self._rows(*each) for each in zip(inputs, numbers, flags, strict=True)]
-        found = dict(self.read([row for rows in pieces for row in rows]))
+        parts = [self._rows(*each) for each in zip(inputs, numbers, flags, strict=True)]
+        found = dict(self.read([row for rows in parts for row in rows]))
         logits, records = (found[index] for index in range(len(found))), []
-        for rows, marks in zip(pieces, flags, strict=True):
+        for rows, marks in zip(parts, flags, strict=True):
             marks.update(["in_pieces"] * (len(rows) > 1))
             records.append(self._record([next(logits) for _ in rows]) | {"flags": in_order(marks)})
         return records
@@ -57,27 +49,15 @@ class Classifier(ReadingTask[ClassifyOptions]):
         second = [] if pair is None else self.located(pair, number, flags).ids
         if not first and not (is_pair and second):
             return []
-        if not second:
-            parts = windows(len(first), self.model.room(self.options.limit), 0)
-            return [self.row(first[places.start : places.stop]) for places, _ in parts]
-        rooms = self._rooms(len(first), len(second))
-        sides = [
-            [ids[p.start : p.stop] for p, _ in windows(len(ids), room, 0)]
-            for ids, room in zip((first, second), rooms, strict=True)
-        ]
-        count = max(map(len, sides))  # Where both are long, their pieces go along together.
-        return [self.row(*(side[piece * len(side) // count] for side in sides)) for piece in range(count)]
-
-    def _rooms(self, first: int, second: int) -> tuple[int, int]:
-        """Each of two texts has half of the context, and what the other leaves."""
-        room = self.model.room(self.options.limit, texts=2)
-        return max(room // 2, room - second), max(room - room // 2, room - first)
+        room = self.model.room(self.options.limit, 1 + bool(second))
+        return [Row(*piece) for piece in pieces(first, second, self.model.source.frame, room)]
 
     def line(self, record: Record) -> str:
         return "" if record["label"] is None else f"{record['label']}\t{record['probability']:.4f}"
 
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
-        examples = read_examples(data, options, say, _QUESTIONS, _TEXTS)
+    def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
+        """With their labels as the model has them."""
+        examples = super().examples(data, options)
         matched = match_labels((example.text("label") for example in examples), self.model.labels)
         for example in examples:
             if example.text("label") not in matched:
@@ -85,18 +65,28 @@ class Classifier(ReadingTask[ClassifyOptions]):
                 raise InputError(
                     f"{example.place}: the model has no label {example.text('label')[:50]!r}. It has: {known}."
                 )
-        inputs = [(e.text("text"), e.text("pair")) if e.text("pair") else e.text("text") for e in examples]
-        records = self.judged(inputs)
-        scores = label_scores(
-            [record["label"] or "" for record in records], [matched[e.text("label")] for e in examples]
+        return [it._replace(parts=it.parts | {"label": [matched[it.text("label")]]}) for it in examples]
+
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
+        records = self.judged(
+            [(e.text("text"), e.text("pair")) if e.text("pair") else e.text("text") for e in examples]
         )
-        return Evaluation(scores | {"examples": len(examples)}, records)
+        wanted = [example.text("label") for example in examples]
+        scores = label_scores([record["label"] or "" for record in records], wanted)
+        shares = [
+            it["probabilities"][label]
+            for it, label in zip(records, wanted, strict=True)
+            if label in it["probabilities"]
+        ]
+        loss = -sum(math.log(max(share, 1e-30)) for share in shares) / max(1, len(shares))
+        return Evaluation(scores | {"loss": loss, "examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
         refuse_target(self.model, target)
         if pair := self.options.pair:
-            rooms = self._rooms(*(len(self.model.source.encode(part)) for part in (text, pair)))
-            first, second = self.whole_or_first(text, rooms[0]), self.whole_or_first(pair, rooms[1], "--pair")
+            lengths = [len(self.model.source.encode(part)) for part in (text, pair)]
+            room, other = rooms(lengths[0], lengths[1], self.model.room(self.options.limit, texts=2))
+            first, second = self.whole_or_first(text, room), self.whole_or_first(pair, other, "--pair")
         else:
             first, second = self.traced(text, target), None
         row = self.row(first.ids, second.ids if second else None)

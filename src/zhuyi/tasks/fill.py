@@ -9,24 +9,30 @@ import torch
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, FillOptions
+from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.likelihood import read_texts
+from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.reading import ReadingTask
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.views.findings import Finding
 
 MASK = "[MASK]"
-_HIDDEN_SHARE = 0.15
+HIDDEN_SHARE = 0.15
+
+
+def mask_of(model: Loaded) -> int:
+    if model.mask is None:
+        raise InputError(f"The tokenizer of {model.name} has no mask token.")
+    return model.mask
 
 
 class Filler(ReadingTask[FillOptions]):
-    result = "candidates"
+    name, result = "fill", "candidates"
 
     @property
     def _mask(self) -> int:
-        if self.model.mask is None:
-            raise InputError(f"The tokenizer of {self.model.name} has no mask token.")
-        return self.model.mask
+        return mask_of(self.model)
 
     def tokenized(self, text: str) -> Tokens:
         """The space before a mask belongs to the word that it hides."""
@@ -73,15 +79,18 @@ class Filler(ReadingTask[FillOptions]):
         listed = (", ".join(f"{it['text']} {it['probability']:.3f}" for it in each) for each in record["candidates"])
         return LINE_BREAKS.sub(" ", "\t".join([record["text"].replace("\t", " "), *listed])).strip(" ")
 
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
+    def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
+        return read_texts(data, options, say, self.checked)
+
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
         """In each line, the same 15% of the tokens are hidden at every run, and one at least."""
-        lines = [line for text in read_texts(data, options, say, self.checked) for line in text.split("\n")]
+        lines = [line for example in examples for line in example.text("text").split("\n")]
         texts = list(filter(None, self.model.source.encode_all(lines)))
         if not texts:
             raise InputError("There is no text to evaluate on.")
         generator, masked, places = np.random.default_rng(0), [], []
         for ids in texts:
-            count = max(1, int(_HIDDEN_SHARE * len(ids) + generator.random()))
+            count = max(1, int(HIDDEN_SHARE * len(ids) + generator.random()))
             places.append(sorted(generator.choice(len(ids), count, replace=False).tolist()))
             hidden = np.array(ids)
             hidden[places[-1]] = self._mask

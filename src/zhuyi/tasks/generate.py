@@ -1,5 +1,6 @@
 """Continuing a text; for an encoder-decoder, answering a prompt."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +9,11 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, GenerateOptions
 from zhuyi.data.batching import Sequences
+from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.flags import FLAGS
-from zhuyi.tasks.likelihood import opening, read_texts, token_log_probabilities
+from zhuyi.tasks.likelihood import read_texts, token_log_probabilities
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.metrics import loss_scores
 from zhuyi.tasks.task import Evaluation, Record, Replay
@@ -22,6 +24,8 @@ _USUAL_LIMIT = 100
 
 
 class Generator(Continuation[GenerateOptions]):
+    name = "generate"
+
     def __init__(self, model: Loaded, options: GenerateOptions) -> None:
         super().__init__(model, options, model.generations[""], _USUAL_LIMIT)
         if model.is_language_model:  # Running text has no end of its own.
@@ -31,7 +35,7 @@ class Generator(Continuation[GenerateOptions]):
         if given is NO_PROMPT:
             if not self.model.is_language_model:
                 raise InputError(f"{self.model.name} answers a prompt, and writes nothing without one.")
-            return opening(self.model)
+            return self.model.opening
         ids, before = self.located(given, number, flags).ids, self.model.source.frame.before
         if not self.model.is_language_model:
             room, before = self.room, ()
@@ -47,16 +51,20 @@ class Generator(Continuation[GenerateOptions]):
         drawn = [{"flags": record["flags"]} | result for result in record["n_best"]]
         return drawn + drawn[-1:] * (self.options.samples - len(drawn))
 
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
-        """A file is one running text, line ends and all."""
+    def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         if not self.model.is_language_model:
             raise InputError(f"{self.model.name} is no language model. Evaluate it with --task translate or summarize.")
-        texts = [text for text in read_texts(data, options, say, self.checked) if text.strip()]
+        return read_texts(data, options, say, self.checked)
+
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
+        """A file is one running text, line ends and all."""
+        files = itertools.groupby(examples, lambda example: example.file)
+        texts = list(filter(str.strip, ("".join(it.text("text") for it in passages) for _, passages in files)))
         if not texts:
             raise InputError("There is no text to evaluate on.")
-        sequences = [[*opening(self.model), *self.model.source.encode(text)] for text in texts]
+        sequences = [[*self.model.opening, *self.model.source.encode(text)] for text in texts]
         found = token_log_probabilities(self.model, sequences, self.options)
-        skipped = len(opening(self.model)) - 1
+        skipped = len(self.model.opening) - 1
         total, count = sum(float(each[skipped:].sum()) for each in found), sum(len(each) - skipped for each in found)
         bits = -total / math.log(2) / sum(map(len, texts))
         return Evaluation(loss_scores(total, count) | {"bits_per_char": bits})

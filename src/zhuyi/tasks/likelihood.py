@@ -2,34 +2,23 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, warn
+from zhuyi.config.errors import warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import TaskOptions, TextFileOptions
+from zhuyi.courses.text import read_plain
 from zhuyi.data.batching import Sequences, cut_by_length
-from zhuyi.data.formats import is_table
-from zhuyi.data.lines import read_lines
+from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Frame
 from zhuyi.data.windows import windows
-from zhuyi.models.network import Padded
 from zhuyi.tasks.loaded import Loaded
 
 _BATCH_TOKENS = 3000
-
-
-def opening(model: Loaded) -> list[int]:
-    """What stands before a text, so that its first token too has a probability."""
-    generation = model.generations[""]
-    ids = model.source.frame.before or [id_ for id_ in (generation.start, *generation.ends) if id_ is not None][:1]
-    if not ids:
-        raise InputError(f"{model.name} names no token for the start of a text (bos_token_id).")
-    return list(ids)
 
 
 def token_log_probabilities(
@@ -41,7 +30,7 @@ def token_log_probabilities(
     rows = Sequences.of(sequences[number][places.start : places.stop] for number, places in parts)
     scored: dict[int, NDArray[np.float32]] = {}
     for batch in cut_by_length([rows.lengths], _BATCH_TOKENS):
-        padded = Padded(*(torch.from_numpy(array).to(model.module.device) for array in rows.padded(batch, Frame())))
+        padded = model.padded(rows, batch, Frame())
         with torch.inference_mode(), model.ablated(options.ablate):
             scored |= dict(zip(batch.tolist(), model.module(None, padded).cpu().numpy(), strict=True))
     found = [np.zeros(max(0, len(ids) - 1)) for ids in sequences]
@@ -50,16 +39,9 @@ def token_log_probabilities(
     return found
 
 
-def read_plain(item: Any, options: TextFileOptions, notify: Notify) -> list[str]:
-    path = Path(item).expanduser()
-    if is_table(path):
-        warn(f"This task takes plain text, so each whole line of {path} counts, with all of its columns.")
-    return read_lines(path, options, notify)
-
-
 def read_texts(
     data: Sequence[Any], options: TextFileOptions, notify: Notify, checked: Callable[[Any, int, set[str]], str]
-) -> list[str]:
+) -> list[Example]:
     """Each text, and each file as one."""
     flags: set[str] = set()
     texts = []
@@ -70,4 +52,4 @@ def read_texts(
         )
     if flags:
         warn("Some bytes of the text do not decode (see --encoding), and were left out.")
-    return texts
+    return [Example(str(number), 1, {"text": [text]}) for number, text in enumerate(texts)]

@@ -8,19 +8,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import torch
+
 from zhuyi.attention import ablate
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.config.settings import Ranking
+from zhuyi.courses.course import Coding
+from zhuyi.data.batching import Indices, Sequences
 from zhuyi.data.columns import Languages
-from zhuyi.data.dialogue import ChatTemplate
+from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.lossless import END, PAD, START, UNKNOWN
-from zhuyi.data.tokenizer import Tokenizer
-from zhuyi.models.network import Network
+from zhuyi.data.tokenizer import Frame, Tokenizer
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.models.network import Network, Padded
 from zhuyi.storage.folder import Folder, Tokenizers
-from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.manifest import Manifest, SourceProfile
+from zhuyi.storage.pretrained.files import Files
 from zhuyi.tasks.flags import Familiarity
 
 
@@ -41,38 +47,74 @@ class Loaded:
     exclusive_labels: bool = True
     """Else each has a probability of its own."""
     mask: int | None = None
-    template: ChatTemplate | None = None
+    template: ChatTemplate | Turns | None = None
     files: Sequence[Path] = ()
+    family_files: Files | None = None
+    """Its config and tokenizer, if it is of a pretrained family."""
     manifest: Manifest | None = None
     folder: Folder | None = None
     """These two, if zhuyi trained it."""
 
     @classmethod
-    def own(cls, module: Network, tokenizers: Tokenizers, manifest: Manifest, folder: Folder | None = None) -> Self:
-        speller = tokenizers.target
-        breaks = [token for token in range(len(speller)) if {*b"\n\r"} & {*speller.spell([token])}]
+    def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
+        """Of one of zhuyi's own architectures. Its weights are yet to be assigned."""
+        speller, settings, recipe, task = tokenizers.target, manifest.settings, manifest.recipe, manifest.task
+        assert settings is not None and manifest.source_profile is not None
+        module = EncoderDecoder(settings.model_copy(update={"dropout": recipe.dropout}), *map(len, tokenizers))
+        breaks = [token for token in range(len(speller)) if {*b"\n\r"} & {*speller.spell([token])} and task != "chat"]
         generation = Generation.parse(
-            manifest.settings.model_dump(include=set(Ranking.model_fields))
+            settings.model_dump(include=set(Ranking.model_fields))
             | {"start": START, "ends": [END], "banned": [PAD, START, UNKNOWN, *breaks], "min_tokens": 1, "beam": 5}
             | {"length_ratio": manifest.source_profile.length_ratio, "ended_first": True}
+            | {"no_repeat": 3 * (task != "translate" and manifest.tokens != "characters" and speller.spaced)}
         )
         return cls(
-            *(str(folder), manifest.arch, [manifest.task], module, tokenizers.source, speller),
-            context=manifest.settings.max_length + 1,
+            *("the model", manifest.arch, [task], module, tokenizers.source, speller),
+            context=max(settings.max_length, recipe.max_length) + 1,
             generations={"": generation},
             languages=manifest.languages,
-            files=folder.run_files if folder else (),
+            template=Turns(tokenizers.source, recipe.history or 0) if task == "chat" else None,
             manifest=manifest,
-            folder=folder,
         )
+
+    @property
+    def profile(self) -> SourceProfile | None:
+        """Of all that it has learnt from; None if it was pretrained."""
+        return self.manifest.source_profile if self.manifest else None
 
     @functools.cached_property
     def familiarity(self) -> Familiarity:
-        return Familiarity(self.manifest.source_profile if self.manifest else None, self.source)
+        return Familiarity(self.profile, self.source)
+
+    @property
+    def opening(self) -> list[int]:
+        """What stands before a language model's text, so that its first token too has a probability."""
+        generation = self.generations[""]
+        ids = self.source.frame.before or [id_ for id_ in (generation.start, *generation.ends) if id_ is not None][:1]
+        if not ids:
+            raise InputError(f"{self.name} names no token for the start of a text (bos_token_id).")
+        return list(ids)
+
+    def target_frame(self, generation: Generation | None = None) -> Frame:
+        """Around what an encoder-decoder writes, from the start token on."""
+        before, after, *_ = self.target.frame
+        return Frame(((generation or self.generations[""]).start or 0, *before), after)
+
+    def padded(self, sequences: Sequences, batch: Indices, frame: Frame) -> Padded:
+        return Padded(*(torch.from_numpy(array).to(self.module.device) for array in sequences.padded(batch, frame)))
+
+    def coding(self, max_length: int) -> Coding:
+        """For the course of a model that is trained."""
+        general = self.generations.get("", Generation.parse({}))
+        opening = self.opening if self.is_language_model else ()
+        parts = general.prompt, self.template, opening, general.ends, self.labels
+        return Coding(self.source, self.target, max_length, *parts)
 
     @property
     def intended_tasks(self) -> list[str]:
         """A checkpoint that has settings for some of its tasks was most likely made for those."""
+        if self.manifest:
+            return list(self.tasks)
         named = {name.partition(" ")[0] for name in self.generations}
         return [task for task in self.tasks if task in named] or [task for task in self.tasks if task != "generate"]
 
@@ -86,7 +128,7 @@ class Loaded:
 
     def longest(self, limits: Limits) -> int:
         """The same where text cannot be cut. zhuyi's own models run at any length, if not well."""
-        return limits.tokens if self.manifest else min(self.room(limits), self.context - 3)
+        return limits.tokens if self.profile else min(self.room(limits), self.context - 3)
 
     def too_long(self, limits: Limits, what: str) -> str:
         if self.longest(limits) == limits.tokens:

@@ -1,12 +1,16 @@
-"""A pretrained checkpoint in zhuyi's own layers."""
+"""A pretrained checkpoint in zhuyi's own layers, as it came or as zhuyi fine-tuned it."""
 
+import dataclasses
+from collections.abc import Container
 from typing import TYPE_CHECKING
 
 from zhuyi.config.languages import language_named
 from zhuyi.config.options import LoadOptions
-from zhuyi.data.dialogue import ChatTemplate
+from zhuyi.data.columns import Languages
+from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
-from zhuyi.storage.pretrained.description import describe
+from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.pretrained.description import Description, describe
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.storage.pretrained.vocabulary import read_vocabulary
 from zhuyi.storage.pretrained.writing import read_chat_template, read_generations
@@ -17,53 +21,85 @@ if TYPE_CHECKING:
 _TEXT_BOUND = "<|endoftext|>"
 
 
-def load_pretrained(files: Files, options: LoadOptions) -> "Loaded":
-    """The small files come first, so that what cannot work is refused before its weights are fetched."""
-    description = describe(files)
-    source, target, settings = read_vocabulary(files, description)
-    writes = description.blueprint.decoder_layers and not description.blueprint.head
-    generations, template = read_generations(files, description) if writes else {}, None
-    if not description.blueprint.encoder_layers and isinstance(source, LibraryTokenizer):
-        names = {key: name for key, name in settings.items() if key.endswith("_token") and isinstance(name, str)}
-        template = ChatTemplate(text, source, names) if (text := read_chat_template(files, settings)) else None
+class Checkpoint:
+    """What its small files say. They come first, so that what cannot work is refused before its weights are fetched."""
 
-    import torch
+    def __init__(self, files: Files) -> None:
+        self.files, self.description = files, describe(files)
+        blueprint = self.description.blueprint
+        self.source, self.target, self.settings = read_vocabulary(files, self.description)
+        self.writes = bool(blueprint.decoder_layers and not blueprint.head)
+        self.generations, self.template = read_generations(files, self.description) if self.writes else {}, None
+        if not blueprint.encoder_layers and isinstance(self.source, LibraryTokenizer):
+            names = {key: it for key, it in self.settings.items() if key.endswith("_token") and isinstance(it, str)}
+            text = read_chat_template(files, self.settings)
+            self.template = ChatTemplate(text, self.source, names) if text else None
 
-    from zhuyi.models.encoder_decoder import EncoderDecoder
-    from zhuyi.models.reader import Reader
-    from zhuyi.runtime.devices import find_device
-    from zhuyi.storage.pretrained.weights import Weights, weight_files
-    from zhuyi.tasks.loaded import Loaded
+    @property
+    def languages(self) -> Languages:
+        source, target = (language_named(str(self.settings.get(f"{side}_lang"))) for side in ("source", "target"))
+        return source, target
 
-    device, paths = find_device(options.device), weight_files(files)
-    files.close()
-    weights = Weights(files, paths, description)
-    description = weights.description
-    blueprint, size, config = description.blueprint, description.vocabulary, description.config
-    module = (
-        EncoderDecoder(blueprint, size, size)
-        if writes
-        else Reader(blueprint, size, config.get("decoder_start_token_id"))
-    )
-    module.assign(weights.fill(dict(module.named_parameters()), device, getattr(torch, options.precision)))
+    def load(self, options: LoadOptions) -> "Loaded":
+        import torch
 
-    specials, tasks = source.specials if isinstance(source, LibraryTokenizer) else {}, description.variant.tasks
-    masks = (specials[name] for name in (str(settings.get("mask_token")), "[MASK]", "<mask>") if name in specials)
-    if template and _TEXT_BOUND in specials:  # A chat model's own start token begins a turn, and no plain text.
-        generations[""] = generations[""].model_copy(update={"start": specials[_TEXT_BOUND]})
-    return Loaded(
-        name=files.name,
-        arch=config["model_type"],
-        tasks=[*tasks, *["chat"] * bool(template)],
-        module=module.eval(),
-        source=source,
-        target=target,
-        context=description.context,
-        generations=generations,
-        languages=(language_named(str(settings.get("source_lang"))), language_named(str(settings.get("target_lang")))),
-        labels=description.labels if {"classify", "tag"} & {*tasks} else (),
-        exclusive_labels=len(description.labels) > 1 and config.get("problem_type") != "multi_label_classification",
-        mask=next(masks, None),
-        template=template,
-        files=sorted(files.folder.iterdir()),
-    )
+        from zhuyi.runtime.devices import find_device
+        from zhuyi.storage.pretrained.weights import Weights, weight_files
+
+        device, paths = find_device(options.device), weight_files(self.files)
+        self.files.close()
+        weights = Weights(self.files, paths, self.description)
+        model = self._unfilled(weights.description)
+        model.module.assign(
+            weights.fill(dict(model.module.named_parameters()), device, getattr(torch, options.precision))
+        )
+        return model
+
+    def tuned(self, manifest: Manifest, weights: Container[str]) -> "Loaded":
+        """Without its weights. Their names tell whether its output layer is tied, and has a bias."""
+        blueprint, task, tuning = self.description.blueprint, manifest.task, manifest.recipe
+        output = "head.output.weight" if blueprint.head == "words" else "decoder.output.weight"
+        changes = {"tied": output not in weights, "output_bias": "decoder.output_bias" in weights}
+        blueprint = blueprint.model_copy(update=changes | {"dropout": tuning.dropout})
+        model = self._unfilled(dataclasses.replace(self.description, blueprint=blueprint))
+        model.manifest, model.languages = manifest, manifest.languages
+        if not model.is_language_model:
+            model.tasks = [task]
+            model.template = Turns(self.source, tuning.history or 0) if task == "chat" else None
+        return model
+
+    def _unfilled(self, description: Description) -> "Loaded":
+        from zhuyi.models.encoder_decoder import EncoderDecoder
+        from zhuyi.models.reader import Reader
+        from zhuyi.tasks.loaded import Loaded
+
+        blueprint, size, config = description.blueprint, description.vocabulary, description.config
+        module = (
+            EncoderDecoder(blueprint, size, size)
+            if self.writes
+            else Reader(blueprint, size, config.get("decoder_start_token_id"))
+        )
+        specials, tasks = getattr(self.source, "specials", {}), description.variant.tasks
+        masks = (str(self.settings.get("mask_token")), "[MASK]", "<mask>")
+        generations = dict(self.generations)
+        if (
+            self.template and _TEXT_BOUND in specials
+        ):  # A chat model's own start token begins a turn, and no plain text.
+            generations[""] = generations[""].model_copy(update={"start": specials[_TEXT_BOUND]})
+        return Loaded(
+            name=self.files.name,
+            arch=config["model_type"],
+            tasks=[*tasks, *["chat"] * bool(self.template)],
+            module=module.eval(),
+            source=self.source,
+            target=self.target,
+            context=description.context,
+            generations=generations,
+            languages=self.languages,
+            labels=description.labels if {"classify", "tag"} & {*tasks} else (),
+            exclusive_labels=len(description.labels) > 1 and config.get("problem_type") != "multi_label_classification",
+            mask=next((specials[name] for name in masks if name in specials), None),
+            template=self.template,
+            files=sorted(self.files.folder.iterdir()),
+            family_files=self.files,
+        )

@@ -44,8 +44,7 @@ def batches_of(model: Loaded, rows: Sequence[Sequence[int]]) -> Iterator[tuple[l
     """The rows' numbers and their tokens, those of like length together."""
     sequences = Sequences.of(rows)
     for batch in cut_by_length([sequences.lengths], _BATCH_TOKENS):
-        arrays = sequences.padded(batch, Frame())
-        yield batch.tolist(), Padded(*(torch.from_numpy(array).to(model.module.device) for array in arrays))
+        yield batch.tolist(), model.padded(sequences, batch, Frame())
 
 
 class ReadingTask(Task[Options]):
@@ -65,10 +64,8 @@ class ReadingTask(Task[Options]):
 
     def row(self, first: Sequence[int], second: Sequence[int] | None = None, wanted: Sequence[int] = ()) -> Row:
         """`wanted` counts from the start of the last text."""
-        before, after, between, _ = self.model.source.frame
-        head = [*before] if second is None else [*before, *first, *between]
-        ids = [*head, *(first if second is None else second), *after]
-        return Row(ids, None if second is None else len(head), [len(head) + place for place in wanted])
+        ids, start = self.model.source.frame.around(first, second)
+        return Row(ids, None if second is None else start, [start + place for place in wanted])
 
     def windows(self, length: int) -> list[Window]:
         room = self.model.room(self.options.limit)
@@ -97,7 +94,7 @@ class Headless(ReadingTask[TaskOptions]):
     def records(self, *_: Any) -> NoReturn:
         raise InputError(f"{self.model.name} has no head.")
 
-    def evaluate(self, *_: Any) -> NoReturn:
+    def judge(self, *_: Any) -> NoReturn:
         self.records()
 
     def replay(self, text: str, target: str | None) -> Replay:

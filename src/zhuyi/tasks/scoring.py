@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import ScoreOptions
+from zhuyi.courses.text import read_plain
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.tasks.flags import FlagReport
-from zhuyi.tasks.likelihood import opening, read_plain, token_log_probabilities
+from zhuyi.tasks.likelihood import token_log_probabilities
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.task import Record, in_order
 from zhuyi.tasks.writer import BATCH_TOKENS
@@ -34,7 +35,7 @@ def _score_texts(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
         lines += enumerate(read_plain(item, options, say), 1) if isinstance(item, os.PathLike) else [(number, item)]
     flags: list[set[str]] = [set() for _ in lines]
     texts = [task.located(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
-    start = opening(task.model)
+    start = task.model.opening
     found = token_log_probabilities(task.model, [start + tokens.ids for tokens in texts], options)
     records: list[Record] = []
     for (number, _), tokens, values, marks in zip(lines, texts, found, flags, strict=True):

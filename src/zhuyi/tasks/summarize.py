@@ -1,26 +1,22 @@
 """A summary for each document. One that is longer than the context goes in pieces, whose summaries are joined."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from zhuyi.config.languages import is_spaced, language_of_text
-from zhuyi.config.messages import say
-from zhuyi.config.options import EvaluateOptions, SummarizeOptions
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.config.options import SummarizeOptions
+from zhuyi.data.example import Example
 from zhuyi.data.sentences import cut_to_fit
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.metrics import rouge_scores
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record
 from zhuyi.tasks.writing import WritingTask
 
-_FORM = (
-    Part("document", "document article text body content dialogue source src input abstract 正文 文章 内容 原文"),
-    Part("summary", "summary summaries highlights tldr target tgt output abstract headline title 摘要 标题"),
-)
 _USUAL_LIMIT = 200
 
 
 class Summarizer(WritingTask[SummarizeOptions]):
+    name = "summarize"
+
     def __init__(self, model: Loaded, options: SummarizeOptions) -> None:
         super().__init__(model, options, model.generations.get("summarize", model.generations[""]), _USUAL_LIMIT)
 
@@ -49,8 +45,7 @@ class Summarizer(WritingTask[SummarizeOptions]):
         flags.update(["in_pieces"] * (len(pieces) > 1), self.model.familiarity.flags(document))
         return pieces
 
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
-        examples = read_examples(data, options, say, _FORM)
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged([example.text("document") for example in examples])
         scores = rouge_scores([record["text"] for record in records], [each.parts["summary"] for each in examples])
         return Evaluation(scores | {"examples": len(examples)}, records)

@@ -7,8 +7,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from zhuyi.config.errors import InputError, warn
+from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, TaskOptions
+from zhuyi.courses import COURSES
 from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.example import Example, usable
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.flags import FLAGS, FlagReport
 from zhuyi.tasks.loaded import Loaded
@@ -38,6 +41,7 @@ class Evaluation(NamedTuple):
 
 
 class Task(ABC, Generic[Options]):
+    name: ClassVar[str]
     result: ClassVar[str] = "text"
     """The key of a record that a caller gets who wants no details."""
     warns_of: Container[str] = FLAGS
@@ -50,7 +54,14 @@ class Task(ABC, Generic[Options]):
         """One for each input, with `flags`. Its number names it in messages, and seeds what is sampled for it."""
 
     @abstractmethod
-    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation: ...
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
+        """On examples of its course."""
+
+    def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
+        return self.judge(self.examples(data, options))
+
+    def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
+        return usable(COURSES[self.name].read(data, options, say))
 
     @abstractmethod
     def replay(self, text: str, target: str | None) -> Replay:
@@ -83,7 +94,8 @@ class Task(ABC, Generic[Options]):
 
     def judged(self, inputs: Sequence[Any]) -> list[Record]:
         """The records of an evaluation. A model's ordinary faults show in its scores, so they are only counted."""
-        return [record for block in self.stream([inputs], ("unfamiliar", "in_pieces")) for record in block]
+        warn_of = [flag for flag in ("unfamiliar", "in_pieces") if flag in self.warns_of]
+        return [record for block in self.stream([inputs], warn_of) for record in block]
 
     def checked(self, text: object, number: int, flags: set[str], fill: str = "") -> str:
         """An input as valid text. What does not decode is replaced by `fill`."""

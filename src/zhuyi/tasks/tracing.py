@@ -56,7 +56,7 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
         for kind, stack in layers.items()
         if stack
     }
-    return Trace(Contents(axes, maps, best if model.manifest else None, name, list(replay.findings)))
+    return Trace(Contents(axes, maps, best if model.profile else None, name, list(replay.findings)))
 
 
 def _chosen_layers(model: Loaded, options: TraceOptions) -> Layers:

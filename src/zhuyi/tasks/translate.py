@@ -12,6 +12,7 @@ from zhuyi.config.languages import is_spaced
 from zhuyi.config.options import EvaluateOptions, TranslateOptions
 from zhuyi.data.batching import Sequences
 from zhuyi.data.encodings import printable
+from zhuyi.data.example import Example
 from zhuyi.data.pretrained_tokenizers import LANGUAGE_TAG
 from zhuyi.data.sentences import cut_to_fit, split_sentences
 from zhuyi.data.spans import Span, verbatim_spans, without
@@ -47,6 +48,8 @@ class _Piece:
 
 
 class Translator(WritingTask[TranslateOptions]):
+    name = "translate"
+
     def __init__(self, model: Loaded, options: TranslateOptions) -> None:
         generation, self.languages = choose_direction(model, options)
         super().__init__(model, options, generation)
@@ -93,9 +96,16 @@ class Translator(WritingTask[TranslateOptions]):
         scores = translation_scores(outputs, test.references, self.languages[1])
         return Evaluation(scores | {"examples": len(outputs)}, records)
 
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
+        records = self.whole([example.text("source") for example in examples])
+        references = [[example.text("target") for example in examples]]
+        return Evaluation(translation_scores([it["text"] for it in records], references, self.languages[1]), records)
+
     def whole(self, lines: Sequence[str]) -> list[Record]:
         """As an evaluation takes them: never split into sentences."""
-        return Translator(self.model, self.options.model_copy(update={"split": False})).judged(lines)
+        translator = Translator(self.model, self.options.model_copy(update={"split": False}))
+        translator.warns_of = self.warns_of
+        return translator.judged(lines)
 
     def replay(self, text: str, target: str | None) -> Replay:
         flags: set[str] = set()
@@ -142,14 +152,14 @@ class Translator(WritingTask[TranslateOptions]):
         # A break inside an input ends a sentence, unless the text plainly goes on.
         passages = re.split(f"{LINE_BREAKS.pattern}(?![ a-zß-ÿ])", line) if split else [line]
         passages = list(filter(None, map(self.readable, passages)))
-        longest, manifest = self.room - bool(tag), self.model.manifest
+        longest, profile = self.room - bool(tag), self.model.profile
         if split:
             passages = [part for text in passages for part in split_sentences(text, self.languages[0])]
             # Quality falls off soon past the lengths seen in training.
-            longest = min(longest, max(32, manifest.source_profile.longest) if manifest else _LONGEST_SENTENCE)
+            longest = min(longest, max(32, profile.longest) if profile else _LONGEST_SENTENCE)
 
         def fits(part: str) -> bool:
-            if len(part) >= 50 * longest or (not manifest and len(self.model.source.encode(part)) >= self.room):
+            if len(part) >= 50 * longest or (not profile and len(self.model.source.encode(part)) >= self.room):
                 return False
             return len(self.model.source.encode(without(part, verbatim_spans(part, self._alphabet))[0])) <= longest
 

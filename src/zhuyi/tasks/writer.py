@@ -12,7 +12,6 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
 from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import EncodedPairs, Indices, Sequences, cut_by_length
-from zhuyi.data.tokenizer import Frame
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.protocol import DecoderState
@@ -34,17 +33,13 @@ class Writer:
     def __init__(self, model: Loaded, generation: Generation, options: DecodingOptions) -> None:
         self.model, self.module, self._options = model, cast(EncoderDecoder, model.module), options
         self.generation = generation.changed_by(options)
-        before, after, *_ = model.target.frame
-        self.target_frame = Frame((generation.start or 0, *before), after)
+        self.target_frame = model.target_frame(generation)
         if options.coverage_penalty:
             model.require_attention("it takes no --coverage-penalty")
 
-    def padded(self, sequences: Sequences, batch: Indices, frame: Frame) -> Padded:
-        return Padded(*(torch.from_numpy(array).to(self.module.device) for array in sequences.padded(batch, frame)))
-
     def pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
-        source = self.padded(pairs.source, batch, self.model.source.frame)
-        return source, self.padded(pairs.target, batch, self.target_frame)
+        source = self.model.padded(pairs.source, batch, self.model.source.frame)
+        return source, self.model.padded(pairs.target, batch, self.target_frame)
 
     def write(
         self, sources: Sequences, places: Sequence[tuple[int, ...]] = (), stops: Stops | None = None
@@ -125,7 +120,7 @@ class Writer:
             prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
             state: DecoderState = cast(TransformerDecoder, decoder).start(None, (prompt < 0).sum(1))
         else:
-            memory = self.module.encode(self.padded(sources, batch, self.model.source.frame))
+            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
             prompt = torch.full((len(batch), 1), self.target_frame.before[0], device=self.module.device)
             state, valid = decoder.start(memory), memory.valid if memory else None
         before, after = self._rules(max(limits))

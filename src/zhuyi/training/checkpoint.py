@@ -4,13 +4,15 @@ import json
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from zhuyi.layers.lora import merged_parameters
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest, parse_record, to_json
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 from zhuyi.storage.weights import to_arrays, to_tensors
+from zhuyi.training.optimizer import trained_parameters
 from zhuyi.training.state import RunState
 
 
@@ -29,31 +31,49 @@ def read_records(folder: Folder) -> list[dict[str, Any]]:
         raise damaged(folder.metrics, error) from None
 
 
+def read_frozen(folder: Folder, manifest: Manifest) -> Arrays:
+    return read_tensors(folder.frozen)[0] if manifest.tuning else {}
+
+
+def _scores(record: dict[str, Any], *without: str) -> dict[str, Any]:
+    return {name: value for name, value in record.items() if name not in ("split", "seconds", *without)}
+
+
 class Saver:
-    def __init__(
-        self, folder: Folder, manifest: Manifest, parameters: dict[str, Tensor], optimizer: dict[str, Tensor]
-    ) -> None:
-        self.folder, self._manifest, self._parameters = folder, manifest, parameters
-        self._everything = {f"weights/{name}": tensor for name, tensor in parameters.items()} | optimizer
+    def __init__(self, folder: Folder, manifest: Manifest, module: nn.Module, optimizer: dict[str, Tensor]) -> None:
+        self.folder, self._manifest, self._module = folder, manifest, module
+        self._weights = {f"weights/{name}": tensor for name, tensor in trained_parameters(module).items()}
+        self._optimizer = optimizer
+
+    def _changing(self, state: RunState) -> dict[str, Tensor]:
+        """Before the first step the optimiser holds only zeros."""
+        return self._weights | (self._optimizer if state.step else {})
 
     @torch.no_grad()
-    def restore(self, arrays: Arrays) -> None:
-        for name, tensor in to_tensors(arrays, self._everything, self.folder.state).items():
-            self._everything[name].copy_(tensor)
+    def restore(self, state: RunState, arrays: Arrays) -> None:
+        changing = self._changing(state)
+        for name, tensor in to_tensors(arrays, changing, self.folder.state).items():
+            changing[name].copy_(tensor)
+
+    def save_frozen(self) -> None:
+        if self._manifest.tuning:
+            frozen = ((name, it) for name, it in self._module.named_parameters() if not it.requires_grad)
+            write_tensors(self.folder.frozen, to_arrays(frozen))
 
     def save(self, state: RunState, epochs: float) -> None:
         """The model goes first: a run killed between the two replays its way to the same one."""
-        if state.best.get("step", state.step) == state.step:
-            self.folder.write_weights(to_arrays(self._parameters.items()))
+        if state.best.get("step", 0 if self._manifest.tuning else state.step) == state.step:
+            self.folder.write_weights(to_arrays(merged_parameters(self._module)))
         training = {"steps": state.step, "epochs": round(epochs, 2), "tokens": state.tokens}
         progress = {"seconds": round(state.seconds, 1), "finished": state.schedule.finished}
-        scores = {name: value for name, value in state.best.items() if name not in ("split", "seconds")}
-        changes = {"training": self._manifest.training | training | progress, "scores": scores} | state.findings
-        manifest = Manifest.model_validate(dict(self._manifest) | changes)
+        base = self._manifest.base and self._manifest.base | _scores(state.before, "step", "epoch")
+        changes = {"training": self._manifest.training | training | progress, "scores": _scores(state.best)}
+        manifest = Manifest.model_validate(dict(self._manifest) | changes | {"base": base} | state.findings)
         self.folder.write_manifest(manifest)
-        repeat = {name: getattr(manifest, name) for name in ("arch", "tokens", "seed")} | {"steps": max(1, state.step)}
-        write_whole(self.folder.settings, to_json(repeat | manifest.settings.model_dump()))
-        write_tensors(self.folder.state, to_arrays(self._everything.items()), state.model_dump())
+        origin = {"base": base["name"]} if base else {"arch": manifest.arch, "tokens": manifest.tokens}
+        repeat = origin | {"seed": manifest.seed, "steps": max(1, state.step)}
+        write_whole(self.folder.settings, to_json(repeat | manifest.recipe.model_dump(exclude_none=True)))
+        write_tensors(self.folder.state, to_arrays(self._changing(state).items()), state.model_dump())
 
     def rewrite_records(self, state: RunState) -> None:
         """Drops what a killed run recorded after its last checkpoint."""

@@ -53,5 +53,7 @@ class Display:
 
     def validation(self, done: float, step: int, loss: float, score: str, is_best: bool, sample: str) -> None:
         self._scores = f" · {score}"
-        self.say(f"{done:4.0%}  step {step:,} · validation loss {loss:.2f}, {score}{' (best)' if is_best else ''}")
-        self.say(f"      {sample}")
+        scores = score if score.startswith("loss") else f"loss {loss:.2f}, {score}"
+        self.say(f"{done:4.0%}  step {step:,} · validation {scores}{' (best)' if is_best else ''}")
+        if sample:
+            self.say(f"      {sample}")

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.config.settings import Recipe
+from zhuyi.config.tuning import Tuning
 
 
 class Adam:
@@ -83,19 +84,24 @@ Group = Adam | Muon
 def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
     """The module's parameters in groups that can be updated at once, each kind in `parts` shares."""
     tables = {id(part.weight) for part in module.modules() if isinstance(part, nn.Embedding)}
-    kinds: dict[object, list[tuple[str, Tensor]]] = defaultdict(list)
-    for name, parameter in module.named_parameters():
+    kinds: dict[tuple[object, bool], list[tuple[str, Tensor]]] = defaultdict(list)
+    for name, parameter in trained_parameters(module).items():
         is_matrix = parameter.ndim > 1 and "weight" in name.rpartition(".")[2]
-        kinds["table" if id(parameter) in tables else parameter.shape if is_matrix else "vector"].append(
-            (name, parameter)
-        )
+        shape = "table" if id(parameter) in tables else parameter.shape if is_matrix else "vector"
+        kinds[shape, name.startswith("head.")].append((name, parameter))
+
     groups: list[Group] = []
-    for kind, members in kinds.items():
+    for (kind, in_head), members in kinds.items():
         decay = recipe.embedding_decay if kind == "table" else 0 if kind == "vector" else recipe.weight_decay
-        muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon"
+        muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon" and not in_head
+        rate = recipe.head_rate if in_head and isinstance(recipe, Tuning) else recipe.learning_rate
         for share in filter(None, (dict(members[part::parts]) for part in range(parts))):
-            groups.append(Muon(share, recipe.muon_rate, decay) if muon else Adam(share, recipe.learning_rate, decay))
+            groups.append(Muon(share, recipe.muon_rate, decay) if muon else Adam(share, rate, decay))
     return groups
+
+
+def trained_parameters(module: nn.Module) -> dict[str, Tensor]:
+    return {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
 
 
 def named_state(groups: Sequence[Group]) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ class Window(BaseModel):
 
     loss: float = 0
     items: int = 0
+    tokens: int = 0
     seconds: float = 0
 
 
@@ -20,7 +21,8 @@ class RunState(BaseModel):
     format_version: int = FORMAT_VERSION
     schedule: Schedule
     planned_validations: int
-    save_every: float
+    save_every: float | None
+    """By default a minute, or more where a checkpoint takes long to write."""
     step: int = 0
     epoch: int = 0
     cursor: int = 0
@@ -31,6 +33,8 @@ class RunState(BaseModel):
     validation_seconds: float = 0
     """Spent on validation under this schedule."""
     window: Window = Window()
+    before: dict[str, Any] = {}
+    """The validation record of the base, if there is one."""
     best: dict[str, Any] = {}
     """The validation record of the model that is kept."""
     findings: dict[str, Any] = {}

@@ -1,5 +1,6 @@
 """One step of training: gradients of the micro-batches, summed, divided once, clipped and applied."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -11,7 +12,7 @@ from zhuyi.config.errors import TrainingError
 from zhuyi.config.settings import Recipe
 from zhuyi.runtime.randomness import seeded
 from zhuyi.runtime.workers import Workers
-from zhuyi.training.optimizer import Group, build_groups
+from zhuyi.training.optimizer import Group, build_groups, trained_parameters
 
 Batch = TypeVar("Batch")
 
@@ -39,7 +40,8 @@ class Stepper(Generic[Batch]):
         self, module: nn.Module, loss: Callable[[Batch], Loss], recipe: Recipe, workers: Workers, seed: int
     ) -> None:
         self._loss, self._clip, self._workers, self._seed = loss, recipe.clip, workers, seed
-        self._names, self._parameters = zip(*module.named_parameters(), strict=True)
+        self._names, self._parameters = zip(*trained_parameters(module).items(), strict=True)
+        self._device, self._is_mixed = self._parameters[0].device, recipe.precision == "bfloat16"
         self.groups = build_groups(module, recipe, workers.count)
 
     def __call__(self, batches: Sequence[Batch], step: int, factor: float) -> tuple[float, int]:
@@ -67,7 +69,8 @@ class Stepper(Generic[Batch]):
         total: Sequence[Tensor] = ()
         reported, items = [], 0
         for number, batch in batches:
-            with seeded(self._parameters[0].device, self._seed, step, number):
+            mixed = torch.autocast(self._device.type, torch.bfloat16) if self._is_mixed else contextlib.nullcontext()
+            with seeded(self._device, self._seed, step, number), mixed:
                 loss = self._loss(batch)
             gradients = torch.autograd.grad(loss.objective, self._parameters)
             if total:

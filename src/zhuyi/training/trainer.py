@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import TrainingError, counted
+from zhuyi.config.errors import TrainingError, counted, warn
 from zhuyi.config.schema import format_duration
 from zhuyi.data.batching import Indices
 from zhuyi.runtime.workers import Workers
@@ -16,7 +16,7 @@ from zhuyi.storage.manifest import Manifest
 from zhuyi.training.checkpoint import Saver
 from zhuyi.training.display import Display
 from zhuyi.training.interrupts import deferred_interrupts
-from zhuyi.training.job import Job
+from zhuyi.training.job import Job, Validation
 from zhuyi.training.optimizer import named_state
 from zhuyi.training.state import RunState, Window
 from zhuyi.training.step import Stepper
@@ -24,6 +24,7 @@ from zhuyi.views.curve import draw_curve
 
 _CLOSING_SECONDS = 0.9  # To draw the curve and leave the process.
 _VALIDATION_SHARE = 0.08  # Of a time budget, at most.
+_SAVING_SHARE = 0.03  # Of the time, at most, unless --save-every asks for more.
 _PATIENCE = 3
 _RECORDS = 100  # Of the training loss, for each budget.
 
@@ -32,13 +33,14 @@ class Trainer:
     def __init__(
         self, job: Job, state: RunState, folder: Folder, manifest: Manifest, workers: Workers, quiet: bool
     ) -> None:
-        self.job, self.state, self._settings, self._workers = job, state, manifest.settings, workers
-        self._step = Stepper(job.module, job.loss, manifest.settings, workers, manifest.seed)
-        self.saver = Saver(folder, manifest, dict(job.module.named_parameters()), named_state(self._step.groups))
+        self.job, self.state, self._settings, self._workers = job, state, manifest.recipe, workers
+        self._step = Stepper(job.module, job.loss, manifest.recipe, workers, manifest.seed)
+        self.saver = Saver(folder, manifest, job.module, named_state(self._step.groups))
         self._display = Display(quiet)
         self._epoch: Sequence[Indices] = job.batches(state.epoch)
         self._clock = self._saved_at = time.monotonic()
         self._validation_seconds = self._saving_seconds = 0.0
+        self._base, self._saved_step = manifest.base and manifest.base["name"], -1
         self._resume = f"zhuyi resume {shlex.quote(str(folder))}"
 
     def run(self, started: float) -> None:
@@ -46,7 +48,10 @@ class Trainer:
         state = self.state
         self._clock = started
         self.saver.rewrite_records(state)
-        self.save()
+        if self._saved_step < 0:
+            self.save()
+        if self._base and not state.before:
+            self._validate_base()
         seconds = self._lap()
         state.schedule.used += seconds if state.schedule.budget.seconds else 0
         self.job.module.train()
@@ -56,7 +61,7 @@ class Trainer:
                 if self._validation_is_due():
                     self._validate()
                     self.save()
-                elif interrupted.is_set() or time.monotonic() - self._saved_at >= state.save_every:
+                elif interrupted.is_set() or time.monotonic() - self._saved_at >= self._between_saves:
                     self.save()
                 if interrupted.is_set() and not state.schedule.finished:
                     self._display.say(f"Stopped and saved at step {state.step:,}. To go on: {self._resume}")
@@ -64,14 +69,33 @@ class Trainer:
         self.job.module.eval()
         self._display.say(
             f"Done: {counted(state.step, 'step')} in {format_duration(state.seconds)}. {self.saver.folder} holds the "
-            f"model of step {state.best['step']:,}, with validation {self._score(state.best)}."
+            f"model of step {state.best['step']:,}, with validation {self.job.metric.shown(state.best)}."
         )
+        if self._base:
+            self._compare_with_base()
+
+    def _compare_with_base(self) -> None:
+        metric, before, after = self.job.metric, self.state.before, self.state.best
+        change = f"{metric.label} {metric.value(before)} before fine-tuning, and {metric.value(after)} after"
+        if metric.merit(before) > metric.merit(after):
+            warn(
+                f"The base was better: validation {change}. Keep to {self._base}, or try more data or a lower "
+                "learning_rate."
+            )
+        else:
+            self._display.say(f"Validation {change}.")
+
+    @property
+    def _between_saves(self) -> float:
+        return self.state.save_every or max(60, self._saving_seconds / _SAVING_SHARE)
 
     def save(self) -> None:
         began = time.monotonic()
         self.saver.save(self.state, self.state.examples / len(self.job))
         self._saved_at = time.monotonic()
-        self._saving_seconds = self._saved_at - began
+        # From the first step on, the optimiser's state is saved too.
+        self._saving_seconds = (self._saved_at - began) * (1 if self.state.step else 2)
+        self._saved_step = self.state.step
 
     def _lap(self) -> float:
         before, self._clock = self._clock, time.monotonic()
@@ -103,15 +127,15 @@ class Trainer:
             loss, items = self._step(batches, state.step + 1, factor)
         except TrainingError as error:
             raise self._diverged(str(error)) from None
-        examples = sum(map(len, batches))
-        state.step, state.examples, state.tokens = (state.step + 1, state.examples + examples, state.tokens + items)
+        examples, tokens = sum(map(len, batches)), sum(map(self.job.tokens, batches))
+        state.step, state.examples, state.tokens = (state.step + 1, state.examples + examples, state.tokens + tokens)
         costs = {"seconds": self._lap(), "steps": 1, "epochs": examples / len(self.job)}
         schedule.advance(costs[schedule.budget.unit], self._reserve)
 
         window = state.window
-        window.loss, window.items = window.loss + loss, window.items + items
+        window.loss, window.items, window.tokens = window.loss + loss, window.items + items, window.tokens + tokens
         window.seconds += time.monotonic() - began
-        loss, speed = window.loss / window.items, window.items / max(window.seconds, 1e-6)
+        loss, speed = window.loss / window.items, window.tokens / max(window.seconds, 1e-6)
         left = schedule.budget.seconds and schedule.budget.seconds - schedule.used
         self._display.progress(schedule.done, state.step, loss, speed, left)
         if int(schedule.done * _RECORDS) > int(done_before * _RECORDS):
@@ -140,37 +164,44 @@ class Trainer:
         allowed = _VALIDATION_SHARE * (schedule.budget.seconds or math.inf)
         return schedule.finished or (is_due and state.validation_seconds + 2 * self._validation_seconds <= allowed)
 
-    def _validate(self) -> None:
-        state, schedule, metric, began = self.state, self.state.schedule, self.job.metric, time.monotonic()
+    def _measure(self) -> tuple[dict[str, Any], Validation]:
+        """Validate, and record that."""
+        state, began = self.state, time.monotonic()
         self.job.module.eval()
-        scores, sample, findings = self.job.validate(self._workers)
+        validation = self.job.validate(self._workers)
         self.job.module.train()
         self._validation_seconds = time.monotonic() - began
         state.validation_seconds += self._validation_seconds
-        if not math.isfinite(scores["loss"]):
+        if not math.isfinite(validation.scores["loss"]):
             raise self._diverged(f"The validation loss is not finite at step {state.step:,}.")
+        return self._record("valid", **{name: round(it, 4) for name, it in validation.scores.items()}), validation
 
+    def _validate_base(self) -> None:
+        self.state.before, validation = self._measure()
+        self._display.say(f"Before fine-tuning: validation {self.job.metric.shown(self.state.before)}.")
+        if validation.sample:
+            self._display.say(f"      {validation.sample}")
+
+    def _validate(self) -> None:
+        state, schedule, metric = self.state, self.state.schedule, self.job.metric
         lowest = min((record["loss"] for record in state.records if record["split"] == "valid"), default=math.inf)
-        record = self._record("valid", **{name: round(value, 4) for name, value in scores.items()})
-        is_best = not state.best or (record[metric], -record["loss"]) > (state.best[metric], -state.best["loss"])
-        improved = record["loss"] < lowest - 0.002 or record[metric] > state.best.get(metric, -math.inf)
-        state.stalls = 0 if improved else state.stalls + 1
+        record, (_, sample, findings) = self._measure()
+        gain = metric.merit(record) - metric.merit(state.best) if state.best else math.inf
+        is_best = gain > 0 or (gain == 0 and record["loss"] < state.best["loss"])
+        state.stalls = 0 if gain > 0 or record["loss"] < lowest - 0.002 else state.stalls + 1
         if is_best:
             state.best, state.findings = record, dict(findings)
-        self._display.validation(schedule.done, state.step, record["loss"], self._score(record), is_best, sample)
+        self._display.validation(schedule.done, state.step, record["loss"], metric.shown(record), is_best, sample)
 
         if schedule.finished:
-            curve = draw_curve(state.records, metric, self.job.metric_label, state.best["step"])
+            curve = draw_curve(state.records, metric, state.best["step"])
             write_whole(self.saver.folder.curve, curve)
         elif schedule.budget.automatic and state.stalls >= _PATIENCE and not schedule.ending_early:
             self._display.say("Validation has stopped improving: lowering the rate to zero, and ending early.")
             schedule.end_early(self._reserve)
 
-    def _score(self, record: dict[str, Any]) -> str:
-        return f"{self.job.metric_label} {record[self.job.metric]:.1f}"
-
     def _diverged(self, what: str) -> TrainingError:
         return TrainingError(
             f"{what} Training has stopped, and {self.saver.folder} keeps what was last saved. "
-            "Train again with a lower learning_rate and muon_rate."
+            "Train again with a lower learning_rate" + " and muon_rate" * (self._settings.optimizer == "muon") + "."
         )

@@ -1,6 +1,7 @@
 """What a checkpoint's config says that it is. Nothing here needs its weights."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from zhuyi.config.blueprint import Blueprint
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import shortened
 from zhuyi.storage.pretrained.families import FAMILIES
-from zhuyi.storage.pretrained.families.table import Config, Family, Names, Unsupported, Variant
+from zhuyi.storage.pretrained.families.table import Config, Family, Names, Stored, Unsupported, Variant
 from zhuyi.storage.pretrained.files import CONFIG, Files
 from zhuyi.storage.tensors import damaged
 
@@ -26,6 +27,22 @@ class Description:
     context: int
     vocabulary: int
     labels: list[str]
+
+    def stored(self, parameter: str) -> Stored:
+        """Where the checkpoint has it. `~` stands for the family's prefix."""
+        side, layer = parameter.partition(".")[0], re.search(r"\d+", parameter)
+        numberless = re.sub(r"\d+", "#", parameter)
+        module, _, attribute = numberless.rpartition(".")
+        for ours, ending in ((numberless, ""), (module, f".{attribute}")):
+            if theirs := self.names.get(ours) or self.names.get(ours.replace(side, "@", 1)):
+                stored = Stored(theirs) if isinstance(theirs, str) else theirs
+                name = stored.name.replace("@", side).replace("#", layer[0] if layer else "")
+                return stored._replace(name=name + ending)
+        raise LookupError(f"The table of {self.family.title} has no name for {parameter}.")
+
+    def class_of(self, variant: Variant) -> str:
+        """In transformers."""
+        return self.family.stem + next(ending for ending, it in self.family.variants.items() if it == variant)
 
 
 def describe(files: Files, variant: Variant | None = None) -> Description:

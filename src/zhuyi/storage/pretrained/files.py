@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,14 @@ from zhuyi.data.files import similar_path
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.tensors import damaged
 
-CONFIG = "config.json"
+CONFIG, GENERATION, TEMPLATE = "config.json", "generation_config.json", "chat_template.jinja"
+SMALL_FILES = (
+    *(CONFIG, GENERATION, TEMPLATE, "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
+    *("added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "spiece.model", "source.spm", "target.spm"),
+    *("sentencepiece.bpe.model", "tokenizer.model"),
+)
+"""All that a checkpoint may need beside its weights."""
+
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 # These are older than the Hub's owners, and go by their bare names everywhere.
 _OWNERS = {
@@ -30,6 +38,9 @@ _SECONDS_TO_ANSWER = 10
 
 class Files:
     """In a folder."""
+
+    waited = 0.0
+    """Seconds spent on downloads."""
 
     def __init__(self, folder: Path, name: str | None = None) -> None:
         self.folder, self.name = folder, name or str(folder)
@@ -56,6 +67,10 @@ class Files:
 
     def _lack(self, names: tuple[str, ...]) -> InputError:
         return InputError(f"{self} is incomplete: it has no {' or '.join(names)}.")
+
+    def small_files(self) -> dict[str, bytes]:
+        """Those that are at hand."""
+        return {name: self.read(path) for name in SMALL_FILES if (path := self.folder / name).is_file()}
 
     def close(self) -> None:
         """All that is needed has been asked for."""
@@ -132,6 +147,7 @@ class HubFiles(Files):
             return None
         if name == CONFIG:
             say(f"Downloading {self.name} from {self._endpoint}.")
+        began = time.monotonic()
         try:
             with _quiet_library():
                 options: dict[str, Any] = {"library_name": "zhuyi", "library_version": __version__}
@@ -140,6 +156,8 @@ class HubFiles(Files):
             raise InputError(
                 f"The download of {name} of {self.name} failed: {_reason(error)}. Run the command again."
             ) from None
+        finally:
+            self.waited += time.monotonic() - began
 
     def _is_there(self, name: str) -> bool:
         status = self._status(name)

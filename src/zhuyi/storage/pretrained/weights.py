@@ -83,16 +83,8 @@ class Weights:
         return True
 
     def _stored(self, parameter: str) -> Stored:
-        side, layer = parameter.partition(".")[0], re.search(r"\d+", parameter)
-        numberless = re.sub(r"\d+", "#", parameter)
-        module, _, attribute = numberless.rpartition(".")
-        for ours, ending in ((numberless, ""), (module, f".{attribute}")):
-            names = self.description.names
-            if theirs := names.get(ours) or names.get(ours.replace(side, "@", 1)):
-                stored = Stored(theirs) if isinstance(theirs, str) else theirs
-                name = stored.name.replace("@", side).replace("#", layer[0] if layer else "")
-                return stored._replace(name=self._plain(name + ending))
-        raise LookupError(f"The table of {self._family.title} has no name for {parameter}.")
+        stored = self.description.stored(parameter)
+        return stored._replace(name=self._plain(stored.name))
 
     def fill(self, expected: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype) -> dict[str, Tensor]:
         """A tensor for each of the `expected` parameters."""

@@ -7,10 +7,9 @@ from zhuyi.config.generation import Generation
 from zhuyi.config.languages import language_named
 from zhuyi.storage.pretrained.description import Description, setting
 from zhuyi.storage.pretrained.families.table import Config
-from zhuyi.storage.pretrained.files import CONFIG, Files
+from zhuyi.storage.pretrained.files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.tensors import damaged
 
-_FILE = "generation_config.json"
 _SAME = {"length_penalty": "length_penalty", "repetition_penalty": "repetition_penalty", "temperature": "temperature"}
 _SAME |= {"beam": "num_beams", "no_repeat": "no_repeat_ngram_size", "sampling": "do_sample", "top_p": "top_p"}
 _SAME |= {"renormalise": "renormalize_logits"}
@@ -24,20 +23,29 @@ _NOT_IMPLEMENTED: Config = {
 }
 
 
+GENERATION_KEYS = {*_SAME.values(), *_NOT_IMPLEMENTED, "top_k", "early_stopping", "bad_words_ids", "suppress_tokens"}
+GENERATION_KEYS |= {"max_length", "min_length", "max_new_tokens", "min_new_tokens"}
+GENERATION_KEYS |= {"forced_bos_token_id", "forced_eos_token_id"}
+
+
 def read_generations(files: Files, description: Description) -> dict[str, Generation]:
     """By what they are for: "" for any task, "summarize", or "translate en de"."""
-    config, values = description.config, files.json(_FILE)
-    starts = {key: config.get(key) for key in ("decoder_start_token_id", "bos_token_id")}
-    general = starts | values if values else config  # Older checkpoints have all in one file.
     try:
-        found = {"": _generation(general, description)}
-        for task, changes in (config.get("task_specific_params") or {}).items():
-            if name := _task_name(task):
-                prompt = changes.get("prefix", "")
-                found[name] = _generation({**general, **changes}, description, prompt if prompt.strip() else "")
+        return {
+            name: _generation(values, description, prompt if (prompt := values.get("prefix") or "").strip() else "")
+            for name, values in generation_configs(files, description).items()
+        }
     except (TypeError, ValueError, AttributeError) as error:
-        raise damaged(files.require(_FILE, CONFIG), error) from None
-    return found
+        raise damaged(files.require(GENERATION, CONFIG), error) from None
+
+
+def generation_configs(files: Files, description: Description) -> dict[str, Config]:
+    """The same in the checkpoint's own terms."""
+    config, values = description.config, files.json(GENERATION)
+    shared = {key: config.get(key) for key in ("decoder_start_token_id", "bos_token_id", "prefix")}
+    general = shared | values if values else config  # Older checkpoints have all in one file.
+    specific = config.get("task_specific_params") or {}
+    return {"": general} | {name: {**general, **it} for task, it in specific.items() if (name := _task_name(task))}
 
 
 def _task_name(task: str) -> str | None:
@@ -83,7 +91,7 @@ def _generation(given: Config, description: Description, prompt: str = "") -> Ge
 
 
 def read_chat_template(files: Files, settings: Config) -> str | None:
-    if path := files.find("chat_template.jinja"):
+    if path := files.find(TEMPLATE):
         return files.read(path).decode(errors="replace")
     template = settings.get("chat_template")
     if isinstance(template, list):  # Several, by name.

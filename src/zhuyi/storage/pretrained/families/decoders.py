@@ -16,6 +16,7 @@ _WRITES = Variant(("generate",))
 
 GPT2 = Family(
     title="GPT-2",
+    stem="GPT2",
     prefix="transformer.",
     defaults={"n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": None, "n_positions": 1024, "resid_pdrop": 0.1}
     | {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "scale_attn_weights": True}
@@ -74,6 +75,7 @@ def _llama(config: Config) -> Config:
 
 LLAMA = Family(
     title="Llama",
+    stem="Llama",
     prefix="model.",
     defaults={"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "intermediate_size": 11008}
     | {"hidden_act": "silu", "rms_norm_eps": 1e-6, "max_position_embeddings": 2048, "rope_theta": 10_000}

@@ -37,6 +37,7 @@ def _bart(config: Config) -> Config:
 _BART_FIXED = {"normalize_before": False, "add_final_layer_norm": False, "is_encoder_decoder": True}
 BART = Family(
     title="BART",
+    stem="Bart",
     prefix="model.",
     defaults={"d_model": 1024, "encoder_layers": 12, "decoder_layers": 12, "encoder_ffn_dim": 4096}
     | {"decoder_ffn_dim": 4096, "encoder_attention_heads": 16, "decoder_attention_heads": 16, "dropout": 0.1}
@@ -80,6 +81,7 @@ BART = Family(
 MARIAN = dataclasses.replace(
     BART,
     title="Marian",
+    stem="Marian",
     defaults={**BART.defaults, "vocab_size": 58101, "decoder_start_token_id": 58100}
     | {"eos_token_id": 0, "forced_eos_token_id": 0},
     fixed=_BART_FIXED
@@ -117,6 +119,7 @@ def _t5_feed_forward(config: Config, side: str, number: int) -> Names:
 
 T5 = Family(
     title="T5 and Flan-T5",
+    stem="T5",
     prefix="",
     defaults={"d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_heads": 8, "dropout_rate": 0.1}
     | {"relative_attention_num_buckets": 32, "relative_attention_max_distance": 128, "layer_norm_epsilon": 1e-6}

@@ -54,6 +54,7 @@ def _bert(config: Config) -> Config:
 
 BERT = Family(
     title="BERT",
+    stem="Bert",
     prefix="bert.",
     defaults={"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
     | {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "max_position_embeddings": 512, "type_vocab_size": 2}
@@ -87,6 +88,7 @@ BERT = Family(
 ROBERTA = dataclasses.replace(
     BERT,
     title="RoBERTa",
+    stem="Roberta",
     prefix="roberta.",
     defaults={**BERT.defaults, "vocab_size": 50265, "pad_token_id": 1},
     blueprint=lambda config: {**_bert(config), "first_position": config["pad_token_id"] + 1, "head_activation": "gelu"},
@@ -99,10 +101,11 @@ ROBERTA = dataclasses.replace(
     copies={"lm_head.decoder.bias": "lm_head.bias"},
 )
 
-XLM_ROBERTA = dataclasses.replace(ROBERTA, title="XLM-R")
+XLM_ROBERTA = dataclasses.replace(ROBERTA, title="XLM-R", stem="XLMRoberta")
 
 DISTILBERT = Family(
     title="DistilBERT",
+    stem="DistilBert",
     prefix="distilbert.",
     defaults={"dim": 768, "n_layers": 6, "n_heads": 12, "hidden_dim": 3072, "activation": "gelu", "dropout": 0.1}
     | {"max_position_embeddings": 512, "vocab_size": 30522},

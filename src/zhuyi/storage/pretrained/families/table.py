@@ -40,6 +40,8 @@ class Variant:
 @dataclass(frozen=True)
 class Family:
     title: str
+    stem: str
+    """How the names of its classes in transformers begin."""
     prefix: str
     """Before the names of the body's tensors, unless it was saved with no head."""
     defaults: Config

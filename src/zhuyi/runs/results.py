@@ -10,15 +10,15 @@ from zhuyi.config.errors import counted, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import CompareOptions, LoadOptions, TranslateOptions
 from zhuyi.data.batching import Sequences
+from zhuyi.runs.exhibits import Exhibits
+from zhuyi.runs.preparation import Material
+from zhuyi.runs.scoreboard import Scoreboard
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.study import Study
-from zhuyi.tasks.exhibits import Exhibits
 from zhuyi.tasks.loading import load
-from zhuyi.tasks.preparation import Material
 from zhuyi.tasks.references import TestSet, read_test_set
-from zhuyi.tasks.scoreboard import Scoreboard
 from zhuyi.tasks.task import count_flags
 from zhuyi.tasks.translate import Translator
 from zhuyi.training.checkpoint import read_records
@@ -32,9 +32,8 @@ def read_test(options: CompareOptions, material: Material) -> TestSet:
     if options.test:
         return read_test_set(options.test, [], options, material.languages, prepared.fingerprints)
     notify("No --test is given, so the scores are on the validation pairs, which choose the models too.")
-    pairs, (reader, speller) = prepared.validation, prepared.tokenizers
-    targets = [speller.decode(pairs.target[index]) for index in range(len(pairs))]
-    return TestSet([reader.decode(pairs.source[index]) for index in range(len(pairs))], [targets], [True] * len(pairs))
+    sources, targets = ([example.text(side) for example in prepared.validation] for side in ("source", "target"))
+    return TestSet(sources, [targets], [True] * len(sources))
 
 
 def write_results(
@@ -93,7 +92,7 @@ def _translate(translator: Translator, lines: list[str]) -> tuple[list[str], dic
 def _costs(translator: Translator, records: Records) -> dict[str, Any]:
     manifest = translator.model.manifest
     assert manifest is not None
-    training, settings = manifest.training, manifest.settings
+    training, settings = manifest.training, manifest.recipe
     speeds = [record["tokens_per_second"] for record in records if record["split"] == "train"]
     return {
         "parameters": sum(parameter.numel() for parameter in translator.writer.module.parameters()),

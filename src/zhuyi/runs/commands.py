@@ -2,81 +2,115 @@
 
 import contextlib
 import importlib
-import json
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import InputError, unknown
-from zhuyi.config.messages import Notify, notifier
-from zhuyi.config.options import TASK_OPTIONS, NewRunOptions, ResumeOptions, TrainOptions
+from zhuyi.config.errors import InputError
+from zhuyi.config.messages import notifier
+from zhuyi.config.options import TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
 from zhuyi.config.presets import changed_preset, idle_settings
 from zhuyi.config.settings import Settings, read_config
+from zhuyi.config.tuning import Tuning
+from zhuyi.courses import course_for
+from zhuyi.courses.course import Course
 from zhuyi.data.corpus import files_among
-from zhuyi.storage.atomic import write_whole
+from zhuyi.runs.base import PAIR_TASKS, SUGGESTED_BASES, Base, refuse_as_output
+from zhuyi.runs.preparation import Material, prepare, warn_if_slow, with_history
+from zhuyi.runs.texts import Texts, read_texts
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
 from zhuyi.storage.run_data import digests
-from zhuyi.tasks.preparation import Material, Texts, prepare, read_texts, warn_if_slow
 
-TASKS = ("translate",)
+if TYPE_CHECKING:
+    from zhuyi.runs.new_run import NewRun
+
 _BUDGETS = ("time", "epochs", "steps")
 
 
 def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> Folder | None:
     """The folder of the trained model; None after a dry run."""
-    check_task(task)
-    options = _with_config(given)
-    fixed = changed_preset(options.arch, Settings.parse_some(options.set))
-    folder, notify = Folder(options.out), notifier(options.quiet)
+    course, options = course_for(task), _with_config(given)
+    fixed, folder = _fixed_settings(task, options), Folder(options.out)
+    if options.base:
+        refuse_as_output(options.base, folder.path)
     with folder.locked():
         folder.check_free(options.overwrite, files_among([*data, *options.valid]))
         with _noted(folder, task, data, options):
-            texts, material = gather(data, options, fixed, started)
-            from zhuyi.tasks import launch
-
-            with launch.planned(material, fixed, options, started) as run:
+            texts, planned = (_from_base if options.base else _from_scratch)(course, data, options, fixed, started)
+            with planned as run:
                 if options.dry_run:
-                    write_dropped(texts, folder, notify, spare=folder.manifest.exists())
+                    texts.write_dropped(folder, spare=folder.manifest.exists())
                     return None
-                trainer = run.begin(folder)
-                write_dropped(texts, folder, notify)
+                trainer = run.begin(folder, options.quiet)
+                texts.write_dropped(folder)
                 del texts
                 folder.request.unlink(missing_ok=True)
-                trainer.run(started)
+                trainer.run(run.started)
     return folder
 
 
-def check_task(task: str) -> None:
-    if task in TASK_OPTIONS and task not in TASKS:
-        raise InputError(f"zhuyi trains only {', '.join(TASKS)}. For {task}, run a pretrained model: zhuyi {task} -h")
-    if task not in TASKS:
-        raise unknown("task", task, TASKS)
+def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
+    if options.base:
+        flags = {name: getattr(options, name) for name in TUNING_FLAGS if name in options.model_fields_set}
+        return Tuning.parse_some(options.set | flags)
+    if task not in PAIR_TASKS:
+        raise InputError(f"A model for {task} needs a base to learn from, as in --base {SUGGESTED_BASES[task]}")
+    for name in options.set.keys() & (Tuning.model_fields.keys() - Settings.model_fields.keys()):
+        raise InputError(f"The setting {name} is for fine-tuning, so it needs --base MODEL.")
+    # Both sides are in one language, and a summary has a long source.
+    usual = (
+        {"shared_vocabulary": True, "max_length": 512 if task == "summarize" else 256} if task != "translate" else {}
+    )
+    return changed_preset(options.arch, usual | Settings.parse_some(options.set))
+
+
+def _from_base(
+    course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
+) -> tuple[Texts, AbstractContextManager["NewRun"]]:
+    base, given = Base(str(options.base), course.task), (options.source_lang, options.target_lang)
+    likely = base.languages if course.task == "translate" else (None, None)
+    texts = read_texts(course, data, options.valid, options, notifier(options.quiet), given, likely)
+    from zhuyi.runs import fine_tuning
+
+    read = digests(files_among([*data, *options.valid]))
+    return texts, fine_tuning.planned(base, texts, read, fixed, options, started)
+
+
+def _from_scratch(
+    course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
+) -> tuple[Texts, AbstractContextManager["NewRun"]]:
+    texts, material = gather(course, data, options, fixed, started)
+    from zhuyi.runs import launch
+
+    return texts, launch.planned(material, fixed, options, started)
 
 
 def gather(
-    data: Sequence[Any], options: NewRunOptions, fixed: Mapping[str, Any], started: float
+    course: Course, data: Sequence[Any], options: NewRunOptions, fixed: Mapping[str, Any], started: float
 ) -> tuple[Texts, Material]:
     """Read the data, settle the budget, learn the tokenizers and report. Torch is imported meanwhile."""
     options.limit.check("tokens", fixed["max_length"], f"max_length={fixed['max_length']}")
     files, budget, notify = files_among([*data, *options.valid]), Budget.given(options), notifier(options.quiet)
     if budget:
         warn_if_slow(files, budget, started)
-    texts = read_texts(data, options.valid, options, (options.source_lang, options.target_lang), notify)
+    texts = read_texts(course, data, options.valid, options, notify, (options.source_lang, options.target_lang))
     if budget is None:
         budget = sizing.choose_budget(sum(texts.sizes()))
         notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
-    vocabularies = sizing.vocabulary_sizes(*texts.sizes(), budget, fixed["shared_vocabulary"])
+
+    derived = sizing.vocabulary_sizes(*texts.sizes(), budget, fixed["shared_vocabulary"])
+    derived |= {"history": history} if (history := with_history(fixed, texts, True).get("history")) is not None else {}
     with ThreadPoolExecutor(1) as pool:  # SentencePiece works while Python imports.
-        preparing = pool.submit(prepare, texts, vocabularies | dict(fixed), options.tokens, budget, notify)
-        importlib.import_module("zhuyi.tasks.launch")
+        preparing = pool.submit(prepare, texts, derived | dict(fixed), options.tokens, budget)
+        importlib.import_module("zhuyi.runs.launch")
         prepared = preparing.result()
-    return texts, Material(prepared, texts.languages, budget, vocabularies, digests(files))
+    return texts, Material(course.task, prepared, texts.languages, budget, derived, digests(files))
 
 
 def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
@@ -91,7 +125,7 @@ def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
         raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
     with folder.locked():
         folder.request.unlink(missing_ok=True)
-        from zhuyi.tasks import resumption
+        from zhuyi.runs import resumption
 
         resumption.resume(folder, options, started)
     return folder
@@ -104,11 +138,11 @@ def _holds_work(folder: Folder) -> bool:
 
 def _with_config(given: dict[str, Any]) -> TrainOptions:
     """The options, with those of `--config` beneath them. Its settings join `set`."""
-    options = TrainOptions.parse(given)
-    if options.config is None:
-        return options
-    config = read_config(options.config.expanduser())
-    own = {name: config.pop(name) for name in ("arch", "tokens", "seed", *_BUDGETS) if name in config}
+    if given.get("config") is None:
+        return TrainOptions.parse(given)
+    config = read_config(TrainOptions.parse_some({"config": given["config"]})["config"].expanduser())
+    options = TrainOptions.parse(given | {"base": given.get("base") or config.get("base")})
+    own = {name: config.pop(name) for name in ("arch", "tokens", "base", "seed", *_BUDGETS) if name in config}
     if "arch" in options.model_fields_set and own.get("arch", options.arch) != options.arch and "decoder" in config:
         raise InputError(
             f"{options.config} describes a whole {own['arch']} model, so --arch {options.arch} would change nothing."
@@ -117,6 +151,8 @@ def _with_config(given: dict[str, Any]) -> TrainOptions:
         own = {name: value for name, value in own.items() if name not in _BUDGETS}
     chosen = {name: getattr(options, name) for name in options.model_fields_set}
     options = TrainOptions.parse(own | chosen | {"config": None})
+    if options.base:
+        return options.model_copy(update={"set": config | options.set})
     config, changes = Settings.parse_some(config), Settings.parse_some(options.set)
     # What `set` leaves with no use goes quietly: the user did not type it.
     outdated = idle_settings(options.arch, config | changes).keys() - idle_settings(options.arch, config).keys()
@@ -137,12 +173,3 @@ def _noted(folder: Folder, task: str, data: Sequence[Any], options: TrainOptions
     except InputError:
         folder.request.unlink(missing_ok=True)
         raise
-
-
-def write_dropped(texts: Texts, folder: Folder, notify: Notify, *, spare: bool = False) -> None:
-    """With `spare`, the folder's own list belongs to another run and stays."""
-    records = [record for selection in texts.selections for record in selection.dropped()]
-    if records:
-        path = Path(tempfile.mkdtemp(prefix="zhuyi-"), folder.dropped.name) if spare else folder.dropped
-        write_whole(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
-        notify(f"The dropped pairs are in {path}, with their line numbers.")

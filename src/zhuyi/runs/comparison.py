@@ -15,13 +15,14 @@ from zhuyi.config.errors import InputError, TrainingError, counted, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import CompareOptions, ResumeOptions
 from zhuyi.config.schema import format_duration
+from zhuyi.courses import course_for
 from zhuyi.data.corpus import files_among
+from zhuyi.runs import commands
+from zhuyi.runs.preparation import Material
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
 from zhuyi.storage.study import Study
-from zhuyi.tasks import runs
-from zhuyi.tasks.preparation import Material
 
 Result = dict[str, Any]
 _USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the same for quick and slow models.
@@ -29,15 +30,16 @@ _USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the
 
 def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> list[Result]:
     """A result for each model, in the order given; none after a dry run."""
-    runs.check_task(task)
+    if (course := course_for(task)).task != "translate":
+        raise InputError(f"compare is for translate. For {task}, train each model, and evaluate it.")
     options = CompareOptions.parse(given)
     contenders, study, notify = read_contenders(options), Study(options.out), notifier(options.quiet)
     folders = [Folder(contender.options.out) for contender in contenders]
     with study.root.locked():
         study.check_free(folders, options.overwrite, files_among([*data, *options.valid, *options.test]))
-        texts, material = runs.gather(data, options, contenders[0].fixed, started)
+        texts, material = commands.gather(course, data, options, contenders[0].fixed, started)
         material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
-        from zhuyi.tasks import results
+        from zhuyi.runs import results
 
         test = results.read_test(options, material)
         _rehearse(contenders, material, options)
@@ -48,7 +50,7 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         for folder in folders if options.overwrite else ():
             folder.clear()
         study.begin(Request.of(task, data, options))
-        runs.write_dropped(texts, study.root, notify)
+        texts.write_dropped(study.root)
         del texts
         try:
             errors = _train_all(contenders, material, options)
@@ -78,26 +80,28 @@ def _conditions(contender: Contender, material: Material) -> dict[str, str]:
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
     prepared, options = material.prepared, contender.options
-    validation = (side.tokens.tobytes() for side in (prepared.validation.source, prepared.validation.target))
+    validation = json.dumps([example.parts for example in prepared.validation]).encode()
     vocabularies = [tokenizer.pieces(list(range(len(tokenizer)))) for tokenizer in prepared.tokenizers]
     return {
         "another budget": f"{material.budget.amount} {material.budget.unit}",
         "another seed": str(options.seed),
         "other settings": digest(json.dumps([options.arch, options.set], sort_keys=True).encode()),
         "other data or tokenizers": digest(
-            prepared.fingerprints.tobytes(), *validation, json.dumps([vocabularies, material.languages]).encode()
+            prepared.fingerprints.tobytes(), validation, json.dumps([vocabularies, material.languages]).encode()
         ),
     }
 
 
 def _rehearse(contenders: Sequence[Contender], material: Material, options: CompareOptions) -> None:
     """Meet every refusal before anything is trained or removed."""
-    from zhuyi.tasks import launch
+    from zhuyi.runs import launch
 
     for contender in contenders:
         folder = Folder(contender.options.out)
         if options.overwrite or not (folder.weights.exists() or folder.state.exists()):
-            planning = contender.options.model_copy(update={"quiet": options.quiet or not options.dry_run})
+            planning = contender.options.model_copy(
+                update={"quiet": options.quiet or not options.dry_run, "dry_run": True}
+            )
             with launch.planned(material, contender.fixed, planning, time.monotonic()):
                 continue
         found, wanted = folder.read_manifest().conditions, _conditions(contender, material)
@@ -133,12 +137,12 @@ def _is_trained(folder: Folder) -> bool:
 
 
 def _train(contender: Contender, material: Material) -> None:
-    from zhuyi.tasks import launch
+    from zhuyi.runs import launch
 
     options, folder, started = contender.options, Folder(contender.options.out), time.monotonic()
     if folder.state.exists() and folder.weights.exists():
-        runs.resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
+        commands.resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
         return
     with folder.locked(), launch.planned(material, contender.fixed, options, started) as run:
         run.manifest = run.manifest.model_copy(update={"conditions": _conditions(contender, material)})
-        run.begin(folder).run(started)
+        run.begin(folder, options.quiet).run(started)

@@ -1,8 +1,9 @@
 """Fitting a run to this machine: its threads, its speed, and the validation that the budget affords."""
 
 import contextlib
+import itertools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,15 @@ from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted
 from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.example import Example
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.runtime.devices import describe, find_device, matmul_rate, usable_threads
 from zhuyi.runtime.workers import Workers
-from zhuyi.storage.folder import Tokenizers
 from zhuyi.training.step import Loss, Stepper
 
 _MOST_WORKERS = 4  # More would queue for Python's lock; further cores serve within each worker.
-_MOST_VALIDATION_PAIRS = 2000
+_MOST_VALIDATION_EXAMPLES = 2000
 _TRAINING_SHARE = 0.9  # Of the time that is left. Validation, saving and padding take the rest.
 
 
@@ -28,6 +29,10 @@ class Hardware(NamedTuple):
     device: torch.device
     workers: Workers
     name: str
+
+    @property
+    def machine(self) -> sizing.Machine:
+        return sizing.Machine(self.workers.count, self.device.type != "cpu")
 
 
 @contextlib.contextmanager
@@ -40,18 +45,25 @@ def hardware(device_name: str) -> Iterator[Hardware]:
         yield Hardware(device, workers, name)
 
 
-def data_size(pairs: EncodedPairs, tokenizers: Tokenizers) -> sizing.Data:
+def data_size(pairs: EncodedPairs, vocabulary: int) -> sizing.Data:
     source, target = (len(side.tokens) + len(side) for side in (pairs.source, pairs.target))
-    return sizing.Data(source, target, len(tokenizers.target))
+    return sizing.Data(source, target, vocabulary)
 
 
 def plan(fixed: Mapping[str, Any], data: sizing.Data, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
-    machine = sizing.Machine(at.workers.count, at.device.type != "cpu")
+    machine = at.machine
     if budget.seconds:
         machine = sizing.Machine(machine.workers, machine.accelerated, _measure(fixed, data, machine, at))
-        left = max(0.1, budget.seconds - (time.monotonic() - started))
-        budget = budget.model_copy(update={"amount": _TRAINING_SHARE * left})
-    return sizing.plan(fixed, data, budget, machine)
+    return sizing.plan(fixed, data, for_training(budget, started), machine)
+
+
+def for_training(budget: Budget, started: float) -> Budget:
+    """What is left of it for steps."""
+    if not budget.seconds:
+        return budget
+    return budget.model_copy(
+        update={"amount": _TRAINING_SHARE * max(0.1, budget.seconds - (time.monotonic() - started))}
+    )
 
 
 def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
@@ -77,13 +89,18 @@ def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machin
     return sizing.Speed(rate, min(seconds))
 
 
-def affordable(pairs: EncodedPairs, training_tokens: float) -> EncodedPairs:
-    """As many validation pairs as cost a sixtieth of the training. A token costs about the same in each."""
-    count = min(_MOST_VALIDATION_PAIRS, max(4, training_tokens / 60 / (pairs.target.lengths.mean() + 1)))
-    return pairs.where(np.random.default_rng(0).permutation(len(pairs)) < count)
+def affordable(examples: Sequence[Example], count: float) -> list[Example]:
+    """So many validation examples, within bounds, and in their order."""
+    chosen = np.random.default_rng(0).permutation(len(examples)) < min(_MOST_VALIDATION_EXAMPLES, max(4, count))
+    return list(itertools.compress(examples, chosen))
 
 
-def validation_count(pairs: EncodedPairs, training_tokens: float, budget: Budget) -> int:
+def validation_cost(rows: EncodedPairs) -> float:
+    """Of one example of a model from scratch, in target tokens of training. A token costs about the same in each."""
+    return float(rows.target.lengths.mean() + 1)
+
+
+def validation_count(cost: float, training_tokens: float, budget: Budget) -> int:
     """As many as take about 4% of the run, or 6% where they decide when it ends. Each has a fixed cost too."""
     share = 0.06 if budget.automatic else 0.04
-    return int(min(40, max(2, round(share * training_tokens / (len(pairs.target.tokens) + 2000)))))
+    return int(min(40, max(2, round(share * training_tokens / (cost + 2000)))))

@@ -1,0 +1,25 @@
+"""The score that picks the best model of a run."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Metric(NamedTuple):
+    name: str
+    """Its key among the scores."""
+    label: str
+    digits: int = 3
+    rises: bool = True
+    """Whether higher is better."""
+
+    def merit(self, scores: Mapping[str, Any]) -> float:
+        return scores[self.name] if self.rises else -scores[self.name]
+
+    def value(self, scores: Mapping[str, Any]) -> str:
+        return f"{scores[self.name]:.{self.digits}f}"
+
+    def shown(self, scores: Mapping[str, Any]) -> str:
+        return f"{self.label} {self.value(scores)}"
+
+
+PERPLEXITY = Metric("perplexity", "perplexity", 2, rises=False)

@@ -1,0 +1,119 @@
+"""What all courses share."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from zhuyi.config.messages import Notify
+from zhuyi.config.metric import Metric
+from zhuyi.config.options import FileOptions
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.columns import Languages
+from zhuyi.data.corpus import Corpus
+from zhuyi.data.dialogue import ChatTemplate, Turns
+from zhuyi.data.example import Example
+from zhuyi.data.tokenizer import Tokenizer
+
+Row = tuple[Sequence[int], Sequence[int]]
+"""What a model reads at once, and what it is to make of it. The second is
+
+- for an encoder-decoder, the tokens to write; neither side has its special tokens yet;
+- for a language model, the start and the end of each stretch of the first that counts;
+- for a model that only reads, where a second text begins, or 0; and then what its course says.
+"""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What a course needs to know of the model."""
+
+    source: Tokenizer
+    target: Tokenizer
+    max_length: int
+    """The most tokens of text on a side of a row."""
+    prompt: str = ""
+    template: ChatTemplate | Turns | None = None
+    opening: Sequence[int] = ()
+    """What a language model reads before a text."""
+    ends: Sequence[int] = ()
+    labels: Sequence[str] = ()
+
+    @property
+    def too_long(self) -> str:
+        return f"over max_length={self.max_length} tokens"
+
+    def room(self, texts: int) -> int:
+        return max(2, self.max_length - len(self.source.frame.between) * (texts - 1))
+
+
+@dataclass
+class Losses:
+    """What encoding could not keep of some examples, by their numbers."""
+
+    dropped: dict[int, str] = field(default_factory=dict)
+    shortened: dict[int, str] = field(default_factory=dict)
+    """With each one's place."""
+
+
+class Made(NamedTuple):
+    """Of one example."""
+
+    rows: Sequence[Row]
+    fault: str = "no text that the model can read"
+    """Why there are none; empty if its text is in the rows of another."""
+    shortened: bool = False
+
+
+class Course(ABC):
+    task: ClassVar[str]
+    metric: ClassVar[Metric]
+    noun: ClassVar[str] = "example"
+    has_classes: ClassVar[bool] = False
+    """Whether validation should take a share of each target."""
+
+    @abstractmethod
+    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]: ...
+
+    @abstractmethod
+    def sides(self, example: Example) -> tuple[str, str]:
+        """Its input and its output. Examples with one input are never parted by the validation split."""
+
+    @abstractmethod
+    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
+        """One for each example."""
+
+    def labels(self, example: Example) -> Iterator[tuple[str, str]]:
+        """Each of its labels, with its place."""
+        return iter(())
+
+    def outputs(self, examples: Iterable[Example]) -> list[str]:
+        """What a head must tell apart for these."""
+        return sorted({label for example in examples for label, _ in self.labels(example)})
+
+    def corpora(
+        self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages
+    ) -> list[Corpus]:
+        found = []
+        for file, group in itertools.groupby(self.read(sources, options, notify), lambda example: example.file):
+            examples = list(group)
+            inputs, outputs = map(list, zip(*map(self.sides, examples), strict=True))
+            problems = {index: example.problem for index, example in enumerate(examples) if example.problem}
+            lines = [example.line for example in examples]
+            found.append(Corpus(file, lines, inputs, outputs, problems=problems, examples=examples))
+        return found
+
+    def encode(self, examples: Iterable[Example], coding: Coding) -> tuple[EncodedPairs, Losses]:
+        examples, passed = itertools.tee(examples)
+        losses = Losses()
+
+        def rows() -> Iterator[Row]:
+            for number, (example, made) in enumerate(zip(examples, self.made_of(passed, coding), strict=True)):
+                if not made.rows and made.fault:
+                    losses.dropped[number] = made.fault
+                elif made.shortened:
+                    losses.shortened[number] = example.place
+                yield from made.rows
+
+        return EncodedPairs.of(rows()), losses

@@ -1,0 +1,102 @@
+"""Plain text, for a model that goes on with it or fills its gaps."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.messages import Notify
+from zhuyi.config.metric import PERPLEXITY, Metric
+from zhuyi.config.options import FileOptions, TextFileOptions
+from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.data.corpus import is_path
+from zhuyi.data.encodings import is_undecodable
+from zhuyi.data.example import Example
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import read_lines
+from zhuyi.data.windows import windows
+
+_PASSAGE, _FEWEST_PASSAGES = 2000, 100  # Characters, and how many a short text is cut into.
+
+
+def read_plain(item: Any, options: TextFileOptions, notify: Notify) -> list[str]:
+    path = Path(item).expanduser()
+    if is_table(path):
+        warn(f"This task takes plain text, so each whole line of {path} counts, with all of its columns.")
+    return read_lines(path, options, notify)
+
+
+def _lines(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[str, list[str]]]:
+    if not sources or not all(map(is_path, sources)):
+        raise InputError("This task takes plain text: give one file of it, or several.")
+    return ((str(source), read_plain(source, options, notify)) for source in sources)
+
+
+def _passage(file: str, line: int, text: str) -> Example:
+    return Example(file, line, {"text": [text]}, "bytes that do not decode" if is_undecodable(text) else None)
+
+
+class RunningText(Course):
+    """Its examples are passages, which validation can take some of. The others are joined again."""
+
+    task, noun, metric = "generate", "passage", PERPLEXITY
+
+    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
+        examples = []
+        for file, lines in _lines(sources, options, notify):
+            size = max(20, min(_PASSAGE, sum(map(len, lines)) // _FEWEST_PASSAGES))
+            examples += [_passage(file, *each) for each in _passages(lines, size)]
+        return examples
+
+    def sides(self, example: Example) -> tuple[str, str]:
+        return example.text("text"), ""
+
+    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
+        before, room = list(coding.source.frame.before), coding.max_length
+        for _, group in itertools.groupby(examples, lambda example: example.file):
+            texts = [example.text("text") for example in group]
+            ids = [*coding.opening[len(before) :], *coding.source.encode(texts[0])]
+            ids += (id_ for text in texts[1:] for id_ in coding.source.locate_continued(text).ids)
+            # A window's first token is only read, so it is the last of the one before.
+            parts = (before + ids[start : start + room] for start in range(0, len(ids) - 1, room - 1 + bool(before)))
+            rows: list[Row] = [(part, (1, len(part))) for part in parts]
+            yield Made(rows)
+            yield from [Made((), "")] * (len(texts) - 1)
+
+
+def _passages(lines: Sequence[str], size: int) -> Iterator[tuple[int, str]]:
+    """With the line that each begins in. They end with a line, unless that is very long, and join to the text."""
+    parts: list[str] = []
+    first, length = 1, 0
+    for number, line in enumerate(lines, 1):
+        start, line = 0, line + "\n"
+        while start < len(line):
+            end = len(line)
+            if end - start > 2 * _PASSAGE:
+                end = max(line.rfind(" ", start, start + _PASSAGE), start + _PASSAGE // 2)
+            if length >= size and line.strip():
+                yield first, "".join(parts)
+                first, parts, length = number, [], 0
+            parts.append(line[start:end])
+            start, length = end, length + end - start
+    yield first, "".join(parts)
+
+
+class MaskedText(Course):
+    """Each line stands alone. A row's second side is only its 0: what is hidden is drawn anew at each step."""
+
+    task, noun, metric = "fill", "line", Metric("loss", "loss", rises=False)
+
+    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
+        files = _lines(sources, options, notify)
+        return [_passage(file, n, line) for file, lines in files for n, line in enumerate(lines, 1) if line.strip()]
+
+    def sides(self, example: Example) -> tuple[str, str]:
+        return example.text("text"), ""
+
+    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
+        for example in examples:
+            ids = coding.source.encode(example.text("text"))
+            parts = (ids[places.start : places.stop] for places, _ in windows(len(ids), coding.max_length, 0))
+            yield Made([(coding.source.frame.around(part)[0], [0]) for part in parts if part])

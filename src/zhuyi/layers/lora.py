@@ -1,0 +1,34 @@
+"""LoRA: a matrix stays as it is, and an update of low rank is learnt beside it (Hu et al., 2021)."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+_ALPHA = 16  # Over the rank it scales the update, so that one learning rate suits all ranks.
+
+
+class LowRank(nn.Module):
+    """In the place of a linear layer, whose parameters keep their names. At first it gives the same."""
+
+    def __init__(self, layer: nn.Linear, rank: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.weight, self.bias, self.scale = layer.weight, layer.bias, _ALPHA / rank
+        down = (2 * torch.rand(rank, layer.in_features, generator=generator) - 1) * layer.in_features**-0.5
+        self.down, self.up = nn.Parameter(down), nn.Parameter(torch.zeros(layer.out_features, rank))
+
+    def forward(self, states: Tensor) -> Tensor:
+        """`[..., inputs]` to `[..., outputs]`."""
+        return linear(states, self.weight, self.bias) + linear(linear(states, self.down) * self.scale, self.up)
+
+
+def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """As the module would have them with each update added to its matrix."""
+    for name, parameter in module.named_parameters():
+        owner, _, attribute = name.rpartition(".")
+        layer = module.get_submodule(owner)
+        if not isinstance(layer, LowRank) or attribute == "bias":
+            yield name, parameter
+        elif attribute == "weight":
+            yield name, torch.addmm(parameter, layer.up.detach(), layer.down.detach(), alpha=layer.scale)

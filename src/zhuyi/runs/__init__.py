@@ -1,0 +1,1 @@
+"""`train`, `resume` and `compare`: from options and files to the trainer at work."""

@@ -1,0 +1,103 @@
+"""From a base to the model that fine-tuning begins with: its files for the new task, its weights, and a head."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.options import DirectionOptions, TrainOptions
+from zhuyi.data.columns import Languages
+from zhuyi.data.conll import entities
+from zhuyi.runs.base import Base
+from zhuyi.storage.folder import BASE_FILES
+from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.pretrained.files import Files
+from zhuyi.storage.pretrained.retasking import Purpose, retasked
+from zhuyi.tasks.direction import choose_direction, language_tags
+from zhuyi.tasks.labels import match_labels
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.pretrained import Checkpoint
+
+_PER_LABEL = ("head.output.weight", "head.output_bias")
+
+
+def spread(model: Loaded) -> float:
+    """The median root mean square of its layers' matrices."""
+    matrices = (it for name, it in model.module.named_parameters() if it.ndim == 2 and "embedding" not in name)
+    return max(1e-3, statistics.median(float(matrix.detach().norm()) / matrix.numel() ** 0.5 for matrix in matrices))
+
+
+def choose_labels(old: Loaded, task: str, wanted: Sequence[str]) -> tuple[Sequence[str], dict[int, int]]:
+    """The new model's, and for each that the base knows its number there. Its own stay if they cover the data's."""
+    known = list(old.labels) if task in old.tasks else []
+    if set(wanted) <= set(known):
+        return known, {number: number for number in range(len(known))}
+    if task == "classify":
+        matched = match_labels(wanted, known) if known else {}
+    else:
+        own, theirs = ({tag: it.label for tag in tags for it in entities([tag])} for tags in (wanted, known))
+        types = match_labels(own.values(), sorted({*theirs.values()})) if known else {}
+        matched = {"O": "O"} | {tag: tag.removesuffix(it) + types[it] for tag, it in own.items() if it in types}
+    return wanted, {n: known.index(matched[label]) for n, label in enumerate(wanted) if matched.get(label) in known}
+
+
+def small_files(
+    base: Base, old: Loaded, task: str, labels: Sequence[str], languages: Languages, options: TrainOptions
+) -> dict[str, bytes]:
+    """The new model's tokenizers and configs, by their names in its folder."""
+    prompt = options.prompt
+    if prompt is not None and (task not in ("translate", "summarize") or not base.checkpoint):
+        raise InputError("--prompt is for a pretrained base that learns to translate or to summarize.")
+    if base.checkpoint is None:
+        assert base.manifest is not None
+        return base.folder.read_tokenizers(base.manifest).files
+    if prompt is None and task == "translate" and len(language_tags(old)) > 1 and languages[1]:
+        prompt = choose_direction(old, DirectionOptions.parse({"target_lang": languages[1]}))[0].prompt
+    end_of_turn = None
+    if task == "chat" and old.is_language_model and not old.template:
+        names = (
+            name for name in old.target.pieces(old.generations[""].ends) if name in getattr(old.target, "specials", ())
+        )
+        if (end_of_turn := next(names, None)) is None:
+            raise InputError(f"{old.name} names no token for the end of a text (eos_token_id), so no reply could end.")
+    checkpoint = base.checkpoint
+    contents = retasked(checkpoint.files, checkpoint.description, Purpose(task, labels, languages, prompt, end_of_turn))
+    return {f"{BASE_FILES}/{name}": content for name, content in contents.items()}
+
+
+def adapted(
+    base: Base, old: Loaded, manifest: Manifest, files: Mapping[str, bytes], rows: Mapping[int, int], scratch: Path
+) -> Loaded:
+    """The base's body in copies, and its head if that is for the same task, with these `rows` for its labels."""
+    weights: dict[str, Tensor] = dict(old.module.named_parameters())
+    if manifest.task not in old.tasks:
+        is_writer = manifest.task in ("translate", "summarize", "chat")
+        gone = ("head.",) if is_writer else ("head.", "decoder.output")
+        weights = {name: tensor for name, tensor in weights.items() if not name.startswith(gone)}
+    if base.manifest and base.manifest.settings:
+        model = Loaded.own(base.folder.read_tokenizers(base.manifest), manifest)
+    else:
+        for name, content in files.items():
+            (scratch / Path(name).name).write_bytes(content)
+        model = Checkpoint(Files(scratch, old.name)).tuned(manifest, weights)
+
+    generator, values = torch.Generator().manual_seed(manifest.seed), {}
+    for name, parameter in model.module.named_parameters():
+        if name in weights and not (model.labels and name in _PER_LABEL):
+            values[name] = weights.pop(name).detach().clone(memory_format=torch.contiguous_format)
+            continue
+        values[name] = _fresh(name, parameter.shape, generator)
+        if name in weights:
+            values[name][list(rows)] = weights[name].detach()[list(rows.values())]
+    model.module.assign(values)
+    return model
+
+
+def _fresh(name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+    assert name.startswith("head."), name
+    if len(shape) == 1:
+        return torch.zeros(shape) if "bias" in name else torch.ones(shape)
+    return torch.randn(shape, generator=generator) * shape[1] ** -0.5 / 2

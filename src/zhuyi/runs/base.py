@@ -1,0 +1,51 @@
+"""The model that fine-tuning begins with, as far as it is known without torch and without its weights."""
+
+from pathlib import Path
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.options import TASK_OPTIONS
+from zhuyi.data.columns import Languages
+from zhuyi.storage.folder import Folder
+from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.pretrained.files import pretrained_files
+from zhuyi.storage.pretrained.retasking import variant_for
+from zhuyi.tasks.pretrained import Checkpoint
+
+PAIR_TASKS = ("translate", "summarize", "chat")
+SUGGESTED_BASES = {
+    **dict.fromkeys(["translate", "summarize"], "google-t5/t5-small"),
+    **{"chat": "HuggingFaceTB/SmolLM2-135M-Instruct", "generate": "openai-community/gpt2"},
+    **dict.fromkeys(["fill", "classify", "tag", "answer"], "google-bert/bert-base-multilingual-cased"),
+}
+
+
+def refuse_as_output(name: str, out: Path) -> None:
+    base = Path(name).expanduser()
+    if base.exists() and out.resolve().is_relative_to(base.resolve()):
+        more = f" To train that model on in place: zhuyi resume {name} --data FILE" * Folder(base).state.exists()
+        raise InputError(f"-o names {out}, which would change the base. Choose another folder.{more}")
+
+
+class Base:
+    def __init__(self, name: str, task: str) -> None:
+        """One that cannot learn the `task` is refused."""
+        files, self.folder = pretrained_files(name), Folder(Path(name))
+        self.manifest: Manifest | None = None if files else self.folder.read_manifest()
+        if self.manifest and not self.manifest.settings:
+            files = self.folder.read_base_files(self.manifest)
+        self.checkpoint = Checkpoint(files) if files else None
+        self.name = str(self.folder.path.absolute()) if self.folder.path.exists() else str(files)
+        able = list(PAIR_TASKS)
+        if self.checkpoint:
+            able = [each for each in TASK_OPTIONS if variant_for(self.checkpoint.description, each)]
+        if task not in able:
+            raise InputError(
+                f"{name} cannot learn to {task}. It can be a base for: {', '.join(sorted(able))}. "
+                f"For {task}, try {SUGGESTED_BASES[task]}."
+            )
+
+    @property
+    def languages(self) -> Languages:
+        if self.manifest:
+            return self.manifest.languages if self.manifest.task == "translate" else (None, None)
+        return self.checkpoint.languages if self.checkpoint else (None, None)

@@ -1,0 +1,170 @@
+"""A run from a base, from the point where it needs torch: the model, its data and the plan."""
+
+import contextlib
+import math
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from zhuyi.config import tuning
+from zhuyi.config.budget import Budget
+from zhuyi.config.errors import counted, warn
+from zhuyi.config.options import LoadOptions, TrainOptions
+from zhuyi.config.schema import format_duration
+from zhuyi.config.tuning import Tuning
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.runs import adaptation, planning
+from zhuyi.runs.base import PAIR_TASKS, Base
+from zhuyi.runs.jobs import token_sides
+from zhuyi.runs.new_run import NewRun
+from zhuyi.runs.preparation import profile, with_history
+from zhuyi.runs.texts import Split, Texts
+from zhuyi.runtime.devices import has_bfloat16, matmul_rate
+from zhuyi.storage.folder import digests_of
+from zhuyi.storage.manifest import Manifest, SourceProfile
+from zhuyi.storage.run_data import RunData
+from zhuyi.tasks import loading
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.training.schedule import Schedule
+from zhuyi.training.state import RunState
+from zhuyi.training.trainable import restrict
+
+_OF_BARE_PRODUCTS = 0.6  # The share of their rate that a step reaches.
+_VALIDATION_SHARE = 0.025  # Of the run, for each validation.
+
+
+@contextlib.contextmanager
+def planned(
+    base: Base, texts: Texts, read: dict[str, str], fixed: Mapping[str, Any], options: TrainOptions, started: float
+) -> Iterator[NewRun]:
+    """`read` has the digest of each file of the data."""
+    noun, budget = texts.course.noun, Budget.given(options)
+    with planning.hardware(options.device) as at, tempfile.TemporaryDirectory() as scratch:
+        model, manifest, files = _first_model(base, texts, fixed, options, at, Path(scratch))
+        started += base.checkpoint.files.waited if base.checkpoint else 0  # A download is no part of the budget.
+        assert manifest.tuning is not None
+        split = texts.split(texts.held_out(), model.coding(manifest.tuning.max_length))
+        _warn_of_unknown_tokens(model, split.training)
+
+        plan = expected(
+            model, manifest.tuning, fixed, split.training, budget and planning.for_training(budget, started), at
+        )
+        settings, budget = plan.settings, budget or plan.budget
+        cost = validation_cost(model, settings, split.training, int(split.learnt.sum()))
+        validation = planning.affordable(
+            split.validation, max(plan.tokens * _VALIDATION_SHARE / cost, 100 * (not budget.seconds))
+        )
+        sizes = {f"{noun}s": int(split.learnt.sum()), f"validation_{noun}s": len(validation), "hardware": at.name}
+        changes = {"tuning": settings, "training": sizes, "source_profile": _wider(model, texts, split)}
+        model.manifest = manifest = manifest.model_copy(update=changes)
+
+        epochs = plan.tokens / _work(model, split.training).tokens
+        time = "" if budget.seconds else f", {format_duration(max(1, plan.seconds))}"
+        part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(split.validation) else ""
+        texts.notify(
+            f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
+            f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, {epochs:.1f} epochs{time}{part}."
+        )
+        state = RunState(
+            schedule=Schedule(budget=budget),
+            planned_validations=planning.validation_count(cost * len(validation), plan.tokens, budget),
+            save_every=options.save_every,
+        )
+        data, fingerprints = RunData(split.training, validation, read), texts.training.fingerprints[split.learnt]
+        yield NewRun(model, manifest, files, data, fingerprints, state, at, started)
+
+
+def _first_model(
+    base: Base, texts: Texts, fixed: Mapping[str, Any], options: TrainOptions, at: planning.Hardware, scratch: Path
+) -> tuple[Loaded, Manifest, dict[str, bytes]]:
+    task, wanted, on_cpu = texts.course.task, texts.outputs(), LoadOptions.parse({"device": "cpu"})
+    old = loading.load(base.name, on_cpu) if base.manifest or not base.checkpoint else base.checkpoint.load(on_cpu)
+    parameters = sum(parameter.numel() for parameter in old.module.parameters())
+    options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
+    labels, rows = adaptation.choose_labels(old, task, wanted) if wanted else ((), {})
+    is_headless = task in ("fill", *tuning.LABELLING) and task not in old.tasks
+    body = tuning.Body(
+        old.module.blueprint,
+        (old.longest if task in PAIR_TASKS else old.room)(options.limit),
+        adaptation.spread(old),
+        not is_headless and len(rows) == len(labels),
+    )
+    settings = tuning.first_settings(
+        with_history(fixed, texts, not old.is_language_model), task, body, has_bfloat16(at.device)
+    )
+
+    files = adaptation.small_files(base, old, task, labels, texts.languages, options)
+    own = base.manifest.model_dump(include={"tokens", "settings", "source_profile"}) if base.manifest else {}
+    manifest = Manifest.parse(
+        {"task": task, "arch": old.arch, "tokens": "subwords", "seed": options.seed, **own}
+        | {"source_lang": texts.languages[0], "target_lang": texts.languages[1], "tokenizers": digests_of(files)}
+        | {"tuning": settings, "base": {"name": base.name}}
+    )
+    model = adaptation.adapted(base, old, manifest, files, rows, scratch)
+    restrict(model.module, settings, options.seed)
+
+    trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
+    head = ", with a fresh head" if is_headless else ""
+    head += f" for {counted(len(labels), 'label')}" * bool(labels and is_headless)
+    prompt = model.coding(settings.max_length).prompt
+    texts.notify(
+        f"Base: {options.base} ({old.arch}, {parameters / 1e6:.1f}M parameters){head}. Training {trained / 1e6:.2f}M"
+        f"{f' (LoRA of rank {settings.lora})' * bool(settings.lora)} at a rate of {settings.learning_rate:g}."
+        + f" Prompt: {prompt!r}"
+        * bool(prompt)
+    )
+    return model, manifest, files
+
+
+def _warn_of_unknown_tokens(model: Loaded, rows: EncodedPairs) -> None:
+    sides = [("input", model.source, rows.source), ("output", model.target, rows.target)]
+    for name, tokenizer, side in sides[: len(token_sides(model, rows))]:
+        if (share := float((side.tokens == tokenizer.unknown).sum()) / max(1, len(side.tokens))) > 0.02:
+            warn(f"{share:.0%} of the {name}'s tokens are unknown to the base. Does it know the language?")
+
+
+def _wider(model: Loaded, texts: Texts, split: Split) -> SourceProfile | None:
+    """What one of zhuyi's own models has seen, with the new data."""
+    if (old := model.profile) is None:
+        return None
+    new = profile(texts.training, split.learnt, split.training, model.source)
+    widest = {
+        name: max(getattr(old, name), getattr(new, name)) for name in ("longest", "tokens_per_char", "length_ratio")
+    }
+    return SourceProfile.parse(widest | {"alphabet": "".join(sorted({*old.alphabet, *new.alphabet}))})
+
+
+def _work(model: Loaded, rows: EncodedPairs) -> tuning.Work:
+    """A weight takes two operations for a token forwards, two backwards, and two for its own gradient."""
+    totals = [float(lengths.sum()) + len(rows) for lengths in token_sides(model, rows)]
+    operations, below = 0.0, False
+    for name, weight in model.module.named_parameters():
+        below |= weight.requires_grad
+        if weight.ndim == 2 and (".blocks." in name or ".layers." in name):
+            operations += (
+                weight.numel() * (2 + 2 * below + 2 * weight.requires_grad) * totals[-name.startswith("encoder")]
+            )
+    if model.generations:
+        operations += 6 * len(model.target) * model.module.blueprint.width * totals[0]
+    return tuning.Work(len(rows), sum(totals) / len(totals), operations)
+
+
+def expected(
+    model: Loaded,
+    first: Tuning,
+    fixed: Mapping[str, Any],
+    rows: EncodedPairs,
+    budget: Budget | None,
+    at: planning.Hardware,
+) -> tuning.TuningPlan:
+    rate = sum(at.workers.map(lambda _: matmul_rate(at.device, first.precision), range(at.workers.count)))
+    rate *= _OF_BARE_PRODUCTS * min(1.0, math.sqrt(model.module.blueprint.width / 768))
+    return tuning.plan(first, fixed, _work(model, rows), budget, at.machine, rate)
+
+
+def validation_cost(model: Loaded, settings: Tuning, rows: EncodedPairs, examples: int) -> float:
+    """Of one example, in tokens of training. It runs in float32: forwards once or twice, and perhaps step by step."""
+    task = model.manifest.task if model.manifest else ""
+    passes = {"translate": 3, "summarize": 3, "tag": 2, "answer": 2}.get(task, 1)
+    return _work(model, rows).tokens / examples * passes / 3 * (1.5 if settings.precision == "bfloat16" else 1)

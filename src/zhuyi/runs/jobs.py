@@ -1,0 +1,105 @@
+"""What the trainer asks of a task: batches, a loss and a validation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from zhuyi.config.messages import shortened
+from zhuyi.config.options import TASK_OPTIONS, DecodingOptions
+from zhuyi.courses import COURSES
+from zhuyi.data.batching import EncodedPairs, Indices, cut_by_length, shuffled_batches
+from zhuyi.models.reader import Reader
+from zhuyi.runs.objectives import objective_of
+from zhuyi.runtime.workers import Workers
+from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.alignment_choice import AlignmentJudge
+from zhuyi.tasks.catalogue import open_task
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.metrics import bleu_metric
+from zhuyi.tasks.writer import Writer
+from zhuyi.training.job import Validation
+from zhuyi.training.step import Loss
+
+_GREEDY = {"beam": 1, "coverage_penalty": 0}
+_VALIDATION_BATCH_TOKENS = 3000
+
+
+def job_for(model: Loaded, manifest: Manifest, data: RunData) -> "TaskJob":
+    return (TranslationJob if manifest.task == "translate" else TaskJob)(model, manifest, data)
+
+
+def token_sides(model: Loaded, rows: EncodedPairs) -> list[NDArray[np.int32]]:
+    """The lengths of those sides of the rows that are text."""
+    has_target = not (model.is_language_model or isinstance(model.module, Reader))
+    return [rows.target.lengths, rows.source.lengths][not has_target :]
+
+
+class TaskJob:
+    """Follows `training.job.Job`. Its validation is the task's own evaluation, with greedy decoding."""
+
+    def __init__(self, model: Loaded, manifest: Manifest, data: RunData) -> None:
+        self._model, self._manifest, self._data, self._course = model, manifest, data, COURSES[manifest.task]
+        self.module, self.metric = model.module, self._course.metric
+        self._objective = objective_of(model, manifest.task)
+        self._rows, _ = self._course.encode(data.validation, model.coding(manifest.recipe.max_length))
+
+    def __len__(self) -> int:
+        return len(self._data.training)
+
+    def batches(self, epoch: int) -> Sequence[Indices]:
+        recipe, sides = self._manifest.recipe, token_sides(self._model, self._data.training)
+        return shuffled_batches(sides, recipe.batch_tokens / recipe.micro_batches, self._manifest.seed, epoch)
+
+    def tokens(self, batch: Indices) -> int:
+        sides = token_sides(self._model, self._data.training)
+        return int(sides[0][batch].sum()) + len(batch) * (len(sides) - 1)  # A target has yet to get its end token.
+
+    def loss(self, batch: Indices) -> Loss:
+        return self._objective(self._model, self._data.training, batch, self._manifest.recipe.label_smoothing)
+
+    def validate(self, workers: Workers) -> Validation:
+        name, examples = self._course.task, self._data.validation
+        task = open_task(self._model, name, _GREEDY if issubclass(TASK_OPTIONS[name], DecodingOptions) else {})
+        task.warns_of = ()
+        found, records = task.judge(examples)
+        scores = {key: value for key, value in found.items() if isinstance(value, float)}
+        scores = scores if "loss" in scores else {"loss": self._validation_loss(workers), **scores}
+        return Validation(scores, self._sample(task.line(records[0])) if records else "")
+
+    def _sample(self, output: str) -> str:
+        first = self._data.validation[0]
+        return f"{shortened(first.text('question') or self._course.sides(first)[0])} → {shortened(output)}"
+
+    def _validation_loss(self, workers: Workers) -> float:
+        @torch.inference_mode()
+        def run(batch: Indices) -> Loss:
+            return self._objective(self._model, self._rows, batch, 0)
+
+        sums = workers.map(run, cut_by_length(token_sides(self._model, self._rows), _VALIDATION_BATCH_TOKENS / 4))
+        return sum(float(it.reported) for it in sums) / max(1, sum(it.items for it in sums))
+
+
+class TranslationJob(TaskJob):
+    """It validates on tokens, a batch to a core, since a run of a minute has little time for it."""
+
+    def __init__(self, model: Loaded, manifest: Manifest, data: RunData) -> None:
+        super().__init__(model, manifest, data)
+        self._writer = Writer(model, model.generations[""], DecodingOptions.parse(_GREEDY))
+        self._bleu = bleu_metric(manifest.target_lang, [[example.text("target") for example in data.validation]])
+        self._judge = AlignmentJudge(data.training) if model.profile else None
+
+    def validate(self, workers: Workers) -> Validation:
+        rows = self._rows
+        outputs = [""] * len(rows)
+
+        def write(batch: Indices) -> None:
+            for index, found in zip(batch, self._writer.write_batch(rows.source, batch), strict=True):
+                outputs[index] = self._model.target.decode(found[0].tokens).strip()
+
+        workers.map(write, rows.batches(_VALIDATION_BATCH_TOKENS)[::-1])
+        scores = {"loss": self._validation_loss(workers), "bleu": self._bleu.corpus_score(outputs, None).score}
+        [alignment] = workers.map(self._judge.choose, [self._writer]) if self._judge else [None]
+        return Validation(scores, self._sample(outputs[0]), {"alignment": alignment and alignment.model_dump()})

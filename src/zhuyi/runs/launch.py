@@ -1,0 +1,82 @@
+"""A run from scratch, from the point where it needs torch: the plan and the model."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from zhuyi.config.errors import counted, warn
+from zhuyi.config.messages import notifier
+from zhuyi.config.options import TrainOptions
+from zhuyi.config.settings import Architecture
+from zhuyi.courses import COURSES
+from zhuyi.data.lossless import END
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.runs import planning
+from zhuyi.runs.new_run import NewRun
+from zhuyi.runs.preparation import Material
+from zhuyi.storage.folder import digests_of
+from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.training.schedule import Schedule
+from zhuyi.training.state import RunState
+
+
+@contextlib.contextmanager
+def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions, started: float) -> Iterator[NewRun]:
+    """Size the run to the data, the budget and this machine, and say what was chosen."""
+    prepared, languages, budget = material.prepared, material.languages, material.budget
+    notify = notifier(options.quiet)
+    with planning.hardware(options.device) as at:
+        rows, noun = prepared.training, COURSES[material.task].noun
+        data = planning.data_size(rows, len(prepared.tokenizers.target))
+        plan = planning.plan(material.derived | dict(fixed), data, budget, at, started)
+        settings, cost = plan.settings, planning.validation_cost(rows)
+        reach = (material.reach or plan.tokens) if budget.seconds else math.inf
+        validation = planning.affordable(prepared.validation, reach / 60 / cost)
+        sizes = {f"{noun}s": len(prepared.fingerprints), f"validation_{noun}s": len(validation)}
+        manifest = Manifest.parse(
+            {"task": material.task, "arch": options.arch, "tokens": options.tokens, "seed": options.seed}
+            | {"source_lang": languages[0], "target_lang": languages[1], "settings": settings}
+            | {"tokenizers": digests_of(prepared.tokenizers.files), "source_profile": prepared.profile}
+            | {"training": sizes | {"hardware": at.name}}
+        )
+        model = Loaded.own(prepared.tokenizers, manifest)
+        parameters = sum(parameter.numel() for parameter in model.module.parameters())
+        options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
+
+        notify(f"Model: {manifest.arch}, {_outline(settings)}; {parameters / 1e6:.2f}M parameters.")
+        part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(prepared.validation) else ""
+        notify(
+            f"Plan: {budget} on {at.name}; about {plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, "
+            f"{plan.tokens / data.target_tokens:.1f} epochs{part}."
+        )
+        if plan.steps < settings.warmup:
+            warn(f"The budget ends within the warm-up of {settings.warmup:,} steps. Give more, or --set warmup=N.")
+        state = RunState(
+            schedule=Schedule(budget=budget),
+            planned_validations=planning.validation_count(cost * len(validation), plan.tokens, budget),
+            save_every=options.save_every,
+        )
+        if not options.dry_run:
+            counts = np.bincount(rows.target.tokens, minlength=len(prepared.tokenizers.target))
+            counts[END] = len(rows)
+            cast(EncoderDecoder, model.module).initialise(manifest.seed, torch.from_numpy(counts))
+        kept = RunData(rows, validation, material.files)
+        yield NewRun(model, manifest, prepared.tokenizers.files, kept, prepared.fingerprints, state, at, started)
+
+
+def _outline(shape: Architecture) -> str:
+    idle = shape.idle()
+    cell = "" if "cell" in idle else f"{shape.cell.upper()} "
+    parts = [f"{shape.encoder_layers}+{shape.decoder_layers} {cell}layers", f"{shape.width} wide"]
+    if "heads" in idle:
+        parts.append("no attention")
+    else:
+        parts += [counted(shape.heads, "head")] + [f"{shape.score} scores"] * (shape.score != "scaled_dot")
+        parts += [f"{shape.weighting} weighting"] * (shape.weighting != "soft")
+    return ", ".join([*parts, f"dropout {shape.dropout:g}"])

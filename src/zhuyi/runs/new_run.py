@@ -1,0 +1,44 @@
+"""A run that is planned, and has yet to touch its folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.runs.jobs import job_for
+from zhuyi.runs.planning import Hardware
+from zhuyi.storage.folder import Folder
+from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.training.state import RunState
+from zhuyi.training.trainer import Trainer
+
+
+@dataclass
+class NewRun:
+    model: Loaded
+    manifest: Manifest
+    files: Mapping[str, bytes]
+    """Of its tokenizers and configs, by their names in the folder."""
+    data: RunData
+    fingerprints: NDArray[np.uint64]
+    state: RunState
+    at: Hardware
+    started: float
+    """When its budget began to count."""
+
+    def begin(self, folder: Folder, quiet: bool) -> Trainer:
+        """Take over the folder, and write the first checkpoint."""
+        self.model.module.to(self.at.device)
+        job = job_for(self.model, self.manifest, self.data)
+        trainer = Trainer(job, self.state, folder, self.manifest, self.at.workers, quiet)
+        folder.clear()
+        folder.write_manifest(self.manifest)
+        folder.write_files(self.files)
+        folder.write_fingerprints(self.fingerprints)
+        self.data.write(folder.data)
+        trainer.saver.save_frozen()
+        trainer.save()
+        return trainer

@@ -1,0 +1,95 @@
+"""The loss of each task on a batch of its course's rows."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zhuyi.attention import padding_mask
+from zhuyi.data.batching import EncodedPairs, Indices
+from zhuyi.data.tokenizer import Frame
+from zhuyi.layers.loss import cross_entropy
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.models.network import Padded
+from zhuyi.models.reader import Reader
+from zhuyi.runtime.randomness import current_generator
+from zhuyi.tasks.fill import HIDDEN_SHARE, mask_of
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.reading import token_types
+from zhuyi.training.step import Loss
+
+Objective = Callable[[Loaded, EncodedPairs, Indices, float], Loss]
+"""The last argument is the label smoothing."""
+
+
+def objective_of(model: Loaded, task: str) -> Objective:
+    if isinstance(model.module, Reader):
+        return {"classify": _label, "tag": _tags, "answer": _span, "fill": _hidden_tokens}[task]
+    return _next_tokens if model.is_language_model else _target
+
+
+def _target(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    source = model.padded(rows.source, batch, model.source.frame)
+    target = model.padded(rows.target, batch, frame := model.target_frame())
+    count = int(rows.target.lengths[batch].sum()) + len(batch) * (frame.size() - 1)
+    return Loss(*cast(EncoderDecoder, model.module).loss(source, target, smoothing), count)
+
+
+def _next_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    text = model.padded(rows.source, batch, Frame())
+    counted = np.zeros(text.tokens.shape, bool)
+    for row, index in zip(counted, batch, strict=True):
+        for start, end in np.reshape(rows.target[index], (-1, 2)):
+            row[start:end] = True
+    sums = cast(EncoderDecoder, model.module).loss(
+        None, text, smoothing, torch.from_numpy(counted).to(model.module.device)
+    )
+    return Loss(*sums, int(counted.sum()))
+
+
+def _read(model: Loaded, rows: EncodedPairs, batch: Indices) -> tuple[Padded, Tensor, list[list[int]]]:
+    """The text, the states that the head takes, and what each row's course says."""
+    text, seconds = model.padded(rows.source, batch, Frame()), [rows.target[index] for index in batch]
+    types = token_types(model, [row[0] or None for row in seconds], text.tokens.shape[1])
+    return text, cast(Reader, model.module).states(text, types), [row[1:] for row in seconds]
+
+
+def _judged(model: Loaded, states: Tensor, wanted: Tensor, smoothing: float) -> Loss:
+    """`states` is `[items, width]`, and `wanted` `[items]`."""
+    return Loss(*cross_entropy(cast(Reader, model.module).head(states), wanted, smoothing), len(wanted))
+
+
+def _label(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    _, states, labels = _read(model, rows, batch)
+    return _judged(model, states, torch.tensor(labels, device=states.device)[:, 0], smoothing)
+
+
+def _tags(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    _, states, tagged = _read(model, rows, batch)
+    items = [(number, *pair) for number, row in enumerate(tagged) for pair in zip(row[::2], row[1::2], strict=True)]
+    numbers, places, tags = torch.tensor(items, device=states.device).T
+    return _judged(model, states[numbers, places], tags, smoothing)
+
+
+def _span(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    """The first and the last token are a choice each. There is no smoothing, which would reach the padding."""
+    text, states, bounds = _read(model, rows, batch)
+    logits = cast(Reader, model.module).head(states).mT
+    logits = logits.masked_fill(~padding_mask(text.lengths, states.shape[1])[:, None], -torch.inf)
+    wanted = torch.tensor(bounds, device=states.device).flatten()
+    return Loss(*cross_entropy(logits.flatten(0, 1), wanted, 0), len(wanted))
+
+
+def _hidden_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    """Of the tokens to predict, eight in ten are masked, one is changed and one stays (Devlin et al., 2019)."""
+    (tokens, lengths), frame = model.padded(rows.source, batch, Frame()), model.source.frame
+    order, fate, other = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
+    real = padding_mask(lengths - len(frame.after), tokens.shape[1])
+    real[:, : len(frame.before)] = False
+    order = order.masked_fill(~real, 1)
+    chosen = real & ((order < HIDDEN_SHARE) | (order == order.amin(1, keepdim=True)))
+    shown = torch.where(fate < 0.8, mask_of(model), torch.where(fate < 0.9, (other * len(model.source)).long(), tokens))
+    states = cast(Reader, model.module).states(Padded(torch.where(chosen, shown, tokens), lengths))
+    return _judged(model, states[chosen], tokens[chosen], smoothing)

@@ -1,0 +1,149 @@
+"""For a model from scratch: tokenizers, and the data in them. It needs no torch, so it runs while that is imported."""
+
+import itertools
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.config.budget import Budget
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.languages import is_spaced
+from zhuyi.config.schema import format_duration
+from zhuyi.config.tuning import usual_history
+from zhuyi.courses.course import Coding
+from zhuyi.courses.dialogues import longest_history
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.columns import Languages
+from zhuyi.data.dialogue import Turns
+from zhuyi.data.example import Example
+from zhuyi.data.lossless import LosslessTokenizer
+from zhuyi.data.selection import Selection
+from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.runs.texts import Texts
+from zhuyi.storage.folder import Tokenizers
+from zhuyi.storage.manifest import SourceProfile
+
+# Rates on one core of an ordinary server, in bytes of text a second.
+_READING_RATE, _LEARNING_RATE = 4e6, 0.7e6
+_IMPORT_SECONDS = 3
+
+
+@dataclass
+class Prepared:
+    tokenizers: Tokenizers
+    training: EncodedPairs
+    validation: list[Example]
+    profile: SourceProfile
+    fingerprints: NDArray[np.uint64]
+    """Of the training pairs."""
+
+
+@dataclass
+class Material:
+    """All that a new run needs but its architecture. The runs of a comparison share one."""
+
+    task: str
+    prepared: Prepared
+    languages: Languages
+    budget: Budget
+    derived: dict[str, int]
+    """The settings that the data was prepared with, unless others were fixed."""
+    files: dict[str, str]
+    """The digest of each file read."""
+    reach: float | None = None
+    """The training tokens that validation is sized for; by default those that the run itself expects."""
+
+
+def warn_if_slow(files: Sequence[Path], budget: Budget, started: float) -> None:
+    """Say so before the work if preparation looks like taking half of a time budget."""
+    if not budget.seconds:
+        return
+    packed = (".gz", ".bz2", ".xz", ".xlsx", ".parquet")
+    size = sum(path.stat().st_size * (3 if path.suffix.lower() in packed else 1) for path in files if path.is_file())
+    learning = min(size / 2, _sample_bytes(budget)) / _LEARNING_RATE
+    seconds = time.monotonic() - started + size / _READING_RATE + max(learning, _IMPORT_SECONDS)
+    if seconds > budget.seconds / 2:
+        warn(
+            f"Preparation will take about {format_duration(seconds)}, over half of --time {budget}, and leave "
+            f"little for training. Give it --time {format_duration(60 * math.ceil(seconds / 12))} or more."
+        )
+
+
+def _sample_bytes(budget: Budget) -> float:
+    """How much text a tokenizer learns from: what a twentieth of the time allows, within bounds."""
+    return min(8e6, max(1e6, (budget.seconds or math.inf) / 20 * _LEARNING_RATE))
+
+
+def learn_tokenizers(
+    texts: Texts, training: NDArray[np.bool_], settings: Mapping[str, Any], tokens: str, budget: Budget
+) -> Tokenizers:
+    shared = settings["shared_vocabulary"]
+    numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
+    share = min(1.0, _sample_bytes(budget) / max(texts.sizes()) / (1 + shared))
+    numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
+    sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
+    if texts.course.task != "translate":  # A tokenizer learns from the start of each line.
+        sources = [
+            line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
+        ]
+    source_spaced, target_spaced = map(is_spaced, texts.languages)
+
+    def learn(sample: list[str], side: str, spaced: bool) -> LosslessTokenizer:
+        return LosslessTokenizer.learn(sample, settings[f"{side}_vocabulary"], tokens=tokens, spaced=spaced)
+
+    if shared:
+        both = learn(sources + targets, "target", source_spaced or target_spaced)
+        return Tokenizers(both, both)
+    with ThreadPoolExecutor(1) as pool:
+        source = pool.submit(learn, sources, "source", source_spaced)
+        target = learn(targets, "target", target_spaced)
+        return Tokenizers(source.result(), target)
+
+
+def with_history(fixed: Mapping[str, Any], texts: Texts, has_encoder: bool) -> dict[str, Any]:
+    """An encoder-decoder that chats reads as many turns as the data has, and a few at most."""
+    if texts.course.task == "chat" and has_encoder:
+        return {"history": usual_history(longest_history(texts.training.examples(texts.training.kept))), **fixed}
+    if fixed.get("history") is not None:
+        raise InputError(
+            "The setting history needs an encoder-decoder that learns to chat, so it would have no effect."
+        )
+    return dict(fixed)
+
+
+def prepare(texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget) -> Prepared:
+    held = texts.held_out()
+    learnt = texts.training.kept & ~held
+    tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
+    template = Turns(tokenizers.source, settings.get("history") or 0)
+    rows, validation, learnt = texts.split(held, Coding(*tokenizers, settings["max_length"], template=template))
+
+    sides = zip(("source", "target"), (rows.source, rows.target), tokenizers, strict=True)
+    lengths = (
+        f"{name} {side.lengths.mean():.0f} (longest {side.lengths.max()}, vocabulary {len(t):,})"
+        for name, side, t in sides
+    )
+    texts.notify(f"Tokens a {'sentence' if texts.course.task == 'translate' else 'text'}: {', '.join(lengths)}.")
+    found = profile(texts.training, learnt, rows, tokenizers.source)
+    return Prepared(tokenizers, rows, validation, found, texts.training.fingerprints[learnt])
+
+
+def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:
+    alphabet: set[str] = set()
+    texts = list(itertools.compress(selection.sources, learnt))
+    for text in texts:
+        alphabet.update(text)
+    sample = [text[:2000] for text in texts[:: max(1, len(texts) // 2000)]]
+    return SourceProfile(
+        alphabet="".join(sorted(alphabet)),
+        longest=max(1, int(rows.source.lengths.max())),
+        tokens_per_char=float(f"{(1 + sum(map(len, tokenizer.encode_all(sample)))) / (1 + sum(map(len, sample))):.3g}"),
+        length_ratio=float(f"{min(1000, len(rows.target.tokens) / max(1, len(rows.source.tokens))):.3g}"),
+    )

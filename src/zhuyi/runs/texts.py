@@ -1,0 +1,185 @@
+"""A run's examples: read, split for validation, encoded, and each one accounted for."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.messages import Notify, shortened
+from zhuyi.config.options import FileOptions
+from zhuyi.courses.course import Coding, Course
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.columns import Languages
+from zhuyi.data.corpus import find_languages
+from zhuyi.data.encodings import printable
+from zhuyi.data.example import Example
+from zhuyi.data.selection import Selection, hold_out, warn_of_slips
+from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.folder import Folder
+
+Chosen = NDArray[np.bool_]
+
+
+class Split(NamedTuple):
+    training: EncodedPairs
+    validation: list[Example]
+    learnt: Chosen
+    """Which of the training examples the rows are of."""
+
+
+@dataclass
+class Texts:
+    """What was read for a run."""
+
+    course: Course
+    training: Selection
+    validation: Selection | None
+    languages: Languages
+    notify: Notify
+
+    @property
+    def selections(self) -> list[Selection]:
+        return [self.training, self.validation] if self.validation else [self.training]
+
+    def sizes(self) -> tuple[int, int]:
+        """Bytes of the training sources and targets, from a sample."""
+        stride = max(1, len(self.training) // 10_000)
+        sides = self.training.sources, self.training.targets
+        source, target = (
+            stride * sum(len(printable(text[:2000]).encode()) for text in side[::stride]) for side in sides
+        )
+        return source, target
+
+    def held_out(self) -> Chosen:
+        """Which training examples serve as validation: some, if none were given. The model's seed plays no part."""
+        return (
+            np.zeros(len(self.training), bool) if self.validation else hold_out(self.training, self.course.has_classes)
+        )
+
+    def outputs(self) -> list[str]:
+        """What a head must tell apart. Labels that only validation has are named."""
+        examples = list(self.training.examples(self.training.kept))
+        known = {label for example in examples for label, _ in self.course.labels(example)}
+        held = self.validation.examples(self.validation.kept) if self.validation else ()
+        unknown: dict[str, str] = {}
+        for label, place in (it for example in held for it in self.course.labels(example) if it[0] not in known):
+            unknown.setdefault(label, f"{shortened(label, 40)!r} ({place})")
+        if unknown:
+            warn(
+                f"Validation has {counted(len(unknown), 'label')} that training lacks, and that the model can never "
+                f"give: {'; '.join(list(unknown.values())[:10])}."
+            )
+        outputs = self.course.outputs(examples)
+        if len(outputs) == 1:
+            raise InputError(
+                f"All from {examples[0].place} on has the label {shortened(outputs[0], 40)!r}. A model needs two at "
+                "least to tell apart."
+            )
+        if self.course.has_classes and len(outputs) > max(20, len(examples) / 2):
+            warn(f"There are {len(outputs):,} labels among {len(examples):,} examples. Is that the right column?")
+        return outputs
+
+    def encode(self, selection: Selection, chosen: Chosen, coding: Coding) -> tuple[EncodedPairs, dict[int, str]]:
+        """The rows, and the places of examples that were shortened. What gives none is dropped."""
+        rows, losses = self.course.encode(selection.examples(chosen), coding)
+        numbers = np.flatnonzero(chosen)
+        selection.drop({int(numbers[index]): fault for index, fault in losses.dropped.items()})
+        return rows, losses.shortened
+
+    def split(self, held: Chosen, coding: Coding) -> Split:
+        """With a report."""
+        selection = self.training
+        training, cut = self.encode(selection, selection.kept & ~held, coding)
+        if self.validation:
+            # An example whose label is unknown gives no row, but must count as a mistake.
+            if not self.course.has_classes:
+                self.encode(self.validation, self.validation.kept, coding)
+            validation = list(self.validation.examples(self.validation.kept))
+        else:
+            self.encode(selection, held, coding)
+            if held.any() and not (held & selection.kept).any():  # All that were held out have proved too long.
+                return self.split(self.held_out(), coding)
+            if not (len(training) and held.any()):
+                warn(f"There are too few different {self.course.noun}s to hold any out, so validation uses them all.")
+                training, cut = self.encode(selection, selection.kept, coding)
+                held = np.zeros_like(held)
+            validation = list(selection.examples(selection.kept & (held if held.any() else ~held)))
+        if not len(training):
+            raise InputError(f"{selection.corpora[0].place(0)}: the text is too short to learn from.")
+        split = Split(training, validation, selection.kept & ~held)
+        self.report_losses(cut, coding)
+        self._report(split)
+        return split
+
+    def report_losses(self, cut: dict[int, str], coding: Coding) -> None:
+        noun = self.course.noun
+        for selection, name in zip(self.selections, ("training", "validation"), strict=False):
+            if selection.reasons:
+                # A stray empty or long line is ordinary. Losing a tenth, or examples that were misread, is not.
+                serious = len(selection.reasons) > len(selection) / 10 or any(c.problems for c in selection.corpora)
+                message = f"Dropped {counted(len(selection.reasons), f'{name} {noun}')}: {selection.summary()}."
+                first = next(selection.dropped())
+                (warn if serious else self.notify)(f"{message} The first: {first['file']}, line {first['line']:,}.")
+        if cut:
+            warn(
+                f"Only a part is learnt from of {counted(len(cut), noun)} {coding.too_long}. "
+                f"The first: {next(iter(cut.values()))}."
+            )
+
+    def _report(self, split: Split) -> None:
+        noun, hashes = self.course.noun, self.training.fingerprints[self.training.kept]
+        repeats, overlap = len(hashes) - len(np.unique(hashes)), 0
+        if self.validation:
+            overlap = int(np.isin(self.validation.fingerprints[self.validation.kept], hashes).sum())
+        origin = f"{overlap:,} also in training" if self.validation else "held out"
+        self.notify(
+            f"Training on {counted(int(split.learnt.sum()), noun)} ({counted(repeats, 'duplicate')} kept); "
+            f"validating on {len(split.validation):,} ({origin})."
+        )
+        if overlap:
+            warn(
+                f"{overlap:,} of the {len(split.validation):,} validation {noun}s are in the training data too, "
+                "which flatters the scores."
+            )
+
+    def write_dropped(self, folder: Folder, *, spare: bool = False) -> None:
+        """With `spare`, the folder's own list belongs to another run and stays."""
+        records = [record for selection in self.selections for record in selection.dropped()]
+        if records:
+            path = Path(tempfile.mkdtemp(prefix="zhuyi-"), folder.dropped.name) if spare else folder.dropped
+            write_whole(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+            self.notify(f"The dropped {self.course.noun}s are in {path}, with their line numbers.")
+
+
+def read_texts(
+    course: Course,
+    files: Sequence[Any],
+    valid: Sequence[Any],
+    options: FileOptions,
+    notify: Notify,
+    given: Languages,
+    likely: Languages = (None, None),
+) -> Texts:
+    """The `likely` languages choose a table's columns, and stand where nothing else tells."""
+    asked = given if any(given) else likely
+    corpora = course.corpora(files, options, notify, asked)
+    found = find_languages(corpora, given)
+    languages = found[0] or likely[0], found[1] or likely[1]
+    held = course.corpora(valid, options, notify, languages) if valid else []
+    validation = Selection(held, course.noun) if held else None
+    texts = Texts(course, Selection(corpora, course.noun), validation, languages, notify)
+
+    for corpus in corpora:
+        notify(f"Read {counted(len(corpus), course.noun)} from {corpus.name}.")
+    first = int(texts.training.kept.argmax())
+    sides = filter(None, (texts.training.sources[first], texts.training.targets[first]))
+    direction = "Direction: {} → {}. ".format(*(code or "?" for code in languages)) * (course.task == "translate")
+    notify(f"{direction}First {course.noun}: {' → '.join(map(shortened, sides))}")
+    warn_of_slips([*corpora, *held])
+    return texts

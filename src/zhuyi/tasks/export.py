@@ -1,0 +1,38 @@
+"""`export`: a model in the layout of another library."""
+
+import dataclasses
+from pathlib import Path
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.messages import Notify
+from zhuyi.config.options import ExportOptions
+from zhuyi.data.dialogue import Turns
+from zhuyi.storage.pretrained.description import describe
+from zhuyi.storage.pretrained.export import check_target, write_checkpoint
+from zhuyi.storage.weights import to_arrays
+from zhuyi.tasks.loaded import Loaded
+
+
+def export(model: Loaded, options: ExportOptions, notify: Notify) -> Path:
+    files, out = model.family_files, options.out.expanduser()
+    if files is None:
+        raise InputError(
+            f"transformers cannot express {model.name}: it has no class for zhuyi's own {model.arch} architecture. "
+            "A model can be exported if it is of a pretrained family, as one that was trained with such a --base is."
+        )
+    base = [Path(model.manifest.base["name"])] if model.manifest and model.manifest.base else []
+    check_target(out, options.overwrite, [model.folder.path if model.folder else files.folder, *base])
+    description = describe(files)
+    if not description.variant.tasks and model.tasks:  # Its weights have a head that its config does not name.
+        description = describe(files, description.family.variants["ForMaskedLM"])
+    description = dataclasses.replace(description, blueprint=model.module.blueprint)
+    weights = to_arrays((name, parameter.float()) for name, parameter in model.module.named_parameters())
+    write_checkpoint(out, description, files.small_files(), weights)
+
+    notify(f"Wrote {out}, a {description.class_of(description.variant)}.")
+    if prompt := model.generations and model.generations[""].prompt:
+        notify(f"Put its prompt before each input: {prompt!r}. It is the `prefix` in config.json.")
+    if isinstance(model.template, Turns) and model.template.history:
+        seam = "".join(model.source.pieces(model.source.frame.after))
+        notify(f"It reads the last {model.template.history + 1} turns of a dialogue, with {seam} between them.")
+    return out
