@@ -4,6 +4,7 @@ import os
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from lessons import data_for
 from support import DATA, TINY, Command, need, write_pairs
 
 import zhuyi
@@ -112,3 +113,17 @@ def checkpoint(tmp_path_factory):
     from checkpoints import build
 
     return functools.partial(build, tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture
+def tune(cli, checkpoint):
+    """Runs `zhuyi train --base`: from a tiny checkpoint by its name, or a folder; by default for two steps."""
+
+    def tune(task, base, *options, files=None, out="model"):
+        budget = [] if {"--steps", "--epochs", "--time"} & {*options} else ["--steps", 2]
+        base = base if os.path.exists(base) else checkpoint(base)  # noqa: PTH110
+        return cli(
+            "train", task, *(files or [data_for(task)]), "--base", base, "-o", out, "--device=cpu", *budget, *options
+        )
+
+    return tune

@@ -1,13 +1,15 @@
 import ast
 import re
+import shlex
 
 import pytest
-from support import ROOT, need_downloads, write_pairs
+from support import ROOT, TINY, need_downloads, write, write_pairs
 
 import zhuyi
 from zhuyi.config.limits import Limits
 from zhuyi.config.presets import PRESETS
 from zhuyi.config.settings import Settings
+from zhuyi.config.tuning import Tuning
 from zhuyi.tasks.flags import FLAGS
 
 GUIDE = ROOT / "docs" / "guide"
@@ -22,6 +24,7 @@ def examples(page):
     [
         (["files.md"], Limits.model_fields),
         (["training.md", "recurrent.md"], Settings.model_fields),
+        (["training.md", "fine-tuning.md"], Tuning.model_fields),
         (["translating.md"], FLAGS),
         (["training.md"], PRESETS),
     ],
@@ -61,6 +64,29 @@ def test_the_example_of_the_tasks_runs(checkpoint, capsys):
         {"zhuyi": zhuyi, "name": checkpoint("llama")},
     )
     assert capsys.readouterr().out
+
+
+TINY_BASES = {"t5": "t5", "SmolLM2": "llama", "gpt2": "gpt2", "squad": "distilbert-answer", "bert": "bert-fill"}
+
+
+@pytest.mark.parametrize("page", sorted(page.name for page in (ROOT / "docs" / "how-to").iterdir()))
+def test_a_how_to_page_runs(page, cli, checkpoint):
+    """On its own samples, with tiny bases and one step."""
+    text = (ROOT / "docs" / "how-to" / page).read_text(encoding="utf-8")
+    for name, content in re.findall(r'```\w+ title="(.*?)"\n(.*?)```', text, re.DOTALL):
+        write(name, content)
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    for line in lines:
+        _, *arguments = shlex.split(re.sub(r"--time \w+", "--steps 1", line))
+        if "--base" in arguments:
+            place = arguments.index("--base") + 1
+            arguments[place] = checkpoint(next(it for key, it in TINY_BASES.items() if key in arguments[place]))
+        elif arguments[0] == "train":
+            arguments += TINY
+        outcome = cli(*arguments)
+        assert outcome.status == 0, (line, outcome.err)
+    exec(examples(ROOT / "docs" / "how-to" / page), {})
+    assert len(lines) > 1
 
 
 def test_every_link_leads_somewhere():

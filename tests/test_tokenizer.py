@@ -79,6 +79,13 @@ def test_batches_hold_each_pair_once_within_the_token_count(lengths, tokens):
         assert len(batch) == 1 or sum(sizes) <= 2 * tokens
 
 
+def test_balanced_batches_even_out_the_examples_of_a_step():
+    lengths = np.random.default_rng(0).geometric(0.04, 1001).astype(np.int32)
+    plain, balanced = (shuffled_batches([lengths], 200, 0, 0, balanced=it) for it in (False, True))
+    fewest = [min(len(a) + len(b) for a, b in zip(it[::2], it[1::2], strict=False)) for it in (plain, balanced)]
+    assert sorted(np.concatenate(balanced)) == list(range(1001)) and fewest[1] >= 2 * fewest[0]
+
+
 def test_the_order_of_batches_follows_from_seed_and_epoch():
     pairs = EncodedPairs(*[Sequences.of([7] * (n % 9) for n in range(200))] * 2)
     orders = [

@@ -236,6 +236,12 @@ def _sources(arguments: tuple[Any, ...]) -> list[Any]:
     return sources
 
 
+def _as_texts(sources: list[Any]) -> list[Any]:
+    """Several strings are texts, unless all are plainly files."""
+    are_texts = sources[1:] and all(isinstance(it, str) for it in sources)
+    return [{"text": it} for it in sources] if are_texts and any(it is file_or_text(it) for it in sources) else sources
+
+
 def _path(name: object) -> Path:
     if not is_path(name):
         raise InputError(f"A model is named by its folder, not by {type(name).__name__}.")
@@ -256,7 +262,10 @@ def train(task: str, data: Any, **options: Any) -> Any:
     `data` and `valid` are files, or lists of examples such as (source, target) pairs. The options are those of
     `zhuyi train`: `out` is required, `base` names a model to fine-tune, and `set` is a dictionary of settings.
     """
-    folder = commands.train(task, _sources((data,)), options, time.monotonic())
+    data, valid = _sources((data,)), options.get("valid")
+    if task in ("generate", "fill"):
+        data, options = _as_texts(data), options | {"valid": valid and _as_texts(_sources((valid,)))}
+    folder = commands.train(task, data, options, time.monotonic())
     return folder and load(folder.path, device=options.get("device"))
 
 

@@ -125,6 +125,9 @@ def _fused(
     causal: bool,
     scale: float,
 ) -> Tensor:
+    if query.is_cpu and query.requires_grad and torch.is_autocast_enabled("cpu"):
+        with torch.autocast("cpu", enabled=False):  # The kernel's backward pass is several times slower in bfloat16.
+            return _fused(query.float(), key.float(), value.float(), mask, bias, dropout, causal, scale).to(value.dtype)
     either = mask
     if bias is not None:
         either = (bias if mask is None else torch.where(mask, bias, -torch.inf)).to(query.dtype)

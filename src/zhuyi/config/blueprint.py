@@ -35,6 +35,8 @@ class Blueprint(Architecture):
     embedding_scale: bool = True
     """Embeddings are multiplied by the root of the width."""
     embedding_norm: bool = False
+    padding_token: int | None = Field(None, ge=0)
+    """Reading it gives its embedding no gradient."""
     token_types: int = Field(0, ge=0)
 
     tied: bool = True

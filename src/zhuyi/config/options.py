@@ -24,7 +24,7 @@ def as_list(value: object) -> object:
 
 def _column_names(value: object) -> object:
     names = re.split("[,，]", value) if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or len(names) not in (2, 3):
+    if not isinstance(names, list | tuple) or len(names) not in (1, 2, 3):
         raise InputError(f"--columns takes names or numbers, the input first, as in de,en or 2,3; not {value!r}.")
     return [str(name).strip() for name in names]
 

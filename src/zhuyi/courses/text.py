@@ -5,32 +5,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import PERPLEXITY, Metric
-from zhuyi.config.options import FileOptions, TextFileOptions
+from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
-from zhuyi.data.example import Example
+from zhuyi.data.example import Example, usable
+from zhuyi.data.fields import Part, read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.windows import windows
 
+Lines = Sequence[tuple[int, str]]
+
+_TEXT = (Part("text", "text content sentence line body document article poem review 文本 内容 正文 句子 评论"),)
 _PASSAGE, _FEWEST_PASSAGES = 2000, 100  # Characters, and how many a short text is cut into.
 
 
-def read_plain(item: Any, options: TextFileOptions, notify: Notify) -> list[str]:
-    path = Path(item).expanduser()
-    if is_table(path):
-        warn(f"This task takes plain text, so each whole line of {path} counts, with all of its columns.")
-    return read_lines(path, options, notify)
-
-
-def _lines(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[str, list[str]]]:
-    if not sources or not all(map(is_path, sources)):
-        raise InputError("This task takes plain text: give one file of it, or several.")
-    return ((str(source), read_plain(source, options, notify)) for source in sources)
+def numbered_lines(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[str, Lines]]:
+    """Those of each file. A table's are the cells of its column of text."""
+    for some in [[source] for source in sources] if sources and all(map(is_path, sources)) else [sources]:
+        if some and is_path(some[0]) and not is_table(Path(some[0])):
+            yield str(some[0]), list(enumerate(read_lines(Path(some[0]).expanduser(), options, notify), 1))
+        else:
+            rows = usable(read_examples(some, options, notify, _TEXT))
+            yield rows[0].file, [(row.line, row.text("text")) for row in rows]
 
 
 def _passage(file: str, line: int, text: str) -> Example:
@@ -44,8 +44,8 @@ class RunningText(Course):
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         examples = []
-        for file, lines in _lines(sources, options, notify):
-            size = max(20, min(_PASSAGE, sum(map(len, lines)) // _FEWEST_PASSAGES))
+        for file, lines in numbered_lines(sources, options, notify):
+            size = max(20, min(_PASSAGE, sum(len(line) for _, line in lines) // _FEWEST_PASSAGES))
             examples += [_passage(file, *each) for each in _passages(lines, size)]
         return examples
 
@@ -65,11 +65,11 @@ class RunningText(Course):
             yield from [Made((), "")] * (len(texts) - 1)
 
 
-def _passages(lines: Sequence[str], size: int) -> Iterator[tuple[int, str]]:
+def _passages(lines: Lines, size: int) -> Iterator[tuple[int, str]]:
     """With the line that each begins in. They end with a line, unless that is very long, and join to the text."""
     parts: list[str] = []
-    first, length = 1, 0
-    for number, line in enumerate(lines, 1):
+    first, length = lines[0][0], 0
+    for number, line in lines:
         start, line = 0, line + "\n"
         while start < len(line):
             end = len(line)
@@ -89,8 +89,8 @@ class MaskedText(Course):
     task, noun, metric = "fill", "line", Metric("loss", "loss", rises=False)
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        files = _lines(sources, options, notify)
-        return [_passage(file, n, line) for file, lines in files for n, line in enumerate(lines, 1) if line.strip()]
+        files = numbered_lines(sources, options, notify)
+        return [_passage(file, n, line) for file, lines in files for n, line in lines if line.strip()]
 
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("text"), ""

@@ -85,11 +85,19 @@ class EncodedPairs:
         return cut_by_length([self.target.lengths, self.source.lengths], tokens)
 
 
-def shuffled_batches(sides: list[NDArray[np.int32]], tokens: float, seed: int, epoch: int) -> list[Indices]:
-    """One epoch, as a function of its arguments alone."""
+def shuffled_batches(
+    sides: list[NDArray[np.int32]], tokens: float, seed: int, epoch: int, balanced: bool = False
+) -> list[Indices]:
+    """One epoch, as a function of its arguments alone.
+
+    If `balanced`, each batch of short texts is next to one of long texts, so that any two hold about as many examples.
+    """
     generator = np.random.default_rng([seed, epoch])
     batches = cut_by_length(sides, tokens, generator.permutation(len(sides[0])))
-    return [batches[index] for index in generator.permutation(len(batches))]
+    if not balanced:
+        return [batches[index] for index in generator.permutation(len(batches))]
+    half, odd = divmod(len(batches), 2)
+    return [batches[i] for index in generator.permutation(half) for i in (index, -1 - index)] + [batches[half]] * odd
 
 
 def cut_by_length(sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None) -> list[Indices]:

@@ -31,6 +31,7 @@ class EncoderDecoder(Network):
         super().__init__(blueprint)
         with torch.device("meta"):
             target = empty_table(target_vocabulary, blueprint.width)
+            target.padding_idx = blueprint.padding_token
             source = target if blueprint.shared_vocabulary else empty_table(source_vocabulary, blueprint.width)
             self.encoder = _ENCODERS[blueprint.encoder](blueprint, source) if blueprint.encoder_layers else None
             self.decoder = _DECODERS[blueprint.decoder](blueprint, target)

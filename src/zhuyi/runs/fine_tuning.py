@@ -10,7 +10,7 @@ from typing import Any
 from zhuyi.config import tuning
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted, warn
-from zhuyi.config.options import LoadOptions, TrainOptions
+from zhuyi.config.options import LoadOptions, TrainOptions, TranslateOptions
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import Tuning
 from zhuyi.data.batching import EncodedPairs
@@ -26,11 +26,13 @@ from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.storage.run_data import RunData
 from zhuyi.tasks import loading
 from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.translate import Translator
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
 from zhuyi.training.trainable import restrict
 
 _OF_BARE_PRODUCTS = 0.6  # The share of their rate that a step reaches.
+_FEWEST_STEPS = 10
 _VALIDATION_SHARE = 0.025  # Of the run, for each validation.
 
 
@@ -66,6 +68,8 @@ def planned(
             f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
             f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, {epochs:.1f} epochs{time}{part}."
         )
+        if budget.seconds and plan.steps < _FEWEST_STEPS:
+            warn(f"--time {budget} is very little for this base. Give more, or take a smaller one.")
         state = RunState(
             schedule=Schedule(budget=budget),
             planned_validations=planning.validation_count(cost * len(validation), plan.tokens, budget),
@@ -102,6 +106,8 @@ def _first_model(
         | {"tuning": settings, "base": {"name": base.name}}
     )
     model = adaptation.adapted(base, old, manifest, files, rows, scratch)
+    if task == "translate":  # One that writes several languages must be told which.
+        Translator(model, TranslateOptions.parse({})).tag(texts.training.sources[int(texts.training.kept.argmax())])
     restrict(model.module, settings, options.seed)
 
     trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)

@@ -51,7 +51,9 @@ class TaskJob:
 
     def batches(self, epoch: int) -> Sequence[Indices]:
         recipe, sides = self._manifest.recipe, token_sides(self._model, self._data.training)
-        return shuffled_batches(sides, recipe.batch_tokens / recipe.micro_batches, self._manifest.seed, epoch)
+        # With one label for a whole text, a step of long ones alone would give a few examples the weight of many.
+        balanced = self._course.has_classes
+        return shuffled_batches(sides, recipe.batch_tokens / recipe.micro_batches, self._manifest.seed, epoch, balanced)
 
     def tokens(self, batch: Indices) -> int:
         sides = token_sides(self._model, self._data.training)

@@ -1,1 +1,1 @@
-"""What zhuyi does with models: for each task its examples, its loss, its prediction and its metrics."""
+"""What zhuyi does with models: for each task its prediction and its metrics."""

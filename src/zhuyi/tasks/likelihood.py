@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from zhuyi.config.errors import warn
 from zhuyi.config.messages import Notify
-from zhuyi.config.options import TaskOptions, TextFileOptions
-from zhuyi.courses.text import read_plain
+from zhuyi.config.options import FileOptions, TaskOptions
+from zhuyi.courses.text import numbered_lines
 from zhuyi.data.batching import Sequences, cut_by_length
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Frame
@@ -40,15 +40,15 @@ def token_log_probabilities(
 
 
 def read_texts(
-    data: Sequence[Any], options: TextFileOptions, notify: Notify, checked: Callable[[Any, int, set[str]], str]
+    data: Sequence[Any], options: FileOptions, notify: Notify, checked: Callable[[Any, int, set[str]], str]
 ) -> list[Example]:
     """Each text, and each file as one."""
     flags: set[str] = set()
     texts = []
     for number, item in enumerate(data, 1):
-        lines = read_plain(item, options, notify) if isinstance(item, os.PathLike) else None
+        lines = next(numbered_lines([item], options, notify))[1] if isinstance(item, os.PathLike) else None
         texts.append(
-            "".join(checked(line, number, flags) + "\n" for line in lines) if lines else checked(item, number, flags)
+            "".join(checked(line, number, flags) + "\n" for _, line in lines) if lines else checked(item, number, flags)
         )
     if flags:
         warn("Some bytes of the text do not decode (see --encoding), and were left out.")

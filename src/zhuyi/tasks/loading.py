@@ -84,4 +84,6 @@ def _own_facts(folder: Folder, manifest: Manifest, sizes: dict[str, Any]) -> dic
     recorded = {
         key: it for key, it in manifest.dump().items() if key not in ("tokenizers", "source_profile", "conditions")
     }
+    if manifest.task != "translate":
+        recorded = {key: it for key, it in recorded.items() if it is not None}
     return recorded | sizes | {"resumable": folder.state.exists()}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import ScoreOptions
-from zhuyi.courses.text import read_plain
 from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import read_lines
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.likelihood import token_log_probabilities
@@ -27,12 +29,22 @@ def score(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) ->
     return (_score_texts if task.model.is_language_model else _score_pairs)(task, data, options)
 
 
+def _read_plain(path: Path, options: ScoreOptions) -> list[str]:
+    if is_table(path):
+        warn(f"This task takes plain text, so each whole line of {path} counts, with all of its columns.")
+    return read_lines(path, options, say)
+
+
 def _score_texts(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
     if not data:
         raise InputError("There is nothing to score: give a text, or a file with one on each line.")
     lines: list[tuple[int, Any]] = []
     for number, item in enumerate(data, 1):
-        lines += enumerate(read_plain(item, options, say), 1) if isinstance(item, os.PathLike) else [(number, item)]
+        lines += (
+            enumerate(_read_plain(Path(item).expanduser(), options), 1)
+            if isinstance(item, os.PathLike)
+            else [(number, item)]
+        )
     flags: list[set[str]] = [set() for _ in lines]
     texts = [task.located(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
     start = task.model.opening

@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from zhuyi.config.errors import InputError, warn
+import numpy as np
+
+from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, TaskOptions
 from zhuyi.courses import COURSES
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
+from zhuyi.data.selection import fingerprints
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.flags import FLAGS, FlagReport
 from zhuyi.tasks.loaded import Loaded
@@ -61,7 +64,14 @@ class Task(ABC, Generic[Options]):
         return self.judge(self.examples(data, options))
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        return usable(COURSES[self.name].read(data, options, say))
+        course, folder = COURSES[self.name], self.model.folder
+        examples = usable(course.read(data, options, say))
+        if folder and (
+            seen := int(np.isin(fingerprints(map(course.sides, examples)), folder.read_fingerprints()).sum())
+        ):
+            count = counted(len(examples), course.noun)
+            warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
+        return examples
 
     @abstractmethod
     def replay(self, text: str, target: str | None) -> Replay:

@@ -1,6 +1,5 @@
 """One step of training: gradients of the micro-batches, summed, divided once, clipped and applied."""
 
-import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -13,8 +12,11 @@ from zhuyi.config.settings import Recipe
 from zhuyi.runtime.randomness import seeded
 from zhuyi.runtime.workers import Workers
 from zhuyi.training.optimizer import Group, build_groups, trained_parameters
+from zhuyi.training.precision import Mixed
 
 Batch = TypeVar("Batch")
+
+_LARGE_TABLE = 2**22
 
 
 class Loss(NamedTuple):
@@ -41,14 +43,19 @@ class Stepper(Generic[Batch]):
     ) -> None:
         self._loss, self._clip, self._workers, self._seed = loss, recipe.clip, workers, seed
         self._names, self._parameters = zip(*trained_parameters(module).items(), strict=True)
-        self._device, self._is_mixed = self._parameters[0].device, recipe.precision == "bfloat16"
+        self._mixed = Mixed(module, recipe.precision)
+        self._totals: dict[str, Tensor] = {}
+        for table in module.modules():  # Else each use of a table would fill a gradient of its whole size.
+            if isinstance(table, nn.Embedding) and table.weight.numel() > _LARGE_TABLE and table.weight.is_cpu:
+                table.sparse = True
         self.groups = build_groups(module, recipe, workers.count)
 
     def __call__(self, batches: Sequence[Batch], step: int, factor: float) -> tuple[float, int]:
         """Take step number `step`, from 1, at `factor` of the highest rate. Gives the loss and its count."""
         count = min(self._workers.count, len(batches))
         numbered = list(enumerate(batches))
-        sums = self._workers.map(lambda worker: self._differentiate(numbered[worker::count], step), range(count))
+        with self._mixed.copies_in_place():
+            sums = self._workers.map(lambda worker: self._differentiate(numbered[worker::count], step), range(count))
         gradients = self._workers.map(lambda group: self._gather(group, sums), self.groups)
         items = sum(part.items for part in sums)
         loss = float(sum(part.reported for part in sums))
@@ -59,8 +66,10 @@ class Stepper(Generic[Batch]):
 
         @torch.no_grad()
         def update(index: int) -> None:
+            group = self.groups[index]
             torch._foreach_mul_(gradients[index][0], scale)
-            self.groups[index].update(gradients[index][0], factor, step)
+            group.update(gradients[index][0], factor, step)
+            self._mixed.refresh(group.parameters.values())
 
         self._workers.map(update, range(len(self.groups)))
         return loss, items
@@ -69,8 +78,7 @@ class Stepper(Generic[Batch]):
         total: Sequence[Tensor] = ()
         reported, items = [], 0
         for number, batch in batches:
-            mixed = torch.autocast(self._device.type, torch.bfloat16) if self._is_mixed else contextlib.nullcontext()
-            with seeded(self._device, self._seed, step, number), mixed:
+            with seeded(self._parameters[0].device, self._seed, step, number), self._mixed.products():
                 loss = self._loss(batch)
             gradients = torch.autograd.grad(loss.objective, self._parameters)
             if total:
@@ -80,10 +88,17 @@ class Stepper(Generic[Batch]):
             items += loss.items
         return _Sum(dict(zip(self._names, total, strict=True)), torch.stack(reported).sum(), items)
 
-    @staticmethod
-    def _gather(group: Group, sums: list[_Sum]) -> tuple[list[Tensor], Tensor]:
-        """The group's gradients summed over the workers, and their norms."""
-        first, *others = ([part.gradients[name] for name in group.parameters] for part in sums)
-        for other in others:
-            torch._foreach_add_(first, other)
-        return first, torch.stack(torch._foreach_norm(first))
+    def _gather(self, group: Group, sums: list[_Sum]) -> tuple[list[Tensor], Tensor]:
+        """The group's gradients summed over the workers, and their norms. One at a time stays in the cache."""
+        totals, norms = [], []
+        for name, parameter in group.parameters.items():
+            total, *others = (part.gradients.pop(name) for part in sums)
+            if total.is_sparse or total.dtype != parameter.dtype:
+                if name not in self._totals:
+                    self._totals[name] = torch.empty_like(parameter)
+                total = self._totals[name].zero_().add_(total) if total.is_sparse else self._totals[name].copy_(total)
+            for other in others:
+                total.add_(other)
+            totals.append(total)
+            norms.append(torch.linalg.vector_norm(total))
+        return totals, torch.stack(norms)

@@ -50,12 +50,12 @@ class Trainer:
         self.saver.rewrite_records(state)
         if self._saved_step < 0:
             self.save()
-        if self._base and not state.before:
-            self._validate_base()
-        seconds = self._lap()
-        state.schedule.used += seconds if state.schedule.budget.seconds else 0
-        self.job.module.train()
         with deferred_interrupts() as interrupted, self._display:
+            if self._base and not state.before:
+                self._validate_base()
+            seconds = self._lap()
+            state.schedule.used += seconds if state.schedule.budget.seconds else 0
+            self.job.module.train()
             while not state.schedule.finished:
                 self._train_step()
                 if self._validation_is_due():

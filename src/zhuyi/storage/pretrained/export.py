@@ -50,10 +50,10 @@ def write_checkpoint(out: Path, description: Description, files: Mapping[str, by
     for name in files.keys() - {CONFIG}:
         write_whole(out / name, files[name])
     with replacing(out / _WEIGHTS) as file:
-        write_safetensors(file, _as_stored(description, weights), {"format": "pt"})
+        write_safetensors(file, as_stored(description, weights), {"format": "pt"})
 
 
-def _as_stored(description: Description, weights: Arrays) -> Arrays:
+def as_stored(description: Description, weights: Arrays) -> Arrays:
     parts: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
     for name, array in weights.items():
         stored = description.stored(name)

@@ -86,7 +86,12 @@ MARIAN = dataclasses.replace(
     | {"eos_token_id": 0, "forced_eos_token_id": 0},
     fixed=_BART_FIXED
     | {"normalize_embedding": False, "static_position_embeddings": True, "share_encoder_decoder_embeddings": True},
-    blueprint=lambda config: {**_bart(config), "positions": "sinusoidal", "in_halves": True},
+    blueprint=lambda config: {
+        **_bart(config),
+        "positions": "sinusoidal",
+        "in_halves": True,
+        "padding_token": config["decoder_start_token_id"],
+    },
     tokenizer_files=("source.spm",),
     variants={"MTModel": Variant(("translate",))},
     idle=r"(en|de)coder\.embed_positions\.weight",  # The sinusoids.
