@@ -31,7 +31,7 @@ def contents(folder):
     "task, base, steps, given, wanted",
     [
         ("classify", "distilbert-fill", 40, "Tom sat in New York.", "城里\t"),
-        ("tag", "distilbert-classify", 40, "Mary sat in New York.", "PER 0-4 Mary\tLOC 12-20 New York"),
+        ("tag", "distilbert-fill", 40, "Mary sat in New York.", "PER 0-4 Mary\tLOC 12-20 New York"),
         ("answer", "bert-classify", 40, "Who came?", "Jerry"),
     ],
 )

@@ -91,7 +91,7 @@ def first_settings(fixed: Mapping[str, Any], task: str, body: Body, has_bfloat16
     derive("muon_rate", rounded(10 * rate))
     derive("max_length", min(body.room, _LONGEST.get(task, _USUAL_LONGEST)))
     derive("dropout", min(0.1, blueprint.dropout))
-    derive("label_smoothing", 0.1 * (task in ("translate", "summarize")))
+    derive("label_smoothing", 0.0)
     is_wide = blueprint.width >= 256 and "recurrent" not in blueprint.stacks
     derive("precision", "bfloat16" if has_bfloat16 and is_wide else "float32")
     usual = {"optimizer": "adam", "schedule": "linear", "weight_decay": 0.01, "embedding_decay": 0.0, "clip": 1.0}

@@ -32,7 +32,7 @@ from zhuyi.training.state import RunState
 from zhuyi.training.trainable import restrict
 
 _OF_BARE_PRODUCTS = 0.6  # The share of their rate that a step reaches.
-_FEWEST_STEPS = 10
+_FEWEST_STEPS, _FEWEST_EXAMPLES = 10, 100
 _VALIDATION_SHARE = 0.025  # Of the run, for each validation.
 
 
@@ -54,9 +54,9 @@ def planned(
         )
         settings, budget = plan.settings, budget or plan.budget
         cost = validation_cost(model, settings, split.training, int(split.learnt.sum()))
-        validation = planning.affordable(
-            split.validation, max(plan.tokens * _VALIDATION_SHARE / cost, 100 * (not budget.seconds))
-        )
+        whole = plan.tokens / cost  # The validation examples that would cost as much as the run.
+        fewest = min(_FEWEST_EXAMPLES, 2 * _VALIDATION_SHARE * whole) if budget.seconds else _FEWEST_EXAMPLES
+        validation = planning.affordable(split.validation, max(fewest, _VALIDATION_SHARE * whole))
         sizes = {f"{noun}s": int(split.learnt.sum()), f"validation_{noun}s": len(validation), "hardware": at.name}
         changes = {"tuning": settings, "training": sizes, "source_profile": _wider(model, texts, split)}
         model.manifest = manifest = manifest.model_copy(update=changes)
@@ -66,7 +66,7 @@ def planned(
         part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(split.validation) else ""
         texts.notify(
             f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
-            f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, {epochs:.1f} epochs{time}{part}."
+            f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, {epochs:.{1 + (epochs < 1)}f} epochs{time}{part}."
         )
         if budget.seconds and plan.steps < _FEWEST_STEPS:
             warn(f"--time {budget} is very little for this base. Give more, or take a smaller one.")
