@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from checkpoints import changed
@@ -14,9 +15,11 @@ from support import read_records, write
 import zhuyi
 from zhuyi.config.options import FileOptions
 from zhuyi.courses import COURSES
+from zhuyi.courses.dialogues import messages_of
 from zhuyi.data.conll import breaks
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.selection import Selection, hold_out
+from zhuyi.storage.run_data import RunData
 
 OPTIONS = FileOptions.parse({})
 
@@ -53,6 +56,27 @@ def test_only_replies_count_and_each_once(checkpoint, record, max_length, count)
     rows, tokenizer = rows_of("chat", checkpoint("llama"), [jsonl("a.jsonl", [record])], max_length)
     assert counted_text(rows, tokenizer) == [f"{reply}<|im_end|>" for reply in TURNS[1::2]]
     assert len(rows) == count and all(len(ids) <= max_length for ids, _ in rows)
+
+
+def test_irregular_records_keep_their_turns_in_order():
+    def turns(*said, keys=("role", "content")):
+        return [dict(zip(keys, it, strict=True)) for it in said]
+
+    plain = turns(("user", "q"), ("assistant", "a"), ("user", "r"), ("assistant", "b"))
+    called = [
+        plain[0],
+        {"role": "assistant", "tool_calls": [{"id": "1", "name": "f"}]},
+        {"role": "function", "content": "4"},
+        plain[3],
+    ]
+    parted = turns(("user", [{"type": "text", "text": "q"}]), ("assistant", "a"))
+    spoken = turns(("agent", "Hello?"), ("customer", "q"), ("agent", "a"), keys=("speaker", "text"))
+    lists = [called, plain, parted, spoken, ["q", "a"], ["q", "a", "r", "b"], turns(("judge", "q"), ("gpt", "a"))]
+    wanted = ["u:q a: t:4 a:b", "u:q a:a u:r a:b", "u:q a:a", "a:Hello? u:q a:a", "u:q a:a", "u:q a:a u:r a:b"]
+    for data in (lists, [jsonl("bare.jsonl", lists)], [jsonl("named.jsonl", ({"messages": it} for it in lists))]):
+        *found, last = COURSES["chat"].read(data, OPTIONS, silent)
+        assert [" ".join(f"{it['role'][0]}:{it['content']}" for it in messages_of(each)) for each in found] == wanted
+        assert "Unknown role 'judge'" in last.problem and last.line == 7
 
 
 def test_a_template_that_rewrites_earlier_turns_gives_a_row_for_each_reply(checkpoint):
@@ -136,6 +160,39 @@ def test_the_parts_of_a_word_that_tagging_takes_apart_are_learnt_too(checkpoint)
 )
 def test_breaks_depend_on_the_scheme(tags, prefixes, places):
     assert list(breaks(tags.split(), prefixes)) == places
+
+
+@pytest.mark.parametrize(
+    "name, content, columns, tags",
+    [
+        ("a.conll", "New B\nYork I\nis O\n", None, "B-ENTITY I-ENTITY O"),
+        ("a.conll", "New b-loc\nYork i-loc\nis o\n", None, "B-loc I-loc O"),
+        ("a.conll", "New I-LOC\nYork B-LOC\nis O\n", None, "I-LOC B-LOC O"),
+        ("a.conllu", "# text = New York is\n1 New x ADJ _\n2 York x PROPN _\n3 is x AUX _\n", "2,4", "ADJ PROPN AUX"),
+        ("a.jsonl", '{"tokens": ["New", "York", "is"], "ner_tags": ["B-LOC", "I-LOC", "O"]}', None, "B-LOC I-LOC O"),
+    ],
+)
+def test_tags_are_read_in_other_spellings_and_columns(name, content, columns, tags):
+    [found] = COURSES["tag"].read([write(name, content)], FileOptions.parse({"columns": columns}), silent)
+    assert (found.text("words"), found.text("tags")) == ("New York is", tags)
+
+
+def test_running_text_is_known_again_by_its_lines(cli, tune):
+    lines = [f"Tom sat in the park for {number} days.\n" for number in range(450)]
+    files, valid = [write("a.txt", "".join(lines[:300]))], write("valid.txt", "".join(lines[:7]))
+    assert (
+        "are in the training data too" in tune("generate", "gpt2", "--valid", valid, "--dry-run", files=files).warnings
+    )
+    tune("generate", "gpt2", files=files)
+    assert cli("resume", "model", "--steps", 1, "--data", write("a.txt", "".join(lines))).status == 0
+    data, tokenizer = RunData.read(Path("model/checkpoint/data.safetensors")), zhuyi.load("model").tokenizer
+    learnt = tokenizer.decode(data.training.source.tokens.tolist())
+    assert "449 days" in learnt and not any(it.text("text").split("\n")[0] in learnt for it in data.validation)
+
+
+def test_validation_never_takes_the_bulk():
+    data = [("hi", f"reply {number}") for number in range(80)] + [("bye", f"reply {number}") for number in range(6)]
+    assert hold_out(Selection(COURSES["chat"].corpora(data, OPTIONS, silent, (None, None)))).sum() == 6
 
 
 def test_faults_of_tags_are_named_with_file_and_line(tune):

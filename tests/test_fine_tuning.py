@@ -173,6 +173,7 @@ def test_labels_that_the_base_knows_keep_their_rows(tune, checkpoint):
         ("t5", ["--source-lang=de", "--target-lang=en"], "translate German to English: "),
         ("t5", ["--prompt", "say: "], "say: "),
         ("marian", [], ">>deu<< "),
+        ("marian", ["--target-lang=fra"], ">>fra<< "),
     ],
 )
 def test_a_translator_keeps_the_prompt_that_it_learnt_with(tune, base, options, prompt):
@@ -181,6 +182,15 @@ def test_a_translator_keeps_the_prompt_that_it_learnt_with(tune, base, options, 
     with pytest.warns(zhuyi.InputWarning):
         zhuyi.load("model").translate("Tom", max_tokens=1)
     assert zhuyi.load("model").trace("Tom", target="Tom").source == f"{prompt}Tom"
+
+
+def test_a_prompt_is_found_from_one_language_and_outlasts_a_repeat(cli, tune):
+    files = [write("a.tsv", "".join(f"{text}\tDer Hund {n}\n" for n, text in enumerate(SENTENCES)))]
+    assert "gets none of its prompts" in tune("translate", "t5", "--dry-run", files=files).warnings
+    assert "Prompt: 'to fr: '" in tune("translate", "t5", "--target-lang=fr", "--steps", 1, files=files).err
+    assert "Prompt: 'to fr: '" in tune("translate", "model", "--dry-run", files=files, out="b").err
+    again = cli("train", "translate", *files, "--config=model/settings.json", "--lora=2", "-o", "b", "--dry-run")
+    assert "Prompt: 'to fr: '" in again.err and again.status == 0
 
 
 @pytest.mark.parametrize(

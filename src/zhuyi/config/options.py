@@ -326,11 +326,17 @@ class NewRunOptions(RunOptions):
     valid: Sources = Field([], description="Validation data; by default some examples are held out.")
     tokens: Literal["subwords", "characters"] = Field("subwords", description="What a token is.")
     source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
-    target_lang: Language | None = Field(None, description="The same for the target; it chooses BLEU's tokenizer.")
+    target_lang: Annotated[str, BeforeValidator(_variety)] | None = Field(
+        None, description="The same for the target; it chooses BLEU's tokenizer."
+    )
     seed: Seed = Field(0, description="Seeds the weights, the order of batches and dropout.")
     set: Assignments = Field({}, description="Change a setting, as KEY=VALUE; for example dropout=0.1.")
     overwrite: bool = Field(False, description="Replace zhuyi's own files in the folder.")
     dry_run: bool = Field(False, description="Stop after the report on the data and the plan.")
+
+    @property
+    def languages(self) -> tuple[str | None, str | None]:
+        return self.source_lang, self.target_lang and require_language(self.target_lang)
 
 
 TUNING_FLAGS = ("lora", "freeze_layers", "freeze_embeddings")

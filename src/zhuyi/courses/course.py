@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
@@ -91,6 +94,11 @@ class Course(ABC):
     def outputs(self, examples: Iterable[Example]) -> list[str]:
         """What a head must tell apart for these."""
         return sorted({label for example in examples for label, _ in self.labels(example)})
+
+    def found_in(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+        """Which inputs are among the `others`; of those that can be so in part, by more than this `share`."""
+        known = set(others)
+        return np.array([source in known for source in sources], bool)
 
     def corpora(
         self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages

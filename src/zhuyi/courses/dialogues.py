@@ -1,6 +1,6 @@
 """Dialogues. Only the assistant's replies are learnt, each with the token that ends it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from zhuyi.config.errors import InputError
@@ -9,21 +9,19 @@ from zhuyi.config.metric import PERPLEXITY
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
 from zhuyi.data.dialogue import ChatTemplate, Message, Turns, as_messages, message, split_system
+from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import Part, examples_of, tables
+from zhuyi.data.table import Table
 from zhuyi.data.tokenizer import shared_start
 
 _LISTS = ("messages", "conversations", "conversation", "dialogue", "dialog", "turns")
-_SYSTEM = Part("system", "system system_prompt", optional=True)
-_DIALOGUES = (
-    Part("turns", " ".join(f"{name}{key}" for key in (".content", ".value", ".text", "") for name in _LISTS)),
-    Part("roles", " ".join(f"{name}.{key}" for name in _LISTS for key in ("role", "from")), optional=True),
-    _SYSTEM,
-)
+_ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
+_TEXT_KEYS = ("content", "value", "text", "message", "utterance")
 _PAIRS = (
     Part("message", "message prompt question instruction query input source user 问题 提问 消息 输入"),
     Part("input", "input context", optional=True),
-    _SYSTEM,
+    Part("system", "system system_prompt", optional=True),
     Part("reply", "reply response answer completion output target assistant 回复 回答 答案 输出"),
 )
 NO_REPLY = "no reply of the assistant's"
@@ -34,11 +32,16 @@ class Dialogues(Course):
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         """Each has `roles` and `turns`, whatever its form was."""
-        are_lists = all(isinstance(it, list) and not (len(it) == 2 and isinstance(it[0], str)) for it in sources)
-        if sources and are_lists:
-            return [_example("a list", number, as_messages(turns)) for number, turns in enumerate(sources, 1)]
-        examples = read_examples(sources, options, notify, _DIALOGUES, _PAIRS)
-        return [it if it.problem else _example(it.file, it.line, _in_any_form(it)) for it in examples]
+        if sources and all(isinstance(item, list | tuple) for item in sources):
+            return [_of_turns("a list", number, turns) for number, turns in enumerate(sources, 1)]
+        examples = []
+        for table, in_order in tables(sources, options, notify):
+            keys = options.columns if options.columns and not options.columns[1:] else _LISTS
+            if options.columns in (None, keys) and (listed := _listed(table, keys)):
+                examples += listed
+            else:
+                examples += map(_of_pair, examples_of(table, in_order, options, notify, _PAIRS))
+        return examples
 
     def sides(self, example: Example) -> tuple[str, str]:
         *before, last = example.parts.get("turns") or [example.text("message"), example.text("reply")]
@@ -53,16 +56,56 @@ def _example(file: str, line: int, messages: list[Message]) -> Example:
     return Example(file, line, parts, None if _replies(messages) else NO_REPLY)
 
 
-def _in_any_form(example: Example) -> list[Message]:
+def _of_pair(example: Example) -> Example:
+    if example.problem:
+        return example
     asked = "\n\n".join(filter(None, map(example.text, ("message", "input"))))
-    turns, roles = example.parts.get("turns") or [asked, example.text("reply")], example.parts.get("roles")
-    if roles and len(roles) < len(turns):
-        raise InputError(f"{example.place}: a turn has no role.")
+    return _of_turns(example.file, example.line, [asked, example.text("reply")], example.text("system"))
+
+
+def _value(record: Mapping[Any, Any], keys: Sequence[str]) -> Any:
+    named = {str(key).casefold(): value for key, value in record.items()}
+    return next((named[key.casefold()] for key in keys if named.get(key.casefold()) is not None), None)
+
+
+def _listed(table: Table, keys: Sequence[str]) -> list[Example]:
+    """None, unless its records hold lists of turns. Lists of just two texts are a table, perhaps with a header."""
+    rows = [row for row in table.rows if row.problem or any(row.cells)]
+    lists = [_value(row.record, keys) if isinstance(row.record, Mapping) else row.record for row in rows]
+    are_pairs = table.names is None and all(len(row.cells) <= 2 for row in rows)
+    if are_pairs or not any(isinstance(turns, list | tuple) for turns in lists):
+        return []
+    systems = (
+        _value(row.record, ("system", "system_prompt")) if isinstance(row.record, Mapping) else "" for row in rows
+    )
+    return [
+        Example(table.file, row.line, {}, row.problem)
+        if row.problem
+        else _of_turns(table.file, row.line, turns, system)
+        for row, turns, system in zip(rows, lists, systems, strict=True)
+    ]
+
+
+def _of_turns(file: str, line: int, turns: object, system: object = None) -> Example:
+    if not isinstance(turns, list | tuple):
+        return Example(file, line, {}, "no list of turns")
     try:
-        messages = list(map(message, roles, turns)) if roles else as_messages(turns)
+        messages = as_messages([{"role": "system", "content": system}] * bool(system) + list(map(_plain, turns)))
     except InputError as error:
-        raise InputError(f"{example.place}: {error}") from None
-    return [message("system", text) for text in example.parts.get("system", ())] + messages
+        return Example(file, line, {"turns": [printable(repr(turns)), ""]}, f"a turn that cannot be read ({error})")
+    return _example(file, line, [{**each, "content": each["content"].strip()} for each in messages])
+
+
+def _plain(turn: object) -> object:
+    """A call of a tool has no text, and a text may come in parts."""
+    if not isinstance(turn, Mapping):
+        return turn
+    role, text = _value(turn, _ROLE_KEYS), _value(turn, _TEXT_KEYS)
+    if isinstance(text, list):
+        text = "\n".join(
+            str(_value(part, _TEXT_KEYS) or "") if isinstance(part, Mapping) else str(part) for part in text
+        )
+    return {"role": role, "content": text or ""} if role else turn if text is None else text
 
 
 def messages_of(example: Example) -> list[Message]:

@@ -38,12 +38,15 @@ class Translations(Course):
         return example.text("source"), example.text("target")
 
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        pairs, has_tags = map(self.sides, examples), bool(getattr(coding.source, "tags", ()))
+        pairs, tags = map(self.sides, examples), getattr(coding.source, "tags", ())
         while block := list(itertools.islice(pairs, _ENCODED_AT_ONCE)):
-            sources = [text if has_tags and LANGUAGE_TAG.match(text) else coding.prompt + text for text, _ in block]
+            sources = [text if tags and LANGUAGE_TAG.match(text) else coding.prompt + text for text, _ in block]
             targets = coding.target.encode_all([text for _, text in block])
-            for row in zip(coding.source.encode_all(sources), targets, strict=True):
-                yield Made([row] * (max(map(len, row)) <= coding.max_length), f"a side {coding.too_long}")
+            for text, row in zip(sources, zip(coding.source.encode_all(sources), targets, strict=True), strict=True):
+                if len(tags) > 1 and not text.startswith((*tags, *filter(None, [coding.prompt]))):
+                    yield Made([], "no language tag that the model has")
+                else:
+                    yield Made([row] * (max(map(len, row)) <= coding.max_length), f"a side {coding.too_long}")
 
 
 class Summaries(Course):

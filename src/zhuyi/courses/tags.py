@@ -1,6 +1,7 @@
 """Sentences with a tag on each word. A model learns them as BIO, whatever the file's scheme."""
 
 import bisect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
-from zhuyi.data.conll import breaks, entities, has_spans, read_tagged, running
+from zhuyi.data.conll import breaks, entities, has_spans, prefixes_of, read_tagged, running
 from zhuyi.data.example import Example
 from zhuyi.data.spans import Span
 from zhuyi.data.tokenizer import Tokens
@@ -27,7 +28,7 @@ class Tags(Course):
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         sentences = read_tagged(sources, options, notify)
-        prefixes = {tag[0] for tag in {tag for it in sentences for tag in it.parts["tags"]} if has_spans([tag])}
+        prefixes = prefixes_of([sentence.parts["tags"] for sentence in sentences])
         if broken := [(it, place) for it in sentences for place in breaks(it.parts["tags"], prefixes)]:
             named = (
                 f"{_place(it, at)} ({' '.join(it.parts['tags'][max(0, at - 1) : at + 1])})" for it, at in broken[:5]
@@ -65,7 +66,8 @@ class Tags(Course):
 
 
 def _place(sentence: Example, word: int) -> str:
-    return sentence._replace(line=sentence.line + word * (sentence.file != "a list")).place
+    is_columns = sentence.file != "a list" and not re.search(r"\.(jsonl?|ndjson|parquet)(\.\w+)?$", sentence.file)
+    return sentence._replace(line=sentence.line + word * is_columns).place
 
 
 def _tagged_tokens(example: Example, coding: Coding) -> tuple[Tokens, dict[int, str]]:

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import PERPLEXITY, Metric
 from zhuyi.config.options import FileOptions
@@ -52,8 +55,17 @@ class RunningText(Course):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("text"), ""
 
+    def found_in(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+        """By their longer lines, since the bounds of passages differ from file to file."""
+
+        def lines(passage: str) -> list[str]:
+            return [line for line in map(str.strip, passage.split("\n")) if len(line.encode(errors="replace")) >= 20]
+
+        known = {line for passage in others for line in lines(passage)}
+        return np.array([sum(line in known for line in it) > share * len(it) for it in map(lines, sources)], bool)
+
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        before, room = list(coding.source.frame.before), coding.max_length
+        before, room = list(coding.source.frame.before), max(2, coding.max_length)
         for _, group in itertools.groupby(examples, lambda example: example.file):
             texts = [example.text("text") for example in group]
             ids = [*coding.opening[len(before) :], *coding.source.encode(texts[0])]

@@ -1,5 +1,6 @@
 """CoNLL columns, and the entities that a sequence of tags stands for."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,11 +13,14 @@ from zhuyi.config.options import FileOptions
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
+from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.files import suffix
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.spans import Span
 
 _TAG = re.compile("([BIESLUM])[-_](.+)")
+_FORM = (Part("words", "tokens words"), Part("tags", "ner_tags tags labels ner"))
 _TAG_HEADERS = ("tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "标签")
 
 
@@ -39,7 +43,12 @@ class Entity(NamedTuple):
 
 
 def with_prefixes(tags: Collection[str]) -> dict[str, str]:
-    """Bare tags beside an `O` are the IO scheme, in which equal neighbours are one entity."""
+    """In the usual spelling. Bare tags beside an `O` are the IO scheme, in which equal neighbours are one entity."""
+    others = {*tags} - {"O", "o"}
+    if others and "B" in others and others <= {*"BIESLUM"}:  # Entities of one type, which has no name.
+        return {tag: f"{tag}-ENTITY" if tag in others else "O" for tag in tags}
+    if others and all(_TAG.fullmatch(tag[:1].upper() + tag[1:]) for tag in others):
+        return {tag: tag[:1].upper() + tag[1:] for tag in tags}
     is_io = "O" in tags and not has_spans(tags)
     return {tag: f"I-{tag}" if is_io and tag != "O" else tag for tag in tags}
 
@@ -61,6 +70,15 @@ def entities(tags: Sequence[str]) -> list[Entity]:
 def has_spans(tags: Iterable[str]) -> bool:
     """Else each word has a tag of its own, as with parts of speech."""
     return any(map(_TAG.fullmatch, tags))
+
+
+def prefixes_of(sentences: Sequence[Sequence[str]]) -> set[str]:
+    """Those of their scheme. In IOB1, `B-` only parts two entities of a type, and so does not count."""
+    prefixes = {tag[0] for tag in {tag for tags in sentences for tag in tags} if _TAG.fullmatch(tag)}
+    pairs = (pair for tags in sentences for pair in itertools.pairwise(["O", *tags]))
+    return (
+        prefixes - {"B"} if all(before[2:] == tag[2:] for before, tag in pairs if tag[:2] in ("B-", "B_")) else prefixes
+    )
 
 
 def breaks(tags: Sequence[str], prefixes: Collection[str]) -> Iterator[int]:
@@ -94,12 +112,33 @@ def read_tagged(sources: Sequence[Any], options: FileOptions, notify: Notify) ->
     return sentences
 
 
+def _read_records(path: Path, options: FileOptions, notify: Notify) -> list[Example]:
+    sentences = read_examples([path], options, notify, _FORM)
+    for sentence in sentences:
+        words, tags = sentence.parts["words"], sentence.parts["tags"]
+        if not sentence.problem and len(words) != len(tags):
+            raise InputError(f"{sentence.place} has {len(words):,} words but {len(tags):,} tags.")
+    if all(tag.isdigit() for sentence in sentences for tag in sentence.parts["tags"]):
+        raise InputError(f"The tags of {path} are numbers, which do not say where entities begin. Give their names.")
+    return [it._replace(parts=it.parts | {"words": [word or " " for word in it.parts["words"]]}) for it in sentences]
+
+
 def _read(path: Path, options: FileOptions, notify: Notify) -> list[Example]:
     form = "Each line is a word and its tag, with a tab or spaces between, and a blank line ends a sentence."
+    if suffix(path) in (".jsonl", ".ndjson", ".json", ".parquet"):
+        return _read_records(path, options, notify)
     if is_table(path) and ".tsv" not in path.suffixes:
         raise InputError(f"{path} is a table, not CoNLL columns. {form}")
     lines = [line.rstrip(" \t") for line in read_lines(path, options, notify)]
     rows = [line.split("\t") if "\t" in line else re.split(" +", line) for line in lines]
+    if options.columns:
+        if len(options.columns) != 2 or not all(re.fullmatch("[1-9][0-9]{0,2}", it) for it in options.columns):
+            raise InputError("For CoNLL files, --columns takes the numbers of the word's and the tag's, as in 2,4.")
+        word, last = (int(number) - 1 for number in options.columns)
+        rows = [
+            [cells[word], cells[last]] if cells[max(word, last) :] else [line]
+            for line, cells in zip(lines, rows, strict=True)
+        ]
     has_prefixes = any(_TAG.fullmatch(cells[-1]) for cells in rows)
     sentences: list[list[list[str]]] = [[]]
     firsts = []

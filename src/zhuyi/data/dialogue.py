@@ -16,7 +16,7 @@ from zhuyi.data.tokenizer import Tokenizer, Tokens
 Message = dict[str, str]
 """Its `role` and `content`."""
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"human": "user", "developer": "system"}
-_ROLES |= dict.fromkeys(["gpt", "bot", "model"], "assistant")
+_ROLES |= dict.fromkeys(["gpt", "bot", "model", "agent"], "assistant") | {"customer": "user", "function": "tool"}
 _MOST_ADDED = 1_000_000  # Characters that a template may write beyond the messages.
 
 

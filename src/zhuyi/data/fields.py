@@ -39,19 +39,21 @@ Columns = dict[str, list[int]]
 
 def read_examples(sources: Sequence[Any], options: FileOptions, notify: Notify, *forms: Form) -> list[Example]:
     """In the first of the `forms` whose columns a table names. Else the last form's are told by what they hold."""
-    examples = []
-    for table, in_order in _tables(sources, options, notify):
-        layout = _Layout(table, options.columns, forms, in_order)
-        if not in_order:
-            notify(f"{table.file}: {layout}.")
-        verbatim = {part.name for part in layout.form if part.verbatim}
-        for row in layout.rows:
-            parts = {name: _cells(row, places, name in verbatim) for name, places in layout.columns.items()}
-            faults = [row.problem, "bytes that do not decode" * any(map(is_undecodable, row.cells))]
-            faults += ["more cells than the table has columns" * (table.delimited and filled_width(row) > layout.width)]
-            faults += [f"no {part.name}" for part in layout.form if not part.optional and not parts[part.name]]
-            examples.append(Example(table.file, row.line, parts, next(filter(None, faults), None)))
-    return examples
+    found = tables(sources, options, notify)
+    return [it for table, in_order in found for it in examples_of(table, in_order, options, notify, *forms)]
+
+
+def examples_of(table: Table, in_order: bool, options: FileOptions, notify: Notify, *forms: Form) -> Iterator[Example]:
+    layout = _Layout(table, options.columns, forms, in_order)
+    if not in_order:
+        notify(f"{table.file}: {layout}.")
+    verbatim = {part.name for part in layout.form if part.verbatim}
+    for row in layout.rows:
+        parts = {name: _cells(row, places, name in verbatim) for name, places in layout.columns.items()}
+        faults = [row.problem, "bytes that do not decode" * any(map(is_undecodable, row.cells))]
+        faults += ["more cells than the table has columns" * (table.delimited and filled_width(row) > layout.width)]
+        faults += [f"no {part.name}" for part in layout.form if not part.optional and not parts[part.name]]
+        yield Example(table.file, row.line, parts, next(filter(None, faults), None))
 
 
 def _cells(row: Row, places: list[int], verbatim: bool) -> list[str]:
@@ -61,7 +63,7 @@ def _cells(row: Row, places: list[int], verbatim: bool) -> list[str]:
     return cells if verbatim else [cell.strip() for cell in cells]
 
 
-def _tables(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[Table, bool]]:
+def tables(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[Table, bool]]:
     """Each with whether its columns are known to be the parts, in their order."""
     if not sources:
         raise InputError("There is no data: give a table.")

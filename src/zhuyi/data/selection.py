@@ -106,9 +106,10 @@ def hold_out(selection: Selection, by_class: bool = False) -> NDArray[np.bool_]:
     else:
         drawn, held = [selection.sources[number] for number in generator.choice(kept, size, replace=False)], set()
         for source in dict.fromkeys(drawn):
-            if copies[source] <= size or (not held and source == drawn[-1]):
+            if copies[source] <= size:
                 held.add(source)
                 size -= copies[source]
+        held = held or {min((selection.sources[number] for number in kept), key=copies.__getitem__)}
     return selection.kept & np.array([source in held for source in selection.sources])
 
 

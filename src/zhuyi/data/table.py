@@ -16,6 +16,8 @@ class Row(NamedTuple):
     cells: list[str]
     problem: str | None = None
     """Why the cells cannot be trusted. The row stays, so that it is counted."""
+    record: object = None
+    """As it was read, if it is a list or holds one."""
 
 
 @dataclass
@@ -46,7 +48,9 @@ def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> 
         cells = {places.setdefault(name, len(places)): text for name, text in _flatten("", value)}
         if len(places) > _MOST_COLUMNS:
             raise InputError(f"{file}, line {line:,}: over {_MOST_COLUMNS} different keys. Is it one example a line?")
-        rows.append(Row(line, [cells.get(place, "") for place in range(max(cells, default=-1) + 1)]))
+        has_list = any(isinstance(it, list | tuple) for it in (value.values() if isinstance(value, dict) else [value]))
+        flat = [cells.get(place, "") for place in range(max(cells, default=-1) + 1)]
+        rows.append(Row(line, flat, None, value if has_list else None))
     return Table(file, rows, list(places) if keyed else None)
 
 

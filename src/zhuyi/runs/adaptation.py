@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.languages import english_name
 from zhuyi.config.options import DirectionOptions, TrainOptions
 from zhuyi.data.columns import Languages
 from zhuyi.data.conll import entities
@@ -44,18 +45,38 @@ def choose_labels(old: Loaded, task: str, wanted: Sequence[str]) -> tuple[Sequen
     return wanted, {n: known.index(matched[label]) for n, label in enumerate(wanted) if matched.get(label) in known}
 
 
+def choose_prompt(old: Loaded, task: str, languages: Languages, options: TrainOptions) -> tuple[str, Languages]:
+    """The base's own for this work, or one like it; and the languages, of which its prompts may tell more."""
+    if task not in ("translate", "summarize") or old.profile:
+        if options.prompt is not None:
+            raise InputError("--prompt is for a pretrained base that learns to translate or to summarize.")
+        return "", languages
+    if options.prompt is not None:
+        return options.prompt, languages
+    if task == "summarize":
+        return old.generations[task].prompt if task in old.generations else "", languages
+    if len(language_tags(old)) > 1 and languages[1] and (options.target_lang or not old.generations[""].prompt):
+        asked = DirectionOptions.parse({"target_lang": options.target_lang or languages[1]})
+        return choose_direction(old, asked)[0].prompt, languages
+    listed = {tuple(name.split()[1:]): it for name, it in old.generations.items() if name.startswith("translate ")}
+    fitting = [pair for pair in listed if all(it in (None, code) for it, code in zip(languages, pair, strict=True))]
+    if len(fitting) == 1:
+        return listed[fitting[0]].prompt, (fitting[0][0], fitting[0][1])
+    if not any(it.prompt for it in listed.values()):
+        return old.generations[""].prompt * (task in old.tasks), languages
+    if languages[0] and languages[1]:
+        return f"translate {english_name(languages[0])} to {english_name(languages[1])}: ", languages
+    warn(f"The languages are not known, so {old.name} gets none of its prompts. Give --source-lang and --target-lang.")
+    return "", languages
+
+
 def small_files(
-    base: Base, old: Loaded, task: str, labels: Sequence[str], languages: Languages, options: TrainOptions
+    base: Base, old: Loaded, task: str, labels: Sequence[str], languages: Languages, prompt: str
 ) -> dict[str, bytes]:
     """The new model's tokenizers and configs, by their names in its folder."""
-    prompt = options.prompt
-    if prompt is not None and (task not in ("translate", "summarize") or not base.checkpoint):
-        raise InputError("--prompt is for a pretrained base that learns to translate or to summarize.")
     if base.checkpoint is None:
         assert base.manifest is not None
         return base.folder.read_tokenizers(base.manifest).files
-    if prompt is None and task == "translate" and len(language_tags(old)) > 1 and languages[1]:
-        prompt = choose_direction(old, DirectionOptions.parse({"target_lang": languages[1]}))[0].prompt
     end_of_turn = None
     if task == "chat" and old.is_language_model and not old.template:
         names = (

@@ -73,7 +73,7 @@ def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
 def _from_base(
     course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
 ) -> tuple[Texts, AbstractContextManager["NewRun"]]:
-    base, given = Base(str(options.base), course.task), (options.source_lang, options.target_lang)
+    base, given = Base(str(options.base), course.task), options.languages
     likely = base.languages if course.task == "translate" else (None, None)
     texts = read_texts(course, data, options.valid, options, notifier(options.quiet), given, likely)
     from zhuyi.runs import fine_tuning
@@ -99,7 +99,7 @@ def gather(
     files, budget, notify = files_among([*data, *options.valid]), Budget.given(options), notifier(options.quiet)
     if budget:
         warn_if_slow(files, budget, started)
-    texts = read_texts(course, data, options.valid, options, notify, (options.source_lang, options.target_lang))
+    texts = read_texts(course, data, options.valid, options, notify, options.languages)
     if budget is None:
         budget = sizing.choose_budget(sum(texts.sizes()))
         notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
@@ -142,7 +142,11 @@ def _with_config(given: dict[str, Any]) -> TrainOptions:
         return TrainOptions.parse(given)
     config = read_config(TrainOptions.parse_some({"config": given["config"]})["config"].expanduser())
     options = TrainOptions.parse(given | {"base": given.get("base") or config.get("base")})
-    own = {name: config.pop(name) for name in ("arch", "tokens", "base", "seed", *_BUDGETS) if name in config}
+    own = {
+        name: config.pop(name)
+        for name in ("arch", "tokens", "base", "prompt", "source_lang", "target_lang", "seed", *_BUDGETS)
+        if name in config
+    }
     if "arch" in options.model_fields_set and own.get("arch", options.arch) != options.arch and "decoder" in config:
         raise InputError(
             f"{options.config} describes a whole {own['arch']} model, so --arch {options.arch} would change nothing."
@@ -152,6 +156,9 @@ def _with_config(given: dict[str, Any]) -> TrainOptions:
     chosen = {name: getattr(options, name) for name in options.model_fields_set}
     options = TrainOptions.parse(own | chosen | {"config": None})
     if options.base:
+        asked = options.set | chosen
+        if any(name in asked and str(asked[name]) != str(config.get(name)) for name in ("lora", "freeze_layers")):
+            config = {name: it for name, it in config.items() if name not in ("learning_rate", "freeze_embeddings")}
         return options.model_copy(update={"set": config | options.set})
     config, changes = Settings.parse_some(config), Settings.parse_some(options.set)
     # What `set` leaves with no use goes quietly: the user did not type it.

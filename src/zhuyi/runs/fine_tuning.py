@@ -66,7 +66,8 @@ def planned(
         part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(split.validation) else ""
         texts.notify(
             f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
-            f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, {epochs:.{1 + (epochs < 1)}f} epochs{time}{part}."
+            f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, "
+            f"{epochs:.{1 + (epochs < 1)}f} epochs{time}{part}."
         )
         if budget.seconds and plan.steps < _FEWEST_STEPS:
             warn(f"--time {budget} is very little for this base. Give more, or take a smaller one.")
@@ -98,12 +99,13 @@ def _first_model(
         with_history(fixed, texts, not old.is_language_model), task, body, has_bfloat16(at.device)
     )
 
-    files = adaptation.small_files(base, old, task, labels, texts.languages, options)
+    prompt, languages = adaptation.choose_prompt(old, task, texts.languages, options)
+    files = adaptation.small_files(base, old, task, labels, languages, prompt)
     own = base.manifest.model_dump(include={"tokens", "settings", "source_profile"}) if base.manifest else {}
     manifest = Manifest.parse(
         {"task": task, "arch": old.arch, "tokens": "subwords", "seed": options.seed, **own}
-        | {"source_lang": texts.languages[0], "target_lang": texts.languages[1], "tokenizers": digests_of(files)}
-        | {"tuning": settings, "base": {"name": base.name}}
+        | {"source_lang": languages[0], "target_lang": languages[1], "tokenizers": digests_of(files)}
+        | {"tuning": settings, "base": {"name": base.name} | ({"prompt": prompt} if prompt else {})}
     )
     model = adaptation.adapted(base, old, manifest, files, rows, scratch)
     if task == "translate":  # One that writes several languages must be told which.
@@ -113,7 +115,6 @@ def _first_model(
     trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
     head = ", with a fresh head" if is_headless else ""
     head += f" for {counted(len(labels), 'label')}" * bool(labels and is_headless)
-    prompt = model.coding(settings.max_length).prompt
     texts.notify(
         f"Base: {options.base} ({old.arch}, {parameters / 1e6:.1f}M parameters){head}. Training {trained / 1e6:.2f}M"
         f"{f' (LoRA of rank {settings.lora})' * bool(settings.lora)} at a rate of {settings.learning_rate:g}."

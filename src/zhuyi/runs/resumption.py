@@ -9,6 +9,7 @@ from zhuyi.config.errors import InputError, counted
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import ResumeOptions
 from zhuyi.courses import COURSES
+from zhuyi.courses.course import Course
 from zhuyi.runs import fine_tuning, planning
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.texts import read_texts
@@ -111,8 +112,9 @@ def _with_new_data(
     selection = texts.training
     for label in sorted({*course.outputs(selection.examples(selection.kept))} - {*model.labels}):
         raise InputError(f"The model has no label {label!r}. For new labels, train another with --base {folder}.")
-    held = {course.sides(example)[0].strip() for example in old.validation}
-    for chosen in (selection.kept, np.array([source not in held for source in selection.sources])):
+    held = [course.sides(example)[0].strip() for example in old.validation]
+    fresh = ~Course.found_in(course, selection.sources, held)
+    for chosen in (selection.kept, fresh, fresh & ~course.found_in(selection.sources, held)):
         training, cut = texts.encode(selection, chosen & selection.kept, coding)
         if training.equals(old.training):
             notify(f"These are the {course.noun}s that the run began with.")

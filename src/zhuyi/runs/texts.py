@@ -14,6 +14,7 @@ from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course
+from zhuyi.courses.text import RunningText
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import find_languages
@@ -98,7 +99,7 @@ class Texts:
         training, cut = self.encode(selection, selection.kept & ~held, coding)
         if self.validation:
             # An example whose label is unknown gives no row, but must count as a mistake.
-            if not self.course.has_classes:
+            if not coding.labels:
                 self.encode(self.validation, self.validation.kept, coding)
             validation = list(self.validation.examples(self.validation.kept))
         else:
@@ -136,7 +137,10 @@ class Texts:
         noun, hashes = self.course.noun, self.training.fingerprints[self.training.kept]
         repeats, overlap = len(hashes) - len(np.unique(hashes)), 0
         if self.validation:
-            overlap = int(np.isin(self.validation.fingerprints[self.validation.kept], hashes).sum())
+            seen = np.isin(self.validation.fingerprints, hashes)
+            if isinstance(self.course, RunningText):
+                seen |= self.course.found_in(self.validation.sources, self.training.sources, 0.5)
+            overlap = int(seen[self.validation.kept].sum())
         origin = f"{overlap:,} also in training" if self.validation else "held out"
         self.notify(
             f"Training on {counted(int(split.learnt.sum()), noun)} ({counted(repeats, 'duplicate')} kept); "

@@ -13,7 +13,7 @@ from zhuyi.data.example import Example
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import label_scores
 from zhuyi.tasks.reading import ReadingTask, Row, refuse_target
-from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
+from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.views.findings import Finding
 
 
@@ -53,7 +53,8 @@ class Classifier(ReadingTask[ClassifyOptions]):
         return [Row(*piece) for piece in pieces(first, second, self.model.source.frame, room)]
 
     def line(self, record: Record) -> str:
-        return "" if record["label"] is None else f"{record['label']}\t{record['probability']:.4f}"
+        label = record["label"] and LINE_BREAKS.sub(" ", record["label"]).replace("\t", " ")
+        return "" if label is None else f"{label}\t{record['probability']:.4f}"
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         """With their labels as the model has them."""

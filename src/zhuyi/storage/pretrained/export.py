@@ -40,6 +40,8 @@ def write_checkpoint(out: Path, description: Description, files: Mapping[str, by
     config = json.loads(files[CONFIG])
     config |= {"architectures": [description.class_of(description.variant)], _MARK: f"zhuyi {__version__}"}
     config |= dict.fromkeys({"dtype"} | ({"torch_dtype"} & config.keys()), "float32")
+    if description.blueprint.head == "words":  # A fresh head is tied, whatever the base's was.
+        config["tie_word_embeddings"] = description.blueprint.tied
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

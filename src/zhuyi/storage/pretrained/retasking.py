@@ -4,8 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.languages import english_name
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import PLAIN_TEMPLATE
 from zhuyi.storage.manifest import to_json
@@ -31,8 +29,7 @@ class Purpose(NamedTuple):
     task: str
     labels: Sequence[str]
     languages: Languages
-    prompt: str | None
-    """None for the base's own, or one like it."""
+    prompt: str
     end_of_turn: str | None
     """For a language model that needs a chat template: the name of its end token."""
 
@@ -56,7 +53,7 @@ def retasked(files: Files, description: Description, purpose: Purpose) -> dict[s
         config["id2label"] = dict(enumerate(purpose.labels))
         config["label2id"] = {label: number for number, label in enumerate(purpose.labels)}
     if purpose.task in _USUAL:
-        generation, prompt = _generation(files, description, purpose)
+        generation, prompt = _generation(files, description, purpose), purpose.prompt
         contents[GENERATION] = to_json(generation).encode()
         config |= {"prefix": prompt} if prompt else {}
         if name := _name_in_config(purpose):
@@ -72,21 +69,15 @@ def _name_in_config(purpose: Purpose) -> str | None:
     return "summarization" if purpose.task == "summarize" else None
 
 
-def _generation(files: Files, description: Description, purpose: Purpose) -> tuple[dict[str, Any], str]:
-    """Its settings, all of them in the one file that transformers reads; and its prompt."""
-    task, (source, target) = purpose.task, purpose.languages
-    listed = generation_configs(files, description)
-    own = listed.get(f"translate {source} {target}" if task == "translate" else task)
+def _generation(files: Files, description: Description, purpose: Purpose) -> dict[str, Any]:
+    """Its settings, all of them in the one file that transformers reads."""
+    task, listed = purpose.task, generation_configs(files, description)
+    own = listed.get("translate {} {}".format(*purpose.languages) if task == "translate" else task)
     given = own or listed[""]
-    prompt = (own or {}).get("prefix") or ""
-    if task == "translate" and not own and source and target and any("translate" in name for name in listed):
-        prompt = f"translate {english_name(source)} to {english_name(target)}: "
-    if purpose.prompt is not None and not description.blueprint.encoder_layers:
-        raise InputError(f"--prompt is for an encoder-decoder, and {files} is a language model.")
     values = {
         key: given[key] for key in sorted((GENERATION_KEYS | _TOKEN_KEYS) - _HABITS) if given.get(key) is not None
     }
     values = {**_USUAL[task], **values}
     room = description.context - 1 if description.blueprint.encoder_layers else description.context // 2
     values["max_new_tokens"] = min(values["max_new_tokens"], room)
-    return values, prompt if purpose.prompt is None else purpose.prompt
+    return values
