@@ -7,7 +7,7 @@ from support import ROOT, TINY, need_downloads, write, write_pairs
 
 import zhuyi
 from zhuyi.config.limits import Limits
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import BY_TASK, PRESETS
 from zhuyi.config.settings import Settings
 from zhuyi.config.tuning import Tuning
 from zhuyi.tasks.flags import FLAGS
@@ -27,6 +27,7 @@ def examples(page):
         (["training.md", "fine-tuning.md"], Tuning.model_fields),
         (["translating.md"], FLAGS),
         (["training.md"], PRESETS),
+        (["language-models.md", "classifiers.md"], {*BY_TASK["generate"], *BY_TASK["classify"]}),
     ],
 )
 def test_the_docs_list_every_limit_setting_flag_and_architecture(pages, names):

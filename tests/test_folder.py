@@ -45,6 +45,17 @@ def test_a_recurrent_model_of_the_first_format_opens(arch):
     assert zhuyi.load(folder).score(expected["pairs"]) == pytest.approx(expected[arch], abs=1e-3)
 
 
+@pytest.mark.parametrize("name", ["tuned-classifier", "tuned-chat", "language-model", "tagger", "tree"])
+def test_a_model_for_another_task_of_the_first_format_opens(cli, name):
+    fixture = ROOT / "tests" / "fixtures" / "format-1"
+    expected = json.loads((fixture / "expected.json").read_bytes())[name]
+    model = zhuyi.load(folder := shutil.copytree(fixture / name, "model"), device="cpu")
+    assert model.trace(expected["text"], **expected["options"]).weights(expected["kind"])[
+        -1, 0, -1
+    ].tolist() == pytest.approx(expected["weights"], abs=1e-4)
+    assert name != "tuned-classifier" or cli("resume", folder, "--steps", 1, "--device=cpu").status == 0
+
+
 def test_a_newer_format_is_named(cli, copy):
     write(copy / "zhuyi.json", json.dumps({"format_version": 99, "novelty": True}))
     assert "format version 99, from a newer zhuyi" in cli("translate", copy, "猫").refusal

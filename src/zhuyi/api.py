@@ -179,6 +179,16 @@ class Model:
         result = align(self._loaded, _sources(data), options, notifier(quiet=True))
         return result if details or options.get("gold") else result["links"]
 
+    def words(self, *words: str, **options: Any) -> list[dict[str, Any]]:
+        """A record for each word, of its `neighbours`, with their `text` and `similarity`; with `analogy`, just one.
+
+        With `similarity`, a last record has `spearman`. `plot` and `export` name files to write.
+        """
+        from zhuyi.tasks.words import look_up
+
+        given = words[0] if len(words) == 1 and isinstance(words[0], list | tuple) else words
+        return look_up(self._loaded, given, options, notifier(quiet=True))
+
     def export(self, out: PathLike, **options: Any) -> Path:
         """Write it into the folder `out` for another library: `format="transformers"`."""
         from zhuyi.tasks.export import export

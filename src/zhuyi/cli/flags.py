@@ -16,7 +16,7 @@ _REPEATED |= {"ablate": "KIND:LAYER:HEAD", "test": "FILE", "stop": "TEXT"}
 _METAVARS = _REPEATED | {"time": "TIME", "save_every": "TIME", "out": "PATH", "columns": "A,B"}
 _METAVARS |= {"base": "MODEL", "lora": "RANK"}
 _METAVARS |= dict.fromkeys(["target", "prompt", "system", "pair", "context"], "TEXT")
-_METAVARS |= dict.fromkeys(["config", "gold", "picture"], "FILE")
+_METAVARS |= dict.fromkeys(["config", "gold", "picture", "plot", "similarity", "export"], "FILE")
 _METAVARS |= dict.fromkeys(["layers", "heads", "arithmetic"], "N,N-N")
 
 

@@ -19,6 +19,7 @@ from zhuyi.config.options import (
     PictureOptions,
     ScoreOptions,
     TraceOptions,
+    WordsOptions,
 )
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, inputs first; or tables.")]
@@ -31,6 +32,7 @@ _NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align")
 def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: Any) -> None:
     """Score a model on test data: BLEU, ROUGE, perplexity, accuracy or F1, as its task has it."""
     from zhuyi.cli.streams import json_line, show
+    from zhuyi.views.classes import class_table
     from zhuyi.views.standings import flagged
 
     DecodingOptions.parse(take(options, DecodingOptions))
@@ -47,6 +49,8 @@ def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: A
         for name, value in scores.items():
             if isinstance(value, float):
                 show(f"{name} {value:.{2 if name.startswith(('rouge', 'perplexity')) else 4}f}")
+    if scores.get("classes"):
+        show("\n".join(["", *class_table(scores)]))
     if scores["flags"]:
         say(f"Lines flagged: {flagged(scores['flags'])}.")
 
@@ -123,7 +127,7 @@ def show_attention(
         loaded = load(model, options)
         check_output(out, loaded.files)
         trace = api.Model(loaded).trace(as_text(text), **tracing)
-        say(_summary(trace.source, trace.target, trace.findings))
+        say(_summary(trace.source, trace.target, trace.findings[-1 if "classify" in loaded.tasks else 0 :]))
     trace.save(out, **picture)
     say(f"Wrote {out}.")
 
@@ -160,6 +164,34 @@ def align(model: ModelName, files: Files, out: Out = None, as_json: Json = False
         write_blocks([(json_line({"links": each}) if as_json else to_pharaoh(each) for each in links)], out, inputs)
     if parsed.gold:  # Where the links take standard output, they keep it to themselves.
         (show if out or as_json else say)(scores if as_json else scores.format(**result))
+
+
+@app.command()
+@with_flags(WordsOptions, LoadOptions)
+def words(
+    model: ModelName,
+    words: Annotated[list[str] | None, typer.Argument(metavar="WORD...", help="The words to look up.")] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Look into a model's word vectors: neighbours, analogies, a plot, a score, or all as a file.
+
+    \b
+    zhuyi words openai-community/gpt2 --analogy man king woman
+    """
+    from zhuyi.cli.streams import as_text, json_line, write_blocks
+
+    def line(record: dict[str, Any]) -> str:
+        if "spearman" in record:
+            return "spearman {spearman:.4f} on {pairs:,} pairs".format(**record)
+        neighbours = ", ".join("{text} {similarity:.2f}".format(**it) for it in record["neighbours"])
+        return f"{' '.join(' '.join(record['words']).split())}\t{neighbours}"
+
+    WordsOptions.parse(given := take(options, WordsOptions))
+    loaded = load(model, options)
+    from zhuyi.tasks.words import look_up
+
+    write_blocks([map(json_line if as_json else line, look_up(loaded, list(map(as_text, words or ())), given, say))])
 
 
 @app.command()

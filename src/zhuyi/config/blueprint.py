@@ -1,6 +1,6 @@
 """All that the layers need to know of a model: its architecture, and the switches that pretrained families set."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -32,8 +32,6 @@ class Blueprint(Architecture):
     buckets: int = Field(32, ge=4)
     bucket_distance: int = Field(128, ge=1)
 
-    embedding_scale: bool = True
-    """Embeddings are multiplied by the root of the width."""
     embedding_norm: bool = False
     padding_token: int | None = Field(None, ge=0)
     """Reading it gives its embedding no gradient."""
@@ -43,17 +41,23 @@ class Blueprint(Architecture):
     """The layer that scores tokens is the embedding."""
     output_scale: bool = False
     """Its input is divided by the root of the width."""
-    output_bias: bool = True
 
     head: Literal["words", "sequence", "tokens"] | None = None
     """What a model that writes nothing gives: scores of words for each token, or of labels for the whole or each."""
     head_activation: Activation | None = None
     """Of the head's hidden layer, if it has one."""
     labels: int = Field(0, ge=0)
+    pooling: Literal["first", "query", "max", "gate", "mean"] = "first"  # type: ignore[assignment]
 
     @classmethod
-    def of(cls, architecture: Architecture) -> Self:
-        return cls.parse(architecture.model_dump(include=set(Architecture.model_fields)))
+    def of(cls, architecture: Architecture, **more: Any) -> Self:
+        """A tree or a window counts as one layer."""
+        values = architecture.model_dump(include=set(Architecture.model_fields))
+        single = {
+            "encoder_layers": int(architecture.encoder == "tree"),
+            "decoder_layers": int(architecture.decoder == "window"),
+        }
+        return cls.parse(single | values | more)
 
     @property
     def features_a_head(self) -> int:

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import CompareOptions, NewRunOptions, TrainOptions
-from zhuyi.config.presets import changed_preset, idle_settings
+from zhuyi.config.presets import PAIR_TASKS, changed_preset, idle_settings
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, Tokenization
 
-_THE_LINE = ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
+_THE_LINE: dict[str, tuple[str, ...]] = dict.fromkeys(
+    PAIR_TASKS, ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
+)
+_USUAL = _THE_LINE | {"generate": ("nnlm", "rnn", "lstm", "gpt")}
 _OF_TOKENIZERS = (*Tokenization.model_fields, "shared_vocabulary")
 
 
@@ -22,12 +25,16 @@ class Contender(NamedTuple):
     """Its settings before sizing."""
 
 
-def read_contenders(options: CompareOptions) -> list[Contender]:
+def read_contenders(task: str, options: CompareOptions) -> list[Contender]:
     """`--set` applies to each model that has a use for it. All that can be wrong is refused here, before any work."""
     options.limit.check("beam", options.beam, f"--beam {options.beam}")
     # Some presets have one vocabulary for both languages, but all must read the same tokens here.
-    common = {"shared_vocabulary": False} | Settings.parse_some(options.set)
-    found = [_contender(name, common, options) for name in options.arch or _THE_LINE]
+    common = {"shared_vocabulary": task != "translate"} | Settings.parse_some(options.set)
+    found = [
+        _contender(task, name, common, options) for name in options.arch or _USUAL.get(task, ("lstm", "transformer"))
+    ]
+    if len({each.fixed.get("encoder") == "tree" for each in found}) > 1:
+        raise InputError("tree-lstm reads trees and the others text, so they cannot share a comparison's data.")
     for setting in common:
         if not any(setting in each.options.set for each in found):
             raise InputError(f"The setting {setting} would have no effect on any of these models.")
@@ -38,7 +45,7 @@ def read_contenders(options: CompareOptions) -> list[Contender]:
     return found
 
 
-def _contender(given: str, common: dict[str, Any], options: CompareOptions) -> Contender:
+def _contender(task: str, given: str, common: dict[str, Any], options: CompareOptions) -> Contender:
     arch, _, changes = "".join(given.split()).replace("，", ",").replace("：", ":").partition(":")
     if "," in arch:
         raise InputError(f"Give each model an --arch of its own, as in --arch {' --arch '.join(arch.split(','))}.")
@@ -47,9 +54,9 @@ def _contender(given: str, common: dict[str, Any], options: CompareOptions) -> C
     seed, own = own.pop("seed", options.seed), Settings.parse_some(own)
     for setting in own.keys() & _OF_TOKENIZERS:
         raise InputError(f"The models of a comparison share their tokenizers, so give {setting} with --set, for all.")
-    idle = idle_settings(arch, common | own)
+    idle = idle_settings(arch, common | own, task)
     settings = {setting: value for setting, value in common.items() if setting not in idle} | own
     inherited = {field: getattr(options, field) for field in NewRunOptions.model_fields}
     folder = options.out / re.sub(r"[^\w.=-]", "-", name).lower()
     training = TrainOptions.parse(inherited | {"arch": arch, "seed": seed, "set": settings, "out": folder})
-    return Contender(name, training, changed_preset(arch, settings))
+    return Contender(name, training, changed_preset(arch, settings, task))

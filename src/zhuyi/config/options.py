@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.languages import require_language
 from zhuyi.config.limits import Limits
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import BY_TASK
 from zhuyi.config.schema import Assignments, Duration, Schema, flag, parse_assignments
 from zhuyi.config.settings import CoveragePenalty, LengthOffset, LengthPenalty
 
@@ -267,7 +267,7 @@ class TraceOptions(TaskChoice, LimitOptions):
 
 
 class PictureOptions(Schema):
-    view: Literal["reading", "heatmap", "lines", "overview", "arithmetic"] | None = Field(
+    view: Literal["reading", "heatmap", "lines", "overview", "arithmetic", "tree"] | None = Field(
         None, description="What a figure shows (by default heatmap), or a page opens on."
     )
     kind: Kind | None = Field(None, description="Which attention; by default cross.")
@@ -297,6 +297,16 @@ class AlignOptions(DirectionOptions, FileOptions):
     line: int = Field(1, ge=1, description="Which pair to draw, from 1.")
 
 
+class WordsOptions(FileOptions):
+    top_k: int = Field(10, ge=1, le=1000, description="Neighbours for each word.")
+    analogy: bool = Field(False, description="Take three words: the first is to the second as the third is to what?")
+    plot: Path | None = Field(
+        None, description="Draw the words and their neighbours into this .svg, .png or .pdf file."
+    )
+    similarity: Path | None = Field(None, description="A table of two words and a score, to correlate with.")
+    export: Path | None = Field(None, description="Write all vectors to this file, in word2vec's text format.")
+
+
 class EvaluateOptions(TaskChoice, FileOptions):
     reference: Sources = Field([], description="A further reference translation, a line for each source.")
     out: Path | None = Field(None, description="Also write the model's outputs to this file.")
@@ -324,7 +334,9 @@ class NewRunOptions(RunOptions):
 
     out: Path = Field(description="The folder for the model.")
     valid: Sources = Field([], description="Validation data; by default some examples are held out.")
-    tokens: Literal["subwords", "characters"] = Field("subwords", description="What a token is.")
+    tokens: Literal["subwords", "characters", "words"] | None = Field(
+        None, description="What a token is; by default subwords, but see the docs for classify and tag."
+    )
     source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
     target_lang: Annotated[str, BeforeValidator(_variety)] | None = Field(
         None, description="The same for the target; it chooses BLEU's tokenizer."
@@ -344,7 +356,11 @@ TUNING_FLAGS = ("lora", "freeze_layers", "freeze_embeddings")
 
 
 class TrainOptions(NewRunOptions):
-    arch: str = Field("transformer", description=f"The architecture: {', '.join(PRESETS)}.")
+    arch: str | None = Field(
+        None,
+        description="The architecture; by default the first. "
+        + " ".join(f"For {task}: {', '.join(BY_TASK[task])}." for task in ("translate", "generate", "classify")),
+    )
     config: Path | None = Field(None, description="A JSON or TOML file of settings, such as a run's settings.json.")
     base: Annotated[str, BeforeValidator(_name)] | None = Field(
         None, description="Fine-tune this model: a folder, or a name on Hugging Face. It is never changed."
@@ -377,9 +393,9 @@ class CompareOptions(NewRunOptions):
     arch: Annotated[list[str], BeforeValidator(as_list)] = Field(
         [],
         description="A model to train, perhaps with settings of its own, as in luong:cell=gru,score=dot. "
-        "By default seq2seq, bahdanau, luong, gnmt and transformer.",
+        "By default the line of the task's models, such as seq2seq, bahdanau, luong, gnmt and transformer.",
     )
-    test: Sources = Field([], description="The pairs to score on; by default those of validation.")
+    test: Sources = Field([], description="The data to score on; by default those of validation.")
     out: Path = Field(description="The folder for the models and the report.")
     time: Duration | None = Field(None, gt=0, description="Budget for each model, as in 90s, 5m or 2h.")
     beam: int = Field(5, ge=1, description="Width of beam search on the test pairs. 1 is greedy.")

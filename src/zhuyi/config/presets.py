@@ -32,28 +32,78 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def preset(arch: str) -> dict[str, Any]:
+_ONE_TEXT: dict[str, Any] = _COMMON | {"shared_vocabulary": True, "label_smoothing": 0.0}
+_WRITES: dict[str, Any] = _ONE_TEXT | {"encoder": "none", "max_length": 128}
+_READS: dict[str, Any] = _ONE_TEXT | {"decoder": "none"}
+_CELLS = ("lstm", "gru", "rnn")
+_GPT2 = {"positions": "learnt", "activation": "gelu_tanh", "gated": False, "bias": True}
+_GPT2 |= {"embedding_scale": False, "output_bias": False}
+_LANGUAGE_MODELS: dict[str, dict[str, Any]] = {
+    "gpt": _WRITES,
+    "gpt2": _WRITES | _GPT2,
+    **{cell: _WRITES | {"decoder": "recurrent", "cell": cell} for cell in _CELLS},
+    "nnlm": _WRITES | {"decoder": "window"},
+}
+_ENCODERS: dict[str, dict[str, Any]] = {
+    "transformer": _READS,
+    **{cell: _READS | {"encoder": "recurrent", "cell": cell} for cell in _CELLS},
+}
+PAIR_TASKS = ("translate", "summarize", "chat")
+BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
+    "translate": PRESETS,
+    # Both sides are in one language, and a summary has a long source.
+    "summarize": {name: it | {"shared_vocabulary": True, "max_length": 512} for name, it in PRESETS.items()},
+    "chat": {name: it | {"shared_vocabulary": True} for name, it in PRESETS.items()},
+    "generate": _LANGUAGE_MODELS,
+    "fill": _ENCODERS,
+    "classify": {"lstm": _ENCODERS["lstm"], **_ENCODERS, "tree-lstm": _READS | {"encoder": "tree", "max_length": 4096}},
+    "tag": {"lstm": _ENCODERS["lstm"], **_ENCODERS},
+}
+"""The tasks that are trained from scratch. Each one's first architecture is its default."""
+
+
+def default_arch(task: str) -> str:
+    return next(iter(BY_TASK[task]))
+
+
+def preset(arch: str, task: str = "translate") -> dict[str, Any]:
+    presets = BY_TASK[task]
     name, _, changes = arch.partition(":")
-    if changes and name in PRESETS:
+    if changes and name in presets:
         raise InputError(
             f"Only compare takes settings in a name. Write: --arch {name} --set {changes.replace(',', ' --set ')}"
         )
-    if arch not in PRESETS:
-        raise unknown("architecture", arch, PRESETS)
-    return PRESETS[arch]
+    if others := arch not in presets and [other for other in BY_TASK if arch in BY_TASK[other]]:
+        raise InputError(f"{arch} is for {', '.join(others)}. For {task}, choose from: {', '.join(presets)}.")
+    if arch not in presets:
+        raise unknown("architecture", arch, presets)
+    return presets[arch]
 
 
-def idle_settings(arch: str, changes: Mapping[str, Any]) -> dict[str, str]:
+def idle_settings(arch: str, changes: Mapping[str, Any], task: str = "translate") -> dict[str, str]:
     """Those of the `changes` that would have no effect, and what each needs."""
-    idle = Architecture.draft(preset(arch) | dict(changes)).idle()
+    idle = Architecture.draft(preset(arch, task) | dict(changes)).idle()
+    needs = {"pooling": ("classify",), "lines": ("generate",), "history": ("chat",)}
+    idle |= {name: f"the task {tasks[0]}" for name, tasks in needs.items() if task not in tasks}
     return {name: idle[name] for name in changes if name in idle}
 
 
-def changed_preset(arch: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+def changed_preset(arch: str, changes: Mapping[str, Any], task: str = "translate") -> dict[str, Any]:
     """The settings that are fixed before sizing. Changes that cannot work are refused here, before any work."""
-    for name, need in idle_settings(arch, changes).items():
-        raise InputError(f"The setting {name} needs {need}, so it would have no effect on this {arch} model.")
-    fixed = preset(arch) | dict(changes)
+    usual, idle = preset(arch, task), idle_settings(arch, changes, task)
+    sides = {"encoder_layers", "decoder_layers"}
+    if sides <= changes.keys() and len(sides & idle.keys()) == 1:  # `layers` has set both.
+        changes = {name: value for name, value in changes.items() if name not in sides & idle.keys()}
+    for name in sorted(idle.keys() & changes.keys()):
+        raise InputError(f"The setting {name} needs {idle[name]}, so it would have no effect on this {arch} model.")
+    fixed = usual | dict(changes)
+    shape = Architecture.draft(fixed)
+    stacks = {tuple(Architecture.draft(it).stacks) for it in BY_TASK[task].values()}
+    for place, side in enumerate(("encoder", "decoder")):
+        if shape.stacks[place] not in (known := sorted({each[place] for each in stacks})):
+            raise InputError(f"For {task}, {side} is {' or '.join(known)}, not {shape.stacks[place]}.")
+    if task not in PAIR_TASKS and not fixed["shared_vocabulary"]:
+        raise InputError(f"A model for {task} has one vocabulary, so shared_vocabulary cannot be false.")
     if "width" in fixed:
-        Architecture.draft(fixed).check_width()
+        shape.check_width()
     return fixed

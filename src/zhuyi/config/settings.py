@@ -12,24 +12,29 @@ from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, mode
 from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
 
-Stack = Literal["transformer", "recurrent"]
 LengthPenalty = Annotated[float, Field(ge=-10, le=10)]
 LengthOffset = Annotated[float, Field(ge=0, le=1000)]
 CoveragePenalty = Annotated[float, Field(ge=0, le=10)]
 _PAPERS_NAMES = {"hard": "sample", "general": "bilinear", "concat": "additive"}
 _RENAMED = BeforeValidator(lambda value: _PAPERS_NAMES.get(str(value), value))
-_BLOCK_KEYS = ("feed_forward", "activation", "gated", "norm_first", "bias", "positions", "qk_norm")
+_BLOCK_KEYS: tuple[str, ...] = ("feed_forward", "activation", "gated", "norm_first", "bias", "positions", "qk_norm")
+_BLOCK_KEYS += ("embedding_scale", "output_bias")
+_LAYERED = ("transformer", "recurrent")
 _ATTENTION_KEYS = ("heads", "score", "weighting", "attention_top_k")
 
 
 class Architecture(Schema, noun="setting"):
     """What a model is made of. A setting that it has no use for is not saved, so each of those has a default."""
 
-    encoder: Stack = Field("transformer", description="What reads the source.")
-    decoder: Stack = Field("transformer", description="What writes the target.")
+    encoder: Literal["transformer", "recurrent", "tree", "none"] = Field(
+        "transformer", description="What reads the source."
+    )
+    decoder: Literal["transformer", "recurrent", "window", "none"] = Field(
+        "transformer", description="What writes the target."
+    )
     width: int = Field(ge=2, description="Features of each token's state.")
-    encoder_layers: int = Field(ge=1, le=1000, description="Layers in the encoder.")
-    decoder_layers: int = Field(ge=1, le=1000, description="Layers in the decoder.")
+    encoder_layers: int = Field(0, ge=1, le=1000, description="Layers in the encoder.")
+    decoder_layers: int = Field(0, ge=1, le=1000, description="Layers in the decoder.")
     shared_vocabulary: bool = Field(description="One tokenizer and one embedding for both languages.")
     dropout: float = Field(ge=0, lt=1, description="Dropout of embeddings and of each layer's or branch's output.")
     token_dropout: float = Field(ge=0, lt=1, description="Share of input tokens that training blanks.")
@@ -44,12 +49,16 @@ class Architecture(Schema, noun="setting"):
     attention_top_k: int = Field(2, ge=1, description="Keys that `weighting=top_k` keeps.")
 
     feed_forward: int = Field(1, ge=1, description="Inner width of the feed-forward layers.")
-    activation: Literal["relu", "gelu", "silu"] = Field("silu", description="Their activation.")
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] = Field("silu", description="Their activation.")
     gated: bool = Field(True, description="Whether the activation gates a second projection.")
     norm_first: bool = Field(True, description="Normalise before each branch, or else after its residual.")
     bias: bool = Field(False, description="Biases in the blocks' linear layers.")
-    positions: Literal["rotary", "sinusoidal", "none"] = Field("rotary", description="How the model knows word order.")
+    positions: Literal["rotary", "sinusoidal", "learnt", "none"] = Field(
+        "rotary", description="How the model knows word order."
+    )
     qk_norm: bool = Field(False, description="RMS-normalise queries and keys.")
+    embedding_scale: bool = Field(True, description="Multiply the embeddings by the root of the width.")
+    output_bias: bool = Field(True, description="A bias on the scores of tokens.")
 
     cell: Literal["rnn", "gru", "lstm"] = Field("lstm", description="The recurrent cell; `rnn` is the plain one.")
     residual: bool = Field(False, description="Add each recurrent layer's input to its output.")
@@ -60,6 +69,10 @@ class Architecture(Schema, noun="setting"):
         "present", description="What a step gets of the source: nothing, its summary, or attention from that state."
     )
     input_feeding: bool = Field(False, description="A step reads the last step's state joined with its context.")
+    window: int = Field(5, ge=1, le=1000, description="Tokens that the feed-forward language model sees.")
+    pooling: Literal["query", "max", "gate", "mean"] = Field(
+        "query", description="How a classifier makes one vector of a text's states."
+    )
 
     @classmethod
     def draft(cls, values: Mapping[str, Any]) -> Self:
@@ -67,13 +80,14 @@ class Architecture(Schema, noun="setting"):
         return cls.model_construct(**values)
 
     @property
-    def stacks(self) -> tuple[Stack, Stack]:
+    def stacks(self) -> tuple[str, str]:
         return self.encoder, self.decoder
 
     @property
     def attends(self) -> bool:
         """Whether the decoder has cross-attention."""
-        return self.decoder == "transformer" or self.context_from not in ("none", "summary")
+        has_both = "none" not in self.stacks
+        return has_both and (self.decoder == "transformer" or self.context_from not in ("none", "summary"))
 
     @property
     def attending(self) -> dict[str, Any]:
@@ -99,11 +113,17 @@ class Architecture(Schema, noun="setting"):
             (["attention_top_k"], self.weighting == "top_k", "weighting=top_k"),
             (["bidirectional"], self.directions == 2, "directions=2"),
             (["input_feeding", "coverage_penalty"], self.attends, "attention"),
-            (_ATTENTION_KEYS, self.attends or self.encoder == "transformer", "attention"),
+            (_ATTENTION_KEYS, self.attends or "transformer" in self.stacks, "attention"),
             (_BLOCK_KEYS, "transformer" in self.stacks, "a Transformer"),
             (["cell", "residual"], "recurrent" in self.stacks, "a recurrent model"),
             (["directions", "bidirectional", "reverse_source"], self.encoder == "recurrent", "a recurrent encoder"),
             (["context_from", "input_feeding"], self.decoder == "recurrent", "a recurrent decoder"),
+            (["context_from", "input_feeding"], self.encoder != "none", "an encoder"),
+            (["encoder_layers"], self.encoder in _LAYERED, "an encoder of layers"),
+            (["decoder_layers"], self.decoder in _LAYERED, "a decoder of layers"),
+            (["window"], self.decoder == "window", "the feed-forward language model"),
+            (["pooling"], self.decoder == "none" and self.encoder in _LAYERED, "a classifier"),
+            (Ranking.model_fields, self.decoder != "none", "a model that writes"),
         ]
         return {name: need for names, is_met, need in needs if not is_met for name in names}
 
@@ -159,6 +179,7 @@ class Lengths(Schema, noun="setting"):
 
     max_length: int = Field(ge=1, description="The most tokens on a side of an example.")
     history: int | None = Field(None, ge=0, description="Turns before a message that an encoder-decoder reads.")
+    lines: bool | None = Field(None, description="Each line is an example, so a language model stops at its end.")
 
 
 class Tokenization(Lengths):
@@ -182,8 +203,10 @@ class Ranking(Schema, noun="setting"):
 class Settings(Ranking, Tokenization, Recipe, Architecture):
     @classmethod
     def parse_some(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """`layers` stands for the encoder's and the decoder's."""
+        """`layers` stands for the encoder's and the decoder's, and `vocabulary` for the source's and the target's."""
         values = dict(values)
+        if "vocabulary" in values:
+            values = dict.fromkeys(["source_vocabulary", "target_vocabulary"], values.pop("vocabulary")) | values
         if "layers" in values:
             values = dict.fromkeys(["encoder_layers", "decoder_layers"], values.pop("layers")) | values
         return super().parse_some(values)

@@ -9,6 +9,8 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.config.settings import Architecture, Settings
 
+MOST_WORDS = 30_000
+
 
 def _sizes(widths: list[int], encoder_layers: list[int], decoder_layers: list[int]) -> list[dict[str, int]]:
     rows = zip(widths, encoder_layers, decoder_layers, strict=True)
@@ -24,13 +26,23 @@ _TRANSFORMERS = _sizes(
 _WIDTHS = [64, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024]
 _SHALLOW = _sizes(_WIDTHS, [1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 4], [1, 1, 1, 1, 1, 1, 1, 1, 2, 3, 4])
 _DEEP = _sizes(_WIDTHS, [2, 2, 2, 2, 3, 3, 4, 4, 4, 6, 8], [2, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8])
-_WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting")
+_GPTS = _sizes([64, 96, 128, 128, 160, 192, 256, 384, 512, 768], [0] * 10, [2, 2, 3, 4, 4, 4, 6, 6, 8, 12])
+_LOOPS = _sizes([96, 128, 192, 256, 320, 384, 512, 768, 1024], [0] * 9, [1, 1, 1, 1, 1, 1, 2, 2, 3])
+_LABELLERS = _sizes([128, 128, 192, 256], [1, 1, 2, 2], [0] * 4)
+
+_WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
 """The settings that change how fast a weight is trained."""
 
 
-def _ladder(shape: Architecture) -> list[dict[str, int]]:
+def _ladder(shape: Architecture, data: "Data") -> list[dict[str, int]]:
     """The sizes of this kind of model, smallest first."""
-    return _TRANSFORMERS if shape.decoder == "transformer" else _DEEP if shape.context_from == "bottom" else _SHALLOW
+    if "none" not in shape.stacks:
+        return (
+            _TRANSFORMERS if shape.decoder == "transformer" else _DEEP if shape.context_from == "bottom" else _SHALLOW
+        )
+    sizes = _LABELLERS if data.labels else _GPTS if "transformer" in shape.stacks else _LOOPS
+    sides = {"encoder_layers", "decoder_layers"} - shape.idle().keys()
+    return [{"width": it["width"]} | dict.fromkeys(sides, it["encoder_layers"] + it["decoder_layers"]) for it in sizes]
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,9 @@ class Data:
     source_tokens: int
     target_tokens: int
     target_vocabulary: int
+    """The outputs that each token is scored for."""
+    labels: int = 0
+    """How many are given, if the model learns labels. A model of one text has its tokens as both sides."""
 
     @property
     def target_share(self) -> float:
@@ -88,11 +103,16 @@ def vocabulary_sizes(source_bytes: int, target_bytes: int, budget: Budget, share
     return {"source_vocabulary": target if shared else size(source_bytes, 4), "target_vocabulary": target}
 
 
+def labelling_vocabulary(text_bytes: int) -> int:
+    """A model that writes nothing pays little for a token, and learns more from whole words."""
+    return int(min(32_000, round(300 + 12 * math.sqrt(text_bytes), -2)))
+
+
 def probe(fixed: Mapping[str, Any], data: Data, machine: Machine) -> Settings:
     """A small model of the same kind, by whose steps the speed of the others is foreseen."""
     vocabularies = dict.fromkeys(["source_vocabulary", "target_vocabulary"], data.target_vocabulary)
     wiring = {name: fixed[name] for name in _WIRING if name in fixed}
-    size = _ladder(Architecture.draft(fixed))[2] | {"batch_tokens": 800, "dropout": 0.1}
+    size = _ladder(Architecture.draft(fixed), data)[2] | {"batch_tokens": 800, "dropout": 0.1}
     values = preset("transformer") | wiring | size | vocabularies
     return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
 
@@ -101,11 +121,13 @@ def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine)
     """Fill in every setting that is not `fixed`, with the largest model that data and budget can train."""
     shape = Architecture.draft(fixed)
     unit = shape.width_unit
-    sizes = (size | {"width": math.ceil(size["width"] / unit) * unit} for size in _ladder(shape))
+    sizes = (size | {"width": math.ceil(size["width"] / unit) * unit} for size in _ladder(shape, data))
     chosen, *others = (_plan(size | dict(fixed), data, budget, machine) for size in sizes)
     for larger in others:
         weights = count_weights(larger.settings, data.target_vocabulary)
-        if larger.tokens < 0.9 * weights * (weights / 1e6) ** 0.75 or weights > 20 * data.target_tokens:
+        if larger.tokens < 0.9 * weights * (weights / 1e6) ** 0.75 or weights > 20 * (
+            data.labels or data.target_tokens
+        ):
             break
         chosen = larger
     return chosen
@@ -133,7 +155,13 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     tokens = _tokens(values, data, budget, machine)
     steps, epochs = max(1.0, tokens / values["batch_tokens"] / data.target_share), tokens / data.target_tokens
     repeats = epochs >= 4  # Before that, little can be learnt by heart.
-    recurrent = "recurrent" in shape.stacks
+    recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
+    if data.labels:  # A label says so little that any model soon knows them all by heart.
+        derive("dropout", 0.3)
+        derive("token_dropout", 0.3)
+    elif "none" in shape.stacks:
+        derive("dropout", round(min(0.3, 0.015 * epochs * math.sqrt(weights / data.target_tokens)), 2) * (epochs >= 2))
+        derive("token_dropout", 0.0)
     derive("dropout", round(min(0.25, (0.013 if recurrent else 0.007) * epochs), 2) * repeats)
     derive("token_dropout", 0.06 * repeats)
     derive("weight_decay", 0.05)
@@ -155,13 +183,18 @@ def count_weights(shape: Architecture, target_vocabulary: int) -> int:
     feed_forward = (2 + shape.gated) * shape.feed_forward
     encoder = shape.encoder_layers * (4 * width + feed_forward)
     decoder = shape.decoder_layers * (8 * width + feed_forward)
+    if shape.encoder == "none":
+        decoder -= shape.decoder_layers * 4 * width
     if shape.encoder == "recurrent":
         encoder = sum(gates * (width + width // directions) for directions in shape.layer_directions)
+    if shape.encoder == "tree":
+        encoder = 7 * width  # The mean of a leaf and a node.
+    if shape.decoder == "window":
+        decoder = (shape.window + 1) * 2 * width
     if shape.decoder == "recurrent":
         decoder = sum(gates * (1 + inputs) * width for inputs in shape.layer_inputs)
-        decoder += width * (
-            1 + (shape.context_from != "none") + (shape.attends and shape.score in ("additive", "bilinear"))
-        )
+        has_context = shape.encoder != "none" and shape.context_from != "none"
+        decoder += width * (1 + has_context + (shape.attends and shape.score in ("additive", "bilinear")))
     return width * (encoder + decoder + target_vocabulary)
 
 
@@ -175,7 +208,7 @@ def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Mach
 
     def costs(model: Settings) -> tuple[float, float]:
         """A step's seconds in matrix products, and what its other work grows with: on a GPU, the calls."""
-        layers, batch = model.encoder_layers + model.decoder_layers, model.batch_tokens
+        layers, batch = max(1, model.encoder_layers + model.decoder_layers), model.batch_tokens
         others = layers * (model.micro_batches if machine.accelerated else model.width * batch)
         return 6 * count_weights(model, data.target_vocabulary) * batch / (0.7 * rate), others
 

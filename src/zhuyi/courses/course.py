@@ -42,6 +42,7 @@ class Coding:
     """What a language model reads before a text."""
     ends: Sequence[int] = ()
     labels: Sequence[str] = ()
+    reads_trees: bool = False
 
     @property
     def too_long(self) -> str:
@@ -90,6 +91,10 @@ class Course(ABC):
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
         """Each of its labels, with its place."""
         return iter(())
+
+    def label_count(self, rows: EncodedPairs) -> int:
+        """How many the rows give a model to learn from; 0 if it learns their text."""
+        return 0
 
     def outputs(self, examples: Iterable[Example]) -> list[str]:
         """What a head must tell apart for these."""

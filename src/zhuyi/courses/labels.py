@@ -1,15 +1,25 @@
 """A text, or two, and a label."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.corpus import is_path
 from zhuyi.data.example import Example
 from zhuyi.data.fields import Part, read_examples
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import read_lines
+from zhuyi.data.lossless import END
+from zhuyi.data.tokenizer import Frame, Tokenizer
+from zhuyi.data.trees import Malformed, Node, leaves, looks_like_tree, parse_tree
 from zhuyi.data.windows import windows
 
 _LABEL = Part("label", "label labels gold_label class category sentiment target 标签 类别 分类 情感")
@@ -22,11 +32,16 @@ _TEXTS = (
 
 
 class Labels(Course):
-    """Each piece of a long text has its label, whose number is the last of a row's second side."""
+    """Each piece of a long text has its label, whose number is the last of a row's second side.
+
+    For a model that reads trees, that side has the place and the label's number of each node, in turn.
+    """
 
     task, metric, has_classes = "classify", Metric("accuracy", "accuracy"), True
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
+        if trees := _read_trees(sources, options, notify):
+            return trees
         examples = read_examples(sources, options, notify, _QUESTIONS, _TEXTS)
         return [it._replace(problem="several labels") if it.parts["label"][1:] else it for it in examples]
 
@@ -34,15 +49,64 @@ class Labels(Course):
         return "\t".join(filter(None, map(example.text, ("text", "pair")))), example.text("label")
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
-        yield example.text("label"), example.place
+        inner = parse_tree(example.text("tree")) if "tree" in example.parts else ()
+        return ((label, example.place) for label in (example.text("label"), *(it.label for it in inner)) if label)
+
+    def label_count(self, rows: EncodedPairs) -> int:
+        return int(np.sum(rows.target.lengths // 2))
 
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
         numbers = {label: number for number, label in enumerate(coding.labels)}
         for example in examples:
+            if coding.reads_trees:
+                yield _made_of_tree(example, coding, numbers)
+                continue
             first, second = (coding.source.encode(example.text(name)) for name in ("text", "pair"))
             number = numbers.get(example.text("label"))
             found = pieces(first, second, coding.source.frame, coding.room(1 + bool(second))) if first else []
             yield Made([] if number is None else [(ids, [start or 0, number]) for ids, start in found])
+
+
+def _read_trees(sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
+    """None, unless all sources are files with a tree on each line. Its text is its leaves, and its label its root's."""
+    if not all(is_path(source) and not is_table(Path(source)) for source in sources):
+        return []
+    files = [(str(source), read_lines(Path(source).expanduser(), options, notify)) for source in sources]
+    if not all(2 * sum(map(looks_like_tree, lines)) > sum(map(bool, lines)) for _, lines in files):
+        return []
+    examples = []
+    for file, number, line in ((f, n, line) for f, lines in files for n, line in enumerate(lines, 1) if line.strip()):
+        try:
+            nodes = parse_tree(line)
+        except Malformed as fault:
+            raise InputError(
+                f"{file}, line {number:,} has {fault}. Each line is a tree, such as (3 (2 It) (4 works))."
+            ) from None
+        parts = {"text": [" ".join(leaves(nodes))], "label": [nodes[-1].label or ""], "tree": [line]}
+        examples.append(Example(file, number, parts, None if nodes[-1].label else "no label on its root"))
+    return examples
+
+
+def tree_tokens(nodes: Sequence[Node], tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """In post-order, with the end token for a join; and each node's place. A word's own tokens join from the left."""
+    ids: list[int] = []
+    places = []
+    for node in nodes:
+        first, *others = [END] if node.word is None else tokenizer.encode(node.word) or [tokenizer.unknown or 0]
+        ids += [first, *(id_ for other in others for id_ in (other, END))]
+        places.append(len(ids) - 1)
+    return ids, places
+
+
+def _made_of_tree(example: Example, coding: Coding, numbers: dict[str, int]) -> Made:
+    if "tree" not in example.parts:
+        raise InputError(f"{example.place} is no tree. tree-lstm learns from lines such as (3 (2 It) (4 works)).")
+    nodes = parse_tree(example.text("tree"))
+    ids, places = tree_tokens(nodes, coding.source)
+    wanted = [
+        it for node, at in zip(nodes, places, strict=True) if node.label in numbers for it in (at, numbers[node.label])
+    ]
+    return Made([(ids, [0, *wanted])] * (len(ids) <= coding.max_length and bool(wanted)), f"a tree {coding.too_long}")
 
 
 def rooms(first: int, second: int, room: int) -> tuple[int, int]:

@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from zhuyi.config.errors import counted, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.conll import breaks, entities, has_spans, prefixes_of, read_tagged, running
 from zhuyi.data.example import Example
 from zhuyi.data.spans import Span
@@ -44,6 +47,9 @@ class Tags(Course):
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
         return ((entity.label, _place(example, entity.first)) for entity in entities(example.parts["tags"]))
+
+    def label_count(self, rows: EncodedPairs) -> int:
+        return int(np.sum(rows.target.lengths // 2))
 
     def outputs(self, examples: Iterable[Example]) -> list[str]:
         examples = list(examples)

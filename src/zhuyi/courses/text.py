@@ -18,7 +18,7 @@ from zhuyi.data.example import Example, usable
 from zhuyi.data.fields import Part, read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.data.windows import windows
+from zhuyi.data.windows import line_windows, windows
 
 Lines = Sequence[tuple[int, str]]
 
@@ -68,13 +68,20 @@ class RunningText(Course):
         before, room = list(coding.source.frame.before), max(2, coding.max_length)
         for _, group in itertools.groupby(examples, lambda example: example.file):
             texts = [example.text("text") for example in group]
-            ids = [*coding.opening[len(before) :], *coding.source.encode(texts[0])]
-            ids += (id_ for text in texts[1:] for id_ in coding.source.locate_continued(text).ids)
-            # A window's first token is only read, so it is the last of the one before.
-            parts = (before + ids[start : start + room] for start in range(0, len(ids) - 1, room - 1 + bool(before)))
+            ids = [*coding.opening[-1:], *coding.source.encode(texts[0])]
+            ids += (id_ for text in texts[1:] for id_ in coding.source.encode_continued(text))
+            # A window's first token is only read. A model that begins each text with its own has that in its place.
+            found = line_windows(ids, room + len(before), getattr(coding.source, "line_end", None), 1)
+            parts = ((before or ids[it.start : it.start + 1]) + ids[it.start + 1 : it.stop] for it in found)
             rows: list[Row] = [(part, (1, len(part))) for part in parts]
             yield Made(rows)
             yield from [Made((), "")] * (len(texts) - 1)
+
+
+def has_a_line_each(passages: Iterable[Example]) -> bool:
+    """Whether a text looks like one example a line: it has many, and no blank ones between."""
+    lines = "".join(it.text("text") for it in itertools.islice(passages, 500)).splitlines()
+    return len(lines) >= 10 and sum(not line.strip() for line in lines) <= len(lines) / 100
 
 
 def _passages(lines: Lines, size: int) -> Iterator[tuple[int, str]]:

@@ -3,12 +3,13 @@
 import io
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import sentencepiece
 
+from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
 from zhuyi.data.words import spelling_offsets
 
@@ -19,16 +20,36 @@ _COVERAGE = 0.9995  # Rarer characters are spelt in bytes.
 _LONGEST_SAMPLE = 1000
 
 
-class LosslessTokenizer(Tokenizer):
+class OwnTokenizer(Tokenizer):
+    """One that zhuyi has learnt."""
+
+    suffix: ClassVar[str]
+    model: bytes
+    """Its file."""
+    line_end: int
+    frame = Frame(after=(END,))
+    specials: Mapping[str, int] = {"[MASK]": PAD, "<s>": START, "</s>": END, "<unk>": UNKNOWN}
+    """Lengths tell what is padding, so that token is free to be the mask."""
+
+    def for_task(self, task: str) -> Self:
+        """A language model's text has no bounds but its line ends, and a reader's has both."""
+        self.frame = (
+            Frame() if task == "generate" else self.frame if task in PAIR_TASKS else Frame((START,), (END,), (END,))
+        )
+        return self
+
+
+class LosslessTokenizer(OwnTokenizer):
     """Nothing is normalised, and what has no token is spelt in bytes."""
 
-    frame, unknown = Frame(after=(END,)), None
+    suffix, unknown = ".spm", None
 
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         self._spellings = [self._spell(token) for token in range(len(self._pieces))]
         self._byte_ids = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
+        self.line_end = self._byte_ids[ord("\n")]
         self.spaced = self.spell(self._pieces.encode("a")).startswith(b" ")
 
     @classmethod
@@ -86,6 +107,9 @@ class LosslessTokenizer(Tokenizer):
             ids += [self._byte_ids[byte] for byte in _SPACE.encode()] + self._continue(part)
         return ids
 
+    def encode_continued(self, text: str) -> list[int]:
+        return super().encode_continued(text) if self.spaced else self.encode(text)
+
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
         encoded = self._pieces.encode(list(texts), num_threads=1)
         return [self.encode(text) if _SPACE in text else ids for text, ids in zip(texts, encoded, strict=True)]
@@ -93,7 +117,7 @@ class LosslessTokenizer(Tokenizer):
     def _continue(self, text: str) -> list[int]:
         """The ids of `text` with no space added: that goes to a line break, which is cut off again."""
         ids: list[int] = self._pieces.encode("\n" + text)
-        return ids[ids.index(self._byte_ids[ord("\n")]) + 1 :]
+        return ids[ids.index(self.line_end) + 1 :]
 
     def decode(self, ids: Iterable[int]) -> str:
         text = self.spell(ids).decode(errors="replace")
@@ -104,7 +128,17 @@ class LosslessTokenizer(Tokenizer):
         return b"".join(self._spellings[token] for token in ids)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        return [self._pieces.id_to_piece(token) for token in ids]
+        return ["[MASK]" if token == PAD else self._pieces.id_to_piece(token) for token in ids]
+
+    def scored_pieces(self) -> list[tuple[str, float]]:
+        return [(self._pieces.id_to_piece(token), self._pieces.get_score(token)) for token in range(len(self))]
+
+    def locate_continued(self, text: str) -> Tokens:
+        if not self.spaced:
+            return self.locate(text)
+        ids = self.encode("\n" + text)
+        ids = ids[ids.index(self.line_end) + 1 :]
+        return Tokens(text, ids, spelling_offsets([self._spellings[token] for token in ids], spaced=False))
 
     def locate(self, text: str) -> Tokens:
         return self.spelt(self.encode(text))

@@ -95,6 +95,9 @@ class Tokenizer(ABC):
     def encode(self, text: str) -> list[int]:
         return self.locate(text).ids
 
+    def encode_continued(self, text: str) -> list[int]:
+        return self.locate_continued(text).ids
+
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
         return [self.encode(text) for text in texts]
 

@@ -1,6 +1,7 @@
 """Overlapping windows over a sequence that is longer than a model's context."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
@@ -18,3 +19,18 @@ def windows(length: int, room: int, overlap: int) -> list[Window]:
     starts = [step * (length - room) // steps for step in range(steps + 1)]
     bounds = [0, *((first + room + second) // 2 for first, second in itertools.pairwise(starts)), length]
     return [Window(range(s, s + room), range(*own)) for s, own in zip(starts, itertools.pairwise(bounds), strict=True)]
+
+
+def line_windows(ids: list[int], room: int, line_end: int | None, overlap: int) -> Iterator[range]:
+    """Each begins and ends with a line's end, if one is near. Neighbours share from 1 to `overlap` places."""
+
+    def last_line_end(start: int, stop: int) -> int:
+        return next((place for place in range(stop, start, -1) if ids[place] == line_end), stop)
+
+    start = last = 0
+    while last < len(ids) - 1:
+        furthest = start + max(1, room - 1)
+        last = len(ids) - 1 if furthest >= len(ids) - 1 else last_line_end(max(last, start + room // 2), furthest)
+        yield range(start, last + 1)
+        wanted = max(start + 1, last + 1 - overlap)
+        start = next((place for place in range(wanted, last + 1) if ids[place] == line_end), wanted)

@@ -1,7 +1,7 @@
 """A model that writes: a decoder, and the encoder of its source unless it is a language model."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from zhuyi.attention import padding_mask
 from zhuyi.config.blueprint import Blueprint
@@ -12,12 +12,14 @@ from zhuyi.models.network import Network, Padded
 from zhuyi.models.protocol import DecoderState, Memory
 from zhuyi.models.recurrent import RecurrentDecoder, RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
+from zhuyi.models.window import WindowDecoder
 
 _ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder]] = {
     "transformer": TransformerEncoder,
     "recurrent": RecurrentEncoder,
 }
-_DECODERS: dict[str, type[TransformerDecoder | RecurrentDecoder]] = {
+_DECODERS: dict[str, type[TransformerDecoder | RecurrentDecoder | WindowDecoder]] = {
+    "window": WindowDecoder,
     "transformer": TransformerDecoder,
     "recurrent": RecurrentDecoder,
 }
@@ -64,25 +66,9 @@ class EncoderDecoder(Network):
         places = real.flatten().nonzero().flatten()
         return states.flatten(0, 1).index_select(0, places), target.tokens[:, 1:].flatten()[places], real
 
-    def initialise(self, seed: int, target_counts: Tensor) -> None:
-        """Random weights. The output starts from how often each target token occurs, `[vocabulary]`."""
-        generator = torch.Generator().manual_seed(seed)
-        self.assign({name: self._initial(name, p.shape, generator) for name, p in self.named_parameters()})
-        prior = target_counts.float().log1p()
-        self.assign({"decoder.output_bias": prior - prior.mean()})
-
-    def _initial(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        if name.endswith("bias_ih_l0") and self.blueprint.cell == "lstm":  # The forget gates start open.
-            return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
-        if len(shape) == 1:
-            return torch.zeros(shape) if "bias" in name else torch.ones(shape)
-        if name.endswith("score.weight"):  # A bilinear score starts as the scaled dot product.
-            scale = self.get_submodule(name.removesuffix(".score.weight")).scale
-            return torch.eye(shape[-1]).repeat(shape[0], 1, 1) * (shape[-1] ** -0.5 if scale is None else 1)
-        if name.endswith("embedding.weight"):
-            return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5
-        if not self.blueprint.norm_first:
-            return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
-        if name.endswith("output.weight"):  # Each block starts as the identity.
-            return torch.zeros(shape)
-        return torch.randn(shape, generator=generator) * (3 * shape[1]) ** -0.5
+    def initialise(self, seed: int, target_counts: Tensor | None = None) -> None:
+        """The output starts from how often each target token occurs, `[vocabulary]`."""
+        super().initialise(seed)
+        if target_counts is not None and self.decoder.output_layer[1] is not None:
+            prior = target_counts.float().log1p()
+            self.assign({"decoder.output_bias": prior - prior.mean()})

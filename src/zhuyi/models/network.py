@@ -37,3 +37,24 @@ class Network(nn.Module):
         for name, tensor in weights.items():
             owner, _, attribute = name.rpartition(".")
             setattr(self.get_submodule(owner), attribute, nn.Parameter(tensor))
+
+    def initialise(self, seed: int, target_counts: Tensor | None = None) -> None:
+        """Random weights."""
+        generator = torch.Generator().manual_seed(seed)
+        self.assign({name: self._initial(name, p.shape, generator) for name, p in self.named_parameters()})
+
+    def _initial(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        if name.endswith("bias_ih_l0") and self.blueprint.cell == "lstm":  # The forget gates start open.
+            return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
+        if len(shape) == 1:
+            return torch.zeros(shape) if "bias" in name else torch.ones(shape)
+        if name.endswith("score.weight"):  # A bilinear score starts as the scaled dot product.
+            scale = self.get_submodule(name.removesuffix(".score.weight")).scale
+            return torch.eye(shape[-1]).repeat(shape[0], 1, 1) * (shape[-1] ** -0.5 if scale is None else 1)
+        if name.endswith(("embedding.weight", "positions.weight")):
+            return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5
+        if not self.blueprint.norm_first:
+            return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
+        if name.endswith("output.weight") and not name.startswith("head."):  # Each block starts as the identity.
+            return torch.zeros(shape)
+        return torch.randn(shape, generator=generator) * (3 * shape[1]) ** -0.5

@@ -3,11 +3,21 @@
 import torch
 from torch import Tensor, nn
 
+from zhuyi.attention import Attention
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.block import ACTIVATIONS, norm
 from zhuyi.layers.embedding import empty_table
+from zhuyi.layers.pooling import Pooling
 from zhuyi.models.network import Network, Padded
+from zhuyi.models.recurrent import RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
+from zhuyi.models.tree import TreeEncoder
+
+_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | TreeEncoder]] = {
+    "transformer": TransformerEncoder,
+    "recurrent": RecurrentEncoder,
+    "tree": TreeEncoder,
+}
 
 
 class Head(nn.Module):
@@ -34,18 +44,25 @@ class Reader(Network):
         super().__init__(blueprint)
         with torch.device("meta"):
             embedding = empty_table(vocabulary, blueprint.width)
-            self.encoder = TransformerEncoder(blueprint, embedding)
+            self.encoder = _ENCODERS[blueprint.encoder](blueprint, embedding)
             self.decoder = TransformerDecoder(blueprint, embedding) if blueprint.decoder_layers else None
             self.head = Head(blueprint, embedding) if blueprint.head else nn.Identity()
+            pools = blueprint.head == "sequence" and blueprint.pooling != "first"
+            self.pooling = Pooling(blueprint.pooling, blueprint.width) if pools else None
         self.start = start if blueprint.decoder_layers else None
 
     def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
-        memory = self.encoder(*text, types)
+        memory = self.encoder(*text) if types is None else self.encoder(*text, types)
+        if self.pooling:
+            return self.pooling(memory.states, memory.valid)
         if self.decoder is None:
             return memory.states[:, 0] if self.blueprint.head == "sequence" else memory.states
         shifted = nn.functional.pad(text.tokens[:, :-1], (1, 0), value=self.start)
         return self.decoder(shifted, self.decoder.start(memory)).states[range(len(shifted)), text.lengths - 1]
+
+    def attentions(self) -> dict[str, list[Attention]]:
+        return super().attentions() | ({"cross": [self.pooling.attention]} if self.pooling else {})
 
     def forward(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """The logits for each of `states`; with no head, those themselves."""

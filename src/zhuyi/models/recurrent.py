@@ -52,7 +52,7 @@ class RecurrentEncoder(_Stack):
 @dataclass
 class RecurrentState:
     hidden: list[Hidden]
-    """For each layer."""
+    """For each layer. A language model's are empty at the start."""
     fed: Tensor | None
     """`[hypotheses, 1, width]`, read beside the next token: the summary, or with input feeding the last output."""
     source: Source | None
@@ -79,15 +79,18 @@ class RecurrentDecoder(_Stack):
         super().__init__(architecture, embedding)
         width = architecture.width
         layers = [Recurrent(architecture.cell, count * width, width) for count in architecture.layer_inputs]
-        self.bridge = nn.Linear(width, sum(layer.parts for layer in layers) * width)
+        has_source = architecture.encoder != "none"
+        if has_source:
+            self.bridge = nn.Linear(width, sum(layer.parts for layer in layers) * width)
         self.layers = nn.ModuleList(layers)
         self.attention = _attention(architecture) if architecture.attends else None
-        self.join = nn.Linear(width if architecture.context_from == "none" else 2 * width, width)
+        self.join = nn.Linear(2 * width if has_source and architecture.context_from != "none" else width, width)
         self.norm = nn.LayerNorm(width)
         self.output_bias = nn.Parameter(torch.zeros(embedding.num_embeddings))
 
     def start(self, memory: Memory | None) -> RecurrentState:
-        assert memory is not None
+        if memory is None:
+            return RecurrentState([() for _ in self.layers], None, None)
         parts = self.bridge(memory.summary).unflatten(1, (len(self.layers), -1, self.architecture.width))
         hidden = [(output.tanh(), *cell) for output, *cell in (layer.unbind(1) for layer in parts.unbind(1))]
         fed = memory.summary[:, None] if self.architecture.context_from == "summary" else None
@@ -119,7 +122,7 @@ class RecurrentDecoder(_Stack):
             context, weights = source.read(state.hidden[-1][0][:, None], attention)
             beside.append(context)
         for number, layer in enumerate(self.layers):
-            outputs, state.hidden[number] = layer(torch.cat([states, *beside], -1), state.hidden[number])
+            outputs, state.hidden[number] = layer(torch.cat([states, *beside], -1), state.hidden[number] or None)
             states = self.passed_up(states, outputs, number)
             if source and kind == "bottom" and number == 0:
                 context, weights = source.read(outputs, attention)

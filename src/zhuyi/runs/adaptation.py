@@ -96,7 +96,7 @@ def adapted(
     weights: dict[str, Tensor] = dict(old.module.named_parameters())
     if manifest.task not in old.tasks:
         is_writer = manifest.task in ("translate", "summarize", "chat")
-        gone = ("head.",) if is_writer else ("head.", "decoder.output")
+        gone = ("head.",) if is_writer else ("head.", "pooling.", "decoder.output")
         weights = {name: tensor for name, tensor in weights.items() if not name.startswith(gone)}
     if base.manifest and base.manifest.settings:
         model = Loaded.own(base.folder.read_tokenizers(base.manifest), manifest)
@@ -118,7 +118,7 @@ def adapted(
 
 
 def _fresh(name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
-    assert name.startswith("head."), name
+    assert name.startswith(("head.", "pooling.")), name
     if len(shape) == 1:
         return torch.zeros(shape) if "bias" in name else torch.ones(shape)
     return torch.randn(shape, generator=generator) * shape[1] ** -0.5 / 2

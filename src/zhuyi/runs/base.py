@@ -4,6 +4,8 @@ from pathlib import Path
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import TASK_OPTIONS
+from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.settings import Settings
 from zhuyi.data.columns import Languages
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest
@@ -11,7 +13,6 @@ from zhuyi.storage.pretrained.files import pretrained_files
 from zhuyi.storage.pretrained.retasking import variant_for
 from zhuyi.tasks.pretrained import Checkpoint
 
-PAIR_TASKS = ("translate", "summarize", "chat")
 SUGGESTED_BASES = {
     **dict.fromkeys(["translate", "summarize"], "google-t5/t5-small"),
     **{"chat": "HuggingFaceTB/SmolLM2-135M-Instruct", "generate": "openai-community/gpt2"},
@@ -26,6 +27,12 @@ def refuse_as_output(name: str, out: Path) -> None:
         raise InputError(f"-o names {out}, which would change the base. Choose another folder.{more}")
 
 
+def _tasks_of(shape: Settings) -> list[str]:
+    if shape.encoder in ("none", "tree"):
+        return ["generate" if shape.encoder == "none" else "classify"]
+    return ["fill", "classify", "tag", "answer"] if shape.decoder == "none" else list(PAIR_TASKS)
+
+
 class Base:
     def __init__(self, name: str, task: str) -> None:
         """One that cannot learn the `task` is refused."""
@@ -35,7 +42,7 @@ class Base:
             files = self.folder.read_base_files(self.manifest)
         self.checkpoint = Checkpoint(files) if files else None
         self.name = str(self.folder.path.absolute()) if self.folder.path.exists() else str(files)
-        able = list(PAIR_TASKS)
+        able = _tasks_of(self.manifest.settings) if self.manifest and self.manifest.settings else []
         if self.checkpoint:
             able = [each for each in TASK_OPTIONS if variant_for(self.checkpoint.description, each)]
         if task not in able:

@@ -13,14 +13,14 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
-from zhuyi.config.presets import changed_preset, idle_settings
+from zhuyi.config.presets import BY_TASK, PAIR_TASKS, changed_preset, default_arch, idle_settings
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.config.tuning import Tuning
 from zhuyi.courses import course_for
 from zhuyi.courses.course import Course
 from zhuyi.data.corpus import files_among
-from zhuyi.runs.base import PAIR_TASKS, SUGGESTED_BASES, Base, refuse_as_output
-from zhuyi.runs.preparation import Material, prepare, warn_if_slow, with_history
+from zhuyi.runs.base import SUGGESTED_BASES, Base, refuse_as_output
+from zhuyi.runs.preparation import Material, prepare, usual_tokens, warn_if_slow, with_form
 from zhuyi.runs.texts import Texts, read_texts
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
@@ -35,7 +35,7 @@ _BUDGETS = ("time", "epochs", "steps")
 
 def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> Folder | None:
     """The folder of the trained model; None after a dry run."""
-    course, options = course_for(task), _with_config(given)
+    course, options = course_for(task), _with_config(task, given)
     fixed, folder = _fixed_settings(task, options), Folder(options.out)
     if options.base:
         refuse_as_output(options.base, folder.path)
@@ -59,15 +59,15 @@ def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
     if options.base:
         flags = {name: getattr(options, name) for name in TUNING_FLAGS if name in options.model_fields_set}
         return Tuning.parse_some(options.set | flags)
-    if task not in PAIR_TASKS:
-        raise InputError(f"A model for {task} needs a base to learn from, as in --base {SUGGESTED_BASES[task]}")
+    require_scratch(task)
     for name in options.set.keys() & (Tuning.model_fields.keys() - Settings.model_fields.keys()):
         raise InputError(f"The setting {name} is for fine-tuning, so it needs --base MODEL.")
-    # Both sides are in one language, and a summary has a long source.
-    usual = (
-        {"shared_vocabulary": True, "max_length": 512 if task == "summarize" else 256} if task != "translate" else {}
-    )
-    return changed_preset(options.arch, usual | Settings.parse_some(options.set))
+    return changed_preset(options.arch or default_arch(task), Settings.parse_some(options.set), task)
+
+
+def require_scratch(task: str) -> None:
+    if task not in BY_TASK:
+        raise InputError(f"A model for {task} needs a base to learn from, as in --base {SUGGESTED_BASES[task]}")
 
 
 def _from_base(
@@ -104,10 +104,17 @@ def gather(
         budget = sizing.choose_budget(sum(texts.sizes()))
         notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
 
-    derived = sizing.vocabulary_sizes(*texts.sizes(), budget, fixed["shared_vocabulary"])
-    derived |= {"history": history} if (history := with_history(fixed, texts, True).get("history")) is not None else {}
+    tokens, sizes = options.tokens or usual_tokens(texts, fixed), texts.sizes()
+    derived = sizing.vocabulary_sizes(
+        sizes[0], sizes[1] * (course.task in PAIR_TASKS), budget, fixed["shared_vocabulary"]
+    )
+    if tokens == "words" or course.task in ("classify", "tag"):
+        derived = dict.fromkeys(
+            derived, sizing.MOST_WORDS if tokens == "words" else sizing.labelling_vocabulary(sizes[0])
+        )
+    derived |= with_form({}, texts, True, course.task != "generate")
     with ThreadPoolExecutor(1) as pool:  # SentencePiece works while Python imports.
-        preparing = pool.submit(prepare, texts, derived | dict(fixed), options.tokens, budget)
+        preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget)
         importlib.import_module("zhuyi.runs.launch")
         prepared = preparing.result()
     return texts, Material(course.task, prepared, texts.languages, budget, derived, digests(files))
@@ -136,7 +143,7 @@ def _holds_work(folder: Folder) -> bool:
     return folder.state.exists() or (folder.weights.exists() and bool(folder.read_manifest().scores))
 
 
-def _with_config(given: dict[str, Any]) -> TrainOptions:
+def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:
     """The options, with those of `--config` beneath them. Its settings join `set`."""
     if given.get("config") is None:
         return TrainOptions.parse(given)
@@ -162,7 +169,10 @@ def _with_config(given: dict[str, Any]) -> TrainOptions:
         return options.model_copy(update={"set": config | options.set})
     config, changes = Settings.parse_some(config), Settings.parse_some(options.set)
     # What `set` leaves with no use goes quietly: the user did not type it.
-    outdated = idle_settings(options.arch, config | changes).keys() - idle_settings(options.arch, config).keys()
+    require_scratch(task)
+    arch = options.arch or default_arch(task)
+    outdated = idle_settings(arch, config | changes, task).keys() - idle_settings(arch, config, task).keys()
+    outdated |= {"pooling"} if task != "classify" else set()
     return options.model_copy(update={"set": {name: config[name] for name in config.keys() - outdated} | changes})
 
 

@@ -30,18 +30,18 @@ _USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the
 
 def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> list[Result]:
     """A result for each model, in the order given; none after a dry run."""
-    if (course := course_for(task)).task != "translate":
-        raise InputError(f"compare is for translate. For {task}, train each model, and evaluate it.")
+    commands.require_scratch((course := course_for(task)).task)
     options = CompareOptions.parse(given)
-    contenders, study, notify = read_contenders(options), Study(options.out), notifier(options.quiet)
+    contenders, study, notify = read_contenders(task, options), Study(options.out), notifier(options.quiet)
     folders = [Folder(contender.options.out) for contender in contenders]
     with study.root.locked():
         study.check_free(folders, options.overwrite, files_among([*data, *options.valid, *options.test]))
         texts, material = commands.gather(course, data, options, contenders[0].fixed, started)
         material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
-        from zhuyi.runs import results
+        from zhuyi.runs import results, task_results
 
-        test = results.read_test(options, material)
+        judging: Any = results if task == "translate" else task_results
+        test = judging.read_test(options, material)
         _rehearse(contenders, material, options)
         if others := study.others(folders):
             notify(f"Left as they are, and out of the report, since no --arch names them: {', '.join(others)}.")
@@ -54,7 +54,7 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         del texts
         try:
             errors = _train_all(contenders, material, options)
-            return results.write_results(study, contenders, errors, test, options, material)
+            return judging.write_results(study, contenders, errors, test, options, material)
         except KeyboardInterrupt:
             notify(f"To go on with the whole comparison: zhuyi resume {shlex.quote(str(study.root))}")
             raise

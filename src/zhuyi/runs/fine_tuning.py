@@ -11,14 +11,15 @@ from zhuyi.config import tuning
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted, warn
 from zhuyi.config.options import LoadOptions, TrainOptions, TranslateOptions
+from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import Tuning
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.runs import adaptation, planning
-from zhuyi.runs.base import PAIR_TASKS, Base
+from zhuyi.runs.base import Base
 from zhuyi.runs.jobs import token_sides
 from zhuyi.runs.new_run import NewRun
-from zhuyi.runs.preparation import profile, with_history
+from zhuyi.runs.preparation import profile, with_form
 from zhuyi.runs.texts import Split, Texts
 from zhuyi.runtime.devices import has_bfloat16, matmul_rate
 from zhuyi.storage.folder import digests_of
@@ -96,7 +97,7 @@ def _first_model(
         not is_headless and len(rows) == len(labels),
     )
     settings = tuning.first_settings(
-        with_history(fixed, texts, not old.is_language_model), task, body, has_bfloat16(at.device)
+        with_form(fixed, texts, old.profile is not None, not old.is_language_model), task, body, has_bfloat16(at.device)
     )
 
     prompt, languages = adaptation.choose_prompt(old, task, texts.languages, options)
@@ -106,22 +107,23 @@ def _first_model(
         {"task": task, "arch": old.arch, "tokens": "subwords", "seed": options.seed, **own}
         | {"source_lang": languages[0], "target_lang": languages[1], "tokenizers": digests_of(files)}
         | {"tuning": settings, "base": {"name": base.name} | ({"prompt": prompt} if prompt else {})}
+        | {"labels": list(labels) if labels and old.profile else None}
     )
     model = adaptation.adapted(base, old, manifest, files, rows, scratch)
     if task == "translate":  # One that writes several languages must be told which.
         Translator(model, TranslateOptions.parse({})).tag(texts.training.sources[int(texts.training.kept.argmax())])
     restrict(model.module, settings, options.seed)
 
-    trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
-    head = ", with a fresh head" if is_headless else ""
-    head += f" for {counted(len(labels), 'label')}" * bool(labels and is_headless)
-    texts.notify(
-        f"Base: {options.base} ({old.arch}, {parameters / 1e6:.1f}M parameters){head}. Training {trained / 1e6:.2f}M"
-        f"{f' (LoRA of rank {settings.lora})' * bool(settings.lora)} at a rate of {settings.learning_rate:g}."
-        + f" Prompt: {prompt!r}"
-        * bool(prompt)
-    )
+    head = f", with a fresh head for {counted(len(labels), 'label')}" if labels else ", with a fresh head"
+    size = f"{old.arch}, {parameters / 1e6:.1f}M parameters"
+    texts.notify(f"Base: {options.base} ({size}){head * is_headless}. {_learning(model, settings, prompt)}")
     return model, manifest, files
+
+
+def _learning(model: Loaded, settings: Tuning, prompt: str) -> str:
+    trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
+    lora, prompted = f" (LoRA of rank {settings.lora})" * bool(settings.lora), f" Prompt: {prompt!r}" * bool(prompt)
+    return f"Training {trained / 1e6:.2f}M{lora} at a rate of {settings.learning_rate:g}.{prompted}"
 
 
 def _warn_of_unknown_tokens(model: Loaded, rows: EncodedPairs) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +11,10 @@ import torch
 from zhuyi.config.errors import counted, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import TrainOptions
+from zhuyi.config.presets import PAIR_TASKS, default_arch
 from zhuyi.config.settings import Architecture
 from zhuyi.courses import COURSES
 from zhuyi.data.lossless import END
-from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runs import planning
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import Material
@@ -33,17 +33,22 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
     notify = notifier(options.quiet)
     with planning.hardware(options.device) as at:
         rows, noun = prepared.training, COURSES[material.task].noun
-        data = planning.data_size(rows, len(prepared.tokenizers.target))
+        data = planning.data_size(material.task, rows, len(prepared.tokenizers.target))
         plan = planning.plan(material.derived | dict(fixed), data, budget, at, started)
-        settings, cost = plan.settings, planning.validation_cost(rows)
+        settings, cost = plan.settings, planning.validation_cost(material.task, rows, len(prepared.fingerprints))
         reach = (material.reach or plan.tokens) if budget.seconds else math.inf
         validation = planning.affordable(prepared.validation, reach / 60 / cost)
         sizes = {f"{noun}s": len(prepared.fingerprints), f"validation_{noun}s": len(validation)}
         manifest = Manifest.parse(
-            {"task": material.task, "arch": options.arch, "tokens": options.tokens, "seed": options.seed}
+            {
+                "task": material.task,
+                "arch": options.arch or default_arch(material.task),
+                "tokens": prepared.tokens,
+                "seed": options.seed,
+            }
             | {"source_lang": languages[0], "target_lang": languages[1], "settings": settings}
             | {"tokenizers": digests_of(prepared.tokenizers.files), "source_profile": prepared.profile}
-            | {"training": sizes | {"hardware": at.name}}
+            | {"training": sizes | {"hardware": at.name}, "labels": prepared.labels or None}
         )
         model = Loaded.own(prepared.tokenizers, manifest)
         parameters = sum(parameter.numel() for parameter in model.module.parameters())
@@ -63,9 +68,10 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             save_every=options.save_every,
         )
         if not options.dry_run:
-            counts = np.bincount(rows.target.tokens, minlength=len(prepared.tokenizers.target))
-            counts[END] = len(rows)
-            cast(EncoderDecoder, model.module).initialise(manifest.seed, torch.from_numpy(counts))
+            is_pair = material.task in PAIR_TASKS
+            counts = np.bincount((rows.target if is_pair else rows.source).tokens, minlength=len(model.target))
+            counts[END] = len(rows) * is_pair
+            model.module.initialise(manifest.seed, torch.from_numpy(counts))
         kept = RunData(rows, validation, material.files)
         yield NewRun(model, manifest, prepared.tokenizers.files, kept, prepared.fingerprints, state, at, started)
 
@@ -73,9 +79,10 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
 def _outline(shape: Architecture) -> str:
     idle = shape.idle()
     cell = "" if "cell" in idle else f"{shape.cell.upper()} "
-    parts = [f"{shape.encoder_layers}+{shape.decoder_layers} {cell}layers", f"{shape.width} wide"]
+    layers = "+".join(str(getattr(shape, name)) for name in ("encoder_layers", "decoder_layers") if name not in idle)
+    parts = [f"{layers} {cell}layer{'s' * (layers != '1')}"] * bool(layers) + [f"{shape.width} wide"]
     if "heads" in idle:
-        parts.append("no attention")
+        parts += ["no attention"] * ("none" not in shape.stacks)
     else:
         parts += [counted(shape.heads, "head")] + [f"{shape.score} scores"] * (shape.score != "scaled_dot")
         parts += [f"{shape.weighting} weighting"] * (shape.weighting != "soft")

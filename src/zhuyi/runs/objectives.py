@@ -25,6 +25,8 @@ Objective = Callable[[Loaded, EncodedPairs, Indices, float], Loss]
 
 
 def objective_of(model: Loaded, task: str) -> Objective:
+    if model.module.blueprint.encoder == "tree":
+        return _tags
     if isinstance(model.module, Reader):
         return {"classify": _label, "tag": _tags, "answer": _span, "fill": _hidden_tokens}[task]
     return _next_tokens if model.is_language_model else _target

@@ -12,10 +12,15 @@ import torch
 from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted
+from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.courses import COURSES
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.example import Example
+from zhuyi.layers.loss import cross_entropy
+from zhuyi.models.assembly import assemble
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
+from zhuyi.models.tree import JOIN
 from zhuyi.runtime.devices import describe, find_device, matmul_rate, usable_threads
 from zhuyi.runtime.workers import Workers
 from zhuyi.training.step import Loss, Stepper
@@ -45,9 +50,12 @@ def hardware(device_name: str) -> Iterator[Hardware]:
         yield Hardware(device, workers, name)
 
 
-def data_size(pairs: EncodedPairs, vocabulary: int) -> sizing.Data:
-    source, target = (len(side.tokens) + len(side) for side in (pairs.source, pairs.target))
-    return sizing.Data(source, target, vocabulary)
+def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.Data:
+    source, target = (len(side.tokens) + len(side) for side in (rows.source, rows.target))
+    if task in PAIR_TASKS:
+        return sizing.Data(source, target, vocabulary)
+    labels, tokens = COURSES[task].label_count(rows), len(rows.source.tokens)
+    return sizing.Data(tokens, tokens, 8 if labels else vocabulary // 6 if task == "fill" else vocabulary, labels)
 
 
 def plan(fixed: Mapping[str, Any], data: sizing.Data, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
@@ -69,15 +77,19 @@ def for_training(budget: Budget, started: float) -> Budget:
 def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
     """Bare products alone would mislead: wider vector units double their rate, and do little for a small model."""
     settings, vocabulary, length = sizing.probe(fixed, data, machine), data.target_vocabulary, 16
-    module = EncoderDecoder(settings, vocabulary, vocabulary)
+    module = assemble(settings, "tag" if settings.decoder == "none" else "", (vocabulary, vocabulary), vocabulary)
     module.initialise(0, torch.ones(vocabulary))
     module.to(at.device)
     sentences = max(1, settings.batch_tokens // settings.micro_batches // length)
     tokens = torch.arange(sentences * length, device=at.device).view(sentences, length) % vocabulary
+    if settings.encoder == "tree":
+        tokens = torch.tensor([0, *[1, JOIN] * 7, 0], device=at.device).expand(sentences, -1)
     batch = Padded(tokens, torch.full((sentences,), length, device=at.device))
 
     def loss(batch: Padded) -> Loss:
-        return Loss(*module.loss(batch, batch, settings.label_smoothing), tokens.numel())
+        if isinstance(module, EncoderDecoder):
+            return Loss(*module.loss(batch, batch, settings.label_smoothing), tokens.numel())
+        return Loss(*cross_entropy(module(batch).flatten(0, 1), tokens.flatten(), 0), tokens.numel())
 
     step = Stepper(module, loss, settings, at.workers, 0)
     seconds = []
@@ -95,9 +107,11 @@ def affordable(examples: Sequence[Example], count: float) -> list[Example]:
     return list(itertools.compress(examples, chosen))
 
 
-def validation_cost(rows: EncodedPairs) -> float:
-    """Of one example of a model from scratch, in target tokens of training. A token costs about the same in each."""
-    return float(rows.target.lengths.mean() + 1)
+def validation_cost(task: str, rows: EncodedPairs, examples: int) -> float:
+    """Of one example of a model from scratch, in the tokens of training that `data_size` counts as targets."""
+    if task in PAIR_TASKS:
+        return float(rows.target.lengths.mean() + 1)
+    return 0.7 * len(rows.source.tokens) / examples
 
 
 def validation_count(cost: float, training_tokens: float, budget: Budget) -> int:

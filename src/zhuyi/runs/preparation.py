@@ -15,17 +15,20 @@ from numpy.typing import NDArray
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.languages import is_spaced
+from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import usual_history
 from zhuyi.courses.course import Coding
 from zhuyi.courses.dialogues import longest_history
+from zhuyi.courses.text import has_a_line_each
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.example import Example
-from zhuyi.data.lossless import LosslessTokenizer
+from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
 from zhuyi.data.selection import Selection
 from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.runs.texts import Texts
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
@@ -42,7 +45,9 @@ class Prepared:
     validation: list[Example]
     profile: SourceProfile
     fingerprints: NDArray[np.uint64]
-    """Of the training pairs."""
+    """Of the training examples."""
+    tokens: str
+    labels: list[str]
 
 
 @dataclass
@@ -86,20 +91,26 @@ def learn_tokenizers(
 ) -> Tokenizers:
     shared = settings["shared_vocabulary"]
     numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
-    share = min(1.0, _sample_bytes(budget) / max(texts.sizes()) / (1 + shared))
+    task, is_pair = texts.course.task, texts.course.task in PAIR_TASKS
+    share = (
+        1 if tokens == "words" else min(1.0, _sample_bytes(budget) / max(texts.sizes()) / (1 + (shared and is_pair)))
+    )
     numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
     sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
-    if texts.course.task != "translate":  # A tokenizer learns from the start of each line.
+    if task != "translate" and tokens != "words":  # A tokenizer learns from the start of each line.
         sources = [
             line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
         ]
     source_spaced, target_spaced = map(is_spaced, texts.languages)
 
-    def learn(sample: list[str], side: str, spaced: bool) -> LosslessTokenizer:
-        return LosslessTokenizer.learn(sample, settings[f"{side}_vocabulary"], tokens=tokens, spaced=spaced)
+    def learn(sample: list[str], side: str, spaced: bool) -> OwnTokenizer:
+        if tokens == "words":
+            return WordTokenizer.learn(sample, settings[f"{side}_vocabulary"]).for_task(task)
+        size = settings[f"{side}_vocabulary"]
+        return LosslessTokenizer.learn(sample, size, tokens=tokens, spaced=spaced and task != "generate").for_task(task)
 
     if shared:
-        both = learn(sources + targets, "target", source_spaced or target_spaced)
+        both = learn(sources + targets * is_pair, "target", source_spaced or (target_spaced and is_pair))
         return Tokenizers(both, both)
     with ThreadPoolExecutor(1) as pool:
         source = pool.submit(learn, sources, "source", source_spaced)
@@ -107,32 +118,54 @@ def learn_tokenizers(
         return Tokenizers(source.result(), target)
 
 
-def with_history(fixed: Mapping[str, Any], texts: Texts, has_encoder: bool) -> dict[str, Any]:
-    """An encoder-decoder that chats reads as many turns as the data has, and a few at most."""
-    if texts.course.task == "chat" and has_encoder:
-        return {"history": usual_history(longest_history(texts.training.examples(texts.training.kept))), **fixed}
-    if fixed.get("history") is not None:
-        raise InputError(
-            "The setting history needs an encoder-decoder that learns to chat, so it would have no effect."
-        )
-    return dict(fixed)
+def with_form(fixed: Mapping[str, Any], texts: Texts, is_own: bool, has_encoder: bool) -> dict[str, Any]:
+    """The settings, with those that follow from the form of the data."""
+    task, examples = texts.course.task, texts.training.examples(texts.training.kept)
+    found: dict[str, Any] = {}
+    if task == "chat" and has_encoder:
+        found["history"] = usual_history(longest_history(examples))
+    if task == "generate" and is_own:
+        found["lines"] = has_a_line_each(examples)
+    for name, need in (("history", "an encoder-decoder that chats"), ("lines", "a language model of zhuyi's own")):
+        if fixed.get(name) is not None and name not in found:
+            raise InputError(f"The setting {name} needs {need}, so it would have no effect.")
+    return found | dict(fixed)
+
+
+def usual_tokens(texts: Texts, fixed: Mapping[str, Any]) -> str:
+    """Where words have no spaces between them, a subword might straddle the bounds of an entity."""
+    if fixed.get("encoder") == "tree":
+        return "words"
+    return "characters" if texts.course.task in ("fill", "tag") and not is_spaced(texts.languages[0]) else "subwords"
 
 
 def prepare(texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget) -> Prepared:
-    held = texts.held_out()
+    task, labels, held = texts.course.task, texts.outputs(), texts.held_out()
     learnt = texts.training.kept & ~held
     tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
-    template = Turns(tokenizers.source, settings.get("history") or 0)
-    rows, validation, learnt = texts.split(held, Coding(*tokenizers, settings["max_length"], template=template))
-
-    sides = zip(("source", "target"), (rows.source, rows.target), tokenizers, strict=True)
-    lengths = (
-        f"{name} {side.lengths.mean():.0f} (longest {side.lengths.max()}, vocabulary {len(t):,})"
-        for name, side, t in sides
+    template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
+    coding = Coding(
+        *tokenizers, settings["max_length"], "", template, opening, (), labels, settings.get("encoder") == "tree"
     )
-    texts.notify(f"Tokens a {'sentence' if texts.course.task == 'translate' else 'text'}: {', '.join(lengths)}.")
+    rows, validation, learnt = texts.split(held, coding)
+
+    if task in PAIR_TASKS:
+        sides = zip(("source", "target"), (rows.source, rows.target), tokenizers, strict=True)
+        lengths = (
+            f"{name} {side.lengths.mean():.0f} (longest {side.lengths.max()}, vocabulary {len(t):,})"
+            for name, side, t in sides
+        )
+        texts.notify(f"Tokens a {'sentence' if task == 'translate' else 'text'}: {', '.join(lengths)}.")
+    else:
+        form = {True: " Each line is an example.", False: " It is running text.", None: ""}[settings.get("lines")]
+        texts.notify(f"{len(rows.source.tokens):,} tokens ({tokens}; vocabulary {len(tokenizers.source):,}).{form}")
+    if task == "generate" and len(rows) == 1:
+        raise InputError(
+            f"{texts.training.corpora[0].place(0)}: the text from here on has {len(rows.source.tokens):,} tokens, too "
+            f"few for one window of {settings['max_length']}. Give more text, or lower --set max_length."
+        )
     found = profile(texts.training, learnt, rows, tokenizers.source)
-    return Prepared(tokenizers, rows, validation, found, texts.training.fingerprints[learnt])
+    return Prepared(tokenizers, rows, validation, found, texts.training.fingerprints[learnt], tokens, labels)
 
 
 def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:
@@ -145,5 +178,5 @@ def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs,
         alphabet="".join(sorted(alphabet)),
         longest=max(1, int(rows.source.lengths.max())),
         tokens_per_char=float(f"{(1 + sum(map(len, tokenizer.encode_all(sample)))) / (1 + sum(map(len, sample))):.3g}"),
-        length_ratio=float(f"{min(1000, len(rows.target.tokens) / max(1, len(rows.source.tokens))):.3g}"),
+        length_ratio=float(f"{min(1000, max(1, len(rows.target.tokens)) / max(1, len(rows.source.tokens))):.3g}"),
     )

@@ -9,6 +9,7 @@ from zhuyi.config.contenders import Contender
 from zhuyi.config.errors import counted, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import CompareOptions, LoadOptions, TranslateOptions
+from zhuyi.courses import COURSES
 from zhuyi.data.batching import Sequences
 from zhuyi.runs.exhibits import Exhibits
 from zhuyi.runs.preparation import Material
@@ -17,6 +18,7 @@ from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.study import Study
+from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.loading import load
 from zhuyi.tasks.references import TestSet, read_test_set
 from zhuyi.tasks.task import count_flags
@@ -63,17 +65,24 @@ def write_results(
         write_whole(folder.outputs, "".join(f"{text}\n" for text in outputs))
         exhibits.add(name, translator, test.keep(outputs))
         curves[name] = read_records(folder)
-        results[-1] |= board.add(name, test.keep(outputs)) | _costs(translator, curves[name]) | decoding
+        results[-1] |= board.add(name, test.keep(outputs)) | costs(translator.model, curves[name]) | decoding
         if decoding["flags"]:
             notify(f"{name}: lines flagged: {flagged(decoding['flags'])}.")
     for result in results:
         result |= {} if "error" in result else board.against_best(result["name"])
 
-    hardware = sorted({result["hardware"] for result in results if "hardware" in result})
-    if len(hardware) > 1:
-        warn(f"These models were trained on {' and '.join(hardware)}, so their times and speeds do not compare.")
+    hardware = hardware_of(results)
     pairs, on_test = len(material.prepared.training), bool(options.test)
-    conditions = Conditions(material.languages, pairs, material.budget, hardware, len(sources), on_test, options.beam)
+    conditions = Conditions(
+        material.languages,
+        pairs,
+        material.budget,
+        hardware,
+        len(sources),
+        on_test,
+        options.beam,
+        COURSES["translate"].metric,
+    )
     shown = list(exhibits.examples.values()), list(exhibits.pictures.values())
     write_whole(study.results, to_json(results))
     write_whole(study.report, render_report(conditions, results, curves, *shown, options.language))
@@ -89,13 +98,20 @@ def _translate(translator: Translator, lines: list[str]) -> tuple[list[str], dic
     return [record["text"] for record in records], speed | {"flags": count_flags(records)}
 
 
-def _costs(translator: Translator, records: Records) -> dict[str, Any]:
-    manifest = translator.model.manifest
+def hardware_of(results: Sequence[Mapping[str, Any]]) -> list[str]:
+    hardware = sorted({result["hardware"] for result in results if "hardware" in result})
+    if len(hardware) > 1:
+        warn(f"These models were trained on {' and '.join(hardware)}, so their times and speeds do not compare.")
+    return hardware
+
+
+def costs(model: Loaded, records: Records) -> dict[str, Any]:
+    manifest = model.manifest
     assert manifest is not None
     training, settings = manifest.training, manifest.recipe
     speeds = [record["tokens_per_second"] for record in records if record["split"] == "train"]
     return {
-        "parameters": sum(parameter.numel() for parameter in translator.writer.module.parameters()),
+        "parameters": sum(parameter.numel() for parameter in model.module.parameters()),
         "size": settings.model_dump(include={"encoder_layers", "decoder_layers", "width"}),
         **{name: training[name] for name in ("steps", "epochs", "seconds", "hardware")},
         "tokens_per_second": round(statistics.median(speeds or [training["tokens"] / max(0.1, training["seconds"])])),

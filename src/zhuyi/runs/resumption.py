@@ -83,13 +83,15 @@ def _validation_count(
     manifest: Manifest, model: Loaded, data: RunData, budget: Budget, at: planning.Hardware, started: float
 ) -> int:
     fixed, rows = manifest.recipe.model_dump(), data.training
+    examples = manifest.training.get(f"{COURSES[manifest.task].noun}s", len(rows))
     if manifest.tuning:
         tokens = fine_tuning.expected(model, manifest.tuning, fixed, rows, budget, at).tokens
-        examples = manifest.training.get(f"{COURSES[manifest.task].noun}s", len(rows))
         cost = fine_tuning.validation_cost(model, manifest.tuning, rows, examples)
     else:
-        tokens = planning.plan(fixed, planning.data_size(rows, len(model.target)), budget, at, started).tokens
-        cost = planning.validation_cost(rows)
+        tokens = planning.plan(
+            fixed, planning.data_size(manifest.task, rows, len(model.target)), budget, at, started
+        ).tokens
+        cost = planning.validation_cost(manifest.task, rows, examples)
     return planning.validation_count(cost * len(data.validation), tokens, budget)
 
 

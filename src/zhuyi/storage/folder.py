@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError
 from zhuyi.data.files import similar_path
-from zhuyi.data.lossless import LosslessTokenizer
+from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
+from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.storage.atomic import partial_path, write_whole
 from zhuyi.storage.manifest import Manifest, read_record, to_json
 from zhuyi.storage.pretrained.files import SMALL_FILES, Files
@@ -21,13 +22,13 @@ from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 
 
 class Tokenizers(NamedTuple):
-    source: LosslessTokenizer
-    target: LosslessTokenizer
+    source: OwnTokenizer
+    target: OwnTokenizer
 
     @property
     def files(self) -> dict[str, bytes]:
-        target = {"target.spm": self.target.model}
-        return target if self.source is self.target else {"source.spm": self.source.model, **target}
+        target = {f"target{self.target.suffix}": self.target.model}
+        return target if self.source is self.target else {f"source{self.source.suffix}": self.source.model, **target}
 
 
 BASE_FILES = "base-files"
@@ -59,7 +60,11 @@ class Folder:
     @property
     def run_files(self) -> list[Path]:
         """What a run writes. The manifest, which marks the others as zhuyi's, comes last."""
-        tokenizers = [self.path / "source.spm", self.path / "target.spm"]
+        tokenizers = [
+            self.path / f"{side}{kind.suffix}"
+            for side in ("source", "target")
+            for kind in (LosslessTokenizer, WordTokenizer)
+        ]
         tokenizers += [self.path / BASE_FILES / name for name in SMALL_FILES]
         records = [self.settings, self.dropped, self.metrics, self.curve, self.fingerprints, self.outputs]
         return [self.state, self.data, self.frozen, self.weights, *tokenizers, *records, self.manifest]
@@ -81,12 +86,14 @@ class Folder:
         return read_record(self.manifest, Manifest)
 
     def read_tokenizers(self, manifest: Manifest) -> Tokenizers:
-        def read(name: str) -> LosslessTokenizer:
-            return LosslessTokenizer(self._checked(name, manifest))
+        kind = WordTokenizer if manifest.tokens == "words" else LosslessTokenizer
 
-        target = read("target.spm")
+        def read(side: str) -> OwnTokenizer:
+            return kind(self._checked(side + kind.suffix, manifest)).for_task(manifest.task)
+
+        target = read("target")
         return Tokenizers(
-            target if manifest.settings and manifest.settings.shared_vocabulary else read("source.spm"), target
+            target if manifest.settings and manifest.settings.shared_vocabulary else read("source"), target
         )
 
     def read_base_files(self, manifest: Manifest) -> Files:

@@ -61,6 +61,8 @@ class Manifest(Versioned):
     tokenizers: dict[str, str]
     """The SHA-256 digests of their files; of a pretrained family also those of its configs."""
     source_profile: SourceProfile | None = None
+    labels: list[str] | None = None
+    """Of a classifier or tagger of zhuyi's own."""
     alignment: AlignmentChoice | None = None
     """Chosen with each validation."""
     conditions: dict[str, str] | None = None
@@ -78,7 +80,7 @@ class Manifest(Versioned):
 
     def dump(self) -> dict[str, Any]:
         """Without the parts that a model of its kind lacks."""
-        parts = ("settings", "tuning", "base", "source_profile")
+        parts = ("settings", "tuning", "base", "source_profile", "labels")
         return self.model_dump(exclude={name for name in parts if getattr(self, name) is None})
 
     @property

@@ -76,7 +76,8 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
         warn(f"{place} is mostly in characters that the model never saw, so links like its mean little.")
     links = [each or [] for each in found]
     if options.picture and suffix:
-        from zhuyi.views.figures import draw_links, figure_bytes
+        from zhuyi.views.figures import draw_links
+        from zhuyi.views.sheet import figure_bytes
 
         index = options.line - 1
         source, target = pairs[index]

@@ -12,6 +12,7 @@ from zhuyi.data.formats import is_table
 from zhuyi.tasks.answer import Answerer
 from zhuyi.tasks.chat import Chat
 from zhuyi.tasks.classify import Classifier
+from zhuyi.tasks.classify_trees import TreeClassifier
 from zhuyi.tasks.direction import languages_in_names
 from zhuyi.tasks.fill import Filler
 from zhuyi.tasks.generate import Generator
@@ -34,7 +35,8 @@ def open_task(model: Loaded, name: str, options: Mapping[str, Any]) -> Task[Any]
         raise refusal(model, name)
     if name not in (*model.intended_tasks, "generate"):
         warn(f"{model.name} has settings only for {' and '.join(model.intended_tasks)}, so it may not {name}.")
-    return _TASKS[name](model, TASK_OPTIONS[name].parse(options))
+    kind: type[Task[Any]] = TreeClassifier if model.module.blueprint.encoder == "tree" else _TASKS[name]
+    return kind(model, TASK_OPTIONS[name].parse(options))
 
 
 def refusal(model: Loaded, name: str) -> InputError:

@@ -35,7 +35,7 @@ class Classifier(ReadingTask[ClassifyOptions]):
     def _record(self, logits: list[torch.Tensor]) -> Record:
         if not logits:
             return {"label": None, "probability": None, "probabilities": {}}
-        mean = torch.stack(logits).mean(0)
+        mean = torch.stack(logits).mean(0).flatten()
         shares, best = (mean.softmax(0) if self.model.exclusive_labels else mean.sigmoid()).tolist(), int(mean.argmax())
         by_label = dict(zip(self.model.labels, shares, strict=True))
         return {"label": self.model.labels[best], "probability": shares[best], "probabilities": by_label}
@@ -68,10 +68,11 @@ class Classifier(ReadingTask[ClassifyOptions]):
                 )
         return [it._replace(parts=it.parts | {"label": [matched[it.text("label")]]}) for it in examples]
 
+    def input_of(self, example: Example) -> Any:
+        return (example.text("text"), example.text("pair")) if example.text("pair") else example.text("text")
+
     def judge(self, examples: Sequence[Example]) -> Evaluation:
-        records = self.judged(
-            [(e.text("text"), e.text("pair")) if e.text("pair") else e.text("text") for e in examples]
-        )
+        records = self.judged(list(map(self.input_of, examples)))
         wanted = [example.text("label") for example in examples]
         scores = label_scores([record["label"] or "" for record in records], wanted)
         shares = [

@@ -1,25 +1,41 @@
 """`export`: a model in the layout of another library."""
 
 import dataclasses
+import tempfile
 from pathlib import Path
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import ExportOptions
 from zhuyi.data.dialogue import Turns
+from zhuyi.data.lossless import LosslessTokenizer
 from zhuyi.storage.pretrained.description import describe
 from zhuyi.storage.pretrained.export import check_target, write_checkpoint
+from zhuyi.storage.pretrained.files import Files
+from zhuyi.storage.pretrained.own_gpt2 import gpt2_config, gpt2_files
 from zhuyi.storage.weights import to_arrays
 from zhuyi.tasks.loaded import Loaded
 
 
 def export(model: Loaded, options: ExportOptions, notify: Notify) -> Path:
-    files, out = model.family_files, options.out.expanduser()
-    if files is None:
+    if model.family_files:
+        return _export(model, model.family_files, options, notify)
+    config = gpt2_config(model.module.blueprint, len(model.source))
+    if config is None:
         raise InputError(
             f"transformers cannot express {model.name}: it has no class for zhuyi's own {model.arch} architecture. "
-            "A model can be exported if it is of a pretrained family, as one that was trained with such a --base is."
+            "It takes a model that was trained with a pretrained --base, or with --arch gpt2 and that one's layout."
         )
+    if not isinstance(model.source, LosslessTokenizer):
+        raise InputError(f"transformers cannot express the tokenizer of {model.name}. It takes subwords or characters.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in gpt2_files(config, model.source, model.generations[""]).items():
+            Path(scratch, name).write_bytes(content)
+        return _export(model, Files(Path(scratch)), options, notify)
+
+
+def _export(model: Loaded, files: Files, options: ExportOptions, notify: Notify) -> Path:
+    out = options.out.expanduser()
     base = [Path(model.manifest.base["name"])] if model.manifest and model.manifest.base else []
     check_target(out, options.overwrite, [model.folder.path if model.folder else files.folder, *base])
     description = describe(files)

@@ -19,6 +19,7 @@ FLAGS = {
     "in_pieces": "is longer than the model knows, and was taken in pieces",
     "start_unread": "is longer than the model's context, which saw only its end",
     "no_mask": "has no [MASK], which is how a gap is written for every model",
+    "no_tree": "is no bracketed tree, and was taken as a balanced one, which the model reads badly",
     "unknown_tag": "begins with a language tag that the model lacks",
     "placed_by_guess": "has a placeholder, address or symbol whose place in the output is a guess",
     "empty": "gave an empty output",

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, GenerateOptions
 from zhuyi.data.batching import Sequences
@@ -36,9 +36,9 @@ class Generator(Continuation[GenerateOptions]):
             if not self.model.is_language_model:
                 raise InputError(f"{self.model.name} answers a prompt, and writes nothing without one.")
             return self.model.opening
-        ids, before = self.located(given, number, flags).ids, self.model.source.frame.before
+        ids, before = self.located(given, number, flags).ids, self.model.lead
         if not self.model.is_language_model:
-            room, before = self.room, ()
+            room, before = self.room, []
         else:
             room = max(1, self.prompt_room - len(before))
         flags.update(["start_unread"] * (len(ids) > room))
@@ -67,6 +67,11 @@ class Generator(Continuation[GenerateOptions]):
         skipped = len(self.model.opening) - 1
         total, count = sum(float(each[skipped:].sum()) for each in found), sum(len(each) - skipped for each in found)
         bits = -total / math.log(2) / sum(map(len, texts))
+        unknown = sum(
+            ids.count(self.model.source.unknown) for ids in sequences if self.model.source.unknown is not None
+        )
+        if unknown and self.warns_of:
+            warn(f"{unknown / count:.1%} of the tokens are unknown. They need no spelling, which flatters the scores.")
         return Evaluation(loss_scores(total, count) | {"bits_per_char": bits})
 
     def replay(self, text: str, target: str | None) -> Replay:
@@ -74,8 +79,8 @@ class Generator(Continuation[GenerateOptions]):
         if not self.model.is_language_model:
             return super().replay(text, target)
         writes = target is None and self.options.max_tokens
-        room = self.prompt_room - len(self.model.source.frame.before) if writes else self.room
-        read = self.whole_or_first(text + (target or ""), room).framed(Frame(self.model.source.frame.before))
+        room = self.prompt_room - len(self.model.lead) if writes else self.room - bool(self.model.profile)
+        read = self.whole_or_first(text + (target or ""), room).framed(Frame(tuple(self.model.lead)))
         if not writes:
             return Replay(read)
         written = self.writer.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens

@@ -1,7 +1,7 @@
 """The log-probability that a language model gives each token of a text, however long."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from zhuyi.config.options import FileOptions, TaskOptions
 from zhuyi.courses.text import numbered_lines
 from zhuyi.data.batching import Sequences, cut_by_length
 from zhuyi.data.example import Example
+from zhuyi.data.lossless import OwnTokenizer
 from zhuyi.data.tokenizer import Frame
-from zhuyi.data.windows import windows
+from zhuyi.data.windows import line_windows, windows
 from zhuyi.tasks.loaded import Loaded
 
 _BATCH_TOKENS = 3000
@@ -24,9 +25,15 @@ _BATCH_TOKENS = 3000
 def token_log_probabilities(
     model: Loaded, sequences: Sequence[Sequence[int]], options: TaskOptions
 ) -> list[NDArray[np.float64]]:
-    """Of each token but the first, exactly once. Past the context, a token has half a context before it at least."""
+    """Of each token but the first, exactly once. Past the context, windows overlap by half."""
     room = max(2, min(model.context, options.limit.tokens))
-    parts = [(n, w.places) for n, ids in enumerate(sequences) for w in windows(len(ids), room, room // 2) if ids[1:]]
+
+    def cut(ids: Sequence[int]) -> Iterable[range]:
+        if isinstance(model.source, OwnTokenizer):  # It has learnt from windows that begin with a line.
+            return line_windows(list(ids), room, model.source.line_end, room // 2 + 1)
+        return (window.places for window in windows(len(ids), room, room // 2))
+
+    parts = [(number, places) for number, ids in enumerate(sequences) if ids[1:] for places in cut(ids)]
     rows = Sequences.of(sequences[number][places.start : places.stop] for number, places in parts)
     scored: dict[int, NDArray[np.float32]] = {}
     for batch in cut_by_length([rows.lengths], _BATCH_TOKENS):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 
@@ -20,9 +20,9 @@ from zhuyi.courses.course import Coding
 from zhuyi.data.batching import Indices, Sequences
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import ChatTemplate, Turns
-from zhuyi.data.lossless import END, PAD, START, UNKNOWN
+from zhuyi.data.lossless import END, PAD, START, UNKNOWN, OwnTokenizer
 from zhuyi.data.tokenizer import Frame, Tokenizer
-from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.models.assembly import assemble
 from zhuyi.models.network import Network, Padded
 from zhuyi.storage.folder import Folder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
@@ -58,22 +58,19 @@ class Loaded:
     @classmethod
     def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
         """Of one of zhuyi's own architectures. Its weights are yet to be assigned."""
-        speller, settings, recipe, task = tokenizers.target, manifest.settings, manifest.recipe, manifest.task
-        assert settings is not None and manifest.source_profile is not None
-        module = EncoderDecoder(settings.model_copy(update={"dropout": recipe.dropout}), *map(len, tokenizers))
-        breaks = [token for token in range(len(speller)) if {*b"\n\r"} & {*speller.spell([token])} and task != "chat"]
-        generation = Generation.parse(
-            settings.model_dump(include=set(Ranking.model_fields))
-            | {"start": START, "ends": [END], "banned": [PAD, START, UNKNOWN, *breaks], "min_tokens": 1, "beam": 5}
-            | {"length_ratio": manifest.source_profile.length_ratio, "ended_first": True}
-            | {"no_repeat": 3 * (task != "translate" and manifest.tokens != "characters" and speller.spaced)}
-        )
+        settings, recipe, task, labels = manifest.settings, manifest.recipe, manifest.task, manifest.labels or ()
+        assert settings is not None
+        source, target = (tokenizer.for_task(task) for tokenizer in tokenizers)
+        shape = settings.model_copy(update={"dropout": recipe.dropout})
+        longest = settings.max_length if settings.positions == "learnt" else max(settings.max_length, recipe.max_length)
         return cls(
-            *("the model", manifest.arch, [task], module, tokenizers.source, speller),
-            context=max(settings.max_length, recipe.max_length) + 1,
-            generations={"": generation},
+            *("the model", manifest.arch, [task], assemble(shape, task, (len(source), len(target)), len(labels))),
+            *(source, target, longest + source.frame.size()),
+            generations={"": _own_generation(target, manifest)} if settings.decoder != "none" else {},
             languages=manifest.languages,
-            template=Turns(tokenizers.source, recipe.history or 0) if task == "chat" else None,
+            labels=labels,
+            mask=PAD,
+            template=Turns(source, recipe.history or 0) if task == "chat" else None,
             manifest=manifest,
         )
 
@@ -95,6 +92,11 @@ class Loaded:
             raise InputError(f"{self.name} names no token for the start of a text (bos_token_id).")
         return list(ids)
 
+    @property
+    def lead(self) -> list[int]:
+        """What stands before a language model's prompt. For zhuyi's own, each begins a line."""
+        return self.opening if self.profile else list(self.source.frame.before)
+
     def target_frame(self, generation: Generation | None = None) -> Frame:
         """Around what an encoder-decoder writes, from the start token on."""
         before, after, *_ = self.target.frame
@@ -107,7 +109,14 @@ class Loaded:
         """For the course of a model that is trained."""
         general = self.generations.get("", Generation.parse({}))
         opening = self.opening if self.is_language_model else ()
-        parts = general.prompt, self.template, opening, general.ends, self.labels
+        parts = (
+            general.prompt,
+            self.template,
+            opening,
+            general.ends,
+            self.labels,
+            self.module.blueprint.encoder == "tree",
+        )
         return Coding(self.source, self.target, max_length, *parts)
 
     @property
@@ -128,7 +137,11 @@ class Loaded:
 
     def longest(self, limits: Limits) -> int:
         """The same where text cannot be cut. zhuyi's own models run at any length, if not well."""
-        return limits.tokens if self.profile else min(self.room(limits), self.context - 3)
+        return (
+            limits.tokens
+            if self.profile and self.module.blueprint.positions != "learnt"
+            else min(self.room(limits), self.context - 3)
+        )
 
     def too_long(self, limits: Limits, what: str) -> str:
         if self.longest(limits) == limits.tokens:
@@ -138,6 +151,8 @@ class Loaded:
     def require_attention(self, consequence: str, kind: str | None = "cross") -> None:
         """Refuse to go on if the model lacks this `kind` of attention; with None, if it has none at all."""
         kinds = self.module.attentions()
+        if not kinds and "none" in self.module.blueprint.stacks:
+            raise InputError(f"This {self.arch} model has no attention, so {consequence}. A Transformer has.")
         if not kinds:
             raise InputError(
                 f"This {self.arch} model has no attention, so {consequence}. All that its decoder gets of "
@@ -160,3 +175,23 @@ class Loaded:
                 )
             off[stack[layer]].append(head)
         return ablate(off)
+
+
+def _own_generation(speller: OwnTokenizer, manifest: Manifest) -> Generation:
+    assert manifest.settings is not None and manifest.source_profile is not None
+    values: dict[str, Any] = manifest.settings.model_dump(include=set(Ranking.model_fields))
+    banned, by_character = [PAD, START, UNKNOWN], manifest.tokens == "characters"
+    if manifest.task == "generate":  # Its likeliest text soon goes round in circles, so it draws.
+        lines = manifest.recipe.lines
+        values |= {"start": speller.line_end, "ends": [speller.line_end] if lines else [], "banned": [*banned, END]}
+        return Generation.parse(
+            values | {"sampling": True, "temperature": 0.8, "max_tokens": 400 if lines or by_character else 100}
+        )
+    if manifest.task != "chat":
+        banned += [token for token in range(len(speller)) if {*"\n\r"} & {*speller.decode([token])}]
+    return Generation.parse(
+        values
+        | {"start": START, "ends": [END], "banned": banned, "min_tokens": 1, "beam": 5, "ended_first": True}
+        | {"length_ratio": manifest.source_profile.length_ratio}
+        | {"no_repeat": 3 * (manifest.task != "translate" and not by_character and speller.spaced)}
+    )

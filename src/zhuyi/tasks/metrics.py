@@ -84,18 +84,34 @@ def answer_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -
     return dict(zip(("exact_match", "f1"), np.mean(best, 0).tolist(), strict=True))
 
 
-def label_scores(found: Sequence[str], wanted: Sequence[str]) -> dict[str, float]:
-    """The macro F1 is over the labels that occur on either side."""
-    right = Counter(label for label, other in zip(found, wanted, strict=True) if label == other)
-    given, asked = Counter(found), Counter(wanted)
-    each = [_f1(right[label], given[label], asked[label]) for label in sorted(given | asked)]
-    return {"accuracy": right.total() / len(wanted), "macro_f1": float(np.mean(each))}
+def _by_class(right: Counter[str], given: Counter[str], asked: Counter[str]) -> dict[str, dict[str, float]]:
+    return {
+        label: {
+            **{"precision": right[label] / max(1, given[label]), "recall": right[label] / max(1, asked[label])},
+            **{"f1": _f1(right[label], given[label], asked[label]), "count": asked[label]},
+        }
+        for label in sorted(given | asked)
+    }
 
 
-def entity_scores(found: Set[Hashable], wanted: Set[Hashable]) -> dict[str, float]:
+def label_scores(found: Sequence[str], wanted: Sequence[str]) -> dict[str, Any]:
+    """The macro F1 is over the labels that occur on either side. `confusion` is by the right label, then the given."""
+    pairs = Counter(zip(wanted, found, strict=True))
+    right = Counter({label: count for (label, other), count in pairs.items() if label == other})
+    classes = _by_class(right, Counter(found), Counter(wanted))
+    confusion: dict[str, dict[str, int]] = {label: {} for label in classes}
+    for (label, other), count in sorted(pairs.items()):
+        confusion[label][other] = count
+    mean = float(np.mean([each["f1"] for each in classes.values()]))
+    return {"accuracy": right.total() / len(wanted), "macro_f1": mean, "classes": classes, "confusion": confusion}
+
+
+def entity_scores(found: Set[tuple[Any, ...]], wanted: Set[tuple[Any, ...]]) -> dict[str, Any]:
+    """An entity's type is its second item."""
     right = len(found & wanted)
     shares = {"precision": right / max(1, len(found)), "recall": right / max(1, len(wanted))}
-    return shares | {"f1": _f1(right, len(found), len(wanted))}
+    classes = _by_class(*(Counter(entity[1] for entity in side) for side in (found & wanted, found, wanted)))
+    return shares | {"f1": _f1(right, len(found), len(wanted)), "classes": classes}
 
 
 def loss_scores(log_probability: float, tokens: int) -> dict[str, Any]:

@@ -7,11 +7,13 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, TaskOptions
 from zhuyi.courses import COURSES
+from zhuyi.courses.course import Course
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
 from zhuyi.data.selection import fingerprints
@@ -66,11 +68,8 @@ class Task(ABC, Generic[Options]):
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         course, folder = COURSES[self.name], self.model.folder
         examples = usable(course.read(data, options, say))
-        if folder and (
-            seen := int(np.isin(fingerprints(map(course.sides, examples)), folder.read_fingerprints()).sum())
-        ):
-            count = counted(len(examples), course.noun)
-            warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
+        if folder:
+            warn_of_overlap(course, examples, folder.read_fingerprints())
         return examples
 
     @abstractmethod
@@ -129,6 +128,9 @@ class Task(ABC, Generic[Options]):
 
     def _flag_unknown(self, tokens: Tokens, flags: set[str]) -> None:
         unknown = self.model.source.unknown
+        if self.model.profile:  # Its tokens spell anything, or lack many an ordinary word. Its alphabet tells more.
+            flags.update(self.model.familiarity.flags(tokens.text.replace("[MASK]", " ")[:5000]))
+            return
         if unknown in tokens.ids:
             lost = sum(
                 end - start for id_, (start, end) in zip(tokens.ids, tokens.offsets, strict=True) if id_ == unknown
@@ -146,6 +148,12 @@ class Task(ABC, Generic[Options]):
         if len(tokens) > room:
             warn(f"{name} has {len(tokens):,} tokens. The trace is of the first {room:,}, which fit the model.")
         return tokens.part(range(min(room, len(tokens))))
+
+
+def warn_of_overlap(course: Course, examples: Sequence[Example], trained: NDArray[np.uint64]) -> None:
+    if seen := int(np.isin(fingerprints(map(course.sides, examples)), trained).sum()):
+        count = counted(len(examples), course.noun)
+        warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
 
 
 def in_order(flags: Container[str]) -> list[str]:

@@ -14,6 +14,7 @@ from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.reader import Reader
 from zhuyi.tasks.catalogue import choose_task, open_task, share_out
+from zhuyi.tasks.classify_trees import TreeClassifier
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.reading import Headless, token_types
 from zhuyi.tasks.task import Replay
@@ -31,10 +32,13 @@ Layers = dict[str, dict[int, Attention]]
 
 
 def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
-    model.require_attention("there is nothing to show", None)
+    if model.module.blueprint.encoder != "tree":
+        model.require_attention("there is nothing to show", None)
     name = choose_task(model, given)
     options, passed = share_out(model, name, given, TraceOptions)
     task = open_task(model, name, passed) if name else Headless(model, TaskOptions.parse(passed))
+    if isinstance(task, TreeClassifier):
+        return Trace(task.contents(_checked(text, "The text", options), options.target))
     layers = _chosen_layers(model, options)
     text, target = _checked(text, "The text", options), options.target and _checked(options.target, "--target", options)
     _check_size(layers, options, min(len(model.source.encode(text)), model.longest(options.limit)) + 1, 1)
@@ -61,11 +65,12 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
 
 def _chosen_layers(model: Loaded, options: TraceOptions) -> Layers:
     attentions = model.module.attentions()
-    _check_range("--heads", options.heads, next(iter(attentions.values()))[0].heads)
+    _check_range("--heads", options.heads, max(stack[0].heads for stack in attentions.values()))
     _check_range("--layers", options.layers, max(map(len, attentions.values())))
     layers = {
         kind: {number: layer for number, layer in enumerate(stack) if number in (options.layers or [number])}
         for kind, stack in attentions.items()
+        if max(options.heads or [0]) < stack[0].heads
     }
     if absent := set(options.arithmetic or ()).difference(*layers.values()):
         raise InputError(f"--arithmetic names layer {min(absent)}, which is not among those traced.")
@@ -97,6 +102,9 @@ def _axes(model: Loaded, replay: Replay) -> dict[str, Axis]:
     axes, written = {"source": _axis(model.source, replay.source)}, replay.written
     if isinstance(model.module, Reader) and model.module.start is not None:
         written = Tokens.joined([Tokens.special([model.module.start]), replay.source])
+    if isinstance(model.module, Reader) and model.module.pooling:  # Its one query stands for the label.
+        label = replay.findings[0].label
+        axes["target"] = Axis(text=label, labels=[label], offsets=[(0, len(label))])
     if written:
         axes["target"], axes["read"] = (_axis(model.target, written, part) for part in (slice(1, None), slice(-1)))
     return axes
@@ -107,7 +115,8 @@ def _axis(tokenizer: Tokenizer, tokens: Tokens, part: slice = slice(None)) -> Ax
 
 
 def _axis_names(kind: str, axes: dict[str, Axis]) -> dict[str, str]:
-    return _AXES[kind if "read" in axes else "encoder"]
+    names = _AXES[kind if "read" in axes or kind == "cross" else "encoder"]
+    return {role: name for role, name in names.items() if name in axes}
 
 
 def _checked(text: object, name: str, options: TraceOptions) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Generator, Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import EncodedPairs, Indices, Sequences, cut_by_length
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
-from zhuyi.models.protocol import DecoderState
+from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.models.transformer import TransformerDecoder
+from zhuyi.models.window import Sliding
 from zhuyi.runtime.randomness import derive_seed
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
@@ -50,7 +51,10 @@ class Writer:
         written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
         tokens = BATCH_TOKENS / (count if generation.sampling else generation.beam)
         found: dict[int, list[Hypothesis]] = {}
-        for batch in cut_by_length([sources.lengths + max(0, written)], tokens):
+        batches = cut_by_length([sources.lengths + max(0, written)], tokens)
+        if self._slides:  # It takes no padding, which would move the places where it begins anew.
+            batches = [it[sources.lengths[it] == size] for it in batches for size in np.unique(sources.lengths[it])]
+        for batch in batches:
             with self.model.ablated(self._options.ablate):
                 hypotheses = self.write_batch(sources, batch, [seeds[i] for i in batch] if seeds else [], stops)
             found.update(zip(batch.tolist(), hypotheses, strict=True))
@@ -84,6 +88,11 @@ class Writer:
             yield written[0].tolist()
 
     @property
+    def _slides(self) -> bool:
+        """Whether it writes on past its context."""
+        return self.model.is_language_model and self.model.profile is not None
+
+    @property
     def _searches(self) -> bool:
         return not self.generation.sampling and self.generation.beam > 1
 
@@ -94,9 +103,9 @@ class Writer:
     def _limits(self, sources: Sequences, batch: Indices) -> list[int]:
         generation, lengths = self.generation, sources.lengths[batch].tolist()
         usual = [generation.max_tokens or int(2 * length * generation.length_ratio) + 12 for length in lengths]
-        if self.model.is_language_model:
+        if self.model.is_language_model and not self._slides:
             usual = [min(limit, self.model.context - length) for limit, length in zip(usual, lengths, strict=True)]
-        elif self.module.blueprint.positions == "learnt":
+        elif self.module.blueprint.positions == "learnt" and not self._slides:
             usual = [min(limit, self.model.context - 1) for limit in usual]
         return [min(limit, self._options.limit.tokens) for limit in usual]
 
@@ -109,7 +118,10 @@ class Writer:
         return Decoding(search, limits, sampler, self._options.results, stops)
 
     def _search(self, sources: Sequences, batch: Indices, limits: list[int]) -> Search:
-        generation, decoder, valid = self.generation, self.module.decoder, None
+        generation, valid = self.generation, None
+        decoder: Decoder[Any] = (
+            Sliding(self.module.decoder, self.model.context) if self._slides else self.module.decoder
+        )
         if generation.unsupported:
             raise InputError(
                 f"{self.model.name} writes with {' and '.join(generation.unsupported)}, which zhuyi does not "
@@ -118,7 +130,11 @@ class Writer:
         if self.model.is_language_model:
             rows, longest = [sources[index] for index in batch], int(sources.lengths[batch].max())
             prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
-            state: DecoderState = cast(TransformerDecoder, decoder).start(None, (prompt < 0).sum(1))
+            state: DecoderState = (
+                decoder.start(None)
+                if self._slides
+                else cast(TransformerDecoder, decoder).start(None, (prompt < 0).sum(1))
+            )
         else:
             memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
             prompt = torch.full((len(batch), 1), self.target_frame.before[0], device=self.module.device)

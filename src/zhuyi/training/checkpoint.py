@@ -62,7 +62,7 @@ class Saver:
 
     def save(self, state: RunState, epochs: float) -> None:
         """The model goes first: a run killed between the two replays its way to the same one."""
-        if state.best.get("step", 0 if self._manifest.tuning else state.step) == state.step:
+        if state.best.get("step", state.step) == state.step:
             self.folder.write_weights(to_arrays(merged_parameters(self._module)))
         training = {"steps": state.step, "epochs": round(epochs, 2), "tokens": state.tokens}
         progress = {"seconds": round(state.seconds, 1), "finished": state.schedule.finished}

@@ -86,7 +86,7 @@ def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
     tables = {id(part.weight) for part in module.modules() if isinstance(part, nn.Embedding)}
     kinds: dict[tuple[object, bool], list[tuple[str, Tensor]]] = defaultdict(list)
     for name, parameter in trained_parameters(module).items():
-        is_matrix = parameter.ndim > 1 and "weight" in name.rpartition(".")[2]
+        is_matrix = parameter.ndim > 1 and len(parameter) > 1 and "weight" in name.rpartition(".")[2]
         shape = "table" if id(parameter) in tables else parameter.shape if is_matrix else "vector"
         kinds[shape, name.startswith("head.")].append((name, parameter))
 

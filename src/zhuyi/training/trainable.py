@@ -22,7 +22,7 @@ def restrict(module: nn.Module, tuning: Tuning, seed: int) -> None:
         )
 
     for name, parameter in module.named_parameters():
-        parameter.requires_grad_(name.startswith("head.") or not (tuning.lora or is_frozen(name)))
+        parameter.requires_grad_(name.startswith(("head.", "pooling.")) or not (tuning.lora or is_frozen(name)))
     generator = torch.Generator().manual_seed(seed)
     for name, layer in list(module.named_modules()) if tuning.lora else ():
         if isinstance(layer, nn.Linear) and _LAYER.match(name) and not is_frozen(name):

@@ -1,25 +1,24 @@
 """Figures for papers: a heat map, an overview of all heads, and the lines between two rows of words."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.messages import shortened
 from zhuyi.config.options import PictureOptions
-from zhuyi.views.fonts import Fonts, runs_leftward
+from zhuyi.views.fonts import runs_leftward
 from zhuyi.views.links import Gold, Link
 from zhuyi.views.maps import Floats, Layout, merged
+from zhuyi.views.sheet import Sheet
 from zhuyi.views.trace_file import Contents
+from zhuyi.views.tree import draw_tree
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#8c8c8c"
 _CELL, _LARGEST_MAP, _THUMBNAIL = 0.3, 12, 1.3  # Inches.
@@ -35,6 +34,8 @@ _WORDS = {
 
 
 def draw_trace(contents: Contents, options: PictureOptions) -> Figure:
+    if contents.shows_tree(options):
+        return draw_tree(contents)
     kind, layer, heads, step = contents.opening(options)
     maps, words = contents.maps[kind], _WORDS[options.language or "en"]
     layout = maps.layout
@@ -72,25 +73,6 @@ def draw_links(source: Sequence[str], target: Sequence[str], links: Sequence[Lin
     return figure
 
 
-def figure_bytes(figure: Figure, suffix: str) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format=suffix[1:], bbox_inches="tight")
-    return content.getvalue()
-
-
-class _Sheet:
-    """A figure, with the fonts for its texts."""
-
-    def __init__(self, width: float, height: float, texts: Sequence[str]) -> None:
-        self.fonts = Fonts(texts)
-        self.figure = Figure(figsize=(width, height), dpi=min(200, 6000 / max(width, height)))
-        self.canvas = FigureCanvasAgg(self.figure)
-        self.text: dict[str, Any] = {"fontfamily": self.fonts.families, "parse_math": False}
-
-    def labels(self, texts: Sequence[str]) -> list[str]:
-        return [self.fonts.drawable(shortened(text, 30)) for text in texts]
-
-
 def _cells(axes: Axes, weights: Floats, as_pixels: bool) -> QuadMesh:
     if np.isnan(weights).any():  # Masked cells are left open, and show this.
         under = Rectangle(
@@ -108,7 +90,7 @@ def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, 
     width, height = cell * len(columns), cell * len(rows)
     every, legend = math.ceil(0.1 / cell), words["weight"]
     title += (words["comma"] + words["every"].format(every)) * (every > 1)
-    sheet = _Sheet(width + 3, height + 2.2, [*rows, *columns, title, legend])
+    sheet = Sheet(width + 3, height + 2.2, [*rows, *columns, title, legend])
 
     def place(left: float, across: float, down: float) -> Axes:
         whole = sheet.figure.get_size_inches()
@@ -135,7 +117,7 @@ def _heat_map(weights: Floats, rows: list[str], columns: list[str], title: str, 
 
 def _overview(weights: list[Floats], layout: Layout, kind: str, words: Mapping[str, str]) -> Figure:
     layers, heads = layout.layers, layout.heads
-    sheet = _Sheet(_THUMBNAIL * len(heads) + 1.2, _THUMBNAIL * len(layers) + 0.7, list(words.values()))
+    sheet = Sheet(_THUMBNAIL * len(heads) + 1.2, _THUMBNAIL * len(layers) + 0.7, list(words.values()))
     sheet.figure.set_layout_engine("constrained")
     grid = sheet.figure.subplots(len(layers), len(heads), squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):
@@ -161,7 +143,7 @@ def _lines(
         raise InputError(
             f"Over {_MOST_WORDS_IN_A_ROW} words do not fit in a row. A heat map or the .html view shows them."
         )
-    sheet = _Sheet(1, 1.9, [*above, *below, title])
+    sheet = Sheet(1, 1.9, [*above, *below, title])
     axes, renderer = sheet.figure.add_axes((0, 0.1, 1, 0.8)), sheet.canvas.get_renderer()
     rows = [
         [

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.messages import shortened
+from zhuyi.config.metric import Metric
 from zhuyi.views.charts import Records, plot_by_length, plot_curves
 from zhuyi.views.document import document
 from zhuyi.views.maps import Floats
@@ -27,7 +28,9 @@ class Conditions(NamedTuple):
     sentences: int
     on_test: bool
     """Or else the sentences are those of validation."""
-    beam: int
+    beam: int | None
+    """None unless the task is translation, which has a fuller report."""
+    metric: Metric
 
 
 class Example(NamedTuple):
@@ -49,13 +52,18 @@ _WORDS = {
         "title": "Comparison",
         "conditions": "Training pairs: {pairs:,}. Budget for each: {budget}, on {hardware}. "
         "{scored}: {sentences:,}. Beam: {beam}.",
+        "task conditions": "Training examples: {pairs:,}. Budget for each: {budget}, on {hardware}. "
+        "{scored}: {sentences:,}. Another seed moves a score too.",
+        "task test": "Test examples",
+        "task valid": "Validation examples, which chose the models too",
+        "task curves note": "Loss is in nats a prediction.",
         "test": "Test sentences",
         "valid": "Validation sentences, which chose the models too",
-        "size": "{encoder_layers}+{decoder_layers} layers, {width} wide; epochs: {epochs:g}",
+        "size": "layers: {layers}; width: {width}; epochs: {epochs:g}",
         "flagged": "flagged: {}",
         "curves": "Learning curves",
         "curves note": "Validation decodes greedily, so its BLEU is lower than a beam's. Loss is in nats a token.",
-        "panels": "Training loss|Validation loss|Validation BLEU",
+        "panels": "Training loss|Validation loss|Validation {}",
         "along": "seconds|epochs|steps",
         "lengths": "BLEU by source length",
         "lengths note": "Bars are 95% intervals. Long sentences may differ from short ones in more than length.",
@@ -73,13 +81,18 @@ _WORDS = {
         "title": "模型对比",
         "conditions": "训练句对：{pairs:,}。每个模型的预算：{budget}，硬件：{hardware}。"
         "{scored}：{sentences:,}。束宽：{beam}。",
+        "task conditions": "训练样本：{pairs:,}。每个模型的预算：{budget}，硬件：{hardware}。"
+        "{scored}：{sentences:,}。换一个随机种子，分数还会有波动。",
+        "task test": "测试样本",
+        "task valid": "验证样本（模型也是据此选出的）",
+        "task curves note": "损失的单位是每次预测的奈特数。",
         "test": "测试句数",
         "valid": "验证句数（模型也是据此选出的）",
-        "size": "{encoder_layers}+{decoder_layers} 层，宽 {width}；{epochs:g} 轮",
+        "size": "{layers} 层，宽 {width}；{epochs:g} 轮",
         "flagged": "有标记的译文：{}",
         "curves": "学习曲线",
         "curves note": "验证用贪心解码，所以 BLEU 低于束搜索。损失的单位是每词元的奈特数。",
-        "panels": "训练损失|验证损失|验证 BLEU",
+        "panels": "训练损失|验证损失|验证 {}",
         "along": "秒|轮|步",
         "lengths": "按源句长度统计的 BLEU",
         "lengths note": "竖线是 95% 置信区间。长句与短句的差别可能不止于长度。",
@@ -123,6 +136,9 @@ def render_report(
     language: str,
 ) -> str:
     words, budget = _WORDS[language], conditions.budget
+    translates = conditions.beam is not None
+    if not translates:
+        words = words | {key.removeprefix("task "): text for key, text in words.items() if key.startswith("task ")}
     direction = " → ".join(code or "?" for code in conditions.languages)
     title = words["title"] + f" · {direction}" * any(conditions.languages)
     facts = conditions._asdict() | {"scored": words["test" if conditions.on_test else "valid"]}
@@ -130,8 +146,8 @@ def render_report(
     facts["budget"] = str(budget) if language == "en" else re.sub("epochs?", "轮", re.sub("steps?", "步", str(budget)))
     scored = [result for result in results if "error" not in result]
     sections = {
-        "curves": scored and _chart(_curves(curves, budget, words), words["curves"]),
-        "lengths": scored and _chart(_lengths(scored, words), words["lengths"]),
+        "curves": scored and _chart(_curves(curves, budget, conditions.metric, words), words["curves"]),
+        "lengths": translates and scored and _chart(_lengths(scored, words), words["lengths"]),
         "examples": scored and "".join(_example(example, words) for example in examples),
         "maps": scored and "".join(_picture(picture, words) for picture in pictures),
     }
@@ -140,11 +156,12 @@ def render_report(
         for name, content in sections.items()
         if content
     )
-    signature = scored[0]["signature"] if scored else ""
+    signature = escape(scored[0]["signature"].replace("|", " | ")) if scored and translates else ""
+    note = f'<p class="note">{NOTES[language]}<small>{signature}</small></p>' * translates
     head = f"""<h1>{escape(title)}</h1>
 <p>{words["conditions"].format(**facts)}</p>
 {_scores(results, language)}
-<p class="note">{NOTES[language]}<small>{escape(signature.replace("|", " | "))}</small></p>
+{note}
 """
     return document(title, _STYLE, head + body, language=language)
 
@@ -157,17 +174,18 @@ def _scores(results: Sequence[Result], language: str) -> str:
     headings, *rows = ([escape(cell) for cell in row] for row in table(results, language))
     lines = [_cells("th", headings)]
     for result, (name, *cells) in zip(results, rows, strict=True):
-        size = "" if "error" in result else _WORDS[language]["size"].format(**result, **result["size"])
+        layers = "+".join(str(count) for key, count in result.get("size", {}).items() if key != "width") or "1"
+        size = "" if "error" in result else _WORDS[language]["size"].format(**result, **result["size"], layers=layers)
         flags = _WORDS[language]["flagged"].format(flagged(result["flags"])) if result.get("flags") else ""
         lines.append(f"<th>{name}<small>{size}</small><small>{flags}</small></th>{_cells('td', cells)}")
     return f'<div class="wide"><table class="scores">{_cells("tr", lines)}</table></div>'
 
 
-def _curves(curves: Mapping[str, Records], budget: Budget, words: Mapping[str, str]) -> Figure:
+def _curves(curves: Mapping[str, Records], budget: Budget, metric: Metric, words: Mapping[str, str]) -> Figure:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     place = ("seconds", "epochs", "steps").index(budget.unit)
-    panels = zip(figure.subplots(1, 3), ("train", "valid", "valid"), ("loss", "loss", "bleu"), strict=True)
-    for (axes, split, key), title in zip(panels, words["panels"].split("|"), strict=True):
+    panels = zip(figure.subplots(1, 3), ("train", "valid", "valid"), ("loss", "loss", metric.name), strict=True)
+    for (axes, split, key), title in zip(panels, words["panels"].format(metric.label).split("|"), strict=True):
         plot_curves(axes, curves, split, key, ("seconds", "epoch", "step")[place])
         axes.set(title=title, xlabel=words["along"].split("|")[place])
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)

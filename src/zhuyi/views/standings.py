@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zhuyi.config.schema import format_duration
+from zhuyi.views.classes import aligned
 
 Result = Mapping[str, Any]
 _HEADINGS = {
@@ -15,17 +16,39 @@ NOTES = {
     "Tokens/s is of training, and sentences/s of decoding.",
     "zh": "括号内是 95% 置信区间，由对句子做 1000 次自助重采样得到；换一个随机种子，分数还会另有波动。",
 }
+_SCORES: tuple[str, ...] = (
+    "accuracy",
+    "macro_f1",
+    "node_accuracy",
+    "precision",
+    "recall",
+    "f1",
+    "rouge1",
+    "rouge2",
+    "rougeL",
+)
+_SCORES += ("loss", "perplexity", "bits_per_char")
 _FAILED = {"en": "failed", "zh": "训练失败"}
 
 
 def table(results: Sequence[Result], language: str) -> list[list[str]]:
     """Rows of cells, the headings first."""
-    headings = _HEADINGS[language]
+    headings: Sequence[str] = _HEADINGS[language]
     best = max(results, key=lambda result: result.get("bleu", -1))
-    rows = [
-        [_FAILED[language], *[""] * (len(headings) - 2)] if "error" in result else _cells(result, result is best)
-        for result in results
-    ]
+    if scores := [key for key in _SCORES if any(key in result for result in results)]:
+        headings = [headings[0], *scores, *headings[4:7]]
+
+    def cells(result: Result) -> list[str]:
+        if "error" in result:
+            return [_FAILED[language], *[""] * (len(headings) - 2)]
+        if not scores:
+            return _cells(result, result is best)
+        return [
+            *(f"{result[key]:.{2 if key.startswith(('rouge', 'perp')) else 4}f}" for key in scores),
+            *_costs(result),
+        ]
+
+    rows = map(cells, results)
     return [list(headings), *([result["name"], *row] for result, row in zip(results, rows, strict=True))]
 
 
@@ -38,10 +61,16 @@ def _cells(result: Result, is_best: bool) -> list[str]:
         with_interval("bleu"),
         "" if is_best else with_interval("bleu_gap", "+"),
         with_interval("chrf"),
+        *_costs(result),
+        f"{result['sentences_per_second']:,.0f}",
+    ]
+
+
+def _costs(result: Result) -> list[str]:
+    return [
         f"{result['parameters'] / 1e6:.2f}M",
         format_duration(result["seconds"]),
         f"{result['tokens_per_second']:,}",
-        f"{result['sentences_per_second']:,.0f}",
     ]
 
 
@@ -50,7 +79,5 @@ def flagged(counts: Mapping[str, int]) -> str:
 
 
 def text_table(results: Sequence[Result]) -> list[str]:
-    rows = table(results, "en")
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows]
-    return [*lines, "", *NOTES["en"].replace(". ", ".\n").split("\n")]
+    notes = ["", *NOTES["en"].replace(". ", ".\n").split("\n")] * any("bleu" in result for result in results)
+    return [*aligned(table(results, "en")), *notes]

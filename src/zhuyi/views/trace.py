@@ -140,14 +140,18 @@ class Trace:
 
     def html(self, **options: Any) -> str:
         """The viewer, as one page that needs no network. The options are those of `figure`, and say how it opens."""
-        return render_page(self._contents, PictureOptions.parse(options))
+        if self._contents.shows_tree(parsed := PictureOptions.parse(options)):
+            from zhuyi.views.sheet import figure_page
+
+            return figure_page(self.figure(**options), self.source)
+        return render_page(self._contents, parsed)
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """By the suffix: the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json)."""
         suffix = check_suffix(Path(path))
         PictureOptions.parse(options)
         if suffix in PICTURES:
-            from zhuyi.views.figures import figure_bytes
+            from zhuyi.views.sheet import figure_bytes
 
             content = figure_bytes(self.figure(**options), suffix)
         elif suffix == ".safetensors":

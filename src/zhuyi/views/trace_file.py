@@ -29,6 +29,13 @@ class Contents:
     task: str | None = None
     findings: Sequence[Finding] = ()
 
+    def shows_tree(self, options: PictureOptions) -> bool:
+        """A classifier's findings have spans only if they are the nodes of a tree."""
+        is_tree = self.task == "classify" and any(finding.end for finding in self.findings)
+        if options.view == "tree" and not is_tree:
+            raise InputError("Only the trace of a tree-lstm has the tree view.")
+        return is_tree and options.view in (None, "tree")
+
     def opening(self, options: PictureOptions) -> "Opening":
         """What to show first: what is asked for, else what aligns best."""
         kind: str = options.kind or min(self.maps, key=lambda name: name != "cross")

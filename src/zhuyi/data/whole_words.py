@@ -1,0 +1,63 @@
+"""A tokenizer of whole words, as the first neural language models had. It forgets spaces, and words that are rare."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from zhuyi.config.languages import UNSPACED_CHARACTER
+from zhuyi.data.lossless import UNKNOWN, OwnTokenizer
+from zhuyi.data.spans import Span
+from zhuyi.data.tokenizer import Tokens
+from zhuyi.data.words import is_unspaced, running_words
+
+_CLOSING, _OPENING = ".,;:!?)]}%…”’»", "([{“‘«"
+
+
+class WordTokenizer(OwnTokenizer):
+    suffix, unknown, line_end = ".words", UNKNOWN, UNKNOWN + 1
+
+    def __init__(self, model: bytes) -> None:
+        values = json.loads(model)
+        self.model, self._parts_punctuation = model, values["parts_punctuation"]
+        self._words: list[str] = [*self.specials, "\n", *values["words"]]
+        self._ids = {word: id_ for id_, word in enumerate(self._words) if id_ > UNKNOWN}
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], size: int) -> Self:
+        """Text whose punctuation stands apart already is cut only at its spaces.
+
+        If all words fit, those that occur once are left out, so that a model meets unknown ones in training.
+        """
+        stops = re.findall(r"(\S?)[,;:!?]|(\S?)\.$", "\n".join(texts[:: max(1, len(texts) // 2000)]), re.MULTILINE)
+        parts = is_unspaced(texts) or sum(map(any, stops)) > max(len(stops) / 2, min(2000, len(texts)) / 5)
+        counts = Counter(text[start:end] for text in texts for start, end in _spans(text, parts))
+        counts.pop("\n", None)
+        is_open = sum(count == 1 for count in counts.values()) > len(counts) / 10 and len(counts) > 1000
+        words = [word for word, count in counts.most_common(size) if count > is_open]
+        return cls(json.dumps({"parts_punctuation": parts, "words": words}, ensure_ascii=False, indent=0).encode())
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def locate(self, text: str) -> Tokens:
+        spans = _spans(text, self._parts_punctuation)
+        return Tokens(text, [self._ids.get(text[start:end], UNKNOWN) for start, end in spans], list(spans))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        parts, last = [], "\n"
+        for word in (self._words[id_] for id_ in ids if id_ >= UNKNOWN):
+            is_tight = word in _CLOSING or last in _OPENING or any(map(UNSPACED_CHARACTER.match, (last, word)))
+            parts.append(word if "\n" in (last, word) or (is_tight and self._parts_punctuation) else f" {word}")
+            last = word
+        return "".join(parts)
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        return [self._words[id_] for id_ in ids]
+
+
+def _spans(text: str, parts_punctuation: bool) -> list[Span]:
+    if not parts_punctuation:
+        return [Span(*match.span()) for match in re.finditer(r"[^ \t\r\n\u3000]+|\n", text)]
+    return sorted([*running_words(text), *(Span(*match.span()) for match in re.finditer("\n", text))])

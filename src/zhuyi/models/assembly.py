@@ -1,0 +1,25 @@
+"""The model of zhuyi's own for a task."""
+
+from typing import Any
+
+from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.settings import Settings
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.models.reader import Reader
+
+_HEADS: dict[str, dict[str, Any]] = {
+    "fill": {"head": "words", "head_activation": "gelu"},
+    "classify": {"head": "sequence"},
+    "tag": {"head": "tokens"},
+    "answer": {"head": "tokens", "labels": 2},
+}
+SPECIAL_TOKENS = 3
+"""The most that stand around the texts of a row."""
+
+
+def assemble(settings: Settings, task: str, vocabularies: tuple[int, int], labels: int) -> EncoderDecoder | Reader:
+    """Without its weights."""
+    more = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS} | _HEADS.get(task, {})
+    more |= {"head": "tokens"} if settings.encoder == "tree" else {}  # Each node has a label.
+    blueprint = Blueprint.of(settings, **more)
+    return Reader(blueprint, vocabularies[0]) if task in _HEADS else EncoderDecoder(blueprint, *vocabularies)
