@@ -10,8 +10,9 @@ demo: $(READY)
 	$(BIN)/zhuyi demo
 
 # Idle OpenMP threads spin by default, on the core that the other process needs.
+# In the order of their names, one process has other work while the first trains the model that tests share.
 test: $(READY)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY) node_modules
 	$(BIN)/ruff check

@@ -117,7 +117,11 @@ CHECKPOINTS = {
     "bert": ("Bert", "Model", {}),
     "xlmroberta-fill": ("XLMRoberta", "ForMaskedLM", {"tie_word_embeddings": False}),
     "gpt2": ("GPT2", "LMHeadModel", {}),
-    "llama": ("Llama", "ForCausalLM", {"rope_parameters": {"rope_type": "default", "rope_theta": 500.0}}),
+    "llama": (
+        "Llama",
+        "ForCausalLM",
+        {"rope_parameters": {"rope_type": "default", "rope_theta": 500.0}, "pad_token_id": 2},
+    ),
     "bart": ("Bart", "ForConditionalGeneration", {}),
     "bart-classify": ("Bart", *_HEADS["classify"]),
     "marian": ("Marian", "MTModel", {}),

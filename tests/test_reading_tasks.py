@@ -194,7 +194,8 @@ def test_answer_takes_its_context_from_a_file_and_is_scored_on_squad_files(cli, 
 
 def test_scores_of_answers_and_labels():
     assert answer_scores(["在北京。"], [["北京"]]) == pytest.approx({"exact_match": 0, "f1": 0.8})
-    assert label_scores(list("aaab"), list("aabb")) == pytest.approx({"accuracy": 0.75, "macro_f1": (0.8 + 2 / 3) / 2})
+    scores = label_scores(list("aaab"), list("aabb"))
+    assert (scores["accuracy"], scores["macro_f1"]) == pytest.approx((0.75, (0.8 + 2 / 3) / 2))
 
 
 def test_a_trace_holds_what_was_found_and_keeps_it_when_saved(answerer, classifier):

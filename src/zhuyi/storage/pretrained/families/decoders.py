@@ -70,6 +70,7 @@ def _llama(config: Config) -> Config:
         **renamed(config, head_width="head_dim", key_value_heads="num_key_value_heads"),
         "activation": activation(config, "hidden_act"),
         "wavelength": rotation.get("rope_theta", config["rope_theta"]),
+        "padding_token": pad if (pad := config.get("pad_token_id")) in range(config["vocab_size"]) else None,
     }
 
 
