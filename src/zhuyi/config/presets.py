@@ -48,6 +48,8 @@ _ENCODERS: dict[str, dict[str, Any]] = {
     "transformer": _READS,
     **{cell: _READS | {"encoder": "recurrent", "cell": cell} for cell in _CELLS},
 }
+_LABELS: dict[str, Any] = {"spelling": True}
+_LABELLERS = {name: _ENCODERS[name] | _LABELS for name in (*_CELLS, "transformer")}
 PAIR_TASKS = ("translate", "summarize", "chat")
 BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
     "translate": PRESETS,
@@ -56,8 +58,8 @@ BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
     "chat": {name: it | {"shared_vocabulary": True} for name, it in PRESETS.items()},
     "generate": _LANGUAGE_MODELS,
     "fill": _ENCODERS,
-    "classify": {"lstm": _ENCODERS["lstm"], **_ENCODERS, "tree-lstm": _READS | {"encoder": "tree", "max_length": 4096}},
-    "tag": {"lstm": _ENCODERS["lstm"], **_ENCODERS},
+    "classify": _LABELLERS | {"tree-lstm": _READS | _LABELS | {"encoder": "tree", "max_length": 4096}},
+    "tag": _LABELLERS,
 }
 """The tasks that are trained from scratch. Each one's first architecture is its default."""
 
@@ -83,8 +85,8 @@ def preset(arch: str, task: str = "translate") -> dict[str, Any]:
 def idle_settings(arch: str, changes: Mapping[str, Any], task: str = "translate") -> dict[str, str]:
     """Those of the `changes` that would have no effect, and what each needs."""
     idle = Architecture.draft(preset(arch, task) | dict(changes)).idle()
-    needs = {"pooling": ("classify",), "lines": ("generate",), "history": ("chat",)}
-    idle |= {name: f"the task {tasks[0]}" for name, tasks in needs.items() if task not in tasks}
+    needs = {"pooling": ("classify",), "spelling": ("classify", "tag"), "lines": ("generate",), "history": ("chat",)}
+    idle |= {name: f"the task {' or '.join(tasks)}" for name, tasks in needs.items() if task not in tasks}
     return {name: idle[name] for name in changes if name in idle}
 
 

@@ -70,9 +70,10 @@ class Architecture(Schema, noun="setting"):
     )
     input_feeding: bool = Field(False, description="A step reads the last step's state joined with its context.")
     window: int = Field(5, ge=1, le=1000, description="Tokens that the feed-forward language model sees.")
-    pooling: Literal["query", "max", "gate", "mean"] = Field(
-        "query", description="How a classifier makes one vector of a text's states."
+    pooling: Literal["max", "query", "gate", "mean"] = Field(
+        "max", description="How a classifier makes one vector of a text's states."
     )
+    spelling: bool = Field(False, description="Tokens that have runs of characters in common learn from each other.")
 
     @classmethod
     def draft(cls, values: Mapping[str, Any]) -> Self:
@@ -123,6 +124,7 @@ class Architecture(Schema, noun="setting"):
             (["decoder_layers"], self.decoder in _LAYERED, "a decoder of layers"),
             (["window"], self.decoder == "window", "the feed-forward language model"),
             (["pooling"], self.decoder == "none" and self.encoder in _LAYERED, "a classifier"),
+            (["spelling"], self.decoder == "none", "a classifier or a tagger"),
             (Ranking.model_fields, self.decoder != "none", "a model that writes"),
         ]
         return {name: need for names, is_met, need in needs if not is_met for name in names}

@@ -28,7 +28,7 @@ _SHALLOW = _sizes(_WIDTHS, [1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 4], [1, 1, 1, 1, 1, 1,
 _DEEP = _sizes(_WIDTHS, [2, 2, 2, 2, 3, 3, 4, 4, 4, 6, 8], [2, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8])
 _GPTS = _sizes([64, 96, 128, 128, 160, 192, 256, 384, 512, 768], [0] * 10, [2, 2, 3, 4, 4, 4, 6, 6, 8, 12])
 _LOOPS = _sizes([96, 128, 192, 256, 320, 384, 512, 768, 1024], [0] * 9, [1, 1, 1, 1, 1, 1, 2, 2, 3])
-_LABELLERS = _sizes([128, 128, 192, 256], [1, 1, 2, 2], [0] * 4)
+_LABELLERS = _sizes([96, 128, 192, 256, 320], [1, 1, 1, 1, 2], [0] * 5)
 
 _WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
 """The settings that change how fast a weight is trained."""
@@ -125,9 +125,8 @@ def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine)
     chosen, *others = (_plan(size | dict(fixed), data, budget, machine) for size in sizes)
     for larger in others:
         weights = count_weights(larger.settings, data.target_vocabulary)
-        if larger.tokens < 0.9 * weights * (weights / 1e6) ** 0.75 or weights > 20 * (
-            data.labels or data.target_tokens
-        ):
+        needed = (5 if data.labels else 0.9) * weights * (weights / 1e6) ** 0.75
+        if larger.tokens < needed or weights > (80 * data.labels or 20 * data.target_tokens):
             break
         chosen = larger
     return chosen
@@ -141,7 +140,7 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("feed_forward", width * (2 + (width >= 512) + (not shape.gated)))
     weights = count_weights(Architecture.draft(values), data.target_vocabulary)
 
-    batch = 1400 * (weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
+    batch = 1400 * (1 if data.labels else weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
     if values["schedule"] == "inverse_sqrt":  # The paper's 25,000, if the budget still covers the warm-up.
         reach = _tokens(values | {"batch_tokens": 25_000, "micro_batches": 2}, data, budget, machine)
         most = 25_000 if machine.accelerated else batch
@@ -157,8 +156,9 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     repeats = epochs >= 4  # Before that, little can be learnt by heart.
     recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
     if data.labels:  # A label says so little that any model soon knows them all by heart.
-        derive("dropout", 0.3)
-        derive("token_dropout", 0.3)
+        derive("dropout", 0.5 if recurrent else 0.3)
+        derive("token_dropout", 0.2)
+        derive("embedding_decay", 1.0)
     elif "none" in shape.stacks:
         derive("dropout", round(min(0.3, 0.015 * epochs * math.sqrt(weights / data.target_tokens)), 2) * (epochs >= 2))
         derive("token_dropout", 0.0)
@@ -167,7 +167,7 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("weight_decay", 0.05)
     derive("embedding_decay", 0.25)
     derive("warmup", round(min(steps / 5, max(20, steps / 50))))
-    slower, gentler = min(1.0, (1000 / steps) ** 0.3), 0.4 if recurrent else 1
+    slower, gentler = min(1.0, (1000 / steps) ** 0.3), 0.25 if data.labels else 0.4 if recurrent else 1
     derive("muon_rate", rounded(0.02 * slower * gentler))
     if values["optimizer"] == "muon":
         derive("learning_rate", rounded(0.016 * slower * gentler * (96 / width) ** 0.5))

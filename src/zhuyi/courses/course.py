@@ -100,10 +100,9 @@ class Course(ABC):
         """What a head must tell apart for these."""
         return sorted({label for example in examples for label, _ in self.labels(example)})
 
-    def found_in(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
-        """Which inputs are among the `others`; of those that can be so in part, by more than this `share`."""
-        known = set(others)
-        return np.array([source in known for source in sources], bool)
+    def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+        """Which inputs have more than this `share` of their parts among the `others`. Most kinds have no parts."""
+        return np.zeros(len(sources), bool)
 
     def corpora(
         self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages

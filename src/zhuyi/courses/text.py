@@ -55,7 +55,7 @@ class RunningText(Course):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("text"), ""
 
-    def found_in(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+    def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
         """By their longer lines, since the bounds of passages differ from file to file."""
 
         def lines(passage: str) -> list[str]:

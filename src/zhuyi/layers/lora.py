@@ -1,7 +1,5 @@
 """LoRA: a matrix stays as it is, and an update of low rank is learnt beside it (Hu et al., 2021)."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -22,13 +20,5 @@ class LowRank(nn.Module):
         """`[..., inputs]` to `[..., outputs]`."""
         return linear(states, self.weight, self.bias) + linear(linear(states, self.down) * self.scale, self.up)
 
-
-def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    """As the module would have them with each update added to its matrix."""
-    for name, parameter in module.named_parameters():
-        owner, _, attribute = name.rpartition(".")
-        layer = module.get_submodule(owner)
-        if not isinstance(layer, LowRank) or attribute == "bias":
-            yield name, parameter
-        elif attribute == "weight":
-            yield name, torch.addmm(parameter, layer.up.detach(), layer.down.detach(), alpha=layer.scale)
+    def merged(self) -> Tensor:
+        return torch.addmm(self.weight, self.up, self.down, alpha=self.scale)

@@ -10,6 +10,7 @@ from torch import Tensor
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.languages import english_name
 from zhuyi.config.options import DirectionOptions, TrainOptions
+from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.data.columns import Languages
 from zhuyi.data.conll import entities
 from zhuyi.runs.base import Base
@@ -95,8 +96,7 @@ def adapted(
     """The base's body in copies, and its head if that is for the same task, with these `rows` for its labels."""
     weights: dict[str, Tensor] = dict(old.module.named_parameters())
     if manifest.task not in old.tasks:
-        is_writer = manifest.task in ("translate", "summarize", "chat")
-        gone = ("head.",) if is_writer else ("head.", "pooling.", "decoder.output")
+        gone = ("head.",) if manifest.task in PAIR_TASKS else ("head.", "pooling.", "decoder.output")
         weights = {name: tensor for name, tensor in weights.items() if not name.startswith(gone)}
     if base.manifest and base.manifest.settings:
         model = Loaded.own(base.folder.read_tokenizers(base.manifest), manifest)

@@ -38,10 +38,9 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         study.check_free(folders, options.overwrite, files_among([*data, *options.valid, *options.test]))
         texts, material = commands.gather(course, data, options, contenders[0].fixed, started)
         material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
-        from zhuyi.runs import results, task_results
+        from zhuyi.runs import juries, results
 
-        judging: Any = results if task == "translate" else task_results
-        test = judging.read_test(options, material)
+        jury = juries.jury_for(options, material)
         _rehearse(contenders, material, options)
         if others := study.others(folders):
             notify(f"Left as they are, and out of the report, since no --arch names them: {', '.join(others)}.")
@@ -54,7 +53,7 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         del texts
         try:
             errors = _train_all(contenders, material, options)
-            return judging.write_results(study, contenders, errors, test, options, material)
+            return results.write_results(study, contenders, errors, jury, options, material)
         except KeyboardInterrupt:
             notify(f"To go on with the whole comparison: zhuyi resume {shlex.quote(str(study.root))}")
             raise

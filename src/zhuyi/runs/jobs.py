@@ -1,5 +1,6 @@
 """What the trainer asks of a task: batches, a loss and a validation."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,7 +45,11 @@ class TaskJob:
         self._model, self._manifest, self._data, self._course = model, manifest, data, COURSES[manifest.task]
         self.module, self.metric = model.module, self._course.metric
         self._objective = objective_of(model, manifest.task)
-        self._rows, _ = self._course.encode(data.validation, model.coding(manifest.recipe.max_length))
+
+    @functools.cached_property
+    def _rows(self) -> EncodedPairs:
+        """Of validation."""
+        return self._course.encode(self._data.validation, self._model.coding(self._manifest.recipe.max_length))[0]
 
     def __len__(self) -> int:
         return len(self._data.training)

@@ -24,6 +24,7 @@ from zhuyi.storage.run_data import RunData
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
+from zhuyi.training.trainable import share_spelling
 
 
 @contextlib.contextmanager
@@ -72,6 +73,8 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             counts = np.bincount((rows.target if is_pair else rows.source).tokens, minlength=len(model.target))
             counts[END] = len(rows) * is_pair
             model.module.initialise(manifest.seed, torch.from_numpy(counts))
+            if settings.spelling:
+                share_spelling(model.module, model.source)
         kept = RunData(rows, validation, material.files)
         yield NewRun(model, manifest, prepared.tokenizers.files, kept, prepared.fingerprints, state, at, started)
 

@@ -9,7 +9,6 @@ from zhuyi.config.errors import InputError, counted
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import ResumeOptions
 from zhuyi.courses import COURSES
-from zhuyi.courses.course import Course
 from zhuyi.runs import fine_tuning, planning
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.texts import read_texts
@@ -24,7 +23,7 @@ from zhuyi.tasks.loading import unfilled
 from zhuyi.training.checkpoint import read_checkpoint, read_frozen
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
-from zhuyi.training.trainable import restrict
+from zhuyi.training.trainable import restrict, share_spelling
 from zhuyi.training.trainer import Trainer
 
 
@@ -68,7 +67,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
 
 
 def _model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
-    """As it was trained, but for any updates of LoRA, which are restored with the optimiser."""
+    """As it was trained, but for the weights that serve training alone, which are restored with the optimiser."""
     weights = {name.removeprefix("weights/"): it for name, it in checkpoint.items() if name.startswith("weights/")}
     weights |= read_frozen(folder, manifest)
     model = unfilled(folder, manifest, weights)
@@ -76,6 +75,8 @@ def _model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
     model.module.assign(to_tensors({name: weights[name] for name in expected.keys() & weights}, expected, folder.state))
     if manifest.tuning:
         restrict(model.module, manifest.tuning, manifest.seed)
+    elif manifest.settings and manifest.settings.spelling:
+        share_spelling(model.module, model.source)
     return model
 
 
@@ -114,9 +115,9 @@ def _with_new_data(
     selection = texts.training
     for label in sorted({*course.outputs(selection.examples(selection.kept))} - {*model.labels}):
         raise InputError(f"The model has no label {label!r}. For new labels, train another with --base {folder}.")
-    held = [course.sides(example)[0].strip() for example in old.validation]
-    fresh = ~Course.found_in(course, selection.sources, held)
-    for chosen in (selection.kept, fresh, fresh & ~course.found_in(selection.sources, held)):
+    held = {course.sides(example)[0].strip() for example in old.validation}
+    fresh = np.array([source not in held for source in selection.sources], bool)
+    for chosen in (selection.kept, fresh, fresh & ~course.overlapping(selection.sources, held)):
         training, cut = texts.encode(selection, chosen & selection.kept, coding)
         if training.equals(old.training):
             notify(f"These are the {course.noun}s that the run began with.")

@@ -14,7 +14,6 @@ from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course
-from zhuyi.courses.text import RunningText
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import find_languages
@@ -138,8 +137,7 @@ class Texts:
         repeats, overlap = len(hashes) - len(np.unique(hashes)), 0
         if self.validation:
             seen = np.isin(self.validation.fingerprints, hashes)
-            if isinstance(self.course, RunningText):
-                seen |= self.course.found_in(self.validation.sources, self.training.sources, 0.5)
+            seen |= self.course.overlapping(self.validation.sources, self.training.sources, 0.5)
             overlap = int(seen[self.validation.kept].sum())
         origin = f"{overlap:,} also in training" if self.validation else "held out"
         self.notify(

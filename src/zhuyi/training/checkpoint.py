@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zhuyi.layers.lora import merged_parameters
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest, parse_record, to_json
@@ -14,6 +13,7 @@ from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 from zhuyi.storage.weights import to_arrays, to_tensors
 from zhuyi.training.optimizer import trained_parameters
 from zhuyi.training.state import RunState
+from zhuyi.training.trainable import merged_parameters
 
 
 def read_checkpoint(folder: Folder) -> tuple[RunState, Arrays]:

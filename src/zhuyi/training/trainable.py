@@ -1,12 +1,16 @@
-"""Which of a base's weights fine-tuning changes."""
+"""What training changes: which of a model's weights, and which further ones that are merged into those."""
 
 import re
+from collections.abc import Iterator
+from typing import cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from zhuyi.config.tuning import Tuning
+from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.layers.lora import LowRank
+from zhuyi.layers.spelling import Spelt
 
 _EMBEDDING = re.compile(r"\w+\.(embedding|embedding_norm|positions|types|distances)\.")
 _LAYER = re.compile(r"\w+\.(?:blocks|layers)\.(\d+)\.")
@@ -27,3 +31,23 @@ def restrict(module: nn.Module, tuning: Tuning, seed: int) -> None:
     for name, layer in list(module.named_modules()) if tuning.lora else ():
         if isinstance(layer, nn.Linear) and _LAYER.match(name) and not is_frozen(name):
             module.set_submodule(name, LowRank(layer, tuning.lora, generator))
+
+
+def share_spelling(module: nn.Module, tokenizer: Tokenizer) -> None:
+    """Of the tokens that its encoder reads."""
+    spellings = [tokenizer.decode([token]).strip("\ufffd") for token in range(len(tokenizer))]
+    module.set_submodule(
+        "encoder.embedding", Spelt(cast(nn.Embedding, module.get_submodule("encoder.embedding")), spellings)
+    )
+
+
+@torch.no_grad()
+def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """Those of a plain model that gives the same."""
+    merging = {name: layer for name, layer in module.named_modules() if isinstance(layer, LowRank | Spelt)}
+    for name, parameter in module.named_parameters():
+        owner, _, attribute = name.replace(".runs.weight", ".runs").rpartition(".")
+        if owner not in merging or attribute == "bias":
+            yield name, parameter
+        elif attribute == "weight":
+            yield name, merging[owner].merged()

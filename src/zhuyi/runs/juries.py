@@ -1,0 +1,89 @@
+"""How the models of a comparison are scored on its test data."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from zhuyi.config.errors import counted
+from zhuyi.config.messages import notifier
+from zhuyi.config.options import CompareOptions, TranslateOptions
+from zhuyi.courses import COURSES
+from zhuyi.data.batching import Sequences
+from zhuyi.data.example import usable
+from zhuyi.runs.exhibits import Exhibits
+from zhuyi.runs.preparation import Material
+from zhuyi.runs.scoreboard import Scoreboard
+from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.folder import Folder
+from zhuyi.tasks.catalogue import open_task
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.references import TestSet, read_test_set
+from zhuyi.tasks.task import count_flags, warn_of_overlap
+from zhuyi.tasks.translate import Translator
+from zhuyi.views.report import Example, Picture
+
+
+def jury_for(options: CompareOptions, material: Material) -> "Jury | TranslationJury":
+    """It reads the test data at once, so that a fault in that is met before any training."""
+    if not options.test:
+        noun, notify = COURSES[material.task].noun, notifier(options.quiet)
+        notify(f"No --test is given, so the scores are on the validation {noun}s, which choose the models too.")
+    return (TranslationJury if material.task == "translate" else Jury)(options, material)
+
+
+class Jury:
+    """Each model gets its task's own evaluation."""
+
+    def __init__(self, options: CompareOptions, material: Material) -> None:
+        self._task, self._examples, course = material.task, material.prepared.validation, COURSES[material.task]
+        self._options = {"limit": options.limit} | ({"beam": options.beam} if self._task == "summarize" else {})
+        if options.test:
+            self._examples = usable(course.read(options.test, options, notifier(options.quiet)))
+            warn_of_overlap(course, self._examples, material.prepared.fingerprints)
+        self.count = len(self._examples)
+        self.work = f"Evaluating each model on {counted(self.count, course.noun)}."
+
+    def score(self, name: str, model: Loaded, folder: Folder) -> dict[str, Any]:
+        scores, records = open_task(model, self._task, self._options).judge(self._examples)
+        return scores | {"flags": count_flags(records)}
+
+    def against_best(self, name: str) -> dict[str, Any]:
+        return {}
+
+    def exhibits(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+        return (), ()
+
+
+class TranslationJury:
+    """Its scores have intervals, and it keeps sample outputs and attention for the report."""
+
+    def __init__(self, options: CompareOptions, material: Material) -> None:
+        prepared = material.prepared
+        if options.test:
+            self._test = read_test_set(options.test, [], options, material.languages, prepared.fingerprints)
+        else:
+            sources, targets = ([it.text(side) for it in prepared.validation] for side in ("source", "target"))
+            self._test = TestSet(sources, [targets], [True] * len(sources))
+        sources, references = self._test.keep(self._test.lines), self._test.references
+        self._exhibits = Exhibits(sources, references[0], prepared.tokenizers)
+        self._board = Scoreboard(references, material.languages[1], self._exhibits.pairs.source.lengths)
+        self._search = TranslateOptions.parse({"beam": options.beam, "limit": options.limit})
+        self.count = len(sources)
+        self.work = f"Translating {counted(self.count, 'sentence')} with each model."
+
+    def score(self, name: str, model: Loaded, folder: Folder) -> dict[str, Any]:
+        translator = Translator(model, self._search)
+        translator.writer.write(Sequences.of([[0]]))  # The first call sets up kernels, which is not to be timed.
+        began = time.perf_counter()
+        records = translator.whole(self._test.lines)
+        speed = {"sentences_per_second": round(len(records) / (time.perf_counter() - began), 1)}
+        write_whole(folder.outputs, "".join(f"{record['text']}\n" for record in records))
+        outputs = self._test.keep([record["text"] for record in records])
+        self._exhibits.add(name, translator, outputs)
+        return self._board.add(name, outputs) | speed | {"flags": count_flags(records)}
+
+    def against_best(self, name: str) -> dict[str, Any]:
+        return self._board.against_best(name)
+
+    def exhibits(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+        return list(self._exhibits.examples.values()), list(self._exhibits.pictures.values())
