@@ -1,4 +1,4 @@
-"""The experiments of the guide, and its figures in both languages. All chapters together take about 20 minutes."""
+"""The experiments of the guide, and its figures in both languages. All chapters together take about 25 minutes."""
 
 import argparse
 import importlib
@@ -11,7 +11,19 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from zhuyi.views.fonts import Fonts
 
-CHAPTERS = ("bottleneck", "scores", "lookup", "scale", "mask", "heads", "transformer", "cost", "objectives", "pronouns")
+CHAPTERS = ("vectors", "sentences", "party")
+CHAPTERS += (
+    "bottleneck",
+    "scores",
+    "lookup",
+    "scale",
+    "mask",
+    "heads",
+    "transformer",
+    "cost",
+    "objectives",
+    "pronouns",
+)
 FIGURES = Path(__file__).resolve().parents[1] / "docs" / "guide"
 WORDINGS = {"en": lambda english, chinese: english, "zh": lambda english, chinese: chinese}
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from lessons import FACTS, data_for
-from support import write
+from support import run_result, write
 
 import zhuyi
 from zhuyi.data.trees import Malformed, balanced_tree, leaves, parse_tree, reaches
+from zhuyi.layers.spelling import Spelt
+from zhuyi.training.trainable import merged_parameters
 
-SMALL = {"width": 16, "batch_tokens": 100, "dropout": 0, "token_dropout": 0}
+SMALL = {"width": 16, "batch_tokens": 100, "dropout": 0, "token_dropout": 0, "learning_rate": 0.02}
 
 
 def learn(task, data, steps=25, **settings):
@@ -51,7 +54,7 @@ def test_evaluate_gives_each_class_and_the_confusions(cli):
 
 @pytest.mark.parametrize("arch", ["lstm", "transformer"])
 def test_a_tagger_learns(arch):
-    found = learn("tag", data_for("tag"), 40, arch=arch).tag("Mary sat in New York .")
+    found = learn("tag", data_for("tag"), 50, arch=arch, muon_rate=0.02).tag("Mary sat in New York .")
     assert [(it["text"], it["label"]) for it in found] == [("Mary", "PER"), ("New York", "LOC")]
 
 
@@ -76,6 +79,42 @@ def test_a_tree_lstm_labels_each_node_and_draws_them(cli):
     trace.save("trace.safetensors")
     assert cli("show", "trace.safetensors", "-o", "tree.html").status == 0 and "<img" in Path("tree.html").read_text()
     assert "[no_tree]" in cli("classify", "model", "Tom sat in New York").warnings
+
+
+def test_what_a_tree_lstm_cannot_read_is_flagged_and_it_is_a_base(tune):
+    table = "tree\tlabel\n" + "".join(f"{line.strip().replace('(no', '(_')}\t{line[1:4]}\n" for line in trees())
+    model = learn("classify", write("trees.tsv", table), 2, arch="tree-lstm")
+    texts = ["(S (NP Tom) (VP sat))", "(_ (_ Tom) (_ sat)", "(sat (New York))", "(_ (_ tar) (_ mat))"]
+    with pytest.warns(zhuyi.InputWarning):
+        flags = [record["flags"] for record in model.classify(texts, details=True)]
+    assert flags == [[], ["broken_tree"], ["word_as_label"], ["unknown_words"]]
+    assert model.info()["labels"] == ["no", "yes"]
+    assert tune("classify", "model", files=["trees.tsv"], out="more").status == 0
+    assert "Transformer" in tune("classify", "model", "--lora", 2, files=["trees.tsv"], out="lora").refusal
+
+
+def test_other_models_read_a_tree_as_its_words_and_learn_its_root_alone():
+    model = learn("classify", write("trees.txt", "".join(trees()).replace("(no sat)", "(verb sat)")), 2)
+    as_tree, as_text = model.classify(["(no (no Tom) (yes York))", "Tom York"], details=True)
+    assert as_tree["probabilities"] == pytest.approx(as_text["probabilities"]) and len(as_text["probabilities"]) == 2
+
+
+def test_tokens_that_are_spelt_alike_learn_from_each_other_and_merge():
+    table = torch.nn.Embedding.from_pretrained(torch.zeros(5, 2), freeze=False)
+    holder = torch.nn.Sequential(spelt := Spelt(table, ["boring", "Bored", "fun", "好吃", "好"], 0))
+    spelt(torch.tensor([[0, 3]])).sum().backward()
+    spelt.runs.weight.data -= spelt.runs.weight.grad
+    [(name, merged)] = merged_parameters(holder)
+    assert name == "0.weight" and (merged[:, 0] < 0).tolist() == [True, True, False, True, True]
+    assert torch.equal(merged[[4, 1]], spelt(torch.tensor([4, 1])))
+
+
+def test_a_classifier_resumes_bit_for_bit(cli, at_step):
+    arguments = ["train", "classify", data_for("classify"), "--steps", 6, "--set=width=16", "--device=cpu", "-o"]
+    assert cli(*arguments, "whole").status == 0
+    at_step(3, lambda: signal.raise_signal(signal.SIGINT))
+    assert cli(*arguments, "broken").status == 130 and cli("resume", "broken").status == 0
+    assert run_result("broken") == run_result("whole")
 
 
 def test_levels_give_what_recursion_gives_and_any_depth_works():

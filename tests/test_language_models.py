@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lessons import SENTENCES
+from lessons import SENTENCES, data_for
 from parity import Reference
 from support import write
 
@@ -108,6 +108,7 @@ def test_words_are_cut_as_the_text_has_them(text, words):
     ids = tokenizer.encode(text)
     assert tokenizer.pieces(ids) == words and tokenizer.decode(ids) == text and tokenizer.unknown not in ids
     assert tokenizer.encode("zebra") == [tokenizer.unknown]
+    assert tokenizer.pieces(tokenizer.encode(f"{words[0]}{min({',', '，'} & {*words})}"))[0] == words[0]
 
 
 def test_an_encoder_learns_to_fill_and_is_then_a_base(tune, cli):
@@ -116,6 +117,13 @@ def test_an_encoder_learns_to_fill_and_is_then_a_base(tune, cli):
     for task, more in (("classify", []), ("tag", []), ("answer", ["--context", "Tom came."])):
         assert "with a fresh head" in tune(task, "model", out=task).err
         assert len(cli(task, task, "Tom", *more).lines) == 1
+
+
+def test_an_encoder_of_characters_offers_only_text_and_repeats_from_its_settings(cli):
+    model = learn(".", "fill", 1, tokens="characters", settings=SMALL | {"layers": 1})
+    assert all(it["text"].strip("\ufffd") for it in model.fill("Tom [MASK]at.", top_k=300)[0])
+    assert len(model.words("Tom")[0]["neighbours"]) == 10
+    assert cli("train", "fill", data_for("fill"), "--config", "model/settings.json", "-o", "again").status == 0
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +151,7 @@ def test_a_similarity_list_is_ranked(worded):
     file = write("pairs.tsv", "word1\tword2\tscore\nTom\tJerry\t9\nJerry\tsat\t4\nTom\tcame\t1\nTom\tzebra\t5\n")
     with pytest.warns(zhuyi.InputWarning, match="1 pair with an unknown word, such as zebra"):
         assert worded.words(similarity=file) == [{"spearman": pytest.approx(1), "pairs": 3, "unknown_pairs": 1}]
+    assert worded.words(similarity=write("pairs.txt", "Tom Jerry 1\nJerry sat 4\nTom came 9\n"))[0]["spearman"] < -0.99
     assert _ranks([5, 1, 5, 9]) == [2.5, 1, 2.5, 4]
 
 

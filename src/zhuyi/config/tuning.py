@@ -76,8 +76,10 @@ def first_settings(fixed: Mapping[str, Any], task: str, body: Body, has_bfloat16
     derive, layers = values.setdefault, max(blueprint.encoder_layers, blueprint.decoder_layers)
     if (frozen := values.get("freeze_layers", 0)) > layers - (task not in LABELLING):
         raise InputError(f"--freeze-layers {frozen} is too many: the base has {layers}, and something must learn.")
-    if values.get("lora") and "recurrent" in blueprint.stacks:
-        raise InputError("--lora needs a Transformer, and the base is recurrent. It can do with --freeze-layers.")
+    if values.get("lora") and not {*blueprint.stacks} <= {"transformer", "none"}:
+        raise InputError(
+            "--lora needs a Transformer, which the base is not. A recurrent one can do with --freeze-layers."
+        )
     if values.get("max_length", 0) > body.room:
         raise InputError(f"max_length={values['max_length']} is more than the {body.room:,} that the base can read.")
     is_partial = bool(frozen or values.get("lora"))

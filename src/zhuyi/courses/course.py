@@ -96,8 +96,8 @@ class Course(ABC):
         """How many the rows give a model to learn from; 0 if it learns their text."""
         return 0
 
-    def outputs(self, examples: Iterable[Example]) -> list[str]:
-        """What a head must tell apart for these."""
+    def outputs(self, examples: Iterable[Example], of_nodes: bool = False) -> list[str]:
+        """What a head must tell apart for these; `of_nodes`, in all parts of their trees."""
         return sorted({label for example in examples for label, _ in self.labels(example)})
 
     def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:

@@ -19,7 +19,7 @@ from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.lossless import END
 from zhuyi.data.tokenizer import Frame, Tokenizer
-from zhuyi.data.trees import Malformed, Node, leaves, looks_like_tree, parse_tree
+from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 
 _LABEL = Part("label", "label labels gold_label class category sentiment target 标签 类别 分类 情感")
@@ -43,14 +43,21 @@ class Labels(Course):
         if trees := _read_trees(sources, options, notify):
             return trees
         examples = read_examples(sources, options, notify, _QUESTIONS, _TEXTS)
+        if all(looks_like_tree(it.text("text")) for it in examples if not it.problem):
+            for parts in (it.parts for it in examples if not it.problem):
+                parts["tree"], parts["text"] = parts["text"], [without_brackets(" ".join(parts["text"]))]
         return [it._replace(problem="several labels") if it.parts["label"][1:] else it for it in examples]
 
     def sides(self, example: Example) -> tuple[str, str]:
         return "\t".join(filter(None, map(example.text, ("text", "pair")))), example.text("label")
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
-        inner = parse_tree(example.text("tree")) if "tree" in example.parts else ()
-        return ((label, example.place) for label in (example.text("label"), *(it.label for it in inner)) if label)
+        yield example.text("label"), example.place
+
+    def outputs(self, examples: Iterable[Example], of_nodes: bool = False) -> list[str]:
+        return sorted(
+            {label for it in examples for label in (it.text("label"), *labels_in(it.text("tree") * of_nodes))}
+        )
 
     def label_count(self, rows: EncodedPairs) -> int:
         return int(np.sum(rows.target.lengths // 2))
@@ -99,9 +106,13 @@ def tree_tokens(nodes: Sequence[Node], tokenizer: Tokenizer) -> tuple[list[int],
 
 
 def _made_of_tree(example: Example, coding: Coding, numbers: dict[str, int]) -> Made:
-    if "tree" not in example.parts:
-        raise InputError(f"{example.place} is no tree. tree-lstm learns from lines such as (3 (2 It) (4 works)).")
-    nodes = parse_tree(example.text("tree"))
+    try:
+        nodes = parse_tree(example.text("tree"))
+    except Malformed:
+        raise InputError(
+            f"{example.place} is no tree. tree-lstm learns from lines such as (3 (2 It) (4 works))."
+        ) from None
+    nodes[-1] = nodes[-1]._replace(label=example.text("label"))
     ids, places = tree_tokens(nodes, coding.source)
     wanted = [
         it for node, at in zip(nodes, places, strict=True) if node.label in numbers for it in (at, numbers[node.label])

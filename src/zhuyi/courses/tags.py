@@ -51,7 +51,7 @@ class Tags(Course):
     def label_count(self, rows: EncodedPairs) -> int:
         return int(np.sum(rows.target.lengths // 2))
 
-    def outputs(self, examples: Iterable[Example]) -> list[str]:
+    def outputs(self, examples: Iterable[Example], of_nodes: bool = False) -> list[str]:
         examples = list(examples)
         tags = {tag for example in examples for tag in example.parts["tags"]}
         if not has_spans(tags):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _PART = re.compile(r"[()]|[^() \t\r\n]+")
+_LABEL, _NO_LABEL = re.compile(r"\(\s*([^()\s]+)"), "_"
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")"}
 
 
@@ -22,6 +23,16 @@ class Malformed(ValueError):
 
 def looks_like_tree(line: str) -> bool:
     return bool(re.match(r"\s*\(\s*[^()\s]*\s*\(|\s*\([^()\s]+ [^()\s]+\)\s*$", line))
+
+
+def labels_in(text: str) -> set[str]:
+    """Whatever follows an opening bracket."""
+    return set(_LABEL.findall(text)) - {_NO_LABEL}
+
+
+def without_brackets(text: str) -> str:
+    """The words of a tree, even of a malformed one."""
+    return " ".join(_BRACKETS.get(word, word) for word in re.findall(r"[^()\s]+", _LABEL.sub(" ", text)))
 
 
 def parse_tree(text: str) -> list[Node]:
@@ -48,7 +59,7 @@ def parse_tree(text: str) -> list[Node]:
             nodes[-1] = nodes[-1]._replace(label=labels.pop() or nodes[-1].label)
             count_child()
         elif last == "(":
-            labels[-1] = part
+            labels[-1] = None if part == _NO_LABEL else part
         else:
             nodes.append(Node(None, _BRACKETS.get(part, part)))
             count_child()

@@ -9,7 +9,7 @@ from typing import Self
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.data.lossless import UNKNOWN, OwnTokenizer
 from zhuyi.data.spans import Span
-from zhuyi.data.tokenizer import Tokens
+from zhuyi.data.tokenizer import Offsets, Tokens
 from zhuyi.data.words import is_unspaced, running_words
 
 _CLOSING, _OPENING = ".,;:!?)]}%…”’»", "([{“‘«"
@@ -42,8 +42,17 @@ class WordTokenizer(OwnTokenizer):
         return len(self._words)
 
     def locate(self, text: str) -> Tokens:
-        spans = _spans(text, self._parts_punctuation)
-        return Tokens(text, [self._ids.get(text[start:end], UNKNOWN) for start, end in spans], list(spans))
+        spans: Offsets = []
+        for start, end in _spans(text, self._parts_punctuation):
+            # Its training text had punctuation apart, but what is typed later may not.
+            parts = [] if text[start:end] in self._ids else running_words(text[start:end])
+            is_known = parts and all(text[start + a : start + b] in self._ids for a, b in parts)
+            spans += (
+                [Span(start + a, start + b) for a, b in parts]
+                if is_known and text[start:end] != "<unk>"
+                else [Span(start, end)]
+            )
+        return Tokens(text, [self._ids.get(text[start:end], UNKNOWN) for start, end in spans], spans)
 
     def decode(self, ids: Iterable[int]) -> str:
         parts, last = [], "\n"

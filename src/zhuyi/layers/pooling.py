@@ -6,6 +6,8 @@ from torch.nn.functional import logsigmoid
 
 from zhuyi.attention import Attention
 
+_SHUT = 3  # Gates begin nearly shut. Half-open ones could never differ by more than a factor of two upwards.
+
 
 class _Gate(nn.Module):
     """Each state opens its own gate, and no query has a say."""
@@ -17,7 +19,7 @@ class _Gate(nn.Module):
         self.layer = nn.Linear(width, 1)
 
     def forward(self, _: Tensor, keys: Tensor) -> Tensor:
-        return logsigmoid(self.layer(keys)).mT
+        return logsigmoid(self.layer(keys) - _SHUT).mT
 
 
 class Pooling(nn.Module):
@@ -25,7 +27,7 @@ class Pooling(nn.Module):
         super().__init__()
         self.kind, self.width = kind, width
         self.query = nn.Parameter(torch.zeros(1, width)) if kind == "query" else None
-        self.attention = Attention(width, projections=(), score=_Gate(width) if kind == "gate" else "scaled_dot")
+        self.attention = Attention(width, projections=(), score=_Gate(width) if kind == "gate" else "dot")
 
     def forward(self, states: Tensor, valid: Tensor) -> Tensor:
         """`[batch, length, width]` to `[batch, width]`. A query of zeros weighs all alike."""

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from zhuyi.runtime.randomness import dropout
+
 _RUN_BYTES = range(3, 6)  # Three to five Latin letters, or one Chinese character.
 _MOST_RUNS = 32
 
@@ -14,9 +16,10 @@ _MOST_RUNS = 32
 class Spelt(nn.Embedding):
     """In the place of a table while it is trained. To a token's own row it adds one for each run of its characters."""
 
-    def __init__(self, table: nn.Embedding, spellings: Sequence[str]) -> None:
-        super().__init__(*table.weight.shape, _weight=table.weight)
-        runs = list(map(_runs, spellings))
+    def __init__(self, table: nn.Embedding, spellings: Sequence[str], rate: float) -> None:
+        """Training drops the share `rate` of a token's rows, so that it cannot lean on its own alone."""
+        super().__init__(table.num_embeddings, table.embedding_dim, _weight=table.weight)
+        self.rate, runs = rate, list(map(_runs, spellings))
         counts = Counter(run for each in runs for run in each)
         rows = {run: row for row, run in enumerate((run for run in counts if counts[run] > 1), 1)}
         parts = [[rows[run] for run in each if run in rows][:_MOST_RUNS] for each in runs]
@@ -25,16 +28,27 @@ class Spelt(nn.Embedding):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """`[...]` to `[..., width]`."""
+        return self._looked_up(tokens, self.rate * self.training)
+
+    def _looked_up(self, tokens: Tensor, rate: float) -> Tensor:
         distinct, places = tokens.unique(return_inverse=True)
         real = (parts := self.parts[distinct]) > 0
         counts = real.sum(1)
-        shared = embedding_bag(parts[real], self.runs.weight, counts.cumsum(0) - counts, mode="sum", sparse=self.sparse)
-        return nn.functional.embedding(
-            places, super().forward(distinct) + shared * counts.clamp_min(1)[:, None] ** -0.5
+        shares = dropout((real * counts.clamp_min(1)[:, None] ** -0.5)[real], rate)
+        shared = embedding_bag(
+            parts[real],
+            self.runs.weight,
+            counts.cumsum(0) - counts,
+            mode="sum",
+            sparse=self.sparse,
+            per_sample_weights=shares,
         )
+        # A token that shares no run has only its own row.
+        own = torch.where(counts > 0, dropout(shares.new_ones(len(distinct)), rate), 1)[:, None]
+        return nn.functional.embedding(places, super().forward(distinct) * own + shared)
 
     def merged(self) -> Tensor:
-        return self(torch.arange(self.num_embeddings, device=self.weight.device))
+        return self._looked_up(torch.arange(self.num_embeddings, device=self.weight.device), 0)
 
 
 def _runs(spelling: str) -> list[str]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from zhuyi.attention import Attention
+from zhuyi.attention import Attention, padding_mask
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.block import ACTIVATIONS, norm
 from zhuyi.layers.embedding import empty_table
@@ -55,7 +55,10 @@ class Reader(Network):
         """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
         memory = self.encoder(*text) if types is None else self.encoder(*text, types)
         if self.pooling:
-            return self.pooling(memory.states, memory.valid)
+            # The start and end tokens have states that sum up the text, and would draw the weight from its words.
+            words = padding_mask(text.lengths - 1, text.tokens.shape[1])
+            words[:, 0] = False
+            return self.pooling(memory.states, words)
         if self.decoder is None:
             return memory.states[:, 0] if self.blueprint.head == "sequence" else memory.states
         shifted = nn.functional.pad(text.tokens[:, :-1], (1, 0), value=self.start)

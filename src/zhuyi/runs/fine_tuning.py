@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from zhuyi.config import tuning
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted, warn
@@ -84,7 +86,8 @@ def planned(
 def _first_model(
     base: Base, texts: Texts, fixed: Mapping[str, Any], options: TrainOptions, at: planning.Hardware, scratch: Path
 ) -> tuple[Loaded, Manifest, dict[str, bytes]]:
-    task, wanted, on_cpu = texts.course.task, texts.outputs(), LoadOptions.parse({"device": "cpu"})
+    reads_trees = bool(base.manifest and base.manifest.settings and base.manifest.settings.encoder == "tree")
+    task, wanted, on_cpu = texts.course.task, texts.outputs(reads_trees), LoadOptions.parse({"device": "cpu"})
     old = loading.load(base.name, on_cpu) if base.manifest or not base.checkpoint else base.checkpoint.load(on_cpu)
     parameters = sum(parameter.numel() for parameter in old.module.parameters())
     options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
@@ -147,10 +150,11 @@ def _wider(model: Loaded, texts: Texts, split: Split) -> SourceProfile | None:
 def _work(model: Loaded, rows: EncodedPairs) -> tuning.Work:
     """A weight takes two operations for a token forwards, two backwards, and two for its own gradient."""
     totals = [float(lengths.sum()) + len(rows) for lengths in token_sides(model, rows)]
+    tables = {f"{name}.weight" for name, part in model.module.named_modules() if isinstance(part, nn.Embedding)}
     operations, below = 0.0, False
     for name, weight in model.module.named_parameters():
         below |= weight.requires_grad
-        if weight.ndim == 2 and (".blocks." in name or ".layers." in name):
+        if weight.ndim == 2 and name not in tables:
             operations += (
                 weight.numel() * (2 + 2 * below + 2 * weight.requires_grad) * totals[-name.startswith("encoder")]
             )

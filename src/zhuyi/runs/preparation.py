@@ -140,13 +140,12 @@ def usual_tokens(texts: Texts, fixed: Mapping[str, Any]) -> str:
 
 
 def prepare(texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget) -> Prepared:
-    task, labels, held = texts.course.task, texts.outputs(), texts.held_out()
+    reads_trees = settings.get("encoder") == "tree"
+    task, labels, held = texts.course.task, texts.outputs(reads_trees), texts.held_out()
     learnt = texts.training.kept & ~held
     tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
     template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
-    coding = Coding(
-        *tokenizers, settings["max_length"], "", template, opening, (), labels, settings.get("encoder") == "tree"
-    )
+    coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees)
     rows, validation, learnt = texts.split(held, coding)
 
     if task in PAIR_TASKS:

@@ -38,7 +38,8 @@ def write_results(
     curves: dict[str, Records] = {}
     for name, training, _ in contenders:
         folder = Folder(training.out)
-        results.append(result := {"name": name, "model": str(folder)})
+        result: dict[str, Any] = {"name": name, "model": str(folder)}
+        results.append(result)
         if name in errors:
             result["error"] = errors[name]
             continue

@@ -113,7 +113,7 @@ def _with_new_data(
     notify, course, coding = notifier(options.quiet), COURSES[manifest.task], model.coding(manifest.recipe.max_length)
     texts = read_texts(course, options.data, [], options, notify, manifest.languages)
     selection = texts.training
-    for label in sorted({*course.outputs(selection.examples(selection.kept))} - {*model.labels}):
+    for label in sorted({*course.outputs(selection.examples(selection.kept), coding.reads_trees)} - {*model.labels}):
         raise InputError(f"The model has no label {label!r}. For new labels, train another with --base {folder}.")
     held = {course.sides(example)[0].strip() for example in old.validation}
     fresh = np.array([source not in held for source in selection.sources], bool)

@@ -62,7 +62,7 @@ class Texts:
             np.zeros(len(self.training), bool) if self.validation else hold_out(self.training, self.course.has_classes)
         )
 
-    def outputs(self) -> list[str]:
+    def outputs(self, of_nodes: bool) -> list[str]:
         """What a head must tell apart. Labels that only validation has are named."""
         examples = list(self.training.examples(self.training.kept))
         known = {label for example in examples for label, _ in self.course.labels(example)}
@@ -75,7 +75,7 @@ class Texts:
                 f"Validation has {counted(len(unknown), 'label')} that training lacks, and that the model can never "
                 f"give: {'; '.join(list(unknown.values())[:10])}."
             )
-        outputs = self.course.outputs(examples)
+        outputs = self.course.outputs(examples, of_nodes)
         if len(outputs) == 1:
             raise InputError(
                 f"All from {examples[0].place} on has the label {shortened(outputs[0], 40)!r}. A model needs two at "

@@ -10,6 +10,8 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.options import ClassifyOptions, EvaluateOptions
 from zhuyi.courses.labels import pieces, rooms
 from zhuyi.data.example import Example
+from zhuyi.data.tokenizer import Tokens
+from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import label_scores
 from zhuyi.tasks.reading import ReadingTask, Row, refuse_target
@@ -31,6 +33,11 @@ class Classifier(ReadingTask[ClassifyOptions]):
             marks.update(["in_pieces"] * (len(rows) > 1))
             records.append(self._record([next(logits) for _ in rows]) | {"flags": in_order(marks)})
         return records
+
+    def tokenized(self, text: str) -> Tokens:
+        """Of a tree with the model's own labels it reads the words, as training does."""
+        is_tree = looks_like_tree(text) and labels_in(text) <= {*self.model.labels}
+        return super().tokenized(without_brackets(text) if is_tree else text)
 
     def _record(self, logits: list[torch.Tensor]) -> Record:
         if not logits:

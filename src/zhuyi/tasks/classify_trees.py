@@ -12,7 +12,17 @@ from zhuyi.courses.labels import tree_tokens
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Frame
-from zhuyi.data.trees import Malformed, Node, balanced_tree, leaves, looks_like_tree, parse_tree, reaches
+from zhuyi.data.trees import (
+    Malformed,
+    Node,
+    balanced_tree,
+    labels_in,
+    leaves,
+    looks_like_tree,
+    parse_tree,
+    reaches,
+    without_brackets,
+)
 from zhuyi.data.words import running_words
 from zhuyi.models.reader import Reader
 from zhuyi.tasks.classify import Classifier
@@ -36,8 +46,11 @@ class TreeClassifier(Classifier):
             try:
                 nodes = parse_tree(text)
             except Malformed:
-                text = text.replace("(", " ").replace(")", " ")
-        if not nodes and text.strip():
+                flags.add("broken_tree")
+                nodes = balanced_tree(without_brackets(text).split())
+            # A parser's own labels, such as NP, are in capitals.
+            flags.update("word_as_label" for it in labels_in(text) - {*self.model.labels} if it != it.upper())
+        elif text.strip():
             flags.add("no_tree")
             nodes = balanced_tree([text[start:end] for start, end in running_words(text)])
         flags.update(self.model.familiarity.flags(" ".join(leaves(nodes[:2000]))))
@@ -53,7 +66,7 @@ class TreeClassifier(Classifier):
     def judge(self, examples: Sequence[Example]) -> Evaluation:
         """The scores are of the roots, but for `node_accuracy`."""
         scores, records = super().judge(examples)
-        trees = [parse_tree(it.text("tree")) for it in examples if "tree" in it.parts]
+        trees = [self._nodes(it.text("tree"), 1, set()) for it in examples if "tree" in it.parts]
         rows = [Row(ids, None, places) for ids, places in (tree_tokens(it, self.model.source) for it in trees)]
         right = [
             self.model.labels[best] == node.label

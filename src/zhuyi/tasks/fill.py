@@ -61,7 +61,9 @@ class Filler(ReadingTask[FillOptions]):
         tokenizer, count = self.model.source, self.options.top_k
         places = [[place for place, id_ in enumerate(tokens.ids) if id_ == self._mask] for tokens in texts]
         found: list[list[list[Record]]] = [[[] for _ in each] for each in places]
-        specials = getattr(tokenizer, "specials", {}).values()
+        specials = {*getattr(tokenizer, "specials", {}).values()}
+        if self.model.profile:  # Nor is a space or a part of a character any candidate.
+            specials |= {id_ for id_ in range(len(tokenizer)) if not tokenizer.decode([id_]).strip().strip("\ufffd")}
         for number, which, logits in self.read_at([tokens.ids for tokens in texts], places):
             shares = logits.softmax(-1)[:, : len(tokenizer)]
             shares = shares.index_fill(

@@ -16,10 +16,13 @@ FLAGS = {
     "undecodable": "is not valid text in the input's encoding (see --encoding); the bad bytes were left out",
     "unfamiliar": "looks unlike the training text: another language or script?",
     "unseen_characters": "has characters that the model never saw",
+    "unknown_words": "has words that the model's vocabulary lacks: half of them or more",
     "in_pieces": "is longer than the model knows, and was taken in pieces",
     "start_unread": "is longer than the model's context, which saw only its end",
     "no_mask": "has no [MASK], which is how a gap is written for every model",
     "no_tree": "is no bracketed tree, and was taken as a balanced one, which the model reads badly",
+    "broken_tree": "has brackets that do not match, so its words were taken as a balanced tree",
+    "word_as_label": "has a word after an opening bracket, which was passed over as a label; write (_ word)",
     "unknown_tag": "begins with a language tag that the model lacks",
     "placed_by_guess": "has a placeholder, address or symbol whose place in the output is a guess",
     "empty": "gave an empty output",
@@ -75,6 +78,10 @@ class Familiarity:
             return []
         if unseen >= max(3, 0.2 * len(letters)) or unseen == len(letters) > 0 or self._has_foreign_words(text):
             return ["unfamiliar"]
+        if self._usual_density and self._tokenizer.unknown is not None and not unseen:
+            ids, offsets = (tokens := self._tokenizer.locate(text)).ids, tokens.offsets
+            words = [id_ for id_, (start, _) in zip(ids, offsets, strict=True) if text[start].isalpha()]
+            return ["unknown_words"] * (2 * words.count(self._tokenizer.unknown) >= len(words) > 0)
         return ["unseen_characters"] if unseen else []
 
     def _has_foreign_words(self, text: str) -> bool:

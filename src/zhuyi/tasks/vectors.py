@@ -27,9 +27,12 @@ class WordVectors:
         self.vectors = rows - self._mean
 
     def _tokens(self, word: str) -> list[int]:
-        """As it stands within a sentence."""
+        """As it stands within a sentence, but for a space that is a token of its own."""
         alone, inside = self._tokenizer.encode(word), self._tokenizer.encode(f"a {word}")[self._start :]
-        return alone if not inside or WORDLESS_LETTER.match(word) else inside
+        ids = alone if not inside or WORDLESS_LETTER.match(word) else inside
+        return [
+            id_ for id_, piece in zip(ids, self._tokenizer.pieces(ids), strict=True) if piece not in ("▁", "Ġ")
+        ] or ids
 
     @functools.cached_property
     def _start(self) -> int:
@@ -51,8 +54,7 @@ class WordVectors:
         is_spelt_out = any(re.fullmatch("<0x..>", piece) for piece in pieces)
         if not ids or self._tokenizer.unknown in ids or is_spelt_out:
             return None
-        meant = [id_ for id_, piece in zip(ids, pieces, strict=True) if piece not in ("▁", "Ġ")]
-        return self._table[meant or ids].mean(0) - self._mean
+        return self._table[ids].mean(0) - self._mean
 
     @functools.cached_property
     def _directions(self) -> Floats:

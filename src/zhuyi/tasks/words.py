@@ -12,7 +12,10 @@ from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import WordsOptions
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import Part, examples_of, read_examples
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import read_lines
+from zhuyi.data.table import Row, Table
 from zhuyi.storage.output import check_output, output_file, write_output
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.task import Record
@@ -65,11 +68,17 @@ def look_up(model: Loaded, words: Sequence[str], given: Mapping[str, Any], notif
         _export(vectors, options.export)
         notify(f"Wrote {counted(len(vectors.words), 'vector')} to {options.export}.")
     if options.similarity:
-        return [
-            *records,
-            _correlation(vectors, usable(read_examples([options.similarity], options, notify, _SIMILARITY))),
-        ]
+        return [*records, _correlation(vectors, usable(_scored_pairs(options.similarity, options, notify)))]
     return records
+
+
+def _scored_pairs(path: Path, options: WordsOptions, notify: Notify) -> list[Example]:
+    """A table; or as the well-known lists come, a plain file with spaces between its columns."""
+    lines = [] if is_table(path) else read_lines(path.expanduser(), options, notify)
+    if not lines or any("\t" in line for line in lines):
+        return read_examples([path], options, notify, _SIMILARITY)
+    table = Table(str(path), [Row(number, line.split()) for number, line in enumerate(lines, 1)], None)
+    return list(examples_of(table, False, options, notify, _SIMILARITY))
 
 
 def _plot(vectors: WordVectors, records: Sequence[Record], path: Path) -> None:

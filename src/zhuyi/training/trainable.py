@@ -11,6 +11,7 @@ from zhuyi.config.tuning import Tuning
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.layers.lora import LowRank
 from zhuyi.layers.spelling import Spelt
+from zhuyi.models.network import Network
 
 _EMBEDDING = re.compile(r"\w+\.(embedding|embedding_norm|positions|types|distances)\.")
 _LAYER = re.compile(r"\w+\.(?:blocks|layers)\.(\d+)\.")
@@ -33,12 +34,11 @@ def restrict(module: nn.Module, tuning: Tuning, seed: int) -> None:
             module.set_submodule(name, LowRank(layer, tuning.lora, generator))
 
 
-def share_spelling(module: nn.Module, tokenizer: Tokenizer) -> None:
+def share_spelling(module: Network, tokenizer: Tokenizer) -> None:
     """Of the tokens that its encoder reads."""
     spellings = [tokenizer.decode([token]).strip("\ufffd") for token in range(len(tokenizer))]
-    module.set_submodule(
-        "encoder.embedding", Spelt(cast(nn.Embedding, module.get_submodule("encoder.embedding")), spellings)
-    )
+    table = cast(nn.Embedding, module.get_submodule("encoder.embedding"))
+    module.set_submodule("encoder.embedding", Spelt(table, spellings, module.blueprint.dropout))
 
 
 @torch.no_grad()
