@@ -131,24 +131,68 @@ CHECKPOINTS = {
 """By name: the family, the rest of its class's name, and changes to its config."""
 
 
+def _whisper(folder):
+    """Its special tokens follow the others, in the order of the real ones."""
+    tokenizer = _byte_pairs(folder, transformers.WhisperTokenizer, [])
+    names = "startoftranscript en zh de translate transcribe startoflm startofprev nospeech notimestamps".split()  # noqa: SIM905
+    tokenizer.add_special_tokens({"extra_special_tokens": [f"<|{name}|>" for name in names]})
+    tokenizer.add_tokens([f"<|{place / 50:.2f}|>" for place in range(1501)])
+    ids = {name: tokenizer.convert_tokens_to_ids(f"<|{name}|>") for name in ("endoftext", *names)}
+    roles = dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], ids["endoftext"])
+    roles |= {"decoder_start_token_id": ids["startoftranscript"], "begin_suppress_tokens": [ids["endoftext"]]}
+    sizes = {key: it for key, it in _BART.items() if "position" not in key} | {"encoder_layers": 1}
+    config = transformers.WhisperConfig(vocab_size=len(tokenizer), max_target_positions=40, **sizes, **roles)
+    model = transformers.WhisperForConditionalGeneration(config)
+    model.generation_config = transformers.GenerationConfig(
+        **roles,
+        lang_to_id={f"<|{code}|>": ids[code] for code in names[1:4]},
+        task_to_id={task: ids[task] for task in names[4:6]},
+        **{"no_timestamps_token_id": ids["notimestamps"], "is_multilingual": True, "max_new_tokens": 12},
+    )
+    tokenizer.save_pretrained(folder)
+    transformers.WhisperFeatureExtractor().save_pretrained(folder)
+    return model
+
+
+def _vit(folder):
+    options = {"size": {"height": 24, "width": 24}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
+    transformers.ViTImageProcessorPil(resample=3, **options).save_pretrained(folder)
+    sizes = {key: it for key, it in _BERT.items() if "position" not in key}
+    return transformers.ViTForImageClassification(
+        transformers.ViTConfig(image_size=24, patch_size=8, id2label=_MOODS, **sizes)
+    )
+
+
+_OF_MEDIA = {"whisper": _whisper, "vit": _vit}
+
+
+def _randomised(model, kept=None):
+    """Every weight is random: norms and biases as they start would hide swapped tensors."""
+    generator = torch.Generator().manual_seed(0)
+    for key, tensor in model.state_dict().items():
+        if not (kept and kept in key):
+            is_scale = tensor.ndim == 1 and key.endswith("weight")
+            tensor.copy_(is_scale + (0.1 if "bias" in key else 0.4) * torch.randn(tensor.shape, generator=generator))
+    return model
+
+
 @functools.cache
 def build(root, name):
-    """Every weight is random: norms and biases as they start would hide swapped tensors."""
-    (family, head, changes), folder = CHECKPOINTS[name], root / name
-    folder.mkdir()
+    (folder := root / name).mkdir()
+    if name in _OF_MEDIA:
+        _randomised(_OF_MEDIA[name](folder)).save_pretrained(folder)
+        return folder
+    family, head, changes = CHECKPOINTS[name]
     make_tokenizer, sizes = _FAMILIES[family]
     tokenizer = make_tokenizer(folder)
     ids = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("bos", "eos", "pad")}
     if family == "Marian":
         ids["decoder_start_token_id"] = tokenizer.pad_token_id
     config = getattr(transformers, f"{family}Config")(vocab_size=len(tokenizer), **ids | sizes | changes)
-    model, generator = getattr(transformers, family + head)(config), torch.Generator().manual_seed(0)
+    model = getattr(transformers, family + head)(config)
     if name == "flan-t5":  # As in the real ones. transformers itself ties every new T5.
         model.lm_head.weight = torch.nn.Parameter(model.shared.weight.clone())
-    for key, tensor in model.state_dict().items():
-        if not (family == "Marian" and "embed_positions" in key):
-            is_scale = tensor.ndim == 1 and key.endswith("weight")
-            tensor.copy_(is_scale + (0.1 if "bias" in key else 0.4) * torch.randn(tensor.shape, generator=generator))
+    _randomised(model, "embed_positions" if family == "Marian" else None)
     if name == "xlmroberta-fill":  # Its output layer is untied, but for the bias.
         model.lm_head.bias.data.copy_(model.lm_head.decoder.bias)
     if family == "Marian":

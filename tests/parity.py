@@ -1,9 +1,14 @@
 """A checkpoint in zhuyi beside the same in transformers. The benchmarks use this too."""
 
+import math
+
+import soundfile
 import torch
 import transformers
+from PIL import Image
 
 from zhuyi.attention import record
+from zhuyi.config.limits import Limits
 from zhuyi.models.network import Padded
 from zhuyi.models.reader import Reader
 
@@ -63,3 +68,28 @@ class Reference:
                 queries = real["encoder" if kind == "encoder" else "decoder"]
                 weight_gaps.append((recorded[layer] - weights).transpose(1, 2)[queries].abs().max())
         return float(logit_gap), float(torch.stack(weight_gaps).max())
+
+
+@torch.inference_mode()
+def whisper_gaps(model, reference, extractor, file):
+    """The largest differences from transformers: in the features of a recording at 16 kHz, and in the logits."""
+    features = extractor(soundfile.read(file)[0], sampling_rate=16_000, return_tensors="pt").input_features
+    loaded, start = model._loaded, reference.config.decoder_start_token_id
+    vectors = torch.from_numpy(loaded.sense(file, Limits.parse({})))
+    frames, tokens = (
+        vectors.view(-1, features.shape[1]),
+        torch.tensor([[start, *model.tokenizer.encode(" He could wait.")]]),
+    )
+    state = model.module.start(Padded(vectors[None], torch.tensor([len(vectors)])))
+    logits = model.module.decoder.logits(model.module.decoder(tokens, state).states)
+    wanted = reference(features, decoder_input_ids=tokens).logits
+    return float((frames - features[0].T[: len(frames)]).abs().max()), float((logits - wanted).abs().max())
+
+
+@torch.inference_mode()
+def vit_gap(model, reference, processor, file):
+    """The largest difference from transformers in a label's log-probability, from the file on."""
+    wanted = reference(**processor(Image.open(file), return_tensors="pt")).logits[0].log_softmax(0)
+    found = model.classify(file, details=True)["probabilities"]
+    by_label = {reference.config.id2label[number]: value for number, value in enumerate(wanted.tolist())}
+    return max(abs(math.log(found[label]) - value) for label, value in by_label.items())

@@ -76,7 +76,7 @@ def test_intervals_agree_with_sacrebleus_own_and_gaps_are_paired(monkeypatch, pa
 @pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 def test_from_python_in_chinese_with_markup_kept_as_text(pairs):
     test = [(f"{chinese}{MARKUP}", f"{MARKUP} {english}") for chinese, english in pairs[200:290]]
-    options = {"steps": 2, "set": {"width": 8, "layers": 1}, "beam": 1, "language": "zh", "quiet": True}
+    options = {"steps": 2, "set": {"width": 8, "layers": 1}, "beam": 1, "label_lang": "zh", "quiet": True}
     [result] = zhuyi.compare("translate", pairs[:60], arch="gnmt", test=test, out="study", **options)
     page, (short, long) = Path("study/report.html").read_text(encoding="utf-8"), result["by_length"]
     assert "<script" not in page and "&lt;script&gt;" in page and "学习曲线" in page

@@ -23,7 +23,7 @@ def examples(page):
     "pages, names",
     [
         (["files.md"], Limits.model_fields),
-        (["training.md", "recurrent.md"], Settings.model_fields),
+        (["training.md", "recurrent.md", "images.md"], Settings.model_fields),
         (["training.md", "fine-tuning.md"], Tuning.model_fields),
         (["translating.md"], FLAGS),
         (["training.md"], PRESETS),

@@ -42,7 +42,7 @@ def test_a_heat_map_shows_the_weights_by_token_or_by_word():
     [("heatmap", "a.png", b"\x89PNG"), ("lines", "a.svg", b"<?xml"), ("overview", "a.pdf", b"%PDF")],
 )
 def test_chinese_labels_are_drawn(cli, trained, chinese_font, view, name, start):
-    assert not cli("show", trained, "汤姆追逐杰瑞", "-o", name, "--view", view, "--language", "zh").warnings
+    assert not cli("show", trained, "汤姆追逐杰瑞", "-o", name, "--view", view, "--label-lang", "zh").warnings
     assert Path(name).read_bytes().startswith(start)
 
 

@@ -62,7 +62,7 @@ def as_the_paper_ranks(module, source, outputs, length_penalty, length_offset=0,
 
 def test_a_beam_of_one_is_greedy(module):
     for least, ranking in zip((0, 3, 2), rankings(module), strict=False):
-        options = {"rules": [rules.min_length(least, [END])]} | ranking
+        options = {"rules": [rules.ban_until(least, [END])]} | ranking
         greedy = find(decode, module, SOURCES, LIMITS, **options)
         assert tokens(find(beam_search, module, SOURCES, LIMITS, 1, **options)) == tokens(greedy)
 
@@ -146,7 +146,7 @@ def test_in_a_batch_equals_alone(module):
 @torch.inference_mode()
 def test_no_run_of_tokens_is_repeated(size):
     module = random_network("transformer", vocabulary=6)
-    wanted = [rules.no_repeat(size), rules.min_length(4 * size, [END])]
+    wanted = [rules.no_repeat(size), rules.ban_until(4 * size, [END])]
     for hypothesis in find(beam_search, module, SOURCES[:1], [14], 3, rules=wanted)[0]:
         runs = list(zip(*(hypothesis.tokens[start:] for start in range(size)), strict=False))
         assert len(set(runs)) == len(runs) >= 4

@@ -10,6 +10,7 @@ import pytest
 import torch
 from checkpoints import by_token
 from playwright.sync_api import sync_playwright
+from senses import picture, recording
 from support import need, write
 
 import zhuyi
@@ -106,6 +107,28 @@ def test_reading_opens_on_the_layer_that_aligns_best_and_lights_up_words(show, t
     assert np.argmin(lightness) == weights[4].argmax() and trace.source[weights[4].argmax()] in "公园"
     page.locator(".text >> nth=0 >> .unit").nth(0).hover()
     assert "is attended to by Mary" in page.inner_text("#status")
+
+
+def test_an_image_stays_bright_where_a_patch_attends(show, checkpoint):
+    trace = zhuyi.load(checkpoint("vit")).trace(picture("a.png"))
+    page, weights = show(trace), trace.weights("encoder")[-1].mean(0)
+    cells = page.locator("figure rect[fill-opacity]")
+    for query in (0, 5):
+        veils = cells.evaluate_all("all => all.map(cell => +cell.getAttribute('fill-opacity'))")
+        assert np.argsort(veils).tolist() == np.argsort(-weights[query, 1:]).tolist()
+        cells.nth(4).hover()
+    assert page.inner_text("#status").startswith("(1, 1) attends to") and trace.findings[0]["label"] in page.inner_text(
+        ".label"
+    )
+
+
+def test_a_recording_plays_in_the_page(show, checkpoint):
+    trace = zhuyi.load(checkpoint("whisper")).trace(recording("a.wav"), target="Tom")
+    page = show(trace)
+    assert page.locator("figure .weight").count() == 28  # Its padding is not drawn.
+    page.click(".unit:not(.special) >> nth=0")
+    page.wait_for_function("() => document.querySelector('audio').played.length > 0")
+    assert page.evaluate("document.querySelector('audio').duration") == pytest.approx(0.56, abs=0.01)
 
 
 def test_the_heat_map_gives_exact_values_and_shows_what_is_masked(show, trace):

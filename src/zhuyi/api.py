@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import ExportOptions, LoadOptions, as_list
+from zhuyi.config.options import LoadOptions, as_list
+from zhuyi.config.run_options import ExportOptions
 from zhuyi.data.corpus import is_path
 from zhuyi.data.files import file_or_text
 from zhuyi.data.tokenizer import Tokenizer
@@ -121,9 +122,11 @@ class Model:
         """For each `[MASK]`, a list of candidates, each with its `text` and `probability`."""
         return _results(self._task("fill", options), text, details)
 
-    def classify(self, text: str | Pair | Iterable[str | Pair], *, details: bool = False, **options: Any) -> Any:
-        """The label of a text, or of a tuple of two; None for a blank one."""
-        return _results(self._task("classify", options), text, details, _is_pair(text))
+    def classify(
+        self, text: PathLike | Pair | Iterable[PathLike | Pair], *, details: bool = False, **options: Any
+    ) -> Any:
+        """The label of a text, of a tuple of two, or for a ViT of an image file; None for a blank one."""
+        return _results(self._task("classify", options), text, details, _is_pair(text) and not self._loaded.sense)
 
     def tag(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
         """A list of entities, each with its `text`, `start`, `end`, `label` and `probability`."""
@@ -140,6 +143,14 @@ class Model:
         """The span of `context` that answers the question. A tuple is a question with a context of its own."""
         _warn_of_file(context)
         return _results(self._task("answer", options | {"context": context}), question, details, _is_pair(question))
+
+    def caption(self, image: PathLike | Iterable[PathLike], *, details: bool = False, **options: Any) -> Any:
+        """The caption of an image file."""
+        return _results(self._task("caption", options), image, details)
+
+    def transcribe(self, recording: PathLike | Iterable[PathLike], *, details: bool = False, **options: Any) -> Any:
+        """What is said in a sound file. `timestamps` gives records too, with `segments` timed in seconds."""
+        return _results(self._task("transcribe", options), recording, details)
 
     def evaluate(self, *data: Any, **options: Any) -> dict[str, Any]:
         """The task's scores and a count of the `flags`; on files, or on a list of examples."""
@@ -161,12 +172,12 @@ class Model:
         results = records if details or options.get("by_token") else [record["log_probability"] for record in records]
         return results[0] if len(data) == 1 and isinstance(data[0], str) else results
 
-    def trace(self, text: str, **options: Any) -> Trace:
-        """What attention does as the model goes through `text`, and through what it writes or the given `target`."""
+    def trace(self, text: PathLike, **options: Any) -> Trace:
+        """What attention does as the model goes through a text or a file, and what it writes or the `target`."""
         from zhuyi.tasks.tracing import trace
 
-        _warn_of_file(text)
-        return trace(self._loaded, text, options)
+        _warn_of_file(None if self._loaded.sense else text)
+        return trace(self._loaded, cast(str, text), options)
 
     def align(self, *data: Any, details: bool = False, **options: Any) -> Any:
         """For each pair, its links as (source word, target word), counted from 0; on files or on pairs.
@@ -211,12 +222,17 @@ def _warn_of_file(text: object) -> None:
 
 
 def _results(task: "Task[Any]", given: Any, details: bool, is_one: bool = False) -> Any:
-    is_one = is_one or isinstance(given, str)
+    is_one = is_one or isinstance(given, str | os.PathLike if task.model.sense else str)
     if not is_one and (isinstance(given, bytes | Mapping) or not isinstance(given, Iterable)):
         raise InputError(f"The input is a string or a list of strings, not {type(given).__name__}.")
-    _warn_of_file(given)
+    _warn_of_file(None if task.model.sense else given)
 
     def result(record: dict[str, Any]) -> Any:
+        if "error" in record and is_one:
+            raise InputError(record["error"])
+        if "error" in record:
+            warn(record["error"])
+            return record if details or task.needs_records else None
         each = [it if details or task.needs_records else it[task.result] for it in task.results(record)]
         return each if getattr(task.options, "samples", None) else each[0]
 

@@ -1,17 +1,21 @@
 """One use of a task's command: inputs in, results out."""
 
 import itertools
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from zhuyi.cli.app import load
 from zhuyi.cli.flags import take
 from zhuyi.cli.streams import input_blocks, json_line, write_blocks, write_pieces
+from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.options import TASK_OPTIONS, TextFileOptions
 from zhuyi.data.encodings import printable
 from zhuyi.storage.output import check_output
+from zhuyi.views.subtitles import subtitle_lines
 
 if TYPE_CHECKING:
     from zhuyi.tasks.continuation import Continuation
@@ -35,6 +39,16 @@ class Run:
         from zhuyi.tasks.catalogue import open_task
 
         self._task = open_task(model, task, chosen)
+        if model.sense:
+            self.blocks = self._files([[text] for text in texts] if texts and task == "transcribe" else self.blocks)
+        for text in () if model.sense else filter(os.path.isfile, texts or ()):
+            warn(f"{text} is a file's name, and is taken as text. For its lines, use -i {text}.")
+
+    def _files(self, blocks: Blocks) -> Iterator[Sequence[str]]:
+        for block in blocks:
+            if self._out:
+                check_output(self._out, [Path(name) for name in block if os.path.isfile(name)])  # noqa: PTH113
+            yield block
 
     @property
     def is_plain(self) -> bool:
@@ -44,6 +58,15 @@ class Run:
     def write(self, blocks: Blocks | None = None) -> None:
         """A line for each result."""
         self._write_records(self._task.stream(self.blocks if blocks is None else blocks))
+
+    def write_subtitles(self, kind: str) -> None:
+        names = list(itertools.chain.from_iterable(self.blocks))
+        if len(names) != 1:
+            raise InputError(f"A file of subtitles is for one recording, not for {len(names):,}.")
+        [[record]] = self._task.stream([names])
+        if "error" in record:
+            raise InputError(record["error"])
+        self._write_lines([subtitle_lines(record["segments"], kind)])
 
     def write_as_it_comes(self, given: Any, number: int = 1) -> Record | None:
         """One text, with its line breaks. Gives its record, unless the reader has left."""
@@ -91,8 +114,18 @@ class Run:
 
     def _write_records(self, blocks: Iterable[Iterable[Record]]) -> None:
         task = self._task
-        line = json_line if self._as_json or task.needs_records else task.line
-        self._write_lines((line(result) for record in records for result in task.results(record)) for records in blocks)
+        line, errors = json_line if self._as_json or task.needs_records else task.line, []
+
+        def lines(records: Iterable[Record]) -> Iterator[str]:
+            for record in records:
+                if "error" in record:
+                    errors.append(record["error"])
+                    warn(record["error"])
+                yield from map(line, task.results(record))
+
+        self._write_lines(map(lines, blocks))
+        if errors:
+            raise InputError(f"{counted(len(errors), 'file')} could not be read. Each has a result that is blank.")
 
     def _write_lines(self, blocks: Iterable[Iterable[str]]) -> None:
         write_blocks(blocks, self._out, [*self._inputs, *self._task.model.files])

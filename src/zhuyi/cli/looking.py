@@ -24,13 +24,13 @@ from zhuyi.config.options import (
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, inputs first; or tables.")]
 _OF_TASKS = tuple(TASK_OPTIONS.values())
-_NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align")
+_NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align", "timestamps")
 
 
 @app.command()
 @with_flags(EvaluateOptions, *_OF_TASKS, LoadOptions, without=(*_NOT_FOR_ONE_RESULT, "context", "stop"))
 def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: Any) -> None:
-    """Score a model on test data: BLEU, ROUGE, perplexity, accuracy or F1, as its task has it."""
+    """Score a model on test data: BLEU, ROUGE, perplexity, accuracy, F1 or WER, as its task has it."""
     from zhuyi.cli.streams import json_line, show
     from zhuyi.views.classes import class_table
     from zhuyi.views.standings import flagged
@@ -93,7 +93,10 @@ def show_attention(
         Path,
         typer.Option("-o", "--out", metavar="FILE", help="Ends in .html, .svg, .png, .pdf, .json or .safetensors."),
     ],
-    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="The model's input.")] = None,
+    text: Annotated[
+        str | None,
+        typer.Argument(metavar="TEXT", help="The model's input: a text, or the name of an image or a recording."),
+    ] = None,
     context_file: ContextFile = None,
     **options: Any,
 ) -> None:
@@ -125,7 +128,7 @@ def show_attention(
         for schema in (TraceOptions, DecodingOptions):
             schema.parse(take(tracing, schema))
         loaded = load(model, options)
-        check_output(out, loaded.files)
+        check_output(out, [*loaded.files, *[Path(text)] * bool(loaded.sense)])
         trace = api.Model(loaded).trace(as_text(text), **tracing)
         say(_summary(trace.source, trace.target, trace.findings[-1 if "classify" in loaded.tasks else 0 :]))
     trace.save(out, **picture)

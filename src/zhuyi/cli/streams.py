@@ -4,7 +4,6 @@ import contextlib
 import io
 import itertools
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -24,8 +23,6 @@ def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptio
     if texts and file:
         raise InputError("Give the text as arguments or with -i, not both.")
     if texts:
-        for text in filter(os.path.isfile, texts):
-            warn(f"{text} is a file's name, and is taken as text. For its lines, use -i {text}.")
         return [list(map(as_text, texts))]
     if file and str(file) != "-":
         if is_table(file):

@@ -10,8 +10,9 @@ import typer
 
 from zhuyi.cli.app import ContextFile, Json, ModelName, Out, app, read_context
 from zhuyi.cli.flags import Command, with_flags, with_parameters
-from zhuyi.config.errors import InputError, warn
+from zhuyi.config.errors import InputError, unknown, warn
 from zhuyi.config.options import TASK_OPTIONS, LoadOptions, TextFileOptions
+from zhuyi.views.subtitles import SUBTITLES
 
 if TYPE_CHECKING:
     from zhuyi.cli.answering import Run
@@ -116,7 +117,7 @@ def classify(
     tabbed: Annotated[bool, typer.Option("--tabbed", help="Each input is two texts with a tab between.")] = False,
     **options: Any,
 ) -> None:
-    """Give each text, or pair of texts, a label.
+    """Give each text, or pair of texts, a label; with a ViT, each image.
 
     \b
     zhuyi classify distilbert/distilbert-base-uncased-finetuned-sst-2-english "A joy to watch."
@@ -156,3 +157,38 @@ def answer(context_file: ContextFile = None, **options: Any) -> None:
     if not (options["context"] or "").strip():
         raise InputError("Give the text that holds the answers, with --context or --context-file.")
     _start("answer", options | {"context_file": context_file}).write()
+
+
+@_task_command
+def caption(**options: Any) -> None:
+    """Describe images. Each input is the name of a file.
+
+    \b
+    zhuyi caption captioner photo.jpg
+    """
+    _start("caption", options).write()
+
+
+@_task_command
+def transcribe(
+    format: Annotated[
+        str | None, typer.Option(metavar="text|json|srt|vtt", help="By default as the suffix of -o says, else text.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Write down what is said in recordings. Each input is the name of a file.
+
+    \b
+    zhuyi transcribe openai/whisper-base talk.mp3 -o talk.srt
+    """
+    formats, suffix = (
+        ("text", "json", *SUBTITLES),
+        (options["out"] or Path()).suffix.lower()[1:].replace("jsonl", "json"),
+    )
+    kind = format or ("json" if options["as_json"] else suffix if suffix in formats else "text")
+    if kind not in formats:
+        raise unknown("format", kind, formats)
+    if kind in SUBTITLES:
+        _start("transcribe", options | {"timestamps": options["timestamps"] or "segments"}).write_subtitles(kind)
+    else:
+        _start("transcribe", options | {"as_json": kind == "json"}).write()

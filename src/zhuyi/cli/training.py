@@ -9,7 +9,8 @@ from zhuyi.cli.app import Json, ModelName, app, load
 from zhuyi.cli.flags import take, with_flags
 from zhuyi.config.errors import TrainingError
 from zhuyi.config.messages import say
-from zhuyi.config.options import TASK_OPTIONS, CompareOptions, ExportOptions, ResumeOptions, TrainOptions
+from zhuyi.config.options import TASK_OPTIONS
+from zhuyi.config.run_options import CompareOptions, ExportOptions, ResumeOptions, TrainOptions
 
 Task = Annotated[
     str, typer.Argument(metavar="TASK", help=f"What the model is to do: {', '.join(reversed(TASK_OPTIONS))}.")

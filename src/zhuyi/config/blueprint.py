@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from zhuyi.config.settings import Architecture
+from zhuyi.config.settings import BANDS, CELL, FRAMES, Architecture
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh"]
 
@@ -17,10 +17,20 @@ class Blueprint(Architecture):
     shared_vocabulary: bool = True
     token_dropout: float = 0.0
 
+    front: Literal["tokens", "sound", "pixels", "features", "patches"] = "tokens"  # type: ignore[assignment]
+    image_size: int = Field(64, ge=1, le=4096)
+    cell_size: int = Field(CELL, ge=1)
+    bands: int = Field(BANDS, ge=1, le=512)
+    frames: int = FRAMES
+    source_positions: int = Field(0, ge=0, le=100_000)
+    """If set, every source is padded to so many, and the padding is attended to like the rest."""
+
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: float = Field(1e-5, ge=0)
     head_width: int | None = Field(None, ge=1)
     key_value_heads: int | None = Field(None, ge=1)
+    key_bias: bool = True
+    """Where the other projections have one."""
     activation: Activation = "silu"  # type: ignore[assignment]
 
     positions: Literal["rotary", "sinusoidal", "none", "learnt", "buckets"] = "rotary"  # type: ignore[assignment]
@@ -51,13 +61,18 @@ class Blueprint(Architecture):
 
     @classmethod
     def of(cls, architecture: Architecture, **more: Any) -> Self:
-        """A tree or a window counts as one layer."""
+        """An encoder or a decoder that has no layers counts as one layer."""
         values = architecture.model_dump(include=set(Architecture.model_fields))
         single = {
-            "encoder_layers": int(architecture.encoder == "tree"),
+            "encoder_layers": int(architecture.encoder in ("tree", "plain")),
             "decoder_layers": int(architecture.decoder == "window"),
         }
         return cls.parse(single | values | more)
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether it has an encoder of tokens."""
+        return bool(self.encoder_layers) and self.front == "tokens"
 
     @property
     def features_a_head(self) -> int:

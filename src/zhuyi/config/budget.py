@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 from zhuyi.config.errors import counted
-from zhuyi.config.options import RunOptions
+from zhuyi.config.run_options import RunOptions
 from zhuyi.config.schema import Schema, format_duration
 
 

@@ -5,16 +5,20 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.options import CompareOptions, NewRunOptions, TrainOptions
-from zhuyi.config.presets import PAIR_TASKS, changed_preset, idle_settings
+from zhuyi.config.presets import MEDIA_TASKS, TEXT_PAIR_TASKS, changed_preset, idle_settings
+from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, Tokenization
 
 _THE_LINE: dict[str, tuple[str, ...]] = dict.fromkeys(
-    PAIR_TASKS, ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
+    TEXT_PAIR_TASKS, ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
 )
-_USUAL = _THE_LINE | {"generate": ("nnlm", "rnn", "lstm", "gpt")}
-_OF_TOKENIZERS = (*Tokenization.model_fields, "shared_vocabulary")
+_USUAL = (
+    _THE_LINE
+    | {"generate": ("nnlm", "rnn", "lstm", "gpt")}
+    | dict.fromkeys(MEDIA_TASKS, ("seq2seq", "luong", "transformer"))
+)
+_OF_TOKENIZERS = (*Tokenization.model_fields, "shared_vocabulary", "image_size")
 
 
 class Contender(NamedTuple):

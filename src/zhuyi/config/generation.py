@@ -19,6 +19,7 @@ class Generation(Ranking):
     last: int | None = Field(None, ge=0)
     """One that it must write at the length limit."""
     banned: tuple[int, ...] = ()
+    banned_first: tuple[int, ...] = ()
     renormalise: bool = False
     """What the rules take from some tokens goes to the others."""
 
@@ -38,6 +39,9 @@ class Generation(Ranking):
     temperature: float = Field(1.0, ge=0)
     top_k: int | None = Field(None, ge=1)
     top_p: float | None = Field(None, gt=0, le=1)
+
+    following_heads: tuple[tuple[int, int], ...] = ()
+    """The layer and number of each head of cross-attention that is known to move along a recording."""
 
     unsupported: tuple[str, ...] = ()
     """A checkpoint's settings that zhuyi does not implement. It then refuses to write."""

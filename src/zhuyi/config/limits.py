@@ -15,6 +15,7 @@ class Limits(Schema, noun="limit"):
     tokens: int = Field(
         4096, gt=0, description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`."
     )
+    pixels: int = Field(250_000_000, gt=0, description="Pixels of an image.")
     trace_weights: int = Field(150_000_000, gt=0, description="Attention weights in a trace, at four bytes each.")
     parameters: int = Field(2_000_000_000, gt=0, description="Parameters of a model to train.")
 

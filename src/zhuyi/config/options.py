@@ -11,8 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.languages import require_language
 from zhuyi.config.limits import Limits
-from zhuyi.config.presets import BY_TASK
-from zhuyi.config.schema import Assignments, Duration, Schema, flag, parse_assignments
+from zhuyi.config.schema import Schema, parse_assignments
 from zhuyi.config.settings import CoveragePenalty, LengthOffset, LengthPenalty
 
 
@@ -47,12 +46,6 @@ def _valid_text(value: object) -> object:
         raise InputError(f"{value!r:.60} holds bytes that are not valid UTF-8.") from None
 
 
-def _name(value: object) -> object:
-    if value == "":
-        raise InputError("--base takes a model's folder, or its name on Hugging Face.")
-    return str(Path(value).absolute()) if isinstance(value, os.PathLike) else value
-
-
 class Head(NamedTuple):
     kind: str
     layer: int
@@ -85,6 +78,7 @@ Heads = Annotated[list[Annotated[Head, BeforeValidator(_head)]], BeforeValidator
 Sources = Annotated[list[Any], BeforeValidator(as_list)]
 """Files, or from Python also pairs of text."""
 Language = Annotated[str, BeforeValidator(require_language)]
+Variety = Annotated[str, BeforeValidator(_variety)]
 Text = Annotated[str, BeforeValidator(_valid_text)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -114,6 +108,7 @@ class FileOptions(TextFileOptions):
         None, description="A table's columns, by name or number, the input first: de,en or text,label or 2,3."
     )
     sheet: str | None = Field(None, description="Which sheet of a workbook to read.")
+    media: Path | None = Field(None, description="The folder of a table's images or recordings; by default its own.")
 
 
 class TaskOptions(LimitOptions):
@@ -176,7 +171,7 @@ class PromptOptions(Schema):
 
 class DirectionOptions(PromptOptions):
     source_lang: Language | None = Field(None, description="For a model that reads several languages.")
-    target_lang: Annotated[str, BeforeValidator(_variety)] | None = Field(
+    target_lang: Variety | None = Field(
         None, description="For a model that writes several; a script or region counts too, as in zh-Hant or pt-BR."
     )
 
@@ -241,7 +236,17 @@ class AnswerOptions(TaskOptions):
     max_tokens: int = Field(30, ge=1, description="Most tokens in an answer.")
 
 
+class TranscribeOptions(DecodingOptions):
+    language: Language | None = Field(None, description="The language spoken; by default Whisper detects it.")
+    target_lang: Variety | None = Field(None, description="en has Whisper translate into English.")
+    timestamps: Literal["segments", "words"] | None = Field(
+        None, description="Give full records, with the times of segments, or of words too."
+    )
+
+
 TASK_OPTIONS: dict[str, type[TaskOptions]] = {
+    "caption": DecodingOptions,
+    "transcribe": TranscribeOptions,
     "fill": FillOptions,
     "classify": ClassifyOptions,
     "tag": TaskOptions,
@@ -277,7 +282,9 @@ class PictureOptions(Schema):
         None, description="Label a row of cross-attention with the token that its step writes, or reads."
     )
     words: bool = Field(False, description="Merge subwords into words.")
-    language: Literal["en", "zh"] | None = Field(None, description="Of the labels; a page follows the browser.")
+    label_lang: Literal["en", "zh"] | None = Field(
+        None, description="Language of the labels; a page follows the browser."
+    )
 
 
 class ScoreOptions(DirectionOptions, FileOptions, TaskOptions, TaskChoice):
@@ -310,98 +317,3 @@ class WordsOptions(FileOptions):
 class EvaluateOptions(TaskChoice, FileOptions):
     reference: Sources = Field([], description="A further reference translation, a line for each source.")
     out: Path | None = Field(None, description="Also write the model's outputs to this file.")
-
-
-class RunOptions(FileOptions, DeviceOptions):
-    """What `train` and `resume` share."""
-
-    time: Duration | None = Field(None, gt=0, description="Budget for the whole command, as in 90s, 5m or 2h.")
-    epochs: float | None = Field(None, gt=0, description="Budget in passes over the data.")
-    steps: int | None = Field(None, ge=1, description="Budget in updates of the weights.")
-    save_every: Duration | None = Field(None, gt=0, description="Time between checkpoints; by default 1m.")
-    quiet: bool = Field(False, description="Print only warnings and errors.")
-
-    @model_validator(mode="after")
-    def _one_budget(self) -> Self:
-        given = [flag(name) for name in ("time", "epochs", "steps") if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise InputError(f"Give one budget, not {' and '.join(given)}.")
-        return self
-
-
-class NewRunOptions(RunOptions):
-    """What `train` and `compare` share."""
-
-    out: Path = Field(description="The folder for the model.")
-    valid: Sources = Field([], description="Validation data; by default some examples are held out.")
-    tokens: Literal["subwords", "characters", "words"] | None = Field(
-        None, description="What a token is; by default subwords, but see the docs for classify and tag."
-    )
-    source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
-    target_lang: Annotated[str, BeforeValidator(_variety)] | None = Field(
-        None, description="The same for the target; it chooses BLEU's tokenizer."
-    )
-    seed: Seed = Field(0, description="Seeds the weights, the order of batches and dropout.")
-    set: Assignments = Field({}, description="Change a setting, as KEY=VALUE; for example dropout=0.1.")
-    overwrite: bool = Field(False, description="Replace zhuyi's own files in the folder.")
-    dry_run: bool = Field(False, description="Stop after the report on the data and the plan.")
-
-    @property
-    def languages(self) -> tuple[str | None, str | None]:
-        return self.source_lang, self.target_lang and require_language(self.target_lang)
-
-
-TUNING_FLAGS = ("lora", "freeze_layers", "freeze_embeddings")
-"""The options of `train` that are settings too."""
-
-
-class TrainOptions(NewRunOptions):
-    arch: str | None = Field(
-        None,
-        description="The architecture; by default the first. "
-        + " ".join(f"For {task}: {', '.join(BY_TASK[task])}." for task in ("translate", "generate", "classify")),
-    )
-    config: Path | None = Field(None, description="A JSON or TOML file of settings, such as a run's settings.json.")
-    base: Annotated[str, BeforeValidator(_name)] | None = Field(
-        None, description="Fine-tune this model: a folder, or a name on Hugging Face. It is never changed."
-    )
-    lora: int | None = Field(None, ge=1, description="With --base: train only an update of this rank to each matrix.")
-    freeze_layers: int | None = Field(
-        None, ge=0, description="With --base: leave the embeddings and this many lower layers as they are."
-    )
-    freeze_embeddings: bool = Field(False, description="With --base: leave the embeddings as they are.")
-    prompt: Text | None = Field(None, description="With --base: put this before each input, not the base's prompt.")
-
-    @model_validator(mode="after")
-    def _base_or_scratch(self) -> Self:
-        given = self.model_fields_set
-        for name in sorted(given & {"arch", "tokens"} if self.base else ()):
-            raise InputError(f"{flag(name)} is for training from scratch. With --base, the base has its own.")
-        for name in sorted(() if self.base else given & {*TUNING_FLAGS, "prompt"}):
-            if getattr(self, name) is not False:
-                raise InputError(f"{flag(name)} is for fine-tuning, so it needs --base MODEL.")
-        return self
-
-
-class ExportOptions(Schema):
-    out: Path = Field(description="The folder to write.")
-    format: Literal["transformers"] = Field("transformers", description="The library that is to load it.")
-    overwrite: bool = Field(False, description="Replace an earlier export in the folder, and leave other files alone.")
-
-
-class CompareOptions(NewRunOptions):
-    arch: Annotated[list[str], BeforeValidator(as_list)] = Field(
-        [],
-        description="A model to train, perhaps with settings of its own, as in luong:cell=gru,score=dot. "
-        "By default the line of the task's models, such as seq2seq, bahdanau, luong, gnmt and transformer.",
-    )
-    test: Sources = Field([], description="The data to score on; by default those of validation.")
-    out: Path = Field(description="The folder for the models and the report.")
-    time: Duration | None = Field(None, gt=0, description="Budget for each model, as in 90s, 5m or 2h.")
-    beam: int = Field(5, ge=1, description="Width of beam search on the test pairs. 1 is greedy.")
-    language: Literal["en", "zh"] = Field("en", description="Of the report.")
-
-
-class ResumeOptions(RunOptions):
-    data: Sources = Field([], description="Go on with these training files: moved, changed or new ones.")
-    saved_data: bool = Field(False, description="Go on with the checkpoint's copy of the data.")

@@ -50,7 +50,13 @@ _ENCODERS: dict[str, dict[str, Any]] = {
 }
 _LABELS: dict[str, Any] = {"spelling": True}
 _LABELLERS = {name: _ENCODERS[name] | _LABELS for name in (*_CELLS, "transformer")}
-PAIR_TASKS = ("translate", "summarize", "chat")
+_OF_MEDIA: dict[str, Any] = {"shared_vocabulary": True}
+_LISTENS = _OF_MEDIA | {"front": "sound", "max_length": 750}
+_LOOKS = _OF_MEDIA | {"front": "pixels", "encoder": "plain"}
+_ATTENDING = ("transformer", "bahdanau", "luong", "gnmt")
+TEXT_PAIR_TASKS, MEDIA_TASKS = ("translate", "summarize", "chat"), ("caption", "transcribe")
+PAIR_TASKS = (*TEXT_PAIR_TASKS, *MEDIA_TASKS)
+"""Those of an encoder-decoder."""
 BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
     "translate": PRESETS,
     # Both sides are in one language, and a summary has a long source.
@@ -60,6 +66,10 @@ BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
     "fill": _ENCODERS,
     "classify": _LABELLERS | {"tree-lstm": _READS | _LABELS | {"encoder": "tree", "max_length": 4096}},
     "tag": _LABELLERS,
+    "caption": {name: PRESETS[name] | _LOOKS for name in (*_ATTENDING, "seq2seq")},
+    # Rotary positions do not reach cross-attention, which has to know what comes next in a recording.
+    "transcribe": {name: PRESETS[name] | _LISTENS for name in (*_ATTENDING, "seq2seq")}
+    | {"transformer": _COMMON | _LISTENS | {"positions": "sinusoidal"}},
 }
 """The tasks that are trained from scratch. Each one's first architecture is its default."""
 
@@ -104,7 +114,10 @@ def changed_preset(arch: str, changes: Mapping[str, Any], task: str = "translate
     for place, side in enumerate(("encoder", "decoder")):
         if shape.stacks[place] not in (known := sorted({each[place] for each in stacks})):
             raise InputError(f"For {task}, {side} is {' or '.join(known)}, not {shape.stacks[place]}.")
-    if task not in PAIR_TASKS and not fixed["shared_vocabulary"]:
+    for name in {"front", "features"} & changes.keys():
+        if changes[name] != usual.get(name):
+            raise InputError(f"The setting {name} follows from the task and the base, and cannot be changed.")
+    if task not in TEXT_PAIR_TASKS and not fixed["shared_vocabulary"]:
         raise InputError(f"A model for {task} has one vocabulary, so shared_vocabulary cannot be false.")
     if "width" in fixed:
         shape.check_width()

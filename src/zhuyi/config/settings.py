@@ -15,6 +15,8 @@ from zhuyi.config.schema import Schema
 LengthPenalty = Annotated[float, Field(ge=-10, le=10)]
 LengthOffset = Annotated[float, Field(ge=0, le=1000)]
 CoveragePenalty = Annotated[float, Field(ge=0, le=10)]
+BANDS, FRAMES, CELL = 80, 4, 8
+"""Of zhuyi's own models: mel bands, frames of 10 ms in a position of sound, and pixels along a cell of an image."""
 _PAPERS_NAMES = {"hard": "sample", "general": "bilinear", "concat": "additive"}
 _RENAMED = BeforeValidator(lambda value: _PAPERS_NAMES.get(str(value), value))
 _BLOCK_KEYS: tuple[str, ...] = ("feed_forward", "activation", "gated", "norm_first", "bias", "positions", "qk_norm")
@@ -26,18 +28,23 @@ _ATTENTION_KEYS = ("heads", "score", "weighting", "attention_top_k")
 class Architecture(Schema, noun="setting"):
     """What a model is made of. A setting that it has no use for is not saved, so each of those has a default."""
 
-    encoder: Literal["transformer", "recurrent", "tree", "none"] = Field(
+    encoder: Literal["transformer", "recurrent", "tree", "plain", "none"] = Field(
         "transformer", description="What reads the source."
     )
     decoder: Literal["transformer", "recurrent", "window", "none"] = Field(
         "transformer", description="What writes the target."
     )
+    front: Literal["tokens", "sound", "pixels", "features"] = Field(
+        "tokens", description="What the encoder is given. The task and the base decide it."
+    )
+    image_size: int = Field(64, ge=16, le=1024, multiple_of=8, description="The side that images are scaled to.")
+    features: int = Field(0, ge=0, description="Numbers in each vector of a frozen base. The base decides it.")
     width: int = Field(ge=2, description="Features of each token's state.")
     encoder_layers: int = Field(0, ge=1, le=1000, description="Layers in the encoder.")
     decoder_layers: int = Field(0, ge=1, le=1000, description="Layers in the decoder.")
     shared_vocabulary: bool = Field(description="One tokenizer and one embedding for both languages.")
     dropout: float = Field(ge=0, lt=1, description="Dropout of embeddings and of each layer's or branch's output.")
-    token_dropout: float = Field(ge=0, lt=1, description="Share of input tokens that training blanks.")
+    token_dropout: float = Field(ge=0, lt=1, description="Share of the input that training blanks.")
 
     heads: int = Field(1, ge=1, description="Attention heads; they divide the width.")
     score: Annotated[Literal["scaled_dot", "dot", "additive", "bilinear"], _RENAMED] = Field(
@@ -111,6 +118,9 @@ class Architecture(Schema, noun="setting"):
     def idle(self) -> dict[str, str]:
         """The settings that have no effect on this model, and what each would need."""
         needs: list[tuple[Iterable[str], bool, str]] = [
+            (["front"], self.front != "tokens", "images or sound"),
+            (["image_size"], self.front == "pixels", "a captioner with no base"),
+            (["features"], self.front == "features", "a captioner with a base"),
             (["attention_top_k"], self.weighting == "top_k", "weighting=top_k"),
             (["bidirectional"], self.directions == 2, "directions=2"),
             (["input_feeding", "coverage_penalty"], self.attends, "attention"),

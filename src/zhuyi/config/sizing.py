@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
-from zhuyi.config.settings import Architecture, Settings
+from zhuyi.config.settings import BANDS, Architecture, Settings
 
 MOST_WORDS = 30_000
 
@@ -30,12 +30,19 @@ _GPTS = _sizes([64, 96, 128, 128, 160, 192, 256, 384, 512, 768], [0] * 10, [2, 2
 _LOOPS = _sizes([96, 128, 192, 256, 320, 384, 512, 768, 1024], [0] * 9, [1, 1, 1, 1, 1, 1, 2, 2, 3])
 _LABELLERS = _sizes([96, 128, 192, 256, 320], [1, 1, 1, 1, 2], [0] * 5)
 
+_LISTENERS = _sizes([96, 128, 128, 160, 192, 256, 384, 512], [2, 2, 4, 4, 6, 8, 12, 12], [1, 1, 2, 2, 2, 3, 4, 6])
+_CAPTIONERS = _sizes([96, 128, 192, 256, 384, 512], [0] * 6, [1, 2, 2, 3, 4, 6])
+
 _WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
 """The settings that change how fast a weight is trained."""
 
 
 def _ladder(shape: Architecture, data: "Data") -> list[dict[str, int]]:
     """The sizes of this kind of model, smallest first."""
+    if shape.front != "tokens":
+        sizes = _LISTENERS if shape.front == "sound" else _CAPTIONERS
+        shallower = 1 + (shape.decoder == "recurrent")
+        return [{k: v if k == "width" else -(-v // shallower) for k, v in it.items() if v} for it in sizes]
     if "none" not in shape.stacks:
         return (
             _TRANSFORMERS if shape.decoder == "transformer" else _DEEP if shape.context_from == "bottom" else _SHALLOW
@@ -112,7 +119,8 @@ def probe(fixed: Mapping[str, Any], data: Data, machine: Machine) -> Settings:
     """A small model of the same kind, by whose steps the speed of the others is foreseen."""
     vocabularies = dict.fromkeys(["source_vocabulary", "target_vocabulary"], data.target_vocabulary)
     wiring = {name: fixed[name] for name in _WIRING if name in fixed}
-    size = _ladder(Architecture.draft(fixed), data)[2] | {"batch_tokens": 800, "dropout": 0.1}
+    wiring |= {"encoder": "transformer"} if wiring.get("encoder") == "plain" else {}
+    size = {"encoder_layers": 1} | _ladder(Architecture.draft(fixed), data)[2] | {"batch_tokens": 800, "dropout": 0.1}
     values = preset("transformer") | wiring | size | vocabularies
     return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
 
@@ -126,7 +134,10 @@ def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine)
     for larger in others:
         weights = count_weights(larger.settings, data.target_vocabulary)
         needed = (5 if data.labels else 0.9) * weights * (weights / 1e6) ** 0.75
-        if larger.tokens < needed or weights > (80 * data.labels or 20 * data.target_tokens):
+        if shape.front != "tokens":  # Most of what it reads is the source, of which each position tells little.
+            needed *= 5 * data.target_share
+        learnt_from = data.source_tokens if shape.front == "sound" else data.target_tokens
+        if larger.tokens < needed or weights > (80 * data.labels or 20 * learnt_from):
             break
         chosen = larger
     return chosen
@@ -145,7 +156,7 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
         reach = _tokens(values | {"batch_tokens": 25_000, "micro_batches": 2}, data, budget, machine)
         most = 25_000 if machine.accelerated else batch
         batch = max(500, min(most, reach / max(1, 2 * values.get("warmup", 0))))
-    derive("batch_tokens", int(max(100, round(min(batch, data.target_tokens / 16), -2))))
+    derive("batch_tokens", int(max(100, round(min(batch, data.target_tokens / data.target_share / 16), -2))))
     # Two at least, so that a step sees sentences of more than one length.
     each = (2**24 if machine.accelerated else 2**19) // width
     passes = max(2, machine.workers)
@@ -159,6 +170,9 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
         derive("dropout", 0.5 if recurrent else 0.3)
         derive("token_dropout", 0.2)
         derive("embedding_decay", 1.0)
+    elif shape.front == "sound":
+        derive("dropout", 0.1 * repeats)
+        derive("token_dropout", 0.2 * repeats)
     elif "none" in shape.stacks:
         derive("dropout", round(min(0.3, 0.015 * epochs * math.sqrt(weights / data.target_tokens)), 2) * (epochs >= 2))
         derive("token_dropout", 0.0)
@@ -178,7 +192,11 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
 
 
 def count_weights(shape: Architecture, target_vocabulary: int) -> int:
-    """The weights that a token is multiplied with."""
+    return sum(_weights_by_side(shape, target_vocabulary))
+
+
+def _weights_by_side(shape: Architecture, target_vocabulary: int) -> tuple[int, int]:
+    """The weights that a position of the source is multiplied with, and a token of the target."""
     width, gates = shape.width, {"rnn": 1, "gru": 3, "lstm": 4}[shape.cell]
     feed_forward = (2 + shape.gated) * shape.feed_forward
     encoder = shape.encoder_layers * (4 * width + feed_forward)
@@ -189,13 +207,17 @@ def count_weights(shape: Architecture, target_vocabulary: int) -> int:
         encoder = sum(gates * (width + width // directions) for directions in shape.layer_directions)
     if shape.encoder == "tree":
         encoder = 7 * width  # The mean of a leaf and a node.
+    if shape.encoder == "plain":
+        encoder = 0
     if shape.decoder == "window":
         decoder = (shape.window + 1) * 2 * width
     if shape.decoder == "recurrent":
         decoder = sum(gates * (1 + inputs) * width for inputs in shape.layer_inputs)
         has_context = shape.encoder != "none" and shape.context_from != "none"
         decoder += width * (1 + has_context + (shape.attends and shape.score in ("additive", "bilinear")))
-    return width * (encoder + decoder + target_vocabulary)
+    front = {"sound": 6 * BANDS + 3 * width, "pixels": 18 * width, "features": shape.features}.get(shape.front, 0)
+    cross = 2 * width * shape.decoder_layers * (shape.attends and shape.decoder == "transformer")
+    return width * (front + encoder + cross), width * (decoder - cross + target_vocabulary)
 
 
 def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Machine) -> float:
@@ -206,14 +228,15 @@ def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Mach
     assert machine.speed is not None
     rate, measured = machine.speed
 
-    def costs(model: Settings) -> tuple[float, float]:
+    def costs(model: Settings, share: float) -> tuple[float, float]:
         """A step's seconds in matrix products, and what its other work grows with: on a GPU, the calls."""
         layers, batch = max(1, model.encoder_layers + model.decoder_layers), model.batch_tokens
         others = layers * (model.micro_batches if machine.accelerated else model.width * batch)
-        return 6 * count_weights(model, data.target_vocabulary) * batch / (0.7 * rate), others
+        of_source, of_target = _weights_by_side(model, data.target_vocabulary)
+        return 6 * (of_source * (2 - share) + of_target * share) * batch / (0.7 * rate), others
 
-    products, others = costs(Settings.draft(values))
-    probe_products, probe_others = costs(probe(values, data, machine))
+    products, others = costs(Settings.draft(values), data.target_share)
+    probe_products, probe_others = costs(probe(values, data, machine), 1)
     step = products + max(measured - probe_products, measured / 10) * others / probe_others
     return budget.amount / step * each_step
 

@@ -7,6 +7,7 @@ from zhuyi.courses.answers import Answers
 from zhuyi.courses.course import Course
 from zhuyi.courses.dialogues import Dialogues
 from zhuyi.courses.labels import Labels
+from zhuyi.courses.media import Captions, Transcripts
 from zhuyi.courses.pairs import Summaries, Translations
 from zhuyi.courses.tags import Tags
 from zhuyi.courses.text import MaskedText, RunningText
@@ -15,6 +16,7 @@ COURSES: dict[str, Course] = {
     course.task: course
     for course in (Translations(), Summaries(), Dialogues(), RunningText(), MaskedText(), Labels(), Tags(), Answers())
 }
+COURSES |= {course.task: course for course in (Captions(), Transcripts())}
 
 
 def course_for(task: Any) -> Course:

@@ -2,14 +2,15 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.messages import Notify
+from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.data.batching import EncodedPairs
@@ -17,6 +18,7 @@ from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.example import Example
+from zhuyi.data.media import Floats
 from zhuyi.data.tokenizer import Tokenizer
 
 Row = tuple[Sequence[int], Sequence[int]]
@@ -43,6 +45,8 @@ class Coding:
     ends: Sequence[int] = ()
     labels: Sequence[str] = ()
     reads_trees: bool = False
+    sense: Callable[[Path], Floats] | None = None
+    """If its source is an image or a recording."""
 
     @property
     def too_long(self) -> str:
@@ -88,6 +92,10 @@ class Course(ABC):
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
         """One for each example."""
 
+    def shown(self, source: str) -> str:
+        """An input, for a message."""
+        return shortened(source)
+
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
         """Each of its labels, with its place."""
         return iter(())
@@ -128,4 +136,7 @@ class Course(ABC):
                     losses.shortened[number] = example.place
                 yield from made.rows
 
-        return EncodedPairs.of(rows()), losses
+        return self.stacked(rows()), losses
+
+    def stacked(self, rows: Iterable[Row]) -> EncodedPairs:
+        return EncodedPairs.of(rows)

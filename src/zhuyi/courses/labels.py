@@ -22,12 +22,12 @@ from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 
-_LABEL = Part("label", "label labels gold_label class category sentiment target 标签 类别 分类 情感")
-_QUESTIONS = (Part("text", "question query"), Part("pair", "sentence passage answer"), _LABEL)
+LABEL = Part("label", "label labels gold_label class category sentiment target 标签 类别 分类 情感")
+_QUESTIONS = (Part("text", "question query"), Part("pair", "sentence passage answer"), LABEL)
 _TEXTS = (
     Part("text", "text sentence sentence1 text1 text_a premise question1 review content 文本 句子 评论 内容 句子1"),
     Part("pair", "pair text_pair sentence2 text2 text_b hypothesis question2 句子2", optional=True),
-    _LABEL,
+    LABEL,
 )
 
 

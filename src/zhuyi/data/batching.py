@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ class Sequences:
 
     def __init__(self, tokens: NDArray[np.int32], lengths: NDArray[np.int32]) -> None:
         self.tokens, self.lengths = tokens, lengths
-        self._starts = np.cumsum(lengths, dtype=np.int64) - lengths
+        self.starts = np.cumsum(lengths, dtype=np.int64) - lengths
 
     @classmethod
     def of(cls, sequences: Iterable[Sequence[int]]) -> Self:
@@ -41,7 +41,7 @@ class Sequences:
         return len(self.lengths)
 
     def __getitem__(self, index: int) -> list[int]:
-        return self.tokens[self._starts[index] :][: self.lengths[index]].tolist()
+        return self.tokens[self.starts[index] :][: self.lengths[index]].tolist()
 
     def where(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(self.tokens[np.repeat(keep, self.lengths)], self.lengths[keep])
@@ -53,10 +53,37 @@ class Sequences:
         real = (places >= 0) & (places < lengths[:, None])
         tokens = np.zeros(real.shape, np.int64)
         tokens[:, : len(frame.before)] = frame.before
-        tokens[real] = self.tokens[(self._starts[indices, None] + places)[real]]
+        tokens[real] = self.tokens[(self.starts[indices, None] + places)[real]]
         for place, token in enumerate(frame.after):
             tokens[places == lengths[:, None] + place] = token
         return tokens, lengths + frame.size()
+
+
+class Vectors(Sequences):
+    """Sequences of vectors, from images or sound. Several may share a stretch of the array, as captions do."""
+
+    def __init__(self, vectors: NDArray[Any], lengths: NDArray[np.int32], starts: Indices) -> None:
+        self.tokens, self.lengths, self.starts = vectors, lengths, starts
+
+    @classmethod
+    def of(cls, sequences: Iterable[Any]) -> Self:
+        """Each is `[length, features]`. One that comes again at once is held once."""
+        held: list[NDArray[Any]] = []
+        numbers = []
+        for vectors in sequences:
+            held += [vectors] * (not held or vectors is not held[-1])
+            numbers.append(len(held) - 1)
+        lengths = np.array(list(map(len, held)), np.int32)
+        starts = np.cumsum(lengths, dtype=np.int64) - lengths
+        return cls(np.concatenate(held) if held else np.zeros((0, 1), np.float16), lengths[numbers], starts[numbers])
+
+    def padded(self, indices: Indices, frame: Frame) -> tuple[Indices, Indices]:
+        """`[batch, length, features]`, with zeros at the ends; and their lengths. They have no frame."""
+        lengths = self.lengths[indices].astype(np.int64)
+        vectors = np.zeros((len(indices), lengths.max(), self.tokens.shape[1]), self.tokens.dtype)
+        for row, start, length in zip(vectors, self.starts[indices], lengths, strict=True):
+            row[:length] = self.tokens[start : start + length]
+        return vectors, lengths
 
 
 @dataclass(frozen=True)

@@ -81,4 +81,4 @@ def require(module: str, extra: str, file: str) -> ModuleType:
         ) from None
 
 
-_EXTRAS = {"xlsx": "openpyxl defusedxml", "parquet": "pyarrow"}
+_EXTRAS = {"xlsx": "openpyxl defusedxml", "parquet": "pyarrow", "image": "pillow", "audio": "soundfile soxr jiwer"}

@@ -118,6 +118,24 @@ class Tokenizer(ABC):
         return Tokens(text, list(ids), offsets)
 
 
+class NoTokenizer(Tokenizer):
+    """Of a model that neither reads nor writes text."""
+
+    frame, unknown = Frame(), None
+
+    def __len__(self) -> int:
+        return 0
+
+    def locate(self, text: str) -> Tokens:
+        return Tokens(text, [], [])
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return ""
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        return []
+
+
 def shared_start(first: Sequence[object], second: Sequence[object]) -> int:
     """How many items the two have in common before they first differ."""
     size = min(len(first), len(second))

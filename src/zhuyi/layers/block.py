@@ -94,4 +94,7 @@ def _attention(blueprint: Blueprint) -> Attention:
     # Unscaled, a bilinear score between three learnt matrices soon saturates the softmax.
     scale = blueprint.features_a_head**-0.5 if blueprint.score == "bilinear" else None
     options = blueprint.model_dump(include={"head_width", "key_value_heads", "bias", "qk_norm"})
-    return Attention(blueprint.width, scale=scale, **options, **blueprint.attending)
+    attention = Attention(blueprint.width, scale=scale, **options, **blueprint.attending)
+    if not blueprint.key_bias:
+        attention.key.register_parameter("bias", None)
+    return attention

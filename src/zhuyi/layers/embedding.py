@@ -11,7 +11,12 @@ def empty_table(rows: int, width: int) -> nn.Embedding:
     return nn.Embedding.from_pretrained(torch.empty(rows, width), freeze=False)
 
 
-def embed(table: nn.Embedding, tokens: Tensor, blanked: float, scaled: bool = True) -> Tensor:
-    """`[batch, length]` to `[batch, length, width]`, with the share `blanked` of the tokens as zeros."""
+def embed(table: nn.Embedding | None, tokens: Tensor, blanked: float, scaled: bool = True) -> Tensor:
+    """`[batch, length]` to `[batch, length, width]`, with the share `blanked` of the tokens as zeros.
+
+    With no table, they are the vectors of a front end already.
+    """
+    if table is None:
+        return tokens
     states = table(tokens) * table.embedding_dim**0.5 if scaled else table(tokens)
     return states * keep_mask(states[..., :1].shape, blanked, states) if blanked else states

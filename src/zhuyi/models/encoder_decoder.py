@@ -9,12 +9,14 @@ from zhuyi.config.settings import Architecture
 from zhuyi.layers.embedding import empty_table
 from zhuyi.layers.loss import log_probabilities, smoothed_loss
 from zhuyi.models.network import Network, Padded
+from zhuyi.models.plain import PlainEncoder
 from zhuyi.models.protocol import DecoderState, Memory
 from zhuyi.models.recurrent import RecurrentDecoder, RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
 from zhuyi.models.window import WindowDecoder
 
-_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder]] = {
+_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | PlainEncoder]] = {
+    "plain": PlainEncoder,
     "transformer": TransformerEncoder,
     "recurrent": RecurrentEncoder,
 }
@@ -35,11 +37,12 @@ class EncoderDecoder(Network):
             target = empty_table(target_vocabulary, blueprint.width)
             target.padding_idx = blueprint.padding_token
             source = target if blueprint.shared_vocabulary else empty_table(source_vocabulary, blueprint.width)
-            self.encoder = _ENCODERS[blueprint.encoder](blueprint, source) if blueprint.encoder_layers else None
+            table = None if self.front else source
+            self.encoder = _ENCODERS[blueprint.encoder](blueprint, table) if blueprint.encoder_layers else None
             self.decoder = _DECODERS[blueprint.decoder](blueprint, target)
 
     def encode(self, source: Padded | None) -> Memory | None:
-        return None if self.encoder is None or source is None else self.encoder(*source)
+        return None if self.encoder is None or source is None else self.encoder(*self.sensed(source))
 
     def start(self, source: Padded | None) -> DecoderState:
         return self.decoder.start(self.encode(source))

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 
 from zhuyi.attention import Attention
 from zhuyi.config.blueprint import Blueprint
+from zhuyi.layers.fronts import FRONTS
 
 
 class Padded(NamedTuple):
     tokens: Tensor
-    """`[batch, length]`"""
+    """`[batch, length]`; of an image or of sound, `[batch, length, features]`."""
     lengths: Tensor
     """`[batch]`"""
 
@@ -22,10 +23,18 @@ class Network(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = blueprint
+        with torch.device("meta"):
+            self.front = FRONTS[blueprint.front](blueprint) if blueprint.front in FRONTS else None
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def sensed(self, source: Padded) -> Padded:
+        """As the encoder takes it."""
+        if self.front is None:
+            return source
+        return Padded(*self.front(source.tokens.to(list(self.front.parameters())[-1].dtype), source.lengths))
 
     def attentions(self) -> dict[str, list[Attention]]:
         """By kind, "encoder", "decoder" or "cross", and then by layer. A kind that it lacks is absent."""
@@ -53,6 +62,10 @@ class Network(nn.Module):
             return torch.eye(shape[-1]).repeat(shape[0], 1, 1) * (shape[-1] ** -0.5 if scale is None else 1)
         if name.endswith(("embedding.weight", "positions.weight")):
             return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5
+        if name.startswith("front."):
+            return torch.randn(shape, generator=generator) * (
+                0.3 if "places" in name else (2 / shape[1:].numel()) ** 0.5
+            )
         if not self.blueprint.norm_first:
             return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
         if name.endswith("output.weight") and not name.startswith("head."):  # Each block starts as the identity.

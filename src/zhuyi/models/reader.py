@@ -1,5 +1,7 @@
 """A model that reads a text and writes none: an encoder, with a head that scores words or labels."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -44,7 +46,9 @@ class Reader(Network):
         super().__init__(blueprint)
         with torch.device("meta"):
             embedding = empty_table(vocabulary, blueprint.width)
-            self.encoder = _ENCODERS[blueprint.encoder](blueprint, embedding)
+            self.encoder = _ENCODERS[blueprint.encoder](
+                blueprint, cast(nn.Embedding, None if self.front else embedding)
+            )
             self.decoder = TransformerDecoder(blueprint, embedding) if blueprint.decoder_layers else None
             self.head = Head(blueprint, embedding) if blueprint.head else nn.Identity()
             pools = blueprint.head == "sequence" and blueprint.pooling != "first"
@@ -53,7 +57,7 @@ class Reader(Network):
 
     def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
-        memory = self.encoder(*text) if types is None else self.encoder(*text, types)
+        memory = self.encoder(*self.sensed(text)) if types is None else self.encoder(*text, types)
         if self.pooling:
             # The start and end tokens have states that sum up the text, and would draw the weight from its words.
             words = padding_mask(text.lengths - 1, text.tokens.shape[1])

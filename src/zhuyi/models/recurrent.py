@@ -15,7 +15,7 @@ from zhuyi.runtime.randomness import dropout
 
 
 class _Stack(nn.Module):
-    def __init__(self, architecture: Architecture, embedding: nn.Embedding) -> None:
+    def __init__(self, architecture: Architecture, embedding: nn.Embedding | None) -> None:
         super().__init__()
         self.architecture, self.embedding = architecture, embedding
 
@@ -31,7 +31,7 @@ class _Stack(nn.Module):
 
 
 class RecurrentEncoder(_Stack):
-    def __init__(self, architecture: Architecture, embedding: nn.Embedding) -> None:
+    def __init__(self, architecture: Architecture, embedding: nn.Embedding | None) -> None:
         super().__init__(architecture, embedding)
         cell, width = architecture.cell, architecture.width
         self.layers = nn.ModuleList(Reader(cell, width, count) for count in architecture.layer_directions)
@@ -74,6 +74,8 @@ class RecurrentDecoder(_Stack):
     present         the top layer's new state
     bottom          the bottom layer's new state   every layer above
     """
+
+    embedding: nn.Embedding
 
     def __init__(self, architecture: Architecture, embedding: nn.Embedding) -> None:
         super().__init__(architecture, embedding)

@@ -20,12 +20,14 @@ from zhuyi.runtime.randomness import dropout
 class _Stack(nn.Module):
     """Embeddings, blocks and a last norm."""
 
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding, *, decoder: bool) -> None:
+    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding | None, *, decoder: bool) -> None:
         super().__init__()
         layers, width = blueprint.decoder_layers if decoder else blueprint.encoder_layers, blueprint.width
         self.blueprint, self.embedding, self.causal = blueprint, embedding, decoder
         if blueprint.positions == "learnt":
-            self.positions = empty_table(blueprint.learnt_positions, width)
+            self.positions = empty_table(
+                (not decoder and blueprint.source_positions) or blueprint.learnt_positions, width
+            )
         if blueprint.positions == "buckets":
             self.distances = empty_table(blueprint.buckets, blueprint.heads)
         if blueprint.token_types:
@@ -59,7 +61,7 @@ class _Stack(nn.Module):
 
 
 class TransformerEncoder(_Stack):
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding) -> None:
+    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding | None) -> None:
         super().__init__(blueprint, embedding, decoder=False)
 
     def forward(self, tokens: Tensor, lengths: Tensor, types: Tensor | None = None, depth: int | None = None) -> Memory:
@@ -68,7 +70,8 @@ class TransformerEncoder(_Stack):
         With a `depth`, only so many layers run.
         """
         valid = padding_mask(lengths, tokens.shape[1])
-        states, places = self.embed(tokens, torch.arange(tokens.shape[1], device=tokens.device), valid, types=types)
+        positions, is_padded = torch.arange(tokens.shape[1], device=tokens.device), not self.blueprint.source_positions
+        states, places = self.embed(tokens, positions, valid if is_padded else None, types=types)
         for block in list(self.blocks)[:depth]:
             states, _ = block(states, places)
         states, shares = self.norm(states), valid / lengths[:, None]
@@ -98,6 +101,8 @@ class TransformerState:
 
 class TransformerDecoder(_Stack):
     """Follows `protocol.Decoder`. With no encoder it is a language model."""
+
+    embedding: nn.Embedding
 
     def __init__(self, blueprint: Blueprint, embedding: nn.Embedding) -> None:
         super().__init__(blueprint, embedding, decoder=True)

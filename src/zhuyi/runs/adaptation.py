@@ -1,6 +1,8 @@
 """From a base to the model that fine-tuning begins with: its files for the new task, its weights, and a head."""
 
+import itertools
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,11 +11,13 @@ from torch import Tensor
 
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.languages import english_name
-from zhuyi.config.options import DirectionOptions, TrainOptions
+from zhuyi.config.options import DirectionOptions, TranscribeOptions
 from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.run_options import TrainOptions
 from zhuyi.data.columns import Languages
 from zhuyi.data.conll import entities
 from zhuyi.runs.base import Base
+from zhuyi.runs.texts import Texts
 from zhuyi.storage.folder import BASE_FILES
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.files import Files
@@ -21,7 +25,9 @@ from zhuyi.storage.pretrained.retasking import Purpose, retasked
 from zhuyi.tasks.direction import choose_direction, language_tags
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.media import each_file
 from zhuyi.tasks.pretrained import Checkpoint
+from zhuyi.tasks.whisper import Whisperer
 
 _PER_LABEL = ("head.output.weight", "head.output_bias")
 
@@ -69,6 +75,17 @@ def choose_prompt(old: Loaded, task: str, languages: Languages, options: TrainOp
         return f"translate {english_name(languages[0])} to {english_name(languages[1])}: ", languages
     warn(f"The languages are not known, so {old.name} gets none of its prompts. Give --source-lang and --target-lang.")
     return "", languages
+
+
+def spoken_language(old: Loaded, texts: Texts) -> Languages:
+    """As given or as the script tells, else as Whisper had it before, else as it hears the first recordings."""
+    language = texts.languages[0] or old.languages[0]
+    if language is None:
+        sample = [Path(source) for source in itertools.compress(texts.training.sources, texts.training.kept)][:5]
+        heard = Counter(it for it, _ in each_file(sample, Whisperer(old, TranscribeOptions.parse({})).detect) if it)
+        language = max(heard, key=heard.__getitem__, default="en")
+        texts.notify(f"The recordings sound like {english_name(language)}. If they are not, give --source-lang.")
+    return language, language
 
 
 def small_files(

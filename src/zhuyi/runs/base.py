@@ -4,7 +4,7 @@ from pathlib import Path
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import TASK_OPTIONS
-from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import Settings
 from zhuyi.data.columns import Languages
 from zhuyi.storage.folder import Folder
@@ -16,6 +16,7 @@ from zhuyi.tasks.pretrained import Checkpoint
 SUGGESTED_BASES = {
     **dict.fromkeys(["translate", "summarize"], "google-t5/t5-small"),
     **{"chat": "HuggingFaceTB/SmolLM2-135M-Instruct", "generate": "openai-community/gpt2"},
+    **{"caption": "google/vit-base-patch16-224", "transcribe": "openai/whisper-base"},
     **dict.fromkeys(["fill", "classify", "tag", "answer"], "google-bert/bert-base-multilingual-cased"),
 }
 
@@ -28,9 +29,11 @@ def refuse_as_output(name: str, out: Path) -> None:
 
 
 def _tasks_of(shape: Settings) -> list[str]:
+    if shape.front != "tokens":
+        return ["transcribe"] if shape.front == "sound" else []
     if shape.encoder in ("none", "tree"):
         return ["generate" if shape.encoder == "none" else "classify"]
-    return ["fill", "classify", "tag", "answer"] if shape.decoder == "none" else list(PAIR_TASKS)
+    return ["fill", "classify", "tag", "answer"] if shape.decoder == "none" else list(TEXT_PAIR_TASKS)
 
 
 class Base:
@@ -45,6 +48,9 @@ class Base:
         able = _tasks_of(self.manifest.settings) if self.manifest and self.manifest.settings else []
         if self.checkpoint:
             able = [each for each in TASK_OPTIONS if variant_for(self.checkpoint.description, each)]
+            able += ["caption"] * (self.checkpoint.description.blueprint.front == "patches")
+        if not able:
+            raise InputError(f"{name} cannot be a base. To train it on: zhuyi resume {name} --data FILE --time 5m")
         if task not in able:
             raise InputError(
                 f"{name} cannot learn to {task}. It can be a base for: {', '.join(sorted(able))}. "

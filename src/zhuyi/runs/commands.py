@@ -1,6 +1,7 @@
 """`train` and `resume` up to the point where they need torch: options, the folder and the data."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +13,16 @@ from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
-from zhuyi.config.presets import BY_TASK, PAIR_TASKS, changed_preset, default_arch, idle_settings
+from zhuyi.config.options import LoadOptions
+from zhuyi.config.presets import BY_TASK, MEDIA_TASKS, PAIR_TASKS, changed_preset, default_arch, idle_settings
+from zhuyi.config.run_options import TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
+from zhuyi.config.schema import flag
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.config.tuning import Tuning
 from zhuyi.courses import course_for
 from zhuyi.courses.course import Course
 from zhuyi.data.corpus import files_among
+from zhuyi.data.media.senses import own_sense, remembering
 from zhuyi.runs.base import SUGGESTED_BASES, Base, refuse_as_output
 from zhuyi.runs.preparation import Material, prepare, usual_tokens, warn_if_slow, with_form
 from zhuyi.runs.texts import Texts, read_texts
@@ -29,7 +33,8 @@ from zhuyi.storage.run_data import digests
 
 if TYPE_CHECKING:
     from zhuyi.runs.new_run import NewRun
-
+    from zhuyi.tasks.eye import Eye
+_MEDIA_BYTES = 1000  # Of text, that take as long to learn from as an image or a recording.
 _BUDGETS = ("time", "epochs", "steps")
 
 
@@ -42,7 +47,9 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
     with folder.locked():
         folder.check_free(options.overwrite, files_among([*data, *options.valid]))
         with _noted(folder, task, data, options):
-            texts, planned = (_from_base if options.base else _from_scratch)(course, data, options, fixed, started)
+            texts, planned = (_from_base if _tunes(task, options) else _from_scratch)(
+                course, data, options, fixed, started
+            )
             with planned as run:
                 if options.dry_run:
                     texts.write_dropped(folder, spare=folder.manifest.exists())
@@ -55,10 +62,23 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
     return folder
 
 
+def _tunes(task: str, options: TrainOptions) -> bool:
+    """A captioner's base only sees for it, and the rest is trained from scratch."""
+    return bool(options.base) and task != "caption"
+
+
 def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
+    given = options.model_fields_set
+    if _tunes(task, options):
+        for name in sorted(given & {"arch", "tokens"}):
+            raise InputError(f"{flag(name)} is for training from scratch. With --base, the base has its own.")
+        return Tuning.parse_some(options.set | {name: getattr(options, name) for name in TUNING_FLAGS if name in given})
     if options.base:
-        flags = {name: getattr(options, name) for name in TUNING_FLAGS if name in options.model_fields_set}
-        return Tuning.parse_some(options.set | flags)
+        for name in sorted(given & {*TUNING_FLAGS, "prompt"} | options.set.keys() & {"image_size"}):
+            raise InputError(f"A captioner's base stays as it is, so {name} does not apply.")
+        options = options.model_copy(
+            update={"set": {k: it for k, it in options.set.items() if k not in ("front", "features")}}
+        )
     require_scratch(task)
     for name in options.set.keys() & (Tuning.model_fields.keys() - Settings.model_fields.keys()):
         raise InputError(f"The setting {name} is for fine-tuning, so it needs --base MODEL.")
@@ -85,14 +105,28 @@ def _from_base(
 def _from_scratch(
     course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
 ) -> tuple[Texts, AbstractContextManager["NewRun"]]:
-    texts, material = gather(course, data, options, fixed, started)
+    eye = None
+    if options.base:
+        checkpoint = Base(options.base, course.task).checkpoint
+        assert checkpoint is not None
+        from zhuyi.tasks.eye import Eye
+
+        eye = Eye(checkpoint.load(LoadOptions.parse({"device": options.device})))
+        fixed = {**fixed, "front": "features", "features": eye.module.blueprint.width}
+        started += checkpoint.files.waited  # A download is no part of the budget.
+    texts, material = gather(course, data, options, fixed, started, eye)
     from zhuyi.runs import launch
 
     return texts, launch.planned(material, fixed, options, started)
 
 
 def gather(
-    course: Course, data: Sequence[Any], options: NewRunOptions, fixed: Mapping[str, Any], started: float
+    course: Course,
+    data: Sequence[Any],
+    options: NewRunOptions,
+    fixed: Mapping[str, Any],
+    started: float,
+    eye: "Eye | None" = None,
 ) -> tuple[Texts, Material]:
     """Read the data, settle the budget, learn the tokenizers and report. Torch is imported meanwhile."""
     options.limit.check("tokens", fixed["max_length"], f"max_length={fixed['max_length']}")
@@ -101,7 +135,9 @@ def gather(
         warn_if_slow(files, budget, started)
     texts = read_texts(course, data, options.valid, options, notify, options.languages)
     if budget is None:
-        budget = sizing.choose_budget(sum(texts.sizes()))
+        budget = sizing.choose_budget(
+            sum(texts.sizes()) + _MEDIA_BYTES * len(texts.training) * (course.task in MEDIA_TASKS)
+        )
         notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
 
     tokens, sizes = options.tokens or usual_tokens(texts, fixed), texts.sizes()
@@ -113,11 +149,17 @@ def gather(
             derived, sizing.MOST_WORDS if tokens == "words" else sizing.labelling_vocabulary(sizes[0])
         )
     derived |= with_form({}, texts, True, course.task != "generate")
+    if eye:
+        notify(f"{options.model_dump()['base']} looks at each image once. That is a part of the budget.")
+    sense = remembering(eye or own_sense(Settings.draft(fixed)))
     with ThreadPoolExecutor(1) as pool:  # SentencePiece works while Python imports.
-        preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget)
+        looking = functools.partial(sense, limits=options.limit) if sense else None
+        preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget, looking)
         importlib.import_module("zhuyi.runs.launch")
         prepared = preparing.result()
-    return texts, Material(course.task, prepared, texts.languages, budget, derived, digests(files))
+    return texts, Material(
+        course.task, prepared, texts.languages, budget, derived, digests(files), eye=eye, sense=sense
+    )
 
 
 def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
@@ -162,7 +204,7 @@ def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:
         own = {name: value for name, value in own.items() if name not in _BUDGETS}
     chosen = {name: getattr(options, name) for name in options.model_fields_set}
     options = TrainOptions.parse(own | chosen | {"config": None})
-    if options.base:
+    if _tunes(task, options):
         asked = options.set | chosen
         if any(name in asked and str(asked[name]) != str(config.get(name)) for name in ("lora", "freeze_layers")):
             config = {name: it for name, it in config.items() if name not in ("learning_rate", "freeze_embeddings")}

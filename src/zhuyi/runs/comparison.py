@@ -13,7 +13,7 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.contenders import Contender, read_contenders
 from zhuyi.config.errors import InputError, TrainingError, counted, warn
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import CompareOptions, ResumeOptions
+from zhuyi.config.run_options import CompareOptions, ResumeOptions
 from zhuyi.config.schema import format_duration
 from zhuyi.courses import course_for
 from zhuyi.data.corpus import files_among

@@ -12,8 +12,9 @@ from torch import nn
 from zhuyi.config import tuning
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted, warn
-from zhuyi.config.options import LoadOptions, TrainOptions, TranslateOptions
+from zhuyi.config.options import LoadOptions, TranslateOptions
 from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import Tuning
 from zhuyi.data.batching import EncodedPairs
@@ -49,7 +50,7 @@ def planned(
         model, manifest, files = _first_model(base, texts, fixed, options, at, Path(scratch))
         started += base.checkpoint.files.waited if base.checkpoint else 0  # A download is no part of the budget.
         assert manifest.tuning is not None
-        split = texts.split(texts.held_out(), model.coding(manifest.tuning.max_length))
+        split = texts.split(texts.held_out(), model.coding(manifest.tuning.max_length, options.limit))
         _warn_of_unknown_tokens(model, split.training)
 
         plan = expected(
@@ -104,6 +105,8 @@ def _first_model(
     )
 
     prompt, languages = adaptation.choose_prompt(old, task, texts.languages, options)
+    if task == "transcribe" and not old.profile:
+        languages = adaptation.spoken_language(old, texts)
     files = adaptation.small_files(base, old, task, labels, languages, prompt)
     own = base.manifest.model_dump(include={"tokens", "settings", "source_profile"}) if base.manifest else {}
     manifest = Manifest.parse(
@@ -131,7 +134,7 @@ def _learning(model: Loaded, settings: Tuning, prompt: str) -> str:
 
 def _warn_of_unknown_tokens(model: Loaded, rows: EncodedPairs) -> None:
     sides = [("input", model.source, rows.source), ("output", model.target, rows.target)]
-    for name, tokenizer, side in sides[: len(token_sides(model, rows))]:
+    for name, tokenizer, side in sides[bool(model.sense) : len(token_sides(model, rows))]:
         if (share := float((side.tokens == tokenizer.unknown).sum()) / max(1, len(side.tokens))) > 0.02:
             warn(f"{share:.0%} of the {name}'s tokens are unknown to the base. Does it know the language?")
 

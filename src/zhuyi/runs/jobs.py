@@ -33,9 +33,12 @@ def job_for(model: Loaded, manifest: Manifest, data: RunData) -> "TaskJob":
 
 
 def token_sides(model: Loaded, rows: EncodedPairs) -> list[NDArray[np.int32]]:
-    """The lengths of those sides of the rows that are text."""
+    """The lengths of those sides of the rows that the model reads."""
     has_target = not (model.is_language_model or isinstance(model.module, Reader))
-    return [rows.target.lengths, rows.source.lengths][not has_target :]
+    sources = rows.source.lengths
+    if fixed := model.module.blueprint.source_positions:
+        sources = np.full_like(sources, fixed)
+    return [rows.target.lengths, sources][not has_target :]
 
 
 class TaskJob:
@@ -78,7 +81,7 @@ class TaskJob:
 
     def _sample(self, output: str) -> str:
         first = self._data.validation[0]
-        return f"{shortened(first.text('question') or self._course.sides(first)[0])} → {shortened(output)}"
+        return f"{self._course.shown(first.text('question') or self._course.sides(first)[0])} → {shortened(output)}"
 
     def _validation_loss(self, workers: Workers) -> float:
         @torch.inference_mode()

@@ -6,7 +6,8 @@ from typing import Any
 
 from zhuyi.config.errors import counted
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import CompareOptions, TranslateOptions
+from zhuyi.config.options import TranslateOptions
+from zhuyi.config.run_options import CompareOptions
 from zhuyi.courses import COURSES
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import usable

@@ -10,8 +10,8 @@ import torch
 
 from zhuyi.config.errors import counted, warn
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import TrainOptions
 from zhuyi.config.presets import PAIR_TASKS, default_arch
+from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.settings import Architecture
 from zhuyi.courses import COURSES
 from zhuyi.data.lossless import END
@@ -40,6 +40,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
         reach = (material.reach or plan.tokens) if budget.seconds else math.inf
         validation = planning.affordable(prepared.validation, reach / 60 / cost)
         sizes = {f"{noun}s": len(prepared.fingerprints), f"validation_{noun}s": len(validation)}
+        files = prepared.tokenizers.files | (material.eye.files if material.eye else {})
         manifest = Manifest.parse(
             {
                 "task": material.task,
@@ -48,10 +49,12 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
                 "seed": options.seed,
             }
             | {"source_lang": languages[0], "target_lang": languages[1], "settings": settings}
-            | {"tokenizers": digests_of(prepared.tokenizers.files), "source_profile": prepared.profile}
+            | {"tokenizers": digests_of(files), "source_profile": prepared.profile}
             | {"training": sizes | {"hardware": at.name}, "labels": prepared.labels or None}
+            | {"base": options.base and {"name": options.base}}
         )
         model = Loaded.own(prepared.tokenizers, manifest)
+        model.sense = material.sense
         parameters = sum(parameter.numel() for parameter in model.module.parameters())
         options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
 
@@ -76,7 +79,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             if settings.spelling:
                 share_spelling(model.module, model.source)
         kept = RunData(rows, validation, material.files)
-        yield NewRun(model, manifest, prepared.tokenizers.files, kept, prepared.fingerprints, state, at, started)
+        yield NewRun(model, manifest, files, kept, prepared.fingerprints, state, at, started, material.eye)
 
 
 def _outline(shape: Architecture) -> str:

@@ -11,6 +11,7 @@ from zhuyi.runs.planning import Hardware
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.eye import Eye
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.training.state import RunState
 from zhuyi.training.trainer import Trainer
@@ -28,6 +29,7 @@ class NewRun:
     at: Hardware
     started: float
     """When its budget began to count."""
+    eye: Eye | None = None
 
     def begin(self, folder: Folder, quiet: bool) -> Trainer:
         """Take over the folder, and write the first checkpoint."""
@@ -37,6 +39,8 @@ class NewRun:
         folder.clear()
         folder.write_manifest(self.manifest)
         folder.write_files(self.files)
+        if self.eye:
+            self.eye.write(folder)
         folder.write_fingerprints(self.fingerprints)
         self.data.write(folder.data)
         trainer.saver.save_frozen()

@@ -51,7 +51,7 @@ def hardware(device_name: str) -> Iterator[Hardware]:
 
 
 def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.Data:
-    source, target = (len(side.tokens) + len(side) for side in (rows.source, rows.target))
+    source, target = (int(side.lengths.sum()) + len(side) for side in (rows.source, rows.target))
     if task in PAIR_TASKS:
         return sizing.Data(source, target, vocabulary)
     labels, tokens = COURSES[task].label_count(rows), len(rows.source.tokens)
@@ -110,7 +110,7 @@ def affordable(examples: Sequence[Example], count: float) -> list[Example]:
 def validation_cost(task: str, rows: EncodedPairs, examples: int) -> float:
     """Of one example of a model from scratch, in the tokens of training that `data_size` counts as targets."""
     if task in PAIR_TASKS:
-        return float(rows.target.lengths.mean() + 1)
+        return float(rows.target.lengths.mean() + 1) * (len(rows) / examples if task == "caption" else 1)
     return 0.7 * len(rows.source.tokens) / examples
 
 

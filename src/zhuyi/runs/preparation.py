@@ -3,35 +3,40 @@
 import itertools
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import InputError, warn
+from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.languages import is_spaced
-from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.presets import MEDIA_TASKS, PAIR_TASKS
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import usual_history
 from zhuyi.courses.course import Coding
 from zhuyi.courses.dialogues import longest_history
+from zhuyi.courses.media import Media
 from zhuyi.courses.text import has_a_line_each
-from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.example import Example
 from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
+from zhuyi.data.media import Floats, Sense
 from zhuyi.data.selection import Selection
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.runs.texts import Texts
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
+
+if TYPE_CHECKING:
+    from zhuyi.tasks.eye import Eye
 
 # Rates on one core of an ordinary server, in bytes of text a second.
 _READING_RATE, _LEARNING_RATE = 4e6, 0.7e6
@@ -62,6 +67,9 @@ class Material:
     """The settings that the data was prepared with, unless others were fixed."""
     files: dict[str, str]
     """The digest of each file read."""
+    eye: "Eye | None" = None
+    sense: Sense | None = None
+    """What made the vectors of the images or the sound, and may still know those of validation."""
     reach: float | None = None
     """The training tokens that validation is sized for; by default those that the run itself expects."""
 
@@ -97,6 +105,9 @@ def learn_tokenizers(
     )
     numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
     sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
+    if task in MEDIA_TASKS:
+        examples = itertools.compress(texts.training.examples(training), np.isin(np.flatnonzero(training), numbers))
+        sources, targets = [], [text for it in examples for text in cast(Media, texts.course).texts(it)]
     if task != "translate" and tokens != "words":  # A tokenizer learns from the start of each line.
         sources = [
             line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
@@ -110,7 +121,9 @@ def learn_tokenizers(
         return LosslessTokenizer.learn(sample, size, tokens=tokens, spaced=spaced and task != "generate").for_task(task)
 
     if shared:
-        both = learn(sources + targets * is_pair, "target", source_spaced or (target_spaced and is_pair))
+        both = learn(
+            sources + targets * is_pair, "target", (source_spaced and bool(sources)) or (target_spaced and is_pair)
+        )
         return Tokenizers(both, both)
     with ThreadPoolExecutor(1) as pool:
         source = pool.submit(learn, sources, "source", source_spaced)
@@ -139,16 +152,24 @@ def usual_tokens(texts: Texts, fixed: Mapping[str, Any]) -> str:
     return "characters" if texts.course.task in ("fill", "tag") and not is_spaced(texts.languages[0]) else "subwords"
 
 
-def prepare(texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget) -> Prepared:
+def prepare(
+    texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget, sense: Callable[[Path], Floats] | None
+) -> Prepared:
     reads_trees = settings.get("encoder") == "tree"
     task, labels, held = texts.course.task, texts.outputs(reads_trees), texts.held_out()
     learnt = texts.training.kept & ~held
     tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
     template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
-    coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees)
+    coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, sense)
     rows, validation, learnt = texts.split(held, coding)
 
-    if task in PAIR_TASKS:
+    if task in MEDIA_TASKS:
+        sources, targets = rows.source.lengths, rows.target.lengths
+        texts.notify(
+            f"{counted(len(rows), 'text')} of {targets.mean():.0f} tokens (vocabulary {len(tokenizers.target):,}), "
+            f"for sources of {sources.mean():.0f} positions (longest {sources.max()})."
+        )
+    elif task in PAIR_TASKS:
         sides = zip(("source", "target"), (rows.source, rows.target), tokenizers, strict=True)
         lengths = (
             f"{name} {side.lengths.mean():.0f} (longest {side.lengths.max()}, vocabulary {len(t):,})"
@@ -169,7 +190,7 @@ def prepare(texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budg
 
 def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:
     alphabet: set[str] = set()
-    texts = list(itertools.compress(selection.sources, learnt))
+    texts = [] if isinstance(rows.source, Vectors) else list(itertools.compress(selection.sources, learnt))
     for text in texts:
         alphabet.update(text)
     sample = [text[:2000] for text in texts[:: max(1, len(texts) // 2000)]]
@@ -177,5 +198,5 @@ def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs,
         alphabet="".join(sorted(alphabet)),
         longest=max(1, int(rows.source.lengths.max())),
         tokens_per_char=float(f"{(1 + sum(map(len, tokenizer.encode_all(sample)))) / (1 + sum(map(len, sample))):.3g}"),
-        length_ratio=float(f"{min(1000, max(1, len(rows.target.tokens)) / max(1, len(rows.source.tokens))):.3g}"),
+        length_ratio=float(f"{min(1000, max(1, len(rows.target.tokens)) / max(1, rows.source.lengths.sum())):.3g}"),
     )

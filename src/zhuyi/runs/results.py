@@ -7,7 +7,8 @@ from typing import Any
 from zhuyi.config.contenders import Contender
 from zhuyi.config.errors import warn
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import CompareOptions, LoadOptions
+from zhuyi.config.options import LoadOptions
+from zhuyi.config.run_options import CompareOptions
 from zhuyi.courses import COURSES
 from zhuyi.runs.juries import Jury, TranslationJury
 from zhuyi.runs.preparation import Material
@@ -62,7 +63,7 @@ def write_results(
         COURSES[material.task].metric,
     )
     write_whole(study.results, to_json(results))
-    write_whole(study.report, render_report(conditions, results, curves, *jury.exhibits(), options.language))
+    write_whole(study.report, render_report(conditions, results, curves, *jury.exhibits(), options.label_lang))
     notify(f"The report is in {study.report}.\n")
     return results
 

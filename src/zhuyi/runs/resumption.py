@@ -7,8 +7,9 @@ import numpy as np
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError, counted
 from zhuyi.config.messages import notifier
-from zhuyi.config.options import ResumeOptions
+from zhuyi.config.run_options import ResumeOptions
 from zhuyi.courses import COURSES
+from zhuyi.data.media.senses import remembering
 from zhuyi.runs import fine_tuning, planning
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.texts import read_texts
@@ -39,6 +40,8 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         return
     data, model = RunData.read(folder.data), _model_of(folder, manifest, arrays)
     with planning.hardware(options.device) as at:
+        model.move(at.device)
+        model.sense = remembering(model.sense)
         if options.data:
             data, count = _with_new_data(folder, manifest, model, data, state, options)
             manifest.training[f"{COURSES[manifest.task].noun}s"] = count
@@ -58,7 +61,6 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
             state.schedule, state.validation_seconds, state.stalls = Schedule(budget=budget), 0, 0
             state.planned_validations = _validation_count(manifest, model, data, budget, at, started)
 
-        model.module.to(at.device)
         trainer = Trainer(job_for(model, manifest, data), state, folder, manifest, at.workers, options.quiet)
         trainer.saver.restore(state, arrays)
         extent = f"for {budget} more" if budget else f"{state.schedule.done:.0%} through {state.schedule.budget}"
@@ -110,7 +112,11 @@ def _with_new_data(
     folder: Folder, manifest: Manifest, model: Loaded, old: RunData, state: RunState, options: ResumeOptions
 ) -> tuple[RunData, int]:
     """And how many examples it has. Those of validation stay, so that scores compare from before to after."""
-    notify, course, coding = notifier(options.quiet), COURSES[manifest.task], model.coding(manifest.recipe.max_length)
+    notify, course, coding = (
+        notifier(options.quiet),
+        COURSES[manifest.task],
+        model.coding(manifest.recipe.max_length, options.limit),
+    )
     texts = read_texts(course, options.data, [], options, notify, manifest.languages)
     selection = texts.training
     for label in sorted({*course.outputs(selection.examples(selection.kept), coding.reads_trees)} - {*model.labels}):

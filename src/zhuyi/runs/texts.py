@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
+from zhuyi.config.presets import MEDIA_TASKS
 from zhuyi.courses.course import Coding, Course
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Languages
@@ -173,6 +174,8 @@ def read_texts(
     corpora = course.corpora(files, options, notify, asked)
     found = find_languages(corpora, given)
     languages = found[0] or likely[0], found[1] or likely[1]
+    if course.task in MEDIA_TASKS:  # There is one language, and the names of the files say nothing of it.
+        languages = (given[0] or languages[1],) * 2
     held = course.corpora(valid, options, notify, languages) if valid else []
     validation = Selection(held, course.noun) if held else None
     texts = Texts(course, Selection(corpora, course.noun), validation, languages, notify)
@@ -180,8 +183,8 @@ def read_texts(
     for corpus in corpora:
         notify(f"Read {counted(len(corpus), course.noun)} from {corpus.name}.")
     first = int(texts.training.kept.argmax())
-    sides = filter(None, (texts.training.sources[first], texts.training.targets[first]))
+    sides = filter(None, (course.shown(texts.training.sources[first]), shortened(texts.training.targets[first])))
     direction = "Direction: {} → {}. ".format(*(code or "?" for code in languages)) * (course.task == "translate")
-    notify(f"{direction}First {course.noun}: {' → '.join(map(shortened, sides))}")
+    notify(f"{direction}First {course.noun}: {' → '.join(sides)}")
     warn_of_slips([*corpora, *held])
     return texts

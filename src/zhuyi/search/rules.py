@@ -17,10 +17,10 @@ def ban(tokens: Sequence[int]) -> Rule:
     return rule
 
 
-def min_length(length: int, ends: Sequence[int]) -> Rule:
+def ban_until(length: int, tokens: Sequence[int]) -> Rule:
     def rule(scores: Tensor, seen: Tensor, written: int) -> None:
         if written < length:
-            scores[:, list(ends)] = -torch.inf
+            scores[:, list(tokens)] = -torch.inf
 
     return rule
 

@@ -42,6 +42,8 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path = path.expanduser()
         self.manifest, self.weights = path / "zhuyi.json", path / "model.safetensors"
+        self.eye = path / "base.safetensors"
+        """The frozen base that a captioner sees through."""
         self.settings, self.dropped = path / "settings.json", path / "dropped.jsonl"
         self.metrics, self.curve = path / "metrics.jsonl", path / "learning-curve.png"
         self.fingerprints = path / "fingerprints.safetensors"
@@ -67,7 +69,7 @@ class Folder:
         ]
         tokenizers += [self.path / BASE_FILES / name for name in SMALL_FILES]
         records = [self.settings, self.dropped, self.metrics, self.curve, self.fingerprints, self.outputs]
-        return [self.state, self.data, self.frozen, self.weights, *tokenizers, *records, self.manifest]
+        return [self.state, self.data, self.frozen, self.weights, self.eye, *tokenizers, *records, self.manifest]
 
     def require_model(self) -> None:
         if not self.path.is_dir():

@@ -47,7 +47,9 @@ class AlignmentChoice(Schema):
 
 class Manifest(Versioned):
     zhuyi_version: str = __version__
-    task: Literal["translate", "summarize", "chat", "generate", "fill", "classify", "tag", "answer"]
+    task: Literal[
+        "translate", "summarize", "chat", "generate", "fill", "classify", "tag", "answer", "caption", "transcribe"
+    ]
     arch: str
     tokens: str
     seed: int

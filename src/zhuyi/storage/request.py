@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from zhuyi.config.options import NewRunOptions, ResumeOptions
+from zhuyi.config.run_options import NewRunOptions, ResumeOptions
 from zhuyi.data.corpus import files_among
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.manifest import Versioned, to_json

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
 from zhuyi.data.example import Example
 from zhuyi.storage.manifest import Versioned, parse_record
 from zhuyi.storage.tensors import read_tensors, write_tensors
@@ -30,14 +30,20 @@ class RunData:
         arrays: dict[str, Any] = {"validation": np.frombuffer(json.dumps(self.validation).encode(), np.uint8)}
         for side, sequences in (("source", self.training.source), ("target", self.training.target)):
             arrays |= {f"{side}.tokens": sequences.tokens, f"{side}.lengths": sequences.lengths}
+        if isinstance(self.training.source, Vectors):
+            arrays["source.starts"] = self.training.source.starts
         write_tensors(path, arrays, _Origin(files=self.files).model_dump())
 
     @classmethod
     def read(cls, path: Path) -> "RunData":
         arrays, record = read_tensors(path)
         files = parse_record(record, path, _Origin).files
-        sides = (Sequences(arrays[f"{side}.tokens"], arrays[f"{side}.lengths"]) for side in ("source", "target"))
-        return cls(EncodedPairs(*sides), [Example(*it) for it in json.loads(arrays["validation"].tobytes())], files)
+        source, target = (Sequences(arrays[f"{it}.tokens"], arrays[f"{it}.lengths"]) for it in ("source", "target"))
+        if "source.starts" in arrays:
+            source = Vectors(source.tokens, source.lengths, arrays["source.starts"])
+        return cls(
+            EncodedPairs(source, target), [Example(*it) for it in json.loads(arrays["validation"].tobytes())], files
+        )
 
 
 def digests(paths: Sequence[Path]) -> dict[str, str]:

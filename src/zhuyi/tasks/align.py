@@ -26,6 +26,7 @@ from zhuyi.views.trace import PICTURES, check_suffix
 
 def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
     """`links` for each pair, the `layer` (and a translator's `step`) used, and with gold links their scores."""
+    model.require_text("align")
     is_encoder = isinstance(model.module, Reader)
     AlignOptions.check_names(given)
     options, passed = share_out(model, None if is_encoder else "translate", given, AlignOptions, data)

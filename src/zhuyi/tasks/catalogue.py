@@ -10,8 +10,10 @@ from zhuyi.config.schema import Schema, flag
 from zhuyi.data.corpus import is_path
 from zhuyi.data.formats import is_table
 from zhuyi.tasks.answer import Answerer
+from zhuyi.tasks.caption import Captioner
 from zhuyi.tasks.chat import Chat
 from zhuyi.tasks.classify import Classifier
+from zhuyi.tasks.classify_images import ImageClassifier
 from zhuyi.tasks.classify_trees import TreeClassifier
 from zhuyi.tasks.direction import languages_in_names
 from zhuyi.tasks.fill import Filler
@@ -20,12 +22,15 @@ from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.summarize import Summarizer
 from zhuyi.tasks.tag import Tagger
 from zhuyi.tasks.task import Task
+from zhuyi.tasks.transcribe import Transcriber
 from zhuyi.tasks.translate import Translator
+from zhuyi.tasks.whisper import Whisperer
 
 Own = TypeVar("Own", bound=Schema)
 _TASKS: dict[str, type[Task[Any]]] = {
     task.name: task for task in (Translator, Summarizer, Generator, Chat, Filler, Classifier, Tagger, Answerer)
 }
+_TASKS |= {"caption": Captioner, "transcribe": Transcriber}
 
 
 def open_task(model: Loaded, name: str, options: Mapping[str, Any]) -> Task[Any]:
@@ -35,15 +40,29 @@ def open_task(model: Loaded, name: str, options: Mapping[str, Any]) -> Task[Any]
         raise refusal(model, name)
     if name not in (*model.intended_tasks, "generate"):
         warn(f"{model.name} has settings only for {' and '.join(model.intended_tasks)}, so it may not {name}.")
-    kind: type[Task[Any]] = TreeClassifier if model.module.blueprint.encoder == "tree" else _TASKS[name]
-    return kind(model, TASK_OPTIONS[name].parse(options))
+    return task_class(model, name)(model, TASK_OPTIONS[name].parse(options))
+
+
+def task_class(model: Loaded, name: str) -> type[Task[Any]]:
+    blueprint = model.module.blueprint
+    if name == "transcribe" and not model.manifest:
+        return Whisperer
+    return (
+        TreeClassifier
+        if blueprint.encoder == "tree"
+        else ImageClassifier
+        if blueprint.front == "patches"
+        else _TASKS[name]
+    )
 
 
 def refusal(model: Loaded, name: str) -> InputError:
     lack = "has no chat template" if name == "chat" and model.is_language_model else f"has no head for {name}"
     lack = lack if model.is_language_model or not model.generations else f"was not made for {name}"
     lack = "writes no text, so it gives none a probability" if name == "score" else lack
-    return InputError(f"{model.name} {lack}. It is for: {', '.join(model.tasks or ['show', 'align'])}.")
+    return InputError(
+        f"{model.name} {lack}. It is for: {', '.join(model.tasks or (['show'] if model.sense else ['show', 'align']))}."
+    )
 
 
 def choose_task(model: Loaded, options: Mapping[str, Any], data: Sequence[Any] | None = None) -> str | None:

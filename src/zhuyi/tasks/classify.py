@@ -64,8 +64,10 @@ class Classifier(ReadingTask[ClassifyOptions]):
         return "" if label is None else f"{label}\t{record['probability']:.4f}"
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
+        return self.matched(super().examples(data, options))
+
+    def matched(self, examples: Sequence[Example]) -> list[Example]:
         """With their labels as the model has them."""
-        examples = super().examples(data, options)
         matched = match_labels((example.text("label") for example in examples), self.model.labels)
         for example in examples:
             if example.text("label") not in matched:

@@ -37,6 +37,7 @@ def score(model: Loaded, data: Sequence[Any], given: Mapping[str, Any]) -> list[
     ScoreOptions.check_names(given)
     if not model.generations:
         raise refusal(model, "score")
+    model.require_text("score")
     name = given.get("task") or ("generate" if model.is_language_model else choose_task(model, given, data))
     options, passed = share_out(model, name, given, ScoreOptions, data)
     if name == "chat":

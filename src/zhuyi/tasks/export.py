@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
-from zhuyi.config.options import ExportOptions
+from zhuyi.config.run_options import ExportOptions
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.lossless import LosslessTokenizer
 from zhuyi.storage.pretrained.description import describe

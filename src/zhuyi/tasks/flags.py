@@ -14,6 +14,8 @@ from zhuyi.storage.manifest import SourceProfile
 
 FLAGS = {
     "undecodable": "is not valid text in the input's encoding (see --encoding); the bad bytes were left out",
+    "unreadable": "names a file that cannot be read",
+    "no_speech": "is silence or a steady noise, so it gave no words",
     "unfamiliar": "looks unlike the training text: another language or script?",
     "unseen_characters": "has characters that the model never saw",
     "unknown_words": "has words that the model's vocabulary lacks: half of them or more",

@@ -21,6 +21,8 @@ from zhuyi.data.batching import Indices, Sequences
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.lossless import END, PAD, START, UNKNOWN, OwnTokenizer
+from zhuyi.data.media import Sense
+from zhuyi.data.media.senses import own_sense
 from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.models.assembly import assemble
 from zhuyi.models.network import Network, Padded
@@ -48,6 +50,8 @@ class Loaded:
     """Else each has a probability of its own."""
     mask: int | None = None
     template: ChatTemplate | Turns | None = None
+    sense: Sense | None = None
+    """If it reads images or sound: what makes vectors of a file."""
     files: Sequence[Path] = ()
     family_files: Files | None = None
     """Its config and tokenizer, if it is of a pretrained family."""
@@ -71,8 +75,13 @@ class Loaded:
             labels=labels,
             mask=PAD,
             template=Turns(source, recipe.history or 0) if task == "chat" else None,
+            sense=own_sense(settings),
             manifest=manifest,
         )
+
+    def move(self, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+        for module in filter(None, (self.module, getattr(self.sense, "module", None))):
+            module.to(device, dtype)
 
     @property
     def profile(self) -> SourceProfile | None:
@@ -105,7 +114,7 @@ class Loaded:
     def padded(self, sequences: Sequences, batch: Indices, frame: Frame) -> Padded:
         return Padded(*(torch.from_numpy(array).to(self.module.device) for array in sequences.padded(batch, frame)))
 
-    def coding(self, max_length: int) -> Coding:
+    def coding(self, max_length: int, limits: Limits | None = None) -> Coding:
         """For the course of a model that is trained."""
         general = self.generations.get("", Generation.parse({}))
         opening = self.opening if self.is_language_model else ()
@@ -117,7 +126,8 @@ class Loaded:
             self.labels,
             self.module.blueprint.encoder == "tree",
         )
-        return Coding(self.source, self.target, max_length, *parts)
+        sense = functools.partial(self.sense, limits=limits or Limits.parse({})) if self.sense else None
+        return Coding(self.source, self.target, max_length, *parts, sense)
 
     @property
     def intended_tasks(self) -> list[str]:
@@ -147,6 +157,10 @@ class Loaded:
         if self.longest(limits) == limits.tokens:
             return str(limits.refusal("tokens", what))
         return f"{what} is past the model's context of {self.context:,} tokens."
+
+    def require_text(self, command: str) -> None:
+        if self.sense:
+            raise InputError(f"{self.name} reads images or sound, and {command} is for models that read text.")
 
     def require_attention(self, consequence: str, kind: str | None = "cross") -> None:
         """Refuse to go on if the model lacks this `kind` of attention; with None, if it has none at all."""
@@ -193,5 +207,5 @@ def _own_generation(speller: OwnTokenizer, manifest: Manifest) -> Generation:
         values
         | {"start": START, "ends": [END], "banned": banned, "min_tokens": 1, "beam": 5, "ended_first": True}
         | {"length_ratio": manifest.source_profile.length_ratio}
-        | {"no_repeat": 3 * (manifest.task != "translate" and not by_character and speller.spaced)}
+        | {"no_repeat": 3 * (manifest.task in ("summarize", "chat") and not by_character and speller.spaced)}
     )

@@ -33,7 +33,8 @@ def load(name: str | Path, options: LoadOptions) -> "Loaded":
     from zhuyi.storage.weights import to_tensors
 
     model.module.assign(to_tensors(weights, dict(model.module.named_parameters()), folder.weights))
-    model.module.to(find_device(options.device), getattr(torch, options.precision)).eval()
+    model.move(find_device(options.device), getattr(torch, options.precision))
+    model.module.eval()
     if not manifest.scores:
         warn(f"The run in {folder} is not finished, and has yet to validate a model: this one is barely trained.")
     return model
@@ -47,6 +48,10 @@ def unfilled(folder: Folder, manifest: Manifest, weights: Container[str]) -> "Lo
         from zhuyi.tasks.loaded import Loaded
 
         model = Loaded.own(tokenizers, manifest)
+        if manifest.settings.front == "features":
+            from zhuyi.tasks.eye import Eye
+
+            model.sense = Eye.read(whole, manifest)
     else:
         from zhuyi.tasks.pretrained import Checkpoint
 

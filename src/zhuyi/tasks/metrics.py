@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence, Set
@@ -9,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zhuyi.config.languages import bleu_tokenizer
+from zhuyi.config.languages import WORDLESS_LETTER, bleu_tokenizer
+from zhuyi.data.table import require
 from zhuyi.data.words import plain_words
 
 if TYPE_CHECKING:
     from sacrebleu.metrics.bleu import BLEU
+
+_SPACE_IN_UNSPACED = re.compile(f"(?<={WORDLESS_LETTER.pattern}) | (?={WORDLESS_LETTER.pattern})")
 
 
 def bleu_metric(language: str | None, references: Sequence[Sequence[str]]) -> "BLEU":
@@ -82,6 +86,18 @@ def answer_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -
     each = zip(map(words, outputs), references, strict=True)
     best = [np.max([scores(found, words(text)) for text in texts], 0) for found, texts in each]
     return dict(zip(("exact_match", "f1"), np.mean(best, 0).tolist(), strict=True))
+
+
+def error_rates(outputs: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    """Of words and of characters, over the whole corpus, with no regard to case or punctuation."""
+    jiwer = require("jiwer", "audio", "transcripts")
+
+    def words(text: str) -> str:
+        return " ".join(plain_words(re.sub("['’]", "", text)))
+
+    wanted, found = (list(map(words, side)) for side in (references, outputs))
+    joined = ([_SPACE_IN_UNSPACED.sub("", text) for text in side] for side in (wanted, found))
+    return {"wer": float(jiwer.wer(wanted, found)), "cer": float(jiwer.cer(*joined))}
 
 
 def _by_class(right: Counter[str], given: Counter[str], asked: Counter[str]) -> dict[str, dict[str, float]]:

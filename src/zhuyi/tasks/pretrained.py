@@ -12,6 +12,7 @@ from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.description import Description, describe
 from zhuyi.storage.pretrained.files import Files
+from zhuyi.storage.pretrained.senses import read_sense
 from zhuyi.storage.pretrained.vocabulary import read_vocabulary
 from zhuyi.storage.pretrained.writing import read_chat_template, read_generations
 
@@ -28,6 +29,7 @@ class Checkpoint:
         self.files, self.description = files, describe(files)
         blueprint = self.description.blueprint
         self.source, self.target, self.settings = read_vocabulary(files, self.description)
+        self.sense = read_sense(files, blueprint)
         self.writes = bool(blueprint.decoder_layers and not blueprint.head)
         self.generations, self.template = read_generations(files, self.description) if self.writes else {}, None
         if not blueprint.encoder_layers and isinstance(self.source, LibraryTokenizer):
@@ -49,7 +51,7 @@ class Checkpoint:
         device, paths = find_device(options.device), weight_files(self.files)
         self.files.close()
         weights = Weights(self.files, paths, self.description)
-        model = self._unfilled(weights.description)
+        model = self.unfilled(weights.description)
         model.module.assign(
             weights.fill(dict(model.module.named_parameters()), device, getattr(torch, options.precision))
         )
@@ -61,18 +63,23 @@ class Checkpoint:
         output = "head.output.weight" if blueprint.head == "words" else "decoder.output.weight"
         changes = {"tied": output not in weights, "output_bias": "decoder.output_bias" in weights}
         blueprint = blueprint.model_copy(update=changes | {"dropout": tuning.dropout})
-        model = self._unfilled(dataclasses.replace(self.description, blueprint=blueprint))
+        model = self.unfilled(dataclasses.replace(self.description, blueprint=blueprint))
         model.manifest, model.languages = manifest, manifest.languages
+        if task == "transcribe":
+            from zhuyi.tasks.whisper import prepare_for_tuning
+
+            prepare_for_tuning(model, manifest.source_lang)
         if not model.is_language_model:
             model.tasks = [task]
             model.template = Turns(self.source, tuning.history or 0) if task == "chat" else None
         return model
 
-    def _unfilled(self, description: Description) -> "Loaded":
+    def unfilled(self, description: Description | None = None) -> "Loaded":
         from zhuyi.models.encoder_decoder import EncoderDecoder
         from zhuyi.models.reader import Reader
         from zhuyi.tasks.loaded import Loaded
 
+        description = description or self.description
         blueprint, size, config = description.blueprint, description.vocabulary, description.config
         module = (
             EncoderDecoder(blueprint, size, size)
@@ -100,6 +107,7 @@ class Checkpoint:
             exclusive_labels=len(description.labels) > 1 and config.get("problem_type") != "multi_label_classification",
             mask=next((specials[name] for name in masks if name in specials), None),
             template=self.template,
+            sense=self.sense,
             files=sorted(self.files.folder.iterdir()),
             family_files=self.files,
         )

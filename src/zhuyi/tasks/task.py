@@ -16,10 +16,12 @@ from zhuyi.courses import COURSES
 from zhuyi.courses.course import Course
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
+from zhuyi.data.media import Floats
 from zhuyi.data.selection import fingerprints
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.flags import FLAGS, FlagReport
 from zhuyi.tasks.loaded import Loaded
+from zhuyi.views.axis import Axis
 from zhuyi.views.findings import Finding
 
 Record = dict[str, Any]
@@ -37,6 +39,8 @@ class Replay(NamedTuple):
     second: int | None = None
     """Where the second text of a pair begins."""
     findings: Sequence[Finding] = ()
+    sensed: tuple[Floats, Axis] | None = None
+    """If the source is an image or a recording: its vectors, and what the encoder's positions stand for."""
 
 
 class Evaluation(NamedTuple):

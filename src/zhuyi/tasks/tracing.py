@@ -3,21 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+import numpy as np
 import torch
 
 from zhuyi.attention import Attention, record
 from zhuyi.config.errors import InputError
-from zhuyi.config.options import TaskOptions, TraceOptions
+from zhuyi.config.options import ClassifyOptions, TaskOptions, TraceOptions
+from zhuyi.data.batching import Vectors
 from zhuyi.data.encodings import is_undecodable
-from zhuyi.data.tokenizer import Tokenizer, Tokens
+from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.reader import Reader
 from zhuyi.tasks.catalogue import choose_task, open_task, share_out
+from zhuyi.tasks.classify_images import ImageClassifier
 from zhuyi.tasks.classify_trees import TreeClassifier
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.reading import Headless, token_types
-from zhuyi.tasks.task import Replay
+from zhuyi.tasks.task import Replay, Task
 from zhuyi.views.axis import Axis
 from zhuyi.views.maps import Maps, joined
 from zhuyi.views.trace import Trace
@@ -36,13 +39,14 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
         model.require_attention("there is nothing to show", None)
     name = choose_task(model, given)
     options, passed = share_out(model, name, given, TraceOptions)
-    task = open_task(model, name, passed) if name else Headless(model, TaskOptions.parse(passed))
+    task = open_task(model, name, passed) if name else _headless(model, passed)
     if isinstance(task, TreeClassifier):
         return Trace(task.contents(_checked(text, "The text", options), options.target))
     layers = _chosen_layers(model, options)
-    text, target = _checked(text, "The text", options), options.target and _checked(options.target, "--target", options)
-    _check_size(layers, options, min(len(model.source.encode(text)), model.longest(options.limit)) + 1, 1)
-
+    target = options.target and _checked(options.target, "--target", options)
+    if not model.sense:
+        count = len(model.source.encode(_checked(text, "The text", options)))
+        _check_size(layers, options, min(count, model.longest(options.limit)) + 1, 1)
     replay = task.replay(text, target)
     axes = _axes(model, replay)
     _check_size(layers, options, len(replay.source), len(axes.get("read", axes["source"]).labels))
@@ -63,8 +67,16 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
     return Trace(Contents(axes, maps, best if model.profile else None, name, list(replay.findings)))
 
 
+def _headless(model: Loaded, options: Mapping[str, Any]) -> Task[Any]:
+    if model.sense:
+        return ImageClassifier(model, ClassifyOptions.parse(options))
+    return Headless(model, TaskOptions.parse(options))
+
+
 def _chosen_layers(model: Loaded, options: TraceOptions) -> Layers:
     attentions = model.module.attentions()
+    if model.module.blueprint.source_positions:  # Hundreds of megabytes, and mostly from padding to padding.
+        del attentions["encoder"]
     _check_range("--heads", options.heads, max(stack[0].heads for stack in attentions.values()))
     _check_range("--layers", options.layers, max(map(len, attentions.values())))
     layers = {
@@ -90,7 +102,9 @@ def _run(model: Loaded, replay: Replay) -> None:
     def batch(tokens: Tokens) -> Padded:
         return Padded(*(torch.tensor([part], device=model.module.device) for part in (tokens.ids, len(tokens))))
 
-    source = batch(replay.source)
+    source = (
+        model.padded(Vectors.of([replay.sensed[0]]), np.array([0]), Frame()) if replay.sensed else batch(replay.source)
+    )
     if isinstance(model.module, Reader):
         model.module.states(source, token_types(model, [replay.second], len(replay.source)))
         return
@@ -99,7 +113,10 @@ def _run(model: Loaded, replay: Replay) -> None:
 
 
 def _axes(model: Loaded, replay: Replay) -> dict[str, Axis]:
-    axes, written = {"source": _axis(model.source, replay.source)}, replay.written
+    axes, written = (
+        {"source": replay.sensed[1] if replay.sensed else _axis(model.source, replay.source)},
+        replay.written,
+    )
     if isinstance(model.module, Reader) and model.module.start is not None:
         written = Tokens.joined([Tokens.special([model.module.start]), replay.source])
     if isinstance(model.module, Reader) and model.module.pooling:  # Its one query stands for the label.

@@ -17,7 +17,9 @@ Floats = NDArray[np.float32]
 class WordVectors:
     def __init__(self, model: Loaded) -> None:
         self._model, self._tokenizer = model, model.source
-        stack = model.module.get_submodule("decoder" if model.is_language_model else "encoder")
+        if not model.generations:
+            model.require_text("words")
+        stack = model.module.get_submodule("encoder" if model.module.blueprint.reads_text else "decoder")
         self._table: Floats = stack.get_parameter("embedding.weight").detach().float().cpu().numpy()
         self._ids = self._whole_words()
         if not self._ids:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
@@ -35,6 +36,8 @@ class Writer:
         self.model, self.module, self._options = model, cast(EncoderDecoder, model.module), options
         self.generation = generation.changed_by(options)
         self.target_frame = model.target_frame(generation)
+        self.lead = self.target_frame.before[: None if model.sense else 1]
+        """What an encoder-decoder is given of its target. A model of text writes the other special tokens itself."""
         if options.coverage_penalty:
             model.require_attention("it takes no --coverage-penalty")
 
@@ -46,7 +49,7 @@ class Writer:
         self, sources: Sequences, places: Sequence[tuple[int, ...]] = (), stops: Stops | None = None
     ) -> list[list[Hypothesis]]:
         """Hypotheses for each source, best first. In sampling, a source's seed follows from its place."""
-        generation, seeds, count = self.generation, self._seeds(places), self._options.results
+        generation, seeds, count = self.generation, self.seeds(places), self._options.results
         # What is sure to be written takes memory too. A language model seldom ends by itself.
         written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
         tokens = BATCH_TOKENS / (count if generation.sampling else generation.beam)
@@ -64,11 +67,16 @@ class Writer:
     def write_batch(
         self, sources: Sequences, batch: Indices, seeds: Sequence[int] = (), stops: Stops | None = None
     ) -> list[list[Hypothesis]]:
+        limits = self._limits(sources, batch)
+        return self.finish(self._search(sources, batch, limits), limits, seeds, stops)
+
+    def finish(
+        self, search: Search, limits: list[int], seeds: Sequence[int] = (), stops: Stops | None = None
+    ) -> list[list[Hypothesis]]:
+        generation = self.generation
         if self._searches:
-            generation, limits = self.generation, self._limits(sources, batch)
-            search = self._search(sources, batch, limits)
             return beam_search(search, limits, generation.beam, generation.early_stopping, generation.ended_first)
-        return self._decoding(sources, batch, seeds, stops).finish()
+        return self._decoding(search, limits, seeds, stops).finish()
 
     def stream(
         self, source: list[int], place: tuple[int, ...], stops: Stops | None
@@ -81,7 +89,9 @@ class Writer:
         while True:
             # Entered for each step, since the caller's own code runs between them.
             with torch.inference_mode(), self.model.ablated(self._options.ablate):
-                decoding = decoding or self._decoding(sources, np.array([0]), self._seeds([place]), stops)
+                if decoding is None:
+                    limits = self._limits(sources, batch := np.array([0]))
+                    decoding = self._decoding(self._search(sources, batch, limits), limits, self.seeds([place]), stops)
                 written = next(decoding.steps, None)
             if written is None:
                 return decoding.finish()[0]
@@ -96,7 +106,7 @@ class Writer:
     def _searches(self) -> bool:
         return not self.generation.sampling and self.generation.beam > 1
 
-    def _seeds(self, places: Sequence[tuple[int, ...]]) -> list[int]:
+    def seeds(self, places: Sequence[tuple[int, ...]]) -> list[int]:
         seed = secrets.randbits(63) if self._options.seed is None else self._options.seed
         return [derive_seed(seed, *place) for place in places] if self.generation.sampling else []
 
@@ -106,46 +116,49 @@ class Writer:
         if self.model.is_language_model and not self._slides:
             usual = [min(limit, self.model.context - length) for limit, length in zip(usual, lengths, strict=True)]
         elif self.module.blueprint.positions == "learnt" and not self._slides:
-            usual = [min(limit, self.model.context - 1) for limit in usual]
+            usual = [min(limit, self.model.context - len(self.lead)) for limit in usual]
         return [min(limit, self._options.limit.tokens) for limit in usual]
 
-    def _decoding(self, sources: Sequences, batch: Indices, seeds: Sequence[int], stops: Stops | None) -> Decoding:
-        generation, limits = self.generation, self._limits(sources, batch)
-        search = self._search(sources, batch, limits)
+    def _decoding(self, search: Search, limits: list[int], seeds: Sequence[int], stops: Stops | None) -> Decoding:
+        generation = self.generation
         if not generation.sampling:
             return Decoding(search, limits, greedy, 1, stops)
         sampler = Sampler(seeds, generation.temperature, generation.top_k, generation.top_p)
         return Decoding(search, limits, sampler, self._options.results, stops)
 
     def _search(self, sources: Sequences, batch: Indices, limits: list[int]) -> Search:
-        generation, valid = self.generation, None
-        decoder: Decoder[Any] = (
-            Sliding(self.module.decoder, self.model.context) if self._slides else self.module.decoder
-        )
+        if not self.model.is_language_model:
+            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
+            prompt = torch.tensor([self.lead] * len(batch), device=self.module.device)
+            return self.search(self.module.decoder.start(memory), prompt, max(limits), memory.valid if memory else None)
+        rows, longest = [sources[index] for index in batch], int(sources.lengths[batch].max())
+        prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
+        decoder = cast(TransformerDecoder, self._decoder)
+        state = decoder.start(None) if self._slides else decoder.start(None, (prompt < 0).sum(1))
+        return self.search(state, prompt, max(limits))
+
+    @property
+    def _decoder(self) -> Decoder[Any]:
+        return Sliding(self.module.decoder, self.model.context) if self._slides else self.module.decoder
+
+    def search(
+        self, state: DecoderState, prompt: Tensor, limit: int, valid: Tensor | None = None, *more: rules.Rule
+    ) -> Search:
+        """That goes on from `state` with the `prompt`, under the model's rules and some `more`."""
+        generation, (before, after) = self.generation, self._rules(limit)
         if generation.unsupported:
             raise InputError(
                 f"{self.model.name} writes with {' and '.join(generation.unsupported)}, which zhuyi does not "
                 "implement. To do without, take that out of generation_config.json in a copy of the model."
             )
-        if self.model.is_language_model:
-            rows, longest = [sources[index] for index in batch], int(sources.lengths[batch].max())
-            prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
-            state: DecoderState = (
-                decoder.start(None)
-                if self._slides
-                else cast(TransformerDecoder, decoder).start(None, (prompt < 0).sum(1))
-            )
-        else:
-            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
-            prompt = torch.full((len(batch), 1), self.target_frame.before[0], device=self.module.device)
-            state, valid = decoder.start(memory), memory.valid if memory else None
-        before, after = self._rules(max(limits))
-        return Search(decoder, state, prompt, generation.ends, generation, valid=valid, rules=after, logit_rules=before)
+        options: dict[str, Any] = {"valid": valid, "rules": [*after, *more], "logit_rules": before}
+        return Search(self._decoder, state, prompt, generation.ends, generation, **options)
 
     def _rules(self, limit: int) -> tuple[list[rules.Rule], list[rules.Rule]]:
         """Those before the softmax and those after, as the checkpoints that set them expect."""
         generation = self.generation
-        forbidding = [rules.ban(generation.banned), rules.min_length(generation.min_tokens, generation.ends)]
+        forbidding = [rules.ban(generation.banned), rules.ban_until(generation.min_tokens, generation.ends)]
+        forbidding += [rules.ban_until(1, generation.banned_first)] if generation.banned_first else []
         forbidding += [rules.no_repeat(generation.no_repeat)] if generation.no_repeat else []
         forbidding += [rules.force(generation.first, 0)] if generation.first is not None else []
         if generation.last is not None and generation.max_tokens and not self.model.is_language_model:

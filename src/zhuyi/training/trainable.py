@@ -13,7 +13,7 @@ from zhuyi.layers.lora import LowRank
 from zhuyi.layers.spelling import Spelt
 from zhuyi.models.network import Network
 
-_EMBEDDING = re.compile(r"\w+\.(embedding|embedding_norm|positions|types|distances)\.")
+_EMBEDDING = re.compile(r"front\.|\w+\.(embedding|embedding_norm|positions|types|distances)\.")
 _LAYER = re.compile(r"\w+\.(?:blocks|layers)\.(\d+)\.")
 
 

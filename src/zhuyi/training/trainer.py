@@ -40,7 +40,7 @@ class Trainer:
         self._epoch: Sequence[Indices] = job.batches(state.epoch)
         self._clock = self._saved_at = time.monotonic()
         self._validation_seconds = self._saving_seconds = 0.0
-        self._base, self._saved_step = manifest.base and manifest.base["name"], -1
+        self._base, self._saved_step = manifest.tuning and manifest.base and manifest.base["name"], -1
         self._resume = f"zhuyi resume {shlex.quote(str(folder))}"
 
     def run(self, started: float) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import UNSPACED_CHARACTER
@@ -29,9 +29,29 @@ class Unit(NamedTuple):
     special: bool
 
 
+class Canvas(Schema):
+    """The image or the recording that an axis's positions are parts of. They cover `picture` evenly, row after row."""
+
+    picture: str = Field(pattern=r"^data:image/(png|jpeg);base64,[A-Za-z0-9+/=]*$")
+    """A photograph, or a spectrogram."""
+    rows: int = Field(ge=1)
+    columns: int = Field(ge=1)
+    first: int = Field(0, ge=0)
+    """The position of the first cell. Those before stand for the whole, and those after the last are padding."""
+    sound: str | None = Field(None, pattern=r"^data:audio/wav;base64,[A-Za-z0-9+/=]*$")
+    seconds: float | None = Field(None, gt=0)
+    """That the cells cover."""
+
+    @property
+    def cells(self) -> range:
+        return range(self.first, self.first + self.rows * self.columns)
+
+
 class Axis(Schema):
-    medium: Literal["text"] = "text"
+    medium: Literal["text", "image", "sound"] = "text"
+    canvas: Canvas | None = None
     text: str
+    """Or the name of a file."""
     labels: list[str]
     offsets: list[tuple[int, int]]
     """In code points of the text. A token that stands for none of it, such as `</s>`, has an empty span."""
@@ -40,6 +60,10 @@ class Axis(Schema):
     def _agree(self) -> Self:
         if not 0 < len(self.labels) == len(self.offsets):
             raise ValueError("it needs an offset for each label, and one label at least")
+        if (self.canvas is None) != (self.medium == "text") or (
+            self.canvas and self.canvas.cells.stop > len(self.labels)
+        ):
+            raise ValueError("its canvas does not fit it")
         return self
 
     @classmethod
@@ -72,7 +96,14 @@ class Axis(Schema):
         return cls(text=text, labels=labels, offsets=spelling_offsets(spellings, spaced=True))
 
     def units(self, words: bool = False) -> list[Unit]:
-        """The bytes of a character always go together, and with `words` so do the parts of a word."""
+        """The bytes of a character always go together, and with `words` so do the parts of a word. So does padding."""
+        if self.canvas:
+            cells, count = self.canvas.cells, len(self.labels)
+            shown = [Unit(label, " ", n, n + 1, n not in cells) for n, label in enumerate(self.labels[: cells.stop])]
+            return shown + [Unit(self.labels[-1], " ", cells.stop, count, True)] * (cells.stop < count)
+        return self._text_units(words)
+
+    def _text_units(self, words: bool) -> list[Unit]:
         units: list[Unit] = []
         begun = shown = 0  # Where the last unit begins and ends in the text.
         for index, (label, (start, end)) in enumerate(zip(self.labels, self.offsets, strict=True)):

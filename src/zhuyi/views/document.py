@@ -2,7 +2,7 @@
 
 from html import escape
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
 
 def document(title: str, style: str, body: str, *, language: str = "en", scripted: bool = False) -> str:

@@ -16,6 +16,7 @@ from zhuyi.config.options import PictureOptions
 from zhuyi.views.fonts import runs_leftward
 from zhuyi.views.links import Gold, Link
 from zhuyi.views.maps import Floats, Layout, merged
+from zhuyi.views.overlays import draw_overlay
 from zhuyi.views.sheet import Sheet
 from zhuyi.views.trace_file import Contents
 from zhuyi.views.tree import draw_tree
@@ -37,7 +38,7 @@ def draw_trace(contents: Contents, options: PictureOptions) -> Figure:
     if contents.shows_tree(options):
         return draw_tree(contents)
     kind, layer, heads, step = contents.opening(options)
-    maps, words = contents.maps[kind], _WORDS[options.language or "en"]
+    maps, words = contents.maps[kind], _WORDS[options.label_lang or "en"]
     layout = maps.layout
     queries = (layout.reading if step == "reads" else None) or layout.queries
     rows, columns = (contents.axes[name].units(options.words) for name in (queries, layout.keys))
@@ -55,6 +56,11 @@ def draw_trace(contents: Contents, options: PictureOptions) -> Figure:
     notes = [words["head"].format(head) + words["off"] for head in off] + [words["reads"]] * (queries == layout.reading)
     title = words["comma"].join([words[kind], words["layer"].format(layer), which, *notes])
     above, below = [unit.label for unit in columns], [unit.label for unit in rows]
+    if (canvas := contents.axes[layout.keys].canvas) and options.view is None:
+        # Among the cells of an image, only a token that stands for the whole has a row that all want to see.
+        shown = slice(canvas.first or None) if layout.queries == layout.keys else slice(None)
+        if layout.queries != layout.keys or canvas.first:
+            return draw_overlay(canvas, weights[shown], below[shown], title)
     if options.view == "lines":
         lines = {(i, j): (_BLUE, min(1.0, float(weights[j, i])), "-") for j, i in np.argwhere(weights > 0.03).tolist()}
         return _lines(above, below, lines, title)

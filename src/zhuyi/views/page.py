@@ -92,11 +92,12 @@ def render_page(contents: Contents, options: PictureOptions) -> str:
     precision = _choose_precision(list(contents.maps.values()), room)
     data = {
         "opening": contents.opening(options)._asdict()
-        | {"view": options.view or "reading", "words": options.words, "language": options.language},
+        | {"view": options.view or "reading", "words": options.words, "language": options.label_lang},
         "alignment": contents.alignment and contents.alignment.model_dump(),
         "task": contents.task,
         "findings": [_finding(finding, contents.axes["source"]) for finding in contents.findings],
         "precision": {"weights": precision.type, "floor": precision.floor, "vectors": vectors},
+        "canvases": {name: axis.canvas.model_dump() for name, axis in contents.axes.items() if axis.canvas},
         "axes": {name: _axis(axis) for name, axis in contents.axes.items()},
         "maps": {
             name: maps.layout.model_dump(exclude={"formulas"})

@@ -133,7 +133,7 @@ class Trace:
         return maps.arithmetic[layer] | maps.layout.formulas[layer].model_dump()
 
     def figure(self, **options: Any) -> "Figure":
-        """A matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words` and `language`."""
+        """A matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words`, `label_lang`."""
         from zhuyi.views.figures import draw_trace
 
         return draw_trace(self._contents, PictureOptions.parse(options))

@@ -39,6 +39,8 @@ def _whole_document(path: Path, lines: Sequence[str]) -> Sequence[object] | None
         return None
     if isinstance(value, dict) and suffix(path) != ".json" and sum(bool(line.strip()) for line in lines) == 1:
         return None  # JSON Lines of one line.
+    if captioned := _captioned(value):
+        return captioned
     parts = value if isinstance(value, dict) else {"": value}
     lists = {
         key: part
@@ -66,6 +68,15 @@ def _questions(articles: list[Any]) -> list[object]:
             for paragraph in article["paragraphs"]
             for question in paragraph["qas"]
         ]
+    except (KeyError, TypeError):
+        return []
+
+
+def _captioned(document: Any) -> list[object]:
+    """COCO lists images and captions apart. Each caption is an example."""
+    try:
+        names = {image["id"]: image["file_name"] for image in document["images"]}
+        return [{"image": names.get(it["image_id"]), "caption": it["caption"]} for it in document["annotations"]]
     except (KeyError, TypeError):
         return []
 

@@ -65,8 +65,8 @@ def describe(files: Files, variant: Variant | None = None) -> Description:
         if "classify" in variant.tasks and config.get("problem_type") == "regression":
             raise Unsupported("problem_type")
         blueprint = Blueprint.parse({**family.blueprint(config), "labels": len(labels), **variant.blueprint})
-        context, vocabulary = family.context(config), config["vocab_size"]
-        if not all(isinstance(size, int) and size >= 8 for size in (context, vocabulary)):
+        context, vocabulary = family.context(config), config["vocab_size"] if family.tokenizer_files else 0
+        if family.tokenizer_files and not all(isinstance(size, int) and size >= 8 for size in (context, vocabulary)):
             raise ValueError("its context or vocabulary is too small")
         names = {**family.names(config), **variant.names}
     except Unsupported as refusal:

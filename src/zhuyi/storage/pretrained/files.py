@@ -17,10 +17,11 @@ from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.tensors import damaged
 
 CONFIG, GENERATION, TEMPLATE = "config.json", "generation_config.json", "chat_template.jinja"
+PREPROCESSOR = "preprocessor_config.json"
 SMALL_FILES = (
     *(CONFIG, GENERATION, TEMPLATE, "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "spiece.model", "source.spm", "target.spm"),
-    *("sentencepiece.bpe.model", "tokenizer.model"),
+    *("sentencepiece.bpe.model", "tokenizer.model", PREPROCESSOR),
 )
 """All that a checkpoint may need beside its weights."""
 

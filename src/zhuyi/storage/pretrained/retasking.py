@@ -37,7 +37,7 @@ class Purpose(NamedTuple):
 def variant_for(description: Description, task: str) -> Variant | None:
     """Any encoder-decoder can learn to write for an input, and any language model to chat."""
     like = {"translate", "generate"} if task == "chat" else {"translate"} if task == "summarize" else {task}
-    if task == "generate" and description.blueprint.encoder_layers:
+    if (task == "generate" and description.blueprint.encoder_layers) or description.blueprint.front == "patches":
         return None
     return next((variant for variant in description.family.variants.values() if like & {*variant.tasks}), None)
 
@@ -46,6 +46,8 @@ def retasked(files: Files, description: Description, purpose: Purpose) -> dict[s
     """All of the small files, by name."""
     variant = variant_for(description, purpose.task)
     assert variant is not None
+    if purpose.task == "transcribe":
+        return files.small_files()
     config = {key: value for key, value in files.json(CONFIG).items() if key not in _OF_THE_OLD_TASK}
     config["architectures"] = [description.class_of(variant)]
     contents = {name: content for name, content in files.small_files().items() if name != GENERATION}

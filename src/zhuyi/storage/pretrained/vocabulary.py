@@ -8,7 +8,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from zhuyi.config.errors import InputError, warn
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer, PieceTokenizer
-from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.data.tokenizer import NoTokenizer, Tokenizer
 from zhuyi.storage.pretrained.description import Description
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.storage.tensors import damaged
@@ -26,11 +26,13 @@ class Vocabulary(NamedTuple):
 
 
 def read_vocabulary(files: Files, description: Description) -> Vocabulary:
+    if not description.family.tokenizer_files:
+        return Vocabulary(NoTokenizer(), NoTokenizer(), {})
     path = files.require(*description.family.tokenizer_files)
     settings = files.json("special_tokens_map.json") | files.json("tokenizer_config.json")
     settings |= {key: token.get("content") for key, token in settings.items() if _is_token(key, token)}
     try:
-        source, target = _read(path, files, settings, bool(description.blueprint.encoder_layers))
+        source, target = _read(path, files, settings, description.blueprint.reads_text)
     except InputError:
         raise
     except Exception as error:  # The libraries raise plain exceptions.

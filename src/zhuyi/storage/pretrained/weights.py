@@ -66,7 +66,7 @@ class Weights:
         self.description, changes = description, {}
         writes = description.blueprint.head is None and description.blueprint.decoder_layers
         if writes or description.blueprint.head == "words":
-            side, first = ("decoder", "encoder" if description.blueprint.encoder_layers else "decoder")
+            side, first = ("decoder", "encoder" if description.blueprint.reads_text else "decoder")
             output = self._stored(f"{side if writes else 'head'}.output.weight").name
             embedding = self._stored(f"{first}.embedding.weight").name
             changes["tied"] = bool(description.config["tie_word_embeddings"]) and self._tie(output, embedding)

@@ -18,12 +18,13 @@ _NOT_IMPLEMENTED: Config = {
     **dict.fromkeys(["typical_p", "encoder_repetition_penalty", "num_beam_groups", "guidance_scale"], 1),
     **dict.fromkeys(["encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff", "diversity_penalty"], 0),
     **dict.fromkeys(["penalty_alpha", "min_p", "top_h", "token_healing"], 0),
-    **dict.fromkeys(["begin_suppress_tokens", "forced_decoder_ids", "force_words_ids", "sequence_bias"], []),  # noqa: RUF024
+    **dict.fromkeys(["forced_decoder_ids", "force_words_ids", "sequence_bias"], []),  # noqa: RUF024
     **dict.fromkeys(["exponential_decay_length_penalty", "stop_strings", "dola_layers", "watermarking_config"]),
 }
 
 
 GENERATION_KEYS = {*_SAME.values(), *_NOT_IMPLEMENTED, "top_k", "early_stopping", "bad_words_ids", "suppress_tokens"}
+GENERATION_KEYS |= {"begin_suppress_tokens"}
 GENERATION_KEYS |= {"max_length", "min_length", "max_new_tokens", "min_new_tokens"}
 GENERATION_KEYS |= {"forced_bos_token_id", "forced_eos_token_id"}
 
@@ -57,6 +58,7 @@ def _task_name(task: str) -> str | None:
 def _generation(given: Config, description: Description, prompt: str = "") -> Generation:
     values = {key: value for key, value in given.items() if value is not None}
     has_source = bool(description.blueprint.encoder_layers)
+    layers, heads = description.blueprint.decoder_layers, description.blueprint.heads
 
     def tokens(key: str) -> list[int]:
         """Those that exist. Many a config keeps the ids of the vocabulary that it was copied from."""
@@ -65,6 +67,8 @@ def _generation(given: Config, description: Description, prompt: str = "") -> Ge
 
     ends, words = tokens("eos_token_id"), values.get("bad_words_ids", [])
     values["banned"] = [id_ for word in words for id_ in word if id_ not in ends] + values.get("suppress_tokens", [])
+    if description.blueprint.front == "sound":  # They are its language and task, which a call chooses.
+        values.pop("forced_decoder_ids", None)
     unsupported = [key for key, idle in _NOT_IMPLEMENTED.items() if values.get(key, idle) != idle]
     unsupported += ["bad_words_ids"] * any(len(word) > 1 for word in words)
     unsupported += ["early_stopping"] * (values.get("early_stopping") == "never")
@@ -78,6 +82,8 @@ def _generation(given: Config, description: Description, prompt: str = "") -> Ge
     translated: dict[str, Any] = {
         **{ours: values.get(theirs) for ours, theirs in _SAME.items()},
         **{"prompt": prompt, "ends": ends, "banned": tokens("banned"), "start": next(iter(starts), None)},
+        "banned_first": tokens("begin_suppress_tokens"),
+        "following_heads": [(n, head) for n, head in values.get("alignment_heads", ()) if n < layers and head < heads],
         "first": next(iter(tokens("forced_bos_token_id")), None),
         "last": next(iter(tokens("forced_eos_token_id")), None),
         "early_stopping": values.get("early_stopping") is True,

@@ -1,6 +1,7 @@
 // The page: one state, drawn anew at each change.
 
 import { drawArithmetic } from "./arithmetic.js";
+import { drawCanvas } from "./canvas.js";
 import { choices, topBar } from "./controls.js";
 import { isAblated, liveHeads, trace } from "./data.js";
 import { html } from "./dom.js";
@@ -111,13 +112,15 @@ async function draw() {
   toolbar.replaceChildren(...choices(scene));
   if (focused) document.getElementById(focused)?.focus();
 
-  const view = await VIEWS[current.view](scene);
+  const canvas = current.view === "reading" && trace.canvases[maps.keys];
+  const view = await (canvas ? drawCanvas(scene, canvas) : VIEWS[current.view](scene));
   if (drawing !== drawings) return; // A later change has overtaken this one.
   if (stage.contains(document.activeElement)) stage.focus({ preventScroll: true });
   shownView = view;
   figure.replaceChildren(html("figcaption", {}, figureTitle(scene)), view.node);
-  footer.replaceChildren(html("p", {}, scene.words.hints[current.view]), html("p", {}, remarks(scene)));
-  stage.setAttribute("aria-label", scene.words.hints[current.view]);
+  const hint = view.hint ?? scene.words.hints[current.view];
+  footer.replaceChildren(html("p", {}, hint), html("p", {}, remarks(scene)));
+  stage.setAttribute("aria-label", hint);
   stage.setAttribute("aria-busy", "false");
 }
 

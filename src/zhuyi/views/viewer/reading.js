@@ -47,6 +47,23 @@ function markFindings({ words }, { node, spans }, units) {
   }
 }
 
+/** With no weights they are plain again. @param {HTMLElement[]} spans @param {number[]} weights @param {boolean} dark */
+export function lightWords(spans, weights, dark) {
+  const top = Math.max(highest(weights), Math.min(1, 4 / weights.length)); // So that even weights stay pale.
+  spans.forEach((span, index) => {
+    const share = index < weights.length ? weights[index] / top : 0;
+    span.removeAttribute("style");
+    span.classList.remove("chosen");
+    span.firstElementChild?.remove();
+    span.classList.toggle("hidden", Number.isNaN(share));
+    if (share > 0.03) span.style.background = css(heat(share, dark));
+    if (share > 0.2) span.style.color = share > 0.6 ? "var(--paper)" : "var(--ink)";
+  });
+  for (const index of strongest(weights, 4).filter((index) => weights[index] >= 0.05)) {
+    spans[index].prepend(html("span", { class: "share", dir: "ltr" }, `${Math.round(100 * weights[index])}%`));
+  }
+}
+
 /** @param {Scene} scene @returns {Promise<View>} */
 export async function drawReading(scene) {
   const { state, maps, rows, columns, words } = scene;
@@ -57,23 +74,10 @@ export async function drawReading(scene) {
   if (maps.keys === "source") markFindings(scene, keys, columns);
 
   const pointer = wordPointer(scene, await meanMatrix(scene), twoTexts, (isQuery, index, weights) => {
-    for (const span of [...queries.spans, ...keys.spans]) {
-      span.removeAttribute("style");
-      span.classList.remove("chosen", "hidden");
-      span.firstElementChild?.remove();
-    }
     const [own, others] = isQuery ? [queries, keys] : [keys, queries];
-    const top = Math.max(highest(weights), Math.min(1, 4 / weights.length)); // So that even weights stay pale.
+    lightWords(own.spans, [], state.dark);
+    lightWords(others.spans, weights, state.dark);
     own.spans[index].classList.add("chosen");
-    others.spans.forEach((span, other) => {
-      const share = weights[other] / top;
-      span.classList.toggle("hidden", Number.isNaN(share));
-      if (share > 0.03) span.style.background = css(heat(share, state.dark));
-      if (share > 0.2) span.style.color = share > 0.6 ? "var(--paper)" : "var(--ink)";
-    });
-    for (const other of strongest(weights, 4).filter((other) => weights[other] >= 0.05)) {
-      others.spans[other].prepend(html("span", { class: "share", dir: "ltr" }, `${Math.round(100 * weights[other])}%`));
-    }
   });
   pointer.move(0, 0);
 

@@ -43,6 +43,16 @@ interface Finding {
   end: number;
 }
 
+/** The image or recording of an axis. Its cells cover the picture, row after row, from the position `first`. */
+interface Canvas {
+  picture: string;
+  rows: number;
+  columns: number;
+  first: number;
+  sound: string | null;
+  seconds: number | null;
+}
+
 interface TraceData {
   opening: {
     kind: Kind;
@@ -57,6 +67,7 @@ interface TraceData {
   task: string | null;
   findings: Finding[];
   precision: { weights: string; floor: number; vectors: string };
+  canvases: Record<string, Canvas | undefined>;
   axes: Record<string, { tokens: Unit[]; words: Unit[] }>;
   maps: Record<Kind, Maps>;
 }
@@ -97,6 +108,8 @@ interface Scene {
 
 interface View {
   node: Element;
+  /** In the place of the usual one. */
+  hint?: string;
   /** An arrow key. */
   move(across: number, down: number): void;
   enter?(): void;

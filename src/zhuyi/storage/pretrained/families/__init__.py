@@ -3,6 +3,8 @@
 from zhuyi.storage.pretrained.families.decoders import GPT2, LLAMA
 from zhuyi.storage.pretrained.families.encoder_decoders import BART, MARIAN, T5
 from zhuyi.storage.pretrained.families.encoders import BERT, DISTILBERT, ROBERTA, XLM_ROBERTA
+from zhuyi.storage.pretrained.families.media import VIT, WHISPER
 
 FAMILIES = {"marian": MARIAN, "t5": T5, "bart": BART, "gpt2": GPT2, "llama": LLAMA}
 FAMILIES |= {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": XLM_ROBERTA, "distilbert": DISTILBERT}
+FAMILIES |= {"whisper": WHISPER, "vit": VIT}

@@ -21,7 +21,7 @@ class Stored(NamedTuple):
     third: int | None = None
     """Which third of the outputs, where queries, keys and values are stored as one."""
     row: bool = False
-    """A vector is stored as a matrix of one row."""
+    """It is stored with a first axis of length 1."""
 
 
 Names = Mapping[str, str | Stored]
@@ -54,7 +54,7 @@ class Family:
     """By the end of the class's name in `architectures`."""
     context: Callable[[Config], int] = lambda config: config["max_position_embeddings"]
     tokenizer_files: tuple[str, ...] = ("tokenizer.json", "vocab.txt", "vocab.json")
-    """The first of these that is there tells what kind of tokenizer it has."""
+    """The first of these that is there tells what kind of tokenizer it has. With none, it knows no text."""
     idle: str = "(?!)"
     """A pattern for the tensors that have no part in any result."""
     copies: Mapping[str, str] = field(default_factory=dict)

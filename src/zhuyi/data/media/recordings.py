@@ -1,0 +1,89 @@
+"""A sound file as one channel at 16 kHz, a piece at a time."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zhuyi.config.errors import warn
+from zhuyi.data.media import Floats, Unreadable, opened
+from zhuyi.data.table import require
+
+RATE = 16_000
+Blocks = Generator[Floats, None, None]
+
+
+class Tape:
+    """It holds only what has been looked at and not yet passed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._blocks, self._held = path, _blocks(path), np.zeros(0, np.float32)
+        self.place = 0
+        """In samples."""
+
+    def ahead(self, count: int) -> Floats:
+        """The next samples; fewer only at the end."""
+        parts, held = [self._held], len(self._held)
+        while held < count and (block := next(self._blocks, None)) is not None:
+            if not np.isfinite(block).all():
+                raise Unreadable(self._path, "it holds samples that are no numbers")
+            parts.append(block)
+            held += len(block)
+        self._held = np.concatenate(parts)
+        return self._held[:count]
+
+    def advance(self, count: int) -> None:
+        self._held, self.place = self._held[count:], self.place + count
+
+
+def _blocks(path: Path) -> Blocks:
+    soundfile, soxr = (require(name, "audio", str(path)) for name in ("soundfile", "soxr"))
+    with opened(path) as file:
+        try:
+            sound = soundfile.SoundFile(file.fileno(), closefd=False)
+        except soundfile.SoundFileError:
+            yield from _through_ffmpeg(path)
+            return
+        with sound:
+            try:
+                yield from _resampled(sound, soxr, path)
+            except soundfile.SoundFileError as error:
+                raise Unreadable(path, "it is a damaged or cut-off recording", f" ({error})") from None
+
+
+def _resampled(sound: Any, soxr: Any, path: Path) -> Blocks:
+    if not 1000 <= sound.samplerate <= 10**6:
+        raise Unreadable(path, f"it claims {sound.samplerate:,} samples a second")
+    resampler, count = soxr.ResampleStream(sound.samplerate, RATE, 1) if sound.samplerate != RATE else None, 0
+    while len(block := sound.read(2**18 // sound.channels, "float32", always_2d=True)):
+        count += len(block)
+        yield resampler.resample_chunk(block.mean(1)) if resampler else block.mean(1)
+    if resampler:
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+    # A program that writes to a pipe cannot know the length, and claims about 2 or 4 GB.
+    claimed = re.search(r"(?m)^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)
+    if (claimed and int(claimed[2]) + 1 < int(claimed[1]) < 2**31 - 2**20) or count < 0.9 * sound.frames:
+        warn(f"{path} seems cut off: it ends after {count / sound.samplerate:.1f} s, before its header says.")
+
+
+def _through_ffmpeg(path: Path) -> Blocks:
+    if (program := shutil.which("ffmpeg")) is None:
+        raise Unreadable(path, "it is no WAV, FLAC, MP3 or Ogg recording", " Other kinds need ffmpeg to be installed.")
+    # A playlist could name addresses on the network, so it may open files only.
+    source = ["-protocol_whitelist", "file", "-i", f"file:{path}"]
+    command = [program, "-nostdin", "-v", "error", *source, "-vn", "-ac", "1", "-ar", str(RATE), "-f", "f32le", "-"]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
+        assert process.stdout is not None
+        while content := process.stdout.read(2**20):
+            yield np.frombuffer(content, "<f4")
+        status, _ = process.wait(), log.seek(0)
+        complaint = log.read(10_000).decode(errors="replace").strip().rpartition("\n")[2]
+    if status:
+        raise Unreadable(path, "it is no recording, or a damaged one", f" (ffmpeg: {complaint})")
+    if complaint:
+        warn(f"A part of {path} may be lost. ffmpeg says: {complaint}")

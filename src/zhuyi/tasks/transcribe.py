@@ -1,0 +1,176 @@
+"""A transcript for each recording. One that is longer than the model knows is cut at its pauses."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.languages import is_spaced, language_of_text
+from zhuyi.config.options import TranscribeOptions
+from zhuyi.data.batching import Vectors
+from zhuyi.data.example import Example
+from zhuyi.data.media import Floats
+from zhuyi.data.media.pauses import Loudness, is_silent, quietest
+from zhuyi.data.media.recordings import RATE, Tape
+from zhuyi.data.media.spectra import Hearing
+from zhuyi.data.tokenizer import Frame
+from zhuyi.models.protocol import Memory
+from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.media import FILES_AT_ONCE, MediaWriter, each_file, require_read, traced_file
+from zhuyi.tasks.metrics import error_rates
+from zhuyi.tasks.task import Evaluation, Record, Replay
+from zhuyi.tasks.timing import word_spans
+from zhuyi.views.canvas import sound_axis
+
+
+class Piece(NamedTuple):
+    """A stretch of a recording, and what was heard in it."""
+
+    outputs: list[Hypothesis]
+    segments: list[Record]
+
+
+class Transcriber(MediaWriter[TranscribeOptions]):
+    name = "transcribe"
+
+    def __init__(self, model: Loaded, options: TranscribeOptions) -> None:
+        super().__init__(model, options, model.generations[""])
+        self.hearing = cast(Hearing, model.sense)
+        self.window = self.hearing.step * (model.profile.longest if model.profile else self.hearing.longest)
+        """The most samples that it hears at once."""
+        self.language = model.languages[0]
+        self._check_options()
+
+    def _check_options(self) -> None:
+        spoken, written = self.options.language, self.options.target_lang
+        if {spoken, written} - {None, self.language or spoken}:
+            raise InputError(f"{self.model.name} only writes down the language that it was trained on.")
+        if self.options.timestamps == "words":
+            self.model.require_attention("it cannot tell the times of words")
+
+    @property
+    def needs_records(self) -> bool:
+        return super().needs_records or self.options.timestamps is not None
+
+    def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
+        records = []
+        for start in range(0, len(inputs), FILES_AT_ONCE):
+            tapes = list(each_file(inputs[start : start + FILES_AT_ONCE], self._opened))
+            # Recordings of one piece go through the model together.
+            short = {n: tape for n, (tape, _) in enumerate(tapes, start) if isinstance(tape, np.ndarray)}
+            pieces = dict(zip(short, self._heard([(numbers[n], 0, it) for n, it in short.items()]), strict=True))
+            for n, (tape, record) in enumerate(tapes, start):
+                if isinstance(tape, Path):
+                    [(found, record)] = each_file([tape], lambda path: self.pieces(Tape(path), numbers[n]))  # noqa: B023
+                else:
+                    found = None if tape is None else [pieces[n]]
+                records.append(self._record(found) | record)
+        return records
+
+    def _opened(self, path: Path) -> Floats | Path:
+        """Its samples, if they are one piece."""
+        samples = Tape(path).ahead(self.window + 1)
+        return samples if len(samples) <= self.window else path
+
+    def pieces(self, tape: Tape, number: int) -> list[Piece]:
+        def cut() -> Iterator[tuple[int, int, Floats]]:
+            while len(samples := tape.ahead(self.window + 1)):
+                end = len(samples) if len(samples) <= self.window else quietest(samples, self.window // 2, self.window)
+                yield number, tape.place, samples[: max(1, end)]
+                tape.advance(max(1, end))
+
+        stretches = cut()
+        blocks = iter(lambda: list(itertools.islice(stretches, FILES_AT_ONCE)), [])
+        return [piece for block in blocks for piece in self._heard(block)]
+
+    def _heard(self, stretches: Sequence[tuple[int, int, Floats]]) -> list[Piece]:
+        """Each has its input's number, its place in that, and its samples."""
+        spoken = {n: self.hearing.vectors(it[2]) for n, it in enumerate(stretches) if not is_silent(it[2])}
+        found = self.writer.write(Vectors.of(spoken.values()), [stretches[n][:2] for n in spoken])
+        pieces = [Piece([], [])] * len(stretches)
+        for (n, vectors), outputs in zip(spoken.items(), found, strict=True):
+            (_, place, samples), parts = stretches[n], [(outputs[0].tokens, 0, len(stretches[n][2]))]
+            memory = self.memory_of(vectors) if self.options.timestamps == "words" else None
+            pieces[n] = Piece(outputs, self.segments(parts, samples, place, memory, self.writer.lead))
+        return pieces
+
+    @torch.inference_mode()
+    def memory_of(self, vectors: Floats) -> Memory | None:
+        with self.model.ablated(self.options.ablate):
+            return self.writer.module.encode(self.model.padded(Vectors.of([vectors]), np.array([0]), Frame()))
+
+    def segments(
+        self,
+        parts: Sequence[tuple[list[int], int, int]],
+        samples: Floats,
+        place: int,
+        memory: Memory | None,
+        lead: Sequence[int],
+    ) -> list[Record]:
+        """Each part is its tokens, and where among the samples it starts and ends."""
+        loudness, segments = Loudness(samples), []
+
+        def timed(text: str, start: int, end: int) -> Record:
+            start, end = loudness.trimmed(min(start, len(samples)), min(end, len(samples)))
+            return {"text": text, "start": round((place + start) / RATE, 2), "end": round((place + end) / RATE, 2)}
+
+        spelt = [self.model.target.decode(ids) for ids, _, _ in parts]
+        wants_words = self.options.timestamps == "words" and any(map(str.strip, spelt))
+        weights = self._attention([id_ for ids, _, _ in parts for id_ in ids], memory, lead) if wants_words else None
+        row, step = 0, self.hearing.step
+        for text, (ids, start, end) in zip(spelt, parts, strict=True):
+            segment = timed(" ".join(text.split()), start, end)
+            if weights is not None and segment["text"]:
+                first = min(start, len(samples) - 1) // step
+                own = weights[:, row : row + len(ids) + 1, first : max(first + 1, -(-min(end, len(samples)) // step))]
+                spans = word_spans(self.model.target.spelt(ids), own)
+                segment["words"] = [timed(word, (first + a) * step, (first + b) * step) for word, a, b in spans]
+            segments += [segment] * bool(segment["text"])
+            row += len(ids)
+        return segments
+
+    @torch.inference_mode()
+    def _attention(self, ids: list[int], memory: Memory | None, lead: Sequence[int]) -> Floats:
+        """`[heads, tokens + 1, positions]`, of the heads that follow the sound."""
+        decoder, tokens = self.writer.module.decoder, torch.tensor([[*lead, *ids]], device=self.model.module.device)
+        with self.model.ablated(self.options.ablate):
+            weights = decoder(tokens, decoder.start(memory), attention=True).attention[:, 0, :, len(lead) - 1 :]
+        listed = self.writer.generation.following_heads
+        chosen = (
+            torch.stack([weights[head] for head in listed]) if listed else weights[len(weights) // 2 :].flatten(0, 1)
+        )
+        return chosen.float().cpu().numpy()
+
+    def _record(self, pieces: list[Piece] | None) -> Record:
+        heard = [[(self.text(each), each) for each in piece.outputs] for piece in pieces or () if piece.outputs]
+        flags = {flag for outputs in heard for flag in self.faults("", *outputs[0])} - {"empty"}
+        heard = [outputs for outputs in heard if outputs[0][0]]
+        flags |= {"no_speech"} if pieces is not None and not heard else set()
+        flags |= {"in_pieces"} if self.model.profile and len(pieces or ()) > 1 else set()
+        gap = " " * is_spaced(language_of_text(outputs[0][0] for outputs in heard[:5]))
+        segments = [segment for piece in pieces or () for segment in piece.segments]
+        return self.record(heard, flags, gap) | {"language": self.language if heard else None, "segments": segments}
+
+    def judge(self, examples: Sequence[Example]) -> Evaluation:
+        require_read(records := self.judged([example.text("audio") for example in examples]))
+        scores = error_rates([record["text"] for record in records], [it.text("transcript") for it in examples])
+        return Evaluation(scores | {"examples": len(examples)}, records)
+
+    def traced(self, path: Path) -> Floats:
+        samples = Tape(path).ahead(self.window + 1)
+        if is_silent(samples):
+            raise InputError(f"{path} begins with silence or a steady noise, so there is nothing to trace.")
+        if len(samples) > self.window:
+            warn(f"The trace is of the first {self.window / RATE:.3g} s of {path}, which the model hears at once.")
+        return samples[: self.window]
+
+    def replay(self, text: str, target: str | None) -> Replay:
+        samples = self.traced(path := traced_file(text))
+        vectors = self.hearing.vectors(samples)
+        positions = self.model.module.blueprint.source_positions or len(vectors)
+        return self.replay_sensed(vectors, sound_axis(path.name, samples, self.hearing.step, positions), target)

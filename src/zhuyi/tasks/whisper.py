@@ -1,0 +1,229 @@
+"""Whisper's own ways: its prompt, its windows of 30 seconds, and the rules of its timestamps (Radford et al., 2022)."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.options import TranscribeOptions
+from zhuyi.data.media import Floats
+from zhuyi.data.media.pauses import is_silent, quietest
+from zhuyi.data.media.recordings import RATE, Tape
+from zhuyi.data.tokenizer import Frame
+from zhuyi.models.protocol import Memory
+from zhuyi.search import rules
+from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.storage.pretrained.files import GENERATION
+from zhuyi.tasks.flags import loops
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.media import traced_file
+from zhuyi.tasks.task import Replay
+from zhuyi.tasks.transcribe import Piece, Transcriber
+
+_LATEST_START = 50  # Timestamps of 20 ms.
+_NO_SPEECH, _SURELY_NONE, _UNSURE = 0.6, 0.85, -1.0  # Two probabilities of no speech, and nats for each token.
+_EDGE, _SLACK = RATE, RATE // 4  # Samples.
+_OTHER_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}
+Part = tuple[list[int], int, int]
+
+
+class Specials(NamedTuple):
+    start: int
+    end: int
+    untimed: int
+    """The token before it means no speech, and all after it are timestamps."""
+    languages: dict[str, int]
+    """Empty if it knows English alone."""
+    tasks: dict[str, int]
+
+    @classmethod
+    def of(cls, model: Loaded) -> Self:
+        named: dict[str, int] = getattr(model.target, "specials", {})
+        try:
+            start, end, untimed = (named[f"<|{name}|>"] for name in ("startoftranscript", "endoftext", "notimestamps"))
+            tasks = {name: named[f"<|{name}|>"] for name in ("translate", "transcribe")}
+        except KeyError as error:
+            raise InputError(f"The tokenizer of {model.name} lacks Whisper's {error.args[0]}.") from None
+        assert model.family_files is not None
+        has_languages = model.family_files.json(GENERATION).get("is_multilingual", end != 50256)
+        languages = {name[2:-2]: id_ for name, id_ in named.items() if start < id_ < min(tasks.values())}
+        return cls(start, end, untimed, languages if has_languages else {}, tasks)
+
+    def code(self, language: str) -> str:
+        code = _OTHER_CODES.get(language, language)
+        if code not in (self.languages or ["en"]):
+            raise unknown("language for this Whisper", language, self.languages or ["en"])
+        return code
+
+    def prompt(self, language: str | None, translates: bool = False) -> tuple[int, ...]:
+        """What follows the start token, where timestamps are wanted."""
+        task = self.tasks["translate" if translates else "transcribe"]
+        return (self.languages[self.code(language or "en")], task) if self.languages else ()
+
+
+def prepare_for_tuning(model: Loaded, language: str | None) -> None:
+    """A fine-tuned Whisper has one prompt. It learns no timestamps, so it listens as zhuyi's own models do."""
+    specials, generation = Specials.of(model), model.generations[""]
+    model.target.frame = Frame((*specials.prompt(language), specials.untimed), (specials.end,))
+    banned = (*generation.banned, *range(specials.end + 1, len(model.module.get_parameter("decoder.embedding.weight"))))
+    model.generations = {"": generation.model_copy(update={"banned": banned, "prompt": " "})}
+
+
+class Whisperer(Transcriber):
+    """A recording of one window gets no timestamps unless they are asked for, since its text is better without."""
+
+    def __init__(self, model: Loaded, options: TranscribeOptions) -> None:
+        self._specials = Specials.of(model)
+        super().__init__(model, options)
+        self.prompt = " "
+        banned = (*self.writer.generation.banned, *range(self._specials.end + 1, self._specials.untimed + 1))
+        self.writer.generation = self.writer.generation.model_copy(update={"banned": banned})
+
+    def _check_options(self) -> None:
+        self._given = self.options.language and self._specials.code(self.options.language)
+        self._translates = self.options.target_lang not in (None, self._given)
+        if self._translates and self.options.target_lang != "en":
+            raise InputError(
+                "Whisper translates only into English (--target-lang en). --language names what is spoken."
+            )
+
+    def _opened(self, path: Path) -> Path:
+        return path
+
+    def pieces(self, tape: Tape, number: int) -> list[Piece]:
+        self.language, pieces = self._given if self._specials.languages else "en", []
+        while len(samples := tape.ahead(self.window + 1)):
+            is_last, samples = len(samples) <= self.window, samples[: self.window]
+            is_timed = bool(self.options.timestamps or tape.place or not is_last)
+            piece, passed = self._window(samples, (number, tape.place), is_timed, is_last)
+            pieces.append(piece)
+            tape.advance(passed)
+        return pieces
+
+    def _window(self, samples: Floats, place: tuple[int, int], is_timed: bool, is_last: bool) -> tuple[Piece, int]:
+        """What is heard in it, and how many samples that settles."""
+        nothing = Piece([], []), len(samples) if is_last else quietest(samples, len(samples) - 2 * _EDGE, len(samples))
+        if is_silent(samples):
+            return nothing
+        with torch.inference_mode(), self.model.ablated(self.options.ablate):
+            memory = self.memory_of(self.hearing.vectors(samples))
+            outputs, language = self._decoded(memory, place, is_timed)
+        if not outputs:
+            return nothing
+        self.language, best = language, outputs[0]
+        parts, passed = (
+            self._settled(best, samples, is_last) if is_timed else ([(best.tokens, 0, len(samples))], len(samples))
+        )
+        parts = [
+            (ids, start, end)
+            for ids, start, end in parts
+            if not is_silent(samples[max(0, start - _EDGE) : end + _EDGE])
+        ]
+        if is_timed:  # The others would have settled another stretch.
+            outputs = [
+                dataclasses.replace(
+                    best, tokens=[id_ for ids, _, _ in parts for id_ in ids], ended=best.ended or bool(parts[1:])
+                )
+            ]
+        return Piece(outputs, self.segments(parts, samples, place[1], memory, self._lead(language))), passed
+
+    def _lead(self, language: str | None) -> tuple[int, ...]:
+        return (self._specials.start, *self._specials.prompt(language, self._translates), self._specials.untimed)
+
+    def first_step(self, memory: Memory | None) -> tuple[Any, float, str | None]:
+        """The decoder's state after the start token, the probability that nobody speaks, and the language."""
+        decoder, specials = self.writer.module.decoder, self._specials
+        state, start = decoder.start(memory), torch.tensor([[specials.start]], device=self.model.module.device)
+        shares = decoder.logits(decoder(start, state).states[0, 0]).float().softmax(0).cpu()
+        likeliest = max(specials.languages, key=lambda code: float(shares[specials.languages[code]]), default="en")
+        return state, float(shares[specials.untimed - 1]), self.language or likeliest
+
+    def _decoded(
+        self, memory: Memory | None, place: tuple[int, int], is_timed: bool
+    ) -> tuple[list[Hypothesis], str | None]:
+        """No hypothesis if nobody speaks. One that goes round in circles is written anew, with repeats forbidden."""
+        timestamps = range(self._specials.untimed + 1, len(self.writer.module.decoder.output_layer[0]))
+        rule = timestamp_rule(timestamps.start, self._specials.end) if is_timed else _ban_from(timestamps.start)
+        for more in ([rule], [rules.no_repeat(4), rule]):
+            state, silence, language = self.first_step(memory)
+            if silence > _SURELY_NONE:
+                return [], None
+            lead = self._lead(language)[: -1 if is_timed else None]
+            if not lead[1:]:  # Search has to read a token itself.
+                state = self.writer.module.decoder.start(memory)
+            limit = min(
+                self.writer.generation.max_tokens or self.model.context, self.model.context - len(lead) - is_timed
+            )
+            prompt = torch.tensor([lead[1:] or lead], device=self.model.module.device)
+            search = self.writer.search(state, prompt, limit, memory.valid if memory else None, *more)
+            [outputs] = self.writer.finish(search, [limit], self.writer.seeds([place]))
+            if not loops(self.text(outputs[0])):
+                break
+        is_unsure = outputs[0].log_probability / (len(outputs[0].tokens) + 1) < _UNSURE
+        return ([] if silence > _NO_SPEECH and is_unsure else outputs[: self.options.results]), language
+
+    def _settled(self, best: Hypothesis, samples: Floats, is_last: bool) -> tuple[list[Part], int]:
+        """The segments to keep, and where the next window begins. What the edge may have cut is heard again."""
+        parts, begun = segments_of(best.tokens, self._specials.untimed + 1, self.hearing.step)
+        if is_last and best.ended and (begun is None or begun[0] or not parts):
+            return parts + ([(*begun, len(samples))] if begun else []), len(samples)
+        if not is_last and parts[1:] and parts[-1][2] > len(samples) - _EDGE:
+            parts.pop()
+        if not parts or parts[-1][2] < _EDGE:
+            return parts + ([(*begun, len(samples))] if begun else []), len(samples)
+        return parts, min(len(samples), quietest(samples, parts[-1][2] - _SLACK, parts[-1][2] + _SLACK))
+
+    def detect(self, path: Path) -> str | None:
+        with torch.inference_mode():
+            return self.first_step(self.memory_of(self.hearing.vectors(Tape(path).ahead(self.window))))[2]
+
+    def replay(self, text: str, target: str | None) -> Replay:
+        self.language = self._given
+        self.writer.lead = self._lead(self.detect(traced_file(text)))
+        return super().replay(text, target)
+
+
+def segments_of(tokens: Sequence[int], zero: int, step: int) -> tuple[list[Part], tuple[list[int], int] | None]:
+    """Those between two timestamps, with their start and end in samples; and one that has only begun."""
+    parts: list[Part] = []
+    begun: tuple[list[int], int] | None = None
+    for token in tokens:
+        if token < zero and begun:
+            begun[0].append(token)
+        elif begun and begun[0]:
+            parts.append((*begun, (token - zero) * step))
+            begun = None
+        else:
+            begun = [], (token - zero) * step
+    return parts, begun
+
+
+def _ban_from(first: int) -> rules.Rule:
+    def rule(scores: Tensor, seen: Tensor, written: int) -> None:
+        scores[:, first:] = -torch.inf
+
+    return rule
+
+
+def timestamp_rule(zero: int, end: int) -> rules.Rule:
+    """A segment is a timestamp, text and a later timestamp, and none starts before the last has ended."""
+
+    def rule(scores: Tensor, seen: Tensor, written: int) -> None:
+        for row, tokens in zip(scores, seen[:, seen.shape[1] - written :].tolist(), strict=True):
+            stamps = [token for token in tokens if token >= zero]
+            if not tokens:
+                row[:zero] = row[zero + _LATEST_START + 1 :] = -torch.inf
+            elif len(stamps) % 2 == 0:  # Between segments.
+                row[:end] = row[zero : stamps[-1]] = -torch.inf
+            else:
+                row[zero : None if tokens[-1] >= zero else stamps[-1] + 1] = -torch.inf
+            # The right time is shared among many tokens, so they count together.
+            if row[zero:].logsumexp(0) > row[:zero].max():
+                row[:zero] = -torch.inf
+        rules.renormalise(scores, seen, written)
+
+    return rule

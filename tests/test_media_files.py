@@ -1,0 +1,133 @@
+"""Images and recordings as people have them."""
+
+import json
+import shutil
+import subprocess
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image, ImageFile
+from senses import picture, recording, tones
+from support import need, write
+
+import zhuyi
+from zhuyi.config.limits import Limits
+from zhuyi.config.options import FileOptions
+from zhuyi.courses import COURSES
+from zhuyi.data.media.images import read_image
+from zhuyi.data.media.pauses import Loudness, is_silent, quietest
+from zhuyi.data.media.recordings import Tape
+
+LIMITS = Limits.parse({})
+
+
+def heard(name):
+    return Tape(Path(name)).ahead(10**6)
+
+
+def is_the_same_sound(found, wanted):
+    """A lossy format may add some silence at the end."""
+    return 0 <= len(found) - len(wanted) < 2500 and np.corrcoef(found[: len(wanted)], wanted)[0, 1] > 0.98
+
+
+@pytest.mark.parametrize(
+    "name, rate, kind, channels",
+    [
+        ("a.wav", 8000, "PCM_U8", 1),
+        ("a.wav", 44_100, "PCM_24", 2),
+        ("a.wav", 96_000, "DOUBLE", 6),
+        ("录 音.flac", 22_050, "PCM_16", 2),
+        ("a.mp3", 44_100, "MPEG_LAYER_III", 2),
+        ("a.ogg", 48_000, "VORBIS", 1),
+        ("a.ogg", 48_000, "OPUS", 1),
+    ],
+)
+def test_any_rate_depth_and_number_of_channels_give_one_sound(name, rate, kind, channels):
+    soundfile.write(name, np.tile(tones("low high", rate)[:, None], channels), rate, kind)
+    assert is_the_same_sound(heard(Path(name).rename("misnamed.txt")), tones("low high"))
+
+
+def test_other_formats_go_through_ffmpeg(monkeypatch):
+    need(shutil.which("ffmpeg"), "ffmpeg is not installed")
+    subprocess.run(["ffmpeg", "-v", "error", "-i", recording("a.wav"), "file:-a:b.m4a"], check=True)
+    assert is_the_same_sound(heard("-a:b.m4a"), tones("low high"))
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(zhuyi.InputError, match="need ffmpeg"):
+        heard("-a:b.m4a")
+
+
+def test_a_long_recording_is_read_in_flat_memory():
+    soundfile.write("long.wav", np.zeros(8000 * 900, np.int16), 8000)
+    tape = Tape(Path("long.wav"))
+    tracemalloc.start()
+    while len(samples := tape.ahead(160_000)):
+        tape.advance(len(samples))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert tape.place == 16_000 * 900 and peak < 15e6
+
+
+def test_a_broken_recording_is_named():
+    soundfile.write("nan.wav", np.full(800, np.nan), 8000, "FLOAT")
+    Path("folder").mkdir()
+    for name in (write("empty.wav", ""), write("text.wav", "Hello" * 100), "nan.wav", "folder", "missing.wav"):
+        with pytest.raises(zhuyi.InputError, match=f"Cannot read {name}"):
+            heard(name)
+    with pytest.warns(zhuyi.InputWarning, match=r"cut\.wav seems cut off"):
+        assert len(heard(write("cut.wav", recording("a.wav").read_bytes()[:8044]))) == 4000
+
+
+def test_pauses_and_silence_are_found_in_noise():
+    noise = np.random.default_rng(0).normal(size=32_000).astype(np.float32) * 0.01
+    sound = noise + np.concatenate([np.zeros(8000), tones("high high", gap=0.55)]).astype(np.float32)
+    assert is_silent(noise) and is_silent(0 * noise) and not is_silent(sound)
+    assert 11_200 < quietest(sound, 9000, 23_000) < 20_000
+    assert Loudness(sound).trimmed(0, 16_000) == pytest.approx((8000, 11_200), abs=700)
+
+
+def test_images_of_every_kind_give_the_same_pixels():
+    plain = Image.open(picture("plain.png"))
+    pixels, notes = np.asarray(plain), Image.Exif()
+    notes[0x0112] = 6  # To be turned clockwise.
+    plain.rotate(90, expand=True).save("turned.jpg", exif=notes, quality=99, subsampling=0)
+    plain.convert("CMYK").save("cmyk.jpg", quality=99)
+    plain.convert("P", palette=Image.Palette.ADAPTIVE).save("palette.png")
+    plain.save("a.webp", lossless=True)
+    is_paper = pixels.min(2, keepdims=True) == 255
+    Image.fromarray(np.concatenate([pixels * ~is_paper, 255 * ~is_paper], 2).astype(np.uint8)).save("clear.png")
+    for name in ("turned.jpg", "cmyk.jpg", "palette.png", "a.webp", "clear.png"):
+        assert np.abs(np.asarray(read_image(Path(name), LIMITS), int) - pixels).max() < 12, name
+    grey = np.asarray(plain.convert("L"))
+    Image.fromarray(grey.astype(np.uint16) * 257).save("deep.png")
+    assert (np.asarray(read_image(Path("deep.png"), LIMITS)) == grey[..., None]).all()
+
+
+def test_an_image_past_the_limit_is_refused_before_it_is_decoded(monkeypatch):
+    whole = picture("a.png").read_bytes()
+    for name in (write("cut.png", whole[:80]), write("text.png", "Hello")):
+        with pytest.raises(zhuyi.InputError, match=f"Cannot read {name}"):
+            read_image(name, LIMITS)
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("It was decoded."))
+    with pytest.raises(zhuyi.InputError, match="40 by 30 is past the limit pixels=1,000"):
+        read_image(Path("a.png"), Limits.parse({"pixels": 1000}))
+
+
+def test_tables_of_captions_agree_and_their_paths_start_from_their_folder():
+    for folder in ("coco/annotations", "coco/val2017"):
+        Path(folder).mkdir(parents=True)
+    file, texts = picture("coco/val2017/a.png").resolve(), ["One.", "Two."]
+    coco = {
+        "images": [{"id": 7, "file_name": "a.png"}],
+        "annotations": [{"image_id": 7, "caption": it} for it in texts],
+    }
+    for table, media in (
+        (write("coco/annotations/captions_val2017.json", json.dumps(coco)), None),
+        (write("coco/lists.jsonl", json.dumps({"image": "val2017/a.png", "captions": texts})), None),
+        (write("coco/rows.tsv", "val2017\\a.png\tOne.\nval2017\\a.png\tTwo.\n"), None),
+        (write("away.csv", "Caption,File\nOne.,a.png\nTwo.,a.png\n"), "coco/val2017"),
+    ):
+        [example] = COURSES["caption"].read([table], FileOptions.parse({"media": media}), print)
+        assert Path(example.text("image")).resolve() == file and example.parts["caption"] == texts
