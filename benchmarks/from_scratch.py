@@ -1,7 +1,7 @@
 """Language models and classifiers from scratch, with default settings but for the budget and the kind of token.
 
 python benchmarks/from_scratch.py tiny_shakespeare ptb sst2 waimai sst_trees tang_poems
-python benchmarks/from_scratch.py ptb --with="--arch lstm" --validation
+python benchmarks/from_scratch.py ptb --with="--arch gpt" --validation
 """
 
 import argparse
@@ -31,7 +31,7 @@ def works(scratch: Path) -> dict[str, Work]:
     earlier, last = write_lines(scratch / "plays.txt", plays[:cut]), write_lines(scratch / "last.txt", plays[cut:])
     return {
         "tiny_shakespeare": Work("generate", "--time 3m --tokens characters", "loss", (earlier, None, last)),
-        "ptb": Work("generate", "--time 15m --tokens words", "perplexity", files("ptb", "train", "valid", "test")),
+        "ptb": Work("generate", "--time 15m --tokens words --arch lstm", "perplexity", files("ptb", "train", "valid", "test")),
         "sst2": Work("classify", "--time 2m", "accuracy", files("sst2", "train", "dev", "test")),
         "waimai": Work("classify", "--time 2m", "accuracy", files("waimai", "train", "valid", "test")),
         "sst_trees": Work(

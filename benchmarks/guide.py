@@ -1,4 +1,4 @@
-"""The experiments of the guide, and its figures in both languages. All chapters together take about 25 minutes."""
+"""The experiments of the guide, and its figures in both languages. All chapters together take about 45 minutes."""
 
 import argparse
 import importlib
@@ -11,19 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from zhuyi.views.fonts import Fonts
 
-CHAPTERS = ("vectors", "sentences", "party")
-CHAPTERS += (
-    "bottleneck",
-    "scores",
-    "lookup",
-    "scale",
-    "mask",
-    "heads",
-    "transformer",
-    "cost",
-    "objectives",
-    "pronouns",
-)
+CHAPTERS = "vectors sentences party bottleneck scores lookup scale mask heads transformer cost objectives pronouns senses"
 FIGURES = Path(__file__).resolve().parents[1] / "docs" / "guide"
 WORDINGS = {"en": lambda english, chinese: english, "zh": lambda english, chinese: chinese}
 
@@ -42,7 +30,7 @@ def run(name: str, work: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("chapters", nargs="*", default=CHAPTERS, help=", ".join(CHAPTERS))
+    parser.add_argument("chapters", nargs="*", default=CHAPTERS.split(), help=CHAPTERS)
     parser.add_argument("--keep", type=Path, help="A folder for the models and results. What is there is used again.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

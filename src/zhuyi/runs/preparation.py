@@ -146,10 +146,11 @@ def with_form(fixed: Mapping[str, Any], texts: Texts, is_own: bool, has_encoder:
 
 
 def usual_tokens(texts: Texts, fixed: Mapping[str, Any]) -> str:
-    """Where words have no spaces between them, a subword might straddle the bounds of an entity."""
+    """With no spaces between words, a subword might straddle an entity's bounds, and is too rare to learn labels by."""
     if fixed.get("encoder") == "tree":
         return "words"
-    return "characters" if texts.course.task in ("fill", "tag") and not is_spaced(texts.languages[0]) else "subwords"
+    only_reads = texts.course.task in ("fill", "tag", "classify")
+    return "characters" if only_reads and not is_spaced(texts.languages[0]) else "subwords"
 
 
 def prepare(

@@ -49,14 +49,7 @@ def sound_axis(name: str, samples: Floats, step: int, positions: int) -> Axis:
 
     count = min(positions, -(-len(samples) // step))
     levels = log_mel(np.pad(samples, (0, max(0, count * step - len(samples)))), 80)
-    imsave(
-        picture := io.BytesIO(),
-        levels.T[::-1],
-        levels.max() - 6,
-        cmap="Greys",
-        format="png",
-        metadata={"Software": None},
-    )
+    imsave(picture := io.BytesIO(), levels.T[::-1], levels.max() - 6, cmap="Greys", format="png")
     with wave.open(sound := io.BytesIO(), "wb") as file:
         file.setparams((1, 2, RATE, 0, "NONE", ""))
         file.writeframes((samples.clip(-1, 1) * 32767).astype(np.int16).tobytes())

@@ -53,8 +53,8 @@ class Hearing:
         """`[positions, frames * bands]`. Silence follows, if there is room, until no window reaches the sound."""
         positions = min(self.longest, -(-(len(samples) + _WINDOW + HOP) // self.step))
         levels = log_mel(np.pad(samples, (0, positions * self.step - len(samples))), self.bands)
-        levels = levels / 4 + 1 if self.absolute else (levels - levels.max()) / 2 + 2
-        return levels.astype(np.float32).reshape(positions, -1)
+        scaled = levels / 4 + 1 if self.absolute else (levels - levels.max()) / 2 + 2
+        return scaled.astype(np.float32).reshape(positions, -1)
 
     def __call__(self, path: Path, limits: Limits) -> Floats:
         samples = Tape(path).ahead((room := self.longest * self.step) + 1)
