@@ -88,7 +88,9 @@ class TrainOptions(NewRunOptions):
 
 class ExportOptions(Schema):
     out: Path = Field(description="The folder to write.")
-    format: Literal["transformers"] = Field("transformers", description="The library that is to load it.")
+    format: Literal["transformers", "ctranslate2"] = Field(
+        "transformers", description="The library that is to load it."
+    )
     overwrite: bool = Field(False, description="Replace an earlier export in the folder, and leave other files alone.")
 
 

@@ -14,30 +14,41 @@ from zhuyi.storage.pretrained.export import check_target, write_checkpoint
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.storage.pretrained.own_gpt2 import gpt2_config, gpt2_files
 from zhuyi.storage.weights import to_arrays
+from zhuyi.tasks.export_ctranslate2 import export_ctranslate2
 from zhuyi.tasks.loaded import Loaded
 
 
 def export(model: Loaded, options: ExportOptions, notify: Notify) -> Path:
-    if model.family_files:
-        return _export(model, model.family_files, options, notify)
+    out, files = options.out.expanduser(), model.family_files
+    kept = [Path(model.manifest.base["name"])] if model.manifest and model.manifest.base else []
+    kept += [model.folder.path] if model.folder else [files.folder] if files else []
+    check_target(out, options.overwrite, kept)
+    if options.format == "ctranslate2":
+        export_ctranslate2(model, out, notify)
+    elif files:
+        _to_transformers(model, files, out, notify)
+    else:
+        _as_gpt2(model, out, notify)
+    return out
+
+
+def _as_gpt2(model: Loaded, out: Path, notify: Notify) -> None:
     config = gpt2_config(model.module.blueprint, len(model.source))
     if config is None:
         raise InputError(
             f"transformers cannot express {model.name}: it has no class for zhuyi's own {model.arch} architecture. "
-            "It takes a model that was trained with a pretrained --base, or with --arch gpt2 and that one's layout."
+            "It takes a model that was trained with a pretrained --base, or with --arch gpt2 and that one's layout. "
+            "--format ctranslate2 takes zhuyi's own Transformers."
         )
     if not isinstance(model.source, LosslessTokenizer):
         raise InputError(f"transformers cannot express the tokenizer of {model.name}. It takes subwords or characters.")
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in gpt2_files(config, model.source, model.generations[""]).items():
             Path(scratch, name).write_bytes(content)
-        return _export(model, Files(Path(scratch)), options, notify)
+        _to_transformers(model, Files(Path(scratch)), out, notify)
 
 
-def _export(model: Loaded, files: Files, options: ExportOptions, notify: Notify) -> Path:
-    out = options.out.expanduser()
-    base = [Path(model.manifest.base["name"])] if model.manifest and model.manifest.base else []
-    check_target(out, options.overwrite, [model.folder.path if model.folder else files.folder, *base])
+def _to_transformers(model: Loaded, files: Files, out: Path, notify: Notify) -> None:
     description = describe(files)
     if not description.variant.tasks and model.tasks:  # Its weights have a head that its config does not name.
         description = describe(files, description.family.variants["ForMaskedLM"])
@@ -51,4 +62,3 @@ def _export(model: Loaded, files: Files, options: ExportOptions, notify: Notify)
     if isinstance(model.template, Turns) and model.template.history:
         seam = "".join(model.source.pieces(model.source.frame.after))
         notify(f"It reads the last {model.template.history + 1} turns of a dialogue, with {seam} between them.")
-    return out

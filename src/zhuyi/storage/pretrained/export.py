@@ -1,4 +1,4 @@
-"""A model of a pretrained family, written in the layout that transformers loads."""
+"""The folder of an export; and in it a model of a pretrained family, in the layout that transformers loads."""
 
 import contextlib
 import json
@@ -16,7 +16,11 @@ from zhuyi.storage.pretrained.description import Description
 from zhuyi.storage.pretrained.files import CONFIG, SMALL_FILES
 from zhuyi.storage.tensors import Arrays, write_safetensors
 
-_WEIGHTS, _MARK = "model.safetensors", "exported_by"
+_WEIGHTS, CTRANSLATE2_WEIGHTS = "model.safetensors", "model.bin"
+_VOCABULARIES = (f"{side}vocabulary.json" for side in ("", "shared_", "source_", "target_"))
+_EXPORTED = (_WEIGHTS, CTRANSLATE2_WEIGHTS, *_VOCABULARIES, *SMALL_FILES)
+MARK = "exported_by", f"zhuyi {__version__}"
+"""In the config, by which a later export knows that it may replace this one."""
 
 
 def check_target(out: Path, overwrite: bool, kept: Sequence[Path]) -> None:
@@ -29,25 +33,31 @@ def check_target(out: Path, overwrite: bool, kept: Sequence[Path]) -> None:
     if there and not overwrite:
         raise InputError(f"{out} holds files already, such as {there[0]}. Choose another folder, or give --overwrite.")
     with contextlib.suppress(OSError, ValueError, TypeError):
-        if _MARK in json.loads((out / CONFIG).read_bytes()):
+        if MARK[0] in json.loads((out / CONFIG).read_bytes()):
             return
-    for name in sorted({*there} & {_WEIGHTS, *SMALL_FILES}):
+    for name in sorted({*there} & {*_EXPORTED}):
         raise InputError(f"{out / name} is not of an export, and this one would replace it. Choose another folder.")
+
+
+def clear(out: Path) -> None:
+    """Make the folder, or remove an earlier export from it but for its config."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
+    for name in _EXPORTED:
+        if name != CONFIG:
+            (out / name).unlink(missing_ok=True)
 
 
 def write_checkpoint(out: Path, description: Description, files: Mapping[str, bytes], weights: Arrays) -> None:
     """`files` are the small ones, and `weights` have zhuyi's names. Those come last, so a part never loads."""
     config = json.loads(files[CONFIG])
-    config |= {"architectures": [description.class_of(description.variant)], _MARK: f"zhuyi {__version__}"}
+    config |= {"architectures": [description.class_of(description.variant)]} | dict([MARK])
     config |= dict.fromkeys({"dtype"} | ({"torch_dtype"} & config.keys()), "float32")
     if description.blueprint.head == "words":  # A fresh head is tied, whatever the base's was.
         config["tie_word_embeddings"] = description.blueprint.tied
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
-    for name in (_WEIGHTS, *(name for name in SMALL_FILES if name not in files)):
-        (out / name).unlink(missing_ok=True)
+    clear(out)
     write_whole(out / CONFIG, to_json(config))
     for name in files.keys() - {CONFIG}:
         write_whole(out / name, files[name])

@@ -1,0 +1,115 @@
+"""A model that writes, with its vocabularies and tokenizers, as a folder that CTranslate2 loads."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.generation import Generation
+from zhuyi.config.limits import Limits
+from zhuyi.config.messages import Notify
+from zhuyi.data.lossless import LosslessTokenizer
+from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.layers.positions import sinusoids
+from zhuyi.storage.pretrained.export import CTRANSLATE2_WEIGHTS, MARK, clear
+from zhuyi.storage.pretrained.files import CONFIG
+from zhuyi.storage.weights import to_arrays
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.whisper import Specials
+
+
+def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
+    if lack := _inexpressible(model):
+        raise InputError(f"CTranslate2 cannot express {model.name}: it has no {lack}.")
+    try:
+        from zhuyi.storage.ctranslate2_spec import build_spec
+    except ImportError:
+        raise InputError("This export needs CTranslate2: pip install 'zhuyi[ctranslate2]'") from None
+    blueprint, generation = model.module.blueprint, model.generations[""]
+    weights = to_arrays((name, it.float()) for name, it in model.module.named_parameters(remove_duplicate=False))
+    positions = sinusoids(torch.arange(max(model.context, Limits.parse({}).tokens) + 2), blueprint).numpy()
+    spec = build_spec(blueprint, weights, positions, generation)
+    _name_tokens(spec, model, generation)
+    spec.config.add_attribute(*MARK)
+    spec.validate()
+    spec.optimize()
+
+    clear(out)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
+        spec.save(scratch)
+        for name, content in _tokenizer_files(model).items():
+            Path(scratch, name).write_bytes(content)
+        # The mark comes first and the weights last, so that a part can be replaced, and never loads.
+        for path in sorted(Path(scratch).iterdir(), key=lambda it: (it.name != CONFIG, it.name == CTRANSLATE2_WEIGHTS)):
+            shutil.move(path, out / path.name)
+    kind = "models.Whisper" if model.sense else "Generator" if model.is_language_model else "Translator"
+    notify(f"Wrote {out}, for ctranslate2.{kind}.")
+    if not model.sense:
+        for purpose, each in model.generations.items():
+            prompt = f", with {each.prompt!r} before each input" * bool(each.prompt)
+            notify(f"To {purpose or 'write'} as zhuyi does{prompt}: {_call_options(model, each)}")
+
+
+def _inexpressible(model: Loaded) -> str | None:
+    blueprint = model.module.blueprint
+    lacks = {
+        "heads for labels or gaps. It takes models that write": not blueprint.decoder_layers or blueprint.head,
+        "recurrent or feed-forward models": {*blueprint.stacks} - {"transformer", "none", "plain"},
+        "models of images or sound but Whisper": model.sense and model.profile,
+        f"{blueprint.score} scores": blueprint.score not in ("dot", "scaled_dot"),
+        f"{blueprint.weighting} weighting": blueprint.weighting != "soft",
+        "counterpart of qk_norm": blueprint.qk_norm,
+        "tokenizer of whole words": model.profile and not isinstance(model.target, LosslessTokenizer),
+    }
+    return next((lack for lack, applies in lacks.items() if applies), None)
+
+
+def _name_tokens(spec: Any, model: Loaded, generation: Generation) -> None:
+    def names(tokenizer: Tokenizer, table: Any) -> list[str]:
+        return tokenizer.pieces(range(len(table.weight)))
+
+    target, config = names(model.target, spec.decoder.embeddings), spec.config
+    if model.sense:
+        config.suppress_ids, config.suppress_ids_begin = generation.banned, generation.banned_first
+        config.lang_ids = sorted(Specials.of(model).languages.values())
+        layers, heads = model.module.blueprint.decoder_layers, model.module.blueprint.heads
+        upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+        config.alignment_heads = generation.following_heads or upper
+        spec.register_vocabulary(target)
+        return
+    start = target[model.opening[0] if model.is_language_model else generation.start or 0]
+    config.bos_token, config.eos_token = start, target[generation.ends[0]] if generation.ends else "</s>"
+    config.unk_token = config.unk_token if config.unk_token in target else target[model.target.unknown or 0]
+    if model.is_language_model:
+        spec.register_vocabulary(target)
+        return
+    # SentencePiece alone adds no end token, but a pretrained model's tokenizer does.
+    config.decoder_start_token, config.add_source_eos = start, bool(model.profile)
+    spec.register_source_vocabulary(names(model.source, spec.encoder.embeddings[0]))
+    spec.register_target_vocabulary(target)
+
+
+def _tokenizer_files(model: Loaded) -> dict[str, bytes]:
+    if model.family_files:
+        return {name: content for name, content in model.family_files.small_files().items() if name != CONFIG}
+    sides = {"source.spm": model.source, "target.spm": model.target}
+    return {name: it.model for name, it in sides.items() if isinstance(it, LosslessTokenizer)}
+
+
+def _call_options(model: Loaded, generation: Generation) -> str:
+    """What belongs to a call in CTranslate2, and to the model in zhuyi."""
+    length = "length" if model.is_language_model else "decoding_length"
+    options = {
+        "beam_size": generation.beam,
+        "length_penalty": generation.length_penalty if generation.beam > 1 else None,
+        f"min_{length}": generation.min_tokens,
+        f"max_{length}": generation.max_tokens,
+        "no_repeat_ngram_size": generation.no_repeat or None,
+        "repetition_penalty": None if generation.repetition_penalty == 1 else generation.repetition_penalty,
+        "end_token": model.target.pieces(generation.ends) if generation.ends[1:] else None,
+        "target_prefix": None if generation.first is None else [model.target.pieces([generation.first])],
+    }
+    return ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)

@@ -1,0 +1,65 @@
+"""Exports, as CTranslate2 runs them."""
+
+import re
+from pathlib import Path
+
+import ctranslate2
+import pytest
+import sentencepiece
+import tokenizers
+from checkpoints import TEXTS
+from support import ROOT
+
+import zhuyi
+
+pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
+
+
+def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs):
+    [example] = re.findall(r"```python\n(import ctranslate2.*?)```", (ROOT / "docs/speed.md").read_text("utf-8"), re.S)
+    model.export("de-en-ct2", format="ctranslate2")
+    names = {"lines": [source for source, _ in pairs[:40]]}
+    exec(example, names)
+    assert names["translations"] == model.translate(names["lines"], beam=1)
+
+
+@pytest.mark.parametrize("settings", ["--arch=transformer-base --set=heads=2", "--set=positions=none --set=score=dot"])
+def test_other_switches_of_an_own_transformer_give_the_same_scores(train, pairs, settings):
+    assert train("--steps", 5, "--set=warmup=1", "--set=feed_forward=16", *settings.split()).status == 0
+    model = zhuyi.load("model")
+    theirs = ctranslate2.Translator(str(model.export("out", format="ctranslate2")))
+    sides = [sentencepiece.SentencePieceProcessor(f"out/{side}.spm") for side in ("source", "target")]
+    tokens = [side.encode([pair[n] for pair in pairs[:5]], out_type=str) for n, side in enumerate(sides)]
+    # The tokens that it never writes have lost their small share.
+    assert [sum(it.log_probs) for it in theirs.score_batch(*tokens)] == pytest.approx(model.score(pairs[:5]), rel=2e-3)
+
+
+@pytest.mark.parametrize("name", ["t5", "flan-t5", "bart", "marian", "gpt2", "llama"])
+def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
+    options = cli("export", checkpoint(name), "--format=ctranslate2", "-o", "out").err.splitlines()[1].split(": ")[-1]
+    options = eval(f"dict({options})") | {"beam_size": 1}
+    model, text = zhuyi.load(checkpoint(name)), ">>deu<< " * (name == "marian") + TEXTS[0]
+    frame, ours = model.tokenizer.frame, {"beam": 1, "max_tokens": 12}
+    tokens = model.tokenizer.pieces([*frame.before, *model.tokenizer.encode(text), *frame.after])
+    if name in ("gpt2", "llama"):
+        assert name == "llama" or tokenizers.Tokenizer.from_file("out/tokenizer.json").encode(text).tokens == tokens
+        options |= {"max_length": 12, "include_prompt_in_result": False}
+        [ids] = ctranslate2.Generator("out").generate_batch([tokens], **options)[0].sequences_ids
+        wanted = model.generate(text, **ours)
+    else:
+        [found] = ctranslate2.Translator("out").translate_batch([tokens], **options | {"max_decoding_length": 12})
+        names = model.target_tokenizer.pieces(range(len(model.target_tokenizer)))
+        # zhuyi gives the last place to the end token, where a checkpoint asks for that.
+        ids = list(map(names.index, found.hypotheses[0]))[: 11 if name in ("bart", "marian") else 12]
+        wanted = model.translate(text, split=False, **ours) if name == "marian" else model.generate(text, **ours)
+    assert wanted.split() and model.target_tokenizer.decode(ids).split() == wanted.split()
+
+
+def test_what_it_cannot_express_is_refused_and_one_export_replaces_another(cli, train, checkpoint):
+    train("--steps", 1, "--arch=luong")
+    assert "no recurrent" in cli("export", "model", "--format=ctranslate2", "-o", "out").refusal
+    assert "models that write" in cli("export", checkpoint("bert-fill"), "--format=ctranslate2", "-o", "out").refusal
+    assert not Path("out").exists()
+    for kind, weights in (("ctranslate2", "model.bin"), ("transformers", "model.safetensors")) * 2:
+        assert cli("export", checkpoint("gpt2"), "--format", kind, "-o", "out", "--overwrite").status == 0
+        assert [path.name for path in Path("out").glob("model.*")] == [weights]
