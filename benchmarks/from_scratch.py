@@ -31,7 +31,9 @@ def works(scratch: Path) -> dict[str, Work]:
     earlier, last = write_lines(scratch / "plays.txt", plays[:cut]), write_lines(scratch / "last.txt", plays[cut:])
     return {
         "tiny_shakespeare": Work("generate", "--time 3m --tokens characters", "loss", (earlier, None, last)),
-        "ptb": Work("generate", "--time 15m --tokens words --arch lstm", "perplexity", files("ptb", "train", "valid", "test")),
+        "ptb": Work(
+            "generate", "--time 15m --tokens words --arch lstm", "perplexity", files("ptb", "train", "valid", "test")
+        ),
         "sst2": Work("classify", "--time 2m", "accuracy", files("sst2", "train", "dev", "test")),
         "waimai": Work("classify", "--time 2m", "accuracy", files("waimai", "train", "valid", "test")),
         "sst_trees": Work(

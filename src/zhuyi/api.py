@@ -201,7 +201,7 @@ class Model:
         return look_up(self._loaded, given, options, notifier(quiet=True))
 
     def export(self, out: PathLike, **options: Any) -> Path:
-        """Write it into the folder `out` for another library: `format="transformers"`."""
+        """Write it into the folder `out` for another library: `format` is "transformers" or "ctranslate2"."""
         from zhuyi.tasks.export import export
 
         return export(self._loaded, ExportOptions.parse(options | {"out": out}), notifier(quiet=True))
@@ -283,7 +283,7 @@ def load(model: PathLike, **options: Any) -> Model:
 
 
 def train(task: str, data: Any, **options: Any) -> Any:
-    """Train a model and return it; with `dry_run=True`, None.
+    """Train a model and return it; with `dry_run=True`, and in all but the first process of `torchrun`, None.
 
     `data` and `valid` are files, or lists of examples such as (source, target) pairs. The options are those of
     `zhuyi train`: `out` is required, `base` names a model to fine-tune, and `set` is a dictionary of settings.
@@ -302,11 +302,12 @@ def compare(task: str, data: Any, **options: Any) -> list[dict[str, Any]]:
     data to score on, and the other options are those of `train`. `out` gets the models and `report.html`.
     The same call again goes on with a comparison that was stopped.
     """
-    return comparison.compare(task, _sources((data,)), options, time.monotonic())
+    return comparison.compare(task, _sources((data,)), options, time.monotonic()) or []
 
 
-def resume(folder: PathLike, **options: Any) -> Model:
+def resume(folder: PathLike, **options: Any) -> Any:
     """Finish a run that was stopped; or, with `time`, `epochs` or `steps`, train that much longer."""
     if Folder(_path(folder)).comparison.exists():
         raise InputError(f"{folder} holds a comparison. To go on with it, call zhuyi.compare as before.")
-    return load(commands.resume(Path(folder), options, time.monotonic()).path, device=options.get("device"))
+    resumed = commands.resume(Path(folder), options, time.monotonic())
+    return resumed and load(resumed.path, device=options.get("device"))

@@ -11,7 +11,7 @@ import time
 import warnings
 from typing import Any
 
-from zhuyi.config.errors import InputError, InputWarning, TrainingError
+from zhuyi.config.errors import InputError, InputWarning, LostProcessError, TrainingError
 from zhuyi.config.messages import say
 
 
@@ -39,7 +39,7 @@ def run(arguments: list[str], started: float | None = None) -> int:
         return int(ending.code or 0)
     except KeyboardInterrupt:
         return 130
-    except (InputError, TrainingError) as error:
+    except (InputError, TrainingError, LostProcessError) as error:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:

@@ -82,10 +82,11 @@ def compare(context: typer.Context, task: Task, files: Files, as_json: Json = Fa
 @app.command()
 @with_flags(ExportOptions)
 def export(model: ModelName, **options: Any) -> None:
-    """Write a model of a pretrained family for another library.
+    """Write a model for transformers or CTranslate2.
 
     \b
     zhuyi export reviews --format transformers -o reviews-hf
+    zhuyi export de-en --format ctranslate2 -o de-en-ct2
     """
     parsed, loaded = ExportOptions.parse(take(options, ExportOptions)), load(model, {"device": "cpu"})
     from zhuyi.tasks.export import export
@@ -93,11 +94,11 @@ def export(model: ModelName, **options: Any) -> None:
     export(loaded, parsed, say)
 
 
-def _show_results(results: list[dict[str, Any]], as_json: bool) -> None:
+def _show_results(results: list[dict[str, Any]] | None, as_json: bool) -> None:
     from zhuyi.cli.streams import json_line, write_blocks
     from zhuyi.views.standings import text_table
 
     if results:
         write_blocks([map(json_line, results) if as_json else text_table(results)])
-    if failed := [result["name"] for result in results if "error" in result]:
+    if failed := [result["name"] for result in results or () if "error" in result]:
         raise TrainingError(f"The training of {' and '.join(failed)} failed, so the comparison is not complete.")

@@ -17,6 +17,10 @@ class TrainingError(RuntimeError):
     """Training could not go on. The best model and the last checkpoint are left as they were."""
 
 
+class LostProcessError(RuntimeError):
+    """One of a distributed run is gone."""
+
+
 def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 

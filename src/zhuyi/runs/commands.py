@@ -25,6 +25,7 @@ from zhuyi.data.corpus import files_among
 from zhuyi.data.media.senses import own_sense, remembering
 from zhuyi.runs.base import SUGGESTED_BASES, Base, refuse_as_output
 from zhuyi.runs.preparation import Material, prepare, usual_tokens, warn_if_slow, with_form
+from zhuyi.runs.teamwork import teamwork
 from zhuyi.runs.texts import Texts, read_texts
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
@@ -38,6 +39,7 @@ _MEDIA_BYTES = 1000  # Of text, that take as long to learn from as an image or a
 _BUDGETS = ("time", "epochs", "steps")
 
 
+@teamwork
 def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> Folder | None:
     """The folder of the trained model; None after a dry run."""
     course, options = course_for(task), _with_config(task, given)
@@ -162,6 +164,7 @@ def gather(
     )
 
 
+@teamwork
 def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     options, folder = ResumeOptions.parse(given), Folder(path)
     if folder.request.exists() and not _holds_work(folder):

@@ -19,6 +19,7 @@ from zhuyi.courses import course_for
 from zhuyi.data.corpus import files_among
 from zhuyi.runs import commands
 from zhuyi.runs.preparation import Material
+from zhuyi.runs.teamwork import teamwork
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
@@ -28,6 +29,7 @@ Result = dict[str, Any]
 _USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the same for quick and slow models.
 
 
+@teamwork
 def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> list[Result]:
     """A result for each model, in the order given; none after a dry run."""
     commands.require_scratch((course := course_for(task)).task)
@@ -59,7 +61,7 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
             raise
 
 
-def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result]:
+def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result] | None:
     options, request = ResumeOptions.parse(given), read_record(folder.comparison, Request)
     again = "To go on, run the same zhuyi compare again, with the data where it is now."
     if Budget.given(options):

@@ -24,7 +24,7 @@ from zhuyi.runs.jobs import token_sides
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import profile, with_form
 from zhuyi.runs.texts import Split, Texts
-from zhuyi.runtime.devices import has_bfloat16, matmul_rate
+from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import digests_of
 from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.storage.run_data import RunData
@@ -174,8 +174,7 @@ def expected(
     budget: Budget | None,
     at: planning.Hardware,
 ) -> tuning.TuningPlan:
-    rate = sum(at.workers.map(lambda _: matmul_rate(at.device, first.precision), range(at.workers.count)))
-    rate *= _OF_BARE_PRODUCTS * min(1.0, math.sqrt(model.module.blueprint.width / 768))
+    rate = at.rate(first.precision) * _OF_BARE_PRODUCTS * min(1.0, math.sqrt(model.module.blueprint.width / 768))
     return tuning.plan(first, fixed, _work(model, rows), budget, at.machine, rate)
 
 

@@ -22,6 +22,7 @@ from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.tree import JOIN
 from zhuyi.runtime.devices import describe, find_device, matmul_rate, usable_threads
+from zhuyi.runtime.team import current_team
 from zhuyi.runtime.workers import Workers
 from zhuyi.training.step import Loss, Stepper
 
@@ -34,20 +35,28 @@ class Hardware(NamedTuple):
     device: torch.device
     workers: Workers
     name: str
+    processes: int
 
     @property
     def machine(self) -> sizing.Machine:
-        return sizing.Machine(self.workers.count, self.device.type != "cpu")
+        return sizing.Machine(self.workers.count * self.processes, self.device.type != "cpu")
+
+    def rate(self, precision: str = "float32") -> float:
+        """Operations a second in matrix products, if all processes are like this one."""
+        rates = self.workers.map(lambda _: matmul_rate(self.device, precision), range(self.workers.count))
+        return self.processes * sum(rates)
 
 
 @contextlib.contextmanager
 def hardware(device_name: str) -> Iterator[Hardware]:
-    device = find_device(device_name)
+    device, team = find_device(device_name), current_team()
+    if device.type == "cuda" and team.size > 1:
+        torch.cuda.set_device(device := find_device(f"cuda:{team.local_rank}"))
     threads = usable_threads() if device.type == "cpu" else 1
     count = max(n for n in range(1, _MOST_WORKERS + 1) if threads % n == 0 or threads > 2 * _MOST_WORKERS)
     name = describe(device) + (f" ({counted(threads, 'thread')})" if device.type == "cpu" else "")
     with Workers(count, threads // count) as workers:
-        yield Hardware(device, workers, name)
+        yield Hardware(device, workers, f"{team.size} × {name}" if team.size > 1 else name, team.size)
 
 
 def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.Data:
@@ -95,10 +104,9 @@ def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machin
     seconds = []
     for number in range(1, 7):
         began = time.perf_counter()
-        step([batch] * settings.micro_batches, number, 0.1)
+        step([batch] * (settings.micro_batches // at.processes), number, 0.1)
         seconds.append(time.perf_counter() - began)
-    rate = sum(at.workers.map(matmul_rate, [at.device] * at.workers.count))
-    return sizing.Speed(rate, min(seconds))
+    return sizing.Speed(at.rate(), min(seconds))
 
 
 def affordable(examples: Sequence[Example], count: float) -> list[Example]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import InputError, counted
+from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.run_options import ResumeOptions
 from zhuyi.courses import COURSES
@@ -38,7 +38,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
             raise InputError(message)
         notify(message)
         return
-    data, model = RunData.read(folder.data), _model_of(folder, manifest, arrays)
+    data, model = RunData.read(folder.data), model_of(folder, manifest, arrays)
     with planning.hardware(options.device) as at:
         model.move(at.device)
         model.sense = remembering(model.sense)
@@ -65,10 +65,12 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         trainer.saver.restore(state, arrays)
         extent = f"for {budget} more" if budget else f"{state.schedule.done:.0%} through {state.schedule.budget}"
         notify(f"Resuming at step {state.step:,}, {extent}, on {at.name}.")
+        if at.processes > (shares := manifest.recipe.micro_batches):
+            warn(f"A step of this run has {shares} micro-batches, so only that many processes have work.")
         trainer.run(started)
 
 
-def _model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
+def model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
     """As it was trained, but for the weights that serve training alone, which are restored with the optimiser."""
     weights = {name.removeprefix("weights/"): it for name, it in checkpoint.items() if name.startswith("weights/")}
     weights |= read_frozen(folder, manifest)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from zhuyi.config.errors import TrainingError
 from zhuyi.config.settings import Recipe
 from zhuyi.runtime.randomness import seeded
+from zhuyi.runtime.team import ALONE, Team
 from zhuyi.runtime.workers import Workers
 from zhuyi.training.optimizer import Group, build_groups, trained_parameters
 from zhuyi.training.precision import Mixed
@@ -36,11 +37,18 @@ class _Sum(NamedTuple):
 
 
 class Stepper(Generic[Batch]):
-    """Each worker takes its share of the micro-batches, and then of the parameters."""
+    """Each worker of each process takes its share of the micro-batches, and then of the parameters."""
 
     def __init__(
-        self, module: nn.Module, loss: Callable[[Batch], Loss], recipe: Recipe, workers: Workers, seed: int
+        self,
+        module: nn.Module,
+        loss: Callable[[Batch], Loss],
+        recipe: Recipe,
+        workers: Workers,
+        seed: int,
+        team: Team = ALONE,
     ) -> None:
+        self._team = team
         self._loss, self._clip, self._workers, self._seed = loss, recipe.clip, workers, seed
         self._names, self._parameters = zip(*trained_parameters(module).items(), strict=True)
         self._mixed = Mixed(module, recipe.precision)
@@ -52,14 +60,19 @@ class Stepper(Generic[Batch]):
 
     def __call__(self, batches: Sequence[Batch], step: int, factor: float) -> tuple[float, int]:
         """Take step number `step`, from 1, at `factor` of the highest rate. Gives the loss and its count."""
-        count = min(self._workers.count, len(batches))
-        numbered = list(enumerate(batches))
+        numbered = list(enumerate(batches))[self._team.rank :: self._team.size]
+        count = min(self._workers.count, len(numbered))
         with self._mixed.copies_in_place():
             sums = self._workers.map(lambda worker: self._differentiate(numbered[worker::count], step), range(count))
         gradients = self._workers.map(lambda group: self._gather(group, sums), self.groups)
         items = sum(part.items for part in sums)
         loss = float(sum(part.reported for part in sums))
-        norm = float(torch.cat([norms for _, norms in gradients]).double().norm()) / items
+        norms = [norm for _, norms in gradients for norm in norms]
+        if self._team.size > 1:
+            totals = [total for totals, _ in gradients for total in totals]
+            self._team.add_up([*totals, counts := totals[0].new_tensor([loss, items])])
+            loss, items, norms = float(counts[0]), int(counts[1]), list(torch._foreach_norm(totals))
+        norm = float(torch.stack(norms).double().norm()) / items
         if not math.isfinite(loss + norm):
             raise TrainingError(f"The loss is not finite at step {step:,}.")
         scale = (min(1.0, self._clip / (norm + 1e-12)) if self._clip else 1.0) / items
@@ -88,11 +101,11 @@ class Stepper(Generic[Batch]):
             items += loss.items
         return _Sum(dict(zip(self._names, total, strict=True)), torch.stack(reported).sum(), items)
 
-    def _gather(self, group: Group, sums: list[_Sum]) -> tuple[list[Tensor], Tensor]:
+    def _gather(self, group: Group, sums: list[_Sum]) -> tuple[list[Tensor], list[Tensor]]:
         """The group's gradients summed over the workers, and their norms. One at a time stays in the cache."""
         totals, norms = [], []
         for name, parameter in group.parameters.items():
-            total, *others = (part.gradients.pop(name) for part in sums)
+            total, *others = [part.gradients.pop(name) for part in sums] or [torch.zeros_like(parameter)]
             if total.is_sparse or total.dtype != parameter.dtype:
                 if name not in self._totals:
                     self._totals[name] = torch.empty_like(parameter)
@@ -101,4 +114,4 @@ class Stepper(Generic[Batch]):
                 total.add_(other)
             totals.append(total)
             norms.append(torch.linalg.vector_norm(total))
-        return totals, torch.stack(norms)
+        return totals, norms

@@ -9,6 +9,7 @@ from typing import Any
 from zhuyi.config.errors import TrainingError, counted, warn
 from zhuyi.config.schema import format_duration
 from zhuyi.data.batching import Indices
+from zhuyi.runtime.team import current_team
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
@@ -18,6 +19,7 @@ from zhuyi.training.display import Display
 from zhuyi.training.interrupts import deferred_interrupts
 from zhuyi.training.job import Job, Validation
 from zhuyi.training.optimizer import named_state
+from zhuyi.training.orders import Step, hand_over
 from zhuyi.training.state import RunState, Window
 from zhuyi.training.step import Stepper
 from zhuyi.views.curve import draw_curve
@@ -34,7 +36,8 @@ class Trainer:
         self, job: Job, state: RunState, folder: Folder, manifest: Manifest, workers: Workers, quiet: bool
     ) -> None:
         self.job, self.state, self._settings, self._workers = job, state, manifest.recipe, workers
-        self._step = Stepper(job.module, job.loss, manifest.recipe, workers, manifest.seed)
+        self._team = current_team()
+        self._step = Stepper(job.module, job.loss, manifest.recipe, workers, manifest.seed, self._team)
         self.saver = Saver(folder, manifest, job.module, named_state(self._step.groups))
         self._display = Display(quiet)
         self._epoch: Sequence[Indices] = job.batches(state.epoch)
@@ -50,6 +53,8 @@ class Trainer:
         self.saver.rewrite_records(state)
         if self._saved_step < 0:
             self.save()
+        if self._team.size > 1:
+            hand_over(self._team, self.saver.folder, next(self.job.module.parameters()).device.type)
         with deferred_interrupts() as interrupted, self._display:
             if self._base and not state.before:
                 self._validate_base()
@@ -58,12 +63,13 @@ class Trainer:
             self.job.module.train()
             while not state.schedule.finished:
                 self._train_step()
+                stops = self._team.anyone(interrupted.is_set())
                 if self._validation_is_due():
                     self._validate()
                     self.save()
-                elif interrupted.is_set() or time.monotonic() - self._saved_at >= self._between_saves:
+                elif stops or time.monotonic() - self._saved_at >= self._between_saves:
                     self.save()
-                if interrupted.is_set() and not state.schedule.finished:
+                if stops and not state.schedule.finished:
                     self._display.say(f"Stopped and saved at step {state.step:,}. To go on: {self._resume}")
                     raise KeyboardInterrupt
         self.job.module.eval()
@@ -124,7 +130,7 @@ class Trainer:
         batches, done_before = self._next_batches(), schedule.done
         factor = schedule.rate_factor(self._settings, state.step + 1)
         try:
-            loss, items = self._step(batches, state.step + 1, factor)
+            loss, items = self._step(*self._team.share(Step(batches, state.step + 1, factor)))
         except TrainingError as error:
             raise self._diverged(str(error)) from None
         examples, tokens = sum(map(len, batches)), sum(map(self.job.tokens, batches))

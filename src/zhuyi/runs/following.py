@@ -1,0 +1,46 @@
+"""The part of every process but the first: its share of each step. It writes nothing, and has no clock."""
+
+import contextlib
+import threading
+
+from zhuyi.config.errors import LostProcessError, TrainingError
+from zhuyi.runs import planning
+from zhuyi.runs.jobs import job_for
+from zhuyi.runs.resumption import model_of
+from zhuyi.runtime.team import Team
+from zhuyi.storage.run_data import RunData
+from zhuyi.training.checkpoint import Saver, read_checkpoint
+from zhuyi.training.interrupts import deferred_interrupts
+from zhuyi.training.optimizer import named_state
+from zhuyi.training.orders import Begin, Step, taken_over
+from zhuyi.training.step import Stepper
+
+
+def follow(team: Team) -> None:
+    """Until the first process is done. A signal is passed on to that, which saves and stops."""
+    with deferred_interrupts() as interrupted:
+        try:
+            order = team.share()
+            while order:
+                order = _follow_run(team, order, interrupted)
+        except LostProcessError:
+            if interrupted.is_set():
+                raise KeyboardInterrupt from None
+            raise
+
+
+def _follow_run(team: Team, begin: Begin, interrupted: threading.Event) -> Begin | None:
+    with taken_over(team, begin) as folder, planning.hardware(begin.device) as at:
+        manifest, (state, arrays) = folder.read_manifest(), read_checkpoint(folder)
+        model = model_of(folder, manifest, arrays)
+        model.module.to(at.device).train()
+        job = job_for(model, manifest, RunData.read(folder.data))
+        step = Stepper(job.module, job.loss, manifest.recipe, at.workers, manifest.seed, team)
+        Saver(folder, manifest, job.module, named_state(step.groups)).restore(state, arrays)
+        del arrays
+        while isinstance(order := team.share(), Step):
+            with contextlib.suppress(TrainingError):  # The first process has met the same loss, and reports it.
+                step(*order)
+                if team.anyone(interrupted.is_set()):
+                    interrupted.set()
+    return order
