@@ -33,8 +33,8 @@ def recordings():
     return write("sounds/all.tsv", "path\ttranscript\n" + "".join(rows))
 
 
-def picture(name, colour="red", side="left"):
-    pixels = np.full((30, 40, 3), 255, np.uint8)
+def picture(name, colour="red", side="left", paper=255):
+    pixels = np.full((30, 40, 3), paper, np.uint8)
     pixels[8:22, slice(2, 16) if side == "left" else slice(24, 38)] = COLOURS[colour]
     Image.fromarray(pixels).save(name)
     return Path(name)
@@ -43,5 +43,5 @@ def picture(name, colour="red", side="left"):
 def pictures():
     Path("images").mkdir(exist_ok=True)
     kinds = enumerate(list(itertools.product(COLOURS, ("left", "right"))) * 4)
-    rows = (f"{picture(f'images/{number}.png', *kind).name},{' '.join(kind)}\n" for number, kind in kinds)
+    rows = (f"{picture(f'images/{number}.png', *kind, 255 - number).name},{' '.join(kind)}\n" for number, kind in kinds)
     return write("images/all.csv", "image,caption\n" + "".join(rows))

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,31 @@ def test_other_formats_go_through_ffmpeg(monkeypatch):
         heard("-a:b.m4a")
 
 
+@pytest.mark.parametrize("kind", ["mp3", "ogg", "flac", "wav"])
+def test_a_file_whose_header_has_the_wrong_length_is_read_whole_or_named(monkeypatch, kind):
+    """Two joined, one written to a pipe, and one that its recorder never closed."""
+    need(shutil.which("ffmpeg"), "ffmpeg is not installed")
+    soundfile.write("a.wav", np.random.default_rng(0).normal(size=80_000) / 10, 16_000)
+    whole = Path("a.wav").read_bytes()
+    if kind == "wav":
+        content = whole[:40] + bytes(4) + whole[44:]
+    elif kind == "flac":
+        content = subprocess.check_output(["ffmpeg", "-v", "error", "-i", "a.wav", "-f", "flac", "-"])
+    else:
+        parts = [soundfile.write(f"{n}.{kind}", soundfile.read("a.wav")[0], 16_000) or f"{n}.{kind}" for n in range(2)]
+        content = b"".join(Path(part).read_bytes() for part in parts)
+    with warnings.catch_warnings(action="ignore"):  # ffmpeg may remark on the seam.
+        assert len(heard(write("b", content))) == pytest.approx(160_000 if kind in ("mp3", "ogg") else 80_000, rel=0.03)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises((zhuyi.InputError, zhuyi.InputWarning), match="ffmpeg"):
+        heard("b")
+
+
+def test_channels_that_are_wired_against_each_other_do_not_cancel():
+    soundfile.write("a.wav", tones("low high")[:, None] * [1, -1], 16_000)
+    assert is_the_same_sound(heard("a.wav"), tones("low high"))
+
+
 def test_a_long_recording_is_read_in_flat_memory():
     soundfile.write("long.wav", np.zeros(8000 * 900, np.int16), 8000)
     tape = Tape(Path("long.wav"))
@@ -78,12 +104,18 @@ def test_a_broken_recording_is_named():
             heard(name)
     with pytest.warns(zhuyi.InputWarning, match=r"cut\.wav seems cut off"):
         assert len(heard(write("cut.wav", recording("a.wav").read_bytes()[:8044]))) == 4000
+    soundfile.write("a.ogg", np.random.default_rng(0).normal(size=160_000) / 10, 16_000)
+    with pytest.warns(zhuyi.InputWarning, match=r"cut\.ogg seems cut off"):
+        heard(write("cut.ogg", Path("a.ogg").read_bytes()[:20_000]))
 
 
 def test_pauses_and_silence_are_found_in_noise():
     noise = np.random.default_rng(0).normal(size=32_000).astype(np.float32) * 0.01
     sound = noise + np.concatenate([np.zeros(8000), tones("high high", gap=0.55)]).astype(np.float32)
     assert is_silent(noise) and is_silent(0 * noise) and not is_silent(sound)
+    assert not is_silent(noise * 20 + np.resize(tones("low", gap=0.5), 32_000))
+    assert Loudness(np.pad(tones("high", gap=0), (40_000, 0))).snapped(0, 41_600) == (0, 41_600)
+    assert Loudness(tones("high high", gap=2).astype(np.float32)).snapped(0, 36_800)[1] < 35_700
     assert 11_200 < quietest(sound, 9000, 23_000) < 20_000
     assert Loudness(sound).trimmed(0, 16_000) == pytest.approx((8000, 11_200), abs=700)
 
@@ -102,6 +134,8 @@ def test_images_of_every_kind_give_the_same_pixels():
         assert np.abs(np.asarray(read_image(Path(name), LIMITS), int) - pixels).max() < 12, name
     grey = np.asarray(plain.convert("L"))
     Image.fromarray(grey.astype(np.uint16) * 257).save("deep.png")
+    assert (np.asarray(read_image(Path("deep.png"), LIMITS)) == grey[..., None]).all()
+    Image.fromarray(np.where(grey == 255, 0, grey.astype(np.uint16) * 257)).save("deep.png", transparency=0)
     assert (np.asarray(read_image(Path("deep.png"), LIMITS)) == grey[..., None]).all()
 
 

@@ -1,6 +1,7 @@
 """Speech: models from scratch, and Whisper."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import soundfile
 import torch
 import transformers
 from parity import whisper_gaps
-from senses import recording, recordings, tones
+from senses import pictures, recording, recordings, tones
 from support import need_downloads, run_result, write
 
 import zhuyi
@@ -42,11 +43,11 @@ def test_it_learns_and_a_broken_file_keeps_its_place(cli, listener):
         "",
         write("broken.wav", "Hello"),
         "silence.wav",
-        recording("b.wav", "low"),
+        recording("b.wav", "low", gap=0.07),
     ]
     outcome = cli("transcribe", listener, "-o", "out.txt", stdin="".join(f"{name}\n" for name in names))
     assert Path("out.txt").read_text() == "high low\n\n\n\nlow\n" and "1 file could not" in outcome.refusal
-    assert "Cannot read broken.wav" in outcome.err and "Line 4 is silence" in outcome.err
+    assert "Cannot read broken.wav" in outcome.err and "silence.wav is silence" in outcome.err
     model = zhuyi.load(listener)
     with pytest.raises(zhuyi.InputError, match=r"broken\.wav"):
         model.transcribe("broken.wav")
@@ -81,6 +82,35 @@ def test_a_run_with_specaugment_resumes_bit_for_bit_and_a_batch_equals_each_alon
         model.module.encode(model.padded(sounds, np.arange(count), Frame())).states[0] for count in (2, 1)
     )
     assert torch.allclose(together[: len(alone)], alone, atol=1e-5)
+
+
+def test_sound_that_gives_no_words_is_flagged_with_its_times(cli, listener):
+    noise = np.random.default_rng(0).normal(size=32_000) / 10
+    soundfile.write("a.wav", np.concatenate([tones("low", gap=0.5), noise]), 16_000)
+    with pytest.MonkeyPatch.context() as patch:  # The toy model hears too little at once to tell a steady noise.
+        patch.setattr("zhuyi.tasks.transcribe.is_silent", lambda it: np.abs(it).max() > 0.31 or not it.any())
+        [record] = cli("transcribe", listener, "a.wav", "--json").records
+    assert "passed_over" in record["flags"] and record["passed_over"][-1]["end"] == 2.7
+    assert "--n-best" in cli("transcribe", listener, "a.wav", "--n-best=2", "-o", "a.srt").refusal
+    assert "different things" in cli("transcribe", listener, "a.wav", "--json", "-o", "a.srt").refusal
+
+
+def test_a_run_goes_on_after_its_recordings_have_moved(cli):
+    assert "on 23 recordings" in cli("train", "transcribe", recordings(), "--steps", 1, *SMALL, "-o", "model").err
+    shutil.copytree("model", "copy")
+    Path("sounds").rename("moved")
+    assert "--media" in cli("resume", "model", "--steps", 1, "--saved-data").refusal
+    assert cli("resume", "model", "--steps", 1, "--saved-data", "--media", "moved").status == 0
+    assert "that the run began with" in cli("resume", "copy", "--steps", 1, "--data", "moved/all.tsv").err
+    assert "23 of the 24" in cli("evaluate", "model", "moved/all.tsv").warnings
+    assert "input" in cli("evaluate", "model", "moved/all.tsv", "-o", "moved/5.wav").refusal
+    assert "such as away/0.wav" in cli("evaluate", "model", "moved/all.tsv", "--media", "away").refusal
+
+
+@pytest.mark.parametrize("task, table, key", [("transcribe", recordings, "wer"), ("caption", pictures, "bleu")])
+def test_models_of_sound_and_images_are_compared(cli, task, table, key):
+    outcome = cli("compare", task, table(), "--arch=seq2seq", "--arch=transformer", "--steps=1", *SMALL, "-o", "study")
+    assert key in outcome.lines[0] and key in Path("study/report.html").read_text("utf-8")
 
 
 def test_a_trace_carries_its_sound(listener):
@@ -130,7 +160,7 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
     soundfile.write("talk.wav", np.tile(np.pad(tones("low high " * 11), (0, 13_440)), 11), 16_000)
     zero = Specials.of(model._loaded).untimed + 1
 
-    def decoded(self, memory, place, is_timed):
+    def decoded(self, memory, place, is_timed, seconds):
         """As a Whisper that makes no mistake, but has only a part of the sentence that the edge cuts."""
         tokens = []
         for name, (start, end) in zip("abcdefghijk", np.array(spans) - place[1] / 16_000, strict=True):
@@ -140,7 +170,7 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
                     *model.tokenizer.encode(f" {name}" if start > -0.1 and end <= 30 else " cut"),
                 ]
                 tokens += [zero + round(50 * min(30, end))] * bool(end <= 30 or closes_what_is_cut)
-        return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en"
+        return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
 
     monkeypatch.setattr(Whisperer, "_decoded", decoded)
     record = model.transcribe("talk.wav", details=True)

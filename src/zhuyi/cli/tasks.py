@@ -188,6 +188,10 @@ def transcribe(
     kind = format or ("json" if options["as_json"] else suffix if suffix in formats else "text")
     if kind not in formats:
         raise unknown("format", kind, formats)
+    if options["as_json"] and {kind, suffix} & {"text", *SUBTITLES}:
+        raise InputError(f"--json and {f'--format {format}' if format else options['out']} ask for different things.")
+    if format == "text" and options["timestamps"]:
+        raise InputError("Plain text has no place for --timestamps. Take --format json, srt or vtt.")
     if kind in SUBTITLES:
         _start("transcribe", options | {"timestamps": options["timestamps"] or "segments"}).write_subtitles(kind)
     else:

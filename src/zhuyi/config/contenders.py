@@ -19,6 +19,7 @@ _USUAL = (
     | dict.fromkeys(MEDIA_TASKS, ("seq2seq", "luong", "transformer"))
 )
 _OF_TOKENIZERS = (*Tokenization.model_fields, "shared_vocabulary", "image_size")
+_SIDES = {"encoder_layers", "decoder_layers"}  # `layers` sets both, and one of them is enough.
 
 
 class Contender(NamedTuple):
@@ -39,9 +40,9 @@ def read_contenders(task: str, options: CompareOptions) -> list[Contender]:
     ]
     if len({each.fixed.get("encoder") == "tree" for each in found}) > 1:
         raise InputError("tree-lstm reads trees and the others text, so they cannot share a comparison's data.")
-    for setting in common:
-        if not any(setting in each.options.set for each in found):
-            raise InputError(f"The setting {setting} would have no effect on any of these models.")
+    unused = {it for it in common if not any(it in each.options.set for each in found)}
+    for setting in sorted(unused - _SIDES if common.keys() >= _SIDES and _SIDES - unused else unused):
+        raise InputError(f"The setting {setting} would have no effect on any of these models.")
     for folder, count in Counter(each.options.out for each in found).items():
         if count > 1:
             name = next(each.name for each in found if each.options.out == folder)

@@ -19,6 +19,7 @@ from zhuyi.data.corpus import Corpus
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.example import Example
 from zhuyi.data.media import Floats
+from zhuyi.data.selection import fingerprints
 from zhuyi.data.tokenizer import Tokenizer
 
 Row = tuple[Sequence[int], Sequence[int]]
@@ -95,6 +96,18 @@ class Course(ABC):
     def shown(self, source: str) -> str:
         """An input, for a message."""
         return shortened(source)
+
+    def fingerprints(self, sides: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
+        """By which an example is known again."""
+        return fingerprints(sides)
+
+    def files(self, examples: Iterable[Example]) -> list[Path]:
+        """Those that the examples name."""
+        return []
+
+    def found_again(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
+        """With their files where they are now, which may be below these `folders`."""
+        return examples
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
         """Each of its labels, with its place."""

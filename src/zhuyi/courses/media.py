@@ -1,5 +1,7 @@
 """An image or a recording, and the text to write for it."""
 
+import hashlib
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,8 +9,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from zhuyi.config.messages import Notify
+from zhuyi.config.errors import InputError, warn
+from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
@@ -16,7 +20,8 @@ from zhuyi.courses.labels import LABEL
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.fields import Part, read_examples
-from zhuyi.data.media import Unreadable
+from zhuyi.data.media import Unreadable, opened
+from zhuyi.data.selection import fingerprints
 
 _PATHS = "path file file_name filename filepath file_path 文件 路径"
 
@@ -27,13 +32,31 @@ class Media(Course):
     form: ClassVar[tuple[Part, Part]]
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        name, examples, folders = self.form[0].name, read_examples(sources, options, notify, self.form), {}
-        for example in filter(lambda it: it.text(name), examples):
-            given = example.text(name).replace("\\", "/")
-            if example.file not in folders:
-                folders[example.file] = options.media or _folder_of(example.file, given)
-            example.parts[name] = [str(folders[example.file].expanduser().absolute() / given)]
+        name, examples = self.form[0].name, read_examples(sources, options, notify, self.form)
+        for table, group in itertools.groupby(filter(lambda it: it.text(name), examples), lambda it: it.file):
+            rows = list(group)
+            given = [example.text(name).replace("\\", "/") for example in rows]
+            folder = _folder_of(table, given, options.media)
+            for example, path in zip(rows, given, strict=True):
+                example.parts[name] = [os.path.normpath(folder / path)]
         return examples
+
+    def fingerprints(self, sides: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
+        """Of the files' contents alone: a photograph under another name or caption is not a new one."""
+        return fingerprints((_digest(path), "") for path, _ in sides)
+
+    def files(self, examples: Iterable[Example]) -> list[Path]:
+        return [Path(path) for path, _ in map(self.sides, examples) if os.path.isfile(path)]
+
+    def found_again(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
+        def moved(example: Example) -> Example:
+            old = Path(self.sides(example)[0])
+            places = (it.expanduser().joinpath(*old.parts[n:]) for n in range(1, len(old.parts)) for it in folders)
+            if (new := next(filter(os.path.isfile, itertools.chain([old], places)), None)) is None:
+                raise InputError(f"Validation reads {old}, which is no longer there. --media DIR names its new folder.")
+            return example._replace(parts=example.parts | {self.form[0].name: [os.path.normpath(new.absolute())]})
+
+        return list(map(moved, examples))
 
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text(self.form[0].name), example.text(self.form[1].name)
@@ -60,11 +83,25 @@ class Media(Course):
         return EncodedPairs(Vectors.of(source for source, _ in rows), Sequences.of(target for _, target in rows))
 
 
-def _folder_of(table: str, first: str) -> Path:
-    """The table's own, unless the first file is in one of the places where data sets keep theirs."""
-    own, split = Path(table).parent, re.sub(r".*_|\..*", "", Path(table).name)  # As of COCO's captions_val2017.json.
-    usual = (own, own / "images", own / "clips", own / split, own / ".." / split)
-    return next((folder for folder in usual if os.path.isfile(folder / first)), own)  # noqa: PTH113 (Long text.)
+def _digest(path: str) -> str:
+    try:
+        with opened(Path(path)) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    except Unreadable:
+        return path
+
+
+def _folder_of(table: str, paths: Sequence[str], given: Path | None) -> Path:
+    """The table's own, unless its files are in one of the places where data sets keep theirs."""
+    file = Path(table if os.path.exists(table) else table.partition(" + ")[0])  # Two line-aligned files are one table.
+    own, split = file.parent, re.sub(r".*_|\..*", "", file.name)  # As of COCO's captions_val2017.json.
+    usual = [given.expanduser()] if given else [own, own / "images", own / "clips", own / split, own / ".." / split]
+    for folder in (folder for path in paths for folder in usual if os.path.isfile(folder / path)):
+        return folder.absolute()
+    raise InputError(
+        f"None of the files that {table} names is there, such as {shortened(str(usual[0] / paths[0]), 200)}. "
+        "--media DIR names the folder that their paths start from."
+    )
 
 
 class Transcripts(Media):
@@ -73,6 +110,15 @@ class Transcripts(Media):
         Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音"),
         Part("transcript", "transcript transcription text sentence 文本 转写 文字"),
     )
+
+    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
+        examples, said = super().read(sources, options, notify), dict[str, str]()
+        for example in filter(lambda it: not it.problem, examples):
+            path, text = self.sides(example)
+            if said.setdefault(path, text) != text:
+                warn(f"{example.place}: {path} has another transcript above. Each is taken as that of the whole file.")
+                break
+        return examples
 
 
 class Captions(Media):

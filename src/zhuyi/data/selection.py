@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,8 @@ class Selection:
 
     corpora: Sequence[Corpus]
     noun: str = "pair"
+    identify: Callable[[Iterable[tuple[str, str]]], NDArray[np.uint64]] | None = None
+    """In the place of `fingerprints`."""
     sources: list[str] = field(init=False)
     targets: list[str] = field(init=False)
     reasons: dict[int, str] = field(init=False)
@@ -73,7 +75,7 @@ class Selection:
 
     @functools.cached_property
     def fingerprints(self) -> NDArray[np.uint64]:
-        return fingerprints(zip(self.sources, self.targets, strict=True))
+        return (self.identify or fingerprints)(zip(self.sources, self.targets, strict=True))
 
 
 def fingerprints(pairs: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:

@@ -51,6 +51,8 @@ class Base:
             able += ["caption"] * (self.checkpoint.description.blueprint.front == "patches")
         if not able:
             raise InputError(f"{name} cannot be a base. To train it on: zhuyi resume {name} --data FILE --time 5m")
+        if task == "classify" and able == ["caption"]:
+            raise InputError(f"Fine-tuning a ViT such as {name} is not implemented. It can be a base for: caption.")
         if task not in able:
             raise InputError(
                 f"{name} cannot learn to {task}. It can be a base for: {', '.join(sorted(able))}. "

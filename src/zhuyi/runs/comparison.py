@@ -88,7 +88,10 @@ def _conditions(contender: Contender, material: Material) -> dict[str, str]:
         "another seed": str(options.seed),
         "other settings": digest(json.dumps([options.arch, options.set], sort_keys=True).encode()),
         "other data or tokenizers": digest(
-            prepared.fingerprints.tobytes(), validation, json.dumps([vocabularies, material.languages]).encode()
+            prepared.fingerprints.tobytes(),
+            prepared.training.target.tokens.tobytes(),
+            validation,
+            json.dumps([vocabularies, material.languages]).encode(),
         ),
     }
 

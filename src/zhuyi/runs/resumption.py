@@ -1,5 +1,6 @@
 """Going on from a checkpoint: with the same data, with the checkpoint's copy of it, or with new data."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.run_options import ResumeOptions
 from zhuyi.courses import COURSES
+from zhuyi.data.corpus import files_among
 from zhuyi.data.media.senses import remembering
 from zhuyi.runs import fine_tuning, planning
 from zhuyi.runs.jobs import job_for
@@ -39,6 +41,9 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         notify(message)
         return
     data, model = RunData.read(folder.data), model_of(folder, manifest, arrays)
+    folders = [*filter(None, [options.media]), *(file.parent for file in files_among(options.data))]
+    if (validation := COURSES[manifest.task].found_again(data.validation, folders)) != data.validation:
+        (data := dataclasses.replace(data, validation=validation)).write(folder.data)
     with planning.hardware(options.device) as at:
         model.move(at.device)
         model.sense = remembering(model.sense)
@@ -125,6 +130,7 @@ def _with_new_data(
         raise InputError(f"The model has no label {label!r}. For new labels, train another with --base {folder}.")
     held = {course.sides(example)[0].strip() for example in old.validation}
     fresh = np.array([source not in held for source in selection.sources], bool)
+    fresh &= ~np.isin(selection.fingerprints, course.fingerprints(map(course.sides, old.validation)))
     for chosen in (selection.kept, fresh, fresh & ~course.overlapping(selection.sources, held)):
         training, cut = texts.encode(selection, chosen & selection.kept, coding)
         if training.equals(old.training):

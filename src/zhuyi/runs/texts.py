@@ -175,10 +175,12 @@ def read_texts(
     found = find_languages(corpora, given)
     languages = found[0] or likely[0], found[1] or likely[1]
     if course.task in MEDIA_TASKS:  # There is one language, and the names of the files say nothing of it.
+        if all(given) and given[0] != given[1]:
+            raise InputError(f"A model learns to {course.task} in one language, but two are given.")
         languages = (given[0] or languages[1],) * 2
     held = course.corpora(valid, options, notify, languages) if valid else []
-    validation = Selection(held, course.noun) if held else None
-    texts = Texts(course, Selection(corpora, course.noun), validation, languages, notify)
+    validation = Selection(held, course.noun, course.fingerprints) if held else None
+    texts = Texts(course, Selection(corpora, course.noun, course.fingerprints), validation, languages, notify)
 
     for corpus in corpora:
         notify(f"Read {counted(len(corpus), course.noun)} from {corpus.name}.")

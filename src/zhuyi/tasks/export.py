@@ -37,7 +37,7 @@ def _as_gpt2(model: Loaded, out: Path, notify: Notify) -> None:
     if config is None:
         raise InputError(
             f"transformers cannot express {model.name}: it has no class for zhuyi's own {model.arch} architecture. "
-            "It takes a model that was trained with a pretrained --base, or with --arch gpt2 and that one's layout. "
+            "It takes a pretrained model, fine-tuned or not, or one with --arch gpt2 and that one's layout. "
             "--format ctranslate2 takes zhuyi's own Transformers."
         )
     if not isinstance(model.source, LosslessTokenizer):
@@ -57,7 +57,7 @@ def _to_transformers(model: Loaded, files: Files, out: Path, notify: Notify) -> 
     write_checkpoint(out, description, files.small_files(), weights)
 
     notify(f"Wrote {out}, a {description.class_of(description.variant)}.")
-    if prompt := model.generations and model.generations[""].prompt:
+    if prompt := not model.sense and model.generations and model.generations[""].prompt:
         notify(f"Put its prompt before each input: {prompt!r}. It is the `prefix` in config.json.")
     if isinstance(model.template, Turns) and model.template.history:
         seam = "".join(model.source.pieces(model.source.frame.after))

@@ -16,6 +16,8 @@ FLAGS = {
     "undecodable": "is not valid text in the input's encoding (see --encoding); the bad bytes were left out",
     "unreadable": "names a file that cannot be read",
     "no_speech": "is silence or a steady noise, so it gave no words",
+    "passed_over": "has sound that gave no words, such as music or very noisy speech; --json gives its times",
+    "written_again": "has a stretch whose text went round in circles, and was written again with repeats forbidden",
     "unfamiliar": "looks unlike the training text: another language or script?",
     "unseen_characters": "has characters that the model never saw",
     "unknown_words": "has words that the model's vocabulary lacks: half of them or more",
@@ -106,7 +108,8 @@ class FlagReport:
         self._warnings: dict[str, int] = defaultdict(int)
         self._unreported: dict[str, int] = defaultdict(int)
 
-    def add(self, flagged: Iterable[tuple[int, list[str]]]) -> None:
+    def add(self, flagged: Iterable[tuple[int | str, list[str]]]) -> None:
+        """Each is a line's number, or a file's name."""
         lines = defaultdict(list)
         for line, flags in flagged:
             for flag in flags:
@@ -118,7 +121,8 @@ class FlagReport:
                 self._unreported[flag] += len(numbers)
                 continue
             listed = ", ".join(map(str, numbers[:8])) + (f" and {len(numbers) - 8:,} more" if numbers[8:] else "")
-            warn(f"{'Each of lines' if numbers[1:] else 'Line'} {listed} {FLAGS[flag]} [{flag}]")
+            several, one = ("Each of lines ", "Line ") if isinstance(numbers[0], int) else ("Each of ", "")
+            warn(f"{several if numbers[1:] else one}{listed} {FLAGS[flag]} [{flag}]")
 
     def close(self) -> None:
         for flag, count in self._unreported.items():

@@ -23,7 +23,8 @@ WARNS_OF = FLAGS.keys() - {"unreadable"}  # That one's record has an `error`, wh
 def path_of(given: object) -> Path | None:
     """None for a blank line."""
     if not isinstance(given, str | os.PathLike):
-        raise InputError(f"An image or a recording is given by its file's name, not as {type(given).__name__}.")
+        kind = "two texts" if isinstance(given, tuple) else type(given).__name__
+        raise InputError(f"An image or a recording is given by its file's name, not as {kind}.")
     return Path(os.path.expanduser(given)) if str(given).strip() else None  # noqa: PTH111 (Path raises on ~nobody.)
 
 

@@ -17,8 +17,8 @@ from zhuyi.courses.course import Course
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
 from zhuyi.data.media import Floats
-from zhuyi.data.selection import fingerprints
 from zhuyi.data.tokenizer import Tokens
+from zhuyi.storage.output import check_output
 from zhuyi.tasks.flags import FLAGS, FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.views.axis import Axis
@@ -72,6 +72,8 @@ class Task(ABC, Generic[Options]):
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         course, folder = COURSES[self.name], self.model.folder
         examples = usable(course.read(data, options, say))
+        if options.out:
+            check_output(options.out, course.files(examples))
         if folder:
             warn_of_overlap(course, examples, folder.read_fingerprints())
         return examples
@@ -100,7 +102,7 @@ class Task(ABC, Generic[Options]):
             for start in range(0, len(block), _LINES_AT_ONCE):
                 numbers = range(count + 1, count + 1 + min(_LINES_AT_ONCE, len(block) - start))
                 records = self.records(block[start : start + _LINES_AT_ONCE], numbers)
-                report.add(zip(numbers, (record["flags"] for record in records), strict=True))
+                report.add((it.get("file") or n, it["flags"]) for n, it in zip(numbers, records, strict=True))
                 count += len(records)
                 yield records
         report.close()
@@ -155,7 +157,7 @@ class Task(ABC, Generic[Options]):
 
 
 def warn_of_overlap(course: Course, examples: Sequence[Example], trained: NDArray[np.uint64]) -> None:
-    if seen := int(np.isin(fingerprints(map(course.sides, examples)), trained).sum()):
+    if seen := int(np.isin(course.fingerprints(map(course.sides, examples)), trained).sum()):
         count = counted(len(examples), course.noun)
         warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
 

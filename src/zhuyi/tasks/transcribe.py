@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.media import Floats
-from zhuyi.data.media.pauses import Loudness, is_silent, quietest
+from zhuyi.data.media.pauses import Loudness, is_audible, is_silent, quietest
 from zhuyi.data.media.recordings import RATE, Tape
 from zhuyi.data.media.spectra import Hearing
 from zhuyi.data.tokenizer import Frame
@@ -33,6 +33,13 @@ class Piece(NamedTuple):
 
     outputs: list[Hypothesis]
     segments: list[Record]
+    passed_over: Sequence[Record] = ()
+    was_rewritten: bool = False
+
+    @classmethod
+    def wordless(cls, samples: Floats, place: int) -> Self:
+        times = {"start": round(place / RATE, 2), "end": round((place + len(samples)) / RATE, 2)}
+        return cls([], [], [times] * is_audible(samples))
 
 
 class Transcriber(MediaWriter[TranscribeOptions]):
@@ -44,6 +51,8 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         self.window = self.hearing.step * (model.profile.longest if model.profile else self.hearing.longest)
         """The most samples that it hears at once."""
         self.language = model.languages[0]
+        if options.timestamps and options.results > 1:
+            raise InputError("Timestamps and subtitles are for one transcript, so they take no --n-best or --samples.")
         self._check_options()
 
     def _check_options(self) -> None:
@@ -92,12 +101,12 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         """Each has its input's number, its place in that, and its samples."""
         spoken = {n: self.hearing.vectors(it[2]) for n, it in enumerate(stretches) if not is_silent(it[2])}
         found = self.writer.write(Vectors.of(spoken.values()), [stretches[n][:2] for n in spoken])
-        pieces = [Piece([], [])] * len(stretches)
+        pieces = {n: Piece.wordless(it[2], it[1]) for n, it in enumerate(stretches) if n not in spoken}
         for (n, vectors), outputs in zip(spoken.items(), found, strict=True):
             (_, place, samples), parts = stretches[n], [(outputs[0].tokens, 0, len(stretches[n][2]))]
             memory = self.memory_of(vectors) if self.options.timestamps == "words" else None
             pieces[n] = Piece(outputs, self.segments(parts, samples, place, memory, self.writer.lead))
-        return pieces
+        return [pieces[n] for n in range(len(stretches))]
 
     @torch.inference_mode()
     def memory_of(self, vectors: Floats) -> Memory | None:
@@ -114,6 +123,7 @@ class Transcriber(MediaWriter[TranscribeOptions]):
     ) -> list[Record]:
         """Each part is its tokens, and where among the samples it starts and ends."""
         loudness, segments = Loudness(samples), []
+        parts = [(ids, *loudness.snapped(start, end)) for ids, start, end in parts]
 
         def timed(text: str, start: int, end: int) -> Record:
             start, end = loudness.trimmed(min(start, len(samples)), min(end, len(samples)))
@@ -152,9 +162,16 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         heard = [outputs for outputs in heard if outputs[0][0]]
         flags |= {"no_speech"} if pieces is not None and not heard else set()
         flags |= {"in_pieces"} if self.model.profile and len(pieces or ()) > 1 else set()
+        passed_over = [times for piece in pieces or () for times in piece.passed_over]
+        flags |= {"passed_over"} if heard and passed_over else set()
+        flags |= {"written_again"} if any(piece.was_rewritten for piece in pieces or ()) else set()
         gap = " " * is_spaced(language_of_text(outputs[0][0] for outputs in heard[:5]))
         segments = [segment for piece in pieces or () for segment in piece.segments]
-        return self.record(heard, flags, gap) | {"language": self.language if heard else None, "segments": segments}
+        timed = [it for segment in segments for it in segment.get("words", ())]
+        for earlier, later in (*itertools.pairwise(segments), *itertools.pairwise(timed)):  # Windows overlap a little.
+            later["start"] = min(max(later["start"], earlier["end"]), later["end"])
+        found = {"language": self.language if heard else None, "segments": segments, "passed_over": passed_over}
+        return self.record(heard, flags, gap) | found
 
     def judge(self, examples: Sequence[Example]) -> Evaluation:
         require_read(records := self.judged([example.text("audio") for example in examples]))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.languages import language_named
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.media import Floats
 from zhuyi.data.media.pauses import is_silent, quietest
@@ -27,6 +28,7 @@ from zhuyi.tasks.transcribe import Piece, Transcriber
 _LATEST_START = 50  # Timestamps of 20 ms.
 _NO_SPEECH, _SURELY_NONE, _UNSURE = 0.6, 0.85, -1.0  # Two probabilities of no speech, and nats for each token.
 _EDGE, _SLACK = RATE, RATE // 4  # Samples.
+_MOST_TOKENS_A_SECOND = 8
 _OTHER_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}
 Part = tuple[list[int], int, int]
 
@@ -80,13 +82,18 @@ class Whisperer(Transcriber):
         self._specials = Specials.of(model)
         super().__init__(model, options)
         self.prompt = " "
-        banned = (*self.writer.generation.banned, *range(self._specials.end + 1, self._specials.untimed + 1))
+        self._ban(self._specials.untimed + 1)
+
+    def _ban(self, stop: int) -> None:
+        """The special tokens before this one, but for the end."""
+        banned = (*self.writer.generation.banned, *range(self._specials.end + 1, stop))
         self.writer.generation = self.writer.generation.model_copy(update={"banned": banned})
 
     def _check_options(self) -> None:
         self._given = self.options.language and self._specials.code(self.options.language)
-        self._translates = self.options.target_lang not in (None, self._given)
-        if self._translates and self.options.target_lang != "en":
+        written = self.options.target_lang and language_named(self.options.target_lang)
+        self._translates = bool(self.options.target_lang) and (written is None or written != self._given)
+        if self._translates and written != "en":
             raise InputError(
                 "Whisper translates only into English (--target-lang en). --language names what is spoken."
             )
@@ -106,12 +113,13 @@ class Whisperer(Transcriber):
 
     def _window(self, samples: Floats, place: tuple[int, int], is_timed: bool, is_last: bool) -> tuple[Piece, int]:
         """What is heard in it, and how many samples that settles."""
-        nothing = Piece([], []), len(samples) if is_last else quietest(samples, len(samples) - 2 * _EDGE, len(samples))
+        passed = len(samples) if is_last else quietest(samples, len(samples) - 2 * _EDGE, len(samples))
+        nothing = Piece.wordless(samples[:passed], place[1]), passed
         if is_silent(samples):
             return nothing
         with torch.inference_mode(), self.model.ablated(self.options.ablate):
             memory = self.memory_of(self.hearing.vectors(samples))
-            outputs, language = self._decoded(memory, place, is_timed)
+            outputs, language, was_rewritten = self._decoded(memory, place, is_timed, len(samples) / RATE)
         if not outputs:
             return nothing
         self.language, best = language, outputs[0]
@@ -129,7 +137,8 @@ class Whisperer(Transcriber):
                     best, tokens=[id_ for ids, _, _ in parts for id_ in ids], ended=best.ended or bool(parts[1:])
                 )
             ]
-        return Piece(outputs, self.segments(parts, samples, place[1], memory, self._lead(language))), passed
+        segments = self.segments(parts, samples, place[1], memory, self._lead(language))
+        return Piece(outputs, segments, was_rewritten=was_rewritten), passed
 
     def _lead(self, language: str | None) -> tuple[int, ...]:
         return (self._specials.start, *self._specials.prompt(language, self._translates), self._specials.untimed)
@@ -143,15 +152,15 @@ class Whisperer(Transcriber):
         return state, float(shares[specials.untimed - 1]), self.language or likeliest
 
     def _decoded(
-        self, memory: Memory | None, place: tuple[int, int], is_timed: bool
-    ) -> tuple[list[Hypothesis], str | None]:
-        """No hypothesis if nobody speaks. One that goes round in circles is written anew, with repeats forbidden."""
+        self, memory: Memory | None, place: tuple[int, int], is_timed: bool, seconds: float
+    ) -> tuple[list[Hypothesis], str | None, bool]:
+        """No hypothesis if nobody speaks; the language; and whether it was written anew, with repeats forbidden."""
         timestamps = range(self._specials.untimed + 1, len(self.writer.module.decoder.output_layer[0]))
         rule = timestamp_rule(timestamps.start, self._specials.end) if is_timed else _ban_from(timestamps.start)
         for more in ([rule], [rules.no_repeat(4), rule]):
             state, silence, language = self.first_step(memory)
             if silence > _SURELY_NONE:
-                return [], None
+                return [], None, False
             lead = self._lead(language)[: -1 if is_timed else None]
             if not lead[1:]:  # Search has to read a token itself.
                 state = self.writer.module.decoder.start(memory)
@@ -161,10 +170,12 @@ class Whisperer(Transcriber):
             prompt = torch.tensor([lead[1:] or lead], device=self.model.module.device)
             search = self.writer.search(state, prompt, limit, memory.valid if memory else None, *more)
             [outputs] = self.writer.finish(search, [limit], self.writer.seeds([place]))
-            if not loops(self.text(outputs[0])):
+            # People repeat themselves too, but no faster than they speak.
+            is_sayable = outputs[0].ended and len(outputs[0].tokens) < 20 + _MOST_TOKENS_A_SECOND * seconds
+            if is_sayable or not loops(self.text(outputs[0])):
                 break
         is_unsure = outputs[0].log_probability / (len(outputs[0].tokens) + 1) < _UNSURE
-        return ([] if silence > _NO_SPEECH and is_unsure else outputs[: self.options.results]), language
+        return ([] if silence > _NO_SPEECH and is_unsure else outputs[: self.options.results]), language, len(more) > 1
 
     def _settled(self, best: Hypothesis, samples: Floats, is_last: bool) -> tuple[list[Part], int]:
         """The segments to keep, and where the next window begins. What the edge may have cut is heard again."""
@@ -183,6 +194,7 @@ class Whisperer(Transcriber):
 
     def replay(self, text: str, target: str | None) -> Replay:
         self.language = self._given
+        self._ban(len(self.writer.module.decoder.output_layer[0]))
         self.writer.lead = self._lead(self.detect(traced_file(text)))
         return super().replay(text, target)
 

@@ -16,18 +16,8 @@ NOTES = {
     "Tokens/s is of training, and sentences/s of decoding.",
     "zh": "括号内是 95% 置信区间，由对句子做 1000 次自助重采样得到；换一个随机种子，分数还会另有波动。",
 }
-_SCORES: tuple[str, ...] = (
-    "accuracy",
-    "macro_f1",
-    "node_accuracy",
-    "precision",
-    "recall",
-    "f1",
-    "rouge1",
-    "rouge2",
-    "rougeL",
-)
-_SCORES += ("loss", "perplexity", "bits_per_char")
+_SCORES = "accuracy macro_f1 node_accuracy precision recall f1 bleu chrf rouge1 rouge2 rougeL wer cer loss perplexity"
+_SCORES += " bits_per_char"
 _FAILED = {"en": "failed", "zh": "训练失败"}
 
 
@@ -35,7 +25,7 @@ def table(results: Sequence[Result], language: str) -> list[list[str]]:
     """Rows of cells, the headings first."""
     headings: Sequence[str] = _HEADINGS[language]
     best = max(results, key=lambda result: result.get("bleu", -1))
-    if scores := [key for key in _SCORES if any(key in result for result in results)]:
+    if scores := [key for key in _SCORES.split() if any(key in it and "bleu_interval" not in it for it in results)]:
         headings = [headings[0], *scores, *headings[4:7]]
 
     def cells(result: Result) -> list[str]:
@@ -44,7 +34,7 @@ def table(results: Sequence[Result], language: str) -> list[list[str]]:
         if not scores:
             return _cells(result, result is best)
         return [
-            *(f"{result[key]:.{2 if key.startswith(('rouge', 'perp')) else 4}f}" for key in scores),
+            *(f"{result[key]:.{2 if key.startswith(('rouge', 'perp', 'bleu', 'chrf')) else 4}f}" for key in scores),
             *_costs(result),
         ]
 
@@ -79,5 +69,5 @@ def flagged(counts: Mapping[str, int]) -> str:
 
 
 def text_table(results: Sequence[Result]) -> list[str]:
-    notes = ["", *NOTES["en"].replace(". ", ".\n").split("\n")] * any("bleu" in result for result in results)
+    notes = ["", *NOTES["en"].replace(". ", ".\n").split("\n")] * any("bleu_interval" in result for result in results)
     return [*aligned(table(results, "en")), *notes]

@@ -1,6 +1,5 @@
 """An image file as upright RGB pixels, and those as cells."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -21,7 +20,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 def read_image(path: Path, limits: Limits) -> "Image":
     """What is transparent is white. Of an animation it is the first frame."""
     pillow, operations = (require(f"PIL.{name}", "image", str(path)) for name in ("Image", "ImageOps"))
-    with opened(path) as file, warnings.catch_warnings(action="ignore"):
+    with opened(path) as file:
         try:
             image = _undecoded(pillow, file, path)
             if image.width * image.height > limits.pixels:
@@ -36,7 +35,8 @@ def read_image(path: Path, limits: Limits) -> "Image":
         except Exception:  # The pixels are sound, and viewers too pass over notes that they cannot read.
             image.info.pop("exif", None)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip.
-        image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        levels = np.asarray(image)
+        image = pillow.fromarray(np.where(levels == image.info.get("transparency"), 255, levels >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
