@@ -1,6 +1,7 @@
-"""How time and memory grow: start-up with ten times the corpus, and `translate` with ten times the lines."""
+"""How time and memory grow: start-up with up to five million pairs, and `translate` with ten times the lines."""
 
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -11,11 +12,15 @@ def main(folder: Path) -> None:
     files = split_files("multi30k", "train", ("de", "en"))
     sides = list(map(read_lines, files))
     row("Training pairs", "Seconds to the first step", "Peak MB")
-    for times in (1, 10):
+    environment = os.environ | {"ZHUYI_CACHE": str(folder / "cache")}
+    for times in (1, 10, 173, 173):  # The last run finds the tokens of the one before.
         # Each copy gets a number of its own, so that no pair is a duplicate.
-        copies = ([f"{line} {copy}" for copy in range(times) for line in side] for side in sides)
-        larger = [write_lines(folder / f"a.{code}", lines) for code, lines in zip(("de", "en"), copies, strict=True)]
-        training = run("train", "translate", *larger, "-o", folder / f"x{times}", "--steps", 20)
+        for path, side in zip(larger := [folder / "a.de", folder / "a.en"], sides, strict=True):
+            with path.open("w", encoding="utf-8") as file:
+                file.writelines(f"{line} {copy}\n" for copy in range(times) for line in side)
+        training = run(
+            "train", "translate", *larger, "-o", folder / f"x{times}", "--steps", 20, "--overwrite", env=environment
+        )
         first = json.loads(read_lines(folder / f"x{times}" / "metrics.jsonl")[0])
         row(f"{times * len(sides[0]):,}", first["seconds"], f"{training.megabytes:.0f}")
 

@@ -8,9 +8,7 @@ from zhuyi.config.schema import Schema
 
 class Limits(Schema, noun="limit"):
     line_chars: int = Field(10_000_000, gt=0, description="Characters in one line or cell of a file.")
-    file_bytes: int = Field(
-        2_000_000_000, gt=0, description="Bytes of a file that is read into memory, after unpacking."
-    )
+    file_bytes: int = Field(2_000_000_000, gt=0, description="Bytes of a file that is read whole, after unpacking.")
     beam: int = Field(256, gt=0, description="Hypotheses for one input: `--beam`, `--n-best` and `--samples`.")
     tokens: int = Field(
         4096, gt=0, description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`."

@@ -15,7 +15,7 @@ _ENCODED_AT_ONCE = 10_000
 
 
 class Sequences:
-    """Many token sequences, at four bytes a token."""
+    """Many token sequences, at four bytes a token; in a large corpus, at two."""
 
     def __init__(self, tokens: NDArray[np.int32], lengths: NDArray[np.int32]) -> None:
         self.tokens, self.lengths = tokens, lengths
@@ -42,6 +42,11 @@ class Sequences:
 
     def __getitem__(self, index: int) -> list[int]:
         return self.tokens[self.starts[index] :][: self.lengths[index]].tolist()
+
+    def counts(self, vocabulary: int) -> Indices:
+        """Of each token. NumPy would widen them all at once to eight bytes."""
+        parts = np.array_split(self.tokens, 1 + len(self.tokens) // 2**22)
+        return sum((np.bincount(part, minlength=vocabulary) for part in parts), np.zeros(vocabulary, np.int64))
 
     def where(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(self.tokens[np.repeat(keep, self.lengths)], self.lengths[keep])

@@ -10,6 +10,7 @@ import numpy as np
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import language_named
+from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
 
 Languages = tuple[str | None, str | None]
@@ -65,7 +66,7 @@ def filled_width(row: Row) -> int:
 
 def find_layout(table: Table, wanted: tuple[str, ...] | None, languages: Languages) -> Layout:
     """Columns as `wanted`, else by their names and the known `languages`, else by position."""
-    rows = [row for row in table.rows if row.problem or filled_width(row)]
+    rows = held(row for row in table.rows if row.problem or filled_width(row))
     names, above = table.names, []
     if names is None:
         header = _header(rows, wanted)

@@ -1,5 +1,6 @@
 """Pairs of text from whatever the user gives: aligned files, tables, or lists from Python."""
 
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from zhuyi.data.example import Example
 from zhuyi.data.formats import is_table, read_table
 from zhuyi.data.formats.delimited import tab_separated
 from zhuyi.data.lines import read_lines
+from zhuyi.data.spool import held
 from zhuyi.data.table import Table, table_of_records
 
 
@@ -25,8 +27,8 @@ class Corpus:
 
     name: str
     lines: Sequence[int]
-    sources: list[str]
-    targets: list[str]
+    sources: Sequence[str]
+    targets: Sequence[str]
     languages: Languages = (None, None)
     """As far as file names or headers tell."""
     problems: dict[int, str] = field(default_factory=dict)
@@ -105,11 +107,11 @@ def find_languages(corpora: Sequence[Corpus], known: Languages) -> Languages:
     return source or language_of_text(sources), target or language_of_text(targets)
 
 
-def _spread(texts: list[str]) -> Iterator[str]:
+def _spread(texts: Sequence[str]) -> Iterator[str]:
     return (text[:200] for text in texts[:: max(1, len(texts) // 300)])
 
 
-def _is_tabbed(lines: list[str]) -> bool:
+def _is_tabbed(lines: Sequence[str]) -> bool:
     filled = [line for line in lines[:1000] if line.strip()]
     return sum("\t" in line for line in filled) > 0.7 * len(filled)
 
@@ -122,12 +124,12 @@ def require_equal_lengths(first: object, first_count: int, second: object, secon
         )
 
 
-def _aligned(source: Path, sources: list[str], target: Path, targets: list[str]) -> Corpus:
+def _aligned(source: Path, sources: Sequence[str], target: Path, targets: Sequence[str]) -> Corpus:
     common = min(len(sources), len(targets))
     blank = not any(line.strip() for side in (sources, targets) for line in side[common:])
     hint = " The longer one ends in blank lines: if the rest match, delete those." * blank
     require_equal_lengths(source, len(sources), target, len(targets), hint)
-    if sources == targets:
+    if all(map(operator.eq, sources, targets)):
         warn(f"{source} and {target} hold the same text.")
     languages = language_of_file(source.name), language_of_file(target.name)
     if languages[0] == languages[1]:  # Then the suffix says something else.
@@ -140,16 +142,18 @@ def _from_table(table: Table, options: FileOptions, notify: Notify, languages: L
     title = shortened(" ".join(cell for row in layout.above for cell in row.cells), 40)
     skipped = f"; {counted(len(layout.above), 'line')} above taken as a title ({title!r})" if layout.above else ""
     notify(f"{table.file}: {layout}{skipped}.")
-    sources, targets = (
-        [row.cells[column] if column < len(row.cells) else "" for row in layout.rows] for column in layout.columns
-    )
     problems = {}
     for index, row in enumerate(layout.rows):
         # A separator inside a text shifts the cells after it, and nothing tells which text it was.
         if row.problem or (table.delimited and len(row.cells) > layout.width and filled_width(row) > layout.width):
             problems[index] = row.problem or "more cells than the table has columns"
-            sources[index], targets[index] = "\t".join(row.cells), ""
-    return Corpus(table.file, [row.line for row in layout.rows], sources, targets, layout.languages, problems)
+
+    def side(column: int, is_source: bool) -> Iterator[str]:
+        for index, row in enumerate(layout.rows):
+            yield "\t".join(row.cells) * is_source if index in problems else "".join(row.cells[column : column + 1])
+
+    sources, targets = map(held, map(side, layout.columns, (True, False)))
+    return Corpus(table.file, held(row.line for row in layout.rows), sources, targets, layout.languages, problems)
 
 
 def _from_python(pairs: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages) -> Corpus:

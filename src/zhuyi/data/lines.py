@@ -2,7 +2,7 @@
 
 import codecs
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from zhuyi.config.errors import InputError, warn
@@ -11,12 +11,13 @@ from zhuyi.config.options import TextFileOptions
 from zhuyi.data import encodings
 from zhuyi.data.encodings import MARKING, UNDECODABLE
 from zhuyi.data.files import CHUNK, chunks_for_memory
+from zhuyi.data.spool import held
 
 
-def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> list[str]:
+def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> Sequence[str]:
     """All lines of a file. Bytes that did not decode stand as `UNDECODABLE`."""
     blocks = stream_lines(chunks_for_memory(path, options.limit), str(path), options, notify)
-    lines = list(itertools.chain.from_iterable(blocks))
+    lines = held(itertools.chain.from_iterable(blocks))
     if not any(line.strip() for line in lines):
         raise InputError(f"{path} is empty.")
     return lines

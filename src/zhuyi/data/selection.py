@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, warn
+from zhuyi.data import spool
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
@@ -25,19 +26,20 @@ class Selection:
     noun: str = "pair"
     identify: Callable[[Iterable[tuple[str, str]]], NDArray[np.uint64]] | None = None
     """In the place of `fingerprints`."""
-    sources: list[str] = field(init=False)
-    targets: list[str] = field(init=False)
+    sources: Sequence[str] = field(init=False)
+    targets: Sequence[str] = field(init=False)
     reasons: dict[int, str] = field(init=False)
     """Why a pair is dropped, by its number."""
 
     def __post_init__(self) -> None:
-        self.sources, self.targets, self.reasons = [], [], {}
+        self.sources = spool.held(text.strip() for corpus in self.corpora for text in corpus.sources)
+        self.targets = spool.held(text.strip() for corpus in self.corpora for text in corpus.targets)
+        self.reasons, first = {}, 0
         for corpus in self.corpora:
             pairs = () if corpus.examples else enumerate(zip(corpus.sources, corpus.targets, strict=True))
             problems = {index: "an empty side" for index, (s, t) in pairs if not (s.strip() and t.strip())}
-            self.reasons |= {len(self.sources) + index: why for index, why in (problems | corpus.problems).items()}
-            self.sources += map(str.strip, corpus.sources)
-            self.targets += map(str.strip, corpus.targets)
+            self.reasons |= {first + index: why for index, why in (problems | corpus.problems).items()}
+            first += len(corpus)
         self.drop({})
 
     def __len__(self) -> int:
@@ -52,7 +54,7 @@ class Selection:
     def examples(self, chosen: NDArray[np.bool_]) -> Iterator[Example]:
         first = 0
         for corpus in self.corpora:
-            yield from map(corpus.example, np.flatnonzero(chosen[first : first + len(corpus)]).tolist())
+            yield from map(corpus.example, map(int, np.flatnonzero(chosen[first : first + len(corpus)])))
             first += len(corpus)
 
     def drop(self, reasons: Mapping[int, str]) -> None:
@@ -102,17 +104,17 @@ def hold_out(selection: Selection, by_class: bool = False) -> NDArray[np.bool_]:
     """
     kept, generator = np.flatnonzero(selection.kept), np.random.default_rng(0)
     size = min(1000, max(1, len(kept) // 20))
-    copies = Counter(selection.sources)
     if by_class:
-        held = _sources_by_class(selection, generator.permutation(kept).tolist(), size, copies)
+        held = _sources_by_class(selection, generator.permutation(kept).tolist(), size, Counter(selection.sources))
     else:
-        drawn, held = [selection.sources[number] for number in generator.choice(kept, size, replace=False)], set()
-        for source in dict.fromkeys(drawn):
+        drawn = dict.fromkeys(selection.sources[number] for number in generator.choice(kept, size, replace=False))
+        copies, held = Counter(filter(drawn.__contains__, selection.sources)), set()
+        for source in drawn:
             if copies[source] <= size:
                 held.add(source)
                 size -= copies[source]
-        held = held or {min((selection.sources[number] for number in kept), key=copies.__getitem__)}
-    return selection.kept & np.array([source in held for source in selection.sources])
+        held = held or {min((selection.sources[number] for number in kept), key=Counter(selection.sources).__getitem__)}
+    return selection.kept & np.fromiter(map(held.__contains__, selection.sources), bool, len(selection))
 
 
 def _sources_by_class(selection: Selection, order: list[int], size: int, copies: Counter[str]) -> set[str]:

@@ -3,12 +3,13 @@
 import importlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple
 
 from zhuyi.config.errors import InputError
+from zhuyi.data.spool import held
 
 
 class Row(NamedTuple):
@@ -23,7 +24,7 @@ class Row(NamedTuple):
 @dataclass
 class Table:
     file: str
-    rows: list[Row]
+    rows: Sequence[Row]
     names: list[str] | None = None
     """The columns' names, in formats that have them. In the others a header is one of the rows."""
     delimited: bool = False
@@ -38,19 +39,19 @@ def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> 
     keys = [[name for name, _ in _flatten("", record[1])] for record in first if not isinstance(record, Row)]
     fullest = max(keys, key=len) if keys else []
     places = {name: place for place, name in enumerate(dict.fromkeys(fullest))}
-    rows, keyed = [], False
-    for record in itertools.chain(first, records):
-        if isinstance(record, Row):
-            rows.append(record)
-            continue
-        line, value = record
+    keyed = False
+
+    def row_of(line: int, value: object) -> Row:
+        nonlocal keyed
         keyed |= isinstance(value, dict)
         cells = {places.setdefault(name, len(places)): text for name, text in _flatten("", value)}
         if len(places) > _MOST_COLUMNS:
             raise InputError(f"{file}, line {line:,}: over {_MOST_COLUMNS} different keys. Is it one example a line?")
         has_list = any(isinstance(it, list | tuple) for it in (value.values() if isinstance(value, dict) else [value]))
         flat = [cells.get(place, "") for place in range(max(cells, default=-1) + 1)]
-        rows.append(Row(line, flat, None, value if has_list else None))
+        return Row(line, flat, None, value if has_list else None)
+
+    rows = held(it if isinstance(it, Row) else row_of(*it) for it in itertools.chain(first, records))
     return Table(file, rows, list(places) if keyed else None)
 
 

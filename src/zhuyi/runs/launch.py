@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 from zhuyi.config.errors import counted, warn
@@ -73,7 +72,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
         )
         if not options.dry_run:
             is_pair = material.task in PAIR_TASKS
-            counts = np.bincount((rows.target if is_pair else rows.source).tokens, minlength=len(model.target))
+            counts = (rows.target if is_pair else rows.source).counts(len(model.target))
             counts[END] = len(rows) * is_pair
             model.module.initialise(manifest.seed, torch.from_numpy(counts))
             if settings.spelling:

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 # Rates on one core of an ordinary server, in bytes of text a second.
 _READING_RATE, _LEARNING_RATE = 4e6, 0.7e6
 _IMPORT_SECONDS = 3
+_WORDS_SAMPLE = 5e7  # Bytes. Counting words is quick.
 
 
 @dataclass
@@ -100,9 +101,8 @@ def learn_tokenizers(
     shared = settings["shared_vocabulary"]
     numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
     task, is_pair = texts.course.task, texts.course.task in PAIR_TASKS
-    share = (
-        1 if tokens == "words" else min(1.0, _sample_bytes(budget) / max(texts.sizes()) / (1 + (shared and is_pair)))
-    )
+    sampled = _WORDS_SAMPLE if tokens == "words" else _sample_bytes(budget) / (1 + (shared and is_pair))
+    share = min(1.0, sampled / max(texts.sizes()))
     numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
     sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
     if task in MEDIA_TASKS:
@@ -191,10 +191,13 @@ def prepare(
 
 def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:
     alphabet: set[str] = set()
-    texts = [] if isinstance(rows.source, Vectors) else list(itertools.compress(selection.sources, learnt))
-    for text in texts:
+    sample, stride = [], max(1, int(learnt.sum()) // 2000)
+    for number, text in enumerate(
+        () if isinstance(rows.source, Vectors) else itertools.compress(selection.sources, learnt)
+    ):
         alphabet.update(text)
-    sample = [text[:2000] for text in texts[:: max(1, len(texts) // 2000)]]
+        if number % stride == 0:
+            sample.append(text[:2000])
     return SourceProfile(
         alphabet="".join(sorted(alphabet)),
         longest=max(1, int(rows.source.lengths.max())),

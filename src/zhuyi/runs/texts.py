@@ -14,13 +14,16 @@ from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
 from zhuyi.config.presets import MEDIA_TASKS
+from zhuyi.config.tuning import LABELLING
 from zhuyi.courses.course import Coding, Course
+from zhuyi.data import spool
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import find_languages
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
 from zhuyi.data.selection import Selection, hold_out, warn_of_slips
+from zhuyi.runs.large_corpus import encode_once
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
 
@@ -65,6 +68,8 @@ class Texts:
 
     def outputs(self, of_nodes: bool) -> list[str]:
         """What a head must tell apart. Labels that only validation has are named."""
+        if self.course.task not in LABELLING:
+            return []
         examples = list(self.training.examples(self.training.kept))
         known = {label for example in examples for label, _ in self.course.labels(example)}
         held = self.validation.examples(self.validation.kept) if self.validation else ()
@@ -88,7 +93,10 @@ class Texts:
 
     def encode(self, selection: Selection, chosen: Chosen, coding: Coding) -> tuple[EncodedPairs, dict[int, str]]:
         """The rows, and the places of examples that were shortened. What gives none is dropped."""
-        rows, losses = self.course.encode(selection.examples(chosen), coding)
+        if self.course.task == "translate" and chosen.sum() > spool.MOST_IN_MEMORY:
+            rows, losses = encode_once(self.course, selection, chosen, coding, self.notify)
+        else:
+            rows, losses = self.course.encode(selection.examples(chosen), coding)
         numbers = np.flatnonzero(chosen)
         selection.drop({int(numbers[index]): fault for index, fault in losses.dropped.items()})
         return rows, losses.shortened

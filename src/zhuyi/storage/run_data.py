@@ -14,6 +14,8 @@ from zhuyi.data.example import Example
 from zhuyi.storage.manifest import Versioned, parse_record
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
+_LARGE = 2**27
+
 
 class _Origin(Versioned):
     files: dict[str, str]
@@ -36,7 +38,8 @@ class RunData:
 
     @classmethod
     def read(cls, path: Path) -> "RunData":
-        arrays, record = read_tensors(path)
+        # Windows cannot replace a file that is mapped, so a small one is not.
+        arrays, record = read_tensors(path, mapped=path.is_file() and path.stat().st_size > _LARGE)
         files = parse_record(record, path, _Origin).files
         source, target = (Sequences(arrays[f"{it}.tokens"], arrays[f"{it}.lengths"]) for it in ("source", "target"))
         if "source.starts" in arrays:

@@ -51,18 +51,33 @@ def write_safetensors(file: BinaryIO, arrays: Arrays, metadata: Mapping[str, str
         file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
 
 
-def read_tensors(path: Path) -> tuple[Arrays, dict[str, Any]]:
+def read_tensors(path: Path, *, mapped: bool = False) -> tuple[Arrays, dict[str, Any]]:
+    """Those that are `mapped` cannot be changed, and the system may drop them from memory."""
     if not path.is_file():
         raise InputError(f"{path} is missing.")
     try:
         with safetensors.safe_open(path, "np") as file:
-            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+            arrays = _mapped(path) if mapped else {name: file.get_tensor(name) for name in file.offset_keys()}
             note = (file.metadata() or {}).get("zhuyi", "")
     except (safetensors.SafetensorError, OSError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
     if note[:8] != f"{_checksum(arrays, note[8:]):08x}":
         raise damaged(path, "its checksum is wrong")
     return arrays, json.loads(note[8:])
+
+
+def _mapped(path: Path) -> Arrays:
+    """Of a file whose header the library has found sound."""
+    content = np.asarray(np.memmap(path, np.uint8, "r"))
+    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    header = json.loads(content[8:start].tobytes())
+    header.pop("__metadata__", None)
+    return {
+        name: content[start:][slice(*it["data_offsets"])]
+        .view(f"<{it['dtype'][0].lower()}{int(it['dtype'][1:]) // 8}")
+        .reshape(it["shape"])
+        for name, it in header.items()
+    }
 
 
 def _checksum(arrays: Arrays, text: str) -> int:

@@ -11,6 +11,7 @@ from zhuyi.config.errors import InputError, counted
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.lines import read_lines
+from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
@@ -27,31 +28,33 @@ def read_tsv(path: Path, options: FileOptions, notify: Notify) -> Table:
 
 def tab_separated(file: str, lines: Sequence[str], notify: Notify) -> Table:
     """A line is a row, and a quotation mark is text; unless a spreadsheet has plainly quoted the cells."""
-    rows = [Row(number, line.split("\t")) for number, line in enumerate(lines, 1)]
-    marked = [cell for row in rows for cell in row.cells if '"' in cell]
-    all_quoted = len(rows) > 1 and len(marked) == sum(bool(cell) for row in rows for cell in row.cells)
-    if marked and all(map(_QUOTED.fullmatch, marked)) and (all_quoted or any('""' in c[1:-1] for c in marked)):
-        notify(f"{file} has cells quoted as a spreadsheet saves them: taking those quotation marks off.")
-        rows = [Row(row.line, [_unquoted(cell) for cell in row.cells]) for row in rows]
-    return Table(file, _without_broken_cells(rows), delimited=True)
+    rows = held(Row(number, line.split("\t")) for number, line in enumerate(lines, 1))
+    marked = held(cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell)
+    if marked and all(map(_QUOTED.fullmatch, marked)):
+        all_quoted = len(rows) > 1 and len(marked) == sum(bool(cell) for row in rows for cell in row.cells)
+        if all_quoted or any('""' in cell[1:-1] for cell in marked):
+            notify(f"{file} has cells quoted as a spreadsheet saves them: taking those quotation marks off.")
+            rows = held(Row(row.line, [_unquoted(cell) for cell in row.cells]) for row in rows)
+    return Table(file, _without_broken_cells(rows) if marked else rows, delimited=True)
 
 
-def _without_broken_cells(rows: list[Row]) -> list[Row]:
+def _without_broken_cells(rows: Sequence[Row]) -> Sequence[Row]:
     """A spreadsheet quotes a cell with a line break. Its lines are never merged, but nor are they pairs."""
 
     def is_odd(cell: str) -> bool:
         return cell.count('"') % 2 == 1
 
+    broken: set[int] = set()
     for first, row in enumerate(rows):
-        if row.cells[-1].startswith('"') and is_odd(row.cells[-1]) and not row.problem:
+        if row.cells[-1].startswith('"') and is_odd(row.cells[-1]) and first not in broken:
             for end in range(first + 1, min(len(rows), first + 10)):
                 closes = rows[end].cells[0].endswith('"') and is_odd(rows[end].cells[0])
                 if closes and any(len(part.cells) == 1 for part in rows[first : end + 2]):
-                    problem = "a quoted cell that spans lines"
-                    rows[first : end + 1] = [part._replace(problem=problem) for part in rows[first : end + 1]]
+                    broken.update(range(first, end + 1))
                 if closes:
                     break
-    return rows
+    marked = (it._replace(problem="a quoted cell that spans lines") if n in broken else it for n, it in enumerate(rows))
+    return held(marked) if broken else rows
 
 
 def _unquoted(cell: str) -> str:
@@ -62,14 +65,14 @@ def read_csv(path: Path, options: FileOptions, notify: Notify) -> Table:
     return _comma_separated(path, read_lines(path, options, notify), options, notify)
 
 
-def _comma_separated(path: Path, lines: list[str], options: FileOptions, notify: Notify) -> Table:
+def _comma_separated(path: Path, lines: Sequence[str], options: FileOptions, notify: Notify) -> Table:
     named = _SEPARATOR_LINE.fullmatch(lines[0])
     if named:
-        lines[0] = ""
+        lines = held(itertools.chain([""], itertools.islice(lines, 1, None)))
     before = csv.field_size_limit(min(options.limit.line_chars + 1, 2**31 - 1))
     try:
         separator = named[1] if named else max(("\t", ";", ",", "|"), key=lambda s: _evenness(lines, s))
-        rows = list(_csv_rows(str(path), lines, separator))
+        rows = held(_csv_rows(str(path), lines, separator))
     finally:
         csv.field_size_limit(before)
     if spanning := [row.line for row in rows if any("\n" in cell for cell in row.cells)]:

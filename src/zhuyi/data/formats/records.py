@@ -1,8 +1,9 @@
 """JSON Lines, a JSON list, and Parquet."""
 
 import io
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,9 @@ def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
 
 def _whole_document(path: Path, lines: Sequence[str]) -> Sequence[object] | None:
     """The examples of a file that is one JSON value. They count as its lines."""
+    starts = itertools.islice(_json_lines(filter(str.strip, lines)), 2)
+    if [isinstance(it, Row) for it in starts] == [False, False]:  # JSON Lines, which may be too long to join.
+        return None
     try:
         value = _DECODER.decode("\n".join(lines))
     except (ValueError, RecursionError):
@@ -87,7 +91,7 @@ def _dialogue(turns: list[Any]) -> list[object]:
     return [{"messages": turns}] * are_turns
 
 
-def _json_lines(lines: Sequence[str]) -> Iterator[tuple[int, object] | Row]:
+def _json_lines(lines: Iterable[str]) -> Iterator[tuple[int, object] | Row]:
     for number, line in enumerate(lines, 1):
         try:
             value = _DECODER.decode(line.strip().removesuffix(",")) if line.strip() else []

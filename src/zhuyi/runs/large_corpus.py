@@ -1,0 +1,102 @@
+"""The tokens of a large corpus: made once, on all cores, into a file that is mapped and that later runs find."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhuyi.config.errors import InputError, counted
+from zhuyi.config.messages import Notify
+from zhuyi.config.version import __version__
+from zhuyi.courses.course import Coding, Course, Losses
+from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.example import Example
+from zhuyi.data.selection import Selection
+from zhuyi.storage.tensors import read_tensors, write_tensors
+
+_BLOCK, _MOST_THREADS, _KEPT_FILES = 10_000, 8, 3
+_SIDES = ("source", "target")
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "zhuyi")
+    return Path(os.environ.get("ZHUYI_CACHE") or usual).expanduser() / "corpora"
+
+
+def encode_once(
+    course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding, notify: Notify
+) -> tuple[EncodedPairs, Losses]:
+    """As `Course.encode`, for a course whose rows follow from the two sides of an example."""
+    folder = cache_folder()
+    path = folder / f"{_key(course, selection, chosen, coding)}.safetensors"
+    with contextlib.suppress(InputError):  # It is missing, or damaged.
+        found = _read(path)
+        notify(f"Taking the tokens of an earlier run on the same text, from {path}.")
+        with contextlib.suppress(OSError):
+            path.touch()
+        return found
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. ZHUYI_CACHE names another folder.") from None
+    notify(f"Tokenising {counted(int(chosen.sum()), course.noun)} into {path}.")
+    for old in sorted(folder.glob("*.safetensors"), key=lambda it: -it.stat().st_mtime)[_KEPT_FILES - 1 :]:
+        with contextlib.suppress(OSError):
+            old.unlink()
+    _write(path, _encoded(course, selection.examples(chosen), coding), max(len(coding.source), len(coding.target)))
+    return _read(path)
+
+
+def _key(course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding) -> str:
+    """Of every pair's text, and of the tokenizers: their tokens, and how they cut the first pairs."""
+    probe, _ = course.encode(itertools.islice(selection.examples(chosen), _BLOCK), coding)
+    tokens = [side.pieces(range(len(side))) for side in (coding.source, coding.target)]
+    digest = hashlib.sha256(json.dumps([__version__, coding.max_length, coding.prompt, tokens]).encode())
+    for array in (selection.fingerprints[chosen], probe.source.tokens, probe.target.tokens):
+        digest.update(array.data)
+    return digest.hexdigest()[:32]
+
+
+def _encoded(course: Course, examples: Iterator[Example], coding: Coding) -> Iterator[tuple[EncodedPairs, Losses]]:
+    """A block at a time, in order. The tokenizers work without Python's lock."""
+    blocks = iter(lambda: list(itertools.islice(examples, _BLOCK)), [])
+    with ThreadPoolExecutor(threads := min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        pending = [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, threads)]
+        while pending:
+            pending += [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, 1)]
+            yield pending.pop(0).result()
+
+
+def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, Losses]], vocabulary: int) -> None:
+    kind, reasons = np.uint16 if vocabulary <= 2**16 else np.int32, dict[str, list[int]]()
+    with contextlib.ExitStack() as stack:
+        files = {side: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for side in _SIDES}
+        lengths: dict[str, list[NDArray[np.int32]]] = {side: [] for side in _SIDES}
+        for count, (rows, losses) in enumerate(blocks):
+            for side, sequences in zip(_SIDES, (rows.source, rows.target), strict=True):
+                files[side].write(sequences.tokens.astype(kind).data)
+                lengths[side].append(sequences.lengths)
+            for number, reason in losses.dropped.items():
+                reasons.setdefault(reason, []).append(count * _BLOCK + number)
+        arrays: dict[str, Any] = {f"dropped.{reason}": np.array(numbers) for reason, numbers in reasons.items()}
+        for side, file in files.items():
+            file.flush()
+            arrays[f"{side}.tokens"] = np.memmap(file, kind, "r") if file.tell() else np.zeros(0, kind)
+            arrays[f"{side}.lengths"] = np.concatenate(lengths[side])
+        write_tensors(path, arrays)
+
+
+def _read(path: Path) -> tuple[EncodedPairs, Losses]:
+    arrays, _ = read_tensors(path, mapped=True)
+    source, target = (Sequences(arrays.pop(f"{side}.tokens"), arrays.pop(f"{side}.lengths")) for side in _SIDES)
+    dropped = {number: name.removeprefix("dropped.") for name, numbers in arrays.items() for number in numbers.tolist()}
+    return EncodedPairs(source, target), Losses(dropped)
