@@ -29,7 +29,7 @@ def learn(task, data, steps=25, **settings):
 @pytest.mark.parametrize("arch, pooling", [("lstm", "query"), ("gru", "max"), ("transformer", "gate"), ("rnn", "mean")])
 def test_each_pooling_learns_and_shows_what_it_weighed(arch, pooling):
     model, texts = (
-        learn("classify", data_for("classify"), arch=arch, pooling=pooling, tokens="words"),
+        learn("classify", data_for("classify"), arch=arch, pooling=pooling, phrases=False, tokens="words"),
         ["Tom sat in New York.", "the park"],
     )
     assert model.classify(texts) == ["城里", "out of town"]
@@ -38,9 +38,21 @@ def test_each_pooling_learns_and_shows_what_it_weighed(arch, pooling):
     trace = model.trace(texts[0])
     [[[weights]]] = trace.weights("cross")
     assert trace.labels("cross")[0] == ["城里"] and weights.sum() == pytest.approx(1, abs=1e-5) and trace.html()
-    assert (np.ptp(weights) < 1e-6) == (pooling == "mean")
+    assert (np.ptp(weights[1:-1]) < 1e-6) == (pooling == "mean")
     if pooling == "max":
         assert weights * 16 == pytest.approx((weights * 16).round(), abs=1e-4)
+
+
+def test_phrases_learn_by_themselves_and_in_any_batch(cli, tune):
+    model, texts = learn("classify", data_for("classify"), tokens="words"), ["Tom sat in New York.", "the park"]
+    model.module.head.output.weight.data.zero_()
+    model.module.head.output_bias.data.zero_()
+    together, alone = model.classify(texts, details=True), model.classify(texts[1], details=True)
+    assert [record["label"] for record in together] == ["城里", "out of town"]
+    assert together[1]["probability"] == pytest.approx(alone["probability"], abs=1e-5)
+    other = write("other.csv", "text,label\n" + "Tom,a\nthe park,b\nNew York,c\nin,a\n" * 3)
+    assert tune("classify", "model", files=[other], out="other").status == 0
+    assert tune("tag", "model", out="tagger").status == 0
 
 
 def test_evaluate_gives_each_class_and_the_confusions(cli):

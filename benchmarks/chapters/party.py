@@ -54,7 +54,10 @@ def measure(work: Path) -> Found:
     scores, lit = {}, {}
     for corpus, (*names, text) in REVIEWS.items():
         training, valid = (DATA / corpus / name for name in names)
-        arch, options = [f"lstm:pooling={way}" for way in POOLINGS], {"epochs": 6, "set": {"width": 128}, "quiet": True}
+        arch, options = (
+            [f"lstm:pooling={way}" for way in POOLINGS],
+            {"epochs": 6, "set": {"width": 128, "phrases": False}, "quiet": True},
+        )
         results = zhuyi.compare("classify", training, valid=valid, arch=arch, out=work / corpus, **options)
         traces = [zhuyi.load(result["model"]).trace(text) for result in results]
         scores[corpus] = [round(result["accuracy"], 3) for result in results]

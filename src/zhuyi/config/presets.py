@@ -64,7 +64,8 @@ BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
     "chat": {name: it | {"shared_vocabulary": True} for name, it in PRESETS.items()},
     "generate": _LANGUAGE_MODELS,
     "fill": _ENCODERS,
-    "classify": _LABELLERS | {"tree-lstm": _READS | _LABELS | {"encoder": "tree", "max_length": 4096}},
+    "classify": {name: it | {"phrases": True} for name, it in _LABELLERS.items()}
+    | {"tree-lstm": _READS | _LABELS | {"encoder": "tree", "max_length": 4096}},
     "tag": _LABELLERS,
     "caption": {name: PRESETS[name] | _LOOKS for name in (*_ATTENDING, "seq2seq")},
     # Rotary positions do not reach cross-attention, which has to know what comes next in a recording.
@@ -95,7 +96,8 @@ def preset(arch: str, task: str = "translate") -> dict[str, Any]:
 def idle_settings(arch: str, changes: Mapping[str, Any], task: str = "translate") -> dict[str, str]:
     """Those of the `changes` that would have no effect, and what each needs."""
     idle = Architecture.draft(preset(arch, task) | dict(changes)).idle()
-    needs = {"pooling": ("classify",), "spelling": ("classify", "tag"), "lines": ("generate",), "history": ("chat",)}
+    needs = {"pooling": ("classify",), "phrases": ("classify",), "spelling": ("classify", "tag")}
+    needs |= {"lines": ("generate",), "history": ("chat",)}
     idle |= {name: f"the task {' or '.join(tasks)}" for name, tasks in needs.items() if task not in tasks}
     return {name: idle[name] for name in changes if name in idle}
 

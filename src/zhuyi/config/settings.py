@@ -81,6 +81,7 @@ class Architecture(Schema, noun="setting"):
         "max", description="How a classifier makes one vector of a text's states."
     )
     spelling: bool = Field(False, description="Tokens that have runs of characters in common learn from each other.")
+    phrases: bool = Field(False, description="A linear model on tokens and their pairs has half the say in a label.")
 
     @classmethod
     def draft(cls, values: Mapping[str, Any]) -> Self:
@@ -133,7 +134,7 @@ class Architecture(Schema, noun="setting"):
             (["encoder_layers"], self.encoder in _LAYERED, "an encoder of layers"),
             (["decoder_layers"], self.decoder in _LAYERED, "a decoder of layers"),
             (["window"], self.decoder == "window", "the feed-forward language model"),
-            (["pooling"], self.decoder == "none" and self.encoder in _LAYERED, "a classifier"),
+            (["pooling", "phrases"], self.decoder == "none" and self.encoder in _LAYERED, "a classifier"),
             (["spelling"], self.decoder == "none", "a classifier or a tagger"),
             (Ranking.model_fields, self.decoder != "none", "a model that writes"),
         ]

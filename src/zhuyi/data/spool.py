@@ -1,10 +1,10 @@
 """Lists that move to a temporary file when they are long, so that a corpus need not fit in memory."""
 
-import functools
 import itertools
 import pickle
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
@@ -22,29 +22,26 @@ class Spool(Sequence[Item]):
     """Quick to read in order. Its file has no name, and only this process has written it."""
 
     def __init__(self, items: Iterator[Item]) -> None:
-        file, lock, starts, self._length = tempfile.TemporaryFile(), threading.Lock(), [], 0  # noqa: SIM115
+        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._starts, self._length, self._last = list[int](), 0, (-1, list[Item]())
         while block := list(itertools.islice(items, _BLOCK)):
-            starts.append(file.tell())
-            pickle.dump(block, file)
+            self._starts.append(self._file.tell())
+            pickle.dump(block, self._file)
             self._length += len(block)
 
-        @functools.lru_cache(2)
-        def read(number: int) -> list[Item]:
-            with lock:
-                file.seek(starts[number])
-                return pickle.load(file)
-
-        self._block, self._file = read, file
-
-    def __del__(self) -> None:
-        if file := getattr(self, "_file", None):
-            file.close()
+    def _block(self, number: int) -> list[Item]:
+        if (last := self._last)[0] != number:
+            with self._lock:
+                self._file.seek(self._starts[number])
+                self._last = last = number, pickle.load(self._file)
+        return last[1]
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[Item]:
-        return itertools.chain.from_iterable(map(self._block, range(-(-self._length // _BLOCK))))
+        return itertools.chain.from_iterable(map(self._block, range(len(self._starts))))
 
     @overload
     def __getitem__(self, index: int) -> Item: ...

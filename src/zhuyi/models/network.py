@@ -55,6 +55,8 @@ class Network(nn.Module):
     def _initial(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
         if name.endswith("bias_ih_l0") and self.blueprint.cell == "lstm":  # The forget gates start open.
             return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
+        if name.endswith("phrases.weight"):
+            return torch.zeros(shape)
         if len(shape) == 1:
             return torch.zeros(shape) if "bias" in name else torch.ones(shape)
         if name.endswith("score.weight"):  # A bilinear score starts as the scaled dot product.

@@ -9,6 +9,7 @@ from zhuyi.attention import Attention, padding_mask
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.block import ACTIVATIONS, norm
 from zhuyi.layers.embedding import empty_table
+from zhuyi.layers.phrases import Phrases
 from zhuyi.layers.pooling import Pooling
 from zhuyi.models.network import Network, Padded
 from zhuyi.models.recurrent import RecurrentEncoder
@@ -32,6 +33,8 @@ class Head(nn.Module):
         self.norm = norm(blueprint) if words else nn.Identity()
         self.output = embedding if words and blueprint.tied else empty_table(outputs, blueprint.width)
         self.output_bias = nn.Parameter(torch.zeros(outputs))
+        has_phrases = blueprint.phrases and blueprint.head == "sequence"
+        self.phrases = Phrases(embedding.num_embeddings, outputs, blueprint.dropout) if has_phrases else None
 
     def forward(self, states: Tensor) -> Tensor:
         """`[..., width]` to logits `[..., outputs]`."""
@@ -71,6 +74,11 @@ class Reader(Network):
     def attentions(self) -> dict[str, list[Attention]]:
         return super().attentions() | ({"cross": [self.pooling.attention]} if self.pooling else {})
 
+    def opinions(self, text: Padded, states: Tensor) -> Tensor:
+        """`[opinions, ..., outputs]`: logits of the head, and of its phrases. Each learns alone; their mean counts."""
+        phrases = getattr(self.head, "phrases", None)
+        return torch.stack([self.head(states), phrases.logits(*text)]) if phrases else self.head(states)[None]
+
     def forward(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """The logits for each of `states`; with no head, those themselves."""
-        return self.head(self.states(text, types))
+        return self.opinions(text, self.states(text, types)).mean(0)

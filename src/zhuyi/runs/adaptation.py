@@ -124,6 +124,9 @@ def adapted(
 
     generator, values = torch.Generator().manual_seed(manifest.seed), {}
     for name, parameter in model.module.named_parameters():
+        if name.endswith("phrases.weight") and not (name in weights and list(old.labels) == list(model.labels)):
+            values[name] = torch.zeros(parameter.shape)
+            continue
         if name in weights and not (model.labels and name in _PER_LABEL):
             values[name] = weights.pop(name).detach().clone(memory_format=torch.contiguous_format)
             continue

@@ -217,7 +217,7 @@ def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:
     require_scratch(task)
     arch = options.arch or default_arch(task)
     outdated = idle_settings(arch, config | changes, task).keys() - idle_settings(arch, config, task).keys()
-    outdated |= idle_settings(arch, config, task).keys() & {"pooling", "spelling"}  # Any reader's file has them.
+    outdated |= idle_settings(arch, config, task).keys() & {"pooling", "phrases", "spelling"}  # Of any reader.
     return options.model_copy(update={"set": {name: config[name] for name in config.keys() - outdated} | changes})
 
 

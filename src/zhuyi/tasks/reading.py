@@ -56,7 +56,7 @@ class ReadingTask(Task[Options]):
             with torch.inference_mode(), self.model.ablated(self.options.ablate):
                 states = module.states(text, types)
                 if states.ndim == 2:
-                    logits = module.head(states).float().cpu().unbind()
+                    logits = module.opinions(text, states).mean(0).float().cpu().unbind()
                 else:
                     chosen = [states[index, list(rows[number].wanted)] for index, number in enumerate(numbers)]
                     logits = module.head(torch.cat(chosen)).float().cpu().split(list(map(len, chosen)))
