@@ -1,5 +1,6 @@
 """The score that picks the best model of a run."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,12 @@ class Metric(NamedTuple):
     digits: int = 3
     rises: bool = True
     """Whether higher is better."""
+    is_share: bool = False
+
+    def doubt(self, scores: Mapping[str, Any], examples: int) -> float:
+        """One standard error, if it is a share of so many."""
+        share = min(1.0, scores[self.name])
+        return math.sqrt(max(share * (1 - share), 1 / examples) / examples) if self.is_share and examples else 0
 
     def merit(self, scores: Mapping[str, Any]) -> float:
         return scores[self.name] if self.rises else -scores[self.name]

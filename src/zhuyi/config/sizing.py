@@ -31,7 +31,8 @@ _LOOPS = _sizes([96, 128, 192, 256, 320, 384, 512, 768, 1024], [0] * 9, [1, 1, 1
 _LABELLERS = _sizes([96, 128, 192, 256, 320], [1, 1, 1, 1, 2], [0] * 5)
 
 _LISTENERS = _sizes([96, 128, 128, 160, 192, 256, 384, 512], [2, 2, 4, 4, 6, 8, 12, 12], [1, 1, 2, 2, 2, 3, 4, 6])
-_CAPTIONERS = _sizes([96, 128, 192, 256, 384, 512], [0] * 6, [1, 2, 2, 3, 4, 6])
+# With one layer, a word must look for the next thing and at it in the same glance.
+_CAPTIONERS = _sizes([96, 128, 192, 256, 384, 512], [0] * 6, [2, 2, 2, 3, 4, 6])
 
 _WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
 """The settings that change how fast a weight is trained."""

@@ -40,7 +40,7 @@ def context_windows(length: int, question: int, room: int) -> list[range]:
 class Answers(Course):
     """Each window is a row. Its second side ends with the answer's first and last token, or if it lacks it, 0 and 0."""
 
-    task, noun, metric = "answer", "question", Metric("f1", "F1")
+    task, noun, metric = "answer", "question", Metric("f1", "F1", is_share=True)
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         return read_examples(sources, options, notify, _FORM)

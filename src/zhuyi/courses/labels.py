@@ -37,7 +37,7 @@ class Labels(Course):
     For a model that reads trees, that side has the place and the label's number of each node, in turn.
     """
 
-    task, metric, has_classes = "classify", Metric("accuracy", "accuracy"), True
+    task, metric, has_classes = "classify", Metric("accuracy", "accuracy", is_share=True), True
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         if trees := _read_trees(sources, options, notify):

@@ -105,7 +105,7 @@ def _folder_of(table: str, paths: Sequence[str], given: Path | None) -> Path:
 
 
 class Transcripts(Media):
-    task, noun, metric = "transcribe", "recording", Metric("wer", "WER", rises=False)
+    task, noun, metric = "transcribe", "recording", Metric("wer", "WER", rises=False, is_share=True)
     form = (
         Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音"),
         Part("transcript", "transcript transcription text sentence 文本 转写 文字"),

@@ -27,7 +27,7 @@ Words = list[tuple[Span, int]]
 class Tags(Course):
     """A row's second side has the place and the label's number of each word, in turn."""
 
-    task, noun, metric = "tag", "sentence", Metric("f1", "F1")
+    task, noun, metric = "tag", "sentence", Metric("f1", "F1", is_share=True)
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         sentences = read_tagged(sources, options, notify)

@@ -8,7 +8,7 @@ from zhuyi.attention import padding_mask
 from zhuyi.runtime.randomness import dropout
 
 _SCALE = 10  # At this, the rate and the decay of an embedding suit it.
-_MOST_WEIGHTS, _ROWS_A_TOKEN = 2**19, 64
+_MOST_WEIGHTS, _ROWS_A_TOKEN = 2**20, 64
 
 
 class Phrases(nn.Embedding):

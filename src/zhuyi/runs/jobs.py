@@ -77,7 +77,7 @@ class TaskJob:
         found, records = task.judge(examples)
         scores = {key: value for key, value in found.items() if isinstance(value, float)}
         scores = scores if "loss" in scores else {"loss": self._validation_loss(workers), **scores}
-        return Validation(scores, self._sample(task.line(records[0])) if records else "")
+        return Validation(scores, self._sample(task.line(records[0])) if records else "", examples=len(examples))
 
     def _sample(self, output: str) -> str:
         first = self._data.validation[0]

@@ -18,6 +18,7 @@ class Validation(NamedTuple):
     """One input and its output, to show; or nothing."""
     findings: Mapping[str, Any] = {}
     """Fields of the manifest that hold for just these weights."""
+    examples: int = 0
 
 
 class Job(Protocol):

@@ -190,10 +190,13 @@ class Trainer:
 
     def _validate(self) -> None:
         state, schedule, metric = self.state, self.state.schedule, self.job.metric
-        lowest = min((record["loss"] for record in state.records if record["split"] == "valid"), default=math.inf)
-        record, (_, sample, findings) = self._measure()
-        gain = metric.merit(record) - metric.merit(state.best) if state.best else math.inf
-        is_best = gain > 0 or (gain == 0 and record["loss"] < state.best["loss"])
+        earlier = [record for record in state.records if record["split"] == "valid"]
+        lowest = min((record["loss"] for record in earlier), default=math.inf)
+        record, (_, sample, findings, examples) = self._measure()
+        highest = max(map(metric.merit, (it for it in earlier if it["step"])), default=-math.inf)
+        gain = metric.merit(record) - highest
+        # The highest of many scores on few examples is mostly luck, so among close ones the loss decides.
+        is_best = gain > 0 or (gain >= -metric.doubt(record, examples) and record["loss"] < state.best["loss"])
         state.stalls = 0 if gain > 0 or record["loss"] < lowest - 0.002 else state.stalls + 1
         if is_best:
             state.best, state.findings = record, dict(findings)
