@@ -56,6 +56,8 @@ class Model:
 
     @property
     def module(self) -> "nn.Module":
+        if self._loaded.packing:
+            self._loaded.packing.may_change = True
         return self._loaded.module
 
     @property

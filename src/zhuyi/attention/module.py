@@ -12,6 +12,7 @@ from zhuyi.attention.recording import Caller, ablated_heads, current_recorder
 from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting
 from zhuyi.config.errors import InputError, unknown
+from zhuyi.runtime.products import Linear
 
 _Change = Callable[[Tensor], Tensor]
 _PROJECTIONS = ("query", "key", "value", "output")
@@ -71,7 +72,7 @@ class Attention(nn.Module):
         _check_projections(projections, heads, inner, {"query": width, "key": key_width}, mixed)
 
         def projection(name: str, inputs: int, outputs: int) -> nn.Module:
-            return nn.Linear(inputs, outputs, bias) if name in projections else nn.Identity()
+            return Linear(inputs, outputs, bias) if name in projections else nn.Identity()
 
         self.query, self.key = projection("query", width, inner), projection("key", key_width, shared * head_width)
         self.value = projection("value", value_width, shared * head_width)

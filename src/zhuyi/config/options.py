@@ -88,8 +88,10 @@ class DeviceOptions(Schema):
 
 
 class LoadOptions(DeviceOptions):
-    precision: Literal["float32", "bfloat16"] = Field(
-        "float32", description="bfloat16 halves the memory, and is quick only on hardware made for it."
+    precision: Literal["float32", "bfloat16", "int8"] = Field(
+        "float32",
+        description="int8 is quicker on a CPU, and a little less exact. bfloat16 halves the memory, and is quick only "
+        "on hardware made for it.",
     )
 
 

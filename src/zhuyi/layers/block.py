@@ -12,6 +12,7 @@ from zhuyi.attention import Attention, KeyValueCache
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.positions import Rotation
 from zhuyi.layers.source import Source
+from zhuyi.runtime.products import Linear
 from zhuyi.runtime.randomness import add_dropped
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -42,9 +43,9 @@ class FeedForward(nn.Module):
         super().__init__()
         width, inner, bias = blueprint.width, blueprint.feed_forward, blueprint.bias
         self.activation = ACTIVATIONS[blueprint.activation]
-        self.input = nn.Linear(width, inner, bias)
-        self.gate = nn.Linear(width, inner, bias) if blueprint.gated else None
-        self.output = nn.Linear(inner, width, bias)
+        self.input = Linear(width, inner, bias)
+        self.gate = Linear(width, inner, bias) if blueprint.gated else None
+        self.output = Linear(inner, width, bias)
 
     def forward(self, states: Tensor) -> Tensor:
         if self.gate is None:

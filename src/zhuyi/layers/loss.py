@@ -4,7 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, nll_loss, pad
+from torch.nn.functional import nll_loss, pad
+
+from zhuyi.runtime.products import linear
 
 _CPU_CHUNK, _GPU_CHUNK = 2**19, 2**26  # Logits at a time. On a CPU they stay in the cache.
 

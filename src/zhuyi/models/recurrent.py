@@ -11,6 +11,7 @@ from zhuyi.layers.embedding import embed
 from zhuyi.layers.recurrent import Hidden, Reader, Recurrent, flip
 from zhuyi.layers.source import Source
 from zhuyi.models.protocol import Decoded, Memory
+from zhuyi.runtime.products import linear
 from zhuyi.runtime.randomness import dropout
 
 
@@ -144,7 +145,7 @@ class RecurrentDecoder(_Stack):
         return self.embedding.weight, self.output_bias
 
     def logits(self, states: Tensor) -> Tensor:
-        return nn.functional.linear(states, *self.output_layer)
+        return linear(states, *self.output_layer)
 
 
 def _attention(architecture: Architecture) -> Attention:

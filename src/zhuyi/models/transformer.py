@@ -14,6 +14,7 @@ from zhuyi.layers.embedding import embed, empty_table
 from zhuyi.layers.positions import Rotation, distance_buckets, sinusoids
 from zhuyi.layers.source import Source
 from zhuyi.models.protocol import Decoded, Memory
+from zhuyi.runtime.products import linear
 from zhuyi.runtime.randomness import dropout
 
 
@@ -139,4 +140,4 @@ class TransformerDecoder(_Stack):
         return (self.output or self.embedding).weight, self.output_bias
 
     def logits(self, states: Tensor) -> Tensor:
-        return nn.functional.linear(states, *self.output_layer)
+        return linear(states, *self.output_layer)

@@ -10,6 +10,7 @@ from zhuyi.attention import Attention
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.embedding import embed
 from zhuyi.models.protocol import Decoded, Decoder, DecoderState, Memory
+from zhuyi.runtime.products import linear
 from zhuyi.runtime.randomness import dropout
 
 
@@ -58,7 +59,7 @@ class WindowDecoder(nn.Module):
         return self.embedding.weight, self.output_bias
 
     def logits(self, states: Tensor) -> Tensor:
-        return nn.functional.linear(states, *self.output_layer)
+        return linear(states, *self.output_layer)
 
 
 class Sliding:

@@ -23,10 +23,9 @@ from zhuyi.models.network import Padded
 from zhuyi.models.tree import JOIN
 from zhuyi.runtime.devices import describe, find_device, matmul_rate, usable_threads
 from zhuyi.runtime.team import current_team
-from zhuyi.runtime.workers import Workers
+from zhuyi.runtime.workers import Workers, worker_count
 from zhuyi.training.step import Loss, Stepper
 
-_MOST_WORKERS = 4  # More would queue for Python's lock; further cores serve within each worker.
 _MOST_VALIDATION_EXAMPLES = 2000
 _TRAINING_SHARE = 0.9  # Of the time that is left. Validation, saving and padding take the rest.
 
@@ -53,7 +52,7 @@ def hardware(device_name: str) -> Iterator[Hardware]:
     if device.type == "cuda" and team.size > 1:
         torch.cuda.set_device(device := find_device(f"cuda:{team.local_rank}"))
     threads = usable_threads() if device.type == "cpu" else 1
-    count = max(n for n in range(1, _MOST_WORKERS + 1) if threads % n == 0 or threads > 2 * _MOST_WORKERS)
+    count = worker_count(threads)
     name = describe(device) + (f" ({counted(threads, 'thread')})" if device.type == "cpu" else "")
     with Workers(count, threads // count) as workers:
         yield Hardware(device, workers, f"{team.size} × {name}" if team.size > 1 else name, team.size)

@@ -28,6 +28,14 @@ def find_device(name: str = "auto") -> torch.device:
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
+def placement(device: str, precision: str) -> tuple[torch.device, torch.dtype]:
+    """Where a model's weights are kept, and as what. int8 is a matter of the CPU's products alone."""
+    found = find_device("cpu" if (device, precision) == ("auto", "int8") else device)
+    if precision == "int8" and found.type != "cpu":
+        raise InputError(f"--precision int8 is for the CPU. On {device}, take bfloat16.")
+    return found, torch.bfloat16 if precision == "bfloat16" else torch.float32
+
+
 def usable_threads() -> int:
     """PyTorch's thread count, lowered to what the scheduler and the container allow."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf

@@ -1,14 +1,31 @@
 """One piece of work a core, rather than each small operation spread over all of them."""
 
+import contextvars
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
 import torch
 
+from zhuyi.runtime.devices import usable_threads
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MOST_WORKERS = 4  # More would queue for Python's lock; further cores serve within each worker.
+
+
+def worker_count(threads: int) -> int:
+    return max(n for n in range(1, _MOST_WORKERS + 1) if threads % n == 0 or threads > 2 * _MOST_WORKERS)
+
+
+def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Over the CPU's cores, in the caller's context. The last, which is taken to be the largest, begins first."""
+    if len(items) < 2 or (count := min(len(items), worker_count(threads := usable_threads()))) < 2:
+        return list(map(work, items))
+    context = contextvars.copy_context()
+    with Workers(count, threads // count) as workers:
+        return workers.map(lambda item: context.copy().run(work, item), items[::-1])[::-1]
 
 
 class Workers:

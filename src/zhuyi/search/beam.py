@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from zhuyi.search.hypothesis import Hypothesis, Search, best_first
+from zhuyi.search.ranking import highest
 
 
 def beam_search(
@@ -61,6 +62,6 @@ def _best_candidates(totals: Tensor, scores: Tensor, count: int) -> tuple[Tensor
     sources, hypotheses = totals.shape
     vocabulary = scores.shape[-1]
     candidates = scores.add_(totals.view(-1, 1)).view(sources, -1)
-    totals, places = candidates.topk(min(count, candidates.shape[1]))
+    totals, places = highest(candidates, count)
     first = torch.arange(sources, device=scores.device)[:, None] * hypotheses
     return totals, first + places // vocabulary, places % vocabulary

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from zhuyi.search.hypothesis import Hypothesis, Search, best_first
+from zhuyi.search.ranking import highest
 
 Choice = Callable[[Tensor, list[int]], Tensor]
 """Scores `[hypotheses, vocabulary]` of the listed sources to the chosen tokens `[hypotheses]`."""
 
 
 def greedy(scores: Tensor, sources: list[int]) -> Tensor:
-    return scores.argmax(-1)
+    return highest(scores, 1)[1][:, 0]
 
 
 class Sampler:
@@ -26,7 +27,7 @@ class Sampler:
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
 
     def __call__(self, scores: Tensor, sources: list[int]) -> Tensor:
-        scores, tokens = scores.topk(min(self._top_k or scores.shape[-1], scores.shape[-1]))
+        scores, tokens = highest(scores, self._top_k or scores.shape[-1])
         shares = ((scores - scores[:, :1]) / max(self._temperature, 1e-30)).softmax(-1)
         if self._top_p is not None:
             shares = shares.masked_fill(shares.cumsum(-1) - shares >= self._top_p, 0)

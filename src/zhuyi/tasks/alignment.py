@@ -57,7 +57,7 @@ class Aligner:
         found: list[list[Link] | None] = [None] * len(pairs)
         rarities = self._writer.rarities()
         for batch in encoded.batches(_BATCH_TOKENS):
-            with model.ablated(ablate):
+            with model.running(ablate):
                 attention = self._writer.attention(encoded, batch)[choice.layer]
             for number, weights in zip((numbers[index] for index in batch), attention, strict=True):
                 read, written = _opened(located[number][0], reader), _opened(located[number][1], speller)

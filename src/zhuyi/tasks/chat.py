@@ -90,7 +90,7 @@ class Chat(Continuation[ChatOptions]):
             scored = np.concatenate([each[a:b] for each, own in zip(found, spans, strict=True) for a, b in own])
             return float(scored.sum()), len(scored)
         pairs = EncodedPairs.of(rows)
-        with self.model.ablated(self.options.ablate):
+        with self.model.running(self.options.ablate):
             total = sum(float(self.writer.score_batch(pairs, it).sum()) for it in pairs.batches(BATCH_TOKENS / 2))
         return total, int(np.sum(pairs.target.lengths + self.writer.target_frame.size() - 1))
 

@@ -39,7 +39,7 @@ class ImageClassifier(Classifier):
     def _classified(self, cells: Floats | None) -> Record:
         if cells is None:
             return self._record([])
-        with self.model.ablated(self.options.ablate):
+        with self.model.running(self.options.ablate):
             logits = self.model.module(self.model.padded(Vectors.of([cells]), np.array([0]), Frame()))
         return self._record([logits[0].float().cpu()])
 

@@ -9,6 +9,7 @@ from zhuyi.config.limits import Limits
 from zhuyi.data.media import Floats
 from zhuyi.models.network import Padded
 from zhuyi.models.reader import Reader
+from zhuyi.runtime.products import Packing
 from zhuyi.storage.folder import BASE_FILES, Folder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.tensors import read_tensors, write_tensors
@@ -23,6 +24,7 @@ class Eye:
     def __init__(self, vit: Loaded) -> None:
         assert vit.sense is not None and vit.family_files is not None
         self.module, self._sight = cast(Reader, vit.module), vit.sense
+        self._packing = Packing(int8=False)
         self.module.head = torch.nn.Identity()
         self.files = {f"{BASE_FILES}/{name}": content for name, content in vit.family_files.small_files().items()}
 
@@ -40,4 +42,5 @@ class Eye:
         """`[cells, width]`, without the token that stands for the whole."""
         cells = torch.from_numpy(self._sight(path, limits)).to(self.module.device)
         image = self.module.sensed(Padded(cells[None], torch.tensor([len(cells)], device=cells.device)))
-        return self.module.encoder(*image).states[0, 1:].float().cpu().numpy()
+        with self._packing.active():
+            return self.module.encoder(*image).states[0, 1:].float().cpu().numpy()

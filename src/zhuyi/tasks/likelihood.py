@@ -38,7 +38,7 @@ def token_log_probabilities(
     scored: dict[int, NDArray[np.float32]] = {}
     for batch in cut_by_length([rows.lengths], _BATCH_TOKENS):
         padded = model.padded(rows, batch, Frame())
-        with torch.inference_mode(), model.ablated(options.ablate):
+        with torch.inference_mode(), model.running(options.ablate):
             scored |= dict(zip(batch.tolist(), model.module(None, padded).cpu().numpy(), strict=True))
     found = [np.zeros(max(0, len(ids) - 1)) for ids in sequences]
     for index, (number, places) in reversed(list(enumerate(parts))):  # An earlier window has more before a token.

@@ -1,23 +1,26 @@
 """A model in memory, with all that the tasks ask of it, whoever trained it."""
 
+import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zhuyi.attention import ablate
+from zhuyi.attention.recording import current_recorder
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.config.settings import Ranking
 from zhuyi.courses.course import Coding
-from zhuyi.data.batching import Indices, Sequences
+from zhuyi.data.batching import Indices, Sequences, cut_by_length
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.lossless import END, PAD, START, UNKNOWN, OwnTokenizer
@@ -26,10 +29,14 @@ from zhuyi.data.media.senses import own_sense
 from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.models.assembly import assemble
 from zhuyi.models.network import Network, Padded
+from zhuyi.runtime.products import Packing
+from zhuyi.runtime.workers import Item, Result, spread, worker_count
 from zhuyi.storage.folder import Folder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.tasks.flags import Familiarity
+
+_FEWEST_IN_A_BATCH = 32
 
 
 @dataclass
@@ -58,6 +65,8 @@ class Loaded:
     manifest: Manifest | None = None
     folder: Folder | None = None
     """These two, if zhuyi trained it."""
+    packing: Packing | None = None
+    """Unless it is being trained."""
 
     @classmethod
     def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
@@ -176,8 +185,9 @@ class Loaded:
         if kind and kind not in kinds:
             raise InputError(f"This model has no {kind} attention, so {consequence}. It has: {', '.join(kinds)}.")
 
-    def ablated(self, heads: Sequence[Head]) -> AbstractContextManager[None]:
-        """A block in which these heads are off."""
+    @contextlib.contextmanager
+    def running(self, heads: Sequence[Head] = ()) -> Iterator[None]:
+        """A block for running it, in which these heads are off."""
         attentions, off = self.module.attentions() if heads else {}, defaultdict(list)
         for kind, layer, head in heads:
             self.require_attention("--ablate has no head to switch off", kind)
@@ -188,7 +198,21 @@ class Loaded:
                     f"layers 0 to {len(stack) - 1} and heads 0 to {stack[0].heads - 1}."
                 )
             off[stack[layer]].append(head)
-        return ablate(off)
+        with ablate(off), self.packing.active() if self.packing else contextlib.nullcontext():
+            yield
+
+    def batches(self, lengths: NDArray[np.int32], tokens: float) -> list[Indices]:
+        """Of like length, and of at most so many `tokens`. On a CPU, enough of them for every core."""
+        parts = min(2 * worker_count(torch.get_num_threads()), len(lengths) // _FEWEST_IN_A_BATCH)
+        if parts > 1 and self.module.device.type == "cpu" and torch.get_num_threads() > 1:
+            tokens = min(tokens, 1.25 * float((lengths + 1).sum()) / parts)
+        return cut_by_length([lengths], tokens)
+
+    def run_each(self, work: Callable[[Item], Result], batches: Sequence[Item], heads: Sequence[Head]) -> list[Result]:
+        """On a CPU a batch to a core, unless a recording needs the calls in their order."""
+        with self.running(heads):
+            is_serial = self.module.device.type != "cpu" or current_recorder()
+            return list(map(work, batches)) if is_serial else spread(work, batches)
 
 
 def _own_generation(speller: OwnTokenizer, manifest: Manifest) -> Generation:

@@ -27,13 +27,13 @@ def load(name: str | Path, options: LoadOptions) -> "Loaded":
     manifest, weights = folder.read_manifest(), folder.read_weights()
     model = unfilled(folder, manifest, weights)
 
-    import torch
-
-    from zhuyi.runtime.devices import find_device
+    from zhuyi.runtime.devices import placement
+    from zhuyi.runtime.products import Packing
     from zhuyi.storage.weights import to_tensors
 
     model.module.assign(to_tensors(weights, dict(model.module.named_parameters()), folder.weights))
-    model.move(find_device(options.device), getattr(torch, options.precision))
+    model.move(*placement(options.device, options.precision))
+    model.packing = Packing(options.precision == "int8")
     model.module.eval()
     if not manifest.scores:
         warn(f"The run in {folder} is not finished, and has yet to validate a model: this one is barely trained.")

@@ -43,18 +43,16 @@ class Checkpoint:
         return source, target
 
     def load(self, options: LoadOptions) -> "Loaded":
-        import torch
-
-        from zhuyi.runtime.devices import find_device
+        from zhuyi.runtime.devices import placement
+        from zhuyi.runtime.products import Packing
         from zhuyi.storage.pretrained.weights import Weights, weight_files
 
-        device, paths = find_device(options.device), weight_files(self.files)
+        place, paths = placement(options.device, options.precision), weight_files(self.files)
         self.files.close()
         weights = Weights(self.files, paths, self.description)
         model = self.unfilled(weights.description)
-        model.module.assign(
-            weights.fill(dict(model.module.named_parameters()), device, getattr(torch, options.precision))
-        )
+        model.module.assign(weights.fill(dict(model.module.named_parameters()), *place))
+        model.packing = Packing(options.precision == "int8")
         return model
 
     def tuned(self, manifest: Manifest, weights: Container[str]) -> "Loaded":

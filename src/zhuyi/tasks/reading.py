@@ -1,6 +1,6 @@
 """What the tasks that write nothing share: running an encoder and its head over texts of any length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import TaskOptions
-from zhuyi.data.batching import Sequences, cut_by_length
+from zhuyi.data.batching import Indices, Sequences, cut_by_length
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.data.windows import Window, windows
 from zhuyi.models.network import Padded
@@ -19,6 +19,7 @@ from zhuyi.tasks.task import Replay, Task
 
 Options = TypeVar("Options", bound=TaskOptions)
 _BATCH_TOKENS = 2048
+_BATCHES_AT_ONCE = 8  # Their logits are held together.
 
 
 class Row(NamedTuple):
@@ -51,16 +52,23 @@ class ReadingTask(Task[Options]):
     def read(self, rows: Sequence[Row]) -> Iterator[tuple[int, Tensor]]:
         """Each row's number and logits, `[wanted, outputs]` or `[outputs]`, in no fixed order."""
         module = cast(Reader, self.model.module)
-        for numbers, text in batches_of(self.model, [row.ids for row in rows]):
-            types = token_types(self.model, [rows[number].second for number in numbers], text.tokens.shape[1])
-            with torch.inference_mode(), self.model.ablated(self.options.ablate):
-                states = module.states(text, types)
-                if states.ndim == 2:
-                    logits = module.opinions(text, states).mean(0).float().cpu().unbind()
-                else:
-                    chosen = [states[index, list(rows[number].wanted)] for index, number in enumerate(numbers)]
-                    logits = module.head(torch.cat(chosen)).float().cpu().split(list(map(len, chosen)))
-            yield from zip(numbers, logits, strict=True)
+        sequences = Sequences.of(row.ids for row in rows)
+
+        @torch.inference_mode()
+        def read(batch: Indices) -> Iterable[tuple[int, Tensor]]:
+            numbers, text = batch.tolist(), self.model.padded(sequences, batch, Frame())
+            states = module.states(
+                text, token_types(self.model, [rows[n].second for n in numbers], text.tokens.shape[1])
+            )
+            if states.ndim == 2:
+                return zip(numbers, module.opinions(text, states).mean(0).float().cpu(), strict=True)
+            chosen = [states[index, list(rows[number].wanted)] for index, number in enumerate(numbers)]
+            return zip(numbers, module.head(torch.cat(chosen)).float().cpu().split(list(map(len, chosen))), strict=True)
+
+        batches = self.model.batches(sequences.lengths, _BATCH_TOKENS)
+        for start in range(0, len(batches), _BATCHES_AT_ONCE):
+            for found in self.model.run_each(read, batches[start : start + _BATCHES_AT_ONCE], self.options.ablate):
+                yield from found
 
     def row(self, first: Sequence[int], second: Sequence[int] | None = None, wanted: Sequence[int] = ()) -> Row:
         """`wanted` counts from the start of the last text."""

@@ -77,7 +77,7 @@ def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
         kept, numbers = pairs.where(usable), usable.nonzero()[0]
         found: dict[int, NDArray[np.float32]] = {}
         for batch in kept.batches(BATCH_TOKENS / 2):
-            with torch.inference_mode(), model.ablated(options.ablate):
+            with torch.inference_mode(), model.running(options.ablate):
                 rows = zip(numbers[batch].tolist(), task.writer.score_batch(kept, batch), strict=True)
             found |= {number: row[: pairs.target.lengths[number] + frame.size()] for number, row in rows}
         for index, text in enumerate(targets):

@@ -57,6 +57,8 @@ class Task(ABC, Generic[Options]):
 
     def __init__(self, model: Loaded, options: Options) -> None:
         self.model, self.options = model, options
+        if model.packing:
+            model.packing.forget_changed()
 
     @abstractmethod
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:

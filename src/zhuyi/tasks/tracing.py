@@ -51,7 +51,7 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
     axes = _axes(model, replay)
     _check_size(layers, options, len(replay.source), len(axes.get("read", axes["source"]).labels))
     wanted = {layer for stack in layers.values() for layer in stack.values()}
-    with torch.inference_mode(), model.ablated(task.options.ablate), record(wanted, options.heads) as calls:
+    with torch.inference_mode(), model.running(task.options.ablate), record(wanted, options.heads) as calls:
         _run(model, replay)
     by_layer = {layer: joined([call for call in calls if call.layer is layer]) for layer in wanted}
     best = getattr(task, "alignment", None)

@@ -110,7 +110,7 @@ class Transcriber(MediaWriter[TranscribeOptions]):
 
     @torch.inference_mode()
     def memory_of(self, vectors: Floats) -> Memory | None:
-        with self.model.ablated(self.options.ablate):
+        with self.model.running(self.options.ablate):
             return self.writer.module.encode(self.model.padded(Vectors.of([vectors]), np.array([0]), Frame()))
 
     def segments(
@@ -148,7 +148,7 @@ class Transcriber(MediaWriter[TranscribeOptions]):
     def _attention(self, ids: list[int], memory: Memory | None, lead: Sequence[int]) -> Floats:
         """`[heads, tokens + 1, positions]`, of the heads that follow the sound."""
         decoder, tokens = self.writer.module.decoder, torch.tensor([[*lead, *ids]], device=self.model.module.device)
-        with self.model.ablated(self.options.ablate):
+        with self.model.running(self.options.ablate):
             weights = decoder(tokens, decoder.start(memory), attention=True).attention[:, 0, :, len(lead) - 1 :]
         listed = self.writer.generation.following_heads
         chosen = (

@@ -117,7 +117,7 @@ class Whisperer(Transcriber):
         nothing = Piece.wordless(samples[:passed], place[1]), passed
         if is_silent(samples):
             return nothing
-        with torch.inference_mode(), self.model.ablated(self.options.ablate):
+        with torch.inference_mode(), self.model.running(self.options.ablate):
             memory = self.memory_of(self.hearing.vectors(samples))
             outputs, language, was_rewritten = self._decoded(memory, place, is_timed, len(samples) / RATE)
         if not outputs:

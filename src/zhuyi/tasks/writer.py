@@ -1,7 +1,8 @@
 """Token ids in, token ids out: the batching and search that every task which writes text shares."""
 
+import itertools
 import secrets
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
 from zhuyi.config.options import DecodingOptions
-from zhuyi.data.batching import EncodedPairs, Indices, Sequences, cut_by_length
+from zhuyi.data.batching import EncodedPairs, Indices, Sequences
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.protocol import Decoder, DecoderState
@@ -53,14 +54,15 @@ class Writer:
         # What is sure to be written takes memory too. A language model seldom ends by itself.
         written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
         tokens = BATCH_TOKENS / (count if generation.sampling else generation.beam)
-        found: dict[int, list[Hypothesis]] = {}
-        batches = cut_by_length([sources.lengths + max(0, written)], tokens)
+        batches = self.model.batches(sources.lengths + max(0, written), tokens)
         if self._slides:  # It takes no padding, which would move the places where it begins anew.
             batches = [it[sources.lengths[it] == size] for it in batches for size in np.unique(sources.lengths[it])]
-        for batch in batches:
-            with self.model.ablated(self._options.ablate):
-                hypotheses = self.write_batch(sources, batch, [seeds[i] for i in batch] if seeds else [], stops)
-            found.update(zip(batch.tolist(), hypotheses, strict=True))
+
+        def write(batch: Indices) -> Iterable[tuple[int, list[Hypothesis]]]:
+            hypotheses = self.write_batch(sources, batch, [seeds[i] for i in batch] if seeds else [], stops)
+            return zip(batch.tolist(), hypotheses, strict=True)
+
+        found = dict(itertools.chain.from_iterable(self.model.run_each(write, batches, self._options.ablate)))
         return [found[index][:count] for index in range(len(sources))]
 
     @torch.inference_mode()
@@ -88,7 +90,7 @@ class Writer:
         decoding = None
         while True:
             # Entered for each step, since the caller's own code runs between them.
-            with torch.inference_mode(), self.model.ablated(self._options.ablate):
+            with torch.inference_mode(), self.model.running(self._options.ablate):
                 if decoding is None:
                     limits = self._limits(sources, batch := np.array([0]))
                     decoding = self._decoding(self._search(sources, batch, limits), limits, self.seeds([place]), stops)

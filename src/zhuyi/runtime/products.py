@@ -1,0 +1,122 @@
+"""States times a matrix. On a CPU, a model that only runs has its matrices laid out for that, or in int8."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+Product = Callable[[Tensor, Tensor | None], Tensor]
+"""Of states `[rows, inputs]` and a bias."""
+
+_SMALL = 2**17  # Weights. Below that the call itself is the cost, and PyTorch's own is the cheapest.
+_USES, _MOST_PACKED = 40, 2**28  # A packed copy is for the steps of decoding, and takes memory.
+_packing: ContextVar["Packing | None"] = ContextVar("packing", default=None)
+
+
+def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if (packing := _packing.get()) is None or weight.numel() < _SMALL or torch.is_grad_enabled() or not weight.is_cpu:
+        return nn.functional.linear(states, weight, bias)
+    return packing.product(weight)(states.reshape(-1, states.shape[-1]), bias).view(*states.shape[:-1], len(weight))
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+class _Copy(NamedTuple):
+    product: Product
+    original: Tensor
+    checksum: Tensor
+
+
+class Packing:
+    """Copies of one model's matrices, each made when it is needed. Two threads at worst make the same one."""
+
+    def __init__(self, int8: bool) -> None:
+        self._int8, self._copies, self._uses = int8, dict[int, _Copy](), Counter[int]()
+        self._room = _MOST_PACKED
+        self.may_change = False
+        """Whether a caller has had the weights in hand."""
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        token = _packing.set(self)
+        try:
+            yield
+        finally:
+            _packing.reset(token)
+
+    def forget_changed(self) -> None:
+        for key, copy in list(self._copies.items()) if self.may_change else ():
+            if not (copy.original.is_cpu and torch.equal(_checksum(copy.original), copy.checksum)):
+                self._copies.pop(key, None)
+
+    def product(self, weight: Tensor) -> Product:
+        if copy := self._copies.get(key := id(weight)):
+            return copy.product
+        if weight.dtype != torch.float32 or not (self._int8 or _works(_packed)):
+            return lambda states, bias: nn.functional.linear(states, weight, bias)
+        self._uses[key] += 1
+        if self._int8:
+            product = _in_int8(weight, _by_onednn if _works(_in_int8) else _by_int_mm)
+        elif self._uses[key] >= _USES and weight.numel() <= self._room:
+            product, self._room = _packed(weight), self._room - weight.numel()
+        else:
+            return functools.partial(_onednn, weight)
+        self._copies[key] = _Copy(product, weight, _checksum(weight))
+        return product
+
+
+def _checksum(weight: Tensor) -> Tensor:
+    return weight.detach().sum(1).double()
+
+
+@functools.cache
+def _works(prepare: Callable[[Tensor], Product]) -> bool:
+    """These kernels are no public part of PyTorch, and some builds lack them."""
+    weight, states = torch.linspace(-1, 1, 64 * 64).view(64, 64), torch.ones(2, 64)
+    try:
+        return torch.allclose(prepare(weight)(states, None), states @ weight.T, atol=1)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _onednn(weight: Tensor, states: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+
+
+def _packed(weight: Tensor) -> Product:
+    return functools.partial(_onednn, torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 64))
+
+
+def _by_onednn(whole: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    """It multiplies bytes with no sign, so 128 is added to each state, and comes off again as a bias."""
+    packed, zeros = torch.ops.onednn.qlinear_prepack(whole, None), torch.zeros(len(whole), dtype=torch.int64)
+    rest = (packed, scales, zeros, -128 * whole.sum(1) * scales, 1.0, 0, torch.float32, "none", [], "")
+    kernel = torch.ops.onednn.qlinear_pointwise.default
+    return lambda states: kernel(states.add_(128.5).byte(), 1.0, 0, *rest)
+
+
+def _by_int_mm(whole: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda states: torch._int_mm(states.round_().char(), whole.T) * scales
+
+
+def _in_int8(weight: Tensor, kernel: Callable[[Tensor, Tensor], Callable[[Tensor], Tensor]] = _by_onednn) -> Product:
+    """Each row of weights has a scale of its own, and so has each state: its batch does not change it."""
+    # With no VNNI, two products are added in 16 bits, where the whole range would overflow.
+    highest = 127 if torch.cpu._is_vnni_supported() else 63
+    scales = weight.detach().abs().amax(1).clamp_min(1e-20) / highest
+    multiply = kernel((weight.detach() / scales[:, None]).round_().char().contiguous(), scales / 127)
+
+    def product(states: Tensor, bias: Tensor | None) -> Tensor:
+        largest = states.abs().amax(1, keepdim=True).add_(1e-20)
+        result = multiply((states / largest).mul_(127)).mul_(largest)
+        return result if bias is None else result.add_(bias)
+
+    return product

@@ -1,0 +1,52 @@
+"""The quick paths give what the plain ones give."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import zhuyi
+from zhuyi.runtime import products
+from zhuyi.search.ranking import highest
+
+
+@pytest.fixture(autouse=True)
+def all_matrices_count(monkeypatch):
+    monkeypatch.setattr(products, "_SMALL", 1)
+    monkeypatch.setattr(products, "_USES", 3)
+
+
+@given(st.integers(1, 9000), st.integers(1, 6), st.booleans())
+def test_the_highest_scores_are_those_of_topk(size, count, mostly_banned):
+    scores = torch.randn(3, size, generator=torch.Generator().manual_seed(size))
+    scores[:, : (size - 2) * mostly_banned] = -torch.inf
+    values, places = highest(scores, count)
+    assert values.equal(scores.topk(min(count, size)).values) and scores.gather(1, places).equal(values)
+    assert all(len(set(row)) == len(row) for row in places.tolist())
+
+
+def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(trained, pairs, monkeypatch):
+    plain, quick = (zhuyi.load(trained, device="cpu") for _ in range(2))
+    plain._loaded.packing, lines = None, [source for source, _ in pairs[:70]]
+    wanted = plain.translate(lines, details=True)
+    monkeypatch.setattr("zhuyi.runtime.workers.usable_threads", lambda: 2)
+    monkeypatch.setattr("zhuyi.tasks.writer.BATCH_TOKENS", 1000)
+    found = quick.translate(lines, details=True)
+    assert [it["text"] for it in found] == [it["text"] for it in wanted]
+    assert [it["score"] for it in found] == pytest.approx([it["score"] for it in wanted], abs=1e-5)
+    for model in (plain, quick):
+        model.module.decoder.blocks[0].cross_attention.output.weight.data.zero_()
+    assert quick.score(pairs[:5]) == pytest.approx(plain.score(pairs[:5]), abs=1e-4)
+
+
+@pytest.mark.parametrize("has_onednn", [True, False])
+def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypatch, has_onednn):
+    if not has_onednn:
+        monkeypatch.setattr(products, "_works", lambda _: False)
+    rough, lines = zhuyi.load(trained, precision="int8"), [source for source, _ in pairs[:20]]
+    exact, scores = model.score(pairs[:20]), rough.score(pairs[:20])
+    assert scores == pytest.approx(exact, rel=0.1, abs=0.05) and scores != pytest.approx(exact, abs=1e-4)
+    assert rough.translate(lines) == model.translate(lines)
+    layer, states = rough.module.decoder.blocks[0].feed_forward.input, torch.linspace(-9, 1, 320).view(5, 64) ** 3
+    with torch.no_grad(), rough._loaded.running():
+        assert layer(states)[4:].equal(layer(states[4:]))
