@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from senses import picture, recording
 from support import ROOT, write
 
 import zhuyi
@@ -45,15 +46,42 @@ def test_a_recurrent_model_of_the_first_format_opens(arch):
     assert zhuyi.load(folder).score(expected["pairs"]) == pytest.approx(expected[arch], abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["tuned-classifier", "tuned-chat", "language-model", "tagger", "tree"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tuned-classifier",
+        "tuned-chat",
+        "language-model",
+        "tagger",
+        "tree",
+        "classifier",
+        "transcriber",
+        "captioner",
+        "vit-captioner",
+    ],
+)
 def test_a_model_for_another_task_of_the_first_format_opens(cli, name):
     fixture = ROOT / "tests" / "fixtures" / "format-1"
     expected = json.loads((fixture / "expected.json").read_bytes())[name]
     model = zhuyi.load(folder := shutil.copytree(fixture / name, "model"), device="cpu")
+    recording("a.wav")
+    picture("a.png")
+    if "probability" in expected:
+        assert model.classify(expected["text"], details=True)["probability"] == pytest.approx(
+            expected["probability"], abs=1e-4
+        )
     assert model.trace(expected["text"], **expected["options"]).weights(expected["kind"])[
         -1, 0, -1
     ].tolist() == pytest.approx(expected["weights"], abs=1e-4)
     assert name != "tuned-classifier" or cli("resume", folder, "--steps", 1, "--device=cpu").status == 0
+
+
+@pytest.mark.parametrize(
+    "medium, word, address", [("image", "red", "data:image/jpeg"), ("sound", "low", "data:audio/wav")]
+)
+def test_a_trace_of_the_first_format_keeps_its_picture_or_sound(medium, word, address):
+    trace = zhuyi.Trace.load(ROOT / "tests" / "fixtures" / f"trace-1-{medium}.safetensors")
+    assert trace.labels("cross")[0][0] == word and address in trace.html()
 
 
 def test_a_newer_format_is_named(cli, copy):
