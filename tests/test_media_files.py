@@ -113,6 +113,8 @@ def test_pauses_and_silence_are_found_in_noise():
     noise = np.random.default_rng(0).normal(size=32_000).astype(np.float32) * 0.01
     sound = noise + np.concatenate([np.zeros(8000), tones("high high", gap=0.55)]).astype(np.float32)
     assert is_silent(noise) and is_silent(0 * noise) and not is_silent(sound)
+    waves = np.random.default_rng(0).normal(0, 0.03, 80_000) * (1.2 + np.sin(np.arange(80_000) / 8000))
+    assert is_silent(waves) and not is_silent(waves + np.resize(tones("low", gap=0.5), 80_000))
     assert not is_silent(noise * 20 + np.resize(tones("low", gap=0.5), 32_000))
     assert Loudness(np.pad(tones("high", gap=0), (40_000, 0))).snapped(0, 41_600) == (0, 41_600)
     assert Loudness(tones("high high", gap=2).astype(np.float32)).snapped(0, 36_800)[1] < 35_700

@@ -12,7 +12,7 @@ from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.languages import language_named
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.media import Floats
-from zhuyi.data.media.pauses import is_silent, quietest
+from zhuyi.data.media.pauses import Loudness, is_silent, quietest
 from zhuyi.data.media.recordings import RATE, Tape
 from zhuyi.data.tokenizer import Frame
 from zhuyi.models.protocol import Memory
@@ -27,7 +27,7 @@ from zhuyi.tasks.transcribe import Piece, Transcriber
 
 _LATEST_START = 50  # Timestamps of 20 ms.
 _NO_SPEECH, _SURELY_NONE, _UNSURE = 0.6, 0.85, -1.0  # Two probabilities of no speech, and nats for each token.
-_EDGE, _SLACK = RATE, RATE // 4  # Samples.
+_EDGE, _SLACK = RATE, RATE // 2  # Samples.
 _MOST_TOKENS_A_SECOND = 8
 _OTHER_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}
 Part = tuple[list[int], int, int]
@@ -182,8 +182,13 @@ class Whisperer(Transcriber):
         parts, begun = segments_of(best.tokens, self._specials.untimed + 1, self.hearing.step)
         if is_last and best.ended and (begun is None or begun[0] or not parts):
             return parts + ([(*begun, len(samples))] if begun else []), len(samples)
-        if not is_last and parts[1:] and parts[-1][2] > len(samples) - _EDGE:
-            parts.pop()
+        if not is_last and parts[1:]:
+            # Whisper closes a segment that the edge has cut, too early, and makes up its end. Its times are
+            # best at a pause.
+            loudness, is_closed = Loudness(samples), begun is not None or is_silent(samples[parts[-1][2] :])
+            parts = parts if is_closed and parts[-1][2] < len(samples) - _EDGE else parts[:-1]
+            ends = (n for n, (_, _, end) in enumerate(parts, 1) if end > len(samples) / 2 and loudness.pauses_at(end))
+            parts = parts[: max(ends, default=None)]
         if not parts or parts[-1][2] < _EDGE:
             return parts + ([(*begun, len(samples))] if begun else []), len(samples)
         return parts, min(len(samples), quietest(samples, parts[-1][2] - _SLACK, parts[-1][2] + _SLACK))

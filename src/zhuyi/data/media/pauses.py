@@ -1,33 +1,45 @@
 """Where a recording is loud and where it is quiet."""
 
+import itertools
+
 import numpy as np
 
 from zhuyi.data.media import Floats
 from zhuyi.data.media.spectra import HOP
 
 _INAUDIBLE, _AUDIBLE, _STEADY = -75, -50, 4  # Decibels: two of full scale, and between the quiet parts and the loudest.
-_VOICE = slice(2, 31)  # Hundreds of hertz.
-_LONG_PAUSE, _OVERSHOOT = 100 * HOP, 60 * HOP
+_BANDS = (2, 8, 16, 32, 64)  # Their edges, in hundreds of hertz.
+_SAME_COLOUR = 4.5  # Decibels by which no band stands out from the others more than it usually does.
+_PAUSE, _LONG_PAUSE, _OVERSHOOT = 25 * HOP, 100 * HOP, 60 * HOP
 
 
-def _levels(samples: Floats, frames: int, of_voice: bool = False) -> Floats:
-    """Decibels at every 10 ms, as a mean over so many. Differences of samples leave out hum and rumble."""
-    signal = samples if of_voice else np.diff(samples, prepend=samples[:1])
-    parts = np.pad(signal.astype(np.float64), (0, -len(signal) % HOP)).reshape(-1, HOP)
-    power = np.square(np.abs(np.fft.rfft(parts * np.hanning(HOP))[:, _VOICE]) if of_voice else parts).mean(1)
-    around = np.pad(power, (frames // 2, (frames - 1) // 2), "edge")
+def _frames(signal: Floats) -> Floats:
+    return np.pad(signal, (0, -len(signal) % HOP)).reshape(-1, HOP)
+
+
+def _decibels(power: Floats, frames: int) -> Floats:
+    """At every 10 ms, as a mean over so many."""
+    around = np.pad(power.astype(np.float64), (frames // 2, (frames - 1) // 2), "edge")
     return (10 * np.log10(np.convolve(around, np.ones(frames) / frames, "valid") + 1e-12)).astype(np.float32)
 
 
+def _levels(samples: Floats, frames: int) -> Floats:
+    """Differences of samples leave out hum and rumble."""
+    return _decibels(np.square(_frames(np.diff(samples, prepend=samples[:1]))).mean(1), frames)
+
+
 def is_silent(samples: Floats) -> bool:
-    """Whether it is inaudible, or a steady noise, which speech never is: not in the band of the voice, at least."""
-
-    def is_steady(levels: Floats) -> bool:
-        return bool(len(levels) > 70 and levels.max() - np.percentile(levels, 10) < _STEADY)
-
+    """Whether it is inaudible, or noise. Speech changes its loudness, and over some seconds its colour too."""
     if len(samples) < 2 * HOP or (levels := _levels(samples, 9)).max() < _INAUDIBLE:
         return True
-    return is_steady(levels) and is_steady(_levels(samples, 15, of_voice=True))
+    if len(levels) <= 70:
+        return False
+    power = np.square(np.abs(np.fft.rfft(_frames(samples) * np.hanning(HOP))))
+    bands = np.stack([_decibels(power[:, low:high].mean(1), 15) for low, high in itertools.pairwise(_BANDS)])[:, 7:-7]
+    is_steady = all(it.max() - np.percentile(it, 10) < _STEADY for it in (levels, *bands))
+    colours = bands - bands.mean(0)
+    change = float((colours - np.median(colours, 1, keepdims=True)).max())
+    return is_steady or (len(levels) > 300 and change < _SAME_COLOUR)
 
 
 def is_audible(samples: Floats) -> bool:
@@ -47,6 +59,11 @@ class Loudness:
         levels = _levels(samples, 3)
         floor = max(float(np.percentile(levels, 5)), float(levels.max()) - 55)
         self._loud = np.flatnonzero(levels > floor + 0.2 * (levels.max() - floor)) * HOP
+
+    def pauses_at(self, place: int) -> bool:
+        """Whether a pause is within reach."""
+        first, last = np.searchsorted(self._loud, [place - 2 * _PAUSE, place + 2 * _PAUSE])
+        return bool(np.diff([place - 2 * _PAUSE, *self._loud[first:last], place + 2 * _PAUSE]).max() > _PAUSE)
 
     def snapped(self, start: int, end: int) -> tuple[int, int]:
         """A bound that cuts a sound close to a long pause belongs in that pause."""
