@@ -5,12 +5,19 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 DATA = Path(os.environ.get("ZHUYI_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 ZHUYI = [sys.executable, "-m", "zhuyi"]
+# A process's peak of memory starts at that of its parent, so a small one starts the command.
+_WATCHER = """
+import os, sys, time
+began = time.monotonic()
+_, ending, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as file:
+    print(os.waitstatus_to_exitcode(ending), time.monotonic() - began, usage.ru_maxrss, file=file)
+"""
 
 
 class Result(NamedTuple):
@@ -22,19 +29,20 @@ class Result(NamedTuple):
     """The peak of resident memory."""
 
 
-def run(*arguments: object, check: bool = True, **options: Any) -> Result:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-        began = time.monotonic()
-        process = subprocess.Popen([*ZHUYI, *map(str, arguments)], stdout=output, stderr=messages, **options)
-        _, ending, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.monotonic() - began, os.waitstatus_to_exitcode(ending)
-        output.seek(0)
-        messages.seek(0)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        result = Result(process.returncode, output.read(), messages.read(), seconds, peak)
-    if check and result.status:
-        sys.exit(f"zhuyi {arguments[0]} ended with status {result.status}:\n{result.messages}")
-    return result
+def run(*arguments: object, **options: Any) -> Result:
+    return timed([*ZHUYI, *arguments], **options)
+
+
+def timed(command: list[object], check: bool = True, **options: Any) -> Result:
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "usage")
+        watched = [sys.executable, "-S", "-c", _WATCHER, report, *command]
+        done = subprocess.run(list(map(str, watched)), capture_output=True, text=True, **options)
+        status, seconds, peak = report.read_text(encoding="utf-8").split()
+    if check and int(status):
+        sys.exit(f"{' '.join(map(str, command[:4]))} ended with status {status}:\n{done.stderr}")
+    megabytes = int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Result(int(status), done.stdout, done.stderr, float(seconds), megabytes)
 
 
 def split_files(corpus: str, split: str, languages: tuple[str, str]) -> list[Path]:

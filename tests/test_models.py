@@ -74,10 +74,12 @@ def test_word_order_matters(variant):
 
 @every_variant
 def test_accumulated_batches_equal_one_big_batch(variant):
-    def gradients(batches, count):
+    def gradients(batches, count, room=3):
         module, found = random_network(variant), {}
 
         def loss(rows):
+            if len(rows) > room:
+                raise torch.OutOfMemoryError
             source, target = (padded([side[row] for row in rows]) for side in (SOURCES, TARGETS))
             return Loss(*module.loss(source, target, 0.1), int((target.lengths - 1).sum()))
 
@@ -90,6 +92,7 @@ def test_accumulated_batches_equal_one_big_batch(variant):
 
     whole = gradients([[0, 1, 2]], 1)
     close(gradients([[0], [1], [2]], 2), whole)
+    close(gradients([[0, 1, 2]], 1, room=1), whole)
     clipped = torch.cat([gradient.flatten() for gradient in whole[0].values()])
     assert float(clipped.norm()) == pytest.approx(0.25, rel=1e-5)
 

@@ -13,7 +13,7 @@ from zhuyi.runtime.devices import cpu_quota
 from zhuyi.training.schedule import Schedule
 
 LAPTOP = sizing.Machine(2, False, sizing.Speed(150e9, 0.04))
-GPU = sizing.Machine(1, True, sizing.Speed(30e12, 0.02))
+GPU = sizing.Machine(1, True, sizing.Speed(30e12, 0.02), has_bfloat16=True)
 
 
 def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):
@@ -21,6 +21,12 @@ def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):
     sizes = sizing.vocabulary_sizes(70 * pairs, 60 * pairs, budget, shared=False)
     data = sizing.Data(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
     return sizing.plan(preset(arch) | sizes | fixed, data, budget, machine).settings
+
+
+def test_a_gpu_gets_a_larger_model_and_bfloat16_for_a_wide_one():
+    laptop, gpu = (settings(5_000_000, 4 * 3600, machine) for machine in (LAPTOP, GPU))
+    assert gpu.width >= 512 > laptop.width and (gpu.precision, laptop.precision) == ("bfloat16", "float32")
+    assert settings(2000, 60, GPU).precision == "float32"
 
 
 @pytest.mark.parametrize("arch", ["transformer", "seq2seq", "bahdanau", "luong", "gnmt"])

@@ -10,10 +10,13 @@ import numpy as np
 import pytest
 import torch
 from support import read_records, write, write_pairs
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import zhuyi
 from zhuyi.runs.jobs import TranslationJob
+from zhuyi.runtime.workers import Workers
 from zhuyi.training.job import Validation
+from zhuyi.training.step import Stepper
 
 
 def info(cli, folder="model"):
@@ -149,6 +152,40 @@ def test_very_few_pairs_train(train, pairs, count):
 def test_a_book_on_one_line_is_only_dropped(train, pairs):
     book = tuple(" ".join(side) * 3 for side in zip(*pairs, strict=True))
     assert "Dropped 1 training pair" in train("--steps", 2, files=write_pairs("a", [*pairs[:30], book])).err
+
+
+def test_out_of_memory_it_halves_the_micro_batches_while_it_can(train, monkeypatch):
+    def loss(job, batch, whole=TranslationJob.loss):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return whole(job, batch)
+
+    monkeypatch.setattr(TranslationJob, "loss", loss)
+    room = 2
+    outcome = train("--steps", 3)
+    assert outcome.status == 0 and "each micro-batch now goes in" in outcome.err
+    room = 0
+    outcome = train("--steps", 3, out="other")
+    assert outcome.status == 1 and "error: The device ran out of memory" in outcome.err
+
+
+def test_a_step_reads_nothing_back_from_the_device(train, monkeypatch):
+    """Each of these operations would make the host wait for a GPU."""
+    calls = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            calls.add(operation.__name__.partition(".")[0])
+            return operation(*arguments, **options or {})
+
+    def watched(*arguments, step=Stepper.__call__):
+        with Watch(), monkeypatch.context() as patch:
+            patch.setattr(Workers, "map", lambda _, work, items: list(map(work, items)))
+            return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "__call__", watched)
+    assert train("--steps", 2, "--set=dropout=0.1").status == 0
+    assert "_fused_adamw_" in calls and not calls & {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_model(cli, train, monkeypatch):

@@ -36,28 +36,28 @@ class Listener(nn.Module):
         said[range(parties), caller] = YOUR_NAME
         states, query = self.hear(self.voices.weight + self.words(said)), self.friends(friend)
         heard = self.pooling(states, said >= 0) if self.pooling else attend(query[:, None], states)[:, 0]
-        return self.answer(torch.cat([heard, query], 1)), caller if self.task == "name" else said[
-            range(parties), friend
-        ]
+        wanted = caller if self.task == "name" else said[range(parties), friend]
+        return self.answer(torch.cat([heard, query], 1)), wanted
 
 
-def accuracy(pooling: str, task: str) -> float:
-    torch.manual_seed(0)
+def accuracy(pooling: str, task: str, seed: int) -> float:
+    torch.manual_seed(seed)
     listener = Listener(pooling, task)
-    fit(listener, lambda: nn.functional.cross_entropy(*listener(64)), 1500, 0.01)
+    fit(listener, lambda: nn.functional.cross_entropy(*listener(64)), 1500, 0.003)
     logits, wanted = listener(2000)
     return round(float((logits.argmax(1) == wanted).float().mean()), 2)
 
 
 def measure(work: Path) -> Found:
-    party = {task: {way: accuracy(way, task) for way in (*POOLINGS, "friend")} for task in ("name", "friend")}
+    party = {
+        task: {way: sorted(accuracy(way, task, seed) for seed in range(3)) for way in (*POOLINGS, "friend")}
+        for task in ("name", "friend")
+    }
     scores, lit = {}, {}
     for corpus, (*names, text) in REVIEWS.items():
         training, valid = (DATA / corpus / name for name in names)
-        arch, options = (
-            [f"lstm:pooling={way}" for way in POOLINGS],
-            {"epochs": 6, "set": {"width": 128, "phrases": False}, "quiet": True},
-        )
+        arch = [f"lstm:pooling={way}" for way in POOLINGS]
+        options = {"epochs": 6, "set": {"width": 128, "phrases": False}, "quiet": True}
         results = zhuyi.compare("classify", training, valid=valid, arch=arch, out=work / corpus, **options)
         traces = [zhuyi.load(result["model"]).trace(text) for result in results]
         scores[corpus] = [round(result["accuracy"], 3) for result in results]

@@ -21,7 +21,9 @@ def measure(work: Path) -> Found:
     options = {"arch": ["seq2seq", "luong", "transformer"], "epochs": 2, "set": {"width": 96}, "quiet": True}
     results = zhuyi.compare("caption", train, valid=valid, out=work / "captioners", **options)
     models = {result["name"]: zhuyi.load(result["model"]) for result in results}
-    scores = {name: {key: round(it, 2) for key, it in of_scenes(model, test).items()} for name, model in models.items()}
+    scores = {
+        name: {key: round(float(it), 2) for key, it in of_scenes(model, test).items()} for name, model in models.items()
+    }
     image = folder / next(it["image"] for it in examples(test) if len(it["boxes"]) == 3)
     words = by_word(models["transformer"].trace(image))
     looks = [(word, weights.reshape(8, 8).tolist()) for word, weights in words if word in SHOWN]

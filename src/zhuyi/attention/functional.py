@@ -14,6 +14,7 @@ from zhuyi.config.errors import InputError, unknown
 from zhuyi.runtime import randomness
 
 DOT_SCORES = ("scaled_dot", "dot")
+_LARGEST_MASK = 2**21
 
 
 class _Options(TypedDict, total=False):
@@ -97,6 +98,8 @@ def attend(
     fused = isinstance(score, str) and weighting == "soft" and not (return_weights or own_noise or recorded)
     # Its causal flag aligns top-left, which is right only for a square.
     fused_causal = fused and causal and queries == keys and mask is None and bias is None
+    if fused and causal and not fused_causal and queries * keys > _LARGEST_MASK:
+        return _causal_in_blocks(query, key, value, mask, bias, dropout, scale)
     if causal and queries > 1 and not fused_causal:
         earlier = causal_mask(queries, keys, device=query.device)
         mask = earlier if mask is None else mask & earlier
@@ -113,6 +116,22 @@ def attend(
         )
     output = randomness.dropout(weights, dropout).to(value.dtype) @ value
     return (output, weights) if return_weights else output
+
+
+def _causal_in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, bias: Tensor | None, dropout: float, scale: float
+) -> Tensor:
+    """Some queries at a time, so that the mask does not grow with the square of the length."""
+    queries, keys, outputs = query.shape[-2], key.shape[-2], []
+    for start in range(0, queries, size := max(1, _LARGEST_MASK // keys)):
+        rows = torch.arange(start, min(start + size, queries), device=query.device)
+        allowed, added = (
+            it if it is None or it.ndim < 2 or it.shape[-2] == 1 else it[..., rows, :] for it in (mask, bias)
+        )
+        earlier = torch.arange(keys, device=query.device) <= rows[:, None] + keys - queries
+        allowed = earlier if allowed is None else allowed & earlier
+        outputs.append(_fused(query[..., rows, :], key, value, allowed, added, dropout, False, scale))
+    return torch.cat(outputs, -2)
 
 
 def _fused(

@@ -42,6 +42,11 @@ def run(arguments: list[str], started: float | None = None) -> int:
     except (InputError, TrainingError, LostProcessError) as error:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # To name it would import torch.
+            raise
+        say("error: The device ran out of memory. Try a smaller model, shorter texts or --device cpu.")
+        return 1
     except OSError as error:
         say(f"error: {error.filename or 'Cannot write'}: {error.strerror or error}.")
         return 1

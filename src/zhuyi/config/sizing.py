@@ -83,6 +83,7 @@ class Machine:
     accelerated: bool
     speed: Speed | None = None
     """Needed only for a budget in time."""
+    has_bfloat16: bool = False
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,9 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
         derive("token_dropout", 0.0)
     derive("dropout", round(min(0.25, (0.013 if recurrent else 0.007) * epochs), 2) * repeats)
     derive("token_dropout", 0.06 * repeats)
+    # A narrow model keeps a GPU waiting for its calls, and casts only add to those.
+    is_mixed = machine.accelerated and machine.has_bfloat16 and width >= 512 and not recurrent
+    derive("precision", "bfloat16" if is_mixed else "float32")
     derive("weight_decay", 0.05)
     derive("embedding_decay", 0.25)
     derive("warmup", round(min(steps / 5, max(20, steps / 50))))

@@ -44,9 +44,9 @@ _SAMPLE = 1000
 class Layout:
     columns: tuple[int, int]
     names: list[str] | None
-    above: list[Row]
+    above: Sequence[Row]
     """Titles and the like, before the header or the first example."""
-    rows: list[Row]
+    rows: Sequence[Row]
     width: int
 
     @property
@@ -67,7 +67,7 @@ def filled_width(row: Row) -> int:
 def find_layout(table: Table, wanted: tuple[str, ...] | None, languages: Languages) -> Layout:
     """Columns as `wanted`, else by their names and the known `languages`, else by position."""
     rows = held(row for row in table.rows if row.problem or filled_width(row))
-    names, above = table.names, []
+    names, above = table.names, rows[:0]
     if names is None:
         header = _header(rows, wanted)
         # Without a header, a title is known by having fewer cells than the rows below.

@@ -113,7 +113,9 @@ def hold_out(selection: Selection, by_class: bool = False) -> NDArray[np.bool_]:
             if copies[source] <= size:
                 held.add(source)
                 size -= copies[source]
-        held = held or {min((selection.sources[number] for number in kept), key=Counter(selection.sources).__getitem__)}
+        held = held or {
+            min((selection.sources[int(number)] for number in kept), key=Counter(selection.sources).__getitem__)
+        }
     return selection.kept & np.fromiter(map(held.__contains__, selection.sources), bool, len(selection))
 
 

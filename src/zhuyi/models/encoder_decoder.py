@@ -49,25 +49,24 @@ class EncoderDecoder(Network):
 
     def forward(self, source: Padded | None, target: Padded) -> Tensor:
         """The log-probability of each target token, `[batch, target length - 1]`; zero at padding."""
-        states, wanted, real = self._teacher_forced(source, target)
-        values = log_probabilities(states, *self.decoder.output_layer, wanted)
-        return values.new_zeros(real.shape).masked_scatter(real, values)
+        states, wanted = self._teacher_forced(source, target, places := _real_places(target))
+        values, shape = log_probabilities(states, *self.decoder.output_layer, wanted), target.tokens[:, 1:].shape
+        return values.new_zeros(shape.numel()).index_copy(0, places, values).view(shape)
 
     def loss(
-        self, source: Padded | None, target: Padded, smoothing: float, counted: Tensor | None = None
+        self, source: Padded | None, target: Padded, smoothing: float, places: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Summed over the target tokens, or those `counted` `[batch, length]`: with label smoothing, and without."""
-        states, wanted, _ = self._teacher_forced(source, target, counted)
+        """Summed over the target tokens: with label smoothing, and without.
+
+        `places` names those that count, in the flattened `target.tokens[:, 1:]`. To find them here waits for a GPU.
+        """
+        states, wanted = self._teacher_forced(source, target, _real_places(target) if places is None else places)
         return smoothed_loss(states, *self.decoder.output_layer, wanted, smoothing)
 
-    def _teacher_forced(
-        self, source: Padded | None, target: Padded, counted: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """States `[tokens, width]`, the tokens that they predict, and a mask of where those lie."""
+    def _teacher_forced(self, source: Padded | None, target: Padded, places: Tensor) -> tuple[Tensor, Tensor]:
+        """States `[places, width]`, and the tokens that they predict."""
         states = self.decoder(target.tokens[:, :-1], self.start(source)).states
-        real = padding_mask(target.lengths - 1, states.shape[1]) if counted is None else counted[:, 1:]
-        places = real.flatten().nonzero().flatten()
-        return states.flatten(0, 1).index_select(0, places), target.tokens[:, 1:].flatten()[places], real
+        return states.flatten(0, 1).index_select(0, places), target.tokens[:, 1:].flatten()[places]
 
     def initialise(self, seed: int, target_counts: Tensor | None = None) -> None:
         """The output starts from how often each target token occurs, `[vocabulary]`."""
@@ -75,3 +74,7 @@ class EncoderDecoder(Network):
         if target_counts is not None and self.decoder.output_layer[1] is not None:
             prior = target_counts.float().log1p()
             self.assign({"decoder.output_bias": prior - prior.mean()})
+
+
+def _real_places(target: Padded) -> Tensor:
+    return padding_mask(target.lengths - 1, target.tokens.shape[1] - 1).flatten().nonzero().flatten()

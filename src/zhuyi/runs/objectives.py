@@ -1,10 +1,11 @@
 """The loss of each task on a batch of its course's rows."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from zhuyi.attention import padding_mask
@@ -14,6 +15,7 @@ from zhuyi.layers.loss import cross_entropy
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.reader import Reader
+from zhuyi.runtime.devices import sent
 from zhuyi.runtime.randomness import current_generator
 from zhuyi.tasks.fill import HIDDEN_SHARE, mask_of
 from zhuyi.tasks.loaded import Loaded
@@ -35,8 +37,8 @@ def objective_of(model: Loaded, task: str) -> Objective:
 def _target(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     source = model.padded(rows.source, batch, model.source.frame)
     target = model.padded(rows.target, batch, frame := model.target_frame())
-    count = int(rows.target.lengths[batch].sum()) + len(batch) * (frame.size() - 1)
-    return Loss(*cast(EncoderDecoder, model.module).loss(source, target, smoothing), count)
+    counted = np.arange(target.tokens.shape[1]) < rows.target.lengths[batch, None] + frame.size()
+    return _written(model, source, target, counted, smoothing)
 
 
 def _next_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
@@ -45,10 +47,12 @@ def _next_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: f
     for row, index in zip(counted, batch, strict=True):
         for start, end in np.reshape(rows.target[index], (-1, 2)):
             row[start:end] = True
-    sums = cast(EncoderDecoder, model.module).loss(
-        None, text, smoothing, torch.from_numpy(counted).to(model.module.device)
-    )
-    return Loss(*sums, int(counted.sum()))
+    return _written(model, None, text, counted, smoothing)
+
+
+def _written(model: Loaded, source: Padded | None, target: Padded, counted: NDArray[Any], smoothing: float) -> Loss:
+    places = sent(np.flatnonzero(counted[:, 1:]), model.module.device)
+    return Loss(*cast(EncoderDecoder, model.module).loss(source, target, smoothing, places), len(places))
 
 
 def _read(model: Loaded, rows: EncodedPairs, batch: Indices) -> tuple[Padded, Tensor, list[list[int]]]:

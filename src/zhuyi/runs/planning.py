@@ -1,6 +1,7 @@
 """Fitting a run to this machine: its threads, its speed, and the validation that the budget affords."""
 
 import contextlib
+import dataclasses
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +15,14 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.errors import counted
 from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.courses import COURSES
-from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.example import Example
 from zhuyi.layers.loss import cross_entropy
 from zhuyi.models.assembly import assemble
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.tree import JOIN
-from zhuyi.runtime.devices import describe, find_device, matmul_rate, usable_threads
+from zhuyi.runtime.devices import describe, find_device, has_bfloat16, matmul_rate, usable_threads
 from zhuyi.runtime.team import current_team
 from zhuyi.runtime.workers import Workers, worker_count
 from zhuyi.training.step import Loss, Stepper
@@ -38,7 +39,8 @@ class Hardware(NamedTuple):
 
     @property
     def machine(self) -> sizing.Machine:
-        return sizing.Machine(self.workers.count * self.processes, self.device.type != "cpu")
+        is_gpu = self.device.type != "cpu"
+        return sizing.Machine(self.workers.count * self.processes, is_gpu, has_bfloat16=has_bfloat16(self.device))
 
     def rate(self, precision: str = "float32") -> float:
         """Operations a second in matrix products, if all processes are like this one."""
@@ -69,7 +71,7 @@ def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.Data:
 def plan(fixed: Mapping[str, Any], data: sizing.Data, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
     machine = at.machine
     if budget.seconds:
-        machine = sizing.Machine(machine.workers, machine.accelerated, _measure(fixed, data, machine, at))
+        machine = dataclasses.replace(machine, speed=_measure(fixed, data, machine, at))
     return sizing.plan(fixed, data, for_training(budget, started), machine)
 
 
@@ -92,18 +94,19 @@ def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machin
     tokens = torch.arange(sentences * length, device=at.device).view(sentences, length) % vocabulary
     if settings.encoder == "tree":
         tokens = torch.tensor([0, *[1, JOIN] * 7, 0], device=at.device).expand(sentences, -1)
-    batch = Padded(tokens, torch.full((sentences,), length, device=at.device))
+    lengths = torch.full((sentences,), length, device=at.device)
 
-    def loss(batch: Padded) -> Loss:
+    def loss(rows: Indices) -> Loss:
+        batch = Padded(tokens[: len(rows)], lengths[: len(rows)])
         if isinstance(module, EncoderDecoder):
-            return Loss(*module.loss(batch, batch, settings.label_smoothing), tokens.numel())
-        return Loss(*cross_entropy(module(batch).flatten(0, 1), tokens.flatten(), 0), tokens.numel())
+            return Loss(*module.loss(batch, batch, settings.label_smoothing), batch.tokens.numel())
+        return Loss(*cross_entropy(module(batch).flatten(0, 1), batch.tokens.flatten(), 0), batch.tokens.numel())
 
     step = Stepper(module, loss, settings, at.workers, 0)
     seconds = []
     for number in range(1, 7):
         began = time.perf_counter()
-        step([batch] * (settings.micro_batches // at.processes), number, 0.1)
+        step([np.arange(sentences)] * (settings.micro_batches // at.processes), number, 0.1)
         seconds.append(time.perf_counter() - began)
     return sizing.Speed(at.rate(), min(seconds))
 

@@ -56,11 +56,10 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
             manifest = manifest.model_copy(update={"conditions": None})
         if at.name not in (before := manifest.training.get("hardware", at.name)):
             manifest.training["hardware"] = f"{before}, then {at.name}"
-        if manifest.tuning and manifest.tuning.precision == "bfloat16" and not has_bfloat16(at.device):
+        if manifest.recipe.precision == "bfloat16" and not has_bfloat16(at.device):
             notify("This machine is slow in bfloat16, so the run goes on in float32.")
-            manifest = manifest.model_copy(
-                update={"tuning": manifest.tuning.model_copy(update={"precision": "float32"})}
-            )
+            recipe = manifest.recipe.model_copy(update={"precision": "float32"})
+            manifest = manifest.model_copy(update={"tuning" if manifest.tuning else "settings": recipe})
         state.save_every = options.save_every or state.save_every
         if budget:
             state.schedule, state.validation_seconds, state.stalls = Schedule(budget=budget), 0, 0

@@ -5,8 +5,10 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, unknown
 
@@ -34,6 +36,12 @@ def placement(device: str, precision: str) -> tuple[torch.device, torch.dtype]:
     if precision == "int8" and found.type != "cpu":
         raise InputError(f"--precision int8 is for the CPU. On {device}, take bfloat16.")
     return found, torch.bfloat16 if precision == "bfloat16" else torch.float32
+
+
+def sent(values: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """On the device. A copy from ordinary memory would first wait for all that a GPU has been asked to do."""
+    tensor = torch.from_numpy(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def usable_threads() -> int:

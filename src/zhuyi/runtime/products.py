@@ -98,7 +98,18 @@ def _packed(weight: Tensor) -> Product:
 def _by_onednn(whole: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
     """It multiplies bytes with no sign, so 128 is added to each state, and comes off again as a bias."""
     packed, zeros = torch.ops.onednn.qlinear_prepack(whole, None), torch.zeros(len(whole), dtype=torch.int64)
-    rest = (packed, scales, zeros, -128 * whole.sum(1) * scales, 1.0, 0, torch.float32, "none", [], "")
+    rest: tuple[object, ...] = (
+        packed,
+        scales,
+        zeros,
+        -128 * whole.sum(1) * scales,
+        1.0,
+        0,
+        torch.float32,
+        "none",
+        [],
+        "",
+    )
     kernel = torch.ops.onednn.qlinear_pointwise.default
     return lambda states: kernel(states.add_(128.5).byte(), 1.0, 0, *rest)
 

@@ -29,6 +29,7 @@ from zhuyi.data.media.senses import own_sense
 from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.models.assembly import assemble
 from zhuyi.models.network import Network, Padded
+from zhuyi.runtime.devices import sent
 from zhuyi.runtime.products import Packing
 from zhuyi.runtime.workers import Item, Result, spread, worker_count
 from zhuyi.storage.folder import Folder, Tokenizers
@@ -121,7 +122,7 @@ class Loaded:
         return Frame(((generation or self.generations[""]).start or 0, *before), after)
 
     def padded(self, sequences: Sequences, batch: Indices, frame: Frame) -> Padded:
-        return Padded(*(torch.from_numpy(array).to(self.module.device) for array in sequences.padded(batch, frame)))
+        return Padded(*(sent(array, self.module.device) for array in sequences.padded(batch, frame)))
 
     def coding(self, max_length: int, limits: Limits | None = None) -> Coding:
         """For the course of a model that is trained."""

@@ -29,7 +29,7 @@ def score(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) ->
     return (_score_texts if task.model.is_language_model else _score_pairs)(task, data, options)
 
 
-def _read_plain(path: Path, options: ScoreOptions) -> list[str]:
+def _read_plain(path: Path, options: ScoreOptions) -> Sequence[str]:
     if is_table(path):
         warn(f"This task takes plain text, so each whole line of {path} counts, with all of its columns.")
     return read_lines(path, options, say)

@@ -1,21 +1,20 @@
 """One step of training: gradients of the micro-batches, summed, divided once, clipped and applied."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from zhuyi.config.errors import TrainingError
 from zhuyi.config.settings import Recipe
+from zhuyi.data.batching import Indices
 from zhuyi.runtime.randomness import seeded
 from zhuyi.runtime.team import ALONE, Team
 from zhuyi.runtime.workers import Workers
 from zhuyi.training.optimizer import Group, build_groups, trained_parameters
 from zhuyi.training.precision import Mixed
-
-Batch = TypeVar("Batch")
 
 _LARGE_TABLE = 2**22
 
@@ -36,13 +35,16 @@ class _Sum(NamedTuple):
     items: int
 
 
-class Stepper(Generic[Batch]):
-    """Each worker of each process takes its share of the micro-batches, and then of the parameters."""
+class Stepper:
+    """Each worker of each process takes its share of the micro-batches, and then of the parameters.
+
+    Nothing is read back from the device until all of a step has been asked of it.
+    """
 
     def __init__(
         self,
         module: nn.Module,
-        loss: Callable[[Batch], Loss],
+        loss: Callable[[Indices], Loss],
         recipe: Recipe,
         workers: Workers,
         seed: int,
@@ -53,29 +55,29 @@ class Stepper(Generic[Batch]):
         self._names, self._parameters = zip(*trained_parameters(module).items(), strict=True)
         self._mixed = Mixed(module, recipe.precision)
         self._totals: dict[str, Tensor] = {}
+        self.parts = 1
+        """That each micro-batch is cut into, so that it fits the device's memory."""
         for table in module.modules():  # Else each use of a table would fill a gradient of its whole size.
             if isinstance(table, nn.Embedding) and table.weight.numel() > _LARGE_TABLE and table.weight.is_cpu:
                 table.sparse = True
         self.groups = build_groups(module, recipe, workers.count)
 
-    def __call__(self, batches: Sequence[Batch], step: int, factor: float) -> tuple[float, int]:
+    def __call__(self, batches: Sequence[Indices], step: int, factor: float) -> tuple[float, int]:
         """Take step number `step`, from 1, at `factor` of the highest rate. Gives the loss and its count."""
         numbered = list(enumerate(batches))[self._team.rank :: self._team.size]
         count = min(self._workers.count, len(numbered))
         with self._mixed.copies_in_place():
             sums = self._workers.map(lambda worker: self._differentiate(numbered[worker::count], step), range(count))
         gradients = self._workers.map(lambda group: self._gather(group, sums), self.groups)
-        items = sum(part.items for part in sums)
-        loss = float(sum(part.reported for part in sums))
+        zero = self._parameters[0].new_zeros(())
+        loss, items = sum((part.reported for part in sums), zero), zero + sum(part.items for part in sums)
         norms = [norm for _, norms in gradients for norm in norms]
         if self._team.size > 1:
             totals = [total for totals, _ in gradients for total in totals]
-            self._team.add_up([*totals, counts := totals[0].new_tensor([loss, items])])
-            loss, items, norms = float(counts[0]), int(counts[1]), list(torch._foreach_norm(totals))
-        norm = float(torch.stack(norms).double().norm()) / items
-        if not math.isfinite(loss + norm):
-            raise TrainingError(f"The loss is not finite at step {step:,}.")
-        scale = (min(1.0, self._clip / (norm + 1e-12)) if self._clip else 1.0) / items
+            self._team.add_up([*totals, loss, items])
+            norms = list(torch._foreach_norm(totals))
+        norm = torch.linalg.vector_norm(torch.stack(norms)) / items
+        scale = ((self._clip / (norm + 1e-12)).clamp_max(1) if self._clip else 1) / items
 
         @torch.no_grad()
         def update(index: int) -> None:
@@ -85,21 +87,38 @@ class Stepper(Generic[Batch]):
             self._mixed.refresh(group.parameters.values())
 
         self._workers.map(update, range(len(self.groups)))
-        return loss, items
+        total, count, size = torch.stack([loss, items, norm]).tolist()
+        if not math.isfinite(total + size):  # The weights are spoilt, and must not be saved.
+            raise TrainingError(f"The loss is not finite at step {step:,}.")
+        return total, int(count)
 
-    def _differentiate(self, batches: Sequence[tuple[int, Batch]], step: int) -> _Sum:
+    def _differentiate(self, batches: Sequence[tuple[int, Indices]], step: int) -> _Sum:
         total: Sequence[Tensor] = ()
         reported, items = [], 0
         for number, batch in batches:
-            with seeded(self._parameters[0].device, self._seed, step, number), self._mixed.products():
-                loss = self._loss(batch)
-            gradients = torch.autograd.grad(loss.objective, self._parameters)
-            if total:
-                torch._foreach_add_(tuple(total), gradients)
-            total = total or gradients
-            reported.append(loss.reported)
-            items += loss.items
+            for loss, gradients in self._in_parts(batch, step, number):
+                if total:
+                    torch._foreach_add_(tuple(total), gradients)
+                total = total or gradients
+                reported.append(loss.reported)
+                items += loss.items
         return _Sum(dict(zip(self._names, total, strict=True)), torch.stack(reported).sum(), items)
+
+    def _in_parts(self, batch: Indices, step: int, number: int) -> Iterator[tuple[Loss, tuple[Tensor, ...]]]:
+        done = 0
+        while len(part := batch[done : done + math.ceil(len(batch) / self.parts)]):
+            try:
+                yield self._pass(part, step, number, *[done] * (done > 0))
+                done += len(part)
+            except torch.OutOfMemoryError:
+                if len(part) == 1:
+                    raise
+                self.parts *= 2
+
+    def _pass(self, batch: Indices, *place: int) -> tuple[Loss, tuple[Tensor, ...]]:
+        with seeded(self._parameters[0].device, self._seed, *place), self._mixed.products():
+            loss = self._loss(batch)
+        return loss, torch.autograd.grad(loss.objective, self._parameters)
 
     def _gather(self, group: Group, sums: list[_Sum]) -> tuple[list[Tensor], list[Tensor]]:
         """The group's gradients summed over the workers, and their norms. One at a time stays in the cache."""

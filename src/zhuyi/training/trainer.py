@@ -128,11 +128,13 @@ class Trainer:
     def _train_step(self) -> None:
         state, schedule, began = self.state, self.state.schedule, time.monotonic()
         batches, done_before = self._next_batches(), schedule.done
-        factor = schedule.rate_factor(self._settings, state.step + 1)
+        factor, parts = schedule.rate_factor(self._settings, state.step + 1), self._step.parts
         try:
             loss, items = self._step(*self._team.share(Step(batches, state.step + 1, factor)))
         except TrainingError as error:
             raise self._diverged(str(error)) from None
+        if self._step.parts > parts:
+            self._display.say(f"The device is out of memory: each micro-batch now goes in {self._step.parts} parts.")
         examples, tokens = sum(map(len, batches)), sum(map(self.job.tokens, batches))
         state.step, state.examples, state.tokens = (state.step + 1, state.examples + examples, state.tokens + tokens)
         costs = {"seconds": self._lap(), "steps": 1, "epochs": examples / len(self.job)}
