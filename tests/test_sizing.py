@@ -13,7 +13,7 @@ from zhuyi.runtime.devices import cpu_quota
 from zhuyi.training.schedule import Schedule
 
 LAPTOP = sizing.Machine(2, False, sizing.Speed(150e9, 0.04))
-GPU = sizing.Machine(1, True, sizing.Speed(30e12, 0.02), has_bfloat16=True)
+GPU = sizing.Machine(1, True, sizing.Speed(30e12, 0.02, 400e12), has_bfloat16=True)
 
 
 def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):

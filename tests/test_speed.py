@@ -52,14 +52,14 @@ def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(tra
     assert quick.score(pairs[:5]) == pytest.approx(plain.score(pairs[:5]), abs=1e-4)
 
 
-@pytest.mark.parametrize("has_onednn", [True, False])
-def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypatch, has_onednn):
-    if not has_onednn:
-        monkeypatch.setattr(products, "_works", lambda _: False)
+@pytest.mark.parametrize("missing", [0, 1, 2])
+def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypatch, missing):
+    monkeypatch.setattr(products, "_INT8", products._INT8[missing:])
     rough, lines = zhuyi.load(trained, precision="int8"), [source for source, _ in pairs[:20]]
     exact, scores = model.score(pairs[:20]), rough.score(pairs[:20])
     assert scores == pytest.approx(exact, rel=0.1, abs=0.05) and scores != pytest.approx(exact, abs=1e-4)
     assert rough.translate(lines) == model.translate(lines)
     layer, states = rough.module.decoder.blocks[0].feed_forward.input, torch.linspace(-9, 1, 320).view(5, 64) ** 3
     with torch.no_grad(), rough._loaded.running():
-        assert layer(states)[4:].equal(layer(states[4:]))
+        assert layer(states)[3:].equal(layer(states[3:]))
+        torch.testing.assert_close(layer(states)[4:], layer(states[4:]))

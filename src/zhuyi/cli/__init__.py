@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import io
 import os
 import platform
@@ -63,6 +64,7 @@ def _tune_process() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(*gc.get_threshold()[:2], 200)  # Full collections take a sixth of the time to import torch.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch's large tensors then fault in 2 MB at a time.
     if platform.libc_ver()[0] == "glibc":
         # By default it hands a step's memory back to the system, and the next step faults it in again.

@@ -75,6 +75,7 @@ class Speed(NamedTuple):
     """Operations a second, on all workers together."""
     probe_seconds: float
     """For one step of the model that `probe` describes."""
+    bfloat16_rate: float = 0
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Machine:
     speed: Speed | None = None
     """Needed only for a budget in time."""
     has_bfloat16: bool = False
+    """Of a GPU. On a CPU, models from scratch are too narrow to gain by it."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,9 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("heads", heads if "transformer" in shape.stacks else 1)
     derive("feed_forward", width * (2 + (width >= 512) + (not shape.gated)))
     weights = count_weights(Architecture.draft(values), data.target_vocabulary)
+    recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
+    # A narrow model keeps a GPU waiting for its calls, and casts only add to those.
+    derive("precision", "bfloat16" if machine.has_bfloat16 and width >= 384 and not recurrent else "float32")
 
     batch = 1400 * (1 if data.labels else weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
     if values["schedule"] == "inverse_sqrt":  # The paper's 25,000, if the budget still covers the warm-up.
@@ -167,7 +172,6 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     tokens = _tokens(values, data, budget, machine)
     steps, epochs = max(1.0, tokens / values["batch_tokens"] / data.target_share), tokens / data.target_tokens
     repeats = epochs >= 4  # Before that, little can be learnt by heart.
-    recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
     if data.labels:  # A label says so little that any model soon knows them all by heart.
         derive("dropout", 0.5 if recurrent else 0.3)
         derive("token_dropout", 0.2)
@@ -180,9 +184,6 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
         derive("token_dropout", 0.0)
     derive("dropout", round(min(0.25, (0.013 if recurrent else 0.007) * epochs), 2) * repeats)
     derive("token_dropout", 0.06 * repeats)
-    # A narrow model keeps a GPU waiting for its calls, and casts only add to those.
-    is_mixed = machine.accelerated and machine.has_bfloat16 and width >= 512 and not recurrent
-    derive("precision", "bfloat16" if is_mixed else "float32")
     derive("weight_decay", 0.05)
     derive("embedding_decay", 0.25)
     derive("warmup", round(min(steps / 5, max(20, steps / 50))))
@@ -231,14 +232,16 @@ def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Mach
     if budget.unit != "seconds":
         return budget.amount * (each_step if budget.unit == "steps" else data.target_tokens)
     assert machine.speed is not None
-    rate, measured = machine.speed
+    rate, measured, bfloat16_rate = machine.speed
 
     def costs(model: Settings, share: float) -> tuple[float, float]:
         """A step's seconds in matrix products, and what its other work grows with: on a GPU, the calls."""
         layers, batch = max(1, model.encoder_layers + model.decoder_layers), model.batch_tokens
         others = layers * (model.micro_batches if machine.accelerated else model.width * batch)
         of_source, of_target = _weights_by_side(model, data.target_vocabulary)
-        return 6 * (of_source * (2 - share) + of_target * share) * batch / (0.7 * rate), others
+        # Beside products as quick as those in bfloat16, all else takes most of a step.
+        reached = max(0.7 * rate, 0.2 * bfloat16_rate * (model.precision == "bfloat16"))
+        return 6 * (of_source * (2 - share) + of_target * share) * batch / reached, others
 
     products, others = costs(Settings.draft(values), data.target_share)
     probe_products, probe_others = costs(probe(values, data, machine), 1)

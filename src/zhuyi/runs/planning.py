@@ -40,7 +40,7 @@ class Hardware(NamedTuple):
     @property
     def machine(self) -> sizing.Machine:
         is_gpu = self.device.type != "cpu"
-        return sizing.Machine(self.workers.count * self.processes, is_gpu, has_bfloat16=has_bfloat16(self.device))
+        return sizing.Machine(self.workers.count * self.processes, is_gpu, None, is_gpu and has_bfloat16(self.device))
 
     def rate(self, precision: str = "float32") -> float:
         """Operations a second in matrix products, if all processes are like this one."""
@@ -108,7 +108,7 @@ def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machin
         began = time.perf_counter()
         step([np.arange(sentences)] * (settings.micro_batches // at.processes), number, 0.1)
         seconds.append(time.perf_counter() - began)
-    return sizing.Speed(at.rate(), min(seconds))
+    return sizing.Speed(at.rate(), min(seconds), at.rate("bfloat16") if machine.has_bfloat16 else 0)
 
 
 def affordable(examples: Sequence[Example], count: float) -> list[Example]:

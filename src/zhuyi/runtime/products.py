@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import threading
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -11,17 +13,20 @@ import torch
 from torch import Tensor, nn
 
 Product = Callable[[Tensor, Tensor | None], Tensor]
-"""Of states `[rows, inputs]` and a bias."""
+"""Of states `[..., inputs]` and a bias."""
+Scaled = Callable[[Tensor, float], Tensor]
+"""Of states, and a bound on their size."""
 
 _SMALL = 2**17  # Weights. Below that the call itself is the cost, and PyTorch's own is the cheapest.
 _USES, _MOST_PACKED = 40, 2**28  # A packed copy is for the steps of decoding, and takes memory.
+_quietly = threading.Lock()  # The filters on warnings are those of the whole process.
 _packing: ContextVar["Packing | None"] = ContextVar("packing", default=None)
 
 
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (packing := _packing.get()) is None or weight.numel() < _SMALL or torch.is_grad_enabled() or not weight.is_cpu:
         return nn.functional.linear(states, weight, bias)
-    return packing.product(weight)(states.reshape(-1, states.shape[-1]), bias).view(*states.shape[:-1], len(weight))
+    return packing.product(weight)(states, bias)
 
 
 class Linear(nn.Linear):
@@ -64,7 +69,7 @@ class Packing:
             return lambda states, bias: nn.functional.linear(states, weight, bias)
         self._uses[key] += 1
         if self._int8:
-            product = _in_int8(weight, _by_onednn if _works(_in_int8) else _by_int_mm)
+            product = next(filter(_works, _INT8), _INT8[-1])(weight)
         elif self._uses[key] >= _USES and weight.numel() <= self._room:
             product, self._room = _packed(weight), self._room - weight.numel()
         else:
@@ -80,7 +85,7 @@ def _checksum(weight: Tensor) -> Tensor:
 @functools.cache
 def _works(prepare: Callable[[Tensor], Product]) -> bool:
     """These kernels are no public part of PyTorch, and some builds lack them."""
-    weight, states = torch.linspace(-1, 1, 64 * 64).view(64, 64), torch.ones(2, 64)
+    weight, states = torch.linspace(-1, 1, 64 * 64).view(64, 64), torch.ones(2, 1, 64)
     try:
         return torch.allclose(prepare(weight)(states, None), states @ weight.T, atol=1)
     except (AttributeError, RuntimeError, TypeError):
@@ -95,39 +100,47 @@ def _packed(weight: Tensor) -> Product:
     return functools.partial(_onednn, torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 64))
 
 
-def _by_onednn(whole: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+def _by_fbgemm(whole: Tensor, scales: Tensor) -> Scaled:
+    """The quickest for few rows. PyTorch means to drop the kind of tensor that it needs."""
+    with _quietly, warnings.catch_warnings(action="ignore"):
+        quantised = torch._make_per_channel_quantized_tensor(whole, scales.double(), torch.zeros(len(whole)).long(), 0)
+    packed = torch.ops.quantized.linear_prepack(quantised, None)
+    kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default._op
+    return lambda states, largest: kernel(states, largest / 127, 128, packed)
+
+
+def _by_onednn(whole: Tensor, scales: Tensor) -> Scaled:
     """It multiplies bytes with no sign, so 128 is added to each state, and comes off again as a bias."""
     packed, zeros = torch.ops.onednn.qlinear_prepack(whole, None), torch.zeros(len(whole), dtype=torch.int64)
-    rest: tuple[object, ...] = (
-        packed,
-        scales,
-        zeros,
-        -128 * whole.sum(1) * scales,
-        1.0,
-        0,
-        torch.float32,
-        "none",
-        [],
-        "",
-    )
-    kernel = torch.ops.onednn.qlinear_pointwise.default
-    return lambda states: kernel(states.add_(128.5).byte(), 1.0, 0, *rest)
+    kernel, bias = torch.ops.onednn.qlinear_pointwise.default, -128 * whole.sum(1) * scales
+    rest: tuple[object, ...] = (packed, scales, zeros, bias, 1.0, 0, torch.float32, "none", [], "")
+    return lambda states, top: kernel((states * (127 / top)).add_(128.5).byte(), 1.0, 0, *rest).mul_(top / 127)
 
 
-def _by_int_mm(whole: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
-    return lambda states: torch._int_mm(states.round_().char(), whole.T) * scales
+def _by_int_mm(whole: Tensor, scales: Tensor) -> Scaled:
+    def multiply(states: Tensor, top: float) -> Tensor:
+        rows = (states * (127 / top)).round_().char().reshape(-1, states.shape[-1])
+        return torch._int_mm(rows, whole.T).view(*states.shape[:-1], -1) * (scales * top / 127)
+
+    return multiply
 
 
-def _in_int8(weight: Tensor, kernel: Callable[[Tensor, Tensor], Callable[[Tensor], Tensor]] = _by_onednn) -> Product:
+def _in_int8(kernel: Callable[[Tensor, Tensor], Scaled], weight: Tensor) -> Product:
     """Each row of weights has a scale of its own, and so has each state: its batch does not change it."""
     # With no VNNI, two products are added in 16 bits, where the whole range would overflow.
     highest = 127 if torch.cpu._is_vnni_supported() else 63
     scales = weight.detach().abs().amax(1).clamp_min(1e-20) / highest
-    multiply = kernel((weight.detach() / scales[:, None]).round_().char().contiguous(), scales / 127)
+    multiply = kernel((weight.detach() / scales[:, None]).round_().char().contiguous(), scales)
 
     def product(states: Tensor, bias: Tensor | None) -> Tensor:
-        largest = states.abs().amax(1, keepdim=True).add_(1e-20)
-        result = multiply((states / largest).mul_(127)).mul_(largest)
+        if states.numel() == states.shape[-1]:
+            result = multiply(states, float(torch.linalg.vector_norm(states, torch.inf)) + 1e-20)
+        else:
+            largest = states.abs().amax(-1, keepdim=True).add_(1e-20)
+            result = multiply(states / largest, 1.0).mul_(largest)
         return result if bias is None else result.add_(bias)
 
     return product
+
+
+_INT8 = [functools.partial(_in_int8, kernel) for kernel in (_by_fbgemm, _by_onednn, _by_int_mm)]

@@ -38,6 +38,7 @@ from zhuyi.storage.pretrained.files import Files
 from zhuyi.tasks.flags import Familiarity
 
 _FEWEST_IN_A_BATCH = 32
+_MOST_FEATURES = 2**15  # Texts times width. More gain nothing on a CPU, and fall out of its cache.
 
 
 @dataclass
@@ -204,10 +205,13 @@ class Loaded:
 
     def batches(self, lengths: NDArray[np.int32], tokens: float) -> list[Indices]:
         """Of like length, and of at most so many `tokens`. On a CPU, enough of them for every core."""
+        if self.module.device.type != "cpu":
+            return cut_by_length([lengths], tokens)
         parts = min(2 * worker_count(torch.get_num_threads()), len(lengths) // _FEWEST_IN_A_BATCH)
-        if parts > 1 and self.module.device.type == "cpu" and torch.get_num_threads() > 1:
+        if parts > 1 and torch.get_num_threads() > 1:
             tokens = min(tokens, 1.25 * float((lengths + 1).sum()) / parts)
-        return cut_by_length([lengths], tokens)
+        most = max(_FEWEST_IN_A_BATCH, _MOST_FEATURES // self.module.blueprint.width)
+        return [part for it in cut_by_length([lengths], tokens) for part in np.array_split(it, -(-len(it) // most))]
 
     def run_each(self, work: Callable[[Item], Result], batches: Sequence[Item], heads: Sequence[Head]) -> list[Result]:
         """On a CPU a batch to a core, unless a recording needs the calls in their order."""
