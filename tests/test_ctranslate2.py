@@ -8,7 +8,7 @@ import pytest
 import sentencepiece
 import tokenizers
 from checkpoints import TEXTS
-from support import ROOT
+from support import ROOT, write
 
 import zhuyi
 
@@ -43,7 +43,7 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
     tokens = model.tokenizer.pieces([*frame.before, *model.tokenizer.encode(text), *frame.after])
     if name in ("gpt2", "llama"):
         assert name == "llama" or tokenizers.Tokenizer.from_file("out/tokenizer.json").encode(text).tokens == tokens
-        options |= {"max_length": 12, "include_prompt_in_result": False}
+        options |= {"max_length": 12}
         [ids] = ctranslate2.Generator("out").generate_batch([tokens], **options)[0].sequences_ids
         wanted = model.generate(text, **ours)
     else:
@@ -53,6 +53,15 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
         ids = list(map(names.index, found.hypotheses[0]))[: 11 if name in ("bart", "marian") else 12]
         wanted = model.translate(text, split=False, **ours) if name == "marian" else model.generate(text, **ours)
     assert wanted.split() and model.target_tokenizer.decode(ids).split() == wanted.split()
+
+
+def test_an_own_language_model_draws_its_text_there_too(cli, pairs):
+    lines = write("text.txt", "".join(f"{target}\n" for _, target in pairs[:60]))
+    assert cli("train", "generate", lines, "-o", "model", "--steps=2", "--set=width=16").status == 0
+    options = cli("export", "model", "--format=ctranslate2", "-o", "out").err.splitlines()[1].split(": ")[-1]
+    prompt = sentencepiece.SentencePieceProcessor("out/source.spm").encode(pairs[0][1], out_type=str)
+    results = ctranslate2.Generator("out").generate_batch([prompt] * 20, **eval(f"dict({options})") | {"max_length": 5})
+    assert len({tuple(result.sequences[0]) for result in results}) > 1
 
 
 def test_what_it_cannot_express_is_refused_and_one_export_replaces_another(cli, train, checkpoint):

@@ -48,15 +48,16 @@ def assert_same_weights(first, second):
 
 
 def test_two_nodes_with_no_shared_folder_give_the_model_of_one_process(train, pairs):
-    """The last step of an epoch has too few micro-batches for both."""
+    """They differ in their threads, and the last step of an epoch has too few micro-batches for both."""
     train("--steps", 25, *SAME, out="alone")
     Path("other").mkdir()
     run = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
     run += [f"--master-port={free_port()}"]
     command = ["-m", "zhuyi", "train", "translate", "train.zh", "train.en", "-o", "model", "--steps=25", *SAME]
-    with subprocess.Popen([*run, "--node-rank=1", *command], cwd="other", stderr=subprocess.PIPE, text=True) as other:
+    two, one = ({"env": os.environ | {"OMP_NUM_THREADS": count}, "text": True} for count in "21")
+    with subprocess.Popen([*run, "--node-rank=1", *command], cwd="other", stderr=subprocess.PIPE, **two) as other:
         try:
-            first = subprocess.run([*run, "--node-rank=0", *command], capture_output=True, text=True, timeout=200)
+            first = subprocess.run([*run, "--node-rank=0", *command], capture_output=True, timeout=200, **one)
             assert first.returncode == 0 and "on 2 × CPU" in first.stderr, first.stderr
             assert "Plan" not in other.communicate(timeout=60)[1] and other.returncode == 0
         finally:

@@ -56,6 +56,6 @@ def test_a_changed_corpus_or_a_damaged_file_is_noticed_and_old_files_go(train, p
         return "Tokenising" in train("--dry-run", "--steps", 1, files=files).err
 
     assert is_tokenised("a") and not is_tokenised("a")
-    [file] = Path("cache/corpora").iterdir()
+    [file] = Path("cache/corpora").glob("*.safetensors")
     write(file, file.read_bytes()[:-1] + b"\xff")
-    assert all(map(is_tokenised, "abcd")) and len(list(Path("cache/corpora").iterdir())) == 3
+    assert all(map(is_tokenised, "abcd")) and len(list(Path("cache/corpora").glob("*.safetensors"))) == 3

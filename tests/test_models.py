@@ -79,7 +79,7 @@ def test_accumulated_batches_equal_one_big_batch(variant):
 
         def loss(rows):
             if len(rows) > room:
-                raise torch.OutOfMemoryError
+                raise RuntimeError("MPS backend out of memory")
             source, target = (padded([side[row] for row in rows]) for side in (SOURCES, TARGETS))
             return Loss(*module.loss(source, target, 0.1), int((target.lengths - 1).sum()))
 

@@ -157,7 +157,7 @@ def test_a_book_on_one_line_is_only_dropped(train, pairs):
 def test_out_of_memory_it_halves_the_micro_batches_while_it_can(train, monkeypatch):
     def loss(job, batch, whole=TranslationJob.loss):
         if len(batch) > room:
-            raise torch.OutOfMemoryError
+            raise torch.OutOfMemoryError("CUDA out of memory.")
         return whole(job, batch)
 
     monkeypatch.setattr(TranslationJob, "loss", loss)

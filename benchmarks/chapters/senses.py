@@ -18,14 +18,14 @@ FOLLOWING = 3  # Of whisper-tiny's layers, the one with most of its alignment he
 def measure(work: Path) -> Found:
     (folder := work / "scenes").mkdir(exist_ok=True)
     test, valid, train = made.scenes(folder, {"test": 500, "valid": 200, "train": 8000})
-    options = {"arch": ["seq2seq", "luong", "transformer"], "epochs": 2, "set": {"width": 96}, "quiet": True}
+    options = {"arch": ["seq2seq", "luong", "transformer"], "epochs": 8, "set": {"width": 96}, "quiet": True}
     results = zhuyi.compare("caption", train, valid=valid, out=work / "captioners", **options)
     models = {result["name"]: zhuyi.load(result["model"]) for result in results}
     scores = {
         name: {key: round(float(it), 2) for key, it in of_scenes(model, test).items()} for name, model in models.items()
     }
     image = folder / next(it["image"] for it in examples(test) if len(it["boxes"]) == 3)
-    words = by_word(models["transformer"].trace(image))
+    words = by_word(models["luong"].trace(image))
     looks = [(word, weights.reshape(8, 8).tolist()) for word, weights in words if word in SHOWN]
 
     heard = zhuyi.load("openai/whisper-tiny").trace(DATA / "speech_samples" / "jfk.wav")

@@ -12,7 +12,7 @@ import time
 import warnings
 from typing import Any
 
-from zhuyi.config.errors import InputError, InputWarning, LostProcessError, TrainingError
+from zhuyi.config.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
 from zhuyi.config.messages import say
 
 
@@ -44,7 +44,7 @@ def run(arguments: list[str], started: float | None = None) -> int:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except RuntimeError as error:
-        if type(error).__name__ != "OutOfMemoryError":  # To name it would import torch.
+        if not is_out_of_memory(error):
             raise
         say("error: The device ran out of memory. Try a smaller model, shorter texts or --device cpu.")
         return 1

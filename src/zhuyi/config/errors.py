@@ -21,6 +21,11 @@ class LostProcessError(RuntimeError):
     """One of a distributed run is gone."""
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Of a device. CUDA has a class for that, and MPS only these words."""
+    return "out of memory" in str(error)
+
+
 def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 

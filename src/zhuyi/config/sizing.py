@@ -166,6 +166,8 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("batch_tokens", int(max(100, round(min(batch, data.target_tokens / data.target_share / 16), -2))))
     # Two at least, so that a step sees sentences of more than one length.
     each = (2**24 if machine.accelerated else 2**19) // width
+    if values["precision"] == "bfloat16":  # All of a pass's logits then exist at once.
+        each = min(each, 2**28 // data.target_vocabulary)
     passes = max(2, machine.workers)
     derive("micro_batches", passes * math.ceil(values["batch_tokens"] / max(1, each) / passes))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, counted
@@ -48,12 +49,17 @@ def encode_once(
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. ZHUYI_CACHE names another folder.") from None
-    notify(f"Tokenising {counted(int(chosen.sum()), course.noun)} into {path}.")
-    for old in sorted(folder.glob("*.safetensors"), key=lambda it: -it.stat().st_mtime)[_KEPT_FILES - 1 :]:
-        with contextlib.suppress(OSError):
-            old.unlink()
-    _write(path, _encoded(course, selection.examples(chosen), coding), max(len(coding.source), len(coding.target)))
-    return _read(path)
+    with FileLock(folder / "lock"):  # One run at a time writes here, so any partial file is a dead run's.
+        with contextlib.suppress(InputError):  # The run that was waited for may have made it.
+            return _read(path)
+        notify(f"Tokenising {counted(int(chosen.sum()), course.noun)} into {path}.")
+        kept = sorted(folder.glob("*.safetensors"), key=lambda it: -it.stat().st_mtime)
+        for old in (*kept[_KEPT_FILES - 1 :], *folder.glob(".*.partial")):
+            with contextlib.suppress(OSError):
+                old.unlink()
+        vocabulary = max(len(coding.source), len(coding.target))
+        _write(path, _encoded(course, selection.examples(chosen), coding), vocabulary)
+        return _read(path)
 
 
 def _key(course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding) -> str:

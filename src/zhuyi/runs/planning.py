@@ -12,7 +12,7 @@ import torch
 
 from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import counted
+from zhuyi.config.errors import InputError, counted
 from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.courses import COURSES
 from zhuyi.data.batching import EncodedPairs, Indices
@@ -22,7 +22,7 @@ from zhuyi.models.assembly import assemble
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.tree import JOIN
-from zhuyi.runtime.devices import describe, find_device, has_bfloat16, matmul_rate, usable_threads
+from zhuyi.runtime.devices import describe, find_device, for_changing_shapes, has_bfloat16, matmul_rate, usable_threads
 from zhuyi.runtime.team import current_team
 from zhuyi.runtime.workers import Workers, worker_count
 from zhuyi.training.step import Loss, Stepper
@@ -53,10 +53,14 @@ def hardware(device_name: str) -> Iterator[Hardware]:
     device, team = find_device(device_name), current_team()
     if device.type == "cuda" and team.size > 1:
         torch.cuda.set_device(device := find_device(f"cuda:{team.local_rank}"))
+    if device.type == "mps" and team.size > 1:
+        if device_name != "auto":
+            raise InputError("Several processes cannot train together on MPS. Take --device cpu, or one process.")
+        device = find_device("cpu")
     threads = usable_threads() if device.type == "cpu" else 1
     count = worker_count(threads)
     name = describe(device) + (f" ({counted(threads, 'thread')})" if device.type == "cpu" else "")
-    with Workers(count, threads // count) as workers:
+    with Workers(count, threads // count) as workers, for_changing_shapes(device):
         yield Hardware(device, workers, f"{team.size} × {name}" if team.size > 1 else name, team.size)
 
 

@@ -1,9 +1,10 @@
 """Finding the device, and how much it can do."""
 
+import contextlib
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,18 @@ def sent(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     """On the device. A copy from ordinary memory would first wait for all that a GPU has been asked to do."""
     tensor = torch.from_numpy(values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+@contextlib.contextmanager
+def for_changing_shapes(device: torch.device) -> Iterator[None]:
+    """On recent GPUs PyTorch prefers cuDNN's attention in bfloat16, which builds a plan for each new shape."""
+    if is_on := device.type == "cuda" and torch.backends.cuda.cudnn_sdp_enabled():
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        if is_on:
+            torch.backends.cuda.enable_cudnn_sdp(True)
 
 
 def usable_threads() -> int:

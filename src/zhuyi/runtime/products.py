@@ -4,6 +4,7 @@ import contextlib
 import functools
 import threading
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -36,7 +37,8 @@ class Linear(nn.Linear):
 
 class _Copy(NamedTuple):
     product: Product
-    original: Tensor
+    original: weakref.ref[Tensor]
+    size: int
     checksum: Tensor
 
 
@@ -45,7 +47,6 @@ class Packing:
 
     def __init__(self, int8: bool) -> None:
         self._int8, self._copies, self._uses = int8, dict[int, _Copy](), Counter[int]()
-        self._room = _MOST_PACKED
         self.may_change = False
         """Whether a caller has had the weights in hand."""
 
@@ -57,13 +58,18 @@ class Packing:
         finally:
             _packing.reset(token)
 
+    @property
+    def _room(self) -> int:
+        return _MOST_PACKED - sum(copy.size for copy in list(self._copies.values()))
+
     def forget_changed(self) -> None:
         for key, copy in list(self._copies.items()) if self.may_change else ():
-            if not (copy.original.is_cpu and torch.equal(_checksum(copy.original), copy.checksum)):
+            weight = copy.original()
+            if weight is None or not (weight.is_cpu and torch.equal(_checksum(weight), copy.checksum)):
                 self._copies.pop(key, None)
 
     def product(self, weight: Tensor) -> Product:
-        if copy := self._copies.get(key := id(weight)):
+        if (copy := self._copies.get(key := id(weight))) and copy.original() is weight:
             return copy.product
         if weight.dtype != torch.float32 or not (self._int8 or _works(_packed)):
             return lambda states, bias: nn.functional.linear(states, weight, bias)
@@ -71,10 +77,10 @@ class Packing:
         if self._int8:
             product = next(filter(_works, _INT8), _INT8[-1])(weight)
         elif self._uses[key] >= _USES and weight.numel() <= self._room:
-            product, self._room = _packed(weight), self._room - weight.numel()
+            product = _packed(weight)
         else:
             return functools.partial(_onednn, weight)
-        self._copies[key] = _Copy(product, weight, _checksum(weight))
+        self._copies[key] = _Copy(product, weakref.ref(weight), weight.numel(), _checksum(weight))
         return product
 
 

@@ -16,6 +16,7 @@ from torch import Tensor, distributed
 from zhuyi.config.errors import LostProcessError
 
 _PATIENCE = datetime.timedelta(days=1)  # The others wait while the first prepares the data, and while it validates.
+_PATIENCE_IN_A_STEP = datetime.timedelta(minutes=30)  # A machine that loses power closes no connection.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Team:
     rank: int = 0
     size: int = 1
     local_rank: int = 0
+    adders: Any = None
+    """The process group for sums."""
 
     def share(self, message: Any = None) -> Any:
         """The first process's message."""
@@ -39,7 +42,7 @@ class Team:
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             with _connected():
-                distributed.all_reduce(flat)
+                distributed.all_reduce(flat, group=self.adders)
             for tensor, total in zip(tensors, flat.split([it.numel() for it in tensors]), strict=True):
                 tensor.copy_(total.view(tensor.shape))
 
@@ -70,8 +73,9 @@ def _launched() -> Team:
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
     with _connected():
         distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
+        adders = distributed.new_group(timeout=_PATIENCE_IN_A_STEP)
     atexit.register(distributed.destroy_process_group)
-    return Team(distributed.get_rank(), distributed.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)))
+    return Team(distributed.get_rank(), distributed.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)), adders)
 
 
 @contextlib.contextmanager

@@ -103,13 +103,17 @@ def _call_options(model: Loaded, generation: Generation) -> str:
     """What belongs to a call in CTranslate2, and to the model in zhuyi."""
     length = "length" if model.is_language_model else "decoding_length"
     options = {
-        "beam_size": generation.beam,
+        "beam_size": 1 if generation.sampling else generation.beam,
         "length_penalty": generation.length_penalty if generation.beam > 1 else None,
         f"min_{length}": generation.min_tokens,
-        f"max_{length}": generation.max_tokens,
+        f"max_{length}": generation.max_tokens or (2 * model.context if model.profile else None),
+        "include_prompt_in_result": False if model.is_language_model else None,
         "no_repeat_ngram_size": generation.no_repeat or None,
         "repetition_penalty": None if generation.repetition_penalty == 1 else generation.repetition_penalty,
         "end_token": model.target.pieces(generation.ends) if generation.ends[1:] else None,
         "target_prefix": None if generation.first is None else [model.target.pieces([generation.first])],
     }
+    if generation.sampling:
+        options |= {"sampling_topk": generation.top_k or 0, "sampling_topp": generation.top_p}
+        options |= {"sampling_temperature": generation.temperature}
     return ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)

@@ -29,7 +29,7 @@ from zhuyi.data.media.senses import own_sense
 from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.models.assembly import assemble
 from zhuyi.models.network import Network, Padded
-from zhuyi.runtime.devices import sent
+from zhuyi.runtime.devices import for_changing_shapes, sent
 from zhuyi.runtime.products import Packing
 from zhuyi.runtime.workers import Item, Result, spread, worker_count
 from zhuyi.storage.folder import Folder, Tokenizers
@@ -200,7 +200,8 @@ class Loaded:
                     f"layers 0 to {len(stack) - 1} and heads 0 to {stack[0].heads - 1}."
                 )
             off[stack[layer]].append(head)
-        with ablate(off), self.packing.active() if self.packing else contextlib.nullcontext():
+        packed = self.packing.active() if self.packing else contextlib.nullcontext()
+        with ablate(off), packed, for_changing_shapes(self.module.device):
             yield
 
     def batches(self, lengths: NDArray[np.int32], tokens: float) -> list[Indices]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.errors import TrainingError
+from zhuyi.config.errors import TrainingError, is_out_of_memory
 from zhuyi.config.settings import Recipe
 from zhuyi.data.batching import Indices
 from zhuyi.runtime.randomness import seeded
@@ -38,7 +38,7 @@ class _Sum(NamedTuple):
 class Stepper:
     """Each worker of each process takes its share of the micro-batches, and then of the parameters.
 
-    Nothing is read back from the device until all of a step has been asked of it.
+    It reads nothing back from the device until all of a step has been asked for.
     """
 
     def __init__(
@@ -73,7 +73,10 @@ class Stepper:
         loss, items = sum((part.reported for part in sums), zero), zero + sum(part.items for part in sums)
         norms = [norm for _, norms in gradients for norm in norms]
         if self._team.size > 1:
-            totals = [total for totals, _ in gradients for total in totals]
+            # The groups follow the number of workers, which may differ from machine to machine.
+            pairs = zip(self.groups, gradients, strict=True)
+            named = {name: it for group, (own, _) in pairs for name, it in zip(group.parameters, own, strict=True)}
+            totals = [named[name] for name in self._names]
             self._team.add_up([*totals, loss, items])
             norms = list(torch._foreach_norm(totals))
         norm = torch.linalg.vector_norm(torch.stack(norms)) / items
@@ -102,6 +105,7 @@ class Stepper:
                 total = total or gradients
                 reported.append(loss.reported)
                 items += loss.items
+                del gradients  # Else they would take up memory through the next pass.
         return _Sum(dict(zip(self._names, total, strict=True)), torch.stack(reported).sum(), items)
 
     def _in_parts(self, batch: Indices, step: int, number: int) -> Iterator[tuple[Loss, tuple[Tensor, ...]]]:
@@ -110,8 +114,8 @@ class Stepper:
             try:
                 yield self._pass(part, step, number, *[done] * (done > 0))
                 done += len(part)
-            except torch.OutOfMemoryError:
-                if len(part) == 1:
+            except RuntimeError as error:
+                if len(part) == 1 or not is_out_of_memory(error):
                     raise
                 self.parts *= 2
 
