@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 
 import pytest
 from filelock import FileLock
@@ -16,6 +17,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
 
 
 @pytest.fixture(autouse=True)

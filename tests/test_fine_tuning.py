@@ -16,7 +16,7 @@ from zhuyi.config.blueprint import Blueprint
 from zhuyi.config.budget import Budget
 from zhuyi.config.sizing import Machine
 
-QUICK = ["--set=learning_rate=0.02", "--set=head_rate=0.02", "--set=dropout=0", "--set=freeze_embeddings=false"]
+QUICK = ["--set=learning_rate=0.005", "--set=head_rate=0.02", "--set=dropout=0", "--set=freeze_embeddings=false"]
 
 
 def weights(name):

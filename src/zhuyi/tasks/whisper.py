@@ -113,6 +113,9 @@ class Whisperer(Transcriber):
 
     def _window(self, samples: Floats, place: tuple[int, int], is_timed: bool, is_last: bool) -> tuple[Piece, int]:
         """What is heard in it, and how many samples that settles."""
+        onset = 0 if is_last else Loudness(samples).trimmed(0, len(samples))[0] - _SLACK
+        if onset > 3 * _EDGE and is_silent(samples[:onset]):  # Else the edge may cut its only segment.
+            return Piece.wordless(samples[:onset], place[1]), onset
         passed = len(samples) if is_last else quietest(samples, len(samples) - 2 * _EDGE, len(samples))
         nothing = Piece.wordless(samples[:passed], place[1]), passed
         if is_silent(samples):
