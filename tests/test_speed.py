@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -60,6 +61,14 @@ def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypa
     assert scores == pytest.approx(exact, rel=0.1, abs=0.05) and scores != pytest.approx(exact, abs=1e-4)
     assert rough.translate(lines) == model.translate(lines)
     layer, states = rough.module.decoder.blocks[0].feed_forward.input, torch.linspace(-9, 1, 320).view(5, 64) ** 3
+    assert rough.score(pairs[:20]) == pytest.approx(scores, abs=1e-5)  # Its layers are in hand, so none are joined.
     with torch.no_grad(), rough._loaded.running():
         assert layer(states)[3:].equal(layer(states[3:]))
         torch.testing.assert_close(layer(states)[4:], layer(states[4:]))
+
+
+@given(st.lists(st.integers(0, 300), max_size=400), st.sampled_from([50, 6000]))
+def test_every_text_is_in_one_batch_within_the_tokens(model, lengths, tokens):
+    batches = model._loaded.batches(lengths := np.array(lengths, np.int32), tokens)
+    assert sorted(place for batch in batches for place in batch) == list(range(len(lengths)))
+    assert all(len(batch) == 1 or len(batch) * (lengths[batch].max() + 1) <= tokens for batch in batches)

@@ -12,7 +12,7 @@ from zhuyi.attention.recording import Caller, ablated_heads, current_recorder
 from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting
 from zhuyi.config.errors import InputError, unknown
-from zhuyi.runtime.products import Linear
+from zhuyi.runtime.products import Linear, through_each
 
 _Change = Callable[[Tensor], Tensor]
 _PROJECTIONS = ("query", "key", "value", "output")
@@ -77,8 +77,8 @@ class Attention(nn.Module):
         self.query, self.key = projection("query", width, inner), projection("key", key_width, shared * head_width)
         self.value = projection("value", value_width, shared * head_width)
         self.output = projection("output", mixed, width)
-        self.query_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else nn.Identity()
-        self.key_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else nn.Identity()
+        self.query_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else None
+        self.key_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else None
         self.score = _build_score(score, head_width, heads)
 
     def forward(
@@ -125,15 +125,20 @@ class Attention(nn.Module):
 
         stepping = cache is not None and not cache.fixed
         cache = KeyValueCache() if cache is None else cache
-        if not cache.fixed:
-            self._extend(cache, query if key is None else key, value, rotate)
-        elif key is not None or value is not None:
+        if cache.fixed and (key is not None or value is not None):
             raise InputError("A cache from remember() holds the keys and values already: pass neither.")
+        if key is None and value is None and not cache.fixed:
+            queries, *projected = through_each(query, self.query, self.key, self.value)
+        else:
+            queries = self.query(query)
+            projected = [] if cache.fixed else self._projected(query if key is None else key, value)
+        if projected:
+            self._extend(cache, projected, rotate)
         if recorder := current_recorder():
             cross = cache.fixed or not (key is None or torch.equal(key, query))
             recorder.caller = Caller(self, query, cross, stepping)
         result = attend(  # type: ignore[call-overload, misc]
-            _split(self.query(query), self.heads, self.query_norm, rotate),
+            _split(queries, self.heads, self.query_norm, rotate),
             self._for_each_head(cache.keys),
             self._for_each_head(cache.values),
             mask=mask,
@@ -159,13 +164,16 @@ class Attention(nn.Module):
     def remember(self, key: Tensor, value: Tensor | None = None) -> KeyValueCache:
         """Project a source `[batch, keys, key_width]` once, for any number of calls with `cache=`."""
         cache = KeyValueCache()
-        self._extend(cache, key, value, None)
+        self._extend(cache, self._projected(key, value), None)
         cache.fixed = True
         return cache
 
-    def _extend(self, cache: KeyValueCache, key: Tensor, value: Tensor | None, rotate: _Change | None) -> None:
-        keys = _split(self.key(key), self.key_value_heads, self.key_norm, rotate)
-        cache.append(keys, _split(self.value(key if value is None else value), self.key_value_heads))
+    def _projected(self, key: Tensor, value: Tensor | None) -> list[Tensor]:
+        return [*through_each(key, self.key, self.value)] if value is None else [self.key(key), self.value(value)]
+
+    def _extend(self, cache: KeyValueCache, projected: list[Tensor], rotate: _Change | None) -> None:
+        (keys, values), heads = projected, self.key_value_heads
+        cache.append(_split(keys, heads, self.key_norm, rotate), _split(values, heads))
 
     def _for_each_head(self, shared: Tensor) -> Tensor:
         group = self.heads // self.key_value_heads
@@ -178,7 +186,7 @@ class Attention(nn.Module):
 
 def _split(projected: Tensor, count: int, *changes: _Change | None) -> Tensor:
     """`[..., length, count * head_width]` to `[..., count, length, head_width]`."""
-    heads = projected.unflatten(-1, (count, -1))
+    heads = torch.unflatten(projected, -1, (count, -1))
     for change in changes:
         heads = heads if change is None else change(heads)
     return heads.transpose(-3, -2)

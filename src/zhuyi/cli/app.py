@@ -45,6 +45,9 @@ def zhuyi(
 def load(model: str, options: dict[str, Any]) -> "Loaded":
     from zhuyi.tasks import loading
 
+    # oneDNN keeps a kernel of over half a megabyte for each shape of product that it has met, by default 1,024.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
     return loading.load(model, LoadOptions.parse(take(options, LoadOptions)))
 
 

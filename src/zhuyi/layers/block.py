@@ -12,7 +12,7 @@ from zhuyi.attention import Attention, KeyValueCache
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.positions import Rotation
 from zhuyi.layers.source import Source
-from zhuyi.runtime.products import Linear
+from zhuyi.runtime.products import Linear, through_each
 from zhuyi.runtime.randomness import add_dropped
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -50,7 +50,8 @@ class FeedForward(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         if self.gate is None:
             return self.output(self.activation(self.input(states)))
-        return self.output(self.activation(self.gate(states)) * self.input(states))
+        gate, inner = through_each(states, self.gate, self.input)
+        return self.output(self.activation(gate) * inner)
 
 
 class Block(nn.Module):

@@ -11,11 +11,13 @@ class Source:
     def __init__(self, attention: Attention, states: Tensor, valid: Tensor) -> None:
         """`states` is `[sources, source length, width]`, and `valid` `[sources, source length]`."""
         self._attention, self._cache, self._valid = attention, attention.remember(states), valid
+        self._is_padded = not (valid.is_cpu and valid.all())
 
     def read(self, states: Tensor, return_weights: bool) -> tuple[Tensor, Tensor | None]:
         """`[hypotheses, length, width]` to the same, and weights `[hypotheses, heads, length, source length]`."""
         queries = states.reshape(len(self._valid), -1, states.shape[-1])  # A source's hypotheses are further queries.
-        result = self._attention(queries, key_mask=self._valid, cache=self._cache, return_weights=return_weights)
+        mask = self._valid if self._is_padded else None
+        result = self._attention(queries, key_mask=mask, cache=self._cache, return_weights=return_weights)
         if not return_weights:
             return result.reshape_as(states), None
         weights = result[1].unflatten(2, (-1, states.shape[1])).transpose(1, 2).flatten(0, 1)

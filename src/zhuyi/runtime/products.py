@@ -6,9 +6,9 @@ import threading
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,8 @@ Scaled = Callable[[Tensor, float], Tensor]
 """Of states, and a bound on their size."""
 
 _SMALL = 2**17  # Weights. Below that the call itself is the cost, and PyTorch's own is the cheapest.
-_USES, _MOST_PACKED = 40, 2**28  # A packed copy is for the steps of decoding, and takes memory.
+# A packed copy takes memory, and gains only with a few rows, as in the steps of decoding.
+_FEW_ROWS, _USES, _MOST_PACKED = range(2, 400), 16, 2**28
 _quietly = threading.Lock()  # The filters on warnings are those of the whole process.
 _packing: ContextVar["Packing | None"] = ContextVar("packing", default=None)
 
@@ -27,12 +28,20 @@ _packing: ContextVar["Packing | None"] = ContextVar("packing", default=None)
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (packing := _packing.get()) is None or weight.numel() < _SMALL or torch.is_grad_enabled() or not weight.is_cpu:
         return nn.functional.linear(states, weight, bias)
-    return packing.product(weight)(states, bias)
+    return packing.product(weight, states)(states, bias)
 
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+def through_each(states: Tensor, *layers: Any) -> Sequence[Tensor]:
+    """What each of these layers makes of the same states. In int8 that is one product, which rounds them once."""
+    packing = _packing.get()
+    if packing is None or torch.is_grad_enabled() or (joined := packing.joined(layers)) is None:
+        return [layer(states) for layer in layers]
+    return joined(states)
 
 
 class _Copy(NamedTuple):
@@ -47,6 +56,7 @@ class Packing:
 
     def __init__(self, int8: bool) -> None:
         self._int8, self._copies, self._uses = int8, dict[int, _Copy](), Counter[int]()
+        self._joined = dict[tuple[nn.Module, ...], Callable[[Tensor], Sequence[Tensor]] | None]()
         self.may_change = False
         """Whether a caller has had the weights in hand."""
 
@@ -68,14 +78,22 @@ class Packing:
             if weight is None or not (weight.is_cpu and torch.equal(_checksum(weight), copy.checksum)):
                 self._copies.pop(key, None)
 
-    def product(self, weight: Tensor) -> Product:
+    def joined(self, layers: tuple[nn.Module, ...]) -> Callable[[Tensor], Sequence[Tensor]] | None:
+        if self.may_change or not self._int8:  # A caller may have put hooks on them, too.
+            return None
+        if layers not in self._joined:
+            large = [it for it in layers if type(it) is Linear and it.weight.numel() >= _SMALL]
+            self._joined[layers] = _joined(large) if len(large) == len(layers) else None
+        return self._joined[layers]
+
+    def product(self, weight: Tensor, states: Tensor) -> Product:
         if (copy := self._copies.get(key := id(weight))) and copy.original() is weight:
             return copy.product
         if weight.dtype != torch.float32 or not (self._int8 or _works(_packed)):
             return lambda states, bias: nn.functional.linear(states, weight, bias)
-        self._uses[key] += 1
+        self._uses[key] += states.numel() // states.shape[-1] in _FEW_ROWS
         if self._int8:
-            product = next(filter(_works, _INT8), _INT8[-1])(weight)
+            product = _best_int8(weight)
         elif self._uses[key] >= _USES and weight.numel() <= self._room:
             product = _packed(weight)
         else:
@@ -140,7 +158,7 @@ def _in_int8(kernel: Callable[[Tensor, Tensor], Scaled], weight: Tensor) -> Prod
 
     def product(states: Tensor, bias: Tensor | None) -> Tensor:
         if states.numel() == states.shape[-1]:
-            result = multiply(states, float(torch.linalg.vector_norm(states, torch.inf)) + 1e-20)
+            result = multiply(states, float(abs(states.numpy()).max()) + 1e-20)
         else:
             largest = states.abs().amax(-1, keepdim=True).add_(1e-20)
             result = multiply(states / largest, 1.0).mul_(largest)
@@ -150,3 +168,14 @@ def _in_int8(kernel: Callable[[Tensor, Tensor], Scaled], weight: Tensor) -> Prod
 
 
 _INT8 = [functools.partial(_in_int8, kernel) for kernel in (_by_fbgemm, _by_onednn, _by_int_mm)]
+
+
+def _best_int8(weight: Tensor) -> Product:
+    return next(filter(_works, _INT8), _INT8[-1])(weight)
+
+
+def _joined(layers: Sequence[Linear]) -> Callable[[Tensor], Sequence[Tensor]]:
+    product, sizes = _best_int8(torch.cat([it.weight for it in layers])), [it.out_features for it in layers]
+    bias = torch.cat([torch.zeros(it.out_features) if it.bias is None else it.bias for it in layers])
+    added = bias if bias.any() else None
+    return lambda states: product(states, added).split_with_sizes(sizes, -1)

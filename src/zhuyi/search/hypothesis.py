@@ -72,7 +72,8 @@ class Search:
         logits = self._decoder.logits(states[:, -1]).float()
         for rule in self._logit_rules:
             rule(logits, self._seen, count)
-        scores = logits.log_softmax(-1)
+        in_place = logits.is_cpu and not logits.requires_grad  # Fresh memory costs as much as the work.
+        scores = torch.log_softmax(logits, -1, out=logits if in_place else None)
         for rule in self._rules:
             rule(scores, self._seen, count)
         return scores

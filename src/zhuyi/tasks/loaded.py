@@ -208,11 +208,16 @@ class Loaded:
         """Of like length, and of at most so many `tokens`. On a CPU, enough of them for every core."""
         if self.module.device.type != "cpu":
             return cut_by_length([lengths], tokens)
-        parts = min(2 * worker_count(torch.get_num_threads()), len(lengths) // _FEWEST_IN_A_BATCH)
-        if parts > 1 and torch.get_num_threads() > 1:
-            tokens = min(tokens, 1.25 * float((lengths + 1).sum()) / parts)
+        workers, order = worker_count(torch.get_num_threads()), np.argsort(lengths, kind="stable")
         most = max(_FEWEST_IN_A_BATCH, _MOST_FEATURES // self.module.blueprint.width)
-        return [part for it in cut_by_length([lengths], tokens) for part in np.array_split(it, -(-len(it) // most))]
+        parts = min(2 * workers * (workers > 1), len(lengths) // _FEWEST_IN_A_BATCH)
+        parts = max(parts, -(-len(lengths) // most))
+        if parts < 2:
+            return cut_by_length([lengths], tokens)
+        # As many for each core, with as many tokens in each, so that all cores end together.
+        parts, totals = workers * -(-parts // workers), np.cumsum(lengths[order] + 1)
+        shares = np.split(order, np.searchsorted(totals, totals[-1] * np.arange(1, parts) / parts))
+        return [batch for share in shares for batch in cut_by_length([lengths], tokens, share)]
 
     def run_each(self, work: Callable[[Item], Result], batches: Sequence[Item], heads: Sequence[Head]) -> list[Result]:
         """On a CPU a batch to a core, unless a recording needs the calls in their order."""

@@ -159,7 +159,8 @@ class Writer:
     def _rules(self, limit: int) -> tuple[list[rules.Rule], list[rules.Rule]]:
         """Those before the softmax and those after, as the checkpoints that set them expect."""
         generation = self.generation
-        forbidding = [rules.ban(generation.banned), rules.ban_until(generation.min_tokens, generation.ends)]
+        forbidding = [rules.ban(generation.banned)] if generation.banned else []
+        forbidding += [rules.ban_until(generation.min_tokens, generation.ends)]
         forbidding += [rules.ban_until(1, generation.banned_first)] if generation.banned_first else []
         forbidding += [rules.no_repeat(generation.no_repeat)] if generation.no_repeat else []
         forbidding += [rules.force(generation.first, 0)] if generation.first is not None else []
