@@ -32,7 +32,8 @@ def listener(tmp_path_factory):
         patch.chdir(folder := tmp_path_factory.mktemp("listener"))
         patch.setattr("zhuyi.training.trainer.draw_curve", lambda *_: b"")
         settings = {"width": 32, "layers": 1, "batch_tokens": 200, "dropout": 0, "token_dropout": 0}
-        zhuyi.train("transcribe", recordings(), out="model", steps=120, tokens="words", set=settings, quiet=True)
+        table = recordings()  # One recording that is held out would choose an early model.
+        zhuyi.train("transcribe", table, valid=table, out="model", steps=200, tokens="words", set=settings, quiet=True)
     return folder / "model"
 
 

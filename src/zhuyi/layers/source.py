@@ -11,7 +11,8 @@ class Source:
     def __init__(self, attention: Attention, states: Tensor, valid: Tensor) -> None:
         """`states` is `[sources, source length, width]`, and `valid` `[sources, source length]`."""
         self._attention, self._cache, self._valid = attention, attention.remember(states), valid
-        self._is_padded = not (valid.is_cpu and valid.all())
+        # Decoding is quicker with no mask, but a GPU would have to be waited for to tell that none is needed.
+        self._is_padded = states.requires_grad or not (valid.is_cpu and valid.all())
 
     def read(self, states: Tensor, return_weights: bool) -> tuple[Tensor, Tensor | None]:
         """`[hypotheses, length, width]` to the same, and weights `[hypotheses, heads, length, source length]`."""
