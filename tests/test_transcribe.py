@@ -32,8 +32,10 @@ def listener(tmp_path_factory):
         patch.chdir(folder := tmp_path_factory.mktemp("listener"))
         patch.setattr("zhuyi.training.trainer.draw_curve", lambda *_: b"")
         settings = {"width": 32, "layers": 1, "batch_tokens": 200, "dropout": 0, "token_dropout": 0}
-        table = recordings()  # One recording that is held out would choose an early model.
-        zhuyi.train("transcribe", table, valid=table, out="model", steps=200, tokens="words", set=settings, quiet=True)
+        # The one recording that would be held out may choose an early model.
+        valid = [(str(recording(f"{text}.wav", text, gap=0.1)), text) for text in ("low", "high low", "low high")]
+        options = {"steps": 200, "tokens": "words", "set": settings, "quiet": True}
+        zhuyi.train("transcribe", recordings(), valid=valid, out="model", **options)
     return folder / "model"
 
 
