@@ -53,6 +53,14 @@ def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(tra
     assert quick.score(pairs[:5]) == pytest.approx(plain.score(pairs[:5]), abs=1e-4)
 
 
+def test_a_slice_of_a_matrix_is_kept_from_the_kernel_that_is_slow_with_it():
+    queries, states = torch.randn(64, 192).T.chunk(3)[0], torch.randn(1, 64)
+    products._works(products._packed)
+    with torch.no_grad(), products.Packing(int8=False).active(), mock.patch.object(products, "_onednn") as slow:
+        torch.testing.assert_close(products.linear(states, queries), states @ queries.T)
+    slow.assert_not_called()
+
+
 @pytest.mark.parametrize("missing", [0, 1, 2])
 def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypatch, missing):
     monkeypatch.setattr(products, "_INT8", products._INT8[missing:])

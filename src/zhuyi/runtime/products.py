@@ -90,14 +90,14 @@ class Packing:
         if (copy := self._copies.get(key := id(weight))) and copy.original() is weight:
             return copy.product
         if weight.dtype != torch.float32 or not (self._int8 or _works(_packed)):
-            return lambda states, bias: nn.functional.linear(states, weight, bias)
+            return functools.partial(_plain, weight)
         self._uses[key] += states.numel() // states.shape[-1] in _FEW_ROWS
         if self._int8:
             product = _best_int8(weight)
         elif self._uses[key] >= _USES and weight.numel() <= self._room:
             product = _packed(weight)
-        else:
-            return functools.partial(_onednn, weight)
+        else:  # oneDNN is a hundred times slower with a slice of a matrix, such as GPT-2's queries.
+            return functools.partial(_onednn if weight.is_contiguous() or weight.T.is_contiguous() else _plain, weight)
         self._copies[key] = _Copy(product, weakref.ref(weight), weight.numel(), _checksum(weight))
         return product
 
@@ -114,6 +114,10 @@ def _works(prepare: Callable[[Tensor], Product]) -> bool:
         return torch.allclose(prepare(weight)(states, None), states @ weight.T, atol=1)
     except (AttributeError, RuntimeError, TypeError):
         return False
+
+
+def _plain(weight: Tensor, states: Tensor, bias: Tensor | None) -> Tensor:
+    return nn.functional.linear(states, weight, bias)
 
 
 def _onednn(weight: Tensor, states: Tensor, bias: Tensor | None) -> Tensor:
