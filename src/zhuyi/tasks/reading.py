@@ -19,7 +19,8 @@ from zhuyi.tasks.task import Replay, Task
 
 Options = TypeVar("Options", bound=TaskOptions)
 _BATCH_TOKENS = 2048
-_BATCHES_AT_ONCE = 8  # Their logits are held together.
+_CPU_FEATURES = 512 * 768  # Tokens times width. That keeps a core busy, and a larger batch only has more padding.
+_TOKENS_AT_ONCE = 8 * _BATCH_TOKENS  # Their logits are held together.
 
 
 class Row(NamedTuple):
@@ -65,9 +66,11 @@ class ReadingTask(Task[Options]):
             chosen = [states[index, list(rows[number].wanted)] for index, number in enumerate(numbers)]
             return zip(numbers, module.head(torch.cat(chosen)).float().cpu().split(list(map(len, chosen))), strict=True)
 
-        batches = self.model.batches(sequences.lengths, _BATCH_TOKENS)
-        for start in range(0, len(batches), _BATCHES_AT_ONCE):
-            for found in self.model.run_each(read, batches[start : start + _BATCHES_AT_ONCE], self.options.ablate):
+        tokens = min(_BATCH_TOKENS, _CPU_FEATURES // module.blueprint.width)
+        tokens = tokens if module.device.type == "cpu" else _BATCH_TOKENS
+        batches, count = self.model.batches(sequences.lengths, tokens), _TOKENS_AT_ONCE // tokens
+        for start in range(0, len(batches), count):
+            for found in self.model.run_each(read, batches[start : start + count], self.options.ablate):
                 yield from found
 
     def row(self, first: Sequence[int], second: Sequence[int] | None = None, wanted: Sequence[int] = ()) -> Row:
