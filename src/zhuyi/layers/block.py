@@ -71,8 +71,12 @@ class Block(nn.Module):
         past: KeyValueCache | None = None,
         source: Source | None = None,
         return_weights: bool = False,
+        kept: int | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """`[batch, length, width]` to the same, and cross-attention `[batch, heads, length, source length]`."""
+        """`[batch, length, width]` to the same, and cross-attention `[batch, heads, length, source length]`.
+
+        With `kept`, all tokens attend, but only so many first ones go on.
+        """
         reading, weights = self._before(self.self_norm, states), None
         change = self.self_attention(
             reading, key_mask=places.valid, causal=self.causal, bias=places.bias, cache=past, rotate=places.rotation
@@ -81,6 +85,7 @@ class Block(nn.Module):
         if source is not None:
             change, weights = source.read(self._before(self.cross_norm, states), return_weights)
             states = self._after(self.cross_norm, states, change)
+        states = states if kept is None else states[:, :kept]
         change = self.feed_forward(self._before(self.feed_norm, states))
         return self._after(self.feed_norm, states, change), weights
 

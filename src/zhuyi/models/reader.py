@@ -60,6 +60,8 @@ class Reader(Network):
 
     def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
+        if self.blueprint.head == "sequence" and not (self.pooling or self.decoder):
+            return self.encoder(*self.sensed(text), types, kept=1).states[:, 0]
         memory = self.encoder(*self.sensed(text)) if types is None else self.encoder(*text, types)
         if self.pooling:
             # The start and end tokens have states that sum up the text, and would draw the weight from its words.
@@ -67,7 +69,7 @@ class Reader(Network):
             words[:, 0] = False
             return self.pooling(memory.states, words)
         if self.decoder is None:
-            return memory.states[:, 0] if self.blueprint.head == "sequence" else memory.states
+            return memory.states
         shifted = nn.functional.pad(text.tokens[:, :-1], (1, 0), value=self.start)
         return self.decoder(shifted, self.decoder.start(memory)).states[range(len(shifted)), text.lengths - 1]
 

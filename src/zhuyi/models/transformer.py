@@ -65,17 +65,25 @@ class TransformerEncoder(_Stack):
     def __init__(self, blueprint: Blueprint, embedding: nn.Embedding | None) -> None:
         super().__init__(blueprint, embedding, decoder=False)
 
-    def forward(self, tokens: Tensor, lengths: Tensor, types: Tensor | None = None, depth: int | None = None) -> Memory:
+    def forward(
+        self,
+        tokens: Tensor,
+        lengths: Tensor,
+        types: Tensor | None = None,
+        depth: int | None = None,
+        kept: int | None = None,
+    ) -> Memory:
         """`tokens` and their `types` are `[sources, length]`, and `lengths` `[sources]`. The summary is the mean state.
 
-        With a `depth`, only so many layers run.
+        With a `depth`, only so many layers run. With `kept`, the memory is of so many first tokens, which saves work.
         """
         valid = padding_mask(lengths, tokens.shape[1])
         positions, is_padded = torch.arange(tokens.shape[1], device=tokens.device), not self.blueprint.source_positions
         states, places = self.embed(tokens, positions, valid if is_padded else None, types=types)
         for block in list(self.blocks)[:depth]:
-            states, _ = block(states, places)
-        states, shares = self.norm(states), valid / lengths[:, None]
+            states, _ = block(states, places, kept=kept if block is self.blocks[-1] else None)
+        states, valid = self.norm(states), valid[:, : states.shape[1]]
+        shares = valid / valid.sum(1, keepdim=True)
         return Memory(states, (shares[:, None].to(states.dtype) @ states).squeeze(1), valid)
 
     def attentions(self) -> dict[str, list[Attention]]:
