@@ -6,9 +6,11 @@ from pathlib import Path
 import ctranslate2
 import pytest
 import sentencepiece
+import soundfile
 import tokenizers
+import transformers
 from checkpoints import TEXTS
-from support import ROOT, write
+from support import ROOT, need_downloads, write
 
 import zhuyi
 
@@ -53,6 +55,17 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
         ids = list(map(names.index, found.hypotheses[0]))[: 11 if name in ("bart", "marian") else 12]
         wanted = model.translate(text, split=False, **ours) if name == "marian" else model.generate(text, **ours)
     assert wanted.split() and model.target_tokenizer.decode(ids).split() == wanted.split()
+
+
+def test_the_real_whisper_tells_the_language_and_gives_the_same_text(shared_data):
+    need_downloads()
+    model, file = zhuyi.load("openai/whisper-tiny"), shared_data / "speech_samples" / "jfk.wav"
+    theirs = ctranslate2.models.Whisper(str(model.export("out", format="ctranslate2")))
+    sound = transformers.WhisperFeatureExtractor()(soundfile.read(file)[0], sampling_rate=16_000).input_features
+    [[(language, _), *_]] = theirs.detect_language(features := ctranslate2.StorageView.from_array(sound))
+    prompt = ["<|startoftranscript|>", language, "<|transcribe|>", "<|notimestamps|>"]
+    [ids] = theirs.generate(features, [prompt], beam_size=1)[0].sequences_ids
+    assert language == "<|en|>" and model.target_tokenizer.decode(ids).strip() == model.transcribe(file)
 
 
 def test_an_own_language_model_draws_its_text_there_too(cli, pairs):

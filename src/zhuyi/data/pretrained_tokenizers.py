@@ -66,7 +66,8 @@ class LibraryTokenizer(Tokenizer):
         return _LOOSE_SPACE.sub("", text.replace(" ' ", "'")) if self._tidies_spaces else text
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        return [self._inner.id_to_token(id_) or f"<{id_}>" for id_ in ids]
+        # Whisper has an empty token, by which CTranslate2 tells that it knows several languages.
+        return [f"<{id_}>" if (piece := self._inner.id_to_token(id_)) is None else piece for id_ in ids]
 
     @functools.cached_property
     def _names(self) -> re.Pattern[str]:
