@@ -1,6 +1,7 @@
 """Speech: models from scratch, and Whisper."""
 
 import json
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -184,6 +185,7 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
 def test_whisper_is_fine_tuned_and_exported(cli, tune):
     outcome = tune("transcribe", "whisper", "--source-lang", "de", "--lora", 2, files=[recordings()])
     assert outcome.status == 0 and "WER" in outcome.err
+    assert re.search(r"steps of [\d,]{5} tokens", outcome.err)  # Each micro-batch has a whole window.
     [record] = cli("transcribe", "model", recording("a.wav"), "--json").records
     assert (
         record["language"] == "de" and "trained on" in cli("transcribe", "model", "a.wav", "--language", "zh").refusal

@@ -60,10 +60,12 @@ class TuningPlan(NamedTuple):
     tokens: float
     """That the budget is expected to cover."""
     seconds: float
+    step_tokens: float
+    """More than `batch_tokens` where one example overfills a micro-batch."""
 
     @property
     def steps(self) -> float:
-        return max(1.0, self.tokens / self.settings.batch_tokens)
+        return max(1.0, self.tokens / self.step_tokens)
 
 
 def usual_history(longest: int) -> int:
@@ -116,8 +118,9 @@ def plan(
     batch = fixed.get("batch_tokens", int(round(batch, -1)))
     # Two at least, so that a step sees examples of more than one length.
     passes, each = max(2, machine.workers), 4096 if machine.accelerated else 512
-    tokens = budget.amount * batch if budget.unit == "steps" else reach
-    derived = {"batch_tokens": batch, "micro_batches": passes * math.ceil(batch / each / passes)}
-    derived["warmup"] = min(500, round(tokens / batch / 12))
-    settings = first.model_copy(update={name: fixed.get(name, value) for name, value in derived.items()})
-    return TuningPlan(settings, budget, tokens, tokens / speed)
+    passes = fixed.get("micro_batches", passes * math.ceil(batch / each / passes))
+    step_tokens = max(batch, passes * work.tokens / work.rows)
+    tokens = budget.amount * step_tokens if budget.unit == "steps" else reach
+    warmup = fixed.get("warmup", min(500, round(tokens / step_tokens / 12)))
+    settings = first.model_copy(update={"batch_tokens": batch, "micro_batches": passes, "warmup": warmup})
+    return TuningPlan(settings, budget, tokens, tokens / speed, step_tokens)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -70,7 +71,7 @@ def planned(
         part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(split.validation) else ""
         texts.notify(
             f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
-            f"{plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, "
+            f"{plan.steps:,.0f} steps of {plan.step_tokens:,.0f} tokens, "
             f"{epochs:.{1 + (epochs < 1)}f} epochs{time}{part}."
         )
         if budget.seconds and plan.steps < _FEWEST_STEPS:
@@ -152,15 +153,18 @@ def _wider(model: Loaded, texts: Texts, split: Split) -> SourceProfile | None:
 
 def _work(model: Loaded, rows: EncodedPairs) -> tuning.Work:
     """A weight takes two operations for a token forwards, two backwards, and two for its own gradient."""
-    totals = [float(lengths.sum()) + len(rows) for lengths in token_sides(model, rows)]
+    sides = token_sides(model, rows)
+    totals = [float(lengths.sum()) + len(rows) for lengths in sides]
     tables = {f"{name}.weight" for name, part in model.module.named_modules() if isinstance(part, nn.Embedding)}
     operations, below = 0.0, False
     for name, weight in model.module.named_parameters():
         below |= weight.requires_grad
         if weight.ndim == 2 and name not in tables:
-            operations += (
-                weight.numel() * (2 + 2 * below + 2 * weight.requires_grad) * totals[-name.startswith("encoder")]
-            )
+            side = -bool(re.search(r"^encoder|cross_attention\.(key|value)", name))
+            operations += weight.numel() * (2 + 2 * below + 2 * weight.requires_grad) * totals[side]
+    # Each pair of the encoder's tokens costs as two weights do for each feature. With sound that is much of the work.
+    pairs = float((sides[-1].astype(float) ** 2).sum()) * len(model.module.attentions().get("encoder", ()))
+    operations += 12 * model.module.blueprint.width * pairs
     if model.generations:
         operations += 6 * len(model.target) * model.module.blueprint.width * totals[0]
     return tuning.Work(len(rows), sum(totals) / len(totals), operations)
