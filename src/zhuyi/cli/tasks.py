@@ -181,10 +181,8 @@ def transcribe(
     \b
     zhuyi transcribe openai/whisper-base talk.mp3 -o talk.srt
     """
-    formats, suffix = (
-        ("text", "json", *SUBTITLES),
-        (options["out"] or Path()).suffix.lower()[1:].replace("jsonl", "json"),
-    )
+    formats = ("text", "json", *SUBTITLES)
+    suffix = (options["out"] or Path()).suffix.lower()[1:].replace("jsonl", "json")
     kind = format or ("json" if options["as_json"] else suffix if suffix in formats else "text")
     if kind not in formats:
         raise unknown("format", kind, formats)

@@ -35,6 +35,7 @@ from zhuyi.storage.run_data import digests
 if TYPE_CHECKING:
     from zhuyi.runs.new_run import NewRun
     from zhuyi.tasks.eye import Eye
+
 _MEDIA_BYTES = 1000  # Of text, that take as long to learn from as an image or a recording.
 _BUDGETS = ("time", "epochs", "steps")
 
@@ -49,9 +50,8 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
     with folder.locked():
         folder.check_free(options.overwrite, files_among([*data, *options.valid]))
         with _noted(folder, task, data, options):
-            texts, planned = (_from_base if _tunes(task, options) else _from_scratch)(
-                course, data, options, fixed, started
-            )
+            begin = _from_base if _tunes(task, options) else _from_scratch
+            texts, planned = begin(course, data, options, fixed, started)
             with planned as run:
                 if options.dry_run:
                     texts.write_dropped(folder, spare=folder.manifest.exists())

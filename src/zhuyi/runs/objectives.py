@@ -69,10 +69,8 @@ def _judged(model: Loaded, states: Tensor, wanted: Tensor, smoothing: float) -> 
 
 def _label(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     text, states, labels = _read(model, rows, batch)
-    opinions, wanted = (
-        cast(Reader, model.module).opinions(text, states),
-        torch.tensor(labels, device=states.device)[:, 0],
-    )
+    opinions = cast(Reader, model.module).opinions(text, states)
+    wanted = torch.tensor(labels, device=states.device)[:, 0]
     objective, _ = cross_entropy(opinions.flatten(0, 1), wanted.repeat(len(opinions)), smoothing)
     return Loss(objective, cross_entropy(opinions.mean(0), wanted, 0)[1], len(wanted))
 

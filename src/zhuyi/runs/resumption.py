@@ -118,11 +118,8 @@ def _with_new_data(
     folder: Folder, manifest: Manifest, model: Loaded, old: RunData, state: RunState, options: ResumeOptions
 ) -> tuple[RunData, int]:
     """And how many examples it has. Those of validation stay, so that scores compare from before to after."""
-    notify, course, coding = (
-        notifier(options.quiet),
-        COURSES[manifest.task],
-        model.coding(manifest.recipe.max_length, options.limit),
-    )
+    notify, course = notifier(options.quiet), COURSES[manifest.task]
+    coding = model.coding(manifest.recipe.max_length, options.limit)
     texts = read_texts(course, options.data, [], options, notify, manifest.languages)
     selection = texts.training
     for label in sorted({*course.outputs(selection.examples(selection.kept), coding.reads_trees)} - {*model.labels}):

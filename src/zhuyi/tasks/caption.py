@@ -25,10 +25,8 @@ class Captioner(MediaWriter[DecodingOptions]):
         self._sense = model.sense
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        seen, records = (
-            zip(each_file(inputs, lambda path: self._sense(path, self.options.limit)), numbers, strict=True),
-            [],
-        )
+        sensed = each_file(inputs, lambda path: self._sense(path, self.options.limit))
+        seen, records = zip(sensed, numbers, strict=True), []
         while block := list(itertools.islice(seen, FILES_AT_ONCE)):
             images = [(vectors, (number, 0)) for (vectors, _), number in block if vectors is not None]
             found = iter(self.writer.write(Vectors.of(it for it, _ in images), [place for _, place in images]))

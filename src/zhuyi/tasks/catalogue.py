@@ -47,13 +47,9 @@ def task_class(model: Loaded, name: str) -> type[Task[Any]]:
     blueprint = model.module.blueprint
     if name == "transcribe" and not model.manifest:
         return Whisperer
-    return (
-        TreeClassifier
-        if blueprint.encoder == "tree"
-        else ImageClassifier
-        if blueprint.front == "patches"
-        else _TASKS[name]
-    )
+    if blueprint.encoder == "tree":
+        return TreeClassifier
+    return ImageClassifier if blueprint.front == "patches" else _TASKS[name]
 
 
 def refusal(model: Loaded, name: str) -> InputError:

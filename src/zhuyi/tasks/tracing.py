@@ -113,10 +113,8 @@ def _run(model: Loaded, replay: Replay) -> None:
 
 
 def _axes(model: Loaded, replay: Replay) -> dict[str, Axis]:
-    axes, written = (
-        {"source": replay.sensed[1] if replay.sensed else _axis(model.source, replay.source)},
-        replay.written,
-    )
+    source = replay.sensed[1] if replay.sensed else _axis(model.source, replay.source)
+    axes, written = {"source": source}, replay.written
     if isinstance(model.module, Reader) and model.module.start is not None:
         written = Tokens.joined([Tokens.special([model.module.start]), replay.source])
     if isinstance(model.module, Reader) and model.module.pooling:  # Its one query stands for the label.

@@ -73,9 +73,8 @@ class Saver:
         origin: dict[str, Any] = {"arch": manifest.arch, "tokens": manifest.tokens}
         if base:
             languages = manifest.model_dump(include={"source_lang", "target_lang"}, exclude_none=True)
-            origin = {**({} if manifest.tuning else origin), "base": base["name"], **languages} | (
-                {"prompt": base["prompt"]} if "prompt" in base else {}
-            )
+            origin = ({} if manifest.tuning else origin) | {"base": base["name"]} | languages
+            origin |= {"prompt": base["prompt"]} if "prompt" in base else {}
         repeat = origin | {"seed": manifest.seed, "steps": max(1, state.step)}
         write_whole(self.folder.settings, to_json(repeat | manifest.recipe.model_dump(exclude_none=True)))
         write_tensors(self.folder.state, to_arrays(self._changing(state).items()), state.model_dump())
