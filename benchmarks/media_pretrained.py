@@ -60,6 +60,7 @@ def talk(scratch: Path) -> None:
         "Model", "Minutes", "Sentences", "Lost", "Doubled", "WER", "Words in their sentence's time", "Wall s", "Peak MB"
     )
     for name, minutes in ((WHISPERS[0], 2), *((name, 10) for name in WHISPERS)):
+        zhuyi.load(name)  # A download would count in its time and memory.
         said = made.talk(file := scratch / "talk.wav", 60 * minutes)
         result = run("transcribe", name, file, "--timestamps", "words")
         words = [word for segment in json.loads(result.output)["segments"] for word in segment["words"]]
