@@ -59,13 +59,15 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
 
 def test_the_real_whisper_tells_the_language_and_gives_the_same_text(shared_data):
     need_downloads()
-    model, file = zhuyi.load("openai/whisper-tiny"), shared_data / "speech_samples" / "jfk.wav"
+    model, files = zhuyi.load("openai/whisper-tiny"), sorted(shared_data.glob("speech_samples/*.wav"))
     theirs = ctranslate2.models.Whisper(str(model.export("out", format="ctranslate2")))
-    sound = transformers.WhisperFeatureExtractor()(soundfile.read(file)[0], sampling_rate=16_000).input_features
-    [[(language, _), *_]] = theirs.detect_language(features := ctranslate2.StorageView.from_array(sound))
-    prompt = ["<|startoftranscript|>", language, "<|transcribe|>", "<|notimestamps|>"]
-    [ids] = theirs.generate(features, [prompt], beam_size=1)[0].sequences_ids
-    assert language == "<|en|>" and model.target_tokenizer.decode(ids).strip() == model.transcribe(file)
+    assert len(files) == 5
+    for file in files:
+        sound = transformers.WhisperFeatureExtractor()(soundfile.read(file)[0], sampling_rate=16_000).input_features
+        [[(language, _), *_]] = theirs.detect_language(features := ctranslate2.StorageView.from_array(sound))
+        prompt = ["<|startoftranscript|>", language, "<|transcribe|>", "<|notimestamps|>"]
+        [ids] = theirs.generate(features, [prompt], beam_size=1)[0].sequences_ids
+        assert language == "<|en|>" and model.target_tokenizer.decode(ids).strip() == model.transcribe(file)
 
 
 def test_an_own_language_model_draws_its_text_there_too(cli, pairs):

@@ -113,6 +113,6 @@ def _fill_linear(linear: Any, weights: Arrays, *names: str) -> None:
     """From several, one above the other."""
     matrices = [weights[f"{name}.weight"] for name in names]
     linear.weight = np.concatenate(matrices)
-    if f"{names[0]}.bias" in weights:
+    if any(f"{name}.bias" in weights for name in names):  # Whisper's values have one, and its keys none.
         biases = (weights.get(f"{name}.bias", 0 * it[:, 0]) for name, it in zip(names, matrices, strict=True))
         linear.bias = np.concatenate(list(biases))
