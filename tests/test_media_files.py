@@ -26,7 +26,7 @@ LIMITS = Limits.parse({})
 
 
 def heard(name):
-    return Tape(Path(name)).ahead(10**6)
+    return Tape(Path(name), Limits()).ahead(10**6)
 
 
 def is_the_same_sound(found, wanted):
@@ -87,7 +87,7 @@ def test_channels_that_are_wired_against_each_other_do_not_cancel():
 
 def test_a_long_recording_is_read_in_flat_memory():
     soundfile.write("long.wav", np.zeros(8000 * 900, np.int16), 8000)
-    tape = Tape(Path("long.wav"))
+    tape = Tape(Path("long.wav"), Limits())
     tracemalloc.start()
     while len(samples := tape.ahead(160_000)):
         tape.advance(len(samples))

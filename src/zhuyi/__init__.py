@@ -6,7 +6,7 @@ from zhuyi.config.errors import InputError, InputWarning, TrainingError
 from zhuyi.config.version import __version__
 
 if TYPE_CHECKING:
-    from zhuyi.api import Model, compare, load, resume, train
+    from zhuyi.api import Model, compare, load, resume, serve, train
     from zhuyi.views.trace import Trace
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "compare",
     "load",
     "resume",
+    "serve",
     "train",
 ]
 

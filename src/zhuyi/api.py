@@ -1,7 +1,9 @@
 """The Python API. The command line is a thin caller of it."""
 
+import functools
 import itertools
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,10 +13,12 @@ from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import LoadOptions, as_list
 from zhuyi.config.run_options import ExportOptions
+from zhuyi.config.serve_options import ServeOptions
 from zhuyi.data.corpus import is_path
 from zhuyi.data.files import file_or_text
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.runs import commands, comparison
+from zhuyi.server import launch
 from zhuyi.storage.folder import Folder
 from zhuyi.tasks import loading
 from zhuyi.views.trace import Trace
@@ -313,3 +317,36 @@ def resume(folder: PathLike, **options: Any) -> Any:
         raise InputError(f"{folder} holds a comparison. To go on with it, call zhuyi.compare as before.")
     resumed = commands.resume(Path(folder), options, time.monotonic())
     return resumed and load(resumed.path, device=options.get("device"))
+
+
+def serve(*models: PathLike | Model | Mapping[str, PathLike | Model], **options: Any) -> None:
+    """Answer HTTP requests, until SIGINT or SIGTERM. The options are those of `zhuyi serve`.
+
+    Requests call a model by its name on the Hub, by its folder's last name, or by its key in a dictionary.
+    """
+    parsed, loaders = ServeOptions.parse(options), {}
+
+    def loaded(model: PathLike | Model) -> "Loaded":
+        if isinstance(model, Model):
+            return model._loaded
+        return load(model, device=parsed.device, precision=parsed.precision)._loaded
+
+    for name, model in (pair for given in models for pair in _named(given)):
+        if name in loaders:
+            raise InputError(f"Two models are called {name}. Give one another name, as in other={model}.")
+        loaders[name] = functools.partial(loaded, model)
+    if not loaders:
+        raise InputError("Give at least one model to serve.")
+    server, listener = launch.prepare(loaders, parsed)
+    with listener:
+        server.run([listener])
+
+
+def _named(given: PathLike | Model | Mapping[str, PathLike | Model]) -> Iterable[tuple[str, PathLike | Model]]:
+    if isinstance(given, Mapping):
+        return given.items()
+    name = given._loaded.name if isinstance(given, Model) else str(given) if isinstance(given, str) else _path(given)
+    if os.path.exists(name):  # noqa: PTH110 (Path raises on long text.)
+        return [(Path(os.path.abspath(name)).name, given)]  # noqa: PTH100 (It follows no link.)
+    renamed = isinstance(given, str) and re.fullmatch(r"([\w./:-]+)=(.+)", given)
+    return [(renamed[1], renamed[2]) if renamed else (str(name), given)]

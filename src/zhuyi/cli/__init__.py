@@ -29,7 +29,7 @@ def main() -> None:
 
 def run(arguments: list[str], started: float | None = None) -> int:
     """Do what the arguments say, and give the exit status."""
-    from zhuyi.cli import training, tasks, looking  # noqa: F401, I001 (They add their commands, in this order.)
+    from zhuyi.cli import training, tasks, looking, serving  # noqa: F401, I001 (They add their commands, in this order.)
     from zhuyi.cli.app import app
 
     try:

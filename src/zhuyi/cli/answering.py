@@ -3,7 +3,6 @@
 import itertools
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from zhuyi.cli.app import load
 from zhuyi.cli.flags import take
 from zhuyi.cli.streams import input_blocks, json_line, write_blocks, write_pieces
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, counted, held_warnings, warn
 from zhuyi.config.options import TASK_OPTIONS, TextFileOptions
 from zhuyi.data.encodings import printable
 from zhuyi.storage.output import check_output
@@ -78,10 +77,10 @@ class Run:
         if self._out:
             self._write_lines([["".join(pieces())]])
         else:
-            with warnings.catch_warnings(record=True) as held:  # Until the text's last line has ended.
+            with held_warnings() as held:  # Until the text's last line has ended.
                 write_pieces(pieces())
             for warning in held:
-                warnings.warn(warning.message, stacklevel=1)
+                warn(warning)
         return records[0] if records else None
 
     def converse(self, remembers: bool, is_live: bool) -> None:

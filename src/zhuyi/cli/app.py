@@ -42,12 +42,16 @@ def zhuyi(
     """Train attention models on your own files, run pretrained ones, and see what they do. Begin with: zhuyi demo"""
 
 
+def limit_kernel_caches() -> None:
+    """oneDNN keeps a kernel of over half a megabyte for each shape of product that it has met, by default 1,024."""
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
+
+
 def load(model: str, options: dict[str, Any]) -> "Loaded":
     from zhuyi.tasks import loading
 
-    # oneDNN keeps a kernel of over half a megabyte for each shape of product that it has met, by default 1,024.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "128")
+    limit_kernel_caches()
     return loading.load(model, LoadOptions.parse(take(options, LoadOptions)))
 
 

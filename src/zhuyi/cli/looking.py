@@ -11,6 +11,7 @@ from zhuyi.cli.flags import take, with_flags
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import say
 from zhuyi.config.options import (
+    NOT_FOR_ONE_RESULT,
     TASK_OPTIONS,
     AlignOptions,
     DecodingOptions,
@@ -24,11 +25,10 @@ from zhuyi.config.options import (
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, inputs first; or tables.")]
 _OF_TASKS = tuple(TASK_OPTIONS.values())
-_NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align", "timestamps")
 
 
 @app.command()
-@with_flags(EvaluateOptions, *_OF_TASKS, LoadOptions, without=(*_NOT_FOR_ONE_RESULT, "context", "stop"))
+@with_flags(EvaluateOptions, *_OF_TASKS, LoadOptions, without=(*NOT_FOR_ONE_RESULT, "context", "stop"))
 def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: Any) -> None:
     """Score a model on test data: BLEU, ROUGE, perplexity, accuracy, F1 or WER, as its task has it."""
     from zhuyi.cli.streams import json_line, show
@@ -86,7 +86,7 @@ def score(model: ModelName, files: Files, out: Out = None, as_json: Json = False
 
 
 @app.command("show")
-@with_flags(TraceOptions, PictureOptions, *_OF_TASKS, LoadOptions, without=_NOT_FOR_ONE_RESULT)
+@with_flags(TraceOptions, PictureOptions, *_OF_TASKS, LoadOptions, without=NOT_FOR_ONE_RESULT)
 def show_attention(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's folder or name, or a saved trace.")],
     out: Annotated[

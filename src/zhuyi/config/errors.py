@@ -1,8 +1,16 @@
 """What zhuyi raises and warns, and help with wording it."""
 
+import contextlib
 import difflib
+import importlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from types import ModuleType
+
+_EXTRAS = {"xlsx": "openpyxl defusedxml", "parquet": "pyarrow", "image": "pillow", "audio": "soundfile soxr jiwer"}
+_EXTRAS |= {"ctranslate2": "ctranslate2", "serve": "fastapi uvicorn python-multipart"}
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class InputError(ValueError):
@@ -27,7 +35,28 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)
+    if (held := _held.get()) is None:
+        warnings.warn(message, InputWarning, stacklevel=2)
+    else:
+        held.append(message)
+
+
+@contextlib.contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Those of the block go into the list instead. Other threads keep theirs."""
+    token = _held.set(held := list[str]())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
+def require(module: str, extra: str, work: str) -> ModuleType:
+    """A module that comes with an `extra`."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f"{work} needs the '{extra}' extra. Install it with: pip install {_EXTRAS[extra]}") from None
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

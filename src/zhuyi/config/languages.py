@@ -75,6 +75,10 @@ def language_of_text(texts: Iterable[str]) -> str | None:
     return code if counts[code] > 0.3 * letters else None
 
 
+def has_own_script(language: str) -> bool:
+    return language in ("ja", *_SCRIPTS)
+
+
 def is_spaced(language: str | None) -> bool:
     return language not in _UNSPACED
 

@@ -164,6 +164,7 @@ class DecodingOptions(TaskOptions):
         self.limit.check("beam", self.n_best, f"--n-best {self.n_best}")
         self.limit.check("beam", self.beam or 0, f"--beam {self.beam}")
         self.limit.check("tokens", self.max_tokens or 0, f"--max-tokens {self.max_tokens}")
+        self.limit.check("tokens", self.min_tokens or 0, f"--min-tokens {self.min_tokens}")
         return self
 
 
@@ -258,6 +259,8 @@ TASK_OPTIONS: dict[str, type[TaskOptions]] = {
     "summarize": SummarizeOptions,
     "translate": TranslateOptions,
 }
+NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align", "timestamps")
+"""Those of the tasks' options that a trace or an evaluation has no use for."""
 
 
 class TaskChoice(Schema):

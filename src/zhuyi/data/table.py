@@ -1,11 +1,9 @@
 """What every format is read into: rows of text, each with its line."""
 
-import importlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import NamedTuple
 
 from zhuyi.config.errors import InputError
@@ -71,15 +69,3 @@ def _flatten(name: str, value: object) -> Iterator[tuple[str, str]]:
             yield name, ""
         else:
             yield name, str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def require(module: str, extra: str, file: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(
-            f"Reading {file} needs the '{extra}' extra. Install it with: pip install {_EXTRAS[extra]}"
-        ) from None
-
-
-_EXTRAS = {"xlsx": "openpyxl defusedxml", "parquet": "pyarrow", "image": "pillow", "audio": "soundfile soxr jiwer"}

@@ -1,7 +1,7 @@
 """Batched beam search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -11,13 +11,18 @@ from zhuyi.search.ranking import highest
 
 
 def beam_search(
-    search: Search, limits: Sequence[int], beam: int, hasty: bool = False, ended_first: bool = True
+    search: Search,
+    limits: Sequence[int],
+    beam: int,
+    hasty: bool = False,
+    ended_first: bool = True,
+    gives_up: Callable[[int], bool] = lambda source: False,
 ) -> list[list[Hypothesis]]:
     """Up to `beam` hypotheses for each source, best first.
 
     `limits` is the most tokens to write for each source. A source is done when `beam` hypotheses have ended
     and, unless the search is `hasty`, no open one ranks above the worst of them. With `ended_first`, what the limit
-    cuts off, often a loop, only fills the places that are left.
+    cuts off, often a loop, only fills the places that are left. A source that it `gives_up` is cut off at once.
     """
     found: list[list[Hypothesis]] = [[] for _ in limits]
     active = list(range(len(limits)))
@@ -39,7 +44,7 @@ def beam_search(
         for row, (source, *scored) in enumerate(zip(active, totals.tolist(), coverage.tolist(), strict=True)):
             ends, still_open = found[source], [pair for pair in zip(*scored, strict=True) if math.isfinite(pair[0])]
             worst = -math.inf if len(ends) < beam else math.inf if hasty else ends[-1].score
-            if length >= limits[source]:
+            if length >= limits[source] or gives_up(source):
                 room = beam - len(ends) * ended_first
                 cut = torch.cat([written[parents[row]], tokens[row, :, None]], 1)[:room].tolist()
                 ends += [search.hypothesis(ids, *scores) for ids, scores in zip(cut, still_open, strict=False)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.settings import Ranking
+from zhuyi.config.tickets import check_wanted
 from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.search.rules import Rule
 
@@ -63,6 +64,7 @@ class Search:
 
     def next_scores(self) -> Tensor:
         """Log-probabilities `[hypotheses, vocabulary]` of the next token, with what the rules forbid at -inf."""
+        check_wanted()
         count = self.written.shape[1]
         unread = self._seen[:, -1:] if count else self._seen.clamp_min(0)
         states, attention = self._decoder(unread, self._state, attention=self._attended is not None)

@@ -11,6 +11,8 @@ from zhuyi.search.ranking import highest
 
 Choice = Callable[[Tensor, list[int]], Tensor]
 """Scores `[hypotheses, vocabulary]` of the listed sources to the chosen tokens `[hypotheses]`."""
+Stops = Callable[[int, list[int]], bool]
+"""Is told a source's place and the tokens of one of its open hypotheses, and says whether that ends there."""
 
 
 def greedy(scores: Tensor, sources: list[int]) -> Tensor:
@@ -42,12 +44,7 @@ class Decoding:
     """`count` hypotheses for each source, of at most its `limits` tokens, or until `stops` says so of one."""
 
     def __init__(
-        self,
-        search: Search,
-        limits: Sequence[int],
-        choose: Choice = greedy,
-        count: int = 1,
-        stops: Callable[[list[int]], bool] | None = None,
+        self, search: Search, limits: Sequence[int], choose: Choice = greedy, count: int = 1, stops: Stops | None = None
     ) -> None:
         self._search, self._limits, self._choose, self._count, self._stops = search, limits, choose, count, stops
         self._found: list[list[Hypothesis]] = [[] for _ in limits]
@@ -77,7 +74,8 @@ class Decoding:
             written = search.written
             stopping = search.is_end(tokens) | (written.shape[1] >= last)
             if self._stops:
-                stopping |= torch.tensor(list(map(self._stops, written.tolist())), device=search.device)
+                open_rows = (~(stopping | done)).nonzero().flatten().tolist()
+                stopping[[row for row in open_rows if self._stops(active[row // count], written[row].tolist())]] = True
             rows = (stopping & ~done).nonzero().flatten()
             for row, coverage in zip(rows.tolist(), search.coverage(rows).tolist(), strict=True):
                 ended = search.hypothesis(written[row].tolist(), float(totals[row]), coverage)

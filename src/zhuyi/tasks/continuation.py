@@ -6,11 +6,12 @@ from collections.abc import Generator, Sequence
 from typing import Any, TypeVar
 
 from zhuyi.config.options import StopOptions
+from zhuyi.config.tickets import Ticket
 from zhuyi.data.batching import Sequences
 from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.search.sampling import Stops
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.task import LINE_BREAKS, Record, in_order
-from zhuyi.tasks.writer import Stops
 from zhuyi.tasks.writing import WritingTask
 
 Options = TypeVar("Options", bound=StopOptions)
@@ -38,7 +39,16 @@ class Continuation(WritingTask[Options]):
         flags: list[set[str]] = [set() for _ in inputs]
         prompts = [self.ids(*each) for each in zip(inputs, numbers, flags, strict=True)]
         places = [(number, 0) for number, ids in zip(numbers, prompts, strict=True) if ids]
-        found = iter(self.writer.write(Sequences.of(filter(None, prompts)), places, self.stops()))
+        read, stops = list(filter(None, prompts)), self.stops()
+        listeners = [number.listener if isinstance(number, Ticket) else None for number, _ in places]
+
+        def tell(source: int, ids: list[int]) -> bool:
+            if listener := listeners[source]:
+                listener(self._settled(read[source], ids))
+            return bool(stops and stops(source, ids))
+
+        is_followed = any(listeners) and self.options.results == 1
+        found = iter(self.writer.write(Sequences.of(read), places, tell if is_followed else stops))
         return [self._record(ids, next(found) if ids else [], marks) for ids, marks in zip(prompts, flags, strict=True)]
 
     def pieces(self, given: Any, number: int = 1) -> Generator[str, None, Record]:
@@ -49,7 +59,7 @@ class Continuation(WritingTask[Options]):
         steps = self.writer.stream(prompt, (number, 0), self.stops())
         while prompt:
             try:
-                text = self._settled(self._stopped(self.spelt(prompt, next(steps))))
+                text = self._settled(prompt, next(steps))
             except StopIteration as end:
                 found = end.value
                 break
@@ -66,14 +76,14 @@ class Continuation(WritingTask[Options]):
         """It only saves steps: the text is cut afterwards in any case."""
         stops, decode = self.options.stop, self.model.target.decode
         tail = 8 + max((len(stop.encode()) for stop in stops), default=0)
-        return (lambda ids: any(stop in decode(ids[-tail:]) for stop in stops)) if stops else None
+        return (lambda _, ids: any(stop in decode(ids[-tail:]) for stop in stops)) if stops else None
 
     def _stopped(self, text: str) -> str:
         return text[: min((place for stop in self.options.stop if (place := text.find(stop)) >= 0), default=None)]
 
-    def _settled(self, text: str) -> str:
+    def _settled(self, prompt: list[int], ids: list[int]) -> str:
         """Without what the next tokens may change: a part of a character, space, or the start of a stop string."""
-        text = text.rstrip("\ufffd")
+        text = self._stopped(self.spelt(prompt, ids)).rstrip("\ufffd")
         begun = (size for stop in self.options.stop for size in range(len(stop)) if text.endswith(stop[:size]))
         return text[: len(text) - max(begun, default=0)].rstrip()
 

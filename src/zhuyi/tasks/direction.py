@@ -39,6 +39,15 @@ def choose_direction(model: Loaded, options: DirectionOptions) -> tuple[Generati
     return general.model_copy(update={"prompt": f"{tag} "}) if tag else general, languages
 
 
+def directions(model: Loaded) -> list[tuple[str, str]]:
+    """Each source and target language that it is known to translate between."""
+    prompted = [name.split()[1:] for name in model.generations if name.startswith("translate ")]
+    source, target = model.languages
+    tagged = [language_named(re.split("[-_]", tag.strip("<>"))[0]) for tag in language_tags(model)]
+    pairs: list[Any] = prompted or [(source, code) for code in dict.fromkeys([target] if target else tagged)]
+    return [(source, target) for source, target in pairs if source and target and "translate" in model.tasks]
+
+
 def languages_asked(options: DirectionOptions) -> Languages:
     return options.source_lang, options.target_lang and require_language(options.target_lang)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, require
 from zhuyi.config.generation import Generation
 from zhuyi.config.limits import Limits
 from zhuyi.config.messages import Notify
@@ -24,10 +24,9 @@ from zhuyi.tasks.whisper import Specials
 def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
     if lack := _inexpressible(model):
         raise InputError(f"CTranslate2 cannot express {model.name}: it has no {lack}.")
-    try:
-        from zhuyi.storage.ctranslate2_spec import build_spec
-    except ImportError:
-        raise InputError("This export needs CTranslate2: pip install 'zhuyi[ctranslate2]'") from None
+    require("ctranslate2", "ctranslate2", "This export")
+    from zhuyi.storage.ctranslate2_spec import build_spec
+
     blueprint, generation = model.module.blueprint, model.generations[""]
     weights = to_arrays((name, it.float()) for name, it in model.module.named_parameters(remove_duplicate=False))
     positions = sinusoids(torch.arange(max(model.context, Limits.parse({}).tokens) + 2), blueprint).numpy()

@@ -103,8 +103,8 @@ class Familiarity:
 class FlagReport:
     """Warns as flagged lines come, and after ten warnings of a kind only counts them."""
 
-    def __init__(self, wanted: Container[str]) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: Container[str], noun: str = "line") -> None:
+        self._wanted, self._noun = wanted, noun
         self._warnings: dict[str, int] = defaultdict(int)
         self._unreported: dict[str, int] = defaultdict(int)
 
@@ -121,7 +121,10 @@ class FlagReport:
                 self._unreported[flag] += len(numbers)
                 continue
             listed = ", ".join(map(str, numbers[:8])) + (f" and {len(numbers) - 8:,} more" if numbers[8:] else "")
-            several, one = ("Each of lines ", "Line ") if isinstance(numbers[0], int) else ("Each of ", "")
+            noun = self._noun
+            several, one = (
+                (f"Each of {noun}s ", f"{noun.title()} ") if isinstance(numbers[0], int) else ("Each of ", "")
+            )
             warn(f"{several if numbers[1:] else one}{listed} {FLAGS[flag]} [{flag}]")
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from zhuyi.config.generation import Generation
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.config.settings import Ranking
+from zhuyi.config.tickets import check_wanted
 from zhuyi.courses.course import Coding
 from zhuyi.data.batching import Indices, Sequences, cut_by_length
 from zhuyi.data.columns import Languages
@@ -190,6 +191,7 @@ class Loaded:
     @contextlib.contextmanager
     def running(self, heads: Sequence[Head] = ()) -> Iterator[None]:
         """A block for running it, in which these heads are off."""
+        check_wanted()
         attentions, off = self.module.attentions() if heads else {}, defaultdict(list)
         for kind, layer, head in heads:
             self.require_attention("--ablate has no head to switch off", kind)
@@ -221,9 +223,14 @@ class Loaded:
 
     def run_each(self, work: Callable[[Item], Result], batches: Sequence[Item], heads: Sequence[Head]) -> list[Result]:
         """On a CPU a batch to a core, unless a recording needs the calls in their order."""
+
+        def if_wanted(batch: Item) -> Result:
+            check_wanted()
+            return work(batch)
+
         with self.running(heads):
             is_serial = self.module.device.type != "cpu" or current_recorder()
-            return list(map(work, batches)) if is_serial else spread(work, batches)
+            return list(map(if_wanted, batches)) if is_serial else spread(if_wanted, batches)
 
 
 def _own_generation(speller: OwnTokenizer, manifest: Manifest) -> Generation:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zhuyi.config.errors import require
 from zhuyi.config.languages import WORDLESS_LETTER, bleu_tokenizer
-from zhuyi.data.table import require
 from zhuyi.data.words import plain_words
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def answer_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -
 
 def error_rates(outputs: Sequence[str], references: Sequence[str]) -> dict[str, float]:
     """Of words and of characters, over the whole corpus, with no regard to case or punctuation."""
-    jiwer = require("jiwer", "audio", "transcripts")
+    jiwer = require("jiwer", "audio", "Scoring transcripts")
 
     def words(text: str) -> str:
         return " ".join(plain_words(re.sub("['’]", "", text)))

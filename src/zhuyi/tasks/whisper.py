@@ -172,7 +172,7 @@ class Whisperer(Transcriber):
             )
             prompt = torch.tensor([lead[1:] or lead], device=self.model.module.device)
             search = self.writer.search(state, prompt, limit, memory.valid if memory else None, *more)
-            [outputs] = self.writer.finish(search, [limit], self.writer.seeds([place]))
+            [outputs] = self.writer.finish(search, [limit], [place])
             # People repeat themselves too, but no faster than they speak.
             is_sayable = outputs[0].ended and len(outputs[0].tokens) < 20 + _MOST_TOKENS_A_SECOND * seconds
             if is_sayable or not loops(self.text(outputs[0])):
@@ -198,7 +198,9 @@ class Whisperer(Transcriber):
 
     def detect(self, path: Path) -> str | None:
         with torch.inference_mode():
-            return self.first_step(self.memory_of(self.hearing.vectors(Tape(path).ahead(self.window))))[2]
+            return self.first_step(
+                self.memory_of(self.hearing.vectors(Tape(path, self.options.limit).ahead(self.window)))
+            )[2]
 
     def replay(self, text: str, target: str | None) -> Replay:
         self.language = self._given

@@ -2,7 +2,7 @@
 
 import itertools
 import secrets
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
 from zhuyi.config.options import DecodingOptions
+from zhuyi.config.tickets import Ticket, is_unwanted
 from zhuyi.data.batching import EncodedPairs, Indices, Sequences
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
@@ -23,11 +24,12 @@ from zhuyi.runtime.randomness import derive_seed
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
 from zhuyi.search.hypothesis import Hypothesis, Search
-from zhuyi.search.sampling import Decoding, Sampler, greedy
+from zhuyi.search.sampling import Decoding, Sampler, Stops, greedy
 from zhuyi.tasks.loaded import Loaded
 
 BATCH_TOKENS = 6000  # Tokens times hypotheses.
-Stops = Callable[[list[int]], bool]
+Places = Sequence[tuple[int, ...]]
+"""For each source: its input's number, and its own place within that."""
 
 
 class Writer:
@@ -46,11 +48,9 @@ class Writer:
         source = self.model.padded(pairs.source, batch, self.model.source.frame)
         return source, self.model.padded(pairs.target, batch, self.target_frame)
 
-    def write(
-        self, sources: Sequences, places: Sequence[tuple[int, ...]] = (), stops: Stops | None = None
-    ) -> list[list[Hypothesis]]:
+    def write(self, sources: Sequences, places: Places = (), stops: Stops | None = None) -> list[list[Hypothesis]]:
         """Hypotheses for each source, best first. In sampling, a source's seed follows from its place."""
-        generation, seeds, count = self.generation, self.seeds(places), self._options.results
+        generation, count = self.generation, self._options.results
         # What is sure to be written takes memory too. A language model seldom ends by itself.
         written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
         tokens = BATCH_TOKENS / (count if generation.sampling else generation.beam)
@@ -59,26 +59,34 @@ class Writer:
             batches = [it[sources.lengths[it] == size] for it in batches for size in np.unique(sources.lengths[it])]
 
         def write(batch: Indices) -> Iterable[tuple[int, list[Hypothesis]]]:
-            hypotheses = self.write_batch(sources, batch, [seeds[i] for i in batch] if seeds else [], stops)
-            return zip(batch.tolist(), hypotheses, strict=True)
+            return zip(batch.tolist(), self.write_batch(sources, batch, places, stops), strict=True)
 
         found = dict(itertools.chain.from_iterable(self.model.run_each(write, batches, self._options.ablate)))
         return [found[index][:count] for index in range(len(sources))]
 
     @torch.inference_mode()
     def write_batch(
-        self, sources: Sequences, batch: Indices, seeds: Sequence[int] = (), stops: Stops | None = None
+        self, sources: Sequences, batch: Indices, places: Places = (), stops: Stops | None = None
     ) -> list[list[Hypothesis]]:
-        limits = self._limits(sources, batch)
-        return self.finish(self._search(sources, batch, limits), limits, seeds, stops)
+        """The `places`, and what `stops` is told, count among all `sources`."""
+        limits, own = self._limits(sources, batch), [places[index] for index in batch] if places else []
+        in_batch = stops and (lambda source, ids: stops(int(batch[source]), ids))
+        return self.finish(self._search(sources, batch, limits), limits, own, in_batch)
 
     def finish(
-        self, search: Search, limits: list[int], seeds: Sequence[int] = (), stops: Stops | None = None
+        self, search: Search, limits: list[int], places: Places = (), stops: Stops | None = None
     ) -> list[list[Hypothesis]]:
-        generation = self.generation
+        def gives_up(source: int) -> bool:
+            return bool(places) and is_unwanted(places[source][0])
+
+        def ends(source: int, ids: list[int]) -> bool:
+            return gives_up(source) or bool(stops and stops(source, ids))
+
+        it = self.generation
         if self._searches:
-            return beam_search(search, limits, generation.beam, generation.early_stopping, generation.ended_first)
-        return self._decoding(search, limits, seeds, stops).finish()
+            return beam_search(search, limits, it.beam, it.early_stopping, it.ended_first, gives_up)
+        is_watched = stops or any(isinstance(number, Ticket) for number, *_ in places)
+        return self._decoding(search, limits, places, ends if is_watched else None).finish()
 
     def stream(
         self, source: list[int], place: tuple[int, ...], stops: Stops | None
@@ -93,7 +101,7 @@ class Writer:
             with torch.inference_mode(), self.model.running(self._options.ablate):
                 if decoding is None:
                     limits = self._limits(sources, batch := np.array([0]))
-                    decoding = self._decoding(self._search(sources, batch, limits), limits, self.seeds([place]), stops)
+                    decoding = self._decoding(self._search(sources, batch, limits), limits, [place], stops)
                 written = next(decoding.steps, None)
             if written is None:
                 return decoding.finish()[0]
@@ -108,10 +116,6 @@ class Writer:
     def _searches(self) -> bool:
         return not self.generation.sampling and self.generation.beam > 1
 
-    def seeds(self, places: Sequence[tuple[int, ...]]) -> list[int]:
-        seed = secrets.randbits(63) if self._options.seed is None else self._options.seed
-        return [derive_seed(seed, *place) for place in places] if self.generation.sampling else []
-
     def _limits(self, sources: Sequences, batch: Indices) -> list[int]:
         generation, lengths = self.generation, sources.lengths[batch].tolist()
         usual = [generation.max_tokens or int(2 * length * generation.length_ratio) + 12 for length in lengths]
@@ -121,10 +125,12 @@ class Writer:
             usual = [min(limit, self.model.context - len(self.lead)) for limit in usual]
         return [min(limit, self._options.limit.tokens) for limit in usual]
 
-    def _decoding(self, search: Search, limits: list[int], seeds: Sequence[int], stops: Stops | None) -> Decoding:
+    def _decoding(self, search: Search, limits: list[int], places: Places, stops: Stops | None) -> Decoding:
         generation = self.generation
         if not generation.sampling:
             return Decoding(search, limits, greedy, 1, stops)
+        seed = self._options.seed
+        seeds = [secrets.randbits(63) if seed is None else derive_seed(seed, *place) for place in places]
         sampler = Sampler(seeds, generation.temperature, generation.top_k, generation.top_p)
         return Decoding(search, limits, sampler, self._options.results, stops)
 

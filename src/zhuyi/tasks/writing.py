@@ -51,7 +51,7 @@ class WritingTask(Task[Options]):
             total = sum(hypothesis.log_probability for hypothesis in found)
             length = sum(len(hypothesis.tokens) + hypothesis.ended for hypothesis in found)
             score = self.writer.generation.normalised(total, max(1, length)) + sum(h.coverage for h in found)
-            results.append({"text": gap.join(texts), "score": score, "log_probability": float(total)})
+            results.append({"text": gap.join(texts), "score": score, "log_probability": float(total), "tokens": length})
         return results[0] | {"n_best": results, "flags": in_order(flags)}
 
     def faults(self, source: str, output: str, hypothesis: Hypothesis) -> set[str]:

@@ -1,11 +1,8 @@
 """The viewer as one HTML file: its own source files, and a trace packed as finely as its size allows."""
 
 import base64
-import functools
 import json
-import re
 import zlib
-from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +11,7 @@ from numpy.typing import NDArray
 from zhuyi.config.messages import shortened
 from zhuyi.config.options import PictureOptions
 from zhuyi.views.axis import Axis
-from zhuyi.views.document import document
+from zhuyi.views.document import document, sources
 from zhuyi.views.findings import Finding
 from zhuyi.views.maps import Floats, Maps
 from zhuyi.views.trace_file import Contents
@@ -108,25 +105,9 @@ def render_page(contents: Contents, options: PictureOptions) -> str:
     }
     # With no "<" in it, no text can end the script element or begin a comment.
     embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    style, script = _sources()
+    style, script = sources("main.js", "viewer.css")
     body = f"""<noscript>This page needs JavaScript.</noscript>
 <script type="application/json" id="trace">{embedded}</script>
 <script type="module">{script}</script>
 """
     return document(shortened(contents.axes["source"].text, 60), style, body, scripted=True)
-
-
-@functools.cache
-def _sources() -> tuple[str, str]:
-    """The style, and the modules joined into one: each after those that it imports."""
-    folder, modules = resources.files("zhuyi.views") / "viewer", {}
-    imports = re.compile(r'^import [^;]* from "\./([\w.]+)";\n', re.MULTILINE)
-
-    def add(name: str) -> None:
-        source = (folder / name).read_text(encoding="utf-8")
-        for other in imports.findall(source):
-            add(other)
-        modules[name] = re.sub("(?m)^export ", "", imports.sub("", source))
-
-    add("main.js")
-    return (folder / "viewer.css").read_text(encoding="utf-8"), "\n".join(modules.values())

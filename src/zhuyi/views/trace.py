@@ -148,19 +148,7 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """By the suffix: the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json)."""
-        suffix = check_suffix(Path(path))
-        PictureOptions.parse(options)
-        if suffix in PICTURES:
-            from zhuyi.views.sheet import figure_bytes
-
-            content = figure_bytes(self.figure(**options), suffix)
-        elif suffix == ".safetensors":
-            content = trace_file.to_bytes(self._contents)
-        elif suffix == ".json":
-            content = json.dumps(trace_file.to_plain(self._contents), ensure_ascii=False).encode() + b"\n"
-        else:
-            content = self.html(**options).encode()
-        write_output(Path(path), content)
+        write_output(Path(path), encoded(self, check_suffix(Path(path)), options))
 
     def _repr_html_(self) -> str:
         # A frame keeps the viewers of one notebook apart from it and from each other.
@@ -179,6 +167,20 @@ class Trace:
     def _axes(self, kind: str) -> tuple[Axis, Axis]:
         layout = self._maps(kind).layout
         return self._contents.axes[layout.queries], self._contents.axes[layout.keys]
+
+
+def encoded(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes:
+    """What a file of it holds."""
+    PictureOptions.parse(options)
+    if suffix in PICTURES:
+        from zhuyi.views.sheet import figure_bytes
+
+        return figure_bytes(trace.figure(**options), suffix)
+    if suffix == ".safetensors":
+        return trace_file.to_bytes(trace._contents)
+    if suffix == ".json":
+        return json.dumps(trace_file.to_plain(trace._contents), ensure_ascii=False).encode() + b"\n"
+    return trace.html(**options).encode()
 
 
 def _axes(source: Iterable[str], target: Iterable[str] | None) -> dict[str, Axis]:

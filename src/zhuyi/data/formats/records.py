@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, warn
+from zhuyi.config.errors import InputError, require, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.files import chunks_for_memory, suffix
 from zhuyi.data.lines import read_lines
-from zhuyi.data.table import Row, Table, require, table_of_records
+from zhuyi.data.table import Row, Table, table_of_records
 
 # Numbers stay as they were typed: 1.10 is not 1.1.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float, strict=False)
@@ -101,7 +101,7 @@ def _json_lines(lines: Iterable[str]) -> Iterator[tuple[int, object] | Row]:
 
 
 def read_parquet(path: Path, options: FileOptions, notify: Notify) -> Table:
-    arrow, parquet = (require(module, "parquet", str(path)) for module in ("pyarrow", "pyarrow.parquet"))
+    arrow, parquet = (require(module, "parquet", f"Reading {path}") for module in ("pyarrow", "pyarrow.parquet"))
     content = io.BytesIO(b"".join(chunks_for_memory(path, options.limit)))
 
     def records() -> Iterator[object]:

@@ -8,18 +8,18 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, unknown, warn
+from zhuyi.config.errors import InputError, require, unknown, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.files import chunks_for_memory
-from zhuyi.data.table import Row, Table, require
+from zhuyi.data.table import Row, Table
 
 _LAST_ROW = 1_048_576  # Excel's own.
 
 
 def read_xlsx(path: Path, options: FileOptions, notify: Notify) -> Table:
     # With defusedxml installed, openpyxl refuses XML entities.
-    _, openpyxl = (require(module, "xlsx", str(path)) for module in ("defusedxml", "openpyxl"))
+    _, openpyxl = (require(module, "xlsx", f"Reading {path}") for module in ("defusedxml", "openpyxl"))
     content = io.BytesIO(b"".join(chunks_for_memory(path, options.limit)))
     try:
         with zipfile.ZipFile(content) as archive:  # It never unpacks more of a member than this says.

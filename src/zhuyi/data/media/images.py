@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, require
 from zhuyi.config.limits import Limits
 from zhuyi.data.media import Floats, Unreadable, opened
-from zhuyi.data.table import require
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -19,7 +18,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 
 def read_image(path: Path, limits: Limits) -> "Image":
     """What is transparent is white. Of an animation it is the first frame."""
-    pillow, operations = (require(f"PIL.{name}", "image", str(path)) for name in ("Image", "ImageOps"))
+    pillow, operations = (require(f"PIL.{name}", "image", f"Reading {path}") for name in ("Image", "ImageOps"))
     with opened(path) as file:
         try:
             image = _undecoded(pillow, file, path)

@@ -11,20 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.errors import warn
+from zhuyi.config.errors import require, warn
+from zhuyi.config.limits import Limits
+from zhuyi.config.tickets import check_wanted
 from zhuyi.data.media import Floats, Unreadable, opened
-from zhuyi.data.table import require
 
 RATE = 16_000
 _MOST_NOTES = 8192  # Bytes that may follow the sound as tags.
+_UNKNOWN_LENGTH = 2**62  # Frames.
+# No playlists, which would have ffmpeg open other files, or addresses on the network.
+_CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,w64,wav,wv"
 Blocks = Generator[Floats, None, None]
 
 
 class Tape:
     """It holds only what has been looked at and not yet passed."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._blocks, self._held = path, _blocks(path), np.zeros(0, np.float32)
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._path, self._blocks, self._held = path, _blocks(path, limits), np.zeros(0, np.float32)
+        self._limits = limits
         self.place = 0
         """In samples."""
 
@@ -36,6 +41,8 @@ class Tape:
                 raise Unreadable(self._path, "it holds samples that are no numbers")
             parts.append(block)
             held += len(block)
+            check_wanted()
+            _check_length(self._path, (self.place + held) / RATE, self._limits)
         self._held = np.concatenate(parts)
         return self._held[:count]
 
@@ -43,11 +50,16 @@ class Tape:
         self._held, self.place = self._held[count:], self.place + count
 
 
-def _blocks(path: Path) -> Blocks:
+def _check_length(path: Path, seconds: float, limits: Limits) -> None:
+    if seconds > limits.seconds:
+        raise Unreadable(path, str(limits.refusal("seconds", "its length"))[:-1])
+
+
+def _blocks(path: Path, limits: Limits) -> Blocks:
     """ffmpeg takes over where libsndfile stops: at the start, or partway through a streamed or joined file."""
     count = 0
     try:
-        for block in _through_libsndfile(path):
+        for block in _through_libsndfile(path, limits):
             count += len(block)
             yield block
     except _Stuck as stuck:
@@ -65,14 +77,16 @@ class _Stuck(Exception):
     pass
 
 
-def _through_libsndfile(path: Path) -> Blocks:
-    soundfile, soxr = (require(name, "audio", str(path)) for name in ("soundfile", "soxr"))
+def _through_libsndfile(path: Path, limits: Limits) -> Blocks:
+    soundfile, soxr = (require(name, "audio", f"Reading {path}") for name in ("soundfile", "soxr"))
     with opened(path) as file:
         try:
             sound = soundfile.SoundFile(file.fileno(), closefd=False)
         except soundfile.SoundFileError:
             raise _Stuck("it is no WAV, FLAC, MP3 or Ogg recording") from None
         with sound:
+            if sound.frames < _UNKNOWN_LENGTH:
+                _check_length(path, sound.frames / max(1000, sound.samplerate), limits)
             try:
                 count = yield from _resampled(sound, soxr, path)
             except soundfile.SoundFileError:
@@ -116,8 +130,7 @@ def _is_cut_off(sound: Any, count: int) -> bool:
 
 
 def _through_ffmpeg(program: str, path: Path) -> Blocks:
-    # A playlist could name addresses on the network, so it may open files only.
-    source = ["-protocol_whitelist", "file", "-i", f"file:{path}"]
+    source = ["-protocol_whitelist", "file", "-format_whitelist", _CONTAINERS, "-i", f"file:{path}"]
     command = [program, "-nostdin", "-v", "error", *source, "-vn", "-ac", "1", "-ar", str(RATE), "-f", "f32le", "-"]
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
         assert process.stdout is not None

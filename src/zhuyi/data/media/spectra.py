@@ -57,7 +57,7 @@ class Hearing:
         return scaled.astype(np.float32).reshape(positions, -1)
 
     def __call__(self, path: Path, limits: Limits) -> Floats:
-        samples = Tape(path).ahead((room := self.longest * self.step) + 1)
+        samples = Tape(path, limits).ahead((room := self.longest * self.step) + 1)
         if not 0 < len(samples) <= room:
             raise Unreadable(path, f"it is over {room / RATE:g} s long" if len(samples) else "it has no sound")
         return self.vectors(samples)

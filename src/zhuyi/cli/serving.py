@@ -1,0 +1,29 @@
+"""The command that puts models behind HTTP."""
+
+import contextlib
+from typing import Annotated, Any
+
+import typer
+
+from zhuyi.cli.app import app, limit_kernel_caches
+from zhuyi.cli.flags import take, with_flags
+from zhuyi.config.serve_options import ServeOptions
+
+Models = Annotated[
+    list[str], typer.Argument(metavar="MODEL...", help="Folders, or names on Hugging Face. NAME=MODEL renames one.")
+]
+
+
+@app.command()
+@with_flags(ServeOptions)
+def serve(models: Models, **options: Any) -> None:
+    """Answer HTTP requests: zhuyi's own, LibreTranslate's and OpenAI's, and a playground.
+
+    \b
+    zhuyi serve de-en HuggingFaceTB/SmolLM2-135M-Instruct --port 8000
+    """
+    from zhuyi import api
+
+    limit_kernel_caches()
+    with contextlib.suppress(KeyboardInterrupt):  # It is how a server ends.
+        api.serve(*models, **take(options, ServeOptions))

@@ -1,0 +1,1 @@
+"""`zhuyi serve`: loaded models behind HTTP."""

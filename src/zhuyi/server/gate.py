@@ -1,0 +1,129 @@
+"""What every request passes first: who may call, how much, and how many at once. It also sees a client leave."""
+
+import asyncio
+import contextlib
+import hmac
+import ipaddress
+import time
+import traceback
+from collections.abc import Container
+from contextvars import ContextVar
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from zhuyi.config.messages import notifier, say
+from zhuyi.config.serve_options import ServeOptions
+from zhuyi.server.answers import Refusal, refuse
+
+PATIENCE = 30.0
+"""Seconds for which a body may stall. Until then it holds a place in the queue."""
+_LEFT = 499  # As nginx logs it.
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
+
+is_over: ContextVar[asyncio.Event] = ContextVar("is_over")
+"""Set once the present request has been answered, or its client has left."""
+
+
+def has_key(given: object, options: ServeOptions) -> bool:
+    wanted = options.api_key
+    return not wanted or (isinstance(given, str) and given.isascii() and hmac.compare_digest(given, wanted))
+
+
+def bearer(headers: Headers) -> str | None:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else None
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, options: ServeOptions, is_loopback: bool, keyless: Container[str]) -> None:
+        """The `keyless` paths need no key, or check it themselves."""
+        self._app, self._options, self._keyless, self._notify = app, options, keyless, notifier(options.quiet)
+        self._hosts = {name.lower() for name in ("localhost", options.host, *options.allow_host)}
+        self._checks_host, self._accepted = is_loopback or bool(options.allow_host), 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, status, path = time.monotonic(), _LEFT, scope["path"]
+
+        async def noted(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            self._check_caller(Headers(scope=scope), path)
+            await self._admit(scope, receive, noted)
+        except Refusal as refusal:
+            await refuse(refusal, path, _HEADERS.get(refusal.status))(scope, receive, noted)
+        except Exception as error:
+            # Its message may quote a user's text, so only the place is told.
+            say(f"error: {type(error).__name__}, at:\n{''.join(traceback.format_tb(error.__traceback__)).rstrip()}")
+            if status == _LEFT:
+                await refuse(Refusal("The server failed. Its log says where.", 500), path)(scope, receive, noted)
+        if scope["method"] == "POST":
+            route = getattr(scope.get("route"), "path", "-")
+            self._notify(f"{time.strftime('%F %T')} {route} {status} {1000 * (time.monotonic() - began):.0f} ms")
+
+    def _check_caller(self, headers: Headers, path: str) -> None:
+        host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
+        # A page can point its own name at this machine, and the browser then takes the server for that page's own.
+        if self._checks_host and not self._is_own(host):
+            raise Refusal("The server does not answer to this Host. It would if started with --allow-host.", 403)
+        # A browser sends a form to any server without asking it first.
+        is_same = origin.partition("://")[2] == host or headers.get("sec-fetch-site") == "same-origin"
+        if origin and not (is_same or {origin, "*"} & {*self._options.allow_origin}):
+            raise Refusal("Pages of this origin may not call. They could if it were started with --allow-origin.", 403)
+        if path not in self._keyless and not has_key(bearer(headers), self._options):
+            raise Refusal("Give the API key in a header: Authorization: Bearer KEY.", 401, code="invalid_api_key")
+
+    def _is_own(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return "@" not in host and (name in self._hosts or ipaddress.ip_address(name).is_loopback)
+        except ValueError:
+            return False
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Only what is posted is work, so a full queue still lets the health route answer."""
+        if scope["method"] != "POST":
+            return await self._app(scope, receive, send)
+        if self._accepted >= self._options.limit.queue:
+            raise Refusal("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
+        self._accepted += 1
+        try:
+            if (body := await self._body(scope, receive)) is not None:
+                await self._until_client_leaves(scope, body, receive, send)
+        finally:
+            self._accepted -= 1
+
+    async def _body(self, scope: Scope, receive: Receive) -> bytes | None:
+        """None if the client leaves before its end."""
+        limits, body, message = self._options.limit, bytearray(), dict[str, object](more_body=True)
+        announced = int(Headers(scope=scope).get("content-length", 0))
+        while max(announced, len(body)) <= limits.body_bytes:
+            if not message.get("more_body"):
+                return bytes(body) if message["type"] == "http.request" else None
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    message = dict(received := await receive())
+            except TimeoutError:
+                raise Refusal(f"No more of the body has come for {PATIENCE:g} s.", 408) from None
+            body += received.get("body", b"")
+        raise Refusal(str(limits.refusal("body_bytes", "The body")), 413)
+
+    async def _until_client_leaves(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        unread: asyncio.Queue[Message] = asyncio.Queue()
+        unread.put_nowait({"type": "http.request", "body": body})
+        is_over.set(ending := asyncio.Event())
+        work, leaving = asyncio.ensure_future(self._app(scope, unread.get, send)), asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            ending.set()
+            leaving.cancel()
+            work.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await work

@@ -1,0 +1,72 @@
+"""Starting the server. What can be wrong with its options fails before any model is loaded."""
+
+import ipaddress
+import os
+import re
+import socket
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from zhuyi.config.errors import InputError, require, warn
+from zhuyi.config.messages import notifier
+from zhuyi.config.serve_options import KEY_VARIABLE, ServeOptions
+
+if TYPE_CHECKING:
+    from uvicorn import Server
+
+    from zhuyi.tasks.loaded import Loaded
+
+Loaders = Mapping[str, Callable[[], "Loaded"]]
+"""By the name that requests give."""
+
+
+def prepare(loaders: Loaders, options: ServeOptions) -> tuple["Server", socket.socket]:
+    """The server, yet to run, and where it listens."""
+    uvicorn, *_ = [require(module, "serve", "The server") for module in ("uvicorn", "fastapi", "python_multipart")]
+    options = _checked(options)
+    listener, notify = _listen(options.host, options.port), notifier(options.quiet)
+    try:
+        models = {name: load() for name, load in loaders.items()}
+    except BaseException:
+        listener.close()
+        raise
+    from zhuyi.server.app import build_app
+    from zhuyi.server.service import Service
+
+    address, port, *_ = listener.getsockname()
+    is_loopback = ipaddress.ip_address(address).is_loopback
+    if not (is_loopback or options.api_key):
+        warn(f"Whoever can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
+    service = Service(models, options)
+    for name, model in service.models.items():
+        notify(f"{name}: {', '.join(model.tasks) or 'traces only'}")
+    notify(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, with a playground there.")
+    # uvicorn's own log has each query string, and so perhaps a user's text.
+    settings = {"access_log": False, "log_level": "error", "log_config": None, "server_header": False, "ws": "none"}
+    return uvicorn.Server(uvicorn.Config(build_app(service, is_loopback), **settings)), listener
+
+
+def _checked(options: ServeOptions) -> ServeOptions:
+    key = os.environ.get(KEY_VARIABLE) if options.api_key is None else options.api_key
+    if key is not None and not re.fullmatch("[!-~]+", key):  # An empty one is most likely a variable that was not set.
+        raise InputError(f"The API key (--api-key or {KEY_VARIABLE}) must be ASCII with no spaces, and not empty.")
+    origins = [origin.lower().removesuffix("/") for origin in options.allow_origin]
+    for origin in origins:
+        if not re.fullmatch(r"\*|[a-z][a-z+.-]*://[^/*\s]+", origin):
+            raise InputError(f"--allow-origin takes a scheme and a host, as in https://example.com; not {origin!r}.")
+    for host in options.allow_host:
+        if not re.fullmatch(r"[\w.-]+", host):
+            raise InputError(f"--allow-host takes a name with no scheme or port, as in example.com; not {host!r}.")
+    return options.model_copy(update={"api_key": key, "allow_origin": origins})
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        # "localhost" has both kinds of address, and more clients try IPv4.
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. See --host and --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else an answer's body waits 40 ms for an ACK.
+    return listener

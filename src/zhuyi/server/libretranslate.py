@@ -1,0 +1,133 @@
+"""LibreTranslate's protocol, as of its version 1.9."""
+
+import itertools
+import json
+import re
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field, ValidationError
+
+from zhuyi.config.errors import InputError
+from zhuyi.config.languages import english_name, has_own_script, language_of_text
+from zhuyi.config.messages import shortened
+from zhuyi.server.answers import Json, Refusal
+from zhuyi.server.gate import bearer, has_key
+from zhuyi.server.schemas import Body, explained, refusals
+from zhuyi.server.service import Service
+from zhuyi.tasks.direction import directions
+from zhuyi.tasks.loaded import Loaded
+
+_SAME = {"zh-hans": "zh", "zh-cn": "zh"}
+_TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
+_BETWEEN_LINES = re.compile(r"([\r\n]\s*)")
+
+
+class TranslationRequest(Body):
+    q: str | list[str]
+    source: str = Field(description="A code from /languages, or auto.")
+    target: str
+    format: Literal["text"] = Field("text", description="html is not supported.")
+    alternatives: int = Field(0, ge=0, description="Further translations to give, at most.")
+    api_key: str = ""
+
+
+class Detection(BaseModel):
+    language: str
+    confidence: float = Field(description="100 if the script shows it; 0 if it is just the only source there is.")
+
+
+class Translation(BaseModel):
+    translatedText: str | list[str]
+    detectedLanguage: Detection | list[Detection] | None = None
+    alternatives: list[str] | list[list[str]] | None = None
+    warnings: list[str] = Field([], description="zhuyi's own addition.")
+
+
+class Language(BaseModel):
+    code: str
+    name: str
+    targets: list[str]
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["LibreTranslate"], responses=refusals())
+    # Of two models for one direction, the first is taken.
+    translators = {pair: model for model in reversed(service.models.values()) for pair in directions(model)}
+    described = {"required": True, "content": {it: {"schema": TranslationRequest.model_json_schema()} for it in _TYPES}}
+
+    @routes.get("/languages")
+    async def languages() -> list[Language]:
+        return [
+            Language(code=code, name=english_name(code), targets=sorted(b for a, b in translators if a == code))
+            for code in sorted({*itertools.chain(*translators)})
+        ]
+
+    @routes.post("/translate", response_model=Translation, openapi_extra={"requestBody": described})
+    async def translate_text(request: Request) -> Json:
+        given = await _parameters(request)
+        keys = (given.get("api_key") if isinstance(given, dict) else None, bearer(request.headers))
+        if not any(has_key(key, service.options) for key in keys):
+            raise Refusal("Invalid API key", 403)
+        try:
+            body = TranslationRequest.model_validate(given)
+        except ValidationError as error:
+            raise explained(error.errors()[0]) from None
+        return Json(await _translation(service, translators, body))
+
+    return routes
+
+
+async def _parameters(request: Request) -> Any:
+    if "json" in request.headers.get("content-type", "").partition(";")[0].lower():
+        try:
+            return json.loads(await request.body())
+        except (ValueError, RecursionError):
+            raise InputError("The body is not valid JSON.") from None
+    async with request.form(max_files=0, max_fields=100) as form:
+        pairs = [*request.query_params.multi_items(), *form.multi_items()]
+    texts = [text for name, text in pairs if name == "q"]
+    return dict(pairs) | ({"q": texts} if texts[1:] else {})
+
+
+async def _translation(
+    service: Service, translators: dict[tuple[str, str], Loaded], body: TranslationRequest
+) -> dict[str, Any]:
+    texts = [body.q] if isinstance(body.q, str) else body.q
+    service.check_size(len(texts), texts)
+    source, target = (_SAME.get(code.lower(), code.lower()) for code in (body.source, body.target))
+    source, detected = (source, None) if source != "auto" else _detect(texts, target, translators)
+    if (source, target) not in translators:
+        there = ", ".join(map("→".join, sorted(translators))) or "none whose languages are known"
+        raise InputError(f"{shortened(source, 20)}→{shortened(target, 20)} is not supported. The server has: {there}.")
+
+    # A text keeps its lines, and the space between them.
+    parts = [_BETWEEN_LINES.split(text) for text in texts]
+    options = {"source_lang": source, "target_lang": target, "n_best": body.alternatives + 1}
+    service.limits.check("beam", body.alternatives + 1, f"The translation with {body.alternatives:,} alternatives")
+    order = service.order(translators[source, target], "translate", options)
+    records, warnings = await service.records(order, [line for each in parts for line in each[::2]])
+    found, versions = iter(records), []
+    for each in parts:
+        lines = [[result["text"] for result in next(found)["n_best"]] for _ in each[::2]]
+        ranked = ([line[min(rank, len(line) - 1)] for line in lines] for rank in range(body.alternatives + 1))
+        joined = ("".join(itertools.chain(*zip(it, [*each[1::2], ""], strict=True))) for it in ranked)
+        versions.append(list(dict.fromkeys(joined)))
+
+    answer: dict[str, list[Any]] = {"translatedText": [best for best, *_ in versions]}
+    answer |= {"detectedLanguage": [detected] * len(texts)} if detected else {}
+    answer |= {"alternatives": [others for _, *others in versions]} if body.alternatives else {}
+    shaped = {key: values[0] if isinstance(body.q, str) else values for key, values in answer.items()}
+    return shaped | ({"warnings": warnings} if warnings else {})
+
+
+def _detect(texts: list[str], target: str, translators: dict[tuple[str, str], Loaded]) -> tuple[str, dict[str, Any]]:
+    sources = sorted(source for source, other in translators if other == target)
+    if (seen := language_of_text(texts)) in sources:
+        return seen, {"language": seen, "confidence": 100}
+    # Those that have a script of their own would have shown it.
+    likely = [source for source in sources if not has_own_script(source)] or sources
+    if likely[1:]:
+        raise InputError(f"The script does not tell which language this is. Give source: {' or '.join(likely)}.")
+    source = next(iter(likely), "auto")
+    return source, {"language": source, "confidence": 0}

@@ -1,0 +1,134 @@
+"""The loaded models, and the work that every protocol asks of them."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from zhuyi.config.errors import InputError, counted, held_warnings, unknown
+from zhuyi.config.messages import shortened
+from zhuyi.config.serve_options import ServeOptions
+from zhuyi.config.tickets import Ticket
+from zhuyi.server.answers import Refusal, in_terms_of_json
+from zhuyi.server.batcher import INPUTS_AT_ONCE, Batcher, Done, Job, Work
+from zhuyi.server.gate import is_over
+from zhuyi.tasks.catalogue import open_task, refusal
+from zhuyi.tasks.flags import FlagReport
+from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.task import Task
+
+
+@dataclasses.dataclass
+class Order:
+    """A task with its options, as one request wants it."""
+
+    task: Task[Any]
+    warnings: list[str]
+
+    @property
+    def kind(self) -> Hashable:
+        """A recording may take minutes, so it keeps no other waiting in its batch."""
+        task = self.task
+        return id(self) if task.name == "transcribe" else (task.model.name, task.name, repr(task.options))
+
+
+class Service:
+    def __init__(self, models: Mapping[str, Loaded], options: ServeOptions) -> None:
+        # Messages then tell no client where a model lies.
+        self.models = {name: dataclasses.replace(model, name=name) for name, model in models.items()}
+        self.options, self.limits, self.batcher = options, options.limit, Batcher()
+
+    def model(self, name: str | None, task: str | None = None) -> Loaded:
+        """With no `name`, the only one that does the task."""
+        if name is not None:
+            if name not in self.models:
+                message = str(unknown("model", shortened(name), self.models))
+                raise Refusal(message, 404, code="model_not_found", param="model")
+            return self.models[name]
+        able = [model for model in self.models.values() if task in (None, *model.tasks)]
+        if len(able) > 1:
+            raise InputError(f'Choose with "model": {", ".join(model.name for model in able)}.')
+        if not able and len(self.models) > 1:
+            raise InputError(f"No model here is for {task}.")
+        if not able:
+            raise refusal(*self.models.values(), str(task))  # type: ignore[call-arg, arg-type]
+        return able[0]
+
+    def check_size(self, count: int, *texts: object) -> None:
+        """Of a request's inputs, and of all its text, however nested."""
+        self.limits.check("inputs", count, f"A request of {count:,} inputs")
+        total = sum(max(1, len(text)) for text in _strings(texts))
+        self.limits.check("request_chars", total, f"A request of {counted(total, 'character')}")
+
+    def order(self, model: Loaded, task: str, options: Mapping[str, Any]) -> Order:
+        with held_warnings() as warnings:
+            return Order(open_task(model, task, {**options, "limit": self.limits}), warnings)
+
+    async def records(
+        self, order: Order, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
+    ) -> Done:
+        """One for each input. A long list goes in parts, between which other requests have their turn."""
+        records, warnings = [], list(order.warnings)
+        for start in range(0, len(inputs), INPUTS_AT_ONCE):
+            part = await self.run(
+                order.kind, order.task.records, inputs[start : start + INPUTS_AT_ONCE], start, listener
+            )
+            records += part.results
+            warnings += part.warnings
+        with held_warnings() as of_flags:
+            FlagReport(order.task.warns_of, "input").add((n, record["flags"]) for n, record in enumerate(records, 1))
+        return Done(records, list(map(in_terms_of_json, warnings + of_flags)))
+
+    async def run(
+        self,
+        kind: Hashable,
+        work: Work,
+        inputs: Sequence[Any],
+        start: int = 0,
+        listener: Callable[[int, str], None] | None = None,
+    ) -> Done:
+        """The inputs count on from `start`. The `listener` is called on another thread."""
+        tickets = [
+            Ticket(place + 1, is_over.get().is_set, listener and functools.partial(listener, place))
+            for place in range(start, start + len(inputs))
+        ]
+        return await self.batcher.submit(Job(kind, work, inputs, tickets))
+
+    async def pieces(self, order: Order, inputs: Sequence[Any]) -> AsyncGenerator[tuple[int, str] | Done, None]:
+        """An input's place and more of its text, as that is written; and last, all records.
+
+        With several results for an input, only the records come.
+        """
+        loop, news = asyncio.get_running_loop(), asyncio.Queue[tuple[int, str] | None]()
+        shown = [""] * len(inputs)
+
+        def listener(place: int, text: str) -> None:
+            loop.call_soon_threadsafe(news.put_nowait, (place, text))
+
+        def more(place: int, text: str) -> Iterator[tuple[int, str]]:
+            if len(text) > len(shown[place]) and text.startswith(shown[place]):
+                yield place, text[len(shown[place]) :]
+                shown[place] = text
+
+        with contextlib.ExitStack() as stack:
+            work = asyncio.ensure_future(self.records(order, inputs, listener))
+            work.add_done_callback(lambda _: news.put_nowait(None))
+            stack.callback(work.cancel)
+            while told := await news.get():
+                for piece in more(*told):
+                    yield piece
+            done = await work
+        for place, record in enumerate(done.results if order.task.options.results == 1 else ()):
+            for piece in more(place, record["text"]):
+                yield piece
+        yield done
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(part)

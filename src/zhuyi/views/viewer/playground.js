@@ -1,0 +1,201 @@
+// The server's playground: a form, the result, and the viewer in a frame.
+
+import { html } from "./dom.js";
+import { call, fileContent, readEvents, ServerError } from "./requests.js";
+
+/** @typedef {{name: string, tasks: string[], reads: string, directions: [string, string][]}} Served */
+
+const ENGLISH = {
+  title: "Type, and see what attention does",
+  model: "Model",
+  task: "Task",
+  into: "Into",
+  key: "API key",
+  context: "The text that holds the answer",
+  run: "Run",
+  working: "Working…",
+  shortcut: "or Ctrl+Enter",
+  attention: "Attention",
+  needsKey: "This server needs its API key.",
+  nothing: "(nothing found)",
+  unreachable: "The server cannot be reached.",
+  /** @type {Record<string, string>} */
+  inputs: { text: "Text", image: "Image", sound: "Recording", fill: "Text with [MASK]", answer: "Question" },
+};
+/** @type {typeof ENGLISH} */
+const CHINESE = {
+  title: "输入文字，看注意力在做什么",
+  model: "模型",
+  task: "任务",
+  into: "译为",
+  key: "API 密钥",
+  context: "包含答案的文本",
+  run: "运行",
+  working: "运行中…",
+  shortcut: "或按 Ctrl+Enter",
+  attention: "注意力",
+  needsKey: "此服务器需要 API 密钥。",
+  nothing: "（没有找到）",
+  unreachable: "无法连接服务器。",
+  inputs: { text: "文本", image: "图片", sound: "录音", fill: "含 [MASK] 的文本", answer: "问题" },
+};
+const WRITING = ["translate", "summarize", "generate", "chat", "caption", "transcribe"];
+const STREAMING = ["generate", "chat"];
+
+const language = navigator.language.startsWith("zh") ? "zh" : "en";
+const says = language === "zh" ? CHINESE : ENGLISH;
+document.documentElement.lang = language;
+document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+
+const modelChoice = html("select", { id: "model", change: chooseModel });
+const taskChoice = html("select", { id: "task", change: chooseTask });
+const targetChoice = html("select", { id: "target" });
+const key = html("input", { id: "key", type: "password", autocomplete: "off", change: listModels });
+const context = html("textarea", { id: "context", rows: 4, dir: "auto" });
+const text = html("textarea", { id: "text", rows: 2, dir: "auto" });
+const file = html("input", { id: "file", type: "file" });
+const inputName = html("span");
+const hint = html("span", { class: "name" }, says.shortcut);
+const result = html("p", { id: "result", role: "status", dir: "auto" });
+const notes = html("div", { id: "notes", role: "alert" });
+const viewer = html("div", { id: "viewer" });
+const labels = {
+  target: html("label", { hidden: true }, says.into, targetChoice),
+  key: html("label", { hidden: true }, says.key, key),
+  context: html("label", { hidden: true }, says.context, context),
+};
+const form = html(
+  "form",
+  { submit, keydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(event) },
+  html(
+    "div",
+    { class: "choices" },
+    html("label", {}, says.model, modelChoice),
+    html("label", {}, says.task, taskChoice),
+    labels.target,
+    labels.key,
+  ),
+  labels.context,
+  html("div", {}, html("label", {}, inputName), text, file),
+  html("div", {}, html("button", { id: "run" }, says.run), hint),
+);
+const heading = html("h1", {}, "zhuyi 注意", html("small", {}, says.title));
+document.body.append(html("header", {}, heading), form, result, notes, viewer);
+
+/** @type {Served[]} */
+let models = [];
+let running = new AbortController();
+
+/** @param {HTMLSelectElement} select @param {string[]} values */
+function offer(select, values) {
+  select.replaceChildren(...values.map((value) => html("option", { value }, value)));
+}
+
+/** @param {string[]} messages */
+function note(...messages) {
+  const shown = [...notes.children].map((each) => each.textContent);
+  notes.append(...messages.filter((it) => !shown.includes(it)).map((it) => html("p", {}, it)));
+}
+
+/** @param {unknown} error */
+function report(error) {
+  if (error instanceof DOMException && error.name === "AbortError") return;
+  const needsKey = error instanceof ServerError && error.status === 401;
+  if (needsKey) labels.key.hidden = false;
+  note(needsKey ? says.needsKey : error instanceof ServerError ? error.message : says.unreachable);
+}
+
+/** The server stops the work of a request that is dropped. */
+function clear() {
+  running.abort();
+  running = new AbortController();
+  for (const part of [result, notes, viewer]) part.replaceChildren();
+  hint.textContent = says.shortcut;
+}
+
+async function listModels() {
+  try {
+    models = await (await call("models", key.value)).json();
+    offer(
+      modelChoice,
+      models.map((model) => model.name),
+    );
+    chooseModel();
+  } catch (error) {
+    report(error);
+  }
+}
+
+function chooseModel() {
+  const { tasks, directions } = models[modelChoice.selectedIndex];
+  const ordered = [...tasks.filter((task) => task !== "generate"), ...tasks.filter((task) => task === "generate")];
+  offer(taskChoice, tasks.length ? ordered : ["trace"]);
+  offer(targetChoice, [...new Set(directions.map(([, target]) => target))]);
+  chooseTask();
+}
+
+function chooseTask() {
+  const { reads } = models[modelChoice.selectedIndex];
+  clear();
+  labels.target.hidden = taskChoice.value !== "translate" || targetChoice.length < 2;
+  labels.context.hidden = taskChoice.value !== "answer";
+  text.hidden = reads !== "text";
+  file.hidden = !text.hidden;
+  file.accept = reads === "image" ? "image/*" : "audio/*,video/*";
+  inputName.textContent = `${says.inputs[taskChoice.value] ?? says.inputs[reads]} `;
+  inputName.parentElement?.setAttribute("for", text.hidden ? "file" : "text");
+}
+
+/** @param {any} record */
+function described(record) {
+  /** @param {string} name @param {number} probability */
+  const likely = (name, probability) => `${name} ${(100 * probability).toFixed(1)}%`;
+  if ("label" in record) return record.label === null ? "" : likely(record.label, record.probability);
+  if (record.entities) return record.entities.map((/** @type {any} */ it) => `${it.text} (${it.label})`).join("\n");
+  const gaps = (record.candidates ?? []).map((/** @type {any[]} */ gap) =>
+    gap.map((it) => likely(it.text, it.probability)).join(", "),
+  );
+  return [record.text, ...gaps].join("\n");
+}
+
+/** @param {string} task @param {object} body @param {AbortSignal} signal */
+async function answerOf(task, body, signal) {
+  if (!STREAMING.includes(task)) return (await call(task, key.value, body, signal)).json();
+  for await (const event of readEvents(await call(task, key.value, { ...body, stream: true }, signal))) {
+    if (event.results) return event;
+    result.append(event.text);
+  }
+}
+
+/** @param {Event} event */
+async function submit(event) {
+  event.preventDefault();
+  if (!models.length) return;
+  if (text.hidden && !file.files?.length) return file.click();
+  clear();
+  const { signal } = running;
+  const task = taskChoice.value;
+  hint.textContent = says.working;
+  try {
+    const body = {
+      model: modelChoice.value,
+      input: text.hidden && file.files ? await fileContent(file.files[0]) : text.value,
+      target_lang: labels.target.hidden ? null : targetChoice.value,
+      context: labels.context.hidden ? null : context.value,
+    };
+    const answer = task === "trace" ? null : await answerOf(task, body, signal);
+    if (answer) result.textContent = described(answer.results[0]) || says.nothing;
+    note(...(answer?.warnings ?? []));
+    // The trace is of this very result, even if that was drawn at random.
+    const target = WRITING.includes(task) ? answer.results[0].text : null;
+    const options = { task: answer && task, target, format: "html", words: true };
+    const page = await call("trace", key.value, { ...body, ...options }, signal);
+    viewer.replaceChildren(html("iframe", { title: says.attention, srcdoc: await page.text() }));
+    note(...JSON.parse(page.headers.get("Zhuyi-Warnings") ?? "[]"));
+  } catch (error) {
+    report(error);
+  }
+  if (!signal.aborted) hint.textContent = says.shortcut;
+}
+
+listModels();
