@@ -35,7 +35,7 @@ from zhuyi.training.checkpoint import read_checkpoint
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from checkpoints import build
 
-MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "model"
+MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "translator"
 ROWS = [
     ("de", "en"),
     ("Grüße, „Welt“", 'Say "hi"'),

@@ -10,7 +10,7 @@ from common import row, run, write_lines
 
 from zhuyi.config.limits import Limits
 
-MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "model"
+MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "translator"
 
 
 def cap() -> None:

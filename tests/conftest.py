@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import signal
 
@@ -18,6 +19,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
+gc.set_threshold(
+    20_000, 20, 200
+)  # Going through all that the tests import, again and again, takes a tenth of the time.
 
 
 @pytest.fixture(autouse=True)

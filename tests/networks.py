@@ -5,6 +5,7 @@ import itertools
 import torch
 
 from zhuyi.config import sizing
+from zhuyi.config.blueprint import Blueprint
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.data.lossless import END, START
@@ -53,7 +54,7 @@ def small_settings(variant, **changes):
 
 def random_network(variant, vocabulary=12, seed=0, **changes):
     """Every weight is perturbed: norms, biases and zeroed branches as they start would hide faults."""
-    module = EncoderDecoder(small_settings(variant, **changes), vocabulary, vocabulary)
+    module = EncoderDecoder(Blueprint.of(small_settings(variant, **changes)), vocabulary, vocabulary)
     module.initialise(seed, torch.ones(vocabulary))
     generator = torch.Generator().manual_seed(seed)
     for parameter in module.parameters():

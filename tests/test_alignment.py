@@ -51,7 +51,7 @@ def test_unspaced_chinese_is_counted_in_characters(cli, trained):
 
 def test_gold_links_from_0_or_from_1(cli, trained, files):
     [scores] = cli("align", trained, *files, "--gold", gold_file(), "--json").records
-    outcome = cli("align", trained, *files, "--gold", gold_file(1), "--one-based", "-o", "links", "--picture", "a.svg")
+    outcome = cli("align", trained, *files, "--gold", gold_file(1), "--one-based", "-o", "links", "--plot", "a.svg")
     assert outcome.lines == ["precision {precision:.3f}  recall {recall:.3f}  AER {aer:.3f}".format(**scores)]
     assert "gold, line 1: the link" in (message := cli("align", trained, *files, "--gold", "gold").refusal)
     assert "give --one-based" in message

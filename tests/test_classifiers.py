@@ -186,7 +186,18 @@ def test_whatever_parses_is_one_binary_tree(text, count):
 def test_compare_works_on_these_tasks(cli, task, names, score):
     options = [*(f"--arch={name}" for name in names), "--set=width=16", "--set=max_length=16", "--test", data_for(task)]
     headings, *rows = cli("compare", task, data_for(task), "-o", "study", "--steps", 2, *options).lines
-    results = json.loads(Path("study/results.json").read_bytes())
+    results = json.loads(Path("study/results.json").read_bytes())["results"]
     assert score in headings and [row.split()[0] for row in rows] == names and Path("study/report.html").exists()
-    [alone] = cli("evaluate", results[1]["model"], data_for(task), "--json").records
+    [alone] = cli("evaluate", Path("study", results[1]["model"]), data_for(task), "--json").records
     assert results[1][score] == pytest.approx(alone[score], rel=0.05 if task == "generate" else 0)
+
+
+def test_a_batch_of_trees_with_no_join_trains(cli):
+    words = write("words.txt", "".join(f"({number % 2} word{number})\n" for number in range(40)))
+    assert cli("train", "classify", words, "--arch=tree-lstm", "--set=width=8", "--steps=2", "-o", "m").status == 0
+
+
+def test_a_column_that_only_tells_of_an_example_is_not_taken_for_its_label(cli):
+    table = write("a.tsv", "text\tspeaker\n" + "".join(f"Tom sat {n} times\t{'ab'[n % 2]}\n" for n in range(40)))
+    assert "Which columns" in cli("train", "classify", table, "-o", "m", "--dry-run").refusal
+    assert cli("train", "classify", table, "-o", "m", "--dry-run", "--columns", "text,speaker").status == 0

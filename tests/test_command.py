@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+import reference
 from support import ROOT, ZHUYI, need_downloads, write_pairs
-
-import zhuyi
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
@@ -21,11 +20,15 @@ def test_help_needs_no_torch(arguments):
     assert " typer" in result.stderr and " torch" not in result.stderr
 
 
-def test_everything_exported_exists():
-    assert all(getattr(zhuyi, name) for name in zhuyi.__all__)
+def test_nothing_public_is_ever_lost_or_added_unawares():
+    public, listed = reference.public_names(), reference.listed_names()
+    assert listed - public == set(), "programs rely on these"
+    assert public - listed == set(), "if these are to last, run tests/reference.py"
 
 
-def test_the_demo_says_what_it_is_and_can_be_run_again(cli):
+def test_the_demo_says_what_it_is_and_can_be_run_again(cli, monkeypatch):
+    monkeypatch.setattr("zhuyi.demo._TRAINING", 500)
+    monkeypatch.setattr("zhuyi.demo._TEST", 10)
     for _ in range(2):
         outcome = cli("demo", "--steps", 3)
         assert "synthetic" in outcome.err and "汤姆追逐杰瑞" in outcome.out

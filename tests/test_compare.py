@@ -40,14 +40,16 @@ def without_charts(monkeypatch):
 def test_each_model_is_what_train_makes_and_scores_what_evaluate_gives(cli, train, compare):
     outcome = compare("--steps", 6, "--set", "score=dot")
     heading, *rows = outcome.lines[:3]
-    results = json.loads(Path("study/results.json").read_bytes())
+    results = json.loads(Path("study/results.json").read_bytes())["results"]
     assert all(name in heading for name in ("BLEU", "chrF", "Parameters", "Tokens/s", "Sentences/s"))
     assert [row.split()[0] for row in rows] == NAMES and outcome.err.count("Direction:") == 1
     train("--steps", 6, "--arch", "luong", "--set=cell=gru", "--set=score=dot", "--seed", 1)
     assert run_result("model") == run_result(f"study/{FOLDERS[1]}")
     assert len({Path("study", folder, "target.spm").read_bytes() for folder in FOLDERS}) == 1
     for result, row, folder in zip(results, rows, FOLDERS, strict=True):
-        [scores] = cli("evaluate", result["model"], "test.zh", "test.en", "--json", "-o", "out.txt").records
+        [scores] = cli(
+            "evaluate", Path("study", result["model"]), "test.zh", "test.en", "--json", "-o", "out.txt"
+        ).records
         assert (result["bleu"], result["chrf"]) == (scores["bleu"], scores["chrf"]) and f"{scores['chrf']:.1f} [" in row
         assert Path("out.txt").read_bytes() == Path("study", folder, "comparison-outputs.txt").read_bytes()
         assert sum(group["sentences"] for group in result["by_length"]) == 12
@@ -81,7 +83,7 @@ def test_from_python_in_chinese_with_markup_kept_as_text(pairs):
     page, (short, long) = Path("study/report.html").read_text(encoding="utf-8"), result["by_length"]
     assert "<script" not in page and "&lt;script&gt;" in page and "学习曲线" in page
     assert short["longest"] < long["shortest"]
-    with pytest.raises(zhuyi.InputError, match=r"call zhuyi\.compare as before"):
+    with pytest.raises(zhuyi.InputError, match="reads all its data anew"):
         zhuyi.resume("study")
 
 

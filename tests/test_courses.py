@@ -119,7 +119,7 @@ def test_plain_text_may_be_a_column_or_a_list(checkpoint):
         device="cpu",
         set={"learning_rate": 1e-20, "head_rate": 1e-20},
     )
-    assert model.info()["training"]["lines"] == len(SENTENCES) - 1 and model.evaluate(table) == model.evaluate(
+    assert model.info()["training"]["examples"] == len(SENTENCES) - 1 and model.evaluate(table) == model.evaluate(
         "text.txt"
     )
 

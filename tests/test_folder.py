@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from senses import picture, recording
-from support import ROOT, write
+from support import write
 
 import zhuyi
-from zhuyi.storage.manifest import FORMAT_VERSION
 
 FILES = ["zhuyi.json", "model.safetensors", "source.spm", "target.spm"]
 
@@ -25,63 +23,6 @@ def test_a_moved_folder_without_its_checkpoint_works_as_before(cli, model, copy,
     shutil.rmtree(copy / "checkpoint")
     assert zhuyi.load(copy, device="cpu").score(pairs[:5]) == model.score(pairs[:5])
     assert "The model itself still works" in cli("resume", copy).refusal
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_folder_of_every_format_version_opens_and_resumes(cli, version):
-    fixture = ROOT / "tests" / "fixtures" / f"format-{version}"
-    expected = json.loads((fixture / "expected.json").read_bytes())
-    folder = shutil.copytree(fixture / "model", "model")
-    assert zhuyi.load(folder).score(expected["pairs"]) == pytest.approx(expected["log_probabilities"], abs=1e-3)
-    assert cli("resume", folder, "--steps", 2).status == 0
-
-
-@pytest.mark.parametrize("arch", ["seq2seq", "bahdanau", "luong", "gnmt"])
-def test_a_recurrent_model_of_the_first_format_opens(arch):
-    fixture = ROOT / "tests" / "fixtures" / "format-1"
-    expected = json.loads((fixture / "expected.json").read_bytes())
-    folder = Path(shutil.copytree(fixture / arch, "model"))
-    for tokenizer in (fixture / "model").glob("*.spm"):  # They all have the same ones.
-        shutil.copy(tokenizer, folder)
-    assert zhuyi.load(folder).score(expected["pairs"]) == pytest.approx(expected[arch], abs=1e-3)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "tuned-classifier",
-        "tuned-chat",
-        "language-model",
-        "tagger",
-        "tree",
-        "classifier",
-        "transcriber",
-        "captioner",
-        "vit-captioner",
-    ],
-)
-def test_a_model_for_another_task_of_the_first_format_opens(cli, name):
-    fixture = ROOT / "tests" / "fixtures" / "format-1"
-    expected = json.loads((fixture / "expected.json").read_bytes())[name]
-    model = zhuyi.load(folder := shutil.copytree(fixture / name, "model"), device="cpu")
-    recording("a.wav")
-    picture("a.png")
-    if "probability" in expected:
-        assert model.classify(expected["text"], details=True)["probability"] == pytest.approx(
-            expected["probability"], abs=1e-4
-        )
-    assert model.trace(expected["text"], **expected["options"]).weights(expected["kind"])[
-        -1, 0, -1
-    ].tolist() == pytest.approx(expected["weights"], abs=1e-4)
-    assert name != "tuned-classifier" or cli("resume", folder, "--steps", 1, "--device=cpu").status == 0
-
-
-@pytest.mark.parametrize(
-    "medium, word, address", [("image", "red", "data:image/jpeg"), ("sound", "low", "data:audio/wav")]
-)
-def test_a_trace_of_the_first_format_keeps_its_picture_or_sound(medium, word, address):
-    trace = zhuyi.Trace.load(ROOT / "tests" / "fixtures" / f"trace-1-{medium}.safetensors")
-    assert trace.labels("cross")[0][0] == word and address in trace.html()
 
 
 def test_a_newer_format_is_named(cli, copy):

@@ -155,7 +155,7 @@ def test_the_papers_models_have_its_sizes_and_schedule(arch, width, heads, milli
     fixed = preset(f"transformer-{arch}") | {"source_vocabulary": 37_000, "target_vocabulary": 37_000}
     data, budget = sizing.Data(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
     settings = sizing.plan(fixed, data, budget, sizing.Machine(1, True)).settings
-    module = EncoderDecoder(settings, 37_000, 37_000)
+    module = EncoderDecoder(Blueprint.of(settings), 37_000, 37_000)
     assert round(sum(parameter.numel() for parameter in module.parameters()) / 1e6) == millions
     assert (settings.width, settings.heads, settings.batch_tokens, settings.norm_first) == (width, heads, 25_000, False)
     assert settings.learning_rate == pytest.approx(width**-0.5 * 4000**-0.5)

@@ -18,6 +18,7 @@ from torch.testing import assert_close
 import zhuyi
 from zhuyi.cli import run
 from zhuyi.config import sizing
+from zhuyi.config.blueprint import Blueprint
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.layers.recurrent import Reader
@@ -130,7 +131,7 @@ def test_only_a_step_that_needs_the_last_is_in_a_loop_and_keys_are_projected_onc
 
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if "transformer" not in name])
 def test_sizing_counts_the_weights_that_a_token_meets(variant):
-    module = EncoderDecoder(small_settings(variant, heads=1), 12, 12)
+    module = EncoderDecoder(Blueprint.of(small_settings(variant, heads=1)), 12, 12)
     apart = ("encoder.embedding", "bridge", "vector")  # A look-up, once a sentence, and no matrix.
     matrices = [p.numel() for name, p in module.named_parameters() if p.ndim > 1 and not any(a in name for a in apart)]
     assert sizing.count_weights(module.blueprint, 12) == sum(matrices)

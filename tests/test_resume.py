@@ -99,3 +99,20 @@ def test_changed_data_is_named_and_can_be_trained_on(cli, stopped, pairs):
     assert "train.zh has changed" in cli("resume", "model").refusal
     assert "Training on 194 pairs" in cli("resume", "model", *(f"--data={file}" for file in files)).err
     assert cli("resume", "model", "--steps", 1).status == 0
+
+
+def test_other_data_becomes_familiar_and_has_its_own_epochs_and_dropped_pairs(cli, train):
+    train("--epochs", 1)
+    pairs = [(f"龙龟凤{number}", f"Dragon {number}") for number in range(10)]
+    data = [f"--data={file}" for file in write_pairs("other", [*pairs, ("龙", "")])]
+    assert "unfamiliar" in cli("translate", "model", "龙龟凤").warnings
+    cli("resume", "model", "--epochs", 2, *data)
+    assert "unfamiliar" not in cli("translate", "model", "龙龟凤").warnings
+    assert cli("info", "model", "--json").records[0]["training"]["epochs"] == 3
+    assert [record["line"] for record in read_records("model/dropped.jsonl")] == [11]
+
+
+def test_an_interrupt_in_the_last_step_is_not_lost(train, at_step):
+    at_step(2, lambda: signal.raise_signal(signal.SIGINT))
+    outcome = train("--steps", 2)
+    assert outcome.status == 130 and "Done: 2 steps" in outcome.err

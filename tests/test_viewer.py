@@ -1,5 +1,6 @@
 """The page, in Chromium. Every test also holds that the console stays clean and nothing is requested."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -11,7 +12,8 @@ import torch
 from checkpoints import by_token
 from playwright.sync_api import sync_playwright
 from senses import picture, recording
-from support import need, write
+from serving import running
+from support import ROOT, need, write
 
 import zhuyi
 from zhuyi import Trace
@@ -23,6 +25,7 @@ VIEWS = ["reading", "heatmap", "lines", "overview", "arithmetic"]
 @pytest.fixture(scope="module")
 def browser():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    need(os.environ.get("ZHUYI_ALL_TESTS"), "it needs a browser; ZHUYI_ALL_TESTS=1 runs it")
     need(program, "Chromium is not on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
@@ -287,3 +290,56 @@ def test_the_reading_view_marks_what_was_found(show, checkpoint):
         zhuyi.load(checkpoint("t5")).trace("Tom"),
     ):
         assert click(show(trace), *(f"view-{view}" for view in VIEWS)).locator("table").count()
+
+
+@pytest.fixture(scope="module")
+def server(model, checkpoint):
+    models = {name: zhuyi.load(checkpoint(name)) for name in ("llama", "bert-answer", "bert")}
+    captioner = zhuyi.load(ROOT / "tests" / "fixtures" / "format-1" / "captioner")
+    with running({"zh-en": model, "captioner": captioner} | models, api_key="sesame") as client:
+        yield str(client.base_url)
+
+
+@pytest.fixture
+def playground(browser, server):
+    page, faults = browser.new_page(locale="zh-CN"), []
+    page.on("console", lambda message: "status of 40" in message.text or faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.url.startswith(server) or faults.append(request.url))
+    page.goto(server)
+    page.get_by_label("API 密钥").fill("sesame")
+    page.keyboard.press("Tab")
+    page.wait_for_selector("#task option", state="attached")
+    yield page
+    page.close()
+    assert faults == []
+
+
+def viewer_after_run(page):
+    page.click("#run")
+    viewer = page.frame_locator("#viewer iframe").locator("main[aria-busy=false]")
+    viewer.wait_for()
+    return viewer.text_content()
+
+
+def test_the_playground_shows_a_result_with_its_attention(playground, model):
+    playground.fill("#text", "汤姆追逐杰瑞")
+    assert "Jerry" in viewer_after_run(playground)
+    assert playground.text_content("#result") == model.translate("汤姆追逐杰瑞")
+    playground.fill("#text", "<img src=x onerror=alert(1)> Haus am See")
+    assert "onerror" in viewer_after_run(playground) and "unfamiliar" in playground.text_content("#notes")
+
+
+def test_the_playground_has_a_form_for_each_kind_of_model(playground):
+    playground.fill("#text", "Who came?")
+    for name in ("llama", "bert"):
+        playground.select_option("#model", name)
+        assert "came" in viewer_after_run(playground)
+    playground.select_option("#model", "bert-answer")
+    playground.click("#run")
+    assert "context" in playground.text_content("#notes p")
+    playground.fill("#context", "Tom")
+    assert viewer_after_run(playground) and playground.text_content("#result") == "Tom"
+    playground.select_option("#model", "captioner")
+    playground.set_input_files("#file", picture("a.png"))
+    assert playground.text_content("#result") == "" and viewer_after_run(playground)

@@ -312,9 +312,12 @@ def compare(task: str, data: Any, **options: Any) -> list[dict[str, Any]]:
 
 
 def resume(folder: PathLike, **options: Any) -> Any:
-    """Finish a run that was stopped; or, with `time`, `epochs` or `steps`, train that much longer."""
-    if Folder(_path(folder)).comparison.exists():
-        raise InputError(f"{folder} holds a comparison. To go on with it, call zhuyi.compare as before.")
+    """Finish a run that was stopped; or, with `time`, `epochs` or `steps`, train that much longer.
+
+    It gives what the call that began the run would have: the model, or the records of a comparison.
+    """
+    if (study := Folder(_path(folder))).comparison.exists():
+        return comparison.resume(study, options, time.monotonic()) or []
     resumed = commands.resume(Path(folder), options, time.monotonic())
     return resumed and load(resumed.path, device=options.get("device"))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import io
 import os
@@ -27,15 +28,22 @@ def main() -> None:
     sys.exit(status)
 
 
-def run(arguments: list[str], started: float | None = None) -> int:
-    """Do what the arguments say, and give the exit status."""
-    from zhuyi.cli import training, tasks, looking, serving  # noqa: F401, I001 (They add their commands, in this order.)
+@functools.cache
+def commands() -> Any:
+    import typer
+
+    from zhuyi.cli import training, tasks, looking, serving  # noqa: F401, I001 (Each adds its own, in this order.)
     from zhuyi.cli.app import app
 
+    return typer.main.get_command(app)
+
+
+def run(arguments: list[str], started: float | None = None) -> int:
+    """Do what the arguments say, and give the exit status."""
     try:
         with warnings.catch_warnings(action="always", category=InputWarning):
             warnings.showwarning = _show_warning
-            app(arguments, prog_name="zhuyi", obj=started or time.monotonic())
+            commands()(arguments, prog_name="zhuyi", obj=started or time.monotonic())
     except SystemExit as ending:
         return int(ending.code or 0)
     except KeyboardInterrupt:

@@ -14,16 +14,10 @@ Command = TypeVar("Command", bound=Callable[..., None])
 _REPEATED = {"valid": "FILE", "reference": "FILE", "data": "FILE", "set": "KEY=VALUE", "limit": "NAME=VALUE"}
 _REPEATED |= {"ablate": "KIND:LAYER:HEAD", "test": "FILE", "stop": "TEXT"}
 _METAVARS = _REPEATED | {"time": "TIME", "save_every": "TIME", "out": "PATH", "columns": "A,B"}
-_METAVARS |= {
-    "base": "MODEL",
-    "lora": "RANK",
-    "media": "DIR",
-    "host": "ADDRESS",
-    "api_key": "KEY",
-    "allow_origin": "ORIGIN",
-}
+_METAVARS |= {"base": "MODEL", "lora": "RANK", "media": "DIR"}
+_METAVARS |= {"host": "ADDRESS", "api_key": "KEY", "allow_origin": "ORIGIN"}
 _METAVARS |= dict.fromkeys(["target", "prompt", "system", "pair", "context"], "TEXT")
-_METAVARS |= dict.fromkeys(["config", "gold", "picture", "plot", "similarity", "export"], "FILE")
+_METAVARS |= dict.fromkeys(["config", "gold", "plot", "similarity", "export"], "FILE")
 _METAVARS |= dict.fromkeys(["layers", "heads", "arithmetic"], "N,N-N")
 
 

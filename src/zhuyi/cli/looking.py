@@ -156,7 +156,7 @@ def align(model: ModelName, files: Files, out: Out = None, as_json: Json = False
     parsed = AlignOptions.parse(given := take(options, AlignOptions))
     loaded = load(model, options)
     inputs = [*map(Path, files), *filter(None, [parsed.gold]), *loaded.files]
-    for path in filter(None, (out, parsed.picture)):
+    for path in filter(None, (out, parsed.plot)):
         check_output(path, inputs)
     from zhuyi.tasks.align import align
 

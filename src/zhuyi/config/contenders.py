@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.presets import MEDIA_TASKS, TEXT_PAIR_TASKS, changed_preset, idle_settings
+from zhuyi.config.presets import MEDIA_TASKS, SEARCHING_TASKS, TEXT_PAIR_TASKS, changed_preset, idle_settings
 from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, Tokenization
@@ -33,6 +33,8 @@ class Contender(NamedTuple):
 def read_contenders(task: str, options: CompareOptions) -> list[Contender]:
     """`--set` applies to each model that has a use for it. All that can be wrong is refused here, before any work."""
     options.limit.check("beam", options.beam, f"--beam {options.beam}")
+    if "beam" in options.model_fields_set and task not in SEARCHING_TASKS:
+        raise InputError(f"--beam does not apply to a comparison for {task}, in which the models write nothing.")
     # Some presets have one vocabulary for both languages, but all must read the same tokens here.
     common = {"shared_vocabulary": task != "translate"} | Settings.parse_some(options.set)
     found = [

@@ -305,7 +305,7 @@ class AlignOptions(DirectionOptions, FileOptions):
     step: Literal["writes", "reads"] | None = Field(
         None, description="The decoder step that writes a target word, or the next, which reads it."
     )
-    picture: Path | None = Field(None, description="Draw one pair into this .svg, .png or .pdf file.")
+    plot: Path | None = Field(None, description="Draw one pair into this .svg, .png or .pdf file.")
     line: int = Field(1, ge=1, description="Which pair to draw, from 1.")
 
 

@@ -57,6 +57,8 @@ _ATTENDING = ("transformer", "bahdanau", "luong", "gnmt")
 TEXT_PAIR_TASKS, MEDIA_TASKS = ("translate", "summarize", "chat"), ("caption", "transcribe")
 PAIR_TASKS = (*TEXT_PAIR_TASKS, *MEDIA_TASKS)
 """Those of an encoder-decoder."""
+SEARCHING_TASKS = ("translate", "summarize", *MEDIA_TASKS)
+"""Those that are judged by what they write."""
 BY_TASK: dict[str, dict[str, dict[str, Any]]] = {
     "translate": PRESETS,
     # Both sides are in one language, and a summary has a long source.

@@ -19,6 +19,9 @@ def _name(value: object) -> object:
     return str(Path(value).absolute()) if isinstance(value, os.PathLike) else value
 
 
+BUDGETS = ("time", "epochs", "steps")
+
+
 class RunOptions(FileOptions, DeviceOptions):
     """What `train` and `resume` share."""
 
@@ -30,7 +33,7 @@ class RunOptions(FileOptions, DeviceOptions):
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
-        given = [flag(name) for name in ("time", "epochs", "steps") if getattr(self, name) is not None]
+        given = [flag(name) for name in BUDGETS if getattr(self, name) is not None]
         if len(given) > 1:
             raise InputError(f"Give one budget, not {' and '.join(given)}.")
         return self
@@ -103,7 +106,7 @@ class CompareOptions(NewRunOptions):
     test: Sources = Field([], description="The data to score on; by default those of validation.")
     out: Path = Field(description="The folder for the models and the report.")
     time: Duration | None = Field(None, gt=0, description="Budget for each model, as in 90s, 5m or 2h.")
-    beam: int = Field(5, ge=1, description="Width of beam search on the test pairs. 1 is greedy.")
+    beam: int = Field(5, ge=1, description="Width of beam search on the test data. 1 is greedy.")
     label_lang: Literal["en", "zh"] = Field("en", description="Language of the report.")
 
 

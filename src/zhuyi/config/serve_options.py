@@ -30,9 +30,7 @@ def _limits(value: object) -> object:
 
 
 class ServeOptions(LoadOptions):
-    host: str = Field(
-        "127.0.0.1", min_length=1, description="The address to listen on; 0.0.0.0 lets other machines in."
-    )
+    host: str = Field("127.0.0.1", min_length=1, description="Where to listen; 0.0.0.0 lets other machines in.")
     port: int = Field(8000, ge=0, le=65535, description="0 takes any that is free.")
     api_key: str | None = Field(None, description=f"Refuse requests without this key; by default ${KEY_VARIABLE}.")
     allow_origin: Annotated[list[str], BeforeValidator(as_list)] = Field(

@@ -19,6 +19,22 @@ from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Row, Table, table_of_records
 
 _SAMPLE = 1000
+_NO_PARTS = {
+    "id",
+    "index",
+    "speaker",
+    "speaker_id",
+    "client_id",
+    "author",
+    "date",
+    "duration",
+    "url",
+    "split",
+    "序号",
+    "编号",
+    "说话人",
+}
+"""Such a column tells of an example. It is a part of one only if `--columns` says so."""
 
 
 class Part(NamedTuple):
@@ -186,7 +202,7 @@ class _Layout:
 
     def _by_content(self) -> None:
         """A label is the column with the fewest values. The other parts are the columns of text, in their order."""
-        free = [places for places in self._groups.values() if places not in self.columns.values()]
+        free = [it for name, it in self._groups.items() if it not in self.columns.values() and name not in _NO_PARTS]
         free = [places for places in free if any(self._cells[places[0]])]
         if "label" in (part.name for part in self._missing()):
             ranked = sorted(free, key=lambda p: (len(set(self._cells[p[0]])), sum(map(len, self._cells[p[0]]))))

@@ -5,7 +5,6 @@ from torch import Tensor
 
 from zhuyi.attention import padding_mask
 from zhuyi.config.blueprint import Blueprint
-from zhuyi.config.settings import Architecture
 from zhuyi.layers.embedding import empty_table
 from zhuyi.layers.loss import log_probabilities, smoothed_loss
 from zhuyi.models.network import Network, Padded
@@ -30,8 +29,7 @@ _DECODERS: dict[str, type[TransformerDecoder | RecurrentDecoder | WindowDecoder]
 class EncoderDecoder(Network):
     """A target begins with the start token, which is read but not predicted. A language model's source is None."""
 
-    def __init__(self, architecture: Architecture, source_vocabulary: int, target_vocabulary: int) -> None:
-        blueprint = architecture if isinstance(architecture, Blueprint) else Blueprint.of(architecture)
+    def __init__(self, blueprint: Blueprint, source_vocabulary: int, target_vocabulary: int) -> None:
         super().__init__(blueprint)
         with torch.device("meta"):
             target = empty_table(target_vocabulary, blueprint.width)

@@ -11,7 +11,7 @@ from zhuyi.layers.embedding import embed
 from zhuyi.models.protocol import Memory
 from zhuyi.runtime.randomness import dropout
 
-JOIN = 2
+JOIN = 2  # The id of the end token, which `courses.labels.tree_tokens` writes for a join.
 
 
 class Level(NamedTuple):

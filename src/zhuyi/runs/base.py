@@ -28,6 +28,15 @@ def refuse_as_output(name: str, out: Path) -> None:
         raise InputError(f"-o names {out}, which would change the base. Choose another folder.{more}")
 
 
+def saved_name(name: str) -> str:
+    """A folder's path holds from anywhere, and leaves out the user's name, since the model may be shared."""
+    path = Path(name).expanduser().absolute()
+    if not path.exists():
+        return name
+    home = Path.home()
+    return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
+
+
 def _tasks_of(shape: Settings) -> list[str]:
     if shape.front != "tokens":
         return ["transcribe"] if shape.front == "sound" else []
@@ -44,7 +53,7 @@ class Base:
         if self.manifest and not self.manifest.settings:
             files = self.folder.read_base_files(self.manifest)
         self.checkpoint = Checkpoint(files) if files else None
-        self.name = str(self.folder.path.absolute()) if self.folder.path.exists() else str(files)
+        self.name = saved_name(name if self.folder.path.exists() else str(files))
         able = _tasks_of(self.manifest.settings) if self.manifest and self.manifest.settings else []
         if self.checkpoint:
             able = [each for each in TASK_OPTIONS if variant_for(self.checkpoint.description, each)]

@@ -15,7 +15,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import LoadOptions
 from zhuyi.config.presets import BY_TASK, MEDIA_TASKS, PAIR_TASKS, changed_preset, default_arch, idle_settings
-from zhuyi.config.run_options import TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
+from zhuyi.config.run_options import BUDGETS, TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
 from zhuyi.config.schema import flag
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.config.tuning import Tuning
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from zhuyi.tasks.eye import Eye
 
 _MEDIA_BYTES = 1000  # Of text, that take as long to learn from as an image or a recording.
-_BUDGETS = ("time", "epochs", "steps")
 
 
 @teamwork
@@ -196,7 +195,7 @@ def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:
     options = TrainOptions.parse(given | {"base": given.get("base") or config.get("base")})
     own = {
         name: config.pop(name)
-        for name in ("arch", "tokens", "base", "prompt", "source_lang", "target_lang", "seed", *_BUDGETS)
+        for name in ("arch", "tokens", "base", "prompt", "source_lang", "target_lang", "seed", *BUDGETS)
         if name in config
     }
     if "arch" in options.model_fields_set and own.get("arch", options.arch) != options.arch and "decoder" in config:
@@ -204,7 +203,7 @@ def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:
             f"{options.config} describes a whole {own['arch']} model, so --arch {options.arch} would change nothing."
         )
     if Budget.given(options):
-        own = {name: value for name, value in own.items() if name not in _BUDGETS}
+        own = {name: value for name, value in own.items() if name not in BUDGETS}
     chosen = {name: getattr(options, name) for name in options.model_fields_set}
     options = TrainOptions.parse(own | chosen | {"config": None})
     if _tunes(task, options):

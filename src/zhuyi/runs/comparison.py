@@ -13,6 +13,7 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.contenders import Contender, read_contenders
 from zhuyi.config.errors import InputError, TrainingError, counted, warn
 from zhuyi.config.messages import notifier
+from zhuyi.config.presets import SEARCHING_TASKS
 from zhuyi.config.run_options import CompareOptions, ResumeOptions
 from zhuyi.config.schema import format_duration
 from zhuyi.courses import course_for
@@ -26,6 +27,8 @@ from zhuyi.storage.request import Request
 from zhuyi.storage.study import Study
 
 Result = dict[str, Any]
+_OTHER = {"budget": "another budget", "seed": "another seed", "settings": "other settings"}
+_OTHER |= {"data": "other data or tokenizers"}
 _USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the same for quick and slow models.
 
 
@@ -49,8 +52,12 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         if options.dry_run:
             return []
         for folder in folders if options.overwrite else ():
-            folder.clear()
-        study.begin(Request.of(task, data, options))
+            with folder.locked():
+                folder.clear()
+        # A later release may have other defaults.
+        settled: dict[str, Any] = {"arch": [each.name for each in contenders], "seed": options.seed}
+        settled |= {"beam": options.beam} if task in SEARCHING_TASKS else {}
+        study.begin(Request.of(task, data, options.model_copy(update=settled)))
         texts.write_dropped(study.root)
         del texts
         try:
@@ -75,7 +82,7 @@ def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result
 
 
 def _conditions(contender: Contender, material: Material) -> dict[str, str]:
-    """What a model must have been trained with to stand for the contender, by names that an error can give."""
+    """What a model must have been trained with to stand for the contender."""
 
     def digest(*parts: bytes) -> str:
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
@@ -84,10 +91,10 @@ def _conditions(contender: Contender, material: Material) -> dict[str, str]:
     validation = json.dumps([example.parts for example in prepared.validation]).encode()
     vocabularies = [tokenizer.pieces(list(range(len(tokenizer)))) for tokenizer in prepared.tokenizers]
     return {
-        "another budget": f"{material.budget.amount} {material.budget.unit}",
-        "another seed": str(options.seed),
-        "other settings": digest(json.dumps([options.arch, options.set], sort_keys=True).encode()),
-        "other data or tokenizers": digest(
+        "budget": f"{material.budget.amount} {material.budget.unit}",
+        "seed": str(options.seed),
+        "settings": digest(json.dumps([options.arch, options.set], sort_keys=True).encode()),
+        "data": digest(
             prepared.fingerprints.tobytes(),
             prepared.training.target.tokens.tobytes(),
             validation,
@@ -110,8 +117,8 @@ def _rehearse(contenders: Sequence[Contender], material: Material, options: Comp
                 continue
         found, wanted = folder.read_manifest().conditions, _conditions(contender, material)
         if found != wanted:
-            how = "apart from this comparison, or further since"
-            how = "with " + " and ".join(name for name in wanted if found.get(name) != wanted[name]) if found else how
+            others = [_OTHER[name] for name in wanted if found and found.get(name) != wanted[name]]
+            how = f"with {' and '.join(others)}" if others else "apart from this comparison, or further since"
             raise InputError(
                 f"{folder} was trained {how}, so it would not compare. Move it away to have it trained anew, "
                 "choose another folder, or train all anew with --overwrite."

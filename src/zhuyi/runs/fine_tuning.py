@@ -24,10 +24,10 @@ from zhuyi.runs.base import Base
 from zhuyi.runs.jobs import token_sides
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import profile, with_form
-from zhuyi.runs.texts import Split, Texts
+from zhuyi.runs.texts import Texts
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import digests_of
-from zhuyi.storage.manifest import Manifest, SourceProfile
+from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
 from zhuyi.tasks import loading
 from zhuyi.tasks.loaded import Loaded
@@ -62,8 +62,9 @@ def planned(
         whole = plan.tokens / cost  # The validation examples that would cost as much as the run.
         fewest = min(_FEWEST_EXAMPLES, 2 * _VALIDATION_SHARE * whole) if budget.seconds else _FEWEST_EXAMPLES
         validation = planning.affordable(split.validation, max(fewest, _VALIDATION_SHARE * whole))
-        sizes = {f"{noun}s": int(split.learnt.sum()), f"validation_{noun}s": len(validation), "hardware": at.name}
-        changes = {"tuning": settings, "training": sizes, "source_profile": _wider(model, texts, split)}
+        sizes = {"examples": int(split.learnt.sum()), "validation_examples": len(validation), "hardware": at.name}
+        wider = model.profile and model.profile | profile(texts.training, split.learnt, split.training, model.source)
+        changes = {"tuning": settings, "training": sizes, "source_profile": wider}
         model.manifest = manifest = manifest.model_copy(update=changes)
 
         epochs = plan.tokens / _work(model, split.training).tokens
@@ -140,17 +141,6 @@ def _warn_of_unknown_tokens(model: Loaded, rows: EncodedPairs) -> None:
             warn(f"{share:.0%} of the {name}'s tokens are unknown to the base. Does it know the language?")
 
 
-def _wider(model: Loaded, texts: Texts, split: Split) -> SourceProfile | None:
-    """What one of zhuyi's own models has seen, with the new data."""
-    if (old := model.profile) is None:
-        return None
-    new = profile(texts.training, split.learnt, split.training, model.source)
-    widest = {
-        name: max(getattr(old, name), getattr(new, name)) for name in ("longest", "tokens_per_char", "length_ratio")
-    }
-    return SourceProfile.parse(widest | {"alphabet": "".join(sorted({*old.alphabet, *new.alphabet}))})
-
-
 def _work(model: Loaded, rows: EncodedPairs) -> tuning.Work:
     """A weight takes two operations for a token forwards, two backwards, and two for its own gradient."""
     sides = token_sides(model, rows)
@@ -184,6 +174,6 @@ def expected(
 
 def validation_cost(model: Loaded, settings: Tuning, rows: EncodedPairs, examples: int) -> float:
     """Of one example, in tokens of training. It runs in float32: forwards once or twice, and perhaps step by step."""
-    task = model.manifest.task if model.manifest else ""
-    passes = {"translate": 3, "summarize": 3, "tag": 2, "answer": 2}.get(task, 1)
+    assert model.manifest is not None
+    passes = {"translate": 3, "summarize": 3, "tag": 2, "answer": 2}.get(model.manifest.task, 1)
     return _work(model, rows).tokens / examples * passes / 3 * (1.5 if settings.precision == "bfloat16" else 1)

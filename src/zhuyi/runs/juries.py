@@ -7,6 +7,7 @@ from typing import Any
 from zhuyi.config.errors import counted
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import TranslateOptions
+from zhuyi.config.presets import SEARCHING_TASKS
 from zhuyi.config.run_options import CompareOptions
 from zhuyi.courses import COURSES
 from zhuyi.data.batching import Sequences
@@ -37,7 +38,7 @@ class Jury:
 
     def __init__(self, options: CompareOptions, material: Material) -> None:
         self._task, self._examples, course = material.task, material.prepared.validation, COURSES[material.task]
-        self._options = {"limit": options.limit} | ({"beam": options.beam} if self._task == "summarize" else {})
+        self._options = {"limit": options.limit} | ({"beam": options.beam} if self._task in SEARCHING_TASKS else {})
         if options.test:
             self._examples = usable(course.read(options.test, options, notifier(options.quiet)))
             warn_of_overlap(course, self._examples, material.prepared.fingerprints)
@@ -81,7 +82,7 @@ class TranslationJury:
         write_whole(folder.outputs, "".join(f"{record['text']}\n" for record in records))
         outputs = self._test.keep([record["text"] for record in records])
         self._exhibits.add(name, translator, outputs)
-        return self._board.add(name, outputs) | speed | {"flags": count_flags(records)}
+        return self._board.add(name, outputs) | speed | {"examples": self.count, "flags": count_flags(records)}
 
     def against_best(self, name: str) -> dict[str, Any]:
         return self._board.against_best(name)

@@ -15,6 +15,7 @@ from zhuyi.config.settings import Architecture
 from zhuyi.courses import COURSES
 from zhuyi.data.lossless import END
 from zhuyi.runs import planning
+from zhuyi.runs.base import saved_name
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import Material
 from zhuyi.storage.folder import digests_of
@@ -38,7 +39,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
         settings, cost = plan.settings, planning.validation_cost(material.task, rows, len(prepared.fingerprints))
         reach = (material.reach or plan.tokens) if budget.seconds else math.inf
         validation = planning.affordable(prepared.validation, reach / 60 / cost)
-        sizes = {f"{noun}s": len(prepared.fingerprints), f"validation_{noun}s": len(validation)}
+        sizes = {"examples": len(prepared.fingerprints), "validation_examples": len(validation)}
         files = prepared.tokenizers.files | (material.eye.files if material.eye else {})
         manifest = Manifest.parse(
             {
@@ -50,7 +51,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             | {"source_lang": languages[0], "target_lang": languages[1], "settings": settings}
             | {"tokenizers": digests_of(files), "source_profile": prepared.profile}
             | {"training": sizes | {"hardware": at.name}, "labels": prepared.labels or None}
-            | {"base": options.base and {"name": options.base}}
+            | {"base": options.base and {"name": saved_name(options.base)}}
         )
         model = Loaded.own(prepared.tokenizers, manifest)
         model.sense = material.sense

@@ -102,7 +102,7 @@ def learn_tokenizers(
     numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
     task, is_pair = texts.course.task, texts.course.task in PAIR_TASKS
     sampled = _WORDS_SAMPLE if tokens == "words" else _sample_bytes(budget) / (1 + (shared and is_pair))
-    share = min(1.0, sampled / max(texts.sizes()))
+    share = min(1.0, sampled / max(texts.sizes(None)))
     numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
     sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
     if task in MEDIA_TASKS:

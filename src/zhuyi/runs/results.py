@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from zhuyi.config.contenders import Contender
@@ -14,7 +15,7 @@ from zhuyi.runs.juries import Jury, TranslationJury
 from zhuyi.runs.preparation import Material
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
-from zhuyi.storage.manifest import to_json
+from zhuyi.storage.manifest import FORMAT_VERSION, to_json
 from zhuyi.storage.study import Study
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.loading import load
@@ -62,7 +63,8 @@ def write_results(
         options.beam if translates else None,
         COURSES[material.task].metric,
     )
-    write_whole(study.results, to_json(results))
+    movable = [result | {"model": Path(result["model"]).name} for result in results]
+    write_whole(study.results, to_json({"format_version": FORMAT_VERSION, "results": movable}))
     write_whole(study.report, render_report(conditions, results, curves, *jury.exhibits(), options.label_lang))
     notify(f"The report is in {study.report}.\n")
     return results

@@ -14,6 +14,7 @@ from zhuyi.data.corpus import files_among
 from zhuyi.data.media.senses import remembering
 from zhuyi.runs import fine_tuning, planning
 from zhuyi.runs.jobs import job_for
+from zhuyi.runs.preparation import profile
 from zhuyi.runs.texts import read_texts
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import Folder
@@ -48,8 +49,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         model.move(at.device)
         model.sense = remembering(model.sense)
         if options.data:
-            data, count = _with_new_data(folder, manifest, model, data, state, options)
-            manifest.training[f"{COURSES[manifest.task].noun}s"] = count
+            data, manifest = _with_new_data(folder, manifest, model, data, state, options)
         elif not options.saved_data:
             _require_unchanged(data.files)
         if budget or options.data:
@@ -92,7 +92,7 @@ def _validation_count(
     manifest: Manifest, model: Loaded, data: RunData, budget: Budget, at: planning.Hardware, started: float
 ) -> int:
     fixed, rows = manifest.recipe.model_dump(), data.training
-    examples = manifest.training.get(f"{COURSES[manifest.task].noun}s", len(rows))
+    examples = manifest.training.get("examples", len(rows))
     if manifest.tuning:
         tokens = fine_tuning.expected(model, manifest.tuning, fixed, rows, budget, at).tokens
         cost = fine_tuning.validation_cost(model, manifest.tuning, rows, examples)
@@ -116,8 +116,8 @@ def _require_unchanged(files: dict[str, str]) -> None:
 
 def _with_new_data(
     folder: Folder, manifest: Manifest, model: Loaded, old: RunData, state: RunState, options: ResumeOptions
-) -> tuple[RunData, int]:
-    """And how many examples it has. Those of validation stay, so that scores compare from before to after."""
+) -> tuple[RunData, Manifest]:
+    """The examples of validation stay, so that scores compare from before to after."""
     notify, course = notifier(options.quiet), COURSES[manifest.task]
     coding = model.coding(manifest.recipe.max_length, options.limit)
     texts = read_texts(course, options.data, [], options, notify, manifest.languages)
@@ -136,11 +136,15 @@ def _with_new_data(
         if not len(training):
             raise InputError(f"Nothing is left to train on: all these {course.noun}s are the run's validation data.")
         texts.report_losses(cut, coding)
+        folder.dropped.unlink(missing_ok=True)
+        texts.write_dropped(folder)
         count = counted(int((chosen & selection.kept).sum()), course.noun)
         notify(f"Training on {count}, none of which shares a source with validation.")
         state.epoch, state.cursor = state.epoch + 1, 0
-    fingerprints = selection.fingerprints[chosen & selection.kept]
-    data = RunData(training, old.validation, digests([Path(f) for f in options.data if isinstance(f, str | Path)]))
+    fingerprints = selection.fingerprints[learnt := chosen & selection.kept]
+    data = RunData(training, old.validation, digests(files_among(options.data)))
     folder.write_fingerprints(np.concatenate([folder.read_fingerprints(), fingerprints]))
     data.write(folder.data)
-    return data, len(fingerprints)
+    wider = model.profile and model.profile | profile(selection, learnt, training, model.source)
+    sizes = manifest.training | {"examples": len(fingerprints)}
+    return data, manifest.model_copy(update={"source_profile": wider, "training": sizes})

@@ -51,12 +51,12 @@ class Texts:
     def selections(self) -> list[Selection]:
         return [self.training, self.validation] if self.validation else [self.training]
 
-    def sizes(self) -> tuple[int, int]:
-        """Bytes of the training sources and targets, from a sample."""
+    def sizes(self, longest: int | None = 2000) -> tuple[int, int]:
+        """Bytes of the training sources and targets, from a sample. Of a long one, a model reads only the start."""
         stride = max(1, len(self.training) // 10_000)
         sides = self.training.sources, self.training.targets
         source, target = (
-            stride * sum(len(printable(text[:2000]).encode()) for text in side[::stride]) for side in sides
+            stride * sum(len(printable(text[:longest]).encode()) for text in side[::stride]) for side in sides
         )
         return source, target
 

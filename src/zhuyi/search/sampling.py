@@ -29,15 +29,19 @@ class Sampler:
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
 
     def __call__(self, scores: Tensor, sources: list[int]) -> Tensor:
-        scores, tokens = highest(scores, self._top_k or scores.shape[-1])
-        shares = ((scores - scores[:, :1]) / max(self._temperature, 1e-30)).softmax(-1)
-        if self._top_p is not None:
+        # Each token waits a random time, over its share, and the first is taken. Along a running sum of the shares,
+        # the last digits of all the others would move the choice, and those differ from batch to batch.
+        shape = len(scores) // len(sources), scores.shape[1]
+        draws = np.concatenate([self._generators[it].standard_exponential(shape, np.float32) for it in sources])
+        waits, tokens = torch.from_numpy(draws).to(scores.device).clamp_min_(1e-20), None
+        if self._top_k or self._top_p:
+            scores, tokens = highest(scores, self._top_k or shape[1])
+            waits = waits.gather(1, tokens)
+        shares = ((scores - scores.amax(1, keepdim=True)) / max(self._temperature, 1e-30)).softmax(-1)
+        if self._top_p:
             shares = shares.masked_fill(shares.cumsum(-1) - shares >= self._top_p, 0)
-        each = len(scores) // len(sources)
-        draws = np.concatenate([self._generators[source].random(each, np.float32) for source in sources])
-        bounds = shares.cumsum(-1)
-        points = torch.from_numpy(draws).to(bounds.device)[:, None] * bounds[:, -1:]
-        return tokens.gather(1, (bounds < points).sum(-1, keepdim=True)).squeeze(1)
+        first = highest(shares / waits, 1)[1]
+        return (first if tokens is None else tokens.gather(1, first))[:, 0]
 
 
 class Decoding:

@@ -35,9 +35,7 @@ class Json(JSONResponse):
 def in_terms_of_json(message: str) -> str:
     """The library's messages name flags, where a request has keys. Only `--limit` is the server's own."""
     message = message.replace("Raise it with --limit", "The server takes more if it is started with --limit")
-    return re.sub(r"(?<=[ (])--(?!limit|allow)([a-z][a-z-]+)", lambda flag: flag[1].replace("-", "_"), f" {message}")[
-        1:
-    ]
+    return re.sub(r"(?<![^ (])--(?!limit|allow)([a-z][a-z-]+)", lambda flag: flag[1].replace("-", "_"), message)
 
 
 def error_body(error: InputError, path: str) -> dict[str, Any]:

@@ -77,7 +77,8 @@ class Batcher:
         while self._waiting and len(self._running) < _LANES:
             first = min(self._waiting, key=self._due)
             if (delay := self._due(first) - time.monotonic()) > 0:
-                return self._look_again(delay)
+                self._look_again(delay)
+                return
             batch, count = [], 0
             for job in self._waiting:
                 if job.kind == first.kind and count < INPUTS_AT_ONCE:

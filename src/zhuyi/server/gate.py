@@ -45,7 +45,8 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         began, status, path = time.monotonic(), _LEFT, scope["path"]
 
         async def noted(message: Message) -> None:
@@ -89,7 +90,8 @@ class Gate:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Only what is posted is work, so a full queue still lets the health route answer."""
         if scope["method"] != "POST":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         if self._accepted >= self._options.limit.queue:
             raise Refusal("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
         self._accepted += 1

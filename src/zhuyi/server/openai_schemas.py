@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 from zhuyi.server.answers import Refusal
 from zhuyi.server.schemas import Body
 
-_ANY = ()
+_ANY: tuple[Any, ...] = ()
 
 
 class _Partial(Body):
@@ -45,7 +45,12 @@ class Sampling(_Partial):
     stream_options: StreamOptions | None = None
 
 
-_OF_BOTH = {"frequency_penalty": (0,), "presence_penalty": (0,), "logit_bias": ({},), "user": _ANY}
+_OF_BOTH: dict[str, tuple[Any, ...]] = {
+    "frequency_penalty": (0,),
+    "presence_penalty": (0,),
+    "logit_bias": ({},),
+    "user": _ANY,
+}
 
 
 class CompletionRequest(Sampling):

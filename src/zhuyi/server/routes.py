@@ -55,7 +55,7 @@ def router(service: Service) -> APIRouter:
         routes.post(f"/api/{task}", name=task, responses={200: described})(_task_route(service, task))
 
     @routes.post("/api/trace", responses={200: {"content": {kind: {} for kind in _TRACE_TYPES.values()}}})
-    async def trace(body: schemas.WholeTraceRequest) -> Response:  # type: ignore[valid-type]
+    async def trace(body: schemas.WholeTraceRequest) -> Response:
         """What attention does on one input. Any warnings are a JSON list in the header Zhuyi-Warnings."""
         return await _trace(service, body)
 

@@ -17,6 +17,8 @@ _INPUT = "A text; for a model of images or sound, a file's content in base64."
 class Body(Schema, noun="parameter"):
     """null stands for the default."""
 
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a model that is built late.
+
     @model_validator(mode="before")
     @classmethod
     def _known(cls, values: object) -> object:
@@ -76,7 +78,7 @@ class TraceRequest(_Named):
 def with_options(name: str, base: type[Body], *schemas: type[Schema], without: Iterable[str] = ()) -> Any:
     """The limits are the server's, and no request's."""
     fields: dict[str, Any] = {
-        key: (field.rebuild_annotation() | None, Field(None, description=in_terms_of_json(field.description or "")))  # type: ignore[operator]
+        key: (field.rebuild_annotation() | None, Field(None, description=in_terms_of_json(field.description or "")))
         for schema in schemas
         for key, field in schema.model_fields.items()
         if key not in ("limit", *without)
@@ -84,7 +86,7 @@ def with_options(name: str, base: type[Body], *schemas: type[Schema], without: I
     return create_model(name, __base__=base, **fields)
 
 
-_BASES = {"generate": StreamingRequest, "chat": ChatRequest}
+_BASES: dict[str, type[Body]] = {"generate": StreamingRequest, "chat": ChatRequest}
 TASK_REQUESTS = {
     task: with_options(f"{task.capitalize()}Request", _BASES.get(task, TaskRequest), options)
     for task, options in reversed(TASK_OPTIONS.items())
@@ -143,7 +145,7 @@ TASK_ANSWERS = {
     task: create_model(
         f"{task.capitalize()}Answer",
         model=str,
-        results=(list[_RESULTS.get(task, Written)], Field(description="One for each input, or each sample of it.")),  # type: ignore[misc]
+        results=(list[_RESULTS.get(task, Written)], Field(description="One for each input, or each sample of it.")),  # type: ignore[misc, arg-type]
         warnings=list[str],
     )
     for task in TASK_OPTIONS

@@ -14,7 +14,7 @@ from zhuyi.config.tickets import Ticket
 from zhuyi.server.answers import Refusal, in_terms_of_json
 from zhuyi.server.batcher import INPUTS_AT_ONCE, Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over
-from zhuyi.tasks.catalogue import open_task, refusal
+from zhuyi.tasks.catalogue import open_task
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.task import Task
@@ -50,10 +50,8 @@ class Service:
         able = [model for model in self.models.values() if task in (None, *model.tasks)]
         if len(able) > 1:
             raise InputError(f'Choose with "model": {", ".join(model.name for model in able)}.')
-        if not able and len(self.models) > 1:
-            raise InputError(f"No model here is for {task}.")
         if not able:
-            raise refusal(*self.models.values(), str(task))  # type: ignore[call-arg, arg-type]
+            raise InputError(f"No model here is for {shortened(str(task))}. /api/models lists what each is for.")
         return able[0]
 
     def check_size(self, count: int, *texts: object) -> None:

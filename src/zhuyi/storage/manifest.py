@@ -31,6 +31,11 @@ class SourceProfile(Schema):
     length_ratio: float = Field(gt=0, le=1000)
     """Target tokens for each source token."""
 
+    def __or__(self, other: Self) -> Self:
+        """Of a model that has learnt from both."""
+        widest = {name: max(value, getattr(other, name)) for name, value in self}
+        return self.parse(widest | {"alphabet": "".join(sorted({*self.alphabet, *other.alphabet}))})
+
 
 class AlignmentChoice(Schema):
     """The cross-attention that aligns words best."""
@@ -70,7 +75,7 @@ class Manifest(Versioned):
     conditions: dict[str, str] | None = None
     """What `compare` trained it with, unless it has been trained further since."""
     training: dict[str, Any] = Field(default_factory=dict)
-    """For people to read: the size of the data, and how long the run has been."""
+    """The size of the data, and how long the run has been."""
     scores: dict[str, Any] = Field(default_factory=dict)
     """Validation of the saved weights; empty before the first."""
 

@@ -18,7 +18,8 @@ def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO 
     path = path.expanduser()
     check_output(path, inputs)
     # A device or a pipe, such as /dev/stdout, is written to and not replaced.
-    special = path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev"))
+    is_stream = path.absolute().as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    special = path.exists() and (is_stream or not path.is_file())
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(path.open("ab") if special else replacing(path.resolve()))

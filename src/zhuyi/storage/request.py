@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from zhuyi.config.run_options import NewRunOptions, ResumeOptions
+from zhuyi.config.run_options import BUDGETS, NewRunOptions, ResumeOptions
 from zhuyi.data.corpus import files_among
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.manifest import Versioned, to_json
@@ -24,6 +24,8 @@ class Request(Versioned):
         values = options.model_dump(mode="json", exclude_unset=True, exclude={"out", "quiet", "overwrite", *paths})
         if values.get("base") and Path(values["base"]).is_dir():
             values["base"] = str(Path(values["base"]).absolute())
+        if options.media:
+            values["media"] = str(options.media.expanduser().absolute())
         return cls(task=task, files=files if complete else None, options=values | paths)
 
     def write(self, path: Path) -> None:
@@ -34,5 +36,5 @@ class Request(Versioned):
         changes = {
             name: getattr(options, name) for name in options.model_fields_set & NewRunOptions.model_fields.keys()
         }
-        budgets = dict.fromkeys(["time", "epochs", "steps"])
+        budgets = dict.fromkeys(BUDGETS)
         return self.options | (budgets if changes.keys() & budgets else {}) | changes

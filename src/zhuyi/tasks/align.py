@@ -39,7 +39,7 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
     elif options.step or options.prompt:
         raise InputError(f"--step and --prompt apply to a translator, and {model.name} is an encoder.")
     languages = translator.languages if translator else languages_asked(options)
-    suffix = options.picture and check_suffix(options.picture, PICTURES)
+    suffix = options.plot and check_suffix(options.plot, PICTURES)
     pairs: list[tuple[Words, Words]] = []
     places: list[str] = []
     for corpus in read_pairs(data, options, languages):
@@ -54,7 +54,7 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
         pairs += zip(*sides, strict=True)
         places += map(corpus.place, range(len(corpus)))
     golds = options.gold and _read_gold(options.gold, pairs, options)
-    if options.picture and options.line > len(pairs):
+    if options.plot and options.line > len(pairs):
         raise InputError(f"--line {options.line} is past the last of {counted(len(pairs), 'pair')}.")
 
     if translator:
@@ -76,14 +76,14 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
     if place := next(unfamiliar, None):
         warn(f"{place} is mostly in characters that the model never saw, so links like its mean little.")
     links = [each or [] for each in found]
-    if options.picture and suffix:
+    if options.plot and suffix:
         from zhuyi.views.figures import draw_links
         from zhuyi.views.sheet import figure_bytes
 
         index = options.line - 1
         source, target = pairs[index]
         figure = draw_links(source.strings, target.strings, links[index], golds[index] if golds else None)
-        write_output(options.picture, figure_bytes(figure, suffix), [Path(file) for file in data if is_path(file)])
+        write_output(options.plot, figure_bytes(figure, suffix), [Path(file) for file in data if is_path(file)])
     return {"links": links, **used} | (alignment_scores(links, golds) if golds else {})
 
 

@@ -20,7 +20,7 @@ from zhuyi.tasks.loaded import Loaded
 
 def export(model: Loaded, options: ExportOptions, notify: Notify) -> Path:
     out, files = options.out.expanduser(), model.family_files
-    kept = [Path(model.manifest.base["name"])] if model.manifest and model.manifest.base else []
+    kept = [Path(model.manifest.base["name"]).expanduser()] if model.manifest and model.manifest.base else []
     kept += [model.folder.path] if model.folder else [files.folder] if files else []
     check_target(out, options.overwrite, kept)
     if options.format == "ctranslate2":

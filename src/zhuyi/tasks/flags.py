@@ -121,11 +121,8 @@ class FlagReport:
                 self._unreported[flag] += len(numbers)
                 continue
             listed = ", ".join(map(str, numbers[:8])) + (f" and {len(numbers) - 8:,} more" if numbers[8:] else "")
-            noun = self._noun
-            several, one = (
-                (f"Each of {noun}s ", f"{noun.title()} ") if isinstance(numbers[0], int) else ("Each of ", "")
-            )
-            warn(f"{several if numbers[1:] else one}{listed} {FLAGS[flag]} [{flag}]")
+            several, one = (f"{self._noun}s ", f"{self._noun.title()} ") if isinstance(numbers[0], int) else ("", "")
+            warn(f"{f'Each of {several}' if numbers[1:] else one}{listed} {FLAGS[flag]} [{flag}]")
 
     def close(self) -> None:
         for flag, count in self._unreported.items():

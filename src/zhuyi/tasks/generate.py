@@ -72,7 +72,7 @@ class Generator(Continuation[GenerateOptions]):
         )
         if unknown and self.warns_of:
             warn(f"{unknown / count:.1%} of the tokens are unknown. They need no spelling, which flatters the scores.")
-        return Evaluation(loss_scores(total, count) | {"bits_per_char": bits})
+        return Evaluation(loss_scores(total, count) | {"bits_per_char": bits, "examples": len(texts)})
 
     def replay(self, text: str, target: str | None) -> Replay:
         """A language model's trace is of the text alone, unless a target or `max_tokens` asks for more."""

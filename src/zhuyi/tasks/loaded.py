@@ -28,7 +28,7 @@ from zhuyi.data.lossless import END, PAD, START, UNKNOWN, OwnTokenizer
 from zhuyi.data.media import Sense
 from zhuyi.data.media.senses import own_sense
 from zhuyi.data.tokenizer import Frame, Tokenizer
-from zhuyi.models.assembly import assemble
+from zhuyi.models.assembly import SPECIAL_TOKENS, assemble
 from zhuyi.models.network import Network, Padded
 from zhuyi.runtime.devices import for_changing_shapes, sent
 from zhuyi.runtime.products import Packing
@@ -162,7 +162,7 @@ class Loaded:
         return (
             limits.tokens
             if self.profile and self.module.blueprint.positions != "learnt"
-            else min(self.room(limits), self.context - 3)
+            else min(self.room(limits), self.context - SPECIAL_TOKENS)
         )
 
     def too_long(self, limits: Limits, what: str) -> str:

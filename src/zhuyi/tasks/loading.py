@@ -91,4 +91,4 @@ def _own_facts(folder: Folder, manifest: Manifest, sizes: dict[str, Any]) -> dic
     }
     if manifest.task != "translate":
         recorded = {key: it for key, it in recorded.items() if it is not None}
-    return recorded | sizes | {"resumable": folder.state.exists()}
+    return {"tasks": [manifest.task]} | recorded | sizes | {"resumable": folder.state.exists()}

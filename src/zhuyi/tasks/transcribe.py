@@ -75,17 +75,18 @@ class Transcriber(MediaWriter[TranscribeOptions]):
             pieces = dict(zip(short, self._heard([(numbers[n], 0, it) for n, it in short.items()]), strict=True))
             for n, (tape, record) in enumerate(tapes, start):
                 if isinstance(tape, Path):
-                    [(found, record)] = each_file(
-                        [tape], lambda path: self.pieces(Tape(path, self.options.limit), numbers[n])
-                    )  # noqa: B023
+                    [(found, record)] = each_file([tape], lambda it: self.pieces(self.tape(it), numbers[n]))  # noqa: B023
                 else:
                     found = None if tape is None else [pieces[n]]
                 records.append(self._record(found) | record)
         return records
 
+    def tape(self, path: Path) -> Tape:
+        return Tape(path, self.options.limit)
+
     def _opened(self, path: Path) -> Floats | Path:
         """Its samples, if they are one piece."""
-        samples = Tape(path, self.options.limit).ahead(self.window + 1)
+        samples = self.tape(path).ahead(self.window + 1)
         return samples if len(samples) <= self.window else path
 
     def pieces(self, tape: Tape, number: int) -> list[Piece]:
@@ -181,7 +182,7 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         return Evaluation(scores | {"examples": len(examples)}, records)
 
     def traced(self, path: Path) -> Floats:
-        samples = Tape(path, self.options.limit).ahead(self.window + 1)
+        samples = self.tape(path).ahead(self.window + 1)
         if is_silent(samples):
             raise InputError(f"{path} begins with silence or a steady noise, so there is nothing to trace.")
         if len(samples) > self.window:

@@ -5,13 +5,11 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import WORDLESS_LETTER
+from zhuyi.data.media import Floats
 from zhuyi.tasks.loaded import Loaded
-
-Floats = NDArray[np.float32]
 
 
 class WordVectors:
@@ -45,18 +43,18 @@ class WordVectors:
         found = {}
         for id_ in range(min(len(self._table), len(self._tokenizer))):
             word = self._tokenizer.decode([id_]).strip()
-            if id_ != self._tokenizer.unknown and re.fullmatch(r"\S*\w\S*", word) and self._tokens(word) == [id_]:
+            if re.fullmatch(r"\S*\w\S*", word) and self._tokens(word) == [id_] and self._knows([id_]):
                 found[word] = id_
         return found
 
     def find(self, word: str) -> Floats | None:
         """That of several tokens is their mean. None if the model lacks the word, or a character of it."""
         ids = self._tokens(word.strip())
-        pieces = self._tokenizer.pieces(ids)
-        is_spelt_out = any(re.fullmatch("<0x..>", piece) for piece in pieces)
-        if not ids or self._tokenizer.unknown in ids or is_spelt_out:
-            return None
-        return self._table[ids].mean(0) - self._mean
+        return self._table[ids].mean(0) - self._mean if self._knows(ids) else None
+
+    def _knows(self, ids: list[int]) -> bool:
+        is_spelt_out = any(re.fullmatch("<0x..>", piece) for piece in self._tokenizer.pieces(ids))
+        return bool(ids) and self._tokenizer.unknown not in ids and not is_spelt_out
 
     @functools.cached_property
     def _directions(self) -> Floats:

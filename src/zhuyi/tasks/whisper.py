@@ -198,9 +198,7 @@ class Whisperer(Transcriber):
 
     def detect(self, path: Path) -> str | None:
         with torch.inference_mode():
-            return self.first_step(
-                self.memory_of(self.hearing.vectors(Tape(path, self.options.limit).ahead(self.window)))
-            )[2]
+            return self.first_step(self.memory_of(self.hearing.vectors(self.tape(path).ahead(self.window))))[2]
 
     def replay(self, text: str, target: str | None) -> Replay:
         self.language = self._given

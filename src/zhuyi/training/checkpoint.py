@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zhuyi.config.version import __version__
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
-from zhuyi.storage.manifest import Manifest, parse_record, to_json
+from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, parse_record, to_json
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 from zhuyi.storage.weights import to_arrays, to_tensors
 from zhuyi.training.optimizer import trained_parameters
@@ -60,24 +61,29 @@ class Saver:
             frozen = ((name, it) for name, it in self._module.named_parameters() if not it.requires_grad)
             write_tensors(self.folder.frozen, to_arrays(frozen))
 
-    def save(self, state: RunState, epochs: float) -> None:
+    def save(self, state: RunState) -> None:
         """The model goes first: a run killed between the two replays its way to the same one."""
         if state.best.get("step", state.step) == state.step:
             self.folder.write_weights(to_arrays(merged_parameters(self._module)))
-        training = {"steps": state.step, "epochs": round(epochs, 2), "tokens": state.tokens}
+        training = {"steps": state.step, "epochs": round(state.epochs, 2), "tokens": state.tokens}
         progress = {"seconds": round(state.seconds, 1), "finished": state.schedule.finished}
         base = self._manifest.base and self._manifest.base | _scores(state.before, "step", "epoch")
-        changes = {"training": self._manifest.training | training | progress, "scores": _scores(state.best)}
-        manifest = Manifest.model_validate(dict(self._manifest) | changes | {"base": base} | state.findings)
+        changes: dict[str, Any] = {
+            "training": self._manifest.training | training | progress,
+            "scores": _scores(state.best),
+        }
+        changes |= {"base": base, "format_version": FORMAT_VERSION, "zhuyi_version": __version__}
+        manifest = Manifest.model_validate(dict(self._manifest) | changes | state.findings)
         self.folder.write_manifest(manifest)
         origin: dict[str, Any] = {"arch": manifest.arch, "tokens": manifest.tokens}
         if base:
-            languages = manifest.model_dump(include={"source_lang", "target_lang"}, exclude_none=True)
-            origin = ({} if manifest.tuning else origin) | {"base": base["name"]} | languages
+            origin = ({} if manifest.tuning else origin) | {"base": base["name"]}
             origin |= {"prompt": base["prompt"]} if "prompt" in base else {}
-        repeat = origin | {"seed": manifest.seed, "steps": max(1, state.step)}
+        languages = manifest.model_dump(include={"source_lang", "target_lang"}, exclude_none=True)
+        repeat = origin | languages | {"seed": manifest.seed, "steps": max(1, state.step)}
         write_whole(self.folder.settings, to_json(repeat | manifest.recipe.model_dump(exclude_none=True)))
-        write_tensors(self.folder.state, to_arrays(self._changing(state).items()), state.model_dump())
+        record = state.model_dump() | {"format_version": FORMAT_VERSION}
+        write_tensors(self.folder.state, to_arrays(self._changing(state).items()), record)
 
     def rewrite_records(self, state: RunState) -> None:
         """Drops what a killed run recorded after its last checkpoint."""

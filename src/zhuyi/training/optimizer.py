@@ -63,11 +63,11 @@ class Muon:
         torch._foreach_add_(parameters, directions.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
 
 
-def orthogonalise(matrices: Tensor, steps: int = 3) -> Tensor:
+def orthogonalise(matrices: Tensor) -> Tensor:
     """Newton-Schulz steps that bring the singular values of `[count, rows, columns]` near 1."""
     tall = matrices.shape[1] > matrices.shape[2]
     matrices = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
-    for step in range(steps):
+    for step in range(3):
         gram = matrices.mT @ matrices if tall else matrices @ matrices.mT
         if step == 0:  # This bounds the largest singular value more tightly, which saves a step.
             bound = torch.linalg.vector_norm(gram, dim=(1, 2), keepdim=True) + 1e-12

@@ -8,7 +8,7 @@ from zhuyi.config.settings import Recipe
 _DECAY_BEGINS = 0.4
 
 
-class Schedule(BaseModel):
+class Schedule(BaseModel, extra="forbid"):
     """One budget's worth of training. `resume` with a budget begins another."""
 
     budget: Budget

@@ -8,7 +8,7 @@ from zhuyi.storage.manifest import FORMAT_VERSION
 from zhuyi.training.schedule import Schedule
 
 
-class Window(BaseModel):
+class Window(BaseModel, extra="forbid"):
     """The steps since the last record of the training loss."""
 
     loss: float = 0
@@ -17,7 +17,7 @@ class Window(BaseModel):
     seconds: float = 0
 
 
-class RunState(BaseModel):
+class RunState(BaseModel, extra="forbid"):
     format_version: int = FORMAT_VERSION
     schedule: Schedule
     planned_validations: int
@@ -27,7 +27,8 @@ class RunState(BaseModel):
     epoch: int = 0
     cursor: int = 0
     """Micro-batches taken from this epoch."""
-    examples: int = 0
+    epochs: float = 0
+    """Passes over the data, as that was at each step."""
     tokens: int = 0
     seconds: float = 0
     validation_seconds: float = 0

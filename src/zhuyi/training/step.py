@@ -122,7 +122,7 @@ class Stepper:
     def _pass(self, batch: Indices, *place: int) -> tuple[Loss, tuple[Tensor, ...]]:
         with seeded(self._parameters[0].device, self._seed, *place), self._mixed.products():
             loss = self._loss(batch)
-        return loss, torch.autograd.grad(loss.objective, self._parameters)
+        return loss, torch.autograd.grad(loss.objective, self._parameters, materialize_grads=True)
 
     def _gather(self, group: Group, sums: list[_Sum]) -> tuple[list[Tensor], list[Tensor]]:
         """The group's gradients summed over the workers, and their norms. One at a time stays in the cache."""

@@ -79,6 +79,8 @@ class Trainer:
         )
         if self._base:
             self._compare_with_base()
+        if interrupted.is_set():  # Too late for this run, but not for what was to follow it.
+            raise KeyboardInterrupt
 
     def _compare_with_base(self) -> None:
         metric, before, after = self.job.metric, self.state.before, self.state.best
@@ -97,7 +99,7 @@ class Trainer:
 
     def save(self) -> None:
         began = time.monotonic()
-        self.saver.save(self.state, self.state.examples / len(self.job))
+        self.saver.save(self.state)
         self._saved_at = time.monotonic()
         # From the first step on, the optimiser's state is saved too.
         self._saving_seconds = (self._saved_at - began) * (1 if self.state.step else 2)
@@ -135,9 +137,9 @@ class Trainer:
             raise self._diverged(str(error)) from None
         if self._step.parts > parts:
             self._display.say(f"The device is out of memory: each micro-batch now goes in {self._step.parts} parts.")
-        examples, tokens = sum(map(len, batches)), sum(map(self.job.tokens, batches))
-        state.step, state.examples, state.tokens = (state.step + 1, state.examples + examples, state.tokens + tokens)
-        costs = {"seconds": self._lap(), "steps": 1, "epochs": examples / len(self.job)}
+        epochs, tokens = sum(map(len, batches)) / len(self.job), sum(map(self.job.tokens, batches))
+        state.step, state.epochs, state.tokens = state.step + 1, state.epochs + epochs, state.tokens + tokens
+        costs = {"seconds": self._lap(), "steps": 1, "epochs": epochs}
         schedule.advance(costs[schedule.budget.unit], self._reserve)
 
         window = state.window
@@ -155,11 +157,7 @@ class Trainer:
 
     def _record(self, split: str, **values: float) -> dict[str, Any]:
         state = self.state
-        place = {
-            "step": state.step,
-            "epoch": round(state.examples / len(self.job), 3),
-            "seconds": round(state.seconds, 1),
-        }
+        place = {"step": state.step, "epoch": round(state.epochs, 3), "seconds": round(state.seconds, 1)}
         record = {"split": split, **place, **values}
         self.saver.add_record(state, record)
         return record

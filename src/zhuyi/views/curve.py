@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from zhuyi.config.metric import Metric
+from zhuyi.views.charts import tidy
 
 _TRAINING, _VALIDATION = "#0072b2", "#d55e00"
 
@@ -37,8 +38,7 @@ def draw_curve(records: Sequence[Mapping[str, Any]], metric: Metric, kept_step: 
     for axes in (losses, scores):
         axes.set(xlabel="step", xlim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
+        tidy(axes)
     picture = io.BytesIO()
     FigureCanvasAgg(figure).print_png(picture)
     return picture.getvalue()

@@ -42,7 +42,7 @@ export function tokenCount(axis) {
 
 /** One matrix for each of these heads, token by token. @param {Maps} maps @param {number} layer @param {number[]} heads */
 export async function headMatrices(maps, layer, heads) {
-  const key = `${maps.queries} ${maps.keys} ${layer}`;
+  const key = `${Object.values(trace.maps).indexOf(maps)} ${layer}`;
   const values = unpacked.get(key) ?? (await unpack(maps.blocks[maps.layers.indexOf(layer)], trace.precision.weights));
   if (unpacked.size * values.length > KEPT_WEIGHTS) unpacked.clear();
   unpacked.set(key, values);

@@ -1,0 +1,49 @@
+"""A server on a thread of the tests' own process, at a free port of loopback."""
+
+import contextlib
+import json
+import threading
+import time
+
+import httpx
+
+from zhuyi.config.serve_options import ServeOptions
+from zhuyi.server import launch
+
+
+@contextlib.contextmanager
+def running(models, **options):
+    """A client of it. `models` are loaded ones, by name."""
+    loaders = {name: lambda model=model: model._loaded for name, model in models.items()}
+    server, listener = launch.prepare(loaders, ServeOptions.parse({"port": 0, "quiet": True} | options))
+    thread = threading.Thread(target=server.run, args=([listener],))
+    with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60, trust_env=False) as client:
+        thread.start()
+        try:
+            yield client
+        finally:
+            server.should_exit = True
+    thread.join()
+
+
+def answer(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def refusal(response, status=400):
+    assert response.status_code == status, response.text
+    return response.json()["error"]
+
+
+def events(response):
+    assert response.headers["content-type"].startswith("text/event-stream"), response.text
+    return [json.loads(line.removeprefix("data: ")) for line in response.text.splitlines() if line]
+
+
+def wait_until(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise TimeoutError
