@@ -99,8 +99,8 @@ async def translate_all(server: Server, bodies: list[Any], clients: int) -> tupl
 def throughput(translator: Path) -> None:
     row("Model", "Clients", "Sentences/s", "Ratio", "Median ms", "99th percentile ms", "The same as alone")
     for model, bodies in (
-        (translator, [{"input": text} for text in GERMAN]),
-        ("google-t5/t5-small", [{"input": text, "target_lang": "de"} for text in ENGLISH[:160]]),
+        (translator, [{"input": text} for text in GERMAN[:480]]),
+        ("google-t5/t5-small", [{"input": text, "target_lang": "de"} for text in ENGLISH[:96]]),
     ):
         with serving(model) as server:
             asyncio.run(translate_all(server, bodies[-32:], 4))

@@ -95,7 +95,7 @@ def _python():
 
 
 def _routes():
-    description = build_app(Service({}, ServeOptions.parse({})), True).openapi()
+    description = build_app(Service({}, ServeOptions.parse({}), None), True).openapi()
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
             body = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})

@@ -2,6 +2,10 @@
 
 One batch runs at a time, since two would only take turns at the cores, while the jobs that wait make the next one
 larger. But a slow batch does not hold up all others: after a while, another starts beside it.
+
+A thread that uses PyTorch keeps a team of OpenMP threads for as long as it lives. Once there are more of those than
+cores, they sleep between operations, and a small model is four times slower. So one thread loads the models and runs
+the batches, and those beside it last for just one.
 """
 
 import asyncio
@@ -13,11 +17,16 @@ from typing import Any, NamedTuple
 
 from zhuyi.config.errors import held_warnings
 from zhuyi.config.tickets import CalledOff, Ticket, until
+from zhuyi.runtime.devices import usable_threads
+from zhuyi.runtime.workers import Workers
 
 INPUTS_AT_ONCE = 64
 _LANES = 4
 # Seconds after which a running batch lets another start: one of another kind, and one of its own.
 _PATIENCE, _PATIENCE_WITH_ITS_LIKE = 0.1, 2.0
+# Clients that have just been answered mostly come again at once. The next batch waits for them: at most for this share
+# of the last one's time, and these seconds. Else they would stay in two groups that take turns.
+_LINGERING, _LONGEST_LINGERING = 0.2, 0.03
 
 Work = Callable[[Sequence[Any], Sequence[Ticket]], list[Any]]
 """A result for each input."""
@@ -44,16 +53,19 @@ class Job:
 class _Running(NamedTuple):
     kind: Hashable
     began: float
+    is_beside: bool
 
 
 class Batcher:
     """Its methods are for the event loop's thread alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, main: ThreadPoolExecutor) -> None:
+        """`main` has one thread: that which has loaded the models."""
         self._waiting: list[Job] = []
         self._running: list[_Running] = []
-        self._threads = ThreadPoolExecutor(_LANES, thread_name_prefix="zhuyi-batch")
+        self._main, self._others = main, ThreadPoolExecutor(_LANES - 1, thread_name_prefix="zhuyi-beside")
         self._timer: asyncio.TimerHandle | None = None
+        self._expected, self._expected_by = 0, 0.0
 
     @property
     def load(self) -> dict[str, int]:
@@ -65,7 +77,8 @@ class Batcher:
         return job.outcome
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        for threads in (self._main, self._others):
+            threads.shutdown(cancel_futures=True)
 
     def _look_again(self, delay: float) -> None:
         if self._timer:
@@ -89,11 +102,13 @@ class Batcher:
 
     def _due(self, job: Job) -> float:
         waits = (it.began + (_PATIENCE_WITH_ITS_LIKE if it.kind == job.kind else _PATIENCE) for it in self._running)
-        return max(waits, default=0)
+        return max(waits, default=self._expected_by if len(self._waiting) < self._expected else 0)
 
     def _start(self, batch: list[Job]) -> None:
         def hand_out(future: asyncio.Future[list[Done | Exception]]) -> None:
             self._running.remove(running)
+            self._expected, now = len(self._waiting) + len(batch), time.monotonic()
+            self._expected_by = now + min(_LONGEST_LINGERING, _LINGERING * (now - running.began))
             for job, outcome in zip(batch, future.result(), strict=True):
                 if not (job.outcome.done() or job.has_left()):
                     if isinstance(outcome, Done):
@@ -102,8 +117,15 @@ class Batcher:
                         job.outcome.set_exception(outcome)
             self._look_again(0)
 
-        self._running.append(running := _Running(batch[0].kind, time.monotonic()))
-        asyncio.get_running_loop().run_in_executor(self._threads, _outcomes, batch).add_done_callback(hand_out)
+        running = _Running(batch[0].kind, time.monotonic(), not all(it.is_beside for it in self._running))
+        self._running.append(running)
+        threads, work = (self._others, _outcomes_beside) if running.is_beside else (self._main, _outcomes)
+        asyncio.get_running_loop().run_in_executor(threads, work, batch).add_done_callback(hand_out)
+
+
+def _outcomes_beside(jobs: Sequence[Job]) -> list[Done | Exception]:
+    with Workers(1, max(1, usable_threads() // 2)) as worker:
+        return worker.map(_outcomes, [jobs])[0]
 
 
 def _outcomes(jobs: Sequence[Job]) -> list[Done | Exception]:

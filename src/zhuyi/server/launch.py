@@ -5,6 +5,7 @@ import os
 import re
 import socket
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from zhuyi.config.errors import InputError, require, warn
@@ -25,19 +26,22 @@ def prepare(loaders: Loaders, options: ServeOptions) -> tuple["Server", socket.s
     uvicorn, *_ = [require(module, "serve", "The server") for module in ("uvicorn", "fastapi", "python_multipart")]
     options = _checked(options)
     listener, notify = _listen(options.host, options.port), notifier(options.quiet)
+    thread = ThreadPoolExecutor(1, thread_name_prefix="zhuyi-batch")  # `batcher` says why it loads them too.
     try:
-        models = {name: load() for name, load in loaders.items()}
+        models = {name: thread.submit(load).result() for name, load in loaders.items()}
     except BaseException:
+        thread.shutdown(wait=False)
         listener.close()
         raise
     from zhuyi.server.app import build_app
+    from zhuyi.server.batcher import Batcher
     from zhuyi.server.service import Service
 
     address, port, *_ = listener.getsockname()
     is_loopback = ipaddress.ip_address(address).is_loopback
     if not (is_loopback or options.api_key):
         warn(f"Whoever can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
-    service = Service(models, options)
+    service = Service(models, options, Batcher(thread))
     for name, model in service.models.items():
         notify(f"{name}: {', '.join(model.tasks) or 'traces only'}")
     notify(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, with a playground there.")

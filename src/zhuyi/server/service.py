@@ -35,10 +35,10 @@ class Order:
 
 
 class Service:
-    def __init__(self, models: Mapping[str, Loaded], options: ServeOptions) -> None:
+    def __init__(self, models: Mapping[str, Loaded], options: ServeOptions, batcher: Batcher) -> None:
         # Messages then tell no client where a model lies.
         self.models = {name: dataclasses.replace(model, name=name) for name, model in models.items()}
-        self.options, self.limits, self.batcher = options, options.limit, Batcher()
+        self.options, self.limits, self.batcher = options, options.limit, batcher
 
     def model(self, name: str | None, task: str | None = None) -> Loaded:
         """With no `name`, the only one that does the task."""
