@@ -207,7 +207,7 @@ async def mixed(server: Server, good: list[tuple[str, Any]], count: int) -> None
 
 
 def schemathesis(server: Server, names: list[str], scratch: Path, examples: int) -> None:
-    """Random names would all end in 404, so its hook gives most requests a model that is there."""
+    """Random names would all end in 404, so a hook gives most requests a model that is there, and fewer options."""
     hook = f"""import random, schemathesis
 @schemathesis.hook
 def map_body(context, body):
@@ -216,6 +216,11 @@ def map_body(context, body):
     able = [name for name, tasks in able if task in tasks or task == "trace"]
     if not isinstance(body, dict) or random.random() < 0.05:
         return body
+    if random.random() < 0.7:  # Many options at once nearly always contradict each other.
+        kept = {{"input", "q", "messages", "prompt", *random.sample(sorted(body), min(2, len(body)))}}
+        body = {{key: value for key, value in body.items() if key in kept}}
+    if task == "answer":
+        body = {{"context": "Tom came."}} | body
     if context.operation.path == "/translate":
         return body | {{"source": random.choice(["de", "auto"]), "target": "en"}}
     return body | {{"model": random.choice(able)}}

@@ -22,7 +22,8 @@ from zhuyi.tasks.generate import NO_PROMPT
 from zhuyi.views.trace import encoded
 
 WARNINGS_HEADER = "Zhuyi-Warnings"
-EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENT = {"type": "object", "properties": {"data": {"type": "string"}}, "required": ["data"]}
+EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": _EVENT}}}
 _TRACE_TYPES = {"json": "application/json", "html": "text/html", "safetensors": "application/octet-stream"}
 
 
