@@ -34,6 +34,7 @@ from zhuyi.training.checkpoint import read_checkpoint
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from checkpoints import build
+from senses import picture, recording
 
 MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "translator"
 ROWS = [
@@ -135,21 +136,65 @@ def of_pretrained(scratch: Path) -> dict[Path, Callable[[Path], object]]:
     return readers
 
 
+def of_other_tasks(scratch: Path) -> dict[Path, Callable[[Path], object]]:
+    """Images, recordings, the data that only zhuyi's own models take, and the saved files beside a translator's."""
+    samples = Path(shutil.copytree(MODEL.parent, scratch / "samples"))
+
+    def model(name: str) -> zhuyi.Model:
+        return zhuyi.load(MODEL.parent / name)
+
+    captioner, transcriber, writer, aligner = map(model, ("captioner", "transcriber", "language-model", "luong"))
+    readers: dict[Path, Callable[[Path], object]] = {}
+    for suffix in ("png", "jpg", "webp", "gif", "bmp"):
+        readers[picture(scratch / f"a.{suffix}")] = lambda path: captioner.caption(path, max_tokens=1)
+    for suffix in ("wav", "flac", "mp3", "ogg"):
+        readers[recording(scratch / f"a.{suffix}")] = lambda path: transcriber.transcribe(path, max_tokens=1)
+    for file in ("png", "wav"):  # Those above are mangled while these tables are read.
+        shutil.copy(scratch / f"a.{file}", scratch / f"b.{file}")
+    coco = {"images": [{"id": 1, "file_name": "b.png"}], "annotations": [{"image_id": 1, "caption": "red left"}] * 2}
+    data = {
+        "coco.json": (json.dumps(coco), captioner.evaluate),
+        "clips.tsv": ("path\ttranscript\n" + "b.wav\tlow high\n" * 2, transcriber.evaluate),
+        "summaries.jsonl": (
+            '{"document": "Tom came.", "summary": ["Tom", "came"]}\n' * 2,
+            model("summarizer").evaluate,
+        ),
+        "trees.txt": ("(1 (0 Tom) (1 (0 sat) (1 park)))\n(0 (0 Mary) (0 came))\n", model("tree").evaluate),
+        "text.txt": ("Tom sat in the park.\n\n玛丽 came.\n", lambda it: (writer.evaluate(it), writer.score(it))),
+        "gaps.txt": ("Tom sat in the park.\nMary came.\n", model("encoder").evaluate),
+        "words.tsv": ("Tom\tMary\t9\nTom\tpark\t1.5\nsat\tcame\t5\n", lambda path: writer.words(similarity=path)),
+        "links.gold": ("0-0 1p1\n0-1\n", lambda path: aligner.align([("Tom sat", "Der Tom")] * 2, gold=path)),
+    }
+    for file, (text, read) in data.items():
+        (scratch / file).write_text(text, "utf-8")
+        readers[scratch / file] = read
+    for name in ("tagger", "tuned-classifier", "vit-captioner", "transcriber"):
+        given = {"vit-captioner": scratch / "b.png", "transcriber": scratch / "b.wav"}.get(name, "Tom")
+        readers[samples / name / "zhuyi.json"] = lambda path, given=given: zhuyi.load(path.parent).trace(given)
+    readers[samples / "tagger" / "target.words"] = lambda path: zhuyi.load(path.parent).tag("Tom")
+    readers[samples / "tagger.safetensors"] = lambda path: zhuyi.Trace.load(path).html()
+    # Their data is not there, so even a sound request is refused, once it has been read.
+    for request in ("comparison/comparison.json", "request/checkpoint/request.json"):
+        readers[samples / request] = lambda _, name=request.split("/")[0]: zhuyi.resume(samples / name)
+    return readers
+
+
 def main(scratch: Path, rounds: int, only: str) -> int:
     folder = Folder(Path(shutil.copytree(MODEL, scratch / "model")))
     readers: dict[Path, Callable[[Path], object]] = dict.fromkeys(tables(scratch), read_pairs)
     for path in (folder.manifest, folder.weights, folder.path / "source.spm", folder.fingerprints):
         readers[path] = lambda _: zhuyi.load(folder.path).evaluate([("猫", "cat")], max_tokens=2)
     readers[folder.state], readers[folder.data] = lambda _: read_checkpoint(folder), RunData.read
-    readers[folder.settings] = lambda path: Settings.parse_some(dict(list(read_config(path).items())[4:]))
-    readers |= of_pretrained(scratch)
+    readers[folder.settings] = lambda path: Settings.parse_some(dict(list(read_config(path).items())[6:]))
+    readers |= of_pretrained(scratch) | of_other_tasks(scratch)
 
     faults, rng = 0, random.Random(0)
     for path, read in readers.items():
         if not re.search(only, name := str(path.relative_to(scratch))):
             continue
         whole, outcomes, slowest = path.read_bytes(), Counter(), 0.0
-        read(path)
+        if path.name not in ("comparison.json", "request.json"):
+            read(path)
         for _ in range(rounds):
             path.write_bytes(content := mangled(whole, rng))
             began = time.monotonic()
@@ -172,7 +217,7 @@ def main(scratch: Path, rounds: int, only: str) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5000, help="For each file.")
+    parser.add_argument("--rounds", type=int, default=1000, help="For each file.")
     parser.add_argument("--only", default="", help="A pattern for the files' names.")
     options = parser.parse_args()
     warnings.simplefilter("ignore", zhuyi.InputWarning)

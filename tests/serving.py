@@ -15,15 +15,16 @@ from zhuyi.server import launch
 def running(models, **options):
     """A client of it. `models` are loaded ones, by name."""
     loaders = {name: lambda model=model: model._loaded for name, model in models.items()}
-    server, listener = launch.prepare(loaders, ServeOptions.parse({"port": 0, "quiet": True} | options))
-    thread = threading.Thread(target=server.run, args=([listener],))
+    server, listener, _ = prepared = launch.prepare(loaders, ServeOptions.parse({"port": 0, "quiet": True} | options))
+    thread = threading.Thread(target=prepared.run)
     with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60, trust_env=False) as client:
         thread.start()
         try:
             yield client
         finally:
             server.should_exit = True
-    thread.join()
+    thread.join(60)
+    assert not thread.is_alive()
 
 
 def answer(response):

@@ -63,6 +63,11 @@ def test_a_list_gives_lists_and_a_text_keeps_its_lines(client, translate, model)
     assert answer(client.post("/translate", files=form)) == {"translatedText": english}
 
 
+def test_keys_that_libretranslate_passes_over_are_passed_over_and_warnings_count_texts(translate):
+    found = answer(translate(q=[f"{TEXT}\n{TEXT}", "Das ist ein Haus\nDas ist ein Hund"], secret="a", format=""))
+    assert found["warnings"][0].startswith("Input 2 looks unlike")
+
+
 def test_what_libretranslate_would_do_otherwise_is_refused(translate):
     assert "format" in refusal(translate(q="<b>猫</b>", format="html"))
     assert "The server has: en→de, en→fr, zh→en" in refusal(translate(q=TEXT, target="de"))
@@ -147,6 +152,7 @@ def test_a_reply_can_be_sent_back_and_content_may_come_in_parts(sdk):
         ("response_format", {"type": "json_object"}),
         ("tools", [{"type": "function", "function": {"name": "f"}}]),
         ("messages", [{"role": "user", "content": "Tom " * 500}]),
+        ("messages", [{"role": "user", "content": "\n"}]),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])

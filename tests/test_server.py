@@ -108,6 +108,7 @@ def queued(pool, client, path, bodies):
 def test_a_route_gives_the_records_of_the_python_api(client, models, name, task, text, options):
     for given in (text, [text, "", text]):
         results = answer(client.post(f"/api/{task}", json={"model": name, "input": given, **options}))["results"]
+        assert [it.pop("index") for it in results] == list(range(len(results)))
         assert results == getattr(models[name], task)([text] if given is text else given, details=True, **options)
 
 
@@ -169,7 +170,9 @@ def test_a_flag_is_a_warning_for_the_client(client):
         ({"input": "猫" * 100_001}, 400, "limit request_chars=100,000"),
         ({"input": ["猫"] * 1001}, 400, "limit inputs=1,000"),
         ({"input": None}, 400, "input is required"),
-        ({"input": [1]}, 400, "input is wrong"),
+        ({"input": ["猫", None]}, 400, "input.1 is wrong"),
+        ({"input": ["猫"] * 100, "prompt": "a" * 1000}, 400, "limit request_chars=100,000"),
+        ({"input": [[]] * 300_000}, 400, "The body is past the limit request_chars"),
         ({"ablate": ["cross:9:9"]}, 400, "names no head"),
     ],
     ids=lambda value: str(value)[:30],
@@ -183,6 +186,20 @@ def test_a_bad_request_is_told_what_is_wrong(client, changes, status, words):
 @pytest.mark.parametrize("path", ["/api/translate", "/translate"])
 def test_a_body_that_is_no_json_object_is_refused(client, path, content):
     assert refusal(client.post(path, content=content, headers={"Content-Type": "application/json"}))
+
+
+def test_extreme_options_neither_fail_nor_stall(client):
+    asked = {"input": "Who?", "context": "Tom came."}
+    assert answer(client.post("/api/answer", json=asked | {"max_tokens": 10**30})) == answer(
+        client.post("/api/answer", json=asked)
+    )
+    assert "as layers" in refusal(client.post("/api/trace", json={"input": "a", "layers": "0-9999," * 300 + "0"}))
+    turns = [{"role": role, "content": "Tom"} for role in ("user", "assistant")] * 500
+    replies = [
+        answer(client.post("/api/chat", json={"input": "Who?", "history": it, "max_tokens": 3}))
+        for it in (turns, turns[:100])
+    ]
+    assert replies[0] == replies[1] and "start_unread" in replies[0]["results"][0]["flags"]
 
 
 def test_a_forgotten_content_type_is_named(client):
@@ -278,6 +295,15 @@ def test_a_body_that_is_too_large_or_stalls_is_refused(models, monkeypatch):
             assert "body_bytes=100" in refusal(client.post("/api/translate", content=content), 413)
         with connect(client, "/api/translate", {}, length=50) as stalled:
             assert stalled.recv(100).startswith(b"HTTP/1.1 408")
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="Only Linux has that timeout")
+def test_a_client_that_stops_reading_does_not_keep_the_server_from_ending(models, monkeypatch):
+    monkeypatch.setattr(gate, "PATIENCE", 0.3)
+    monkeypatch.setattr("zhuyi.server.routes.encoded", lambda *_: bytes(30_000_000))
+    with contextlib.ExitStack() as stack, running({"zh-en": models["zh-en"]}) as client:
+        stalled = stack.enter_context(connect(client, "/api/trace", {"input": "猫"}))
+        assert stalled.recv(12) == b"HTTP/1.1 200"
 
 
 def test_other_hosts_and_origins_are_refused_unless_allowed(client, models):

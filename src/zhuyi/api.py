@@ -340,9 +340,7 @@ def serve(*models: PathLike | Model | Mapping[str, PathLike | Model], **options:
         loaders[name] = functools.partial(loaded, model)
     if not loaders:
         raise InputError("Give at least one model to serve.")
-    server, listener = launch.prepare(loaders, parsed)
-    with listener:
-        server.run([listener])
+    launch.prepare(loaders, parsed).run()
 
 
 def _named(given: PathLike | Model | Mapping[str, PathLike | Model]) -> Iterable[tuple[str, PathLike | Model]]:

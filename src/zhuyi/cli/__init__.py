@@ -32,7 +32,7 @@ def main() -> None:
 def commands() -> Any:
     import typer
 
-    from zhuyi.cli import training, tasks, looking, serving  # noqa: F401, I001 (Each adds its own, in this order.)
+    from zhuyi.cli import looking, serving, tasks, training  # noqa: F401 (Each adds its own, in this order.)
     from zhuyi.cli.app import app
 
     return typer.main.get_command(app)

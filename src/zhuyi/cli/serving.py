@@ -1,6 +1,5 @@
 """The command that puts models behind HTTP."""
 
-import contextlib
 from typing import Annotated, Any
 
 import typer
@@ -25,5 +24,4 @@ def serve(models: Models, **options: Any) -> None:
     from zhuyi import api
 
     limit_kernel_caches()
-    with contextlib.suppress(KeyboardInterrupt):  # It is how a server ends.
-        api.serve(*models, **take(options, ServeOptions))
+    api.serve(*models, **take(options, ServeOptions))

@@ -14,7 +14,7 @@ class Limits(Schema, noun="limit"):
         4096, gt=0, description="Tokens that a model reads or writes in one piece: `--max-tokens`, `max_length`."
     )
     pixels: int = Field(250_000_000, gt=0, description="Pixels of an image.")
-    seconds: int = Field(360_000, gt=0, description="Length of a recording.")
+    recording_seconds: int = Field(360_000, gt=0, description="Length of a recording.")
     trace_weights: int = Field(150_000_000, gt=0, description="Attention weights in a trace, at four bytes each.")
     parameters: int = Field(2_000_000_000, gt=0, description="Parameters of a model to train.")
 

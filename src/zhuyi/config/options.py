@@ -65,10 +65,10 @@ def _head(value: object) -> object:
 def _numbers(value: object) -> object:
     """From 2, [0, 2] or "0,2-4"."""
     text = ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
-    ranges = [re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part) for part in text.split(",")]
+    ranges = [re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part) for part in text.split(",", 200)]
     found = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else () for match in ranges]
     if not all(found):
-        raise InputError(f"Cannot read {value!r} as layers or heads. They count from 0: write 1, or 0,2-4.")
+        raise InputError(f"Cannot read {value!r:.60} as layers or heads. They count from 0: write 1, or 0,2-4.")
     return sorted(set().union(*found))
 
 

@@ -1,5 +1,6 @@
 """What is sent back: JSON, events, and refusals in the shape that each protocol has for them."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -43,7 +44,9 @@ def error_body(error: InputError, path: str) -> dict[str, Any]:
     message = shortened(in_terms_of_json(str(refusal)), 1000)
     if not path.startswith("/v1/"):
         return {"error": message}
-    kind = {429: "rate_limit_error", 500: "server_error"}.get(refusal.status, "invalid_request_error")
+    kind = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}.get(
+        refusal.status, "invalid_request_error"
+    )
     return {"error": {"message": message, "type": kind, "param": refusal.param, "code": refusal.code}}
 
 
@@ -67,6 +70,7 @@ async def event_stream(events: AsyncGenerator[Any, None], path: str) -> Streamin
             yield framed(first)
             async for event in events:
                 yield framed(event)
+                await asyncio.sleep(0)  # Many may be ready at once.
         except InputError as error:
             yield framed(error_body(error, path))
         finally:

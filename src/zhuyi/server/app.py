@@ -1,8 +1,5 @@
 """The application: its routes, its playground, and what it makes of an error."""
 
-import contextlib
-from collections.abc import AsyncIterator
-
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
@@ -23,15 +20,9 @@ _KEYLESS = ("/", "/openapi.json", "/api/health", "/health", "/languages", "/tran
 
 
 def build_app(service: Service, is_loopback: bool) -> FastAPI:
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        service.batcher.close()
-
     app = FastAPI(
         title="zhuyi",
         version=__version__,
-        lifespan=lifespan,
         default_response_class=Json,
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
@@ -71,4 +62,4 @@ async def _refused(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         hint = " The routes are in /openapi.json." * (error.status_code in (404, 405))
         return refuse(Refusal(f"{error.detail.rstrip('.')}.{hint}", error.status_code), path, error.headers)
-    return refuse(error if isinstance(error, InputError) else explained(error.errors()[0]), path)  # type: ignore[attr-defined]
+    return refuse(error if isinstance(error, InputError) else explained(error.errors()), path)  # type: ignore[attr-defined]

@@ -54,6 +54,7 @@ class _Running(NamedTuple):
     kind: Hashable
     began: float
     is_beside: bool
+    jobs: int
 
 
 class Batcher:
@@ -69,7 +70,7 @@ class Batcher:
 
     @property
     def load(self) -> dict[str, int]:
-        return {"waiting": len(self._waiting), "running": len(self._running)}
+        return {"waiting": len(self._waiting), "running": sum(it.jobs for it in self._running)}
 
     def submit(self, job: Job) -> asyncio.Future[Done]:
         self._waiting.append(job)
@@ -117,7 +118,7 @@ class Batcher:
                         job.outcome.set_exception(outcome)
             self._look_again(0)
 
-        running = _Running(batch[0].kind, time.monotonic(), not all(it.is_beside for it in self._running))
+        running = _Running(batch[0].kind, time.monotonic(), not all(it.is_beside for it in self._running), len(batch))
         self._running.append(running)
         threads, work = (self._others, _outcomes_beside) if running.is_beside else (self._main, _outcomes)
         asyncio.get_running_loop().run_in_executor(threads, work, batch).add_done_callback(hand_out)

@@ -6,6 +6,7 @@ import hmac
 import ipaddress
 import time
 import traceback
+from collections import Counter
 from collections.abc import Container
 from contextvars import ContextVar
 from urllib.parse import urlsplit
@@ -13,12 +14,13 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from zhuyi.config.errors import InputError
 from zhuyi.config.messages import notifier, say
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.server.answers import Refusal, refuse
 
 PATIENCE = 30.0
-"""Seconds for which a body may stall. Until then it holds a place in the queue."""
+"""Seconds for which a body may stall, coming or going. Until then it holds a place in the queue."""
 _LEFT = 499  # As nginx logs it.
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
@@ -41,7 +43,9 @@ class Gate:
         """The `keyless` paths need no key, or check it themselves."""
         self._app, self._options, self._keyless, self._notify = app, options, keyless, notifier(options.quiet)
         self._hosts = {name.lower() for name in ("localhost", options.host, *options.allow_host)}
-        self._checks_host, self._accepted = is_loopback or bool(options.allow_host), 0
+        self._checks_host = is_loopback or bool(options.allow_host)
+        self._accepted = Counter[bool]()
+        """By whether they have shown the key, so that strangers cannot fill the queue of those who have."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,8 +61,11 @@ class Gate:
         try:
             self._check_caller(Headers(scope=scope), path)
             await self._admit(scope, receive, noted)
-        except Refusal as refusal:
-            await refuse(refusal, path, _HEADERS.get(refusal.status))(scope, receive, noted)
+        except InputError as refusal:
+            await refuse(refusal, path, _HEADERS.get(getattr(refusal, "status", 400)))(scope, receive, noted)
+        except asyncio.CancelledError:  # By a second Ctrl-C.
+            if status == _LEFT:
+                await refuse(Refusal("The server has been stopped.", 503), path)(scope, receive, noted)
         except Exception as error:
             # Its message may quote a user's text, so only the place is told.
             say(f"error: {type(error).__name__}, at:\n{''.join(traceback.format_tb(error.__traceback__)).rstrip()}")
@@ -92,14 +99,18 @@ class Gate:
         if scope["method"] != "POST":
             await self._app(scope, receive, send)
             return
-        if self._accepted >= self._options.limit.queue:
+        is_known = has_key(bearer(Headers(scope=scope)), self._options)
+        if self._accepted[is_known] >= self._options.limit.queue:
             raise Refusal("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
-        self._accepted += 1
+        self._accepted[is_known] += 1
         try:
             if (body := await self._body(scope, receive)) is not None:
+                # Parsing holds up all others, and each value would count as a character anyway.
+                values = sum(map(body.count, b",[{")) // 4
+                self._options.limit.check("request_chars", values, "The body")
                 await self._until_client_leaves(scope, body, receive, send)
         finally:
-            self._accepted -= 1
+            self._accepted[is_known] -= 1
 
     async def _body(self, scope: Scope, receive: Receive) -> bytes | None:
         """None if the client leaves before its end."""

@@ -1,12 +1,15 @@
 """Starting the server. What can be wrong with its options fails before any model is loaded."""
 
+import contextlib
 import ipaddress
 import os
 import re
+import signal
 import socket
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from zhuyi.config.errors import InputError, require, warn
 from zhuyi.config.messages import notifier
@@ -15,14 +18,34 @@ from zhuyi.config.serve_options import KEY_VARIABLE, ServeOptions
 if TYPE_CHECKING:
     from uvicorn import Server
 
+    from zhuyi.server.batcher import Batcher
     from zhuyi.tasks.loaded import Loaded
 
 Loaders = Mapping[str, Callable[[], "Loaded"]]
 """By the name that requests give."""
 
 
-def prepare(loaders: Loaders, options: ServeOptions) -> tuple["Server", socket.socket]:
-    """The server, yet to run, and where it listens."""
+class Prepared(NamedTuple):
+    server: "Server"
+    listener: socket.socket
+    batcher: "Batcher"
+
+    def run(self) -> None:
+        """Until a signal, and all that it has accepted is answered."""
+        with self.listener, contextlib.closing(self.batcher), contextlib.ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                # uvicorn raises a signal again once it has stopped, which would end the caller too.
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    stack.callback(signal.signal, number, signal.signal(number, self._stop))
+            self.server.run([self.listener])
+        if self.server.force_exit:
+            raise KeyboardInterrupt
+
+    def _stop(self, *_: object) -> None:
+        self.server.should_exit = True
+
+
+def prepare(loaders: Loaders, options: ServeOptions) -> Prepared:
     uvicorn, *_ = [require(module, "serve", "The server") for module in ("uvicorn", "fastapi", "python_multipart")]
     options = _checked(options)
     listener, notify = _listen(options.host, options.port), notifier(options.quiet)
@@ -47,7 +70,8 @@ def prepare(loaders: Loaders, options: ServeOptions) -> tuple["Server", socket.s
     notify(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, with a playground there.")
     # uvicorn's own log has each query string, and so perhaps a user's text.
     settings = {"access_log": False, "log_level": "error", "log_config": None, "server_header": False, "ws": "none"}
-    return uvicorn.Server(uvicorn.Config(build_app(service, is_loopback), **settings)), listener
+    config = uvicorn.Config(build_app(service, is_loopback), lifespan="off", **settings)
+    return Prepared(uvicorn.Server(config), listener, service.batcher)
 
 
 def _checked(options: ServeOptions) -> ServeOptions:
@@ -73,4 +97,8 @@ def _listen(host: str, port: int) -> socket.socket:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(f"Cannot listen on {host}, port {port}: {cause}. See --host and --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else an answer's body waits 40 ms for an ACK.
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Else a client that stops reading would keep the server from ending.
+        from zhuyi.server.gate import PATIENCE
+
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(1000 * PATIENCE))
     return listener

@@ -69,10 +69,14 @@ def router(service: Service) -> APIRouter:
         keys = (given.get("api_key") if isinstance(given, dict) else None, bearer(request.headers))
         if not any(has_key(key, service.options) for key in keys):
             raise Refusal("Invalid API key", 403)
+        if isinstance(given, dict):  # LibreTranslate too passes over other keys, and takes an empty one as absent.
+            given = {
+                name: given[name] for name in TranslationRequest.model_fields if given.get(name) != "" and name in given
+            }
         try:
             body = TranslationRequest.model_validate(given)
         except ValidationError as error:
-            raise explained(error.errors()[0]) from None
+            raise explained(error.errors()) from None
         return Json(await _translation(service, translators, body))
 
     return routes
@@ -106,7 +110,8 @@ async def _translation(
     options = {"source_lang": source, "target_lang": target, "n_best": body.alternatives + 1}
     service.limits.check("beam", body.alternatives + 1, f"The translation with {body.alternatives:,} alternatives")
     order = service.order(translators[source, target], "translate", options)
-    records, warnings = await service.records(order, [line for each in parts for line in each[::2]])
+    owners = [number for number, each in enumerate(parts, 1) for _ in each[::2]]
+    records, warnings = await service.records(order, [line for each in parts for line in each[::2]], names=owners)
     found, versions = iter(records), []
     for each in parts:
         lines = [[result["text"] for result in next(found)["n_best"]] for _ in each[::2]]

@@ -9,9 +9,11 @@ from typing import Any, cast
 from fastapi import APIRouter, Response
 
 from zhuyi.config.errors import InputError
+from zhuyi.config.tickets import until
 from zhuyi.data.dialogue import as_messages
 from zhuyi.server.answers import Json, Refusal, event_stream
 from zhuyi.server.batcher import Done
+from zhuyi.server.gate import is_over
 from zhuyi.server.openai_schemas import (
     ChatCompletion,
     ChatCompletionRequest,
@@ -86,7 +88,8 @@ class _Exchange:
         """What stands before each input's text."""
 
     async def response(self) -> Response:
-        read = await asyncio.to_thread(self._prompt_tokens)
+        with until(is_over.get().is_set):
+            read = await asyncio.to_thread(self._prompt_tokens)
         if self._body.stream:
             return await event_stream(self._chunks(read), "/v1/")
         done = await self._service.records(self._order, self._inputs)
@@ -99,15 +102,18 @@ class _Exchange:
     def _prompt_tokens(self) -> int:
         """The protocol has no way to say that the start was not read, so that is refused."""
         task, flags = cast(Continuation[Any], self._order.task), set[str]()
-        count = sum(len(task.ids(given, number, flags)) for number, given in enumerate(self._inputs, 1))
+        counts = [len(task.ids(given, number, flags)) for number, given in enumerate(self._inputs, 1)]
+        name = "messages" if self._is_chat else "prompt"
+        if 0 in counts:
+            raise Refusal(f"{'The last message' if self._is_chat else 'A prompt'} has nothing but space.", param=name)
         if "start_unread" in flags:
             room = task.prompt_room if task.model.is_language_model else task.room
             message = f"The input is longer than the {room:,} tokens that {task.model.name} has room for here."
-            raise Refusal(message, code="context_length_exceeded", param="messages" if self._is_chat else "prompt")
-        return count
+            raise Refusal(message, code="context_length_exceeded", param=name)
+        return sum(counts)
 
     def _results(self, done: Done) -> Iterator[Record]:
-        """Always `n` for an input, even for a blank one."""
+        """`n` for each input."""
         for record in done.results:
             for rank in range(self._body.n):
                 yield record | record["n_best"][min(rank, len(record["n_best"]) - 1)]
@@ -142,7 +148,7 @@ class _Exchange:
             for index, result in enumerate(self._results(news)):
                 if n > 1:
                     yield chunk(index, result["text"])
-                yield chunk(index, "", _reason(result)) | _warnings(news)
+                yield chunk(index, "", _reason(result)) | (_warnings(news) if index == 0 else {})
             if counts:
                 yield head | {"choices": [], "usage": self._usage(read, news)}
         yield "[DONE]"

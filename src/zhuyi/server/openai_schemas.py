@@ -1,12 +1,12 @@
 """The bodies of OpenAI's protocol, as far as zhuyi speaks it."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
 from zhuyi.server.answers import Refusal
-from zhuyi.server.schemas import Body
+from zhuyi.server.schemas import MOST_TURNS, Body
 
 _ANY: tuple[Any, ...] = ()
 
@@ -60,9 +60,17 @@ class CompletionRequest(Sampling):
     echo: bool = False
 
 
-class TextPart(Body):
+class TextPart(_Partial):
+    others = {"prompt_cache_breakpoint": _ANY}  # noqa: RUF012
     type: Literal["text"]
     text: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_text(cls, values: object) -> object:
+        if isinstance(values, dict) and values.get("type", "text") != "text":
+            raise Refusal("A message's content can only be text.", code="unsupported_parameter", param="messages")
+        return values
 
 
 class Message(_Partial):
@@ -70,7 +78,7 @@ class Message(_Partial):
         ["name", "refusal", "audio", "function_call"], (None,)
     )
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[TextPart]
+    content: str | Annotated[list[TextPart], Field(max_length=MOST_TURNS)]
 
     @property
     def text(self) -> str:
@@ -88,7 +96,7 @@ class ChatCompletionRequest(Sampling):
         **{"modalities": (["text"],), "response_format": ({"type": "text"},)},
         **{"reasoning_effort": ("none",), "verbosity": ("medium",)},
     }
-    messages: list[Message] = Field(min_length=1)
+    messages: list[Message] = Field(min_length=1, max_length=MOST_TURNS)
     max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
 

@@ -30,7 +30,8 @@ _TRACE_TYPES = {"json": "application/json", "html": "text/html", "safetensors": 
 def router(service: Service) -> APIRouter:
     routes = APIRouter(tags=["zhuyi"], responses=schemas.refusals())
 
-    @routes.get("/health", include_in_schema=False)  # Where LibreTranslate has it.
+    @routes.api_route("/health", methods=["GET", "HEAD"], include_in_schema=False)  # Where LibreTranslate has it.
+    @routes.head("/api/health", include_in_schema=False)
     @routes.get("/api/health", response_model=schemas.Health)
     async def health() -> Json:
         """It needs no key, and answers while the queue is full."""
@@ -67,14 +68,14 @@ def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
     async def route(body: Any) -> Response:
         model, options = service.model(body.model, task), body.given(TASK_OPTIONS[task])
         inputs: list[Any] = [body.input] if isinstance(body.input, str) else body.input
-        history = [turn.model_dump() for turn in getattr(body, "history", ())]
-        service.check_size(len(inputs), [] if model.sense else inputs, options, [it["content"] for it in history])
+        history = as_messages([turn.model_dump() for turn in getattr(body, "history", ())])
+        service.check_size(len(inputs), [] if model.sense else inputs, [options, [it["content"] for it in history]])
         if task == "answer":  # Questions on different contexts can then share a batch.
             if not (context := options.pop("context", "")).strip():
                 raise InputError("Give the text that holds the answers, as context.")
             inputs = [(question, context) for question in inputs]
         elif task == "chat":
-            inputs = [[*as_messages(history), {"role": "user", "content": text}] for text in inputs]
+            inputs = [[*history, {"role": "user", "content": text}] for text in inputs]
         elif task == "generate" and body.input == "":
             inputs = [NO_PROMPT]
 
@@ -91,7 +92,7 @@ def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
 
 
 def _answer(order: Order, done: Done) -> dict[str, Any]:
-    results = [result for record in done.results for result in order.task.results(record)]
+    results = [{"index": n} | it for n, record in enumerate(done.results) for it in order.task.results(record)]
     return {"model": order.task.model.name, "results": results, "warnings": done.warnings}
 
 

@@ -1,6 +1,6 @@
 """The bodies of the routes under /api. Those of requests derive from the tasks' options, as the flags do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
@@ -11,6 +11,7 @@ from zhuyi.config.options import NOT_FOR_ONE_RESULT, TASK_OPTIONS, PictureOption
 from zhuyi.config.schema import Schema
 from zhuyi.server.answers import Refusal, in_terms_of_json
 
+MOST_TURNS = 1000
 _INPUT = "A text; for a model of images or sound, a file's content in base64."
 
 
@@ -23,7 +24,7 @@ class Body(Schema, noun="parameter"):
     @classmethod
     def _known(cls, values: object) -> object:
         if not isinstance(values, dict):
-            raise InputError("The body must be a JSON object, sent with the header Content-Type: application/json.")
+            raise ValueError("it must be a JSON object")
         given = {shortened(name): value for name, value in values.items() if value is not None}
         cls.check_names(given)
         return given
@@ -34,8 +35,9 @@ class Body(Schema, noun="parameter"):
         return {name: getattr(self, name) for name in self.model_fields_set & names}
 
 
-def explained(fault: Mapping[str, Any]) -> InputError:
-    """One of pydantic's."""
+def explained(faults: Sequence[Mapping[str, Any]]) -> InputError:
+    """Of pydantic's, the deepest: where either of two types is taken, that is of the one meant."""
+    fault = max(faults, key=lambda it: len(it["loc"]))
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return cause
     if fault["type"] == "json_invalid":
@@ -43,7 +45,10 @@ def explained(fault: Mapping[str, Any]) -> InputError:
     name = ".".join(str(part) for part in fault["loc"] if part not in _NO_KEYS and "[" not in str(part))
     if fault["type"] == "missing":
         return Refusal(f"The parameter {name} is required." if name else "The request has no body.", param=name or None)
-    return Refusal(f"The parameter {name} is wrong: {fault['msg'][0].lower()}{fault['msg'][1:]}.", param=name)
+    if not name:
+        return Refusal("The body must be a JSON object, sent with the header Content-Type: application/json.")
+    message = fault["msg"].removeprefix("Value error, ")
+    return Refusal(f"The parameter {name} is wrong: {message[0].lower()}{message[1:]}.", param=name)
 
 
 _NO_KEYS = ("body", "str", "int")  # Where FastAPI found it, and the sides of a union.
@@ -67,7 +72,7 @@ class Turn(Body):
 
 
 class ChatRequest(StreamingRequest):
-    history: list[Turn] = Field([], description="The turns before the input.")
+    history: list[Turn] = Field([], max_length=MOST_TURNS, description="The turns before the input.")
 
 
 class TraceRequest(_Named):
@@ -100,6 +105,7 @@ class Result(BaseModel):
     """The record that the command prints with --json."""
 
     model_config = ConfigDict(extra="allow")
+    index: int = Field(description="Its input's place, from 0.")
     flags: list[str] = Field(description="What may be wrong with it.")
 
 
@@ -165,7 +171,7 @@ class Health(BaseModel):
     status: Literal["ok"]
     version: str
     waiting: int = Field(description="Requests whose batch has not begun.")
-    running: int = Field(description="Batches.")
+    running: int = Field(description="Those whose batch has.")
 
 
 class Error(BaseModel):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -54,10 +55,10 @@ class Service:
             raise InputError(f"No model here is for {shortened(str(task))}. /api/models lists what each is for.")
         return able[0]
 
-    def check_size(self, count: int, *texts: object) -> None:
-        """Of a request's inputs, and of all its text, however nested."""
+    def check_size(self, count: int, own: object, shared: object = ()) -> None:
+        """Of a request's inputs, and of its text, however nested. What is `shared` is worked on for each input."""
         self.limits.check("inputs", count, f"A request of {count:,} inputs")
-        total = sum(max(1, len(text)) for text in _strings(texts))
+        total = _characters(own) + count * _characters(shared)
         self.limits.check("request_chars", total, f"A request of {counted(total, 'character')}")
 
     def order(self, model: Loaded, task: str, options: Mapping[str, Any]) -> Order:
@@ -65,9 +66,16 @@ class Service:
             return Order(open_task(model, task, {**options, "limit": self.limits}), warnings)
 
     async def records(
-        self, order: Order, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
+        self,
+        order: Order,
+        inputs: Sequence[Any],
+        listener: Callable[[int, str], None] | None = None,
+        names: Sequence[int] = (),
     ) -> Done:
-        """One for each input. A long list goes in parts, between which other requests have their turn."""
+        """One for each input. A long list goes in parts, between which other requests have their turn.
+
+        Warnings call the inputs by their `names`, if those are not their numbers.
+        """
         records, warnings = [], list(order.warnings)
         for start in range(0, len(inputs), INPUTS_AT_ONCE):
             part = await self.run(
@@ -76,7 +84,9 @@ class Service:
             records += part.results
             warnings += part.warnings
         with held_warnings() as of_flags:
-            FlagReport(order.task.warns_of, "input").add((n, record["flags"]) for n, record in enumerate(records, 1))
+            numbered = zip(names or itertools.count(1), records, strict=False)
+            flagged = dict.fromkeys((number, flag) for number, record in numbered for flag in record["flags"])
+            FlagReport(order.task.warns_of, "input").add((number, [flag]) for number, flag in flagged)
         return Done(records, list(map(in_terms_of_json, warnings + of_flags)))
 
     async def run(
@@ -124,9 +134,7 @@ class Service:
         yield done
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _strings(part)
+def _characters(value: object) -> int:
+    if isinstance(value, Mapping | list | tuple):
+        return sum(map(_characters, value.values() if isinstance(value, Mapping) else value))
+    return max(1, len(value)) if isinstance(value, str) else 0

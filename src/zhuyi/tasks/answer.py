@@ -88,7 +88,8 @@ class Answerer(ReadingTask[AnswerOptions]):
         """`logits` is `[1 + window, 2]`. The first token, which stands for "no answer", shares in the probability."""
         starts, ends = logits[1:].unbind(1)
         lengths = torch.arange(len(window)) - torch.arange(len(window))[:, None]
-        sums = (starts[:, None] + ends).masked_fill((lengths < 0) | (lengths >= self.options.max_tokens), -torch.inf)
+        longest = min(self.options.max_tokens, len(window))
+        sums = (starts[:, None] + ends).masked_fill((lengths < 0) | (lengths >= longest), -torch.inf)
         first, last = divmod(int(sums.argmax()), len(window))
         logit = float(sums[first, last])
         probability = float((logit - logits.logsumexp(0).sum()).exp())

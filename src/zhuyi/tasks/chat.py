@@ -1,5 +1,6 @@
 """A reply to a message, after the turns before it, by the model's chat template."""
 
+import bisect
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -53,11 +54,12 @@ class Chat(Continuation[ChatOptions]):
             return Tokens("", [], [])
         system, turns = split_system(self._with_system([*history, {**last, "content": text}]))
         room = self.prompt_room if self.model.is_language_model else self.room
-        while (excess := len(tokens := self._template.tokens(system + turns)) - room) > 0:
+        if len(self._template.tokens(system + turns)) > room:
+            starts = [i for i, each in enumerate(turns[:-1]) if i and each["role"] == "user"]
+            first = bisect.bisect(starts, False, key=lambda i: len(self._template.tokens(system + turns[i:])) <= room)
+            turns = turns[[*starts, -1][first] :]
             flags.add("start_unread")
-            if turns[1:]:
-                turns = turns[next((i for i, each in enumerate(turns) if i and each["role"] == "user"), -1) :]
-                continue
+        while (excess := len(tokens := self._template.tokens(system + turns)) - room) > 0:
             words = self.model.source.locate(turns[0]["content"])
             if len(words) <= excess:
                 raise InputError(f"The system message leaves no room in a context of {self.model.context:,} tokens.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, TaskOptions
+from zhuyi.config.tickets import check_wanted
 from zhuyi.courses import COURSES
 from zhuyi.courses.course import Course
 from zhuyi.data.encodings import is_undecodable
@@ -116,6 +117,7 @@ class Task(ABC, Generic[Options]):
 
     def checked(self, text: object, number: int, flags: set[str], fill: str = "") -> str:
         """An input as valid text. What does not decode is replaced by `fill`."""
+        check_wanted()
         if not isinstance(text, str):
             raise InputError(f"Input {number:,} is not text: {text!r:.80}.")
         self.options.limit.check("line_chars", len(text), f"Line {number:,}")

@@ -43,7 +43,7 @@ class Tape:
             held += len(block)
             check_wanted()
             _check_length(self._path, (self.place + held) / RATE, self._limits)
-        self._held = np.concatenate(parts)
+        self._held = np.concatenate(parts) if parts[1:] else self._held
         return self._held[:count]
 
     def advance(self, count: int) -> None:
@@ -51,8 +51,8 @@ class Tape:
 
 
 def _check_length(path: Path, seconds: float, limits: Limits) -> None:
-    if seconds > limits.seconds:
-        raise Unreadable(path, str(limits.refusal("seconds", "its length"))[:-1])
+    if seconds > limits.recording_seconds:
+        raise Unreadable(path, str(limits.refusal("recording_seconds", "its length"))[:-1])
 
 
 def _blocks(path: Path, limits: Limits) -> Blocks:
