@@ -175,7 +175,7 @@ def of_other_tasks(scratch: Path) -> dict[Path, Callable[[Path], object]]:
     readers[samples / "tagger.safetensors"] = lambda path: zhuyi.Trace.load(path).html()
     # Their data is not there, so even a sound request is refused, once it has been read.
     for request in ("comparison/comparison.json", "request/checkpoint/request.json"):
-        readers[samples / request] = lambda _, name=request.split("/")[0]: zhuyi.resume(samples / name)
+        readers[samples / request] = lambda path: zhuyi.resume(samples / path.relative_to(samples).parts[0])
     return readers
 
 

@@ -45,7 +45,7 @@ def _options(command):
 
 
 def _row(option):
-    takes = "" if option.is_flag else f" {option.metavar}{' …' * option.multiple}"
+    takes = "" if option.is_flag else f" {option.metavar}{' …' * (option.multiple and option.name != 'sheet')}"
     names = ", ".join([*option.opts, *option.secondary_opts])
     meaning = re.sub(r" +\[default: (.*)\]", r" The default is `\1`.", option.help)
     return f"`{names}{takes}`".replace("|", r"\|"), meaning

@@ -48,10 +48,10 @@ def test_chinese_labels_are_drawn(cli, trained, chinese_font, view, name, start)
 
 def test_a_head_can_be_chosen_and_one_that_is_off_is_left_out_of_the_mean(model, chinese_font):
     trace = model.trace("汤姆追逐杰瑞", ablate="cross:1:0")
-    for options, layer, caption in [({"heads": 1}, 0, "layer 0, head 1"), ({}, 1, "head 1, head 0 switched off")]:
+    for options, layer in [({"heads": 1}, 0), ({}, 1)]:
         axes = trace.figure(layer=layer, step="writes", **options).axes[0]
         assert_allclose(axes.collections[0].get_array(), trace.weights("cross")[layer, 1])
-        assert axes.get_xlabel().endswith(caption)
+        assert axes.get_xlabel().endswith(f"layer {layer}, head 1, cross:1:0 switched off")
 
 
 def test_arabic_runs_from_the_right():

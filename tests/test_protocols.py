@@ -61,6 +61,8 @@ def test_a_list_gives_lists_and_a_text_keeps_its_lines(client, translate, model)
     assert found["alternatives"] == [[it["text"] for it in model.translate(TEXT, n_best=3)["n_best"][1:]], []]
     form = {"q": (None, TEXT), "source": (None, "zh-Hans"), "target": (None, "en"), "api_key": (None, KEY)}
     assert answer(client.post("/translate", files=form)) == {"translatedText": english}
+    typed = f"q={TEXT}&source=zh&target=en&api_key={KEY}".encode()
+    assert answer(client.post("/translate", content=typed)) == {"translatedText": english}
 
 
 def test_keys_that_libretranslate_passes_over_are_passed_over_and_warnings_count_texts(translate):
@@ -76,8 +78,10 @@ def test_what_libretranslate_would_do_otherwise_is_refused(translate):
 
 
 def test_a_source_that_cannot_be_detected_has_no_confidence(translate):
-    found = answer(translate(q="Das ist ein Haus", source="auto"))
-    assert found["detectedLanguage"]["confidence"] == 0 and "unfamiliar" in found["warnings"][0]
+    found = answer(translate(q="A dog", source="auto", target="de-AT"))
+    assert found["detectedLanguage"] == {"language": "en", "confidence": 0}
+    assert "does not tell that this is zh" in refusal(translate(q="Das ist ein Haus", source="auto"))
+    assert "zh-hant→en is not supported" in refusal(translate(q=TEXT, source="zh-Hant"))
 
 
 def test_the_models_that_write_are_listed(sdk):

@@ -147,6 +147,11 @@ def test_a_stream_adds_up_to_the_answer(client):
         assert "".join(piece["text"] for piece in pieces if piece["index"] == index) == result["text"]
 
 
+def test_languages_choose_the_model(client):
+    for name, given in (("t5", {"target_lang": "fr"}), ("zh-en", {"source_lang": "Chinese"})):
+        assert answer(client.post("/api/translate", json={"input": "", **given}))["model"] == name
+
+
 def test_a_flag_is_a_warning_for_the_client(client):
     told = answer(client.post("/api/translate", json={"model": "zh-en", "input": ["猫", "Das ist ein Haus"]}))
     assert any(warning.startswith("Input 2 looks unlike the training text") for warning in told["warnings"])

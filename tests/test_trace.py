@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import ROOT, write, write_pairs
 
+import zhuyi
 from zhuyi import InputError, InputWarning, Trace
 from zhuyi.attention import AdditiveScore, Attention, KeyValueCache, ablate, attend, padding_mask, record
 from zhuyi.storage.tensors import read_tensors, write_tensors
@@ -70,7 +71,7 @@ def test_a_given_target_and_a_narrowed_trace(model, trace):
     "options, message",
     [
         (["-o", "a.gif"], "must end in one of .html"),
-        (["--layers", "2"], "count from 0 to 1"),
+        (["--layers", "2"], "has layers 0 to 1"),
         (["--heads", "one"], "write 1, or 0,2-4"),
         (["--layers", "0", "--arithmetic", "1"], "not among those traced"),
         (["--layer", "5"], "no cross layer 5"),
@@ -256,3 +257,21 @@ def test_units_spell_the_text_and_never_part_a_character(model, text):
             shown = "".join(tokenizer.spell(ids[unit.first : unit.end]).decode() for unit in units)
             labelled = "".join(unit.label for unit in units[:-1])
             assert re.sub(r"[\s␣↵]", "", shown) == re.sub(r"[\s␣↵]", "", labelled)
+
+
+def test_a_trace_cannot_be_changed_by_mistake_and_tells_all_that_was_switched_off(model):
+    model.trace(TOM, layers=1, ablate="encoder:0:0-1").save("t.safetensors")
+    trace = Trace.load("t.safetensors")
+    assert (
+        trace.ablated == ["encoder:0:0", "encoder:0:1"]
+        and "encoder:0:1 switched off" in trace.figure().axes[0].get_xlabel()
+    )
+    assert_allclose(trace.habits("cross")["first"], trace.weights("cross")[..., 0].mean(-1), atol=1e-3)
+    with pytest.raises(ValueError, match="read-only"):
+        trace.weights("cross")[..., 0] = 0
+
+
+@pytest.mark.parametrize("name", ["bert", "bert-fill"])
+def test_an_encoder_with_no_classifier_traces_a_pair(checkpoint, name):
+    labels, _ = zhuyi.load(checkpoint(name)).trace("Tom", pair="Jerry").labels("encoder")
+    assert labels.count("[SEP]") == 2

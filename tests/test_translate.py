@@ -195,3 +195,13 @@ def test_chinese_output_has_no_added_spaces_and_its_own_bleu(cli, train, pairs):
     assert " " not in cli("translate", "model", "Tom chases Jerry. Mary sings.").lines[0]
     assert "tok:zh" in cli("evaluate", "model", *files, "--beam", 1).out
     assert cli("info", "model", "--json").records[0]["scores"]["bleu"] > 3  # Whole sentences as words would give 0.
+
+
+def test_cells_pasted_with_a_tab_are_each_translated(model):
+    assert model.translate("汤姆追逐杰瑞\t玛丽唱歌") == " ".join(model.translate(["汤姆追逐杰瑞", "玛丽唱歌"]))
+
+
+def test_a_workbook_is_never_taken_for_text_nor_a_second_sheet_dropped(cli, trained):
+    assert "Save the column" in cli("translate", trained, "-i", "a.xlsx").refusal
+    assert "would not open" in cli("translate", trained, "猫", "-o", "a.xlsx").refusal
+    assert "one sheet" in cli("evaluate", trained, "a.xlsx", "--sheet=a", "--sheet=b").refusal

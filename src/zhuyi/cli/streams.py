@@ -12,7 +12,7 @@ from typing import Any, cast
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import TextFileOptions
-from zhuyi.data.files import read_chunks, stream_chunks
+from zhuyi.data.files import read_chunks, stream_chunks, suffix
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import stream_lines
 from zhuyi.storage.output import output_file
@@ -25,6 +25,8 @@ def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptio
     if texts:
         return [list(map(as_text, texts))]
     if file and str(file) != "-":
+        if suffix(file) in (".xlsx", ".xlsm", ".parquet"):
+            raise InputError(f"-i takes plain text, an input a line. Save the column of {file} as a .txt file.")
         if is_table(file):
             warn(f"-i takes plain text, so each whole line of {file} is one input.")
         chunks, name = read_chunks(file), str(file)

@@ -21,8 +21,9 @@ class Limits(Schema, noun="limit"):
     def check(self, name: str, value: int, what: str) -> None:
         """Refuse `what` if its `value` is past the limit called `name`."""
         if value > getattr(self, name):
-            raise self.refusal(name, what)
+            raise self.refusal(name, what, value)
 
-    def refusal(self, name: str, what: str) -> InputError:
+    def refusal(self, name: str, what: str, needed: int = 0) -> InputError:
         limit = getattr(self, name)
-        return InputError(f"{what} is past the limit {name}={limit:,}. Raise it with --limit {name}={limit * 2}.")
+        enough = max(2 * limit, needed)
+        return InputError(f"{what} is past the limit {name}={limit:,}. Raise it with --limit {name}={enough}.")

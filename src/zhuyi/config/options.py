@@ -28,6 +28,12 @@ def _column_names(value: object) -> object:
     return [str(name).strip() for name in names]
 
 
+def _one_sheet(value: object) -> object:
+    if isinstance(value, list) and len(value) > 1:
+        raise InputError("--sheet names one sheet. To use several, save each as a file of its own, and give them all.")
+    return value[0] if isinstance(value, list) and value else value
+
+
 def _limits(value: object) -> object:
     value = parse_assignments(value)
     return Limits.parse(value) if isinstance(value, dict) else value
@@ -52,17 +58,24 @@ class Head(NamedTuple):
     head: int
 
 
-def _head(value: object) -> object:
-    text = ":".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    match = re.fullmatch(r"(\w+):([0-9]{1,6}):([0-9]{1,6})", text.strip())
-    if match is None:
-        raise InputError(f"--ablate takes KIND:LAYER:HEAD, as in cross:1:0; not {value!r}.")
-    if match[1] not in get_args(Kind):
-        raise unknown("kind of attention", match[1], get_args(Kind))
-    return Head(match[1], int(match[2]), int(match[3]))
+def _heads(values: object) -> list[Head]:
+    """From texts such as "cross:1:0" or "cross:0-1:2,3", or from tuples."""
+    heads: list[Head] = []
+    for value in listed if isinstance(listed := as_list(values), list) else [values]:
+        text = ":".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+        match = re.fullmatch(r"(\w+):([0-9][0-9,-]*):([0-9][0-9,-]*)", text.strip())
+        if match is None:
+            raise InputError(f"--ablate takes KIND:LAYER:HEAD, as in cross:1:0 or cross:1:0-3; not {value!r:.60}.")
+        if match[1] not in get_args(Kind):
+            raise unknown("kind of attention", match[1], get_args(Kind))
+        layers, numbers = _numbers(match[2]), _numbers(match[3])
+        if len(heads) + len(layers) * len(numbers) > 20_000:
+            raise InputError("--ablate names more heads than any model has.")
+        heads += [Head(match[1], layer, number) for layer in layers for number in numbers]
+    return heads
 
 
-def _numbers(value: object) -> object:
+def _numbers(value: object) -> list[int]:
     """From 2, [0, 2] or "0,2-4"."""
     text = ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
     ranges = [re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part) for part in text.split(",", 200)]
@@ -73,8 +86,8 @@ def _numbers(value: object) -> object:
 
 
 Kind = Literal["encoder", "decoder", "cross"]
-Numbers = Annotated[list[int], BeforeValidator(_numbers)]
-Heads = Annotated[list[Annotated[Head, BeforeValidator(_head)]], BeforeValidator(as_list)]
+Numbers = Annotated[list[int], BeforeValidator(_numbers, list[int] | int | str)]
+Heads = Annotated[list[Head], BeforeValidator(_heads, list[str])]
 Sources = Annotated[list[Any], BeforeValidator(as_list)]
 """Files, or from Python also pairs of text."""
 Language = Annotated[str, BeforeValidator(require_language)]
@@ -109,14 +122,16 @@ class FileOptions(TextFileOptions):
     columns: Annotated[tuple[str, ...], BeforeValidator(_column_names)] | None = Field(
         None, description="A table's columns, by name or number, the input first: de,en or text,label or 2,3."
     )
-    sheet: str | None = Field(None, description="Which sheet of a workbook to read.")
+    sheet: Annotated[str, BeforeValidator(_one_sheet)] | None = Field(
+        None, description="Which sheet of a workbook to read."
+    )
     media: Path | None = Field(None, description="The folder of a table's images or recordings; by default its own.")
 
 
 class TaskOptions(LimitOptions):
     """What every task takes."""
 
-    ablate: Heads = Field([], description="Switch a head off, as in cross:1:0; or encoder:… or decoder:….")
+    ablate: Heads = Field([], description="Switch heads off, as in cross:1:0, encoder:0:0-3 or decoder:2-3:1.")
 
 
 class DecodingOptions(TaskOptions):

@@ -17,7 +17,7 @@ class ServerLimits(Limits):
     beam: int = Field(16, gt=0, description="Hypotheses for one input.")
     pixels: int = Field(50_000_000, gt=0, description="Pixels of an image.")
     recording_seconds: int = Field(7200, gt=0, description="Length of a recording.")
-    trace_weights: int = Field(5_000_000, gt=0, description="Attention weights in a trace.")
+    trace_weights: int = Field(8_000_000, gt=0, description="Attention weights in a trace.")
     body_bytes: int = Field(25_000_000, gt=0, description="Bytes of a request's body.")
     request_chars: int = Field(100_000, gt=0, description="Characters of all the text in a request.")
     inputs: int = Field(1000, gt=0, description="Inputs in a request.")

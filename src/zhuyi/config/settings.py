@@ -39,7 +39,7 @@ class Architecture(Schema, noun="setting"):
     )
     image_size: int = Field(64, ge=16, le=1024, multiple_of=8, description="The side that images are scaled to.")
     features: int = Field(0, ge=0, description="Numbers in each vector of a frozen base. The base decides it.")
-    width: int = Field(ge=2, description="Features of each token's state.")
+    width: int = Field(ge=2, le=2**20, description="Features of each token's state.")
     encoder_layers: int = Field(0, ge=1, le=1000, description="Layers in the encoder.")
     decoder_layers: int = Field(0, ge=1, le=1000, description="Layers in the decoder.")
     shared_vocabulary: bool = Field(description="One tokenizer and one embedding for both languages.")
@@ -55,7 +55,7 @@ class Architecture(Schema, noun="setting"):
     )
     attention_top_k: int = Field(2, ge=1, description="Keys that `weighting=top_k` keeps.")
 
-    feed_forward: int = Field(1, ge=1, description="Inner width of the feed-forward layers.")
+    feed_forward: int = Field(1, ge=1, le=2**24, description="Inner width of the feed-forward layers.")
     activation: Literal["relu", "gelu", "gelu_tanh", "silu"] = Field("silu", description="Their activation.")
     gated: bool = Field(True, description="Whether the activation gates a second projection.")
     norm_first: bool = Field(True, description="Normalise before each branch, or else after its residual.")

@@ -51,11 +51,12 @@ class Gate:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        began, status, path = time.monotonic(), _LEFT, scope["path"]
+        began, status, is_whole, path = time.monotonic(), _LEFT, False, scope["path"]
 
         async def noted(message: Message) -> None:
-            nonlocal status
+            nonlocal status, is_whole
             status = message.get("status", status)
+            is_whole = message["type"] == "http.response.body" and not message.get("more_body")
             await send(message)
 
         try:
@@ -72,7 +73,7 @@ class Gate:
             if status == _LEFT:
                 await refuse(Refusal("The server failed. Its log says where.", 500), path)(scope, receive, noted)
         if scope["method"] == "POST":
-            route = getattr(scope.get("route"), "path", "-")
+            route, status = getattr(scope.get("route"), "path", "-"), status if is_whole else _LEFT
             self._notify(f"{time.strftime('%F %T')} {route} {status} {1000 * (time.monotonic() - began):.0f} ms")
 
     def _check_caller(self, headers: Headers, path: str) -> None:
@@ -125,7 +126,7 @@ class Gate:
             except TimeoutError:
                 raise Refusal(f"No more of the body has come for {PATIENCE:g} s.", 408) from None
             body += received.get("body", b"")
-        raise Refusal(str(limits.refusal("body_bytes", "The body")), 413)
+        raise Refusal(str(limits.refusal("body_bytes", "The body", announced)), 413)
 
     async def _until_client_leaves(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         unread: asyncio.Queue[Message] = asyncio.Queue()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from zhuyi.config.errors import InputError, require, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.serve_options import KEY_VARIABLE, ServeOptions
+from zhuyi.data.media.spectra import Hearing
 
 if TYPE_CHECKING:
     from uvicorn import Server
@@ -52,6 +53,9 @@ def prepare(loaders: Loaders, options: ServeOptions) -> Prepared:
     thread = ThreadPoolExecutor(1, thread_name_prefix="zhuyi-batch")  # `batcher` says why it loads them too.
     try:
         models = {name: thread.submit(load).result() for name, load in loaders.items()}
+        for name, model in models.items():
+            for module in ("soundfile", "soxr") if isinstance(model.sense, Hearing) else ("PIL",) * bool(model.sense):
+                require(module, "image" if module == "PIL" else "audio", name)
     except BaseException:
         thread.shutdown(wait=False)
         listener.close()

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from typing import Any, Literal
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, ValidationError
@@ -18,8 +19,8 @@ from zhuyi.server.service import Service
 from zhuyi.tasks.direction import directions
 from zhuyi.tasks.loaded import Loaded
 
-_SAME = {"zh-hans": "zh", "zh-cn": "zh"}
 _TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
+_MOST_FIELDS = 2000
 _BETWEEN_LINES = re.compile(r"([\r\n]\s*)")
 
 
@@ -83,13 +84,20 @@ def router(service: Service) -> APIRouter:
 
 
 async def _parameters(request: Request) -> Any:
-    if "json" in request.headers.get("content-type", "").partition(";")[0].lower():
+    if "json" in (kind := request.headers.get("content-type", "").partition(";")[0].lower()):
         try:
             return json.loads(await request.body())
         except (ValueError, RecursionError):
             raise InputError("The body is not valid JSON.") from None
-    async with request.form(max_files=0, max_fields=100) as form:
-        pairs = [*request.query_params.multi_items(), *form.multi_items()]
+    if "multipart" in kind:
+        async with request.form(max_files=0, max_fields=_MOST_FIELDS) as form:
+            pairs = form.multi_items()
+    else:
+        try:  # Starlette would take what is not escaped, as from curl -d, for Latin-1.
+            pairs = [*parse_qsl((await request.body()).decode(), errors="strict", max_num_fields=_MOST_FIELDS)]
+        except ValueError:
+            raise InputError(f"The body is no form of UTF-8 text with at most {_MOST_FIELDS:,} fields.") from None
+    pairs = [*request.query_params.multi_items(), *pairs]
     texts = [text for name, text in pairs if name == "q"]
     return dict(pairs) | ({"q": texts} if texts[1:] else {})
 
@@ -99,7 +107,7 @@ async def _translation(
 ) -> dict[str, Any]:
     texts = [body.q] if isinstance(body.q, str) else body.q
     service.check_size(len(texts), texts)
-    source, target = (_SAME.get(code.lower(), code.lower()) for code in (body.source, body.target))
+    source, target = map(_code, (body.source.lower(), body.target.lower()))
     source, detected = (source, None) if source != "auto" else _detect(texts, target, translators)
     if (source, target) not in translators:
         there = ", ".join(map("→".join, sorted(translators))) or "none whose languages are known"
@@ -126,13 +134,18 @@ async def _translation(
     return shaped | ({"warnings": warnings} if warnings else {})
 
 
+def _code(given: str) -> str:
+    return given if re.fullmatch("zh-(hant|tw|hk|mo).*", given) else given.partition("-")[0]
+
+
 def _detect(texts: list[str], target: str, translators: dict[tuple[str, str], Loaded]) -> tuple[str, dict[str, Any]]:
     sources = sorted(source for source, other in translators if other == target)
     if (seen := language_of_text(texts)) in sources:
         return seen, {"language": seen, "confidence": 100}
-    # Those that have a script of their own would have shown it.
-    likely = [source for source in sources if not has_own_script(source)] or sources
-    if likely[1:]:
-        raise InputError(f"The script does not tell which language this is. Give source: {' or '.join(likely)}.")
+    # Japanese may look like Chinese. Else a language with a script of its own would have shown that.
+    likely = [it for it in sources if ((seen, it) == ("zh", "ja") if seen else not has_own_script(it))]
+    likely = likely if any(map(str.isalpha, "".join(texts))) else sources[:1]
+    if sources and len(likely) != 1:
+        raise InputError(f"The script does not tell that this is {' or '.join(likely or sources)}. Give the source.")
     source = next(iter(likely), "auto")
     return source, {"language": source, "confidence": 0}

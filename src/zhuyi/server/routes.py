@@ -17,7 +17,7 @@ from zhuyi.server.batcher import Done
 from zhuyi.server.service import Order, Service
 from zhuyi.server.uploads import uploaded
 from zhuyi.tasks import tracing
-from zhuyi.tasks.direction import directions
+from zhuyi.tasks.direction import directions, languages_asked
 from zhuyi.tasks.generate import NO_PROMPT
 from zhuyi.views.trace import encoded
 
@@ -66,7 +66,8 @@ def router(service: Service) -> APIRouter:
 
 def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
     async def route(body: Any) -> Response:
-        model, options = service.model(body.model, task), body.given(TASK_OPTIONS[task])
+        asked = languages_asked(body) if task == "translate" else (None, None)
+        model, options = service.model(body.model, task, asked), body.given(TASK_OPTIONS[task])
         inputs: list[Any] = [body.input] if isinstance(body.input, str) else body.input
         history = as_messages([turn.model_dump() for turn in getattr(body, "history", ())])
         service.check_size(len(inputs), [] if model.sense else inputs, [options, [it["content"] for it in history]])

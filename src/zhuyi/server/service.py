@@ -12,10 +12,12 @@ from zhuyi.config.errors import InputError, counted, held_warnings, unknown
 from zhuyi.config.messages import shortened
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.config.tickets import Ticket
+from zhuyi.data.columns import Languages
 from zhuyi.server.answers import Refusal, in_terms_of_json
 from zhuyi.server.batcher import INPUTS_AT_ONCE, Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over
 from zhuyi.tasks.catalogue import open_task
+from zhuyi.tasks.direction import directions
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.task import Task
@@ -41,15 +43,15 @@ class Service:
         self.models = {name: dataclasses.replace(model, name=name) for name, model in models.items()}
         self.options, self.limits, self.batcher = options, options.limit, batcher
 
-    def model(self, name: str | None, task: str | None = None) -> Loaded:
-        """With no `name`, the only one that does the task."""
+    def model(self, name: str | None, task: str | None = None, asked: Languages = (None, None)) -> Loaded:
+        """With no `name`, the only one that does the task, and is not for other languages than those `asked`."""
         if name is not None:
             if name not in self.models:
                 message = str(unknown("model", shortened(name), self.models))
                 raise Refusal(message, 404, code="model_not_found", param="model")
             return self.models[name]
         able = [model for model in self.models.values() if task in (None, *model.tasks)]
-        if len(able) > 1:
+        if len(able := [model for model in able if _may_translate(model, asked)] or able) > 1:
             raise InputError(f'Choose with "model": {", ".join(model.name for model in able)}.')
         if not able:
             raise InputError(f"No model here is for {shortened(str(task))}. /api/models lists what each is for.")
@@ -132,6 +134,11 @@ class Service:
             for piece in more(place, record["text"]):
                 yield piece
         yield done
+
+
+def _may_translate(model: Loaded, asked: Languages) -> bool:
+    known = directions(model)
+    return not known or any(asked[0] in (None, source) and asked[1] in (None, target) for source, target in known)
 
 
 def _characters(value: object) -> int:

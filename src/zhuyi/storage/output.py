@@ -8,6 +8,8 @@ from typing import BinaryIO
 from zhuyi.config.errors import InputError
 from zhuyi.storage.atomic import replacing
 
+_NEVER_WRITTEN = (".xlsx", ".xlsm", ".xls", ".docx", ".parquet", ".zip", ".gz", ".bz2", ".xz")
+
 
 @contextlib.contextmanager
 def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO | None]:
@@ -39,5 +41,7 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     if path.is_dir() or not path.parent.is_dir():
         fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise InputError(f"Cannot write to {path}: {fault}.")
+    if path.suffix.lower() in _NEVER_WRITTEN:
+        raise InputError(f"zhuyi writes no {path.suffix} files, so {path} would not open. For text, take .txt.")
     if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"-o names {path}, which is an input too. Choose another name.")

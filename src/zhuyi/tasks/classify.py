@@ -8,13 +8,13 @@ import torch
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import ClassifyOptions, EvaluateOptions
-from zhuyi.courses.labels import pieces, rooms
+from zhuyi.courses.labels import pieces
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import label_scores
-from zhuyi.tasks.reading import ReadingTask, Row, refuse_target
+from zhuyi.tasks.reading import ReadingTask, Row
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.views.findings import Finding
 
@@ -93,13 +93,7 @@ class Classifier(ReadingTask[ClassifyOptions]):
         return Evaluation(scores | {"loss": loss, "examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
-        refuse_target(self.model, target)
-        if pair := self.options.pair:
-            lengths = [len(self.model.source.encode(part)) for part in (text, pair)]
-            room, other = rooms(lengths[0], lengths[1], self.model.room(self.options.limit, texts=2))
-            first, second = self.whole_or_first(text, room), self.whole_or_first(pair, other, "--pair")
-        else:
-            first, second = self.traced(text, target), None
+        first, second = self.traced_pair(text, self.options.pair, target)
         row = self.row(first.ids, second.ids if second else None)
         record = self._record([logits for _, logits in self.read([row])])
         reader = len(row.ids) - 1 if self.model.module.blueprint.decoder_layers else 0

@@ -11,10 +11,11 @@ from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.description import Description, describe
-from zhuyi.storage.pretrained.files import Files
+from zhuyi.storage.pretrained.files import CONFIG, Files
 from zhuyi.storage.pretrained.senses import read_sense
 from zhuyi.storage.pretrained.vocabulary import read_vocabulary
 from zhuyi.storage.pretrained.writing import read_chat_template, read_generations
+from zhuyi.storage.tensors import damaged
 
 if TYPE_CHECKING:
     from zhuyi.tasks.loaded import Loaded
@@ -32,7 +33,9 @@ class Checkpoint:
         self.sense = read_sense(files, blueprint)
         self.writes = bool(blueprint.decoder_layers and not blueprint.head)
         self.generations, self.template = read_generations(files, self.description) if self.writes else {}, None
-        if not blueprint.encoder_layers and isinstance(self.source, LibraryTokenizer):
+        if not (blueprint.encoder_layers or blueprint.decoder_layers):
+            raise damaged(files.require(CONFIG), "it has no layers")
+        if self.writes and not blueprint.encoder_layers and isinstance(self.source, LibraryTokenizer):
             names = {key: it for key, it in self.settings.items() if key.endswith("_token") and isinstance(it, str)}
             text = read_chat_template(files, self.settings)
             self.template = ChatTemplate(text, self.source, names) if text else None
@@ -87,9 +90,8 @@ class Checkpoint:
         specials, tasks = getattr(self.source, "specials", {}), description.variant.tasks
         masks = (str(self.settings.get("mask_token")), "[MASK]", "<mask>")
         generations = dict(self.generations)
-        if (
-            self.template and _TEXT_BOUND in specials
-        ):  # A chat model's own start token begins a turn, and no plain text.
+        # A chat model's own start token begins a turn, and no plain text.
+        if self.template and _TEXT_BOUND in specials:
             generations[""] = generations[""].model_copy(update={"start": specials[_TEXT_BOUND]})
         return Loaded(
             name=self.files.name,

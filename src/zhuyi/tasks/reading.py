@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.options import TaskOptions
+from zhuyi.config.options import ClassifyOptions, TaskOptions
+from zhuyi.courses.labels import rooms
 from zhuyi.data.batching import Indices, Sequences, cut_by_length
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.data.windows import Window, windows
@@ -98,8 +99,16 @@ class ReadingTask(Task[Options]):
         refuse_target(self.model, target)
         return self.whole_or_first(text, self.model.room(self.options.limit))
 
+    def traced_pair(self, text: str, pair: str | None, target: str | None) -> tuple[Tokens, Tokens | None]:
+        if not pair:
+            return self.traced(text, target), None
+        refuse_target(self.model, target)
+        lengths = [len(self.model.source.encode(part)) for part in (text, pair)]
+        room, other = rooms(lengths[0], lengths[1], self.model.room(self.options.limit, texts=2))
+        return self.whole_or_first(text, room), self.whole_or_first(pair, other, "--pair")
 
-class Headless(ReadingTask[TaskOptions]):
+
+class Headless(ReadingTask[ClassifyOptions]):
     """An encoder with no head has no task, but its attention can be traced."""
 
     def records(self, *_: Any) -> NoReturn:
@@ -109,7 +118,12 @@ class Headless(ReadingTask[TaskOptions]):
         self.records()
 
     def replay(self, text: str, target: str | None) -> Replay:
-        return Replay(self.traced(text, target).framed(self.model.source.frame))
+        first, second = self.traced_pair(text, self.options.pair, target)
+        return Replay(
+            first.framed(self.model.source.frame, second),
+            None,
+            self.row(first.ids, second.ids if second else None).second,
+        )
 
 
 def refuse_target(model: Loaded, target: str | None) -> None:

@@ -8,7 +8,7 @@ import torch
 
 from zhuyi.attention import Attention, record
 from zhuyi.config.errors import InputError
-from zhuyi.config.options import ClassifyOptions, TaskOptions, TraceOptions
+from zhuyi.config.options import ClassifyOptions, TraceOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
@@ -38,7 +38,9 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
     if model.module.blueprint.encoder != "tree":
         model.require_attention("there is nothing to show", None)
     name = choose_task(model, given)
-    options, passed = share_out(model, name, given, TraceOptions)
+    is_pair = name in (None, "fill") and given.get("pair") is not None  # An encoder reads two texts with any head.
+    options, passed = share_out(model, "classify" if is_pair else name, given, TraceOptions)
+    name = None if is_pair and name in (None, *model.tasks) else name
     task = open_task(model, name, passed) if name else _headless(model, passed)
     if isinstance(task, TreeClassifier):
         return Trace(task.contents(_checked(text, "The text", options), options.target))
@@ -64,13 +66,12 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
         for kind, stack in layers.items()
         if stack
     }
-    return Trace(Contents(axes, maps, best if model.profile else None, name, list(replay.findings)))
+    ablated = [":".join(map(str, head)) for head in task.options.ablate]
+    return Trace(Contents(axes, maps, best if model.profile else None, name, list(replay.findings), ablated))
 
 
 def _headless(model: Loaded, options: Mapping[str, Any]) -> Task[Any]:
-    if model.sense:
-        return ImageClassifier(model, ClassifyOptions.parse(options))
-    return Headless(model, TaskOptions.parse(options))
+    return (ImageClassifier if model.sense else Headless)(model, ClassifyOptions.parse(options))
 
 
 def _chosen_layers(model: Loaded, options: TraceOptions) -> Layers:
@@ -94,7 +95,7 @@ def _check_size(layers: Layers, options: TraceOptions, source: int, target: int)
     cells = {"encoder": source * source, "decoder": target * target, "cross": source * target}
     count = sum(cells[kind] * len(options.heads or range(it.heads)) for kind in layers for it in layers[kind].values())
     if count > options.limit.trace_weights:
-        refusal = options.limit.refusal("trace_weights", f"A trace of {count:,} weights")
+        refusal = options.limit.refusal("trace_weights", f"A trace of {count:,} weights", count)
         raise InputError(f"{refusal} Or narrow the trace with --layers and --heads.")
 
 
@@ -145,4 +146,4 @@ def _checked(text: object, name: str, options: TraceOptions) -> str:
 
 def _check_range(option: str, numbers: Sequence[int] | None, count: int) -> None:
     if numbers and max(numbers) >= count:
-        raise InputError(f"{option} names {max(numbers)}, but this model's count from 0 to {count - 1}.")
+        raise InputError(f"{option} names {max(numbers)}, but this model has {option[2:]} 0 to {count - 1}.")

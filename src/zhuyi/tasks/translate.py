@@ -149,8 +149,8 @@ class Translator(WritingTask[TranslateOptions]):
             flags.add("unknown_tag")
             return []
         line, prompt = line[len(tag) :], f"{tag.strip()} " if tag else self.prompt
-        # A break inside an input ends a sentence, unless the text plainly goes on.
-        passages = re.split(f"{LINE_BREAKS.pattern}(?![ a-zß-ÿ])", line) if split else [line]
+        # A break or a tab inside an input ends a sentence, unless the text plainly goes on.
+        passages = re.split(f"(?:{LINE_BREAKS.pattern}|\t)(?![ a-zß-ÿ])", line) if split else [line]
         passages = list(filter(None, map(self.readable, passages)))
         longest, profile = self.room - bool(tag), self.model.profile
         if split:

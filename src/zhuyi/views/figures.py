@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from zhuyi.config.errors import InputError
+from zhuyi.config.messages import shortened
 from zhuyi.config.options import PictureOptions
 from zhuyi.views.fonts import runs_leftward
 from zhuyi.views.links import Gold, Link
@@ -30,7 +31,7 @@ _WORDS = {
     | {"off": " switched off", "reads": "rows by the token read", "every": "1 token in {} labelled"},
     "zh": {"encoder": "编码器自注意力", "decoder": "解码器自注意力", "cross": "交叉注意力"}
     | {"layer": "第 {} 层", "head": "第 {} 头", "mean": "{} 个头的平均", "weight": "权重", "comma": "，"}
-    | {"off": "已关闭", "reads": "各行标为读入的词元", "every": "每 {} 个词元标出一个"},
+    | {"off": " 已关闭", "reads": "各行标为读入的词元", "every": "每 {} 个词元标出一个"},
 }
 
 
@@ -52,8 +53,11 @@ def draw_trace(contents: Contents, options: PictureOptions) -> Figure:
     live = [head for head in heads if head not in off] or heads
     each = maps.with_gaps(layout.layers.index(layer))[[layout.heads.index(head) for head in live]]
     weights = merged(np.where(np.isnan(each).all(0), np.float32("nan"), np.nan_to_num(each).mean(0)), rows, columns)
-    which = words["head"].format(*live) if len(live) == 1 else words["mean"].format(len(live))
-    notes = [words["head"].format(head) + words["off"] for head in off] + [words["reads"]] * (queries == layout.reading)
+    named = words["head"].format(" + ".join(map(str, live)))
+    which = named if len(live) < min(5, max(2, len(layout.heads))) else words["mean"].format(len(live))
+    ablated = contents.ablated or [f"{kind}:{layer}:{head}" for head in off]
+    notes = [shortened(" ".join(ablated), 50) + words["off"]] * bool(ablated)
+    notes += [words["reads"]] * (queries == layout.reading)
     title = words["comma"].join([words[kind], words["layer"].format(layer), which, *notes])
     above, below = [unit.label for unit in columns], [unit.label for unit in rows]
     if (canvas := contents.axes[layout.keys].canvas) and options.view is None:

@@ -92,6 +92,7 @@ def render_page(contents: Contents, options: PictureOptions) -> str:
         | {"view": options.view or "reading", "words": options.words, "language": options.label_lang},
         "alignment": contents.alignment and contents.alignment.model_dump(),
         "task": contents.task,
+        "ablated": shortened(" ".join(contents.ablated), 200),
         "findings": [_finding(finding, contents.axes["source"]) for finding in contents.findings],
         "precision": {"weights": precision.type, "floor": precision.floor, "vectors": vectors},
         "canvases": {name: axis.canvas.model_dump() for name, axis in contents.axes.items() if axis.canvas},

@@ -95,9 +95,21 @@ class Trace:
         """What a model that writes nothing found: each `label`, `probability`, and `start` and `end` in `source`."""
         return [finding.model_dump(exclude={"token"}) for finding in self._contents.findings]
 
+    @property
+    def ablated(self) -> list[str]:
+        """The heads that `ablate=` switched off."""
+        return list(self._contents.ablated)
+
     def weights(self, kind: str) -> Floats:
-        """`[layers, heads, queries, keys]`, for `layers(kind)` and `heads(kind)`."""
-        return self._maps(kind).weights
+        """`[layers, heads, queries, keys]`, for `layers(kind)` and `heads(kind)`. To change it, take a copy."""
+        return _read_only(self._maps(kind).weights)
+
+    def habits(self, kind: str) -> dict[str, Floats]:
+        """`[layers, heads]`, from 0 to 1: how far the weights `spread`, and their mean on the `first` and `last` key.
+
+        In self-attention also that on the `previous` token, `itself` and the `next`.
+        """
+        return {name: np.array(values, np.float32) for name, values in self._maps(kind).habits().items()}
 
     def mask(self, kind: str) -> NDArray[np.bool_]:
         """Shaped like the weights. True means "may attend"."""
@@ -130,7 +142,8 @@ class Trace:
         if layer is None or layer not in maps.arithmetic:
             kept = ", ".join(map(str, maps.arithmetic)) or "none"
             raise InputError(f"Of its {kind} layers, this trace has the arithmetic of {kept}. Choose with arithmetic=.")
-        return maps.arithmetic[layer] | maps.layout.formulas[layer].model_dump()
+        arrays = {name: _read_only(array) for name, array in maps.arithmetic[layer].items()}
+        return arrays | maps.layout.formulas[layer].model_dump()
 
     def figure(self, **options: Any) -> "Figure":
         """A matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words`, `label_lang`."""
@@ -181,6 +194,10 @@ def encoded(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes:
     if suffix == ".json":
         return json.dumps(trace_file.to_plain(trace._contents), ensure_ascii=False).encode() + b"\n"
     return trace.html(**options).encode()
+
+
+def _read_only(array: Floats) -> Floats:
+    return np.broadcast_to(array, array.shape)
 
 
 def _axes(source: Iterable[str], target: Iterable[str] | None) -> dict[str, Axis]:

@@ -28,6 +28,8 @@ class Contents:
     alignment: AlignmentChoice | None = None
     task: str | None = None
     findings: Sequence[Finding] = ()
+    ablated: Sequence[str] = ()
+    """Each head that was switched off, as KIND:LAYER:HEAD; in layers that are not traced too."""
 
     def shows_tree(self, options: PictureOptions) -> bool:
         """A classifier's findings have spans only if they are the nodes of a tree."""
@@ -66,6 +68,7 @@ class _Record(Schema):
     alignment: AlignmentChoice | None
     task: str | None = None
     findings: list[Finding] = []  # noqa: RUF012 (pydantic copies it.)
+    ablated: list[str] = []  # noqa: RUF012
 
 
 def _record(contents: Contents) -> dict[str, Any]:
@@ -113,4 +116,4 @@ def read(path: Path) -> Contents:
             for layer in layout.formulas
         }
         maps[kind] = Maps(layout, weights, arrays[f"{kind}/mask"], parts)
-    return Contents(record.axes, maps, record.alignment, record.task, record.findings)
+    return Contents(record.axes, maps, record.alignment, record.task, record.findings, record.ablated)

@@ -22,8 +22,8 @@ def read_image(path: Path, limits: Limits) -> "Image":
     with opened(path) as file:
         try:
             image = _undecoded(pillow, file, path)
-            if image.width * image.height > limits.pixels:
-                raise Unreadable(path, str(limits.refusal("pixels", "its {} by {}".format(*image.size)))[:-1])
+            if (pixels := image.width * image.height) > limits.pixels:
+                raise Unreadable(path, str(limits.refusal("pixels", "its {} by {}".format(*image.size), pixels))[:-1])
             image.load()
         except InputError:
             raise

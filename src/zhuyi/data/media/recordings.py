@@ -52,7 +52,7 @@ class Tape:
 
 def _check_length(path: Path, seconds: float, limits: Limits) -> None:
     if seconds > limits.recording_seconds:
-        raise Unreadable(path, str(limits.refusal("recording_seconds", "its length"))[:-1])
+        raise Unreadable(path, str(limits.refusal("recording_seconds", "its length", int(seconds) + 1))[:-1])
 
 
 def _blocks(path: Path, limits: Limits) -> Blocks:

@@ -83,7 +83,8 @@ function figureTitle({ state, maps, words }) {
 function remarks({ state, words }) {
   const { weights, floor, vectors } = trace.precision;
   const halved = vectors === "float16" && state.view === "arithmetic";
-  return [words.rounded[weights], floor && words.floored(floor), halved && words.halved, words.caution]
+  const off = trace.ablated && `${trace.ablated} ${words.off}.`;
+  return [off, words.rounded[weights], floor && words.floored(floor), halved && words.halved, words.caution]
     .filter(Boolean)
     .join(" ");
 }

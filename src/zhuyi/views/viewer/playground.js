@@ -13,6 +13,10 @@ const ENGLISH = {
   key: "API key",
   context: "The text that holds the answer",
   run: "Run",
+  stop: "Stop",
+  firstLine: "The attention is that of the first line.",
+  oneHead: "All heads would be past the server's limit, so this is head 0 of each layer.",
+  wrongKey: "That is not this server's API key.",
   working: "Working…",
   shortcut: "or Ctrl+Enter",
   attention: "Attention",
@@ -31,6 +35,10 @@ const CHINESE = {
   key: "API 密钥",
   context: "包含答案的文本",
   run: "运行",
+  stop: "停止",
+  firstLine: "下面只显示第一行的注意力。",
+  oneHead: "显示所有的头会超出服务器的限制，因此只显示每层的第 0 头。",
+  wrongKey: "API 密钥不正确。",
   working: "运行中…",
   shortcut: "或按 Ctrl+Enter",
   attention: "注意力",
@@ -39,7 +47,6 @@ const CHINESE = {
   unreachable: "无法连接服务器。",
   inputs: { text: "文本", image: "图片", sound: "录音", fill: "含 [MASK] 的文本", answer: "问题" },
 };
-const WRITING = ["translate", "summarize", "generate", "chat", "caption", "transcribe"];
 const STREAMING = ["generate", "chat"];
 
 const language = navigator.language.startsWith("zh") ? "zh" : "en";
@@ -53,8 +60,9 @@ const targetChoice = html("select", { id: "target" });
 const key = html("input", { id: "key", type: "password", autocomplete: "off", change: listModels });
 const context = html("textarea", { id: "context", rows: 4, dir: "auto" });
 const text = html("textarea", { id: "text", rows: 2, dir: "auto" });
-const file = html("input", { id: "file", type: "file" });
+const file = html("input", { id: "file", type: "file", hidden: true });
 const inputName = html("span");
+const stopper = html("button", { id: "stop", type: "button", hidden: true, click: () => running.abort() }, says.stop);
 const hint = html("span", { class: "name" }, says.shortcut);
 const result = html("p", { id: "result", role: "status", dir: "auto" });
 const notes = html("div", { id: "notes", role: "alert" });
@@ -77,7 +85,7 @@ const form = html(
   ),
   labels.context,
   html("div", {}, html("label", {}, inputName), text, file),
-  html("div", {}, html("button", { id: "run" }, says.run), hint),
+  html("div", {}, html("button", { id: "run" }, says.run), stopper, hint),
 );
 const heading = html("h1", {}, "zhuyi 注意", html("small", {}, says.title));
 document.body.append(html("header", {}, heading), form, result, notes, viewer);
@@ -102,7 +110,8 @@ function report(error) {
   if (error instanceof DOMException && error.name === "AbortError") return;
   const needsKey = error instanceof ServerError && error.status === 401;
   if (needsKey) labels.key.hidden = false;
-  note(needsKey ? says.needsKey : error instanceof ServerError ? error.message : says.unreachable);
+  if (needsKey) notes.replaceChildren(html("p", {}, key.value ? says.wrongKey : says.needsKey));
+  else note(error instanceof ServerError ? error.message : says.unreachable);
 }
 
 /** The server stops the work of a request that is dropped. */
@@ -110,7 +119,7 @@ function clear() {
   running.abort();
   running = new AbortController();
   for (const part of [result, notes, viewer]) part.replaceChildren();
-  hint.textContent = says.shortcut;
+  showWork(false);
 }
 
 async function listModels() {
@@ -167,6 +176,24 @@ async function answerOf(task, body, signal) {
   }
 }
 
+/** @param {object} body @param {AbortSignal} signal */
+async function traceOf(body, signal) {
+  try {
+    return await call("trace", key.value, body, signal);
+  } catch (error) {
+    if (!(error instanceof ServerError && error.message.includes("trace_weights"))) throw error;
+    const page = await call("trace", key.value, { ...body, heads: [0] }, signal);
+    note(says.oneHead);
+    return page;
+  }
+}
+
+/** @param {boolean} isWorking */
+function showWork(isWorking) {
+  hint.textContent = isWorking ? says.working : says.shortcut;
+  stopper.hidden = !isWorking;
+}
+
 /** @param {Event} event */
 async function submit(event) {
   event.preventDefault();
@@ -175,7 +202,7 @@ async function submit(event) {
   clear();
   const { signal } = running;
   const task = taskChoice.value;
-  hint.textContent = says.working;
+  showWork(true);
   try {
     const body = {
       model: modelChoice.value,
@@ -183,19 +210,20 @@ async function submit(event) {
       target_lang: labels.target.hidden ? null : targetChoice.value,
       context: labels.context.hidden ? null : context.value,
     };
-    const answer = task === "trace" ? null : await answerOf(task, body, signal);
-    if (answer) result.textContent = described(answer.results[0]) || says.nothing;
-    note(...(answer?.warnings ?? []));
-    // The trace is of this very result, even if that was drawn at random.
-    const target = WRITING.includes(task) ? answer.results[0].text : null;
-    const options = { task: answer && task, target, format: "html", words: true };
-    const page = await call("trace", key.value, { ...body, ...options }, signal);
+    const inputs = task === "translate" ? body.input.trim().split("\n") : body.input;
+    const answer = task === "trace" ? null : await answerOf(task, { ...body, input: inputs }, signal);
+    if (answer) result.textContent = answer.results.map(described).join("\n") || says.nothing;
+    note(...(answer?.warnings ?? []), ...(task === "translate" && inputs.length > 1 ? [says.firstLine] : []));
+    // These may have been drawn at random, and the trace must be of this very result.
+    const target = STREAMING.includes(task) ? answer.results[0].text : null;
+    const input = task === "translate" ? inputs[0] : body.input;
+    const page = await traceOf({ ...body, input, task: answer && task, target, format: "html", words: true }, signal);
     viewer.replaceChildren(html("iframe", { title: says.attention, srcdoc: await page.text() }));
     note(...JSON.parse(page.headers.get("Zhuyi-Warnings") ?? "[]"));
   } catch (error) {
     report(error);
   }
-  if (!signal.aborted) hint.textContent = says.shortcut;
+  if (signal === running.signal) showWork(false);
 }
 
 listModels();

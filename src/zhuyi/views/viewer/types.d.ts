@@ -65,6 +65,7 @@ interface TraceData {
   };
   alignment: { layer: number; step: Step } | null;
   task: string | null;
+  ablated: string;
   findings: Finding[];
   precision: { weights: string; floor: number; vectors: string };
   canvases: Record<string, Canvas | undefined>;
