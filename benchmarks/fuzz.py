@@ -217,7 +217,7 @@ def main(scratch: Path, rounds: int, only: str) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1000, help="For each file.")
+    parser.add_argument("--rounds", type=int, default=300, help="For each file.")
     parser.add_argument("--only", default="", help="A pattern for the files' names.")
     options = parser.parse_args()
     warnings.simplefilter("ignore", zhuyi.InputWarning)

@@ -43,6 +43,7 @@ def test_data_is_the_same_however_it_is_saved_and_a_broken_file_is_named(cli, ta
     for file in [
         f"missing{data.suffix}",
         f"folder{data.suffix}",
+        "long" * 100 + data.suffix,
         *(write(it + data.suffix, broken[it]) for it in broken),
     ]:
         base = ["--base", FIXTURES / "format-1" / "encoder"] * (task == "answer")

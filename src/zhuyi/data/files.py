@@ -34,6 +34,11 @@ def similar_path(path: Path, *, folders: bool = False) -> str:
     return f" Did you mean {path.parent / match}?" if match else ""
 
 
+def size_of(path: Path) -> int | None:
+    """None unless it is an ordinary file. Whatever else is wrong with it shows when it is read."""
+    return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113 (Path raises on a long name.)
+
+
 def read_chunks(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
@@ -68,7 +73,7 @@ def stream_chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
 
 def chunks_for_memory(path: Path, limits: Limits) -> Iterator[bytes]:
     """The chunks of a file that is to be held whole, and so must lie within the limit."""
-    size = path.stat().st_size if path.is_file() else None
+    size = size_of(path)
     limits.check("file_bytes", size or 0, str(path))
     total = 0
     for chunk in read_chunks(path):

@@ -3,10 +3,10 @@
 import dataclasses
 import hashlib
 import json
+import os
 import shlex
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from zhuyi.config.budget import Budget
@@ -75,8 +75,8 @@ def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result
         raise InputError(f"{folder} holds a comparison, which keeps its budget. Resume it with none.")
     if options.saved_data or options.data or request.files is None:
         raise InputError(f"{folder} holds a comparison, which reads all its data anew. {again}")
-    for name in (*request.files, *request.options["valid"], *request.options["test"]):
-        if not Path(name).exists():
+    for name in request.all_files:
+        if not os.path.exists(name):  # noqa: PTH110 (Path raises on a name that is too long.)
             raise InputError(f"{name} is no longer there. {again}")
     return compare(request.task, request.files, request.changed_by(options) | {"out": folder.path}, started)
 

@@ -26,6 +26,7 @@ from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.example import Example
+from zhuyi.data.files import size_of
 from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
 from zhuyi.data.media import Floats, Sense
 from zhuyi.data.selection import Selection
@@ -80,7 +81,7 @@ def warn_if_slow(files: Sequence[Path], budget: Budget, started: float) -> None:
     if not budget.seconds:
         return
     packed = (".gz", ".bz2", ".xz", ".xlsx", ".parquet")
-    size = sum(path.stat().st_size * (3 if path.suffix.lower() in packed else 1) for path in files if path.is_file())
+    size = sum((size_of(path) or 0) * (3 if path.suffix.lower() in packed else 1) for path in files)
     learning = min(size / 2, _sample_bytes(budget)) / _LEARNING_RATE
     seconds = time.monotonic() - started + size / _READING_RATE + max(learning, _IMPORT_SECONDS)
     if seconds > budget.seconds / 2:

@@ -1,8 +1,11 @@
 """A call of `train` or `compare`, kept so that `resume` can make it again."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
+
+from pydantic import model_validator
 
 from zhuyi.config.run_options import BUDGETS, NewRunOptions, ResumeOptions
 from zhuyi.data.corpus import files_among
@@ -15,6 +18,17 @@ class Request(Versioned):
     files: list[str] | None
     """None if some of the data came from Python, and so cannot be read again."""
     options: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _names_files(self) -> Self:
+        for names in (self.files or [], self.options.get("valid", []), self.options.get("test", [])):
+            if not isinstance(names, list) or not all(isinstance(it, str) and os.fsencode(it) for it in names):
+                raise ValueError("its files are no list of names")
+        return self
+
+    @property
+    def all_files(self) -> list[str]:
+        return [*(self.files or ()), *self.options.get("valid", ()), *self.options.get("test", ())]
 
     @classmethod
     def of(cls, task: str, data: Sequence[Any], options: NewRunOptions) -> Self:

@@ -38,7 +38,7 @@ class Description:
                 stored = Stored(theirs) if isinstance(theirs, str) else theirs
                 name = stored.name.replace("@", side).replace("#", layer[0] if layer else "")
                 return stored._replace(name=name + ending)
-        raise LookupError(f"The table of {self.family.title} has no name for {parameter}.")
+        raise InputError(f"This {CONFIG} describes no {self.family.title} model: that has no {parameter}.")
 
     def class_of(self, variant: Variant) -> str:
         """In transformers."""
@@ -68,6 +68,8 @@ def describe(files: Files, variant: Variant | None = None) -> Description:
         context, vocabulary = family.context(config), config["vocab_size"] if family.tokenizer_files else 0
         if family.tokenizer_files and not all(isinstance(size, int) and size >= 8 for size in (context, vocabulary)):
             raise ValueError("its context or vocabulary is too small")
+        if (blueprint.padding_token or -1) >= vocabulary:
+            raise ValueError("its pad_token_id is past its vocabulary")
         names = {**family.names(config), **variant.names}
     except Unsupported as refusal:
         [key] = refusal.args
