@@ -358,3 +358,9 @@ def test_the_command_listens_on_loopback_and_sigterm_finishes_what_was_accepted(
             response.read()
         assert events(response)[-1]["results"][0]["tokens"] == 500
         assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
+
+
+def test_beyond_loopback_any_host_is_answered_and_a_missing_key_is_a_warning(models, monkeypatch):
+    monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
+    with pytest.warns(zhuyi.InputWarning, match="Whoever can reach"), running({"zh-en": models["zh-en"]}) as client:
+        assert answer(client.get("/languages", headers={"Host": "example.com"}))

@@ -14,7 +14,7 @@ from zhuyi.views.maps import Floats
 from zhuyi.views.sheet import Sheet
 
 _MOST_PANELS, _IN_A_ROW, _PANEL, _ROW = 60, 6, 1.7, 0.2  # The last two in inches.
-_FOG = (0.42, 0.45, 0.5)  # Under a black veil, attention on a black thing would not show.
+_FOG = (0.3, 0.33, 0.38)  # Under a black veil, attention on a black thing would not show.
 
 
 def draw_overlay(canvas: Canvas, weights: Floats, labels: Sequence[str], title: str) -> Figure:
@@ -30,7 +30,7 @@ def draw_overlay(canvas: Canvas, weights: Floats, labels: Sequence[str], title: 
     down = math.ceil((len(labels) + 1) / across)
     sheet = Sheet(across * _PANEL, down * (_PANEL * shape + 0.3) + 0.4, [*labels, title])
     sheet.figure.set_layout_engine("constrained")
-    veils = [np.zeros(shares.shape[1]), *(0.85 * (1 - shares))]
+    veils = [np.zeros(shares.shape[1]), *(0.8 * (1 - shares))]
     for number, (label, veil) in enumerate(zip(sheet.labels(["", *labels]), veils, strict=True), 1):
         axes = sheet.figure.add_subplot(down, across, number)
         fog = np.dstack([np.full((canvas.rows, canvas.columns, 3), _FOG), veil.reshape(canvas.rows, canvas.columns)])

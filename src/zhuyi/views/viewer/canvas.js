@@ -49,7 +49,7 @@ export async function drawCanvas(scene, canvas) {
   const cells = boxes.map((box, cell) =>
     svg("rect", {
       ...box,
-      fill: seconds ? "#0072b2" : "#6b7380",
+      fill: seconds ? "#0072b2" : "#4d5461",
       pointerenter: () => pointer.point(!hasText, first + cell),
       click: () => playFrom(cell),
     }),
@@ -84,7 +84,7 @@ export async function drawCanvas(scene, canvas) {
     strongestCell = Math.max(0, own.indexOf(highest(own)));
     cells.forEach((cell, number) => {
       const share = own[number] / top || 0;
-      update(cell, { "fill-opacity": seconds ? 0.6 * share : isQuery ? 0.85 * (1 - share) : 0 });
+      update(cell, { "fill-opacity": seconds ? 0.6 * share : isQuery ? 0.8 * (1 - share) : 0 });
       if (seconds) update(bars[number], { y: height + BARS - (BARS - 4) * share, height: (BARS - 4) * share });
     });
   });
