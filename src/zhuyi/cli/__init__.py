@@ -32,7 +32,8 @@ def main() -> None:
 def commands() -> Any:
     import typer
 
-    from zhuyi.cli import looking, serving, tasks, training  # noqa: F401 (Each adds its own, in this order.)
+    # Each adds its own commands, and --help lists them in this order.
+    from zhuyi.cli import training, tasks, looking, serving  # noqa: F401  # isort: skip
     from zhuyi.cli.app import app
 
     return typer.main.get_command(app)

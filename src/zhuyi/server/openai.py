@@ -29,8 +29,7 @@ from zhuyi.server.schemas import refusals
 from zhuyi.server.service import Service
 from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.generate import NO_PROMPT
-
-Record = dict[str, Any]
+from zhuyi.tasks.task import Record
 
 
 def router(service: Service) -> APIRouter:

@@ -54,11 +54,12 @@ class Chat(Continuation[ChatOptions]):
             return Tokens("", [], [])
         system, turns = split_system(self._with_system([*history, {**last, "content": text}]))
         room = self.prompt_room if self.model.is_language_model else self.room
-        if len(self._template.tokens(system + turns)) > room:
-            starts = [i for i, each in enumerate(turns[:-1]) if i and each["role"] == "user"]
-            first = bisect.bisect(starts, False, key=lambda i: len(self._template.tokens(system + turns[i:])) <= room)
-            turns = turns[[*starts, -1][first] :]
-            flags.add("start_unread")
+        if len(tokens := self._template.tokens(system + turns)) <= room:
+            return tokens
+        starts = [i for i, each in enumerate(turns[:-1]) if i and each["role"] == "user"]
+        first = bisect.bisect(starts, False, key=lambda i: len(self._template.tokens(system + turns[i:])) <= room)
+        turns = turns[[*starts, -1][first] :]
+        flags.add("start_unread")
         while (excess := len(tokens := self._template.tokens(system + turns)) - room) > 0:
             words = self.model.source.locate(turns[0]["content"])
             if len(words) <= excess:
