@@ -21,8 +21,8 @@ PAGE, PUBLIC = ROOT / "docs" / "commands.md", ROOT / "tests" / "public.txt"
 _INTRODUCTION = """# Commands
 
 `zhuyi COMMAND --help` says the same. MODEL is a zhuyi folder, a Hugging Face folder or a name on the Hub.
-An option marked with … may be repeated, so `--valid=valid.{de,en}` works in a shell.
-[In Python](python.md), `--target-lang` is `target_lang=`.
+An option marked with … may be repeated, so `--valid=valid.{de,en}` works in a shell. Of any other, only the last
+counts, with a warning. [In Python](python.md), `--target-lang` is `target_lang=`.
 
 Results go to standard output and all else to standard error. The exit status is 0 when done, 2 for wrong input or
 options, 130 when interrupted and 1 otherwise.
@@ -45,7 +45,7 @@ def _options(command):
 
 
 def _row(option):
-    takes = "" if option.is_flag else f" {option.metavar}{' …' * (option.multiple and option.name != 'sheet')}"
+    takes = "" if option.is_flag else f" {option.metavar}{' …' * option.multiple}"
     names = ", ".join([*option.opts, *option.secondary_opts])
     meaning = re.sub(r" +\[default: (.*)\]", r" The default is `\1`.", option.help)
     return f"`{names}{takes}`".replace("|", r"\|"), meaning

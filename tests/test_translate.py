@@ -201,7 +201,14 @@ def test_cells_pasted_with_a_tab_are_each_translated(model):
     assert model.translate("汤姆追逐杰瑞\t玛丽唱歌") == " ".join(model.translate(["汤姆追逐杰瑞", "玛丽唱歌"]))
 
 
-def test_a_workbook_is_never_taken_for_text_nor_a_second_sheet_dropped(cli, trained):
+def test_a_workbook_is_never_taken_for_text(cli, trained):
     assert "Save the column" in cli("translate", trained, "-i", "a.xlsx").refusal
     assert "would not open" in cli("translate", trained, "猫", "-o", "a.xlsx").refusal
-    assert "one sheet" in cli("evaluate", trained, "a.xlsx", "--sheet=a", "--sheet=b").refusal
+
+
+def test_no_value_of_a_repeated_option_is_dropped_in_silence(cli, trained):
+    first, last = write("a.zh", "汤姆追逐杰瑞\n"), write("b.zh", "玛丽唱歌\n")
+    alone = cli("translate", trained, "-i", last, "--limit=beam=9", "--limit=tokens=99", "--no-split", "--no-split")
+    twice = cli("translate", trained, "-i", first, "-i", last)
+    assert (twice.out, alone.err) == (alone.out, "") and "-i takes one value, and is given 2 times" in twice.err
+    assert "--sheet takes one value" in cli("evaluate", trained, "a.xlsx", "--sheet=a", "--sheet", "b").err

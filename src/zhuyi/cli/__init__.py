@@ -34,8 +34,10 @@ def commands() -> Any:
 
     # Each adds its own commands, and --help lists them in this order.
     from zhuyi.cli import training, tasks, looking, serving  # noqa: F401  # isort: skip
-    from zhuyi.cli.app import app
+    from zhuyi.cli.app import Command, app
 
+    for command in app.registered_commands:
+        command.cls = Command
     return typer.main.get_command(app)
 
 

@@ -1,10 +1,12 @@
 """What the commands share. Each imports what it needs when it runs, so that `--help` stays quick."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from zhuyi.cli.flags import take
 from zhuyi.config.errors import InputError, warn
@@ -27,6 +29,16 @@ ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model's folde
 Out = Annotated[Path | None, typer.Option("-o", "--out", metavar="FILE", help="Write the results here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 ContextFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the whole of this file as --context.")]
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """The parser would drop the first file of `-i a -i b` without a word."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                warn(f"{option.opts[0]} takes one value, and is given {count} times. Only the last counts.")
+        return super().parse_args(ctx, args)
 
 
 def _version(wanted: bool) -> None:

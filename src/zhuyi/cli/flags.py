@@ -62,7 +62,7 @@ def _own_first(schema: type[Schema]) -> list[tuple[str, FieldInfo]]:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values stay text here. The option class converts and checks them, as it does for Python."""
-    repeats = name in (*_REPEATED, "sheet") or field.annotation == list[str]  # A second sheet is refused, not dropped.
+    repeats = name in _REPEATED or field.annotation == list[str]
     kind: object = bool | None if field.annotation is bool else list[str] | None if repeats else str | None
     names = [f"{flag(name)}/--no-{name}" if field.default is True else flag(name)]
     metavar = None if field.annotation is bool else _METAVARS.get(name, _metavar(field))

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.schema import Schema
+from zhuyi.config.schema import Schema, parse_assignments
 
 
 class Limits(Schema, noun="limit"):
@@ -17,6 +17,12 @@ class Limits(Schema, noun="limit"):
     recording_seconds: int = Field(360_000, gt=0, description="Length of a recording.")
     trace_weights: int = Field(150_000_000, gt=0, description="Attention weights in a trace, at four bytes each.")
     parameters: int = Field(2_000_000_000, gt=0, description="Parameters of a model to train.")
+
+    @classmethod
+    def given(cls, value: object) -> object:
+        """From `NAME=VALUE` texts or a dictionary. All else is left for pydantic to judge."""
+        value = parse_assignments(value)
+        return cls.parse(value) if isinstance(value, dict) else value
 
     def check(self, name: str, value: int, what: str) -> None:
         """Refuse `what` if its `value` is past the limit called `name`."""

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from zhuyi.config.errors import InputError, unknown
 from zhuyi.config.languages import require_language
 from zhuyi.config.limits import Limits
-from zhuyi.config.schema import Schema, parse_assignments
+from zhuyi.config.schema import Schema
 from zhuyi.config.settings import CoveragePenalty, LengthOffset, LengthPenalty
 
 
@@ -26,17 +26,6 @@ def _column_names(value: object) -> object:
     if not isinstance(names, list | tuple) or len(names) not in (1, 2, 3):
         raise InputError(f"--columns takes names or numbers, the input first, as in de,en or 2,3; not {value!r}.")
     return [str(name).strip() for name in names]
-
-
-def _one_sheet(value: object) -> object:
-    if isinstance(value, list) and len(value) > 1:
-        raise InputError("--sheet names one sheet. To use several, save each as a file of its own, and give them all.")
-    return value[0] if isinstance(value, list) and value else value
-
-
-def _limits(value: object) -> object:
-    value = parse_assignments(value)
-    return Limits.parse(value) if isinstance(value, dict) else value
 
 
 def _variety(value: object) -> str:
@@ -109,7 +98,7 @@ class LoadOptions(DeviceOptions):
 
 
 class LimitOptions(Schema):
-    limit: Annotated[Limits, BeforeValidator(_limits)] = Field(
+    limit: Annotated[Limits, BeforeValidator(Limits.given)] = Field(
         default_factory=lambda: Limits.parse({}), description="Raise a limit on input, as NAME=VALUE."
     )
 
@@ -122,9 +111,7 @@ class FileOptions(TextFileOptions):
     columns: Annotated[tuple[str, ...], BeforeValidator(_column_names)] | None = Field(
         None, description="A table's columns, by name or number, the input first: de,en or text,label or 2,3."
     )
-    sheet: Annotated[str, BeforeValidator(_one_sheet)] | None = Field(
-        None, description="Which sheet of a workbook to read."
-    )
+    sheet: str | None = Field(None, description="Which sheet of a workbook to read.")
     media: Path | None = Field(None, description="The folder of a table's images or recordings; by default its own.")
 
 

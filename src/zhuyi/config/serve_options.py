@@ -6,7 +6,6 @@ from pydantic import BeforeValidator, Field
 
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import LoadOptions, as_list
-from zhuyi.config.schema import parse_assignments
 
 KEY_VARIABLE = "ZHUYI_API_KEY"
 
@@ -24,11 +23,6 @@ class ServerLimits(Limits):
     queue: int = Field(128, gt=0, description="Requests that are accepted and not yet answered.")
 
 
-def _limits(value: object) -> object:
-    value = parse_assignments(value)
-    return ServerLimits.parse(value) if isinstance(value, dict) else value
-
-
 class ServeOptions(LoadOptions):
     host: str = Field("127.0.0.1", min_length=1, description="Where to listen; 0.0.0.0 lets other machines in.")
     port: int = Field(8000, ge=0, le=65535, description="0 takes any that is free.")
@@ -39,7 +33,7 @@ class ServeOptions(LoadOptions):
     allow_host: Annotated[list[str], BeforeValidator(as_list)] = Field(
         [], description="Answer to this name too, such as a proxy's."
     )
-    limit: Annotated[ServerLimits, BeforeValidator(_limits)] = Field(
+    limit: Annotated[ServerLimits, BeforeValidator(ServerLimits.given)] = Field(
         default_factory=lambda: ServerLimits.parse({}), description="Change a limit on requests, as NAME=VALUE."
     )
     quiet: bool = Field(False, description="Print only warnings and errors.")
