@@ -84,6 +84,17 @@ def test_a_finished_run_trains_on_only_with_a_budget(cli, train):
     assert read_records("model/metrics.jsonl")[-1]["step"] == 12
 
 
+def test_a_further_budget_that_gains_nothing_says_so(cli, train, monkeypatch):
+    train("--steps", 5)
+    before = Path("model/model.safetensors").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr("zhuyi.training.schedule.Schedule.rate_factor", lambda *_: 0.0)
+        assert "No step after 5 did better" in cli("resume", "model", "--steps", 2).warnings
+    assert Path("model/model.safetensors").read_bytes() == before
+    assert not cli("resume", "model", "--steps", 30).warnings
+    assert Path("model/model.safetensors").read_bytes() != before
+
+
 @pytest.mark.parametrize("way", [["--saved-data"], ["--data", "moved.zh", "--data", "train.en"]])
 def test_moved_data_is_named_and_there_are_ways_to_go_on(cli, train, stopped, way):
     train("--steps", 10, out="unbroken")

@@ -71,7 +71,10 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         notify(f"Resuming at step {state.step:,}, {extent}, on {at.name}.")
         if at.processes > (shares := manifest.recipe.micro_batches):
             warn(f"A step of this run has {shares} micro-batches, so only that many processes have work.")
+        reached = state.step
         trainer.run(started)
+        if budget and state.best["step"] <= reached:
+            warn(f"No step after {reached:,} did better in validation, so the model in {folder} is as it was.")
 
 
 def model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
