@@ -323,6 +323,7 @@ def viewer_after_run(page):
 
 
 def test_the_playground_shows_a_result_with_its_attention(playground, model):
+    assert playground.text_content("#task") == "翻译"
     playground.fill("#text", "汤姆追逐杰瑞")
     assert "Jerry" in viewer_after_run(playground)
     assert playground.text_content("#result") == model.translate("汤姆追逐杰瑞")

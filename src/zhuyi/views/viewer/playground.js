@@ -25,6 +25,8 @@ const ENGLISH = {
   unreachable: "The server cannot be reached.",
   /** @type {Record<string, string>} */
   inputs: { text: "Text", image: "Image", sound: "Recording", fill: "Text with [MASK]", answer: "Question" },
+  /** @type {Record<string, string>} A task that is not here goes by its own name. */
+  tasks: {},
 };
 /** @type {typeof ENGLISH} */
 const CHINESE = {
@@ -46,6 +48,19 @@ const CHINESE = {
   nothing: "（没有找到）",
   unreachable: "无法连接服务器。",
   inputs: { text: "文本", image: "图片", sound: "录音", fill: "含 [MASK] 的文本", answer: "问题" },
+  tasks: {
+    translate: "翻译",
+    summarize: "摘要",
+    generate: "续写",
+    chat: "对话",
+    fill: "填空",
+    classify: "分类",
+    tag: "实体识别",
+    answer: "问答",
+    caption: "图片描述",
+    transcribe: "语音转写",
+    trace: "只看注意力",
+  },
 };
 const STREAMING = ["generate", "chat"];
 
@@ -94,9 +109,9 @@ document.body.append(html("header", {}, heading), form, result, notes, viewer);
 let models = [];
 let running = new AbortController();
 
-/** @param {HTMLSelectElement} select @param {string[]} values */
-function offer(select, values) {
-  select.replaceChildren(...values.map((value) => html("option", { value }, value)));
+/** @param {HTMLSelectElement} select @param {string[]} values @param {Record<string, string>} [names] */
+function offer(select, values, names) {
+  select.replaceChildren(...values.map((value) => html("option", { value }, names?.[value] ?? value)));
 }
 
 /** @param {string[]} messages */
@@ -138,7 +153,7 @@ async function listModels() {
 function chooseModel() {
   const { tasks, directions } = models[modelChoice.selectedIndex];
   const ordered = [...tasks.filter((task) => task !== "generate"), ...tasks.filter((task) => task === "generate")];
-  offer(taskChoice, tasks.length ? ordered : ["trace"]);
+  offer(taskChoice, tasks.length ? ordered : ["trace"], says.tasks);
   offer(targetChoice, [...new Set(directions.map(([, target]) => target))]);
   chooseTask();
 }
