@@ -47,6 +47,16 @@ def test_a_stream_is_the_text_in_pieces_and_never_shows_a_stop_string(gpt, seed)
     assert "".join(gpt.generate("Tom", stream=True, stop=stop, **options)) == stopped["text"]
 
 
+def test_a_stream_waits_with_what_the_tokenizer_may_yet_close_up(checkpoint, monkeypatch):
+    folder = changed(checkpoint("t5"), "tokenizer_config.json", clean_up_tokenization_spaces=True)
+    model = zhuyi.load(folder, device="cpu")
+    ids = model.tokenizer.encode("Tom 's dog did n ' t sing , or Mary ' s")
+    script = iter(torch.tensor(ids)[:, None])
+    monkeypatch.setattr("zhuyi.tasks.writer.greedy", lambda *_: next(script))
+    pieces = list(model.generate("Tom", stream=True, beam=1, max_tokens=len(ids)))
+    assert "".join(pieces) == "Tom's dog didn't sing, or Mary's" and len(pieces) > 5
+
+
 def test_samples_differ_follow_their_seed_and_need_no_prompt(cli, checkpoint, gpt):
     samples = gpt.generate(samples=3, seed=1, max_tokens=8)
     assert len(set(samples)) == 3 and samples == gpt.generate(samples=3, seed=1, max_tokens=8)

@@ -346,7 +346,7 @@ def serve(*models: PathLike | Model | Mapping[str, PathLike | Model], **options:
 def _named(given: PathLike | Model | Mapping[str, PathLike | Model]) -> Iterable[tuple[str, PathLike | Model]]:
     if isinstance(given, Mapping):
         return given.items()
-    name = given._loaded.name if isinstance(given, Model) else str(given) if isinstance(given, str) else _path(given)
+    name = given._loaded.name if isinstance(given, Model) else given if isinstance(given, str) else _path(given)
     if os.path.exists(name):  # noqa: PTH110 (Path raises on long text.)
         return [(Path(os.path.abspath(name)).name, given)]  # noqa: PTH100 (It follows no link.)
     renamed = isinstance(given, str) and re.fullmatch(r"([\w./:-]+)=(.+)", given)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import say
+from zhuyi.config.messages import on_one_line, say
 from zhuyi.config.options import TextFileOptions
 from zhuyi.data.files import read_chunks, stream_chunks, suffix
 from zhuyi.data.formats import is_table
@@ -57,9 +57,7 @@ def as_text(argument: str) -> str:
 
 
 def json_line(record: Any) -> str:
-    # These three would end the line for some readers.
-    escapes = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-    return json.dumps(record, ensure_ascii=False).translate(escapes)
+    return on_one_line(json.dumps(record, ensure_ascii=False))
 
 
 def write_blocks(blocks: Iterable[Iterable[str]], out: Path | None = None, inputs: Iterable[Path] = ()) -> None:

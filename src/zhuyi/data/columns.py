@@ -35,8 +35,10 @@ _ROLES = (
     | {"übersetzung", "译文", "譯文", "翻译", "翻譯", "目标", "目标语言", "目标文本", "訳文", "输出"},
 )
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "string", "simplified", "traditional", "句子", "文本"}
-_OTHER_NAMES = {"id", "key", "index", "no", "nr", "note", "notes", "comment", "comments", "date", "author", "domain"}
-_OTHER_NAMES |= {"status", "score", "url", "context", "序号", "编号", "备注", "column", "col"}
+BOOKKEEPING = {"id", "index", "date", "author", "url", "序号", "编号"}
+# These are no side of a pair, though another task may have its text or label in one.
+_OTHER_NAMES = BOOKKEEPING | {"key", "no", "nr", "note", "notes", "comment", "comments", "domain", "status", "score"}
+_OTHER_NAMES |= {"context", "备注", "column", "col"}
 _SAMPLE = 1000
 
 

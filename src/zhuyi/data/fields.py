@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
-from zhuyi.data.columns import filled_width, is_text, listed_columns
+from zhuyi.data.columns import BOOKKEEPING, filled_width, is_text, listed_columns
 from zhuyi.data.corpus import is_path, require_equal_lengths
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
@@ -19,21 +19,7 @@ from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Row, Table, table_of_records
 
 _SAMPLE = 1000
-_NO_PARTS = {
-    "id",
-    "index",
-    "speaker",
-    "speaker_id",
-    "client_id",
-    "author",
-    "date",
-    "duration",
-    "url",
-    "split",
-    "序号",
-    "编号",
-    "说话人",
-}
+_NO_PARTS = BOOKKEEPING | {"speaker", "speaker_id", "client_id", "duration", "split", "说话人"}
 """Such a column tells of an example. It is a part of one only if `--columns` says so."""
 
 

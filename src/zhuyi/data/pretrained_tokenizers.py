@@ -30,6 +30,7 @@ class LibraryTokenizer(Tokenizer):
         named = getattr(inner.model, "unk_token", "<unk>")
         self.unknown = inner.token_to_id(named) if named else None
         self._tidies_spaces = tidies_spaces and not isinstance(inner.model, tokenizers.models.BPE)
+        self.revises = len(" n ' ") * self._tidies_spaces  # As in "do n ' t".
 
     def __len__(self) -> int:
         return int(self._inner.get_vocab_size())

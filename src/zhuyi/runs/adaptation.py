@@ -22,7 +22,7 @@ from zhuyi.storage.folder import BASE_FILES
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.storage.pretrained.retasking import Purpose, retasked
-from zhuyi.tasks.direction import choose_direction, language_tags
+from zhuyi.tasks.direction import choose_direction, language_tags, prompted
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.media import each_file
@@ -65,11 +65,10 @@ def choose_prompt(old: Loaded, task: str, languages: Languages, options: TrainOp
     if len(language_tags(old)) > 1 and languages[1] and (options.target_lang or not old.generations[""].prompt):
         asked = DirectionOptions.parse({"target_lang": options.target_lang or languages[1]})
         return choose_direction(old, asked)[0].prompt, languages
-    listed = {tuple(name.split()[1:]): it for name, it in old.generations.items() if name.startswith("translate ")}
-    fitting = [pair for pair in listed if all(it in (None, code) for it, code in zip(languages, pair, strict=True))]
-    if len(fitting) == 1:
-        return listed[fitting[0]].prompt, (fitting[0][0], fitting[0][1])
-    if not any(it.prompt for it in listed.values()):
+    if len(fitting := prompted(old, languages)) == 1:
+        [(pair, generation)] = fitting.items()
+        return generation.prompt, pair
+    if not any(it.prompt for it in prompted(old).values()):
         return old.generations[""].prompt * (task in old.tasks), languages
     if languages[0] and languages[1]:
         return f"translate {english_name(languages[0])} to {english_name(languages[1])}: ", languages

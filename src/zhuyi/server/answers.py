@@ -10,7 +10,7 @@ import pydantic_core
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.messages import shortened
+from zhuyi.config.messages import on_one_line, shortened
 
 
 class Refusal(InputError):
@@ -59,11 +59,7 @@ async def event_stream(events: AsyncGenerator[Any, None], path: str) -> Streamin
     first = await anext(events)
 
     def framed(event: Any) -> bytes:
-        data = event.encode() if isinstance(event, str) else to_json(event)
-        # Some clients end a line at these too.
-        for mark in "\x85\u2028\u2029":
-            data = data.replace(mark.encode(), b"\\u%04x" % ord(mark))
-        return b"data: " + data + b"\n\n"
+        return f"data: {event if isinstance(event, str) else on_one_line(to_json(event).decode())}\n\n".encode()
 
     async def lines() -> AsyncIterator[bytes]:
         try:

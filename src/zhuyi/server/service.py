@@ -17,7 +17,8 @@ from zhuyi.server.answers import Refusal, in_terms_of_json
 from zhuyi.server.batcher import INPUTS_AT_ONCE, Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over
 from zhuyi.tasks.catalogue import open_task
-from zhuyi.tasks.direction import directions
+from zhuyi.tasks.continuation import beyond
+from zhuyi.tasks.direction import directions, fits
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.task import Task
@@ -118,8 +119,8 @@ class Service:
             loop.call_soon_threadsafe(news.put_nowait, (place, text))
 
         def more(place: int, text: str) -> Iterator[tuple[int, str]]:
-            if len(text) > len(shown[place]) and text.startswith(shown[place]):
-                yield place, text[len(shown[place]) :]
+            if piece := beyond(shown[place], text):
+                yield place, piece
                 shown[place] = text
 
         with contextlib.ExitStack() as stack:
@@ -138,7 +139,7 @@ class Service:
 
 def _may_translate(model: Loaded, asked: Languages) -> bool:
     known = directions(model)
-    return not known or any(asked[0] in (None, source) and asked[1] in (None, target) for source, target in known)
+    return not known or any(fits(asked, pair) for pair in known)
 
 
 def _characters(value: object) -> int:

@@ -17,6 +17,11 @@ from zhuyi.tasks.writing import WritingTask
 Options = TypeVar("Options", bound=StopOptions)
 
 
+def beyond(shown: str, text: str) -> str:
+    """What a stream can add. It cannot take back what it has shown."""
+    return text[len(shown) :] if text.startswith(shown) else ""
+
+
 class Continuation(WritingTask[Options]):
     @abstractmethod
     def ids(self, given: Any, number: int, flags: set[str]) -> list[int]:
@@ -63,11 +68,11 @@ class Continuation(WritingTask[Options]):
             except StopIteration as end:
                 found = end.value
                 break
-            if len(text) > len(shown) and text.startswith(shown):
-                yield text[len(shown) :]
+            if piece := beyond(shown, text):
+                yield piece
                 shown = text
         record = self._record(prompt, found, flags)
-        if rest := record["text"][len(shown) :]:
+        if rest := beyond(shown, record["text"]):
             yield rest
         FlagReport(self.warns_of).add([(number, record["flags"])])
         return record
@@ -84,6 +89,7 @@ class Continuation(WritingTask[Options]):
     def _settled(self, prompt: list[int], ids: list[int]) -> str:
         """Without what the next tokens may change: a part of a character, space, or the start of a stop string."""
         text = self._stopped(self.spelt(prompt, ids)).rstrip("\ufffd")
+        text = text[: -self.model.target.revises or None]
         begun = (size for stop in self.options.stop for size in range(len(stop)) if text.endswith(stop[:size]))
         return text[: len(text) - max(begun, default=0)].rstrip()
 

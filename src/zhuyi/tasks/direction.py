@@ -24,13 +24,12 @@ def choose_direction(model: Loaded, options: DirectionOptions) -> tuple[Generati
         if wanted and known and wanted != known:
             raise InputError(f"{model.name} {verb} {known!r}, so --{side}-lang cannot be {wanted!r}.")
     languages = asked[0] or model.languages[0], asked[1] or model.languages[1]
-    listed = {tuple(name.split()[1:]): it for name, it in model.generations.items() if name.startswith("translate ")}
-    fitting = [pair for pair in listed if all(wanted in (None, code) for wanted, code in zip(asked, pair, strict=True))]
-    if len(fitting) == 1:
-        return listed[fitting[0]], (fitting[0][0], fitting[0][1])
+    if len(fitting := prompted(model, asked)) == 1:
+        [(pair, generation)] = fitting.items()
+        return generation, pair
     if options.prompt is not None:
         return general, languages
-    if listed:
+    if listed := prompted(model):
         pairs = ", ".join("→".join(pair) for pair in listed)
         advice = "Choose with --target-lang." if fitting else "For another pair, give a --prompt of your own."
         raise InputError(f"{model.name} has prompts for {pairs}. {advice}")
@@ -41,10 +40,9 @@ def choose_direction(model: Loaded, options: DirectionOptions) -> tuple[Generati
 
 def directions(model: Loaded) -> list[tuple[str, str]]:
     """Each source and target language that it is known to translate between."""
-    prompted = [name.split()[1:] for name in model.generations if name.startswith("translate ")]
     source, target = model.languages
-    tagged = [language_named(re.split("[-_]", tag.strip("<>"))[0]) for tag in language_tags(model)]
-    pairs: list[Any] = prompted or [(source, code) for code in dict.fromkeys([target] if target else tagged)]
+    tagged = [language_named(_parts(tag)[0]) for tag in language_tags(model)]
+    pairs: list[Any] = [*prompted(model)] or [(source, code) for code in dict.fromkeys([target] if target else tagged)]
     return [(source, target) for source, target in pairs if source and target and "translate" in model.tasks]
 
 
@@ -52,16 +50,27 @@ def languages_asked(options: DirectionOptions) -> Languages:
     return options.source_lang, options.target_lang and require_language(options.target_lang)
 
 
+def prompted(model: Loaded, asked: Languages = (None, None)) -> dict[tuple[str, str], Generation]:
+    """By source and target language, those of its prompts that fit what is `asked`."""
+    named = ((name.split(" ", 2), it) for name, it in model.generations.items() if name.startswith("translate "))
+    return {(source, target): it for (_, source, target), it in named if fits(asked, (source, target))}
+
+
+def fits(asked: Languages, pair: tuple[str, str]) -> bool:
+    return all(wanted in (None, code) for wanted, code in zip(asked, pair, strict=True))
+
+
+def _parts(tag: str) -> tuple[str, str]:
+    """Its language, and its script or region."""
+    code, _, variety = tag.strip("<>").lower().replace("-", "_").partition("_")
+    return language_named(code) or code, variety
+
+
 def _tag_for(wanted: str, tags: Sequence[str]) -> str | None:
     """The one that is spelt so, else one of that language: with the script or region that is meant, or with none."""
-
-    def parts(name: str) -> tuple[str, str]:
-        code, _, variety = name.strip("<>").lower().replace("-", "_").partition("_")
-        return language_named(code) or code, variety
-
-    language, variety = parts(wanted)
+    language, variety = _parts(wanted)
     script = "hant" if re.search("(?i)hant|[-_](tw|hk|mo)|繁", wanted) else "hans" if language == "zh" else ""
-    fitting = {tag: parts(tag)[1] for tag in tags if parts(tag)[0] == language}
+    fitting = {tag: _parts(tag)[1] for tag in tags if _parts(tag)[0] == language}
     order = [*filter(None, [variety, script]), "", *fitting.values()]
     return min(fitting, key=lambda tag: (tag[2:-2].lower() != wanted.lower(), order.index(fitting[tag])), default=None)
 
