@@ -27,8 +27,9 @@ STEPS_TO_WARM_UP = 2
 
 
 def sample(files: list[Path], count: int, scratch: Path) -> list[Path]:
-    """Their first lines, under their own names."""
-    return [write_lines(scratch / file.name.removesuffix(".gz"), read_lines(file)[:count]) for file in files]
+    """Their first lines, under their own names. Corpora share those, so each sample has a folder."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    return [write_lines(folder / file.name.removesuffix(".gz"), read_lines(file)[:count]) for file in files]
 
 
 def compare_gradients(scratch: Path) -> None:
@@ -37,14 +38,14 @@ def compare_gradients(scratch: Path) -> None:
     text = [write_lines(scratch / "text.txt", read_lines(chosen["multi30k"].train[0])[:40])]
     runs = [(work.task, work.base, sample(work.train, 100, scratch)) for name, work in chosen.items() if name != "sst2"]
     for task, base, files in [*runs, ("generate", "distilbert/distilgpt2", text), ("fill", DISTILBERT, text)]:
-        valid = [f"--valid={file}" for file in sample(files, 4, Path(tempfile.mkdtemp(dir=scratch)))]
+        valid = [f"--valid={file}" for file in sample(files, 4, scratch)]
         run("train", task, *files, *valid, "--base", base, "-o", scratch / "model", "--overwrite", *UNCHANGED)
         row(task, base, *(f"{gap:.0e}" for gap in gaps(scratch / "model", scratch / "exported", 3)))
 
 
 def ours(work, files: list[Path], precision: str, out: Path) -> float:
     """Tokens a second over one epoch, with every weight trained."""
-    valid = [f"--valid={file}" for file in sample(files, 3, Path(tempfile.mkdtemp(dir=out.parent)))]
+    valid = [f"--valid={file}" for file in sample(files, 3, out.parent)]
     settings = [f"--set=precision={precision}", "--set=freeze_embeddings=false", "--set=batch_tokens=512"]
     run("train", work.task, *files, *valid, "--base", work.base, "-o", out, "--overwrite", "--epochs", 1, *settings)
     records = [it for it in map(json.loads, read_lines(out / "metrics.jsonl")) if it["split"] == "train"]
