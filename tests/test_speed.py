@@ -54,11 +54,25 @@ def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(tra
 
 
 def test_a_slice_of_a_matrix_is_kept_from_the_kernel_that_is_slow_with_it():
-    queries, states = torch.randn(64, 192).T.chunk(3)[0], torch.randn(1, 64)
+    queries, states = torch.randn(64, 192).T.chunk(3)[0], torch.randn(2, 64)
     products._works(products._packed)
     with torch.no_grad(), products.Packing(int8=False).active(), mock.patch.object(products, "_onednn") as slow:
         torch.testing.assert_close(products.linear(states, queries), states @ queries.T)
     slow.assert_not_called()
+
+
+@pytest.mark.skipif(not products._works(products._packed), reason="This build of PyTorch has no oneDNN.")
+@pytest.mark.parametrize(("tuned", "rows", "by_onednn"), [(True, 1, False), (True, 2, True), (False, 1, True)])
+def test_one_row_is_left_to_mkl_where_that_is_quicker(monkeypatch, tuned, rows, by_onednn):
+    weight, bias, states = torch.randn(32, 64), torch.randn(32), torch.randn(rows, 1, 64)
+    monkeypatch.setattr(products, "has_tuned_mkl", lambda: tuned)
+    monkeypatch.setattr(products, "_onednn", kernel := mock.Mock(wraps=products._onednn))
+    with torch.no_grad(), products.Packing(int8=False).active():
+        for _ in range(products._USES):
+            products.linear(torch.randn(4, 64), weight)
+        kernel.reset_mock()
+        torch.testing.assert_close(products.linear(states, weight, bias), states @ weight.T + bias)
+    assert kernel.called == by_onednn
 
 
 @pytest.mark.parametrize("missing", [0, 1, 2])

@@ -1,8 +1,10 @@
 """Finding the device, and how much it can do."""
 
 import contextlib
+import functools
 import math
 import os
+import platform
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -93,6 +95,16 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+@functools.cache
+def has_tuned_mkl() -> bool:
+    """Whether PyTorch's own products are MKL's, on one of Intel's processors, for which it keeps its best kernels."""
+    try:
+        processor = Path("/proc/cpuinfo").read_text(encoding="ascii", errors="ignore")
+    except OSError:
+        processor = platform.processor()
+    return torch.backends.mkl.is_available() and "GenuineIntel" in processor
 
 
 def matmul_rate(device: torch.device, precision: str = "float32") -> float:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from zhuyi.runtime.devices import has_tuned_mkl
+
 Product = Callable[[Tensor, Tensor | None], Tensor]
 """Of states `[..., inputs]` and a bias."""
 Scaled = Callable[[Tensor, float], Tensor]
@@ -87,11 +89,14 @@ class Packing:
         return self._joined[layers]
 
     def product(self, weight: Tensor, states: Tensor) -> Product:
+        rows = states.numel() // states.shape[-1]
+        if rows == 1 and not self._int8 and has_tuned_mkl():  # There it beats oneDNN, even with a packed copy.
+            return functools.partial(_plain, weight)
         if (copy := self._copies.get(key := id(weight))) and copy.original() is weight:
             return copy.product
         if weight.dtype != torch.float32 or not (self._int8 or _works(_packed)):
             return functools.partial(_plain, weight)
-        self._uses[key] += states.numel() // states.shape[-1] in _FEW_ROWS
+        self._uses[key] += rows in _FEW_ROWS
         if self._int8:
             product = _best_int8(weight)
         elif self._uses[key] >= _USES and weight.numel() <= self._room:
