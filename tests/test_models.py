@@ -16,7 +16,7 @@ from zhuyi.layers.positions import Rotation, sinusoids
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.randomness import dropout, seeded
 from zhuyi.runtime.workers import Workers
-from zhuyi.training.optimizer import Adam, orthogonalise
+from zhuyi.training.optimizer import Adam, build_groups, orthogonalise
 from zhuyi.training.step import Loss, Stepper
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS)
@@ -127,6 +127,20 @@ def test_muons_updates_are_nearly_orthogonal(shape):
     matrices = 100 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
     values = torch.linalg.svdvals(orthogonalise(matrices))
     assert values.min() > 0.6 and values.max() < 1.3
+
+
+@pytest.mark.parametrize("convolution", [torch.nn.Conv1d, torch.nn.Conv2d])
+def test_muon_moves_a_kernel_as_it_does_the_same_linear_layer(convolution):
+    kernel = convolution(6, 16, 3, bias=False)
+    layers = kernel, torch.nn.Linear(kernel.weight[0].numel(), 16, bias=False)
+    gradient = torch.randn(kernel.weight.shape, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        for layer in layers:
+            layer.weight.zero_()
+            (group,) = build_groups(layer, small_settings("transformer"), 1)
+            group.update([gradient.view_as(layer.weight).clone()], 1, 1)
+    assert kernel.weight.any()
+    close(kernel.weight.flatten(1), layers[1].weight)
 
 
 def test_positions_follow_their_papers():

@@ -44,21 +44,26 @@ class Adam:
 
 
 class Muon:
-    """Nesterov momentum, made orthogonal (Jordan et al., 2024), for matrices of one shape."""
+    """Nesterov momentum, made orthogonal (Jordan et al., 2024), for weights of one shape.
+
+    A weight with more axes is a stack of matrices, one for each head. But a convolution's kernel is a single one,
+    from a window to the channels: read as a stack of tiny matrices, it would take steps so large that channels die.
+    """
 
     MOMENTUM = 0.95
 
-    def __init__(self, parameters: dict[str, Tensor], rate: float, decay: float) -> None:
-        self.parameters, self.rate, self.decay = parameters, rate, decay
+    def __init__(self, parameters: dict[str, Tensor], rate: float, decay: float, of_kernels: bool) -> None:
+        self.parameters, self.rate, self.decay, self.of_kernels = parameters, rate, decay, of_kernels
         self.state = {"momentum": [torch.zeros_like(p) for p in parameters.values()]}
 
     def update(self, gradients: list[Tensor], factor: float, step: int) -> None:
         parameters, momenta = list(self.parameters.values()), self.state["momentum"]
-        rate, (rows, columns) = self.rate * factor, parameters[0].shape[-2:]
         torch._foreach_lerp_(momenta, gradients, 1 - self.MOMENTUM)
         torch._foreach_lerp_(gradients, momenta, self.MOMENTUM)
         stacked = torch.stack(gradients)
-        directions = orthogonalise(stacked.flatten(0, -3)).view_as(stacked)
+        matrices = stacked.flatten(2) if self.of_kernels else stacked.flatten(0, -3)
+        rate, (_, rows, columns) = self.rate * factor, matrices.shape
+        directions = orthogonalise(matrices).view_as(stacked)
         torch._foreach_mul_(parameters, 1 - rate * self.decay)
         torch._foreach_add_(parameters, directions.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
 
@@ -84,19 +89,20 @@ Group = Adam | Muon
 def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
     """The module's parameters in groups that can be updated at once, each kind in `parts` shares."""
     tables = {id(part.weight) for part in module.modules() if isinstance(part, nn.Embedding)}
-    kinds: dict[tuple[object, bool], list[tuple[str, Tensor]]] = defaultdict(list)
+    kernels = {id(part.weight) for part in module.modules() if isinstance(part, nn.Conv1d | nn.Conv2d)}
+    kinds: dict[tuple[object, bool, bool], list[tuple[str, Tensor]]] = defaultdict(list)
     for name, parameter in trained_parameters(module).items():
         is_matrix = parameter.ndim > 1 and len(parameter) > 1 and "weight" in name.rpartition(".")[2]
         shape = "table" if id(parameter) in tables else parameter.shape if is_matrix else "vector"
-        kinds[shape, name.startswith("head.")].append((name, parameter))
+        kinds[shape, id(parameter) in kernels, name.startswith("head.")].append((name, parameter))
 
     groups: list[Group] = []
-    for (kind, in_head), members in kinds.items():
+    for (kind, of_kernels, in_head), members in kinds.items():
         decay = recipe.embedding_decay if kind == "table" else 0 if kind == "vector" else recipe.weight_decay
         muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon" and not in_head
         rate = recipe.head_rate if in_head and isinstance(recipe, Tuning) else recipe.learning_rate
         for share in filter(None, (dict(members[part::parts]) for part in range(parts))):
-            groups.append(Muon(share, recipe.muon_rate, decay) if muon else Adam(share, rate, decay))
+            groups.append(Muon(share, recipe.muon_rate, decay, of_kernels) if muon else Adam(share, rate, decay))
     return groups
 
 
