@@ -3,9 +3,12 @@
 import base64
 import contextlib
 import json
+import os
+import platform
 import re
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -358,6 +361,23 @@ def test_the_command_listens_on_loopback_and_sigterm_finishes_what_was_accepted(
             response.read()
         assert events(response)[-1]["results"][0]["tokens"] == 500
         assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The pools are glibc's")
+@pytest.mark.parametrize(("variables", "pools"), [({}, 1), ({"MALLOC_ARENA_MAX": "2"}, 2)])
+def test_the_commands_threads_share_one_pool_of_memory_unless_the_user_says_otherwise(variables, pools):
+    script = """
+import ctypes, threading, zhuyi.api, zhuyi.cli
+def serve(*models, **options):
+    (thread := threading.Thread(target=bytearray, args=[10_000])).start()
+    thread.join()
+    ctypes.CDLL(None).malloc_stats()
+zhuyi.api.serve = serve
+zhuyi.cli.run(["serve", "any"])
+"""
+    inherited = {name: value for name, value in os.environ.items() if name != "MALLOC_ARENA_MAX"}
+    done = subprocess.run([sys.executable, "-c", script], env=inherited | variables, capture_output=True, text=True)
+    assert done.stderr.count("Arena ") == pools
 
 
 def test_beyond_loopback_any_host_is_answered_and_a_missing_key_is_a_warning(models, monkeypatch):

@@ -1,18 +1,17 @@
 """The `zhuyi` command: how it starts, and how it ends."""
 
 import contextlib
-import ctypes
 import functools
 import gc
 import io
 import os
-import platform
 import signal
 import sys
 import time
 import warnings
 from typing import Any
 
+from zhuyi.cli.allocator import keep_freed_memory
 from zhuyi.config.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
 from zhuyi.config.messages import say
 
@@ -77,8 +76,4 @@ def _tune_process() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(*gc.get_threshold()[:2], 200)  # Full collections take a sixth of the time to import torch.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch's large tensors then fault in 2 MB at a time.
-    if platform.libc_ver()[0] == "glibc":
-        # By default it hands a step's memory back to the system, and the next step faults it in again.
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, value in {trim_threshold: 2**28, top_pad: 2**26, mmap_threshold: 2**25}.items():
-            ctypes.CDLL(None).mallopt(option, value)
+    keep_freed_memory()

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from zhuyi.cli.allocator import share_one_pool
 from zhuyi.cli.app import app, limit_kernel_caches
 from zhuyi.cli.flags import take, with_flags
 from zhuyi.config.serve_options import ServeOptions
@@ -24,4 +25,5 @@ def serve(models: Models, **options: Any) -> None:
     from zhuyi import api
 
     limit_kernel_caches()
+    share_one_pool()
     api.serve(*models, **take(options, ServeOptions))
