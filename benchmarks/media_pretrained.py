@@ -21,7 +21,7 @@ import transformers
 from common import DATA, row, run
 
 import zhuyi
-from zhuyi.data.words import plain_words
+from zhuyi.text.words import plain_words
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from parity import vit_gap, whisper_gaps

@@ -3,7 +3,7 @@ import pytest
 from support import write, write_pairs
 
 from zhuyi.data.grammar import generate_pairs
-from zhuyi.data.words import is_unspaced
+from zhuyi.text.words import is_unspaced
 from zhuyi.views.links import Gold, alignment_scores, find_links, to_pharaoh
 
 PAIRS = generate_pairs(100)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import spawn, write, write_pairs
 
 import zhuyi
-from zhuyi.data.sentences import cut_to_fit, split_sentences
+from zhuyi.text.sentences import cut_to_fit, split_sentences
 from zhuyi.tasks.flags import loops
 
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"

@@ -45,6 +45,8 @@ def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: A
         return
     if "bleu" in scores:
         show("BLEU {bleu:.2f}  {signature}\nchrF {chrf:.2f}".format(**scores))
+        if "intact" in scores:
+            show(f"intact {scores['intact']:.1%}  of segments keep their numbers, placeholders and tags")
     else:
         for name, value in scores.items():
             if isinstance(value, float):

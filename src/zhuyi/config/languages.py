@@ -6,6 +6,9 @@ from pathlib import PurePath
 
 from zhuyi.config.errors import unknown
 
+Languages = tuple[str | None, str | None]
+"""The codes of a source and a target language, as far as they are known."""
+
 _NAMES = """
 ar ara arabic العربية 阿拉伯|bg bul bulgarian|bn ben bengali|bo bod tibetan 藏|ca cat catalan
 cs ces cze czech čeština|cy cym welsh|da dan danish dansk|de deu ger german deutsch allemand alemán 德|el ell greek

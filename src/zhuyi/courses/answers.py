@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from zhuyi.config.errors import counted, warn
+from zhuyi.config.languages import Languages
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
-from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.example import Example
 from zhuyi.data.fields import Part, read_examples

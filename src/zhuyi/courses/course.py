@@ -10,17 +10,18 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from zhuyi.config.languages import Languages
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.example import Example
 from zhuyi.data.media import Floats
 from zhuyi.data.selection import fingerprints
 from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.text.masking import Masker
 
 Row = tuple[Sequence[int], Sequence[int]]
 """What a model reads at once, and what it is to make of it. The second is
@@ -48,6 +49,10 @@ class Coding:
     reads_trees: bool = False
     sense: Callable[[Path], Floats] | None = None
     """If its source is an image or a recording."""
+    masker: Masker | None = None
+    """If it is a translator that learns placeholders."""
+    augments: bool = False
+    """Whether the rows are for training, which may vary the examples and add to them."""
 
     @property
     def too_long(self) -> str:

@@ -1,24 +1,32 @@
 """A text, and the text to write for it: translations and summaries."""
 
 import itertools
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from zhuyi.config.languages import Languages
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made
-from zhuyi.data.columns import Languages
+from zhuyi.courses.augmentation import synthetic_pairs
+from zhuyi.courses.course import Coding, Course, Made, Row
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
 from zhuyi.data.fields import Part, read_examples
 from zhuyi.data.pretrained_tokenizers import LANGUAGE_TAG
+from zhuyi.data.tokenizer import Tokenizer
+from zhuyi.text.lexicon import Lexicon
+from zhuyi.text.masking import Masker, Slot
+from zhuyi.text.pairs import mask_pair
 
 _SUMMARY = (
     Part("document", "document article text body content dialogue source src input abstract 正文 文章 内容 原文"),
     Part("summary", "summary summaries highlights tldr target tgt output abstract headline title 摘要 标题"),
 )
 _ENCODED_AT_ONCE = 10_000
+_PLAIN_SHARE = 0.1  # Of the pairs stay unmasked, so that the model also works on plain text, as it must when exported.
+_ROTATED_SHARE = 0.25  # Of the pairs begin with another symbol than the first, so that all are learnt.
 
 
 class Translations(Course):
@@ -40,6 +48,9 @@ class Translations(Course):
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
         pairs, tags = map(self.sides, examples), getattr(coding.source, "tags", ())
         while block := list(itertools.islice(pairs, _ENCODED_AT_ONCE)):
+            if coding.masker:
+                yield from _masked(block, coding, coding.masker)
+                continue
             sources = [text if tags and LANGUAGE_TAG.match(text) else coding.prompt + text for text, _ in block]
             targets = coding.target.encode_all([text for _, text in block])
             for text, row in zip(sources, zip(coding.source.encode_all(sources), targets, strict=True), strict=True):
@@ -47,6 +58,36 @@ class Translations(Course):
                     yield Made([], "no language tag that the model has")
                 else:
                     yield Made([row] * (max(map(len, row)) <= coding.max_length), f"a side {coding.too_long}")
+
+
+def training_masker(source: Tokenizer, languages: Languages) -> Masker:
+    """The masker for the training data of a translator, which will have seen every character there."""
+    return Masker(Lexicon(source.encode, source.unknown, None, source.has_words), languages, is_trained=True)
+
+
+def _masked(block: Sequence[tuple[str, str]], coding: Coding, masker: Masker) -> Iterator[Made]:
+    """Encode pairs with placeholders. For training, some stay plain, and some are joined by a synthetic pair."""
+    generator, pairs = random.Random(0), []
+    for source, target in block:
+        draw = generator.random() if coding.augments else 1.0
+        first = generator.randrange(len(Slot.TEXT.value)) if draw < _PLAIN_SHARE + _ROTATED_SHARE else 0
+        masked = mask_pair(masker, source, target, first) if draw >= _PLAIN_SHARE else None
+        pairs.append((masked.source.text, masked.target) if masked else (source, target))
+
+    def encoded(texts: Sequence[tuple[str, str]]) -> list[Row]:
+        sources = coding.source.encode_all([source for source, _ in texts])
+        return list(zip(sources, coding.target.encode_all([target for _, target in texts]), strict=True))
+
+    rows = encoded(pairs)
+    added = synthetic_pairs(pairs, rows, (coding.source, coding.target), masker) if coding.augments else {}
+    added_rows = dict(zip(added, encoded(list(added.values())), strict=True))
+    for index, row in enumerate(rows):
+        if max(map(len, row)) > coding.max_length:
+            yield Made([], f"a side {coding.too_long}")
+        elif index in added_rows and max(map(len, added_rows[index])) <= coding.max_length:
+            yield Made([row, added_rows[index]])
+        else:
+            yield Made([row])
 
 
 class Summaries(Course):

@@ -15,10 +15,10 @@ from zhuyi.courses.course import Coding, Course, Made, Row
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.conll import breaks, entities, has_spans, prefixes_of, read_tagged, running
 from zhuyi.data.example import Example
-from zhuyi.data.spans import Span
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.data.windows import windows
-from zhuyi.data.words import splits_word
+from zhuyi.text.spans import Span
+from zhuyi.text.words import splits_word
 
 Words = list[tuple[Span, int]]
 """Each word, and its first token, whose tag it takes."""

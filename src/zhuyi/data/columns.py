@@ -9,11 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.languages import language_named
+from zhuyi.config.languages import Languages, language_named
 from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
-
-Languages = tuple[str | None, str | None]
 
 _ROLES = (
     {

@@ -17,7 +17,7 @@ from zhuyi.data.fields import Part, read_examples
 from zhuyi.data.files import suffix
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.data.spans import Span
+from zhuyi.text.spans import Span
 
 _TAG = re.compile("([BIESLUM])[-_](.+)")
 _FORM = (Part("words", "tokens words"), Part("tags", "ner_tags tags labels ner"))

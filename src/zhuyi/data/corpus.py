@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from zhuyi.config.errors import InputError, counted, warn
-from zhuyi.config.languages import language_of_file, language_of_text
+from zhuyi.config.languages import Languages, language_of_file, language_of_text
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
-from zhuyi.data.columns import Languages, filled_width, find_layout
+from zhuyi.data.columns import filled_width, find_layout
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
 from zhuyi.data.formats import is_table, read_table

@@ -1,6 +1,7 @@
 """zhuyi's own tokenizer, a lossless SentencePiece model: `decode(encode(text)) == text` for any text."""
 
 import io
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ import sentencepiece
 
 from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
-from zhuyi.data.words import spelling_offsets
+from zhuyi.text.words import spelling_offsets
 
 PAD, START, END, UNKNOWN = range(4)
 _RESERVED = 4 + 256  # The ids above, and one for each byte.
@@ -51,12 +52,16 @@ class LosslessTokenizer(OwnTokenizer):
         self._byte_ids = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
         self.line_end = self._byte_ids[ord("\n")]
         self.spaced = self.spell(self._pieces.encode("a")).startswith(b" ")
+        self.has_words = any(len(spelling.decode(errors="ignore")) > 1 for spelling in self._spellings)
 
     @classmethod
-    def learn(cls, texts: Sequence[str], size: int, *, tokens: str = "subwords", spaced: bool = True) -> Self:
+    def learn(
+        cls, texts: Sequence[str], size: int, *, tokens: str = "subwords", spaced: bool = True, symbols: str = ""
+    ) -> Self:
         """Learn about `size` tokens: fewer from little text, and just the characters if those are more already.
 
-        A `spaced` language gets a space before each text, so that a word is the same token there.
+        A `spaced` language gets a space before each text, so that a word is the same token there. Each of the
+        `symbols` gets a token, whether the texts have it or not.
         """
         # SentencePiece skips long lines and those with its mark for the unknown, and fails on no text.
         lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a a"]]
@@ -65,6 +70,7 @@ class LosslessTokenizer(OwnTokenizer):
         counts = Counter(" ".join(lines).split(" ")) if spaced else Counter()
         lines += [word for word, count in counts.items() if count > 2 and word]
         least = _RESERVED + _alphabet_size(lines) + 8
+        size, least = size + len(symbols), least + len(symbols)
         model = io.BytesIO()
         # From a file it learns without Python's lock, so other threads run meanwhile.
         with tempfile.TemporaryDirectory() as folder:
@@ -82,6 +88,8 @@ class LosslessTokenizer(OwnTokenizer):
                 hard_vocab_limit=False,
                 character_coverage=_COVERAGE,
                 byte_fallback=True,
+                user_defined_symbols=list(symbols),
+                split_digits=bool(os.environ.get("X_DIGITS")),
                 required_chars=_SPACE,  # Else a space would be spelt as the bytes of that mark.
                 normalization_rule_name="identity",
                 remove_extra_whitespaces=False,

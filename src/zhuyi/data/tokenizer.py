@@ -72,6 +72,8 @@ class Tokenizer(ABC):
     """The token for what it cannot spell."""
     spaced: bool = True
     """Whether it takes words to have spaces between them."""
+    has_words: bool = True
+    """False if its tokens are single characters."""
     revises: int = 0
     """How many of a decoded text's last characters may yet be spaced otherwise, once more tokens follow."""
 

@@ -8,11 +8,13 @@ from typing import Self
 
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.data.lossless import UNKNOWN, OwnTokenizer
-from zhuyi.data.spans import Span
 from zhuyi.data.tokenizer import Offsets, Tokens
-from zhuyi.data.words import is_unspaced, running_words
+from zhuyi.text.masking import SYMBOLS
+from zhuyi.text.spans import Span
+from zhuyi.text.words import is_unspaced, running_words
 
 _CLOSING, _OPENING = ".,;:!?)]}%…”’»", "([{“‘«"
+_SPACED_WORD = re.compile(f"[^ \t\r\n\u3000{SYMBOLS}]+|[\n{SYMBOLS}]")
 
 
 class WordTokenizer(OwnTokenizer):
@@ -25,17 +27,19 @@ class WordTokenizer(OwnTokenizer):
         self._ids = {word: id_ for id_, word in enumerate(self._words) if id_ > UNKNOWN}
 
     @classmethod
-    def learn(cls, texts: Sequence[str], size: int) -> Self:
+    def learn(cls, texts: Sequence[str], size: int, symbols: str = "") -> Self:
         """Text whose punctuation stands apart already is cut only at its spaces.
 
         If all words fit, those that occur once are left out, so that a model meets unknown ones in training.
+        Each of the `symbols` is a word, whether the texts have it or not.
         """
         stops = re.findall(r"(\S?)[,;:!?]|(\S?)\.$", "\n".join(texts[:: max(1, len(texts) // 2000)]), re.MULTILINE)
         parts = is_unspaced(texts) or sum(map(any, stops)) > max(len(stops) / 2, min(2000, len(texts)) / 5)
         counts = Counter(text[start:end] for text in texts for start, end in _spans(text, parts))
         counts.pop("\n", None)
         is_open = sum(count == 1 for count in counts.values()) > len(counts) / 10 and len(counts) > 1000
-        words = [word for word, count in counts.most_common(size) if count > is_open]
+        words = [word for word, count in counts.most_common(size) if count > is_open and word not in set(symbols)]
+        words += symbols
         return cls(json.dumps({"parts_punctuation": parts, "words": words}, ensure_ascii=False, indent=0).encode())
 
     def __len__(self) -> int:
@@ -68,5 +72,5 @@ class WordTokenizer(OwnTokenizer):
 
 def _spans(text: str, parts_punctuation: bool) -> list[Span]:
     if not parts_punctuation:
-        return [Span(*match.span()) for match in re.finditer(r"[^ \t\r\n\u3000]+|\n", text)]
+        return [Span(*match.span()) for match in _SPACED_WORD.finditer(text)]
     return sorted([*running_words(text), *(Span(*match.span()) for match in re.finditer("\n", text))])

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.languages import english_name
+from zhuyi.config.languages import Languages, english_name
 from zhuyi.config.options import DirectionOptions, TranscribeOptions
 from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.config.run_options import TrainOptions
-from zhuyi.data.columns import Languages
 from zhuyi.data.conll import entities
 from zhuyi.runs.base import Base
 from zhuyi.runs.texts import Texts

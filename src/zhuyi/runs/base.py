@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from zhuyi.config.errors import InputError
+from zhuyi.config.languages import Languages
 from zhuyi.config.options import TASK_OPTIONS
 from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import Settings
-from zhuyi.data.columns import Languages
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.files import pretrained_files

@@ -110,7 +110,8 @@ def _first_model(
     if task == "transcribe" and not old.profile:
         languages = adaptation.spoken_language(old, texts)
     files = adaptation.small_files(base, old, task, labels, languages, prompt)
-    own = base.manifest.model_dump(include={"tokens", "settings", "source_profile"}) if base.manifest else {}
+    inherited = {"tokens", "settings", "source_profile"} | ({"placeholders"} if task == "translate" else set())
+    own = base.manifest.model_dump(include=inherited) if base.manifest else {}
     manifest = Manifest.parse(
         {"task": task, "arch": old.arch, "tokens": "subwords", "seed": options.seed, **own}
         | {"source_lang": languages[0], "target_lang": languages[1], "tokenizers": digests_of(files)}

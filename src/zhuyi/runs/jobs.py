@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from zhuyi.config.messages import shortened
-from zhuyi.config.options import TASK_OPTIONS, DecodingOptions
+from zhuyi.config.options import TASK_OPTIONS, DecodingOptions, TranslateOptions
 from zhuyi.courses import COURSES
 from zhuyi.data.batching import EncodedPairs, Indices, cut_by_length, shuffled_batches
 from zhuyi.models.reader import Reader
@@ -20,6 +20,7 @@ from zhuyi.tasks.alignment_choice import AlignmentJudge
 from zhuyi.tasks.catalogue import open_task
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.metrics import bleu_metric
+from zhuyi.tasks.translate import Translator
 from zhuyi.tasks.writer import Writer
 from zhuyi.training.job import Validation
 from zhuyi.training.step import Loss
@@ -93,7 +94,7 @@ class TaskJob:
 
 
 class TranslationJob(TaskJob):
-    """It validates on tokens, a batch to a core, since a run of a minute has little time for it."""
+    """Its validation scores only BLEU, and also chooses the attention that aligns words best."""
 
     def __init__(self, model: Loaded, manifest: Manifest, data: RunData) -> None:
         super().__init__(model, manifest, data)
@@ -102,14 +103,9 @@ class TranslationJob(TaskJob):
         self._judge = AlignmentJudge(data.training) if model.profile else None
 
     def validate(self, workers: Workers) -> Validation:
-        rows = self._rows
-        outputs = [""] * len(rows)
-
-        def write(batch: Indices) -> None:
-            for index, found in zip(batch, self._writer.write_batch(rows.source, batch), strict=True):
-                outputs[index] = self._model.target.decode(found[0].tokens).strip()
-
-        workers.map(write, rows.batches(_VALIDATION_BATCH_TOKENS)[::-1])
+        translator = Translator(self._model, TranslateOptions.parse(_GREEDY | {"split": False}))
+        sources = [example.text("source") for example in self._data.validation]
+        outputs = [record["text"] for record in translator.records(sources, range(1, len(sources) + 1))]
         scores = {"loss": self._validation_loss(workers), "bleu": self._bleu.corpus_score(outputs, None).score}
         [alignment] = workers.map(self._judge.choose, [self._writer]) if self._judge else [None]
         return Validation(scores, self._sample(outputs[0]), {"alignment": alignment and alignment.model_dump()})

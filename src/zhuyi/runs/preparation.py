@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError, counted, warn
-from zhuyi.config.languages import is_spaced
+from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.config.presets import MEDIA_TASKS, PAIR_TASKS
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import usual_history
 from zhuyi.courses.course import Coding
 from zhuyi.courses.dialogues import longest_history
 from zhuyi.courses.media import Media
+from zhuyi.courses.pairs import training_masker
 from zhuyi.courses.text import has_a_line_each
 from zhuyi.data.batching import EncodedPairs, Vectors
-from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.example import Example
 from zhuyi.data.files import size_of
@@ -35,6 +35,7 @@ from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.runs.texts import Texts
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
+from zhuyi.text.masking import SYMBOLS
 
 if TYPE_CHECKING:
     from zhuyi.tasks.eye import Eye
@@ -114,12 +115,14 @@ def learn_tokenizers(
             line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
         ]
     source_spaced, target_spaced = map(is_spaced, texts.languages)
+    symbols = SYMBOLS if task == "translate" else ""
 
     def learn(sample: list[str], side: str, spaced: bool) -> OwnTokenizer:
-        if tokens == "words":
-            return WordTokenizer.learn(sample, settings[f"{side}_vocabulary"]).for_task(task)
         size = settings[f"{side}_vocabulary"]
-        return LosslessTokenizer.learn(sample, size, tokens=tokens, spaced=spaced and task != "generate").for_task(task)
+        if tokens == "words":
+            return WordTokenizer.learn(sample, size, symbols).for_task(task)
+        spaced = spaced and task != "generate"
+        return LosslessTokenizer.learn(sample, size, tokens=tokens, spaced=spaced, symbols=symbols).for_task(task)
 
     if shared:
         both = learn(
@@ -162,7 +165,8 @@ def prepare(
     learnt = texts.training.kept & ~held
     tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
     template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
-    coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, sense)
+    masker = training_masker(tokenizers.source, texts.languages) if task == "translate" else None
+    coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, sense, masker)
     rows, validation, learnt = texts.split(held, coding)
 
     if task in MEDIA_TASKS:

@@ -1,5 +1,6 @@
 """A run's examples: read, split for validation, encoded, and each one accounted for."""
 
+import dataclasses
 import json
 import tempfile
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.languages import Languages
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import FileOptions
 from zhuyi.config.presets import MEDIA_TASKS
@@ -18,7 +20,6 @@ from zhuyi.config.tuning import LABELLING
 from zhuyi.courses.course import Coding, Course
 from zhuyi.data import spool
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import find_languages
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
@@ -93,6 +94,7 @@ class Texts:
 
     def encode(self, selection: Selection, chosen: Chosen, coding: Coding) -> tuple[EncodedPairs, dict[int, str]]:
         """The rows, and the places of examples that were shortened. What gives none is dropped."""
+        coding = dataclasses.replace(coding, augments=selection is self.training)
         if self.course.task == "translate" and chosen.sum() > spool.MOST_IN_MEMORY:
             rows, losses = encode_once(self.course, selection, chosen, coding, self.notify)
         else:

@@ -10,6 +10,7 @@ from torch import Tensor
 from zhuyi.config.settings import Ranking
 from zhuyi.config.tickets import check_wanted
 from zhuyi.models.protocol import Decoder, DecoderState
+from zhuyi.search.constraints import ConstraintRule
 from zhuyi.search.rules import Rule
 
 _LEAST_COVERAGE = 1e-6  # Hard attention leaves exact zeros, whose logarithm would rank nothing.
@@ -43,14 +44,16 @@ class Search:
         valid: Tensor | None = None,
         rules: Sequence[Rule] = (),
         logit_rules: Sequence[Rule] = (),
+        constraints: ConstraintRule | None = None,
     ) -> None:
         """`prompt` is `[sources, length]`, with -1 for padding before it.
 
         `valid` is that of the sources' memory, which the coverage penalty needs. `logit_rules` act before the
-        softmax, and `rules` after it.
+        softmax, `rules` after it, and the `constraints` last.
         """
         self._decoder, self._state, self._ranking = decoder, state, ranking
-        self._rules, self._logit_rules = rules, logit_rules
+        self._rules, self._logit_rules = [*rules, constraints] if constraints else rules, logit_rules
+        self._constraints = constraints
         self.ends, self.device = list(ends), prompt.device
         self._end_tokens = torch.tensor(self.ends, dtype=torch.int64, device=self.device)
         self._seen, self._prompt_length = prompt, prompt.shape[1]
@@ -88,6 +91,8 @@ class Search:
         """As `DecoderState.select`."""
         self._state.select(hypotheses, sources)
         self._seen = self._seen[hypotheses]
+        if self._constraints:
+            self._constraints.select(hypotheses)
         self._attended = None if self._attended is None else self._attended[hypotheses]
 
     def is_end(self, tokens: Tensor) -> Tensor:

@@ -9,10 +9,10 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mappin
 from typing import Any
 
 from zhuyi.config.errors import InputError, counted, held_warnings, unknown
+from zhuyi.config.languages import Languages
 from zhuyi.config.messages import shortened
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.config.tickets import Ticket
-from zhuyi.data.columns import Languages
 from zhuyi.server.answers import Refusal, in_terms_of_json
 from zhuyi.server.batcher import INPUTS_AT_ONCE, Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over

@@ -13,7 +13,7 @@ from zhuyi.config.tuning import Tuning
 from zhuyi.config.version import __version__
 from zhuyi.storage.tensors import damaged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = TypeVar("Record", bound=BaseModel)
 
 
@@ -68,6 +68,8 @@ class Manifest(Versioned):
     tokenizers: dict[str, str]
     """The SHA-256 digests of their files; of a pretrained family also those of its configs."""
     source_profile: SourceProfile | None = None
+    placeholders: bool | None = None
+    """True of a translator that was trained on masked text. None of format 1 was."""
     labels: list[str] | None = None
     """Of a classifier or tagger of zhuyi's own."""
     alignment: AlignmentChoice | None = None
@@ -87,7 +89,7 @@ class Manifest(Versioned):
 
     def dump(self) -> dict[str, Any]:
         """Without the parts that a model of its kind lacks."""
-        parts = ("settings", "tuning", "base", "source_profile", "labels")
+        parts = ("settings", "tuning", "base", "source_profile", "placeholders", "labels")
         return self.model_dump(exclude={name for name in parts if getattr(self, name) is None})
 
     @property

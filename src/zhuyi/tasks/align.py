@@ -10,7 +10,6 @@ from zhuyi.config.options import AlignOptions
 from zhuyi.data.corpus import is_path, require_equal_lengths
 from zhuyi.data.encodings import printable
 from zhuyi.data.lines import read_lines
-from zhuyi.data.words import characters, is_unspaced, spaced_words
 from zhuyi.models.reader import Reader
 from zhuyi.storage.output import write_output
 from zhuyi.tasks.alignment import Words
@@ -20,6 +19,7 @@ from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.matching import choose_depth, matched_links
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.translate import Translator
+from zhuyi.text.words import characters, is_unspaced, spaced_words
 from zhuyi.views.links import Gold, alignment_scores, parse_gold
 from zhuyi.views.trace import PICTURES, check_suffix
 

@@ -9,11 +9,12 @@ from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.data.batching import EncodedPairs, Sequences
-from zhuyi.data.spans import Span
 from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.writer import Writer
+from zhuyi.text.spans import Span
 from zhuyi.views.links import Link, by_words, find_links
+from zhuyi.views.maps import Floats
 
 _BATCH_TOKENS = 2000
 
@@ -44,6 +45,15 @@ class Aligner:
         self, pairs: Sequence[tuple[Words, Words]], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
     ) -> list[list[Link] | None]:
         """For each pair; None for one that is too long."""
+        return [
+            None if weights is None else find_links(weights, (source.fragments, target.fragments))
+            for (source, target), weights in zip(pairs, self.weights(pairs, choice, limits, ablate), strict=True)
+        ]
+
+    def weights(
+        self, pairs: Sequence[tuple[Words, Words]], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
+    ) -> list[Floats | None]:
+        """The attention `[target words, source words]` of each pair; None for one that is too long."""
         if choice.layer >= (count := len(self._writer.module.attentions()["cross"])):
             raise InputError(
                 f"--layer names {choice.layer}, but this model's cross-attention has layers 0 to {count - 1}."
@@ -54,7 +64,7 @@ class Aligner:
         located = [(reader.locate(self._prompt + source.text), speller.locate(target.text)) for source, target in sides]
         numbers = [number for number, pair in enumerate(located) if max(map(len, pair)) <= longest]
         encoded = EncodedPairs(*(Sequences.of(located[number][side].ids for number in numbers) for side in (0, 1)))
-        found: list[list[Link] | None] = [None] * len(pairs)
+        found: list[Floats | None] = [None] * len(pairs)
         rarities = self._writer.rarities()
         for batch in encoded.batches(_BATCH_TOKENS):
             with model.running(ablate):
@@ -63,11 +73,9 @@ class Aligner:
                 read, written = _opened(located[number][0], reader), _opened(located[number][1], speller)
                 # Where "the" and "cat" both look at 猫, the rarer token is the likelier translation.
                 weights = weights[choice.first_row :][: len(written), : len(read)] * rarities[written.ids, None]
-                (source, target), given = sides[number], pairs[number]
+                source, target = sides[number]
                 words = [(start + shift, end + shift) for start, end in source.spans], target.spans
-                found[number] = find_links(
-                    by_words(weights, (read.offsets, written.offsets), words), (given[0].fragments, given[1].fragments)
-                )
+                found[number] = by_words(weights, (read.offsets, written.offsets), words)
         return found
 
 

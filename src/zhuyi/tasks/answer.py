@@ -12,10 +12,10 @@ from zhuyi.config.options import AnswerOptions
 from zhuyi.courses.answers import context_windows, room_for_both
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
-from zhuyi.data.words import splits_word
 from zhuyi.tasks.metrics import answer_scores
 from zhuyi.tasks.reading import ReadingTask, refuse_target
 from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
+from zhuyi.text.words import splits_word
 from zhuyi.views.findings import Finding
 
 _ROWS_AT_ONCE = 2000

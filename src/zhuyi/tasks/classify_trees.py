@@ -23,12 +23,12 @@ from zhuyi.data.trees import (
     reaches,
     without_brackets,
 )
-from zhuyi.data.words import running_words
 from zhuyi.models.reader import Reader
 from zhuyi.tasks.classify import Classifier
 from zhuyi.tasks.flags import FLAGS
 from zhuyi.tasks.reading import Row, refuse_target
 from zhuyi.tasks.task import Evaluation
+from zhuyi.text.words import running_words
 from zhuyi.views.axis import Axis
 from zhuyi.views.findings import Finding
 from zhuyi.views.maps import Layout, Maps

@@ -7,9 +7,8 @@ from typing import Any
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
-from zhuyi.config.languages import language_named, language_of_file, require_language
+from zhuyi.config.languages import Languages, language_named, language_of_file, require_language
 from zhuyi.config.options import DirectionOptions
-from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import is_path
 from zhuyi.data.formats import is_table
 from zhuyi.tasks.loaded import Loaded

@@ -28,10 +28,11 @@ FLAGS = {
     "broken_tree": "has brackets that do not match, so its words were taken as a balanced tree",
     "word_as_label": "has a word after an opening bracket, which was passed over as a label; write (_ word)",
     "unknown_tag": "begins with a language tag that the model lacks",
-    "placed_by_guess": "has a placeholder, address or symbol whose place in the output is a guess",
+    "placed_by_guess": "has a placeholder, tag, address or symbol whose place in the output is a guess",
     "empty": "gave an empty output",
     "unknown_output": "gave an output with a gap, where the model has no token for what it meant to write",
-    "number_changed": "has a number of three digits or more that is not in the output",
+    "number_changed": "gave an output whose numbers differ from its own",
+    "sentence_missing": "has several sentences, and the output seems to lack one (leave out --no-split)",
     "loop": "gave an output that repeats itself (see --no-repeat)",
     "length_limit": "gave an output that reached the length limit (see --max-tokens)",
     "context_full": "gave an output that stopped early, at the end of the model's context",
@@ -49,22 +50,24 @@ def loops(text: str) -> bool:
     )
 
 
-def loses_number(source: str, output: str) -> bool:
-    """Round and short numbers are often spelt out, so they do not count. Nor do the separators."""
-    source, output = (re.sub(r"(?<=[0-9])[.,' ](?=[0-9])", "", text) for text in (source, output))
-    return any(len(number.rstrip("0")) >= 3 and number not in output for number in re.findall("[0-9]+", source))
-
-
 class Alphabet:
     """The characters that a model has seen: those of its training text if that is known, else of its tokenizer."""
 
     def __init__(self, profile: SourceProfile | None, tokenizer: Tokenizer) -> None:
-        self._has: Callable[[str], bool] = functools.cache(lambda mark: tokenizer.unknown not in tokenizer.encode(mark))
+        self._has: Callable[[str], bool] = functools.cache(functools.partial(_is_spelt, tokenizer))
         if profile:
             self._has = frozenset(profile.alphabet).__contains__
 
     def __contains__(self, character: object) -> bool:
         return self._has(str(character))
+
+
+def _is_spelt(tokenizer: Tokenizer, character: str) -> bool:
+    """Whether a character survives the tokenizer. One that normalises its input turns ² into 2, and ™ into TM."""
+    tokens = tokenizer.encode(character)
+    if tokenizer.unknown in tokens:
+        return False
+    return unicodedata.category(character)[0] not in "SN" or tokenizer.decode(tokens).strip() == character
 
 
 class Familiarity:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import regex
 import torch
 from numpy.typing import NDArray
 
@@ -16,13 +17,14 @@ from zhuyi.attention import ablate
 from zhuyi.attention.recording import current_recorder
 from zhuyi.config.errors import InputError
 from zhuyi.config.generation import Generation
+from zhuyi.config.languages import Languages
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.config.settings import Ranking
 from zhuyi.config.tickets import check_wanted
 from zhuyi.courses.course import Coding
+from zhuyi.courses.pairs import training_masker
 from zhuyi.data.batching import Indices, Sequences, cut_by_length
-from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.lossless import END, PAD, START, UNKNOWN, OwnTokenizer
 from zhuyi.data.media import Sense
@@ -37,7 +39,9 @@ from zhuyi.storage.folder import Folder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.tasks.flags import Familiarity
+from zhuyi.text.lexicon import Lexicon
 
+_BLANK_PIECE = regex.compile(r"[\p{P}\p{S}\sĠ]+")
 _FEWEST_IN_A_BATCH = 32
 _MOST_FEATURES = 2**15  # Texts times width. More gain nothing on a CPU, and fall out of its cache.
 
@@ -70,6 +74,8 @@ class Loaded:
     """These two, if zhuyi trained it."""
     packing: Packing | None = None
     """Unless it is being trained."""
+    copies: dict[tuple[str, str], bool] = field(default_factory=dict)
+    """By prompt and word: whether a translator has been found to give the word back as it is."""
 
     @classmethod
     def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
@@ -99,6 +105,21 @@ class Loaded:
     def profile(self) -> SourceProfile | None:
         """Of all that it has learnt from; None if it was pretrained."""
         return self.manifest.source_profile if self.manifest else None
+
+    @property
+    def has_placeholders(self) -> bool:
+        """Whether it is a translator that was trained on masked text."""
+        return bool(self.manifest and self.manifest.placeholders)
+
+    @functools.cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.source.encode, self.source.unknown, self.familiarity.alphabet, self.source.has_words)
+
+    @functools.cached_property
+    def blank_tokens(self) -> frozenset[int]:
+        """The target tokens that are only space or punctuation."""
+        pieces = self.target.pieces(range(len(self.target)))
+        return frozenset(token for token, piece in enumerate(pieces) if _BLANK_PIECE.fullmatch(piece))
 
     @functools.cached_property
     def familiarity(self) -> Familiarity:
@@ -139,7 +160,8 @@ class Loaded:
             self.module.blueprint.encoder == "tree",
         )
         sense = functools.partial(self.sense, limits=limits or Limits.parse({})) if self.sense else None
-        return Coding(self.source, self.target, max_length, *parts, sense)
+        masker = training_masker(self.source, self.languages) if self.has_placeholders else None
+        return Coding(self.source, self.target, max_length, *parts, sense, masker)
 
     @property
     def intended_tasks(self) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from zhuyi.config.errors import require
 from zhuyi.config.languages import WORDLESS_LETTER, bleu_tokenizer
-from zhuyi.data.words import plain_words
+from zhuyi.text.words import plain_words
 
 if TYPE_CHECKING:
     from sacrebleu.metrics.bleu import BLEU

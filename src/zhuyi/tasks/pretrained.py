@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Container
 from typing import TYPE_CHECKING
 
-from zhuyi.config.languages import language_named
+from zhuyi.config.languages import Languages, language_named
 from zhuyi.config.options import LoadOptions
-from zhuyi.data.columns import Languages
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.storage.manifest import Manifest

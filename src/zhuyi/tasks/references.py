@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.languages import Languages
 from zhuyi.config.messages import say
 from zhuyi.config.options import FileOptions
-from zhuyi.data.columns import Languages
 from zhuyi.data.corpus import Corpus, is_path, read_corpora, require_equal_lengths
 from zhuyi.data.encodings import printable
 from zhuyi.data.formats import is_table

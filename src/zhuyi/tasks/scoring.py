@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import ScoreOptions
-from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.likelihood import token_log_probabilities
+from zhuyi.tasks.masked_tokens import token_labels
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.task import Record, in_order
 from zhuyi.tasks.writer import BATCH_TOKENS
@@ -66,7 +66,7 @@ def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
             ["" if index in corpus.problems else text.strip() for index, text in enumerate(side)]
             for side in (corpus.sources, corpus.targets)
         )
-        pairs = EncodedPairs(task.encode(sources), Sequences.encode(model.target, targets))
+        pairs = task.encode_pairs(sources, targets)
         has_source, has_target = (np.array(list(map(bool, side)), bool) for side in (sources, targets))
         too_long = np.maximum(pairs.source.lengths, pairs.target.lengths) > model.longest(options.limit)
         usable, one_sided = has_source & has_target & ~too_long, has_source ^ has_target
@@ -84,7 +84,7 @@ def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
             flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
             flags += ["empty_side"] * bool(one_sided[index])
             shown = options.by_token and index in found
-            tokens = model.target.locate(text).framed(frame) if shown else Tokens("", [], [])
+            tokens = task.locate_target(sources[index], text).framed(frame) if shown else Tokens("", [], [])
             record = _record(task, tokens, found.get(index, np.zeros(0)), options)
             records.append(record | {"line": corpus.lines[index], "flags": flags})
     return records
@@ -93,7 +93,7 @@ def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
 def _record(task: WritingTask[Any], tokens: Tokens, values: NDArray[Any], options: ScoreOptions) -> Record:
     record: Record = {"log_probability": float(values.sum()) if len(values) else None, "tokens": len(values)}
     if options.by_token:
-        parts = zip(task.model.target.pieces(tokens.ids), tokens.offsets, values.tolist(), strict=True)
+        parts = zip(token_labels(task.model.target, tokens), tokens.offsets, values.tolist(), strict=True)
         record["by_token"] = [
             {"token": piece, "text": tokens.text[start:end], "start": start, "end": end, "log_probability": value}
             for piece, (start, end), value in parts

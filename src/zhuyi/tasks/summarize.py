@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from zhuyi.config.languages import is_spaced, language_of_text
 from zhuyi.config.options import SummarizeOptions
 from zhuyi.data.example import Example
-from zhuyi.data.sentences import cut_to_fit
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.metrics import rouge_scores
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record
 from zhuyi.tasks.writing import WritingTask
+from zhuyi.text.sentences import cut_to_fit
 
 _USUAL_LIMIT = 200
 

@@ -19,6 +19,7 @@ from zhuyi.tasks.catalogue import choose_task, open_task, share_out
 from zhuyi.tasks.classify_images import ImageClassifier
 from zhuyi.tasks.classify_trees import TreeClassifier
 from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.masked_tokens import token_labels
 from zhuyi.tasks.reading import Headless, token_types
 from zhuyi.tasks.task import Replay, Task
 from zhuyi.views.axis import Axis
@@ -127,7 +128,7 @@ def _axes(model: Loaded, replay: Replay) -> dict[str, Axis]:
 
 
 def _axis(tokenizer: Tokenizer, tokens: Tokens, part: slice = slice(None)) -> Axis:
-    return Axis(text=tokens.text, labels=tokenizer.pieces(tokens.ids[part]), offsets=tokens.offsets[part])
+    return Axis(text=tokens.text, labels=token_labels(tokenizer, tokens)[part], offsets=tokens.offsets[part])
 
 
 def _axis_names(kind: str, axes: dict[str, Axis]) -> dict[str, str]:

@@ -1,50 +1,48 @@
-"""Translating text as people have it: a line in, a line out, and a flag on whatever may be wrong."""
+"""The task of translation: a text in, a text out in the same layout, and a flag on whatever may be wrong."""
 
-import re
-import unicodedata
-from collections import Counter
+import functools
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.languages import is_spaced
 from zhuyi.config.options import EvaluateOptions, TranslateOptions
-from zhuyi.data.batching import Sequences
-from zhuyi.data.encodings import printable
+from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.pretrained_tokenizers import LANGUAGE_TAG
-from zhuyi.data.sentences import cut_to_fit, split_sentences
-from zhuyi.data.spans import Span, verbatim_spans, without
-from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.alignment import Aligner
 from zhuyi.tasks.direction import choose_direction, language_tags
-from zhuyi.tasks.flags import FLAGS, loses_number
+from zhuyi.tasks.flags import FLAGS
 from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.masked_tokens import originals, relocated
 from zhuyi.tasks.metrics import translation_scores
-from zhuyi.tasks.output_links import Translated, output_links
+from zhuyi.tasks.output_links import output_links
 from zhuyi.tasks.references import read_test_set
-from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay
-from zhuyi.tasks.verbatim import insert, place_in_output
+from zhuyi.tasks.segment_translation import Request, Result, SegmentTranslator
+from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.tasks.writing import WritingTask
+from zhuyi.text import casing
+from zhuyi.text.checks import is_intact
+from zhuyi.text.masking import SYMBOLS
+from zhuyi.text.pairs import MaskedPair, mask_pair
+from zhuyi.text.segments import Assembled, Message, Segment
+from zhuyi.text.spans import apply_edits
 
 _LONGEST_SENTENCE = 200  # Tokens. Pretrained translators have room for more, but have learnt from sentences.
+_MOST_CHARACTERS_A_TOKEN = 50
 
 
 @dataclass
-class _Piece:
-    """A sentence, or a part of one, and its translations."""
-
-    text: str
-    place: tuple[int, int]
-    """Its line's number, and its own within the line."""
-    flags: set[str]
-    """Its line's."""
-    spans: list[Span]
+class _Input:
+    message: Message
+    offset: int
+    """Where the message begins in the input: after a language tag."""
     prompt: str
-    outputs: list[str] = field(default_factory=list)
-    hypotheses: list[Hypothesis] = field(default_factory=list)
+    requests: list[Request]
+    flags: set[str]
 
 
 class Translator(WritingTask[TranslateOptions]):
@@ -53,12 +51,12 @@ class Translator(WritingTask[TranslateOptions]):
     def __init__(self, model: Loaded, options: TranslateOptions) -> None:
         generation, self.languages = choose_direction(model, options)
         super().__init__(model, options, generation)
-        self._alphabet, self._spaced = model.familiarity.alphabet, is_spaced(self.languages[1])
         layers = len(model.module.attentions().get("cross", ()))
         usual = AlignmentChoice(layer=max(0, layers - 2), step="writes") if layers else None
         self.alignment = (model.manifest and model.manifest.alignment) or usual
         """None if the model has no cross-attention."""
         self.aligner = Aligner(self.writer, self.prompt, self.readable)
+        self._segments = SegmentTranslator(self.writer, options, self.languages, self.alignment)
 
     @property
     def needs_records(self) -> bool:
@@ -66,27 +64,68 @@ class Translator(WritingTask[TranslateOptions]):
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
         choice = self.options.align and self.require_alignment()
-        flags: list[set[str]] = [set() for _ in inputs]
-        by_line = [self._cut(*line, self.options.split) for line in zip(inputs, numbers, flags, strict=True)]
-        pieces = [piece for line in by_line for piece in line]
-        # The model has the first try, since it may have learnt to copy placeholders.
-        self._write([p for p in pieces if any(map(str.isalpha, without(p.text, p.spans)[0]))], [])
-        self._write_around_spans([piece for piece in pieces if not self._has_spans(piece)])
-        records = [self._record(*line) for line in zip(by_line, flags, strict=True)]
+        parsed = [self._parse(text, number) for text, number in zip(inputs, numbers, strict=True)]
+        results = iter(self._segments.translate([request for each in parsed for request in each.requests]))
+        records, outputs = [], []
+        for each in parsed:
+            record, output = self._record(each, list(itertools.islice(results, len(each.requests))))
+            records.append(record)
+            outputs.append(output)
         if choice:
-            translated = [
-                Translated(
-                    # A tag is in no piece, so it gives way to spaces, which keep the offsets.
-                    " " * len(tag := self.tag(line)) + printable(line[len(tag) :]),
-                    record["text"],
-                    [(piece.text, piece.outputs[0]) for piece in parts],
-                    verbatim_spans(line, self._alphabet),
-                )
-                for line, record, parts in zip(inputs, records, by_line, strict=True)
-            ]
-            found = output_links(self.aligner, translated, choice, self.options)
+            sources = [(each.message.source, each.offset) for each in parsed]
+            found = output_links(self.aligner, sources, outputs, choice, self.options)
             records = [record | {"links": links} for record, links in zip(records, found, strict=True)]
         return records
+
+    def _parse(self, text: str, number: int) -> _Input:
+        """Cut an input into its segments."""
+        flags: set[str] = set()
+        text = self.checked(text, number, flags)
+        tag = self.tag(text)
+        offset = len(text) - len(text[len(tag) :].lstrip(" ")) if tag else 0
+        if tag and tag.strip() not in language_tags(self.model):
+            flags.add("unknown_tag")
+            text = ""
+        if not text.strip() and not LINE_BREAKS.search(text):
+            text = ""
+        message = Message(text[offset:], self.languages, self.model.lexicon, self.options.split, self._fits)
+        prompt = f"{tag.strip()} " if tag else self.prompt
+        requests = [Request(segment, prompt, (number, index)) for index, segment in enumerate(message.segments)]
+        if any(segment.is_piece for segment in message.segments):
+            flags.add("in_pieces")
+        flags.update(self._familiarity_flags(message))
+        return _Input(message, offset, prompt, requests, flags)
+
+    def _familiarity_flags(self, message: Message) -> list[str]:
+        """A few letters that the model lacks are copied, and no fault. A text of them is in another script."""
+        flags = self.model.familiarity.flags(self.readable(message.words))
+        if flags != ["unseen_characters"]:
+            return flags
+        return self.model.familiarity.flags(self.readable(" ".join(it.free_text for it in message.segments)))
+
+    @functools.cached_property
+    def _longest(self) -> int:
+        """The most tokens in a segment."""
+        longest, profile = self.room - bool(language_tags(self.model)), self.model.profile
+        if not self.options.split:
+            return longest
+        # Quality falls off soon past the lengths seen in training.
+        return min(longest, max(32, profile.longest) if profile else _LONGEST_SENTENCE)
+
+    def _fits(self, segment: Segment) -> bool:
+        if len(segment.free_text) >= _MOST_CHARACTERS_A_TOKEN * self._longest:
+            return False
+        return self._segments.count_tokens(segment) <= self._longest
+
+    def _record(self, given: _Input, results: list[list[Result]]) -> tuple[Record, Assembled]:
+        """Result `k` of an input joins result `k` of each of its segments."""
+        n_best, outputs = [], []
+        for rank in range(max(map(len, results), default=1)):
+            chosen = [each[min(rank, len(each) - 1)] for each in results]
+            outputs.append(given.message.assemble([result.translation for result in chosen]))
+            n_best.append(self.scored(outputs[-1].text, [result.hypothesis for result in chosen]))
+        flags = given.flags.union(*(each[0].flags for each in results))
+        return n_best[0] | {"n_best": n_best, "flags": in_order(flags)}, outputs[0]
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
         trained = self.model.folder.read_fingerprints() if self.model.folder else None
@@ -94,7 +133,9 @@ class Translator(WritingTask[TranslateOptions]):
         records = self.whole(test.lines)
         outputs = test.keep([record["text"] for record in records])
         scores = translation_scores(outputs, test.references, self.languages[1])
-        return Evaluation(scores | {"examples": len(outputs)}, records)
+        pairs = zip(test.keep(test.lines), outputs, strict=True)
+        intact = sum(is_intact(source, output, self.languages) for source, output in pairs) / len(outputs)
+        return Evaluation(scores | {"intact": intact, "examples": len(outputs)}, records)
 
     def judge(self, examples: Sequence[Example]) -> Evaluation:
         records = self.whole([example.text("source") for example in examples])
@@ -107,21 +148,68 @@ class Translator(WritingTask[TranslateOptions]):
         translator.warns_of = self.warns_of
         return translator.judged(lines)
 
+    def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> EncodedPairs:
+        pairs = map(self._masked_pair, sources, targets)
+        texts = [
+            (it.source.text, it.target) if it else plain for it, *plain in zip(pairs, sources, targets, strict=True)
+        ]
+        return super().encode_pairs([source for source, _ in texts], [target for _, target in texts])
+
+    def locate_target(self, source: str, target: str) -> Tokens:
+        if pair := self._masked_pair(source, target):
+            return relocated(self.model.target.locate(pair.target), target, originals(pair.source))
+        return super().locate_target(source, target)
+
+    def _masked_pair(self, source: str, target: str) -> MaskedPair | None:
+        """A given pair as the model would have read it in training; None if that is as plain text."""
+        return mask_pair(self._segments.masker, source, target) if self.model.has_placeholders else None
+
     def replay(self, text: str, target: str | None) -> Replay:
-        flags: set[str] = set()
-        if not (pieces := self._cut(text, 1, flags, split=True)):
-            fault = FLAGS["unknown_tag"] if "unknown_tag" in flags else "is empty"
+        parsed = self._parse(text, 1)
+        if not parsed.message.source.strip():
+            fault = FLAGS["unknown_tag"] if "unknown_tag" in parsed.flags else "is empty"
             raise InputError(f"The text {fault}, so there is nothing to trace.")
-        source = self.model.source.locate(pieces[0].prompt + self.readable(text.removeprefix(self.tag(text))))
-        self.check_traceable(source)
-        for flag in self.model.familiarity.flags(text):
+        for flag in in_order(parsed.flags - {"in_pieces"}):
             warn(f"The text {FLAGS[flag]} [{flag}]")
-        if target is None and (len(pieces) > 1 or pieces[0].spans):
+        if target is None and len(parsed.requests) == 1 and parsed.requests[0].segment.message == parsed.message.text:
+            return self._replay_of_segment(parsed)
+        if target is None and parsed.requests:
             warn(
-                "A trace takes its text whole, while translate splits sentences and passes addresses and symbols "
-                "through. So the output may be worse here. Trace one plain sentence to see what translate does."
+                "A trace takes its text whole, while translate takes a sentence at a time. So the output may be worse "
+                "here. Trace one sentence to see what translate does."
             )
-        return self.replay_of(source, target)
+        source = parsed.message.source.strip()
+        pair = self._masked_pair(source, source if target is None else target.strip())
+        read = pair.source.text if pair else self.readable(LINE_BREAKS.sub(" ", source))
+        self.check_traceable(tokens := self.model.source.locate(parsed.prompt + read))
+        if pair is None:
+            return self.replay_of(tokens, target)
+        source_tokens = relocated(tokens, source, originals(pair.source, is_source=True))
+        if target is not None:
+            self.check_traceable(written := self.locate_target(source, target.strip()))
+            return self._framed(source_tokens, written)
+        written = self.model.target.spelt(self.writer.write(Sequences.of([tokens.ids]), [(1, 0)])[0][0].tokens)
+        replaced = dict.fromkeys(SYMBOLS, "") | originals(pair.source)
+        output = written.text.translate(str.maketrans(replaced))
+        return self._framed(source_tokens, relocated(written, output, replaced))
+
+    def _replay_of_segment(self, parsed: _Input) -> Replay:
+        """What translate does with a text of one segment, with the offsets of the user's text and of the result."""
+        [[draft, *_]] = self._segments.drafts(parsed.requests)
+        masked, spellings, read = draft.given
+        source = self.model.source.locate(parsed.prompt + read)
+        self.check_traceable(source)
+        output = parsed.message.assemble([masked.restore(draft.text, self.languages[1])]).text
+        written = self.model.target.spelt(draft.hypothesis.tokens)
+        return self._framed(
+            relocated(source, parsed.prompt + parsed.message.source, originals(masked, spellings, is_source=True)),
+            relocated(written, output, originals(masked, spellings)),
+        )
+
+    def _framed(self, source: Tokens, written: Tokens) -> Replay:
+        frame = self.writer.target_frame
+        # The model writes any special token after the first itself.
+        return Replay(source.framed(self.model.source.frame), written.framed(Frame(frame.before[:1], frame.after)))
 
     def require_alignment(self) -> AlignmentChoice:
         self.model.require_attention("it cannot align words")
@@ -142,95 +230,8 @@ class Translator(WritingTask[TranslateOptions]):
     def prompted(self, text: str) -> str:
         return text.lstrip() if self.tag(text) else super().prompted(text)
 
-    def _cut(self, line: str, number: int, flags: set[str], split: bool) -> list[_Piece]:
-        line = self.checked(line, number, flags)
-        tag = self.tag(line)
-        if tag and tag.strip() not in language_tags(self.model):
-            flags.add("unknown_tag")
-            return []
-        line, prompt = line[len(tag) :], f"{tag.strip()} " if tag else self.prompt
-        # A break or a tab inside an input ends a sentence, unless the text plainly goes on.
-        passages = re.split(f"(?:{LINE_BREAKS.pattern}|\t)(?![ a-zß-ÿ])", line) if split else [line]
-        passages = list(filter(None, map(self.readable, passages)))
-        longest, profile = self.room - bool(tag), self.model.profile
-        if split:
-            passages = [part for text in passages for part in split_sentences(text, self.languages[0])]
-            # Quality falls off soon past the lengths seen in training.
-            longest = min(longest, max(32, profile.longest) if profile else _LONGEST_SENTENCE)
-
-        def fits(part: str) -> bool:
-            if len(part) >= 50 * longest or (not profile and len(self.model.source.encode(part)) >= self.room):
-                return False
-            return len(self.model.source.encode(without(part, verbatim_spans(part, self._alphabet))[0])) <= longest
-
-        texts = []
-        for sentence in passages:
-            parts = cut_to_fit(sentence, fits)
-            flags.update(["in_pieces"] * (len(parts) > 1))
-            texts += parts
-        pieces = [_Piece(t, (number, i), flags, verbatim_spans(t, self._alphabet), prompt) for i, t in enumerate(texts)]
-        flags.update(self.model.familiarity.flags(" ".join(without(piece.text, piece.spans)[0] for piece in pieces)))
-        return pieces
-
     def readable(self, text: str) -> str:
-        """On one line, and with plain quotes, dashes, spaces and digits for forms that the model never saw."""
-        text = LINE_BREAKS.sub(" ", text)
-        if any(unicodedata.combining(mark) and mark not in self._alphabet for mark in set(text)):
-            text = unicodedata.normalize("NFC", text)
-        unseen = (mark for mark in set(text) & _PLAIN_MARKS.keys() if mark not in self._alphabet)
-        return text.translate({ord(mark): _PLAIN_MARKS[mark] for mark in unseen}).strip()
-
-    def _write(self, pieces: list[_Piece], texts: list[str]) -> None:
-        """Translate the pieces, or these `texts` in their stead."""
-        texts = [piece.prompt + text for piece, text in zip(pieces, texts or [p.text for p in pieces], strict=True)]
-        found = self.writer.write(Sequences.encode(self.model.source, texts), [piece.place for piece in pieces])
-        for piece, hypotheses in zip(pieces, found, strict=True):
-            piece.hypotheses = hypotheses
-            piece.outputs = [self.model.target.decode(hypothesis.tokens) for hypothesis in hypotheses]
-
-    @staticmethod
-    def _has_spans(piece: _Piece) -> bool:
-        spans = Counter(piece.text[start:end] for start, end in piece.spans)
-        return bool(piece.outputs) and all(text.count(span) == n for text in piece.outputs for span, n in spans.items())
-
-    def _write_around_spans(self, pieces: list[_Piece]) -> None:
-        """Translate each piece without its spans, and put them back."""
-        worded = []
-        for piece in pieces:
-            rest, places = without(piece.text, piece.spans)
-            if any(map(str.isalpha, rest)):
-                worded.append((piece, rest, places))
-            else:
-                piece.outputs, piece.hypotheses = [piece.text], [Hypothesis([], 0.0, 0.0, 0.0, True)]
-        self._write([piece for piece, _, _ in worded], [rest for _, rest, _ in worded])
-        for piece, rest, places in worded:
-            spans = [_with_spaces(piece.text, span) for span in piece.spans]
-            for rank, hypothesis in enumerate(piece.hypotheses):
-                found = {
-                    p: place_in_output(p, piece.prompt, rest, hypothesis.tokens, self.writer, self.alignment)
-                    for p in set(places)
-                }
-                piece.flags.update("placed_by_guess" for _, is_guess in found.values() if is_guess)
-                placed = [(found[place][0], span) for place, span in zip(places, spans, strict=True)]
-                piece.outputs[rank] = insert(piece.outputs[rank], placed, self._spaced)
-
-    def _record(self, pieces: list[_Piece], flags: set[str]) -> Record:
-        for piece in pieces:
-            flags |= self.faults(piece.text, piece.outputs[0], piece.hypotheses[0])
-            flags.update(["number_changed"] * loses_number(piece.text, piece.outputs[0]))
-        outputs = [
-            [(LINE_BREAKS.sub(" ", text.strip()), found) for text, found in zip(p.outputs, p.hypotheses, strict=True)]
-            for p in pieces
-        ]
-        return self.record(outputs, flags, " " * self._spaced)
-
-
-_PLAIN_MARKS = dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚", "'") | dict.fromkeys("‐‑–—", "-")
-_PLAIN_MARKS |= (
-    dict.fromkeys("\t\u00a0\u2009\u202f\u3000", " ") | dict.fromkeys("\u00ad\u200b\ufeff", "") | {"…": "..."}
-)
-_PLAIN_MARKS |= {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # The full-width forms.
-
-
-def _with_spaces(text: str, span: Span) -> str:
-    return text[span.start - text[: span.start].endswith(" ") : span.end + text[span.end :].startswith(" ")]
+        """Plain text as the model reads it best: in its usual case, and with no form of a character that it never saw."""
+        lexicon = self.model.lexicon
+        text = apply_edits(text, lexicon.simplifications(text))
+        return apply_edits(text, casing.recase_sentence(text, lexicon, self.languages[0])).strip()

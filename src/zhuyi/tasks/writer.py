@@ -23,6 +23,7 @@ from zhuyi.models.window import Sliding
 from zhuyi.runtime.randomness import derive_seed
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
+from zhuyi.search.constraints import ConstraintRule, Constraints
 from zhuyi.search.hypothesis import Hypothesis, Search
 from zhuyi.search.sampling import Decoding, Sampler, Stops, greedy
 from zhuyi.tasks.loaded import Loaded
@@ -50,6 +51,16 @@ class Writer:
 
     def write(self, sources: Sequences, places: Places = (), stops: Stops | None = None) -> list[list[Hypothesis]]:
         """Hypotheses for each source, best first. In sampling, a source's seed follows from its place."""
+        return [found[: self._options.results] for found in self.candidates(sources, places, stops)]
+
+    def candidates(
+        self,
+        sources: Sequences,
+        places: Places = (),
+        stops: Stops | None = None,
+        constraints: Sequence[Constraints] = (),
+    ) -> list[list[Hypothesis]]:
+        """All hypotheses that the search ends with. `constraints`, if there are any, has an entry for each source."""
         generation, count = self.generation, self._options.results
         # What is sure to be written takes memory too. A language model seldom ends by itself.
         written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
@@ -59,19 +70,27 @@ class Writer:
             batches = [it[sources.lengths[it] == size] for it in batches for size in np.unique(sources.lengths[it])]
 
         def write(batch: Indices) -> Iterable[tuple[int, list[Hypothesis]]]:
-            return zip(batch.tolist(), self.write_batch(sources, batch, places, stops), strict=True)
+            return zip(batch.tolist(), self.write_batch(sources, batch, places, stops, constraints), strict=True)
 
         found = dict(itertools.chain.from_iterable(self.model.run_each(write, batches, self._options.ablate)))
-        return [found[index][:count] for index in range(len(sources))]
+        return [found[index] for index in range(len(sources))]
 
     @torch.inference_mode()
     def write_batch(
-        self, sources: Sequences, batch: Indices, places: Places = (), stops: Stops | None = None
+        self,
+        sources: Sequences,
+        batch: Indices,
+        places: Places = (),
+        stops: Stops | None = None,
+        constraints: Sequence[Constraints] = (),
     ) -> list[list[Hypothesis]]:
-        """The `places`, and what `stops` is told, count among all `sources`."""
+        """The `places`, the `constraints`, and what `stops` is told, count among all `sources`."""
         limits, own = self._limits(sources, batch), [places[index] for index in batch] if places else []
         in_batch = stops and (lambda source, ids: stops(int(batch[source]), ids))
-        return self.finish(self._search(sources, batch, limits), limits, own, in_batch)
+        rule = None
+        if constraints and any(wanted := [constraints[index] for index in batch]):
+            rule = ConstraintRule(wanted, limits, self.generation.ends, rewards=self._searches)
+        return self.finish(self._search(sources, batch, limits, rule), limits, own, in_batch)
 
     def finish(
         self, search: Search, limits: list[int], places: Places = (), stops: Stops | None = None
@@ -134,11 +153,14 @@ class Writer:
         sampler = Sampler(seeds, generation.temperature, generation.top_k, generation.top_p)
         return Decoding(search, limits, sampler, self._options.results, stops)
 
-    def _search(self, sources: Sequences, batch: Indices, limits: list[int]) -> Search:
+    def _search(
+        self, sources: Sequences, batch: Indices, limits: list[int], constraints: ConstraintRule | None = None
+    ) -> Search:
         if not self.model.is_language_model:
             memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
             prompt = torch.tensor([self.lead] * len(batch), device=self.module.device)
-            return self.search(self.module.decoder.start(memory), prompt, max(limits), memory.valid if memory else None)
+            valid = memory.valid if memory else None
+            return self.search(self.module.decoder.start(memory), prompt, max(limits), valid, constraints=constraints)
         rows, longest = [sources[index] for index in batch], int(sources.lengths[batch].max())
         prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
         decoder = cast(TransformerDecoder, self._decoder)
@@ -150,7 +172,13 @@ class Writer:
         return Sliding(self.module.decoder, self.model.context) if self._slides else self.module.decoder
 
     def search(
-        self, state: DecoderState, prompt: Tensor, limit: int, valid: Tensor | None = None, *more: rules.Rule
+        self,
+        state: DecoderState,
+        prompt: Tensor,
+        limit: int,
+        valid: Tensor | None = None,
+        *more: rules.Rule,
+        constraints: ConstraintRule | None = None,
     ) -> Search:
         """That goes on from `state` with the `prompt`, under the model's rules and some `more`."""
         generation, (before, after) = self.generation, self._rules(limit)
@@ -160,7 +188,7 @@ class Writer:
                 "implement. To do without, take that out of generation_config.json in a copy of the model."
             )
         options: dict[str, Any] = {"valid": valid, "rules": [*after, *more], "logit_rules": before}
-        return Search(self._decoder, state, prompt, generation.ends, generation, **options)
+        return Search(self._decoder, state, prompt, generation.ends, generation, constraints=constraints, **options)
 
     def _rules(self, limit: int) -> tuple[list[rules.Rule], list[rules.Rule]]:
         """Those before the softmax and those after, as the checkpoints that set them expect."""

@@ -6,7 +6,7 @@ from typing import TypeVar
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.generation import Generation
 from zhuyi.config.options import DecodingOptions
-from zhuyi.data.batching import Sequences
+from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.tokenizer import Frame, Tokens
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.flags import loops
@@ -41,6 +41,14 @@ class WritingTask(Task[Options]):
     def encode(self, texts: Sequence[str]) -> Sequences:
         return Sequences.encode(self.model.source, list(map(self.prompted, texts)))
 
+    def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> EncodedPairs:
+        """Encode inputs and their given outputs, to score those."""
+        return EncodedPairs(self.encode(sources), Sequences.encode(self.model.target, targets))
+
+    def locate_target(self, source: str, target: str) -> Tokens:
+        """The target's tokens of `encode_pairs`, with their offsets."""
+        return self.model.target.locate(target)
+
     def record(self, pieces: Sequence[Outputs], flags: set[str], gap: str = " ") -> Record:
         """Result `k` of an input joins result `k` of each of its pieces."""
         results = []
@@ -48,11 +56,15 @@ class WritingTask(Task[Options]):
             texts, found = (
                 zip(*(piece[min(rank, len(piece) - 1)] for piece in pieces), strict=True) if pieces else ((), ())
             )
-            total = sum(hypothesis.log_probability for hypothesis in found)
-            length = sum(len(hypothesis.tokens) + hypothesis.ended for hypothesis in found)
-            score = self.writer.generation.normalised(total, max(1, length)) + sum(h.coverage for h in found)
-            results.append({"text": gap.join(texts), "score": score, "log_probability": float(total), "tokens": length})
+            results.append(self.scored(gap.join(texts), found))
         return results[0] | {"n_best": results, "flags": in_order(flags)}
+
+    def scored(self, text: str, hypotheses: Sequence[Hypothesis]) -> Record:
+        """One result, whose text is made of these hypotheses."""
+        total = sum(hypothesis.log_probability for hypothesis in hypotheses)
+        length = sum(len(hypothesis.tokens) + hypothesis.ended for hypothesis in hypotheses)
+        score = self.writer.generation.normalised(total, max(1, length)) + sum(it.coverage for it in hypotheses)
+        return {"text": text, "score": score, "log_probability": float(total), "tokens": length}
 
     def faults(self, source: str, output: str, hypothesis: Hypothesis) -> set[str]:
         faults = {"empty": not output.strip(), "length_limit": self.writer.is_cut(hypothesis)}

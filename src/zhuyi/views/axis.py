@@ -10,7 +10,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.config.schema import Schema
 from zhuyi.data.encodings import printable
-from zhuyi.data.words import continues_word, spelling_offsets
+from zhuyi.text.words import continues_word, spelling_offsets
 
 # GPT-2 writes a visible byte as its Latin-1 character, and the others, in order, as the characters from U+0100.
 _VISIBLE = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]

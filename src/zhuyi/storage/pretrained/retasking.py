@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from zhuyi.data.columns import Languages
+from zhuyi.config.languages import Languages
 from zhuyi.data.dialogue import PLAIN_TEMPLATE
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.pretrained.description import Description

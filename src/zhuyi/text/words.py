@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from zhuyi.config.languages import UNSPACED_CHARACTER, WORDLESS_LETTER
-from zhuyi.data.spans import Span
+from zhuyi.text.spans import Span
 
 _SEAM = re.compile(f"{UNSPACED_CHARACTER.pattern}(?=(\\s*){UNSPACED_CHARACTER.pattern})")
 

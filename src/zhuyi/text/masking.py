@@ -1,0 +1,255 @@
+"""A segment as a model reads it, with a placeholder token for each protected span. Training and translation share this.
+
+A placeholder is one character for private use. A tokenizer that is learnt for translation has a token for each.
+"""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import regex
+
+from zhuyi.config.languages import Languages
+from zhuyi.text import casing
+from zhuyi.text.kinds import Role
+from zhuyi.text.lexicon import CACHED_WORDS, CASED_WORD, Lexicon
+from zhuyi.text.protected import Protected
+from zhuyi.text.segments import Segment, Translation
+from zhuyi.text.spans import Edit, Span, apply_edits, span_before_edits
+
+
+def _symbols(first: int, count: int) -> str:
+    return "".join(chr(0x100000 + first + index) for index in range(count))
+
+
+class Slot(Enum):
+    """The kinds of placeholder, with their symbols. Saved tokenizers hold these, so they must not change."""
+
+    TEXT = _symbols(0x00, 8)
+    NUMBER = _symbols(0x10, 8)
+    OPEN = _symbols(0x20, 6)
+    CLOSE = _symbols(0x30, 6)
+    COPY = _symbols(0x40, 8)
+    """It follows a rare word, which stays. The model may translate the word, or write this to have it copied whole."""
+
+
+CAPITALS = _symbols(0x50, 1)
+"""It follows a word that was in capitals, and that the model reads in its usual case."""
+SYMBOLS = "".join(slot.value for slot in Slot) + CAPITALS
+SYMBOL = regex.compile(f"[{SYMBOLS}]")
+CLOSING = dict(zip(Slot.OPEN.value, Slot.CLOSE.value, strict=True))
+
+# The model sees a one, which decides between singular and plural, and a number that may be a month, as in 3月.
+_VISIBLE_NUMBER = regex.compile(r"(?:[1１][0-2０-２]|\d)(?=\p{Lo})|1")
+_JOINER = regex.compile(r"[/:.,=+_@#×x–-]{0,2}")
+_FRAGMENTS_OF_CAPITALS = 4
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    symbol: str
+    slot: Slot
+    span: Span
+    """What it stands for, in the message."""
+    protected: Sequence[Protected] = ()
+    parent: str | None = None
+    """The opening symbol of the innermost pair around it."""
+    after: str | None = None
+    """A symbol that must come before it."""
+
+
+@dataclass(frozen=True)
+class Masked:
+    segment: Segment
+    text: str
+    placeholders: dict[str, Placeholder]
+    """By their symbols."""
+    in_capitals: bool = False
+    """Whether the whole segment was."""
+    capitals: Sequence[Span] = ()
+    """Else those words of the text that were."""
+
+    @property
+    def required(self) -> list[Placeholder]:
+        """Those that a translation must have exactly once."""
+        return [it for it in self.placeholders.values() if it.slot is not Slot.COPY]
+
+    def restore(self, output: str, language: str | None) -> Translation:
+        """Turn a masked translation into its text, and the spans to copy."""
+        parts: list[str | Span] = []
+        for index, part in enumerate(regex.split(f"({SYMBOL.pattern})", output)):
+            if index % 2:
+                parts.append(self.placeholders[part].span)
+            else:
+                parts.append(casing.upper(part, language) if self.in_capitals else part)
+        import os
+
+        if not os.environ.get("X_NOCAP") and self.segment.text[0].isupper() and output[:1].islower():
+            parts[0] = casing.upper(output[0], language) + str(parts[0])[1:]
+        return parts
+
+
+@dataclass(frozen=True)
+class Group:
+    """Protected spans that one placeholder stands for, such as `%s/%s` or `<b>%d</b>`."""
+
+    slot: Slot
+    span: Span
+    protected: Sequence[Protected]
+
+    @property
+    def pair(self) -> int | None:
+        """Of the outermost pair, if it is an end of one."""
+        return {Slot.OPEN: self.protected[0].pair, Slot.CLOSE: self.protected[-1].pair}.get(self.slot)
+
+
+def group_protected(segment: Segment) -> list[Group]:
+    """Join the spans that touch, and those of a pair that has no text to translate."""
+    items, text = segment.protected, segment.message
+    closers = {item.pair: index for index, item in enumerate(items) if item.role is Role.CLOSE}
+    openers = {item.pair: index for index, item in enumerate(items) if item.role is Role.OPEN}
+    gaps = [text[left.span.end : right.span.start] for left, right in itertools.pairwise(items)]
+    gaps_with_letters = [0, *itertools.accumulate(any(map(str.isalpha, gap)) for gap in gaps)]
+
+    groups: list[Group] = []
+    index = 0
+    while index < len(items):
+        item, last = items[index], index
+        slot = Slot.NUMBER if item.role is Role.NUMBER else Slot.TEXT
+        if item.pair in closers and item.pair in openers:
+            if item.role is Role.CLOSE:
+                slot = Slot.CLOSE
+            elif gaps_with_letters[closers[item.pair]] > gaps_with_letters[index]:
+                slot = Slot.OPEN
+            else:
+                last = closers[item.pair]
+        members, span = items[index : last + 1], Span(item.span.start, items[last].span.end)
+        single = (Slot.TEXT, Slot.NUMBER)
+        if groups and slot in single and groups[-1].slot in single and _JOINER.fullmatch(gaps[index - 1]):
+            previous = groups.pop()
+            members, span = [*previous.protected, *members], Span(previous.span.start, span.end)
+        if slot in single:
+            words = [it for it in members if it.role in (Role.WORD, Role.MARK) and it.kind != "symbol"]
+            slot = Slot.NUMBER if not words and any(it.role is Role.NUMBER for it in members) else Slot.TEXT
+        groups.append(Group(slot, span, members))
+        index = last + 1
+    return groups
+
+
+def has_enough_symbols(groups: Sequence[Group]) -> bool:
+    if len(groups) <= len(CLOSING):
+        return True
+    return all(count <= len(slot.value) for slot, count in Counter(group.slot for group in groups).items())
+
+
+class Masker:
+    def __init__(self, lexicon: Lexicon, languages: Languages, is_trained: bool) -> None:
+        """`is_trained` says whether the model has learnt the placeholders. Any other is left to copy numbers itself."""
+        self.lexicon, self.languages, self.is_trained = lexicon, languages, is_trained
+        self._treatment = functools.lru_cache(CACHED_WORDS)(self._find_treatment)
+
+    def groups(self, segment: Segment, all_numbers: bool = False) -> list[Group]:
+        """Those of a segment's spans that get a placeholder."""
+        groups = group_protected(segment) if segment.protected else []
+        return groups if all_numbers else [group for group in groups if not self._stays(group, segment.message)]
+
+    def _stays(self, group: Group, text: str) -> bool:
+        if not all(item.numeral for item in group.protected):
+            return False
+        if self.is_trained:
+            visible = _VISIBLE_NUMBER.match(text, group.span.start)
+            return visible is not None and visible.end() == group.span.end
+        return all(item.numeral and item.span.end == item.numeral.digits.end for item in group.protected)
+
+    def mask(self, segment: Segment, groups: Sequence[Group], first: int = 0) -> Masked:
+        """Replace the `groups` with placeholders, whose symbols begin with number `first`; then see to the words."""
+        placeholders = {it.symbol: it for it in _placeholders(groups, first)}
+        rounds = [[Edit(*it.span.shifted(-segment.span.start), it.symbol) for it in placeholders.values()]]
+        text = apply_edits(segment.text, rounds[-1])
+        rounds.append(self.lexicon.simplifications(SYMBOL.sub(" ", text) if placeholders else text))
+        text = apply_edits(text, rounds[-1])
+        rounds.append(casing.recase_sentence(text, self.lexicon, self.languages[0]))
+        text, in_capitals = apply_edits(text, rounds[-1]), bool(rounds[-1])
+
+        edits, capitals, growth = [], [], 0
+        copy_symbols, symbols = dict[str, str](), _rotated(Slot.COPY, first)
+        for match in CASED_WORD.finditer(text):
+            word = match[0]
+            spelling, may_be_copied = self._treatment(word, in_capitals)
+            if spelling == word and not may_be_copied:
+                continue
+            if spelling != word and word.isupper():
+                capitals.append(Span(match.start() + growth, match.start() + growth + len(spelling)))
+                spelling += CAPITALS if self.is_trained else ""
+            if may_be_copied and word not in copy_symbols and (symbol := next(symbols, None)):
+                span = Span(*match.span())
+                for earlier in reversed(rounds):
+                    span = span_before_edits(span, earlier)
+                copy_symbols[word] = symbol
+                placeholders[symbol] = Placeholder(symbol, Slot.COPY, span.shifted(segment.span.start))
+            edits.append(Edit(*match.span(), spelling + copy_symbols.get(word, "")))
+            growth += len(edits[-1].text) - len(word)
+        return Masked(segment, apply_edits(text, edits), placeholders, in_capitals, capitals)
+
+    def _find_treatment(self, word: str, in_capitals: bool) -> tuple[str, bool]:
+        """How the model reads a word, and whether it gets a placeholder by which to copy it."""
+        if len(word) > 1 and word.isupper():
+            return word if in_capitals else self._recased(word), self.is_trained
+        if not self.is_trained or len(word) < 2:
+            return word, False
+        return casing.known_case(word, self.lexicon), self._may_be_name(word)
+
+    def _recased(self, word: str) -> str:
+        usual = casing.usual_case(word, self.lexicon, self.languages[0])
+        if self.is_trained:
+            return word if self.lexicon.is_rare(usual) or self.lexicon.is_known(word) else usual
+        # Such a model cannot choose to copy a keyword or an acronym, so only what it would garble is changed.
+        is_garbled = len(self.lexicon.tokens(word)) >= _FRAGMENTS_OF_CAPITALS or not self.lexicon.has_seen(word)
+        return usual if is_garbled and len(self.lexicon.tokens(usual)) <= len(word) // 4 else word
+
+    def _may_be_name(self, word: str) -> bool:
+        return self.lexicon.is_rare(word) and (word[0] <= "\u024f" or word[0].isupper())
+
+
+def _rotated(slot: Slot, first: int) -> Iterator[str]:
+    symbols = slot.value
+    first %= len(symbols)
+    yield from symbols[first:] + symbols[:first]
+
+
+def _placeholders(groups: Sequence[Group], first: int) -> Iterator[Placeholder]:
+    if not groups:
+        return
+    symbols = {slot: _rotated(slot, first) for slot in Slot}
+    opened: list[str] = []
+    last_ordered = None
+    for group in groups:
+        symbol = CLOSING[opened.pop()] if group.slot is Slot.CLOSE else next(symbols[group.slot])
+        after = None
+        if group.slot in (Slot.TEXT, Slot.NUMBER) and _keeps_order(group):
+            after, last_ordered = last_ordered, symbol
+        yield Placeholder(symbol, group.slot, group.span, group.protected, opened[-1] if opened else None, after)
+        if group.slot is Slot.OPEN:
+            opened.append(symbol)
+
+
+def _keeps_order(group: Group) -> bool:
+    """So must the end of a pair whose other end is in another segment."""
+    ends = Counter(item.pair for item in group.protected if item.pair is not None)
+    return 1 in ends.values() or any(item.ordered for item in group.protected)
+
+
+def without_symbols(text: str, kept: Container[str] = ()) -> str:
+    """Take out the placeholders that are not `kept`, and the spaces that only they needed."""
+
+    def closed_up(match: regex.Match[str]) -> str:
+        symbols = "".join(character for character in match[0] if character in kept)
+        if symbols:
+            return regex.sub("  +", " ", "".join(it for it in match[0] if it == " " or it in kept))
+        before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
+        return " " if " " in match[0] and before not in "([“‘" and after not in ".,;:!?)]”’" else ""
+
+    return regex.sub(rf" ?(?:{SYMBOL.pattern} ?)++", closed_up, text)

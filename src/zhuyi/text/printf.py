@@ -1,0 +1,47 @@
+"""printf's format specifications, and the positions that they need once a translation reorders them."""
+
+from collections.abc import Sequence
+
+import regex
+
+# The space flag is left out: "50% done" is far more common than "% d".
+PRINTF = (
+    r"%(?:\d+\$|\([\w.-]+\)|<\w+>|\[\d+\])?[-+#0',]*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?)?)?"
+    r"(?:(?:hh|ll|I64|I32|[hlLjztq])(?=[diouxXeEfFgGaAcs]))?[A-Za-z@]"
+)
+_NAMED_OR_NUMBERED = regex.compile(r"%(?:\d+\$|[(<\[])")
+_C_CONVERSIONS = "diouxXeEfFgGaAcCsSp@"
+_TAKE_NO_ARGUMENT = ("%m", "%n")  # glibc's text of errno, and Java's line break.
+
+
+def takes_next_argument(specification: str) -> bool:
+    """Whether it gets its value by its place among the others, so that their order matters."""
+    return not _NAMED_OR_NUMBERED.match(specification) and specification not in _TAKE_NO_ARGUMENT
+
+
+def is_numeric(specification: str) -> bool:
+    return specification[-1] in "diufFeEgG"
+
+
+def can_be_numbered(specifications: Sequence[str]) -> bool:
+    """Whether these are all of C's kind and without positions. Python's %r and strftime's %Y show another kind."""
+    return all(
+        it in _TAKE_NO_ARGUMENT or (takes_next_argument(it) and it[-1] in _C_CONVERSIONS) for it in specifications
+    )
+
+
+def numbered(specifications: Sequence[str]) -> list[str]:
+    """Give each of a format string's specifications its explicit position: `%d`, `%.*s` become `%1$d`, `%3$.*2$s`."""
+    results, position = [], 0
+    for specification in specifications:
+        if not takes_next_argument(specification):
+            results.append(specification)
+            continue
+        # A star takes an argument of its own, which comes before the value.
+        body, *after_stars = specification[1:].split("*")
+        for rest in after_stars:
+            position += 1
+            body += f"*{position}${rest}"
+        position += 1
+        results.append(f"%{position}${body}")
+    return results
