@@ -86,7 +86,10 @@ class Bench:
             lines = [it for it in read_lines(DATA / "xml_mt" / name.replace("-", "_") / "valid.en.gz") if "</" in it]
             trees = [(tag_tree(a), tag_tree(b)) for a, b in zip(lines, self.model(name).translate(lines), strict=True)]
             whole = sum(source == output for source, output in trees)
-            row(f"{name}: lines of xml_mt that are well formed, with the source's tags, none emptied", f"{whole} of {len(lines)}")
+            row(
+                f"{name}: lines of xml_mt that are well formed, with the source's tags, none emptied",
+                f"{whole} of {len(lines)}",
+            )
 
     def capitals(self) -> None:
         for name in CORPORA:
@@ -129,8 +132,12 @@ class Bench:
 
 def passes_msgfmt(source: str, output: str) -> bool:
     header = 'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\n"\n'
-    entry = "\n#, c-format\nmsgid {}\nmsgstr {}\n".format(*(json.dumps(it, ensure_ascii=False) for it in (source, output)))
-    done = subprocess.run(["msgfmt", "--check-format", "-o", "-", "-"], input=(header + entry).encode(), capture_output=True)
+    entry = "\n#, c-format\nmsgid {}\nmsgstr {}\n".format(
+        *(json.dumps(it, ensure_ascii=False) for it in (source, output))
+    )
+    done = subprocess.run(
+        ["msgfmt", "--check-format", "-o", "-", "-"], input=(header + entry).encode(), capture_output=True
+    )
     return done.returncode == 0
 
 

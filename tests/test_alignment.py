@@ -77,7 +77,7 @@ def test_a_word_that_borrows_anothers_attention_gets_no_link_but_characters_shar
 def test_translate_gives_links_with_offsets_into_the_whole_line(cli, trained):
     line = " 🙂 汤姆追逐杰瑞。\u200b玛丽昨天唱歌。"
     record, blank = cli("translate", trained, line, "", "--json", "--align").records
-    assert record["text"] == "🙂 Tom chases Jerry. Mary sang yesterday." and blank["links"] == []
+    assert record["text"] == " 🙂 Tom chases Jerry. Mary sang yesterday." and blank["links"] == []
     for link in record["links"]:
         for side, text in (("source", line), ("target", record["text"])):
             assert text[link[side]["start"] : link[side]["end"]] == link[side]["text"]

@@ -48,7 +48,9 @@ def test_every_hypothesis_meets_the_constraints_of_its_own_source(network, searc
 
 
 def test_a_source_with_no_constraints_gets_what_it_gets_alone(network):
-    [alone], [beside, _] = (find(network, each, 8, beam_search, 3) for each in ([Constraints()], [Constraints(), NESTED]))
+    [alone], [beside, _] = (
+        find(network, each, 8, beam_search, 3) for each in ([Constraints()], [Constraints(), NESTED])
+    )
     assert [it.tokens for it in alone] == [it.tokens for it in beside]
 
 
@@ -65,4 +67,6 @@ def test_a_wide_beam_gives_only_valid_outputs_and_their_true_scores(network, mon
     with torch.inference_mode():
         forced = network(padded([SOURCES[0]] * len(valid)), padded([[START, *it, END] for it in valid])).sum(1)
     assert found and found.keys() <= set(valid)
-    assert found == pytest.approx({it: score for it, score in zip(valid, forced.tolist(), strict=True) if it in found}, abs=1e-4)
+    assert found == pytest.approx(
+        {it: score for it, score in zip(valid, forced.tolist(), strict=True) if it in found}, abs=1e-4
+    )

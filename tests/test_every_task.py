@@ -19,7 +19,8 @@ NEEDS = {"answer": ["--context", "Tom sat."], "chat": ["--no-history"], "generat
 @pytest.mark.parametrize("name", READERS)
 def test_each_line_keeps_its_place_and_a_bad_one_is_flagged(cli, name):
     task, good, _ = SAMPLES[name]
-    odd = [b"", b"Tom \xff\xfe sat", "Tom\u2028sat\x0c</s>\r<pad> 🦩".encode(), b"Tom sat in the park, " * 150]
+    long = f"{good}，" if name == "translator" else "Tom sat in the park, "  # A script that it never saw is copied.
+    odd = [b"", b"Tom \xff\xfe sat", "Tom\u2028sat\x0c</s>\r<pad> 🦩".encode(), long.encode() * 150]
     content = b"\r\n".join([good.encode()] * 5 + odd + [good.encode()])
     command = [task, FIXTURES / "format-1" / name, *NEEDS.get(task, ())]
     command += ["--max-tokens=3"] * ("max_tokens" in TASK_OPTIONS[task].model_fields)

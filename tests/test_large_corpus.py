@@ -12,12 +12,14 @@ from zhuyi.data.spool import Spool, held
 
 @pytest.fixture
 def shrink(monkeypatch):
+    for name in ("courses.pairs.BLOCK", "runs.large_corpus.BLOCK"):
+        monkeypatch.setattr(f"zhuyi.{name}", 16)
+
     def shrink():
         monkeypatch.setenv("ZHUYI_CACHE", "cache")
         for name in ("data.spool.MOST_IN_MEMORY", "storage.run_data._LARGE"):
             monkeypatch.setattr(f"zhuyi.{name}", 50)
-        for name in ("data.spool._BLOCK", "runs.large_corpus._BLOCK"):
-            monkeypatch.setattr(f"zhuyi.{name}", 16)
+        monkeypatch.setattr("zhuyi.data.spool._BLOCK", 16)
 
     return shrink
 

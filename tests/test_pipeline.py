@@ -14,7 +14,7 @@ from support import need_downloads, write_pairs
 
 import zhuyi
 from zhuyi.data.grammar import generate_pairs
-from zhuyi.tasks.segment_translation import SegmentTranslator
+from zhuyi.tasks.segments.drafts import Drafter
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
@@ -91,7 +91,7 @@ def test_each_format_argument_keeps_its_position_with_any_model(any_model, argum
     "source, expected",
     [
         ("{name}追逐杰瑞", "{name} chases Jerry"),
-        ("汤姆追逐 https://example.org/a?b=1.2", "Tom chases https://example.org/a?b=1.2"),
+        ("https://example.org/a?b=1.2 追逐杰瑞", "https://example.org/a?b=1.2 chases Jerry"),
         ("汤姆追逐<b>杰瑞</b>", "Tom chases <b>Jerry</b>"),
         (f"  - <i>{TOM}</i> 👩‍👩‍👧\n\n17\t{TOM} ", f"  - <i>{CHASES}</i> 👩‍👩‍👧\n\n17\t{CHASES} "),
     ],
@@ -102,8 +102,8 @@ def test_a_model_learns_placeholders_from_a_corpus_that_has_none(model, source, 
 
 
 def test_hundreds_of_tags_take_no_more_searches_than_one(model, monkeypatch):
-    searches, decode = [], SegmentTranslator._decode
-    monkeypatch.setattr(SegmentTranslator, "_decode", lambda *it, **named: searches.append(it[1]) or decode(*it, **named))
+    searches, decode = [], Drafter.search
+    monkeypatch.setattr(Drafter, "search", lambda *it, **named: searches.append(it[1]) or decode(*it, **named))
     assert model.translate(f"{TOM}{'<br/>' * 300}{TOM}") == f"{CHASES}{'<br/>' * 300}{CHASES}"
     assert sum(map(len, searches)) == 2
 

@@ -10,7 +10,7 @@ from zhuyi.text.kinds import Role
 from zhuyi.text.numbers import compare_numbers, find_numerals, localize
 from zhuyi.text.protected import find_protected
 
-SPANS = r"""
+LISTED = r"""
 %s %d %zu %lld %-10s %05.2f %.*s %*d %2$s %1$.*2$f %(name)s %(n)05d %@ %% %1 %L1 %m %PRODUCTNAME %name% %<n>d %'d ~a
 {} {0} {name} {0:>8.2f} {a.b[0]!r} {0:{width}} {{name}} {{{raw}}} ${HOME} %{count} #{user} $name $NAME$ $(ARG1) $1 :name
 [X13X] &amp; &#215; &#x1F600; #ff0000 #FFF @alice #topic \u2705
@@ -20,7 +20,8 @@ C:\Temp\logs C:\new\table.txt \\server\share\a.doc %TEMP%\logs /usr/local/bin ~/
 --delta-islands --format=json -v -rf load_cache_entries __init__ MAX_SIZE getValue AntennaPod iPhone os.path.join
 notes.txt *.tar.gz .bashrc std::vector print() MP3 H.264 v1.2.3 0x1F C++ C# 👩‍👩‍👧 🇩🇪 1️⃣ 👍🏽
 300 -12.5 1,234,567.89 10:15 192.168.0.1 [1] [^note] <img/> </b>
-""".split()
+"""
+SPANS = LISTED.split()
 SPANS += [r"C:\Program Files\My App\run.exe", "`pip install red-house`", "``a ` b``", "{{ user.name }}", "{ $count }"]
 SPANS += ["{n, number, integer}", "{% if a %}", "<code>x = 1</code>", '<span translate="no">Red House</span>']
 SPANS += ["<!-- a note -->", '<img alt="a > b" src=x.png>', "{n, plural, =0 {none} other {# {a} files}}"]
@@ -36,7 +37,9 @@ def test_a_span_is_found_whole(span, frame):
     assert spans_of(frame.format(span)) == [span]
 
 
-@pytest.mark.parametrize("span", ["%s", "{name}", "AntennaPod", "https://example.org/a", "/usr/bin", "a@b.org", "--all"])
+@pytest.mark.parametrize(
+    "span", ["%s", "{name}", "AntennaPod", "https://example.org/a", "/usr/bin", "a@b.org", "--all"]
+)
 def test_a_span_may_touch_chinese(span):
     assert spans_of(f"请打开{span}文件。", "zh") == [span]
 
@@ -84,6 +87,10 @@ def test_the_ends_of_a_pair_are_matched(opening, closing):
 def test_spans_are_in_order_and_never_overlap(text):
     bounds = [bound for item in find_protected(text, "zh") for bound in item.span]
     assert bounds == sorted(bounds) and all(start < end for start, end in zip(bounds[::2], bounds[1::2], strict=True))
+
+
+def test_emphasis_around_a_path_is_no_part_of_it():
+    assert spans_of("See */doc* and *.rst* or /tmp/*") == ["*", "/doc", "*", "*", ".rst", "*", "/tmp/*"]
 
 
 def test_positions_count_stars_and_skip_what_takes_no_argument():

@@ -7,14 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zhuyi.text.assembly import assemble
 from zhuyi.text.checks import Fault, find_faults, has_placeholders
 from zhuyi.text.lexicon import Lexicon
 from zhuyi.text.masking import CAPITALS, SYMBOL, SYMBOLS, Masker, Slot
 from zhuyi.text.pairs import mask_pair
 from zhuyi.text.projection import Projection
-from zhuyi.text.repair import mend_spaces, mend_text
+from zhuyi.text.repair import mend_text
 from zhuyi.text.segments import Message
 from zhuyi.text.sentences import cut_to_fit
+from zhuyi.text.spacing import mend_spaces
 from zhuyi.text.words import running_words
 
 WORDS = "a the dog runs file files from updated paths open save size click to in has of and is ein Mann fährt Fahrrad"
@@ -44,7 +46,7 @@ def translated(text, *outputs, languages=("en", "de")):
     for segment, output in zip(message.segments, outputs, strict=True):
         each = masker.mask(segment, masker.groups(segment))
         translations.append(each.restore(mend_spaces(each, symbols(output)), languages[1]))
-    return message.assemble(translations).text
+    return assemble(message, translations).text
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,8 @@ def test_text_that_looks_like_layout_stays(text):
 
 
 @pytest.mark.parametrize(
-    "gap", [" ", "  ", "[1] ", " [1] ", "¹ ", "🙂 ", " 🙂 ", "🙂", "{name} ", "<br>", "</p><p>", "<b></b> ", "\n", "\\n", ""]
+    "gap",
+    [" ", "  ", "[1] ", " [1] ", "¹ ", "🙂 ", " 🙂 ", "🙂", "{name} ", "<br>", "</p><p>", "<b></b> ", "\n", "\\n", ""],
 )
 def test_nothing_after_a_stop_hides_a_boundary(gap):
     assert segments(f"Ein Hund läuft.{gap}Eine Frau liest.") == ["Ein Hund läuft.", "Eine Frau liest."]
@@ -98,6 +101,7 @@ def test_sentences_are_found(language, text, expected):
         ("en", "Dr. Smith of the U.S. Army has approx. five, e.g. No. 5, etc. in stock."),
         ("en", 'He cried "Stop!" and left... slowly.'),
         ("en", "J. K. Rowling opens a.txt and `a. B` now."),
+        ("en", "Ms. Maurice came at 11 a.m. Eastern time."),
         ("pl", "Ma zwierzęta, np. psy i tzw. koty."),
         ("ja", "「行こう。」と彼は言った。"),
     ],
@@ -118,7 +122,7 @@ PARTS += ["12", "🙂", "{n, plural, one {# dog} other {", "}}", "https://a.org/
 @given(st.lists(st.sampled_from(PARTS) | st.text(max_size=2), max_size=30).map("".join), st.booleans())
 def test_a_translator_that_returns_its_input_changes_nothing(text, split):
     message = Message(text, (None, None), LEXICON, split, fits=lambda segment: len(segment.text) < 25)
-    assembled = message.assemble([[segment.span] for segment in message.segments]).text
+    assembled = assemble(message, [[segment.span] for segment in message.segments]).text
     if message.text == text:  # An access key may move.
         assert "".join(assembled.split(" ")) == "".join(text.split(" "))
 
@@ -134,7 +138,7 @@ def test_cutting_loses_nothing_but_space(text):
     [
         ("Updated %d paths from %s", "Updated <NU0> paths from <TE0>"),
         ("Open %s/%s in <b>%d%%</b> of 1 file", "Open <TE0> in <NU0> of 1 file"),
-        ("Click <b>Save <i>a</i></b> to open", "Click <OP0>Save <OP1>a<CL1><CL0> to open"),
+        ("Click <b>Save <i>a</i></b> to open", "Click <OP0> Save <OP1> a<CL1><CL0> to open"),
         ("Open Xqz and Vlk in Xqz", "Open Xqz<CO0> and Vlk<CO1> in Xqz<CO0>"),
         ("EIN MANN FÄHRT FAHRRAD", "Ein Mann fährt Fahrrad"),
         ("Ein Mann fährt FAHRRAD in SVG", "Ein Mann fährt Fahrrad<CAPS><CO0> in SVG<CO1>"),
@@ -221,9 +225,12 @@ def test_tags_and_placeholders_follow_the_alignment():
 @pytest.mark.parametrize(
     "pair, expected",
     [
-        (("Updated %d paths from %s", "从 %2$s 更新 %1$d 个"), ("Updated <NU0> paths from <TE0>", "从 <TE0> 更新 <NU0> 个")),
+        (
+            ("Updated %d paths from %s", "从 %2$s 更新 %1$d 个"),
+            ("Updated <NU0> paths from <TE0>", "从 <TE0> 更新 <NU0> 个"),
+        ),
         (("Open 3 million files", "打开300万个"), ("Open <NU0> files", "打开<NU0>个")),
-        (("Open 20 <b>files</b>", "打开二十个<b>文件</b>"), ("Open 20 <OP0>files<CL0>", "打开二十个<OP0>文件<CL0>")),
+        (("Open 20 <b>files</b>", "打开二十个<b>文件</b>"), ("Open 20 <OP0> files<CL0>", "打开二十个<OP0>文件<CL0>")),
         (("_Open Xqz", "打开 Xqz(_O)"), ("Open Xqz<CO0>", "打开 <CO0>")),
     ],
 )

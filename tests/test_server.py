@@ -235,8 +235,8 @@ def test_a_failure_stays_with_its_request_and_its_text_out_of_the_log(models, he
             raise KeyError(line)
         return sound_cut(self, line, *others)
 
-    sound_cut = Translator._cut
-    monkeypatch.setattr(Translator, "_cut", cut)
+    sound_cut = Translator._parse
+    monkeypatch.setattr(Translator, "_parse", cut)
     with running({"zh-en": models["zh-en"]}, quiet=False) as client:
         with ThreadPoolExecutor(4) as pool, held(Translator):
             futures = queued(pool, client, "/api/translate", [{"input": it} for it in ("猫", "猫", "秘密", "猫")])

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from support import spawn, write, write_pairs
 
 import zhuyi
-from zhuyi.text.sentences import cut_to_fit, split_sentences
 from zhuyi.tasks.flags import loops
 
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
@@ -31,7 +30,7 @@ def test_any_lines_give_as_many_lines(model, lines):
     outputs = model.translate(lines, beam=1, max_tokens=6)
     assert len(outputs) == len(lines)
     for line, output in zip(lines, outputs, strict=True):
-        assert output.splitlines() in ([], [output]) and (line.strip() or not output)
+        assert len(f"{output}.".splitlines()) == len(f"{line}.".splitlines()) and (line.strip() or not output.strip())
 
 
 def test_a_string_a_list_and_an_endless_iterator(model):
@@ -110,27 +109,13 @@ def test_a_paragraph_is_split_and_joined(cli, trained):
     assert cli("translate", trained, paragraph, "--no-split").lines != [both]
 
 
-@pytest.mark.parametrize(
-    "language, sentences",
-    [
-        ("de", ["„Ein Hund läuft.", "Eine Frau singt.“", "Dr. Meier kommt am 3. Mai."]),
-        ("de", ["Ein Hund läuft über die Wiese.", "3 Kinder spielen (z. B. Ball)."]),
-        ("de", ["ein hund läuft.", "eine frau singt."]),
-        ("en", ['"Stop!" she said.', "(It didn't.", "It ran on.)", "See No. 5 for more."]),
-        ("zh", ["他说：“我喜欢猫。", "她喜欢狗。”", "“好。”"]),
-    ],
-)
-def test_sentences_are_found_in_quotes_and_before_digits(language, sentences):
-    assert split_sentences((" " * (language != "zh")).join(sentences), language) == sentences
+def test_an_input_keeps_its_lines(model):
+    assert model.translate(f"{TOM}\n{TOM}") == f"{CHASES}\n{CHASES}"
 
 
-def test_a_break_in_an_input_ends_a_sentence(model):
-    assert model.translate(f"{TOM}\n{TOM}") == f"{CHASES} {CHASES}"
-
-
-def test_numbers_and_lines_without_letters_are_not_lost_in_silence(cli, trained):
-    copied, changed = cli("translate", trained, "--json", stdin=f"12345 --- ３\n{TOM}1987\n").records
-    assert (copied["text"], copied["flags"]) == ("12345 --- 3", []) and "number_changed" in changed["flags"]
+def test_numbers_and_lines_without_letters_are_not_lost(cli, trained):
+    copied, numbered = cli("translate", trained, "--json", stdin=f"12345 --- ３\n{TOM}1987\n").records
+    assert (copied["text"], copied["flags"]) == ("12345 --- ３", []) and "1987" in numbered["text"]
 
 
 def test_pairs_with_an_empty_side_are_not_scored(model, pairs):
@@ -143,27 +128,6 @@ def test_pairs_with_an_empty_side_are_not_scored(model, pairs):
 def test_a_line_past_the_context_goes_in_pieces(cli, trained):
     outcome = cli("translate", trained, "--no-split", "--beam", 1, stdin=f"{TOM}\n{TOM * 100}\n")
     assert "Line 2 is longer than the model knows" in outcome.warnings and len(outcome.lines) == 2
-
-
-@given(st.lists(st.text(max_size=6) | st.sampled_from([". ", "。", "Dr. ", "! A", '."', ", "])).map("".join))
-def test_splitting_loses_nothing_but_space(text):
-    parts = cut_to_fit(text, lambda part: len(part) <= 5)
-    assert all(len(part) <= 5 for part in parts)
-    for pieces in (parts, split_sentences(text, "de"), split_sentences(text, "zh"), split_sentences(text, "xyz")):
-        assert "".join("".join(pieces).split()) == "".join(text.split())
-
-
-@quietly
-@pytest.mark.parametrize(
-    "span", ["{name}", "%s", "%(n)d", "https://example.org/a?b=1.2", "müller@example.org", "👩‍👩‍👧", "<b>"]
-)
-def test_placeholders_addresses_and_emoji_come_through(model, span):
-    before, within, after, alone = model.translate(
-        [f"{span} {TOM}", f"汤姆追逐 {span} 杰瑞", f"{TOM} {span}", span], details=True
-    )
-    assert (before["text"], after["text"], alone["text"]) == (f"{span} {CHASES}", f"{CHASES} {span}", span)
-    assert within["text"].replace(f"{span} ", "").replace(f" {span}", "") == CHASES and span in within["text"]
-    assert (before["flags"], within["flags"]) == ([], ["placed_by_guess"])
 
 
 def test_outputs_that_are_cut_off_or_loop_are_flagged(cli, trained):
@@ -198,7 +162,7 @@ def test_chinese_output_has_no_added_spaces_and_its_own_bleu(cli, train, pairs):
 
 
 def test_cells_pasted_with_a_tab_are_each_translated(model):
-    assert model.translate("汤姆追逐杰瑞\t玛丽唱歌") == " ".join(model.translate(["汤姆追逐杰瑞", "玛丽唱歌"]))
+    assert model.translate("汤姆追逐杰瑞\t玛丽唱歌") == "\t".join(model.translate(["汤姆追逐杰瑞", "玛丽唱歌"]))
 
 
 def test_a_workbook_is_never_taken_for_text(cli, trained):

@@ -21,10 +21,8 @@ from zhuyi.text.spans import Edit, Span, apply_edits
 from zhuyi.text.words import splits_word
 
 Pair = tuple[str, str]
-import os
 
-_K = float(os.environ.get("X_AUG", 1))
-_WANTED_SHARES = {"text": 0.05 * _K, "number": 0.04 * _K, "tags": 0.05 * _K, "name": 0.05 * _K, "capitals": 0.01}
+_WANTED_SHARES = {"text": 0.05, "number": 0.04, "tags": 0.05, "name": 0.05, "capitals": 0.01}
 """Of the pairs, that should have each of these. What a corpus has by itself counts."""
 _FEWEST_NAMES = 0.015  # A corpus's own names come again and again, so new ones are added in any case.
 _SHORT_SHARE, _SHORT_TOKENS = 0.06, 3
@@ -47,7 +45,7 @@ class AlignedPhrase(NamedTuple):
 def synthetic_pairs(
     pairs: Sequence[Pair], rows: Sequence[Row], tokenizers: tuple[Tokenizer, Tokenizer], masker: Masker
 ) -> dict[int, Pair]:
-    """Make new pairs from masked ones and their tokens. Each is given by the index of the pair that it was made from."""
+    """Make new pairs from masked ones and their tokens. Each is under the index of the pair that it comes from."""
     generator = random.Random(0)
     usable = [index for index, row in enumerate(rows) if min(map(len, row)) and max(map(len, row)) <= _LONGEST_ALIGNED]
     generator.shuffle(usable)
@@ -191,11 +189,13 @@ class _Changes:
         return sides[0] + self._spaces[0] + symbol, sides[1] + self._spaces[1] + symbol
 
     def _tags(self, sides: Pair, symbol: str) -> Pair:
-        return symbol + sides[0] + CLOSING[symbol], symbol + sides[1] + CLOSING[symbol]
+        return symbol + self._spaces[0] + sides[0] + CLOSING[symbol], symbol + self._spaces[1] + sides[1] + CLOSING[
+            symbol
+        ]
 
     def _name(self, sides: Pair, symbol: str) -> Pair:
         """An invented word, made of syllables and of parts of real words."""
-        parts = []
+        parts: list[str] = []
         for _ in range(self._generator.randint(2, 3)):
             if self._words and self._generator.random() < 0.5:
                 word = self._generator.choice(self._words).lower()

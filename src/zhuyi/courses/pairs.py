@@ -24,7 +24,8 @@ _SUMMARY = (
     Part("document", "document article text body content dialogue source src input abstract 正文 文章 内容 原文"),
     Part("summary", "summary summaries highlights tldr target tgt output abstract headline title 摘要 标题"),
 )
-_ENCODED_AT_ONCE = 10_000
+BLOCK = 10_000
+"""Pairs that are encoded, and aligned for synthetic pairs, at once."""
 _PLAIN_SHARE = 0.1  # Of the pairs stay unmasked, so that the model also works on plain text, as it must when exported.
 _ROTATED_SHARE = 0.25  # Of the pairs begin with another symbol than the first, so that all are learnt.
 
@@ -47,7 +48,7 @@ class Translations(Course):
 
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
         pairs, tags = map(self.sides, examples), getattr(coding.source, "tags", ())
-        while block := list(itertools.islice(pairs, _ENCODED_AT_ONCE)):
+        while block := list(itertools.islice(pairs, BLOCK)):
             if coding.masker:
                 yield from _masked(block, coding, coding.masker)
                 continue

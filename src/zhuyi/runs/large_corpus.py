@@ -19,12 +19,13 @@ from zhuyi.config.errors import InputError, counted
 from zhuyi.config.messages import Notify
 from zhuyi.config.version import __version__
 from zhuyi.courses.course import Coding, Course, Losses
+from zhuyi.courses.pairs import BLOCK
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.selection import Selection
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
-_BLOCK, _MOST_THREADS, _KEPT_FILES = 10_000, 8, 3
+_MOST_THREADS, _KEPT_FILES = 8, 3
 _SIDES = ("source", "target")
 
 
@@ -64,7 +65,7 @@ def encode_once(
 
 def _key(course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding) -> str:
     """Of every pair's text, and of the tokenizers: their tokens, and how they cut the first pairs."""
-    probe, _ = course.encode(itertools.islice(selection.examples(chosen), _BLOCK), coding)
+    probe, _ = course.encode(itertools.islice(selection.examples(chosen), BLOCK), coding)
     tokens = [side.pieces(range(len(side))) for side in (coding.source, coding.target)]
     digest = hashlib.sha256(json.dumps([__version__, coding.max_length, coding.prompt, tokens]).encode())
     for array in (selection.fingerprints[chosen], probe.source.tokens, probe.target.tokens):
@@ -74,7 +75,7 @@ def _key(course: Course, selection: Selection, chosen: NDArray[np.bool_], coding
 
 def _encoded(course: Course, examples: Iterator[Example], coding: Coding) -> Iterator[tuple[EncodedPairs, Losses]]:
     """A block at a time, in order. The tokenizers work without Python's lock."""
-    blocks = iter(lambda: list(itertools.islice(examples, _BLOCK)), [])
+    blocks = iter(lambda: list(itertools.islice(examples, BLOCK)), [])
     with ThreadPoolExecutor(threads := min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         pending = [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, threads)]
         while pending:
@@ -92,7 +93,7 @@ def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, Losses]], vocabulary
                 files[side].write(sequences.tokens.astype(kind).data)
                 lengths[side].append(sequences.lengths)
             for number, reason in losses.dropped.items():
-                reasons.setdefault(reason, []).append(count * _BLOCK + number)
+                reasons.setdefault(reason, []).append(count * BLOCK + number)
         arrays: dict[str, Any] = {f"dropped.{reason}": np.array(numbers) for reason, numbers in reasons.items()}
         for side, file in files.items():
             file.flush()

@@ -6,7 +6,7 @@ every hypothesis starts in debt, and each phrase pays back its share, so that a 
 """
 
 import functools
-import os
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_REWARD = float(os.environ.get("X_REWARD", 2.0))  # Nats.
+_REWARD = 2.0  # Nats, for each phrase. With much more, phrases are written too early.
 _LATE_PENALTY = 4.0  # Nats. For a phrase that is written where the model would rather have ended.
 
 
@@ -62,19 +62,20 @@ class _State:
         self._constraints, self._progress, self._nodes = constraints, progress, nodes
         self._successors: dict[int, _State] = {}
         self._completed: dict[int, int] = {}
-        banned, advancing = set(constraints.banned), set()
+        banned, advancing = set(constraints.banned), defaultdict(set)
         for index, phrase in enumerate(constraints.phrases):
             is_allowed = self._allows(index)
             for spelling in phrase.spellings:
                 length = _overlap(progress.begun, spelling)
                 if is_allowed:
-                    advancing.add(spelling[length])
+                    advancing[length].add(spelling[length])
                 if length == len(spelling) - 1 and is_allowed:
                     self._completed.setdefault(spelling[-1], index)
                 elif length == len(spelling) - 1:
                     banned.add(spelling[-1])
         self.banned = _array(banned - self._completed.keys())
-        self.advancing = _array(advancing - set(self.banned.tolist()))
+        self.advancing = _array(advancing[max(advancing, default=0)] - set(self.banned.tolist()))
+        """The tokens that go on with the phrase that is furthest along, or begin one."""
         self.completing = _array(self._completed)
         unmet = [phrase for index, phrase in enumerate(constraints.phrases) if index not in progress.met]
         # A pair needs a word within it, and that may need a space before it.

@@ -52,7 +52,8 @@ class Search:
         softmax, `rules` after it, and the `constraints` last.
         """
         self._decoder, self._state, self._ranking = decoder, state, ranking
-        self._rules, self._logit_rules = [*rules, constraints] if constraints else rules, logit_rules
+        self._rules: Sequence[Rule] = [*rules, constraints] if constraints else rules
+        self._logit_rules = logit_rules
         self._constraints = constraints
         self.ends, self.device = list(ends), prompt.device
         self._end_tokens = torch.tensor(self.ends, dtype=torch.int64, device=self.device)

@@ -7,7 +7,7 @@ from typing import Any
 from zhuyi.config.options import DecodingOptions
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.alignment import Aligner, Words
-from zhuyi.text.segments import Assembled
+from zhuyi.text.assembly import Assembled
 from zhuyi.text.spans import Span
 from zhuyi.text.words import running_words
 

@@ -21,14 +21,16 @@ from zhuyi.tasks.masked_tokens import originals, relocated
 from zhuyi.tasks.metrics import translation_scores
 from zhuyi.tasks.output_links import output_links
 from zhuyi.tasks.references import read_test_set
-from zhuyi.tasks.segment_translation import Request, Result, SegmentTranslator
+from zhuyi.tasks.segments.drafts import Request
+from zhuyi.tasks.segments.pipeline import Result, SegmentTranslator
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.tasks.writing import WritingTask
 from zhuyi.text import casing
+from zhuyi.text.assembly import Assembled, assemble
 from zhuyi.text.checks import is_intact
 from zhuyi.text.masking import SYMBOLS
 from zhuyi.text.pairs import MaskedPair, mask_pair
-from zhuyi.text.segments import Assembled, Message, Segment
+from zhuyi.text.segments import Message, Segment
 from zhuyi.text.spans import apply_edits
 
 _LONGEST_SENTENCE = 200  # Tokens. Pretrained translators have room for more, but have learnt from sentences.
@@ -115,14 +117,14 @@ class Translator(WritingTask[TranslateOptions]):
     def _fits(self, segment: Segment) -> bool:
         if len(segment.free_text) >= _MOST_CHARACTERS_A_TOKEN * self._longest:
             return False
-        return self._segments.count_tokens(segment) <= self._longest
+        return self._segments.fits(segment, self._longest)
 
     def _record(self, given: _Input, results: list[list[Result]]) -> tuple[Record, Assembled]:
         """Result `k` of an input joins result `k` of each of its segments."""
         n_best, outputs = [], []
         for rank in range(max(map(len, results), default=1)):
             chosen = [each[min(rank, len(each) - 1)] for each in results]
-            outputs.append(given.message.assemble([result.translation for result in chosen]))
+            outputs.append(assemble(given.message, [result.translation for result in chosen]))
             n_best.append(self.scored(outputs[-1].text, [result.hypothesis for result in chosen]))
         flags = given.flags.union(*(each[0].flags for each in results))
         return n_best[0] | {"n_best": n_best, "flags": in_order(flags)}, outputs[0]
@@ -175,10 +177,11 @@ class Translator(WritingTask[TranslateOptions]):
             return self._replay_of_segment(parsed)
         if target is None and parsed.requests:
             warn(
-                "A trace takes its text whole, while translate takes a sentence at a time. So the output may be worse "
+                "A trace takes its text whole, while translate splits it into sentences. So the output may be worse "
                 "here. Trace one sentence to see what translate does."
             )
         source = parsed.message.source.strip()
+        # Paired with itself, a text has all of its spans masked.
         pair = self._masked_pair(source, source if target is None else target.strip())
         read = pair.source.text if pair else self.readable(LINE_BREAKS.sub(" ", source))
         self.check_traceable(tokens := self.model.source.locate(parsed.prompt + read))
@@ -199,7 +202,7 @@ class Translator(WritingTask[TranslateOptions]):
         masked, spellings, read = draft.given
         source = self.model.source.locate(parsed.prompt + read)
         self.check_traceable(source)
-        output = parsed.message.assemble([masked.restore(draft.text, self.languages[1])]).text
+        output = assemble(parsed.message, [masked.restore(draft.text, self.languages[1])]).text
         written = self.model.target.spelt(draft.hypothesis.tokens)
         return self._framed(
             relocated(source, parsed.prompt + parsed.message.source, originals(masked, spellings, is_source=True)),
@@ -231,7 +234,7 @@ class Translator(WritingTask[TranslateOptions]):
         return text.lstrip() if self.tag(text) else super().prompted(text)
 
     def readable(self, text: str) -> str:
-        """Plain text as the model reads it best: in its usual case, and with no form of a character that it never saw."""
+        """Plain text as the model reads it best: in its usual case, and in the characters that it has seen."""
         lexicon = self.model.lexicon
         text = apply_edits(text, lexicon.simplifications(text))
         return apply_edits(text, casing.recase_sentence(text, lexicon, self.languages[0])).strip()

@@ -33,7 +33,7 @@ def usual_case(word: str, lexicon: Lexicon, language: str | None, begins_sentenc
 
 
 def known_case(word: str, lexicon: Lexicon) -> str:
-    """The word with its first letter in the other case, if the model knows only that form, as with "Etwa" and "etwa"."""
+    """The word with its first letter in the other case, if the model knows only that: "etwa" for "Etwa"."""
     other = word[0].swapcase() + word[1:]
     return other if not lexicon.is_known(word) and lexicon.is_known(other) else word
 
@@ -47,5 +47,5 @@ def recase_sentence(text: str, lexicon: Lexicon, language: str | None) -> list[E
         usual = usual_case(match[0], lexicon, language, begins_sentence=index == 0)
         if usual != match[0]:
             edits.append(Edit(*match.span(), usual))
-            has_ordinary_word |= not lexicon.is_rare(usual) or len(usual) > 5
+            has_ordinary_word |= not lexicon.is_rare(usual) or (index > 0 and len(usual) > 5)
     return edits if has_ordinary_word else []

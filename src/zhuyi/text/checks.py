@@ -41,6 +41,7 @@ _ASCII_WORD = regex.compile(r"(?<!\p{Latin})[A-Za-z]{2,}+(?!\p{Latin})")
 _ACRONYM = regex.compile(r"(?<!\p{Latin})[A-Z]{2,}+(?!\p{Latin})")
 _OTHER_SCRIPT = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
 _SYNTAX_KINDS = ("printf", "placeholder", "variable", "tag", "element", "entity", "icu", "url", "link")
+_AFTER_LAST_STOP = regex.compile(rf"[.!?。！？]((?: ?[{Slot.TEXT.value}{Slot.NUMBER.value}])++)[.。]?$")
 _MAY_BE_SYNTAX = regex.compile(r"[%{$<&\[]|://")
 _SKELETON = {ord(symbol): skeleton.WORD for symbol in Slot.TEXT.value + Slot.NUMBER.value + Slot.COPY.value}
 _SKELETON |= {ord(symbol): skeleton.OPEN for symbol in Slot.OPEN.value}
@@ -51,13 +52,13 @@ SHORT_INPUT = 3  # Words.
 def find_faults(masked: Masked, output: str, languages: Languages, shown: Collection[str]) -> set[Fault]:
     """Check a masked translation. Only those placeholders that the model was `shown` are expected in it."""
     found = {
-        Fault.EMPTY: not regex.search(rf"[\p{{L}}\p{{N}}{Slot.COPY.value}]", output) and not shown,
+        Fault.EMPTY: not regex.search(rf"[\p{{L}}\p{{N}}{Slot.COPY.value}]", output),
         Fault.NUMBER: bool(compare_numbers(_with_digits(masked.text), _with_digits(output), languages)),
         Fault.PLACEHOLDER: not has_placeholders(masked, output, shown),
         Fault.SYNTAX: bool(stray_syntax(masked, output, languages[1])),
         Fault.QUOTES: bool(unquoted(masked, output) or stray_quotes(masked, output)),
         Fault.MISSPELT_NAME: bool(invented_words(masked, output, languages[1])),
-        Fault.DOUBLED_WORD: _has_doubled_word(masked.text, output),
+        Fault.DOUBLED_WORD: _has_doubled_word(masked.text, output) or _copies_too_often(masked, output),
     }
     return {fault for fault, is_so in found.items() if is_so}
 
@@ -72,6 +73,8 @@ def has_placeholders(masked: Masked, output: str, shown: Collection[str] | None 
     expected: dict[str, Placeholder] = {
         symbol: it for symbol, it in masked.placeholders.items() if shown is None or symbol in shown
     }
+    if stranded(masked, output):
+        return False
     seen: set[str] = set()
     opened: list[tuple[str, int]] = []
     for match in SYMBOL.finditer(output):
@@ -93,6 +96,13 @@ def has_placeholders(masked: Masked, output: str, shown: Collection[str] | None 
         if placeholder.slot is Slot.OPEN:
             opened.append((match[0], match.end()))
     return len(seen) == sum(it.slot is not Slot.COPY for it in expected.values())
+
+
+def stranded(masked: Masked, output: str) -> str:
+    """The placeholders that follow the output's last stop, and not the source's. Search had to force those in."""
+    if not masked.placeholders or not (match := _AFTER_LAST_STOP.search(output)):
+        return ""
+    return "" if _AFTER_LAST_STOP.search(masked.text) else match[1].replace(" ", "")
 
 
 def stray_syntax(masked: Masked, output: str, language: str | None) -> list[Span]:
@@ -142,7 +152,7 @@ def _is_in_other_script(output: str, language: str | None) -> bool:
 
 
 def absent_words(masked: Masked, output: str, language: str | None) -> list[Span]:
-    """Find the Latin words of a segment that its translation lacks, and that may be names.
+    """Find the Latin words with a capital that a translation lacks. They may be names.
 
     Within one script a word is often the same in both languages without being a name, so there only acronyms count.
     """
@@ -152,8 +162,12 @@ def absent_words(masked: Masked, output: str, language: str | None) -> list[Span
     present = {word.lower() for word in _ASCII_WORD.findall(output)}
     present |= {it.span.of(segment.message).lower() for it in masked.placeholders.values() if it.symbol in output}
     words = (_ASCII_WORD if crosses_scripts else _ACRONYM).finditer(segment.message, *segment.span)
-    spans = (Span(*word.span()) for word in words if word[0].lower() not in present)
+    spans = (Span(*word.span()) for word in words if not word[0].islower() and word[0].lower() not in present)
     return [span for span in spans if not any(it.span.start <= span.start < it.span.end for it in segment.protected)]
+
+
+def _copies_too_often(masked: Masked, output: str) -> bool:
+    return any(output.count(symbol) > masked.text.count(symbol) for symbol in masked.placeholders)
 
 
 def _has_doubled_word(source: str, output: str) -> bool:

@@ -33,12 +33,12 @@ _ALNUM = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{M}\d]"
 _NAME = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{M}\d_]"
 _START, _END = rf"(?<!{_NAME})", rf"(?!{_NAME})"
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-_AFTER_SPACE = rf"""(?<![^\s(\[>"'“‘«»„，、（：{_UNSPACED}])"""
+_AFTER_SPACE = rf"""(?<![^\s(\[>*"'“‘«»„，、（：{_UNSPACED}])"""
 
 # Chinese is a part of an address only where it begins a component. Brackets are, if they are balanced.
 _URL_CHARACTER = rf"[[\w!#-&*-/:;=?@~]--[{_UNSPACED}]]|(?<=[/=#_(])[{_UNSPACED}]++|'(?=\w)|\{{\w*\}}"
 _URL_REST = rf"(?:{_URL_CHARACTER}|\((?:{_URL_CHARACTER})*+\)|\[[A-Za-z]*+\])+(?<![.,;:!?*])"
-_FILE = rf"(?:{_NAME}|[.*+@~$-]|%[\w.]|(?<=[/\\])[{_UNSPACED}]++|\{{\w*\}})"
+_FILE = rf"(?:{_NAME}|[.+@~$-]|(?<=[/\\.*])\*|\*(?=[./\\])|%[\w.]|(?<=[/\\])[{_UNSPACED}]++|\{{\w*\}})"
 _NO_STOP = r"(?<![^./\\]\.)"
 _WINDOWS_FOLDER = rf"{_FILE}++(?: [\p{{Lu}}(][\w()]*+){{0,3}}\\++"
 
@@ -52,6 +52,8 @@ _LINK_LABEL = r"\[\p{L}[\w .-]{0,50}\]"
 _EMOJI = r"(?:[\d#*]\ufe0f?\u20e3|[\p{Extended_Pictographic}--[©®™]]|\p{Regional_Indicator}|[©®™]\ufe0f)"
 _EMOJI_PART = r"[\ufe0e\ufe0f\u200d\p{Emoji_Modifier}\U000e0020-\U000e007f]"
 _DOTTED_PART = r"(?:\.(?=[a-z_]|[A-Z]{2}|[A-Z]\w*+[.(]\S)|::|->)[A-Za-z\d_]++"
+_LONG_PART_AHEAD = r"(?=[\w.:-]{0,40}?[A-Za-z]{3})"
+_COMMAND = r"[a-z][a-z\d_-]*+(?: [a-z][a-z\d_-]*+){0,3}+"
 _OPTION = rf"--(?:\[no-\])?[A-Za-z][A-Za-z\d_-]*+|-[A-Za-z][A-Za-z\d]?{_END}"
 
 WORD, NUMBER, MARK, BREAK, OPEN, CLOSE = Role
@@ -61,10 +63,13 @@ KINDS = (
     Kind("code", WORD, r"(?<!`)`(?![^`\n]{1,80}?\w'(?!\w)[^`]*`\w)[^`]{1,2000}+`"),
     Kind("code", WORD, r"(?<!`)(?<ticks>``++)(?s:.){1,5000}?(?P=ticks)"),
     Kind("code", WORD, rf"<(?<tag>{_CODE_ELEMENTS}|{_NOT_TO_TRANSLATE}){_ATTRIBUTES}>(?s:.){{0,2000}}?</(?P=tag)>"),
+    # A command in quotation marks, known by its option, and the command of a usage line
+    Kind("command", WORD, rf"""(?<=(?<!\w)['"‘“»„]){_COMMAND}(?= --?[a-z])[^'"’”«“\n]{{1,80}}+(?=['"’”«“])"""),
+    Kind("command", WORD, rf"(?<=^|: ){_COMMAND}(?= \[[<-])"),
     Kind("comment", MARK, r"<!--(?s:.){0,2000}?-->|<\?[^<>]{1,500}\?>|<!\[CDATA\[|\]\]>|<!DOCTYPE[^<>]{0,200}>"),
     Kind("url", WORD, r"<(?:[a-z]{2,10}://|[\w.+-]{1,64}@)[^\s<>]{1,2000}>"),
     # An element that is empty, or holds only a footnote's number
-    Kind("element", MARK, rf"<(?!br\b|p\b)(?<tag>[\w:-]++){_ATTRIBUTES}>\s*+(?:\[\d{{1,3}}\])?</(?P=tag)>"),
+    Kind("element", MARK, rf"<(?!br\b|p\b)(?<empty>[\w:-]++){_ATTRIBUTES}>\s*+(?:\[\d{{1,3}}\])?</(?P=empty)>"),
     Kind("footnote", MARK, r"(?<=[.!?。])<sup>[\d,–\[\] *-]{1,20}</sup>"),
     # HTML, XML, i18next's <0> and BBCode. Each gets its role when the pairs are matched.
     Kind("tag", WORD, rf"</?(?:\p{{L}}[\w:.-]*+|\d{{1,2}}){_ATTRIBUTES}/?>"),
@@ -90,6 +95,7 @@ KINDS = (
     # \n as two characters, and the bar between the cells of a table or the forms of a plural
     Kind("escape", BREAK, r"(?:\\[nrtN])++|~%|\|++"),
     Kind("escape", WORD, r"\\(?:u[\dA-Fa-f]{4}|x[\dA-Fa-f]{2}|\d++|[A-Za-z]++(?:\{[^{}]{0,80}\})*|[\\*_`#\[\]])"),
+    Kind("escape", WORD, r"""\\"|(?<!\p{L})\\'|\\'(?!\p{L})"""),
     # {{name}}, {% tag %} and <%= name %>
     Kind("placeholder", WORD, r"\{\{\{?[^{}\n]{0,200}+\}\}\}?|\{%[^{}\n]{1,200}?%\}|<%[^<>\n]{1,200}?%>"),
     # {name}, {0:.2f}, ${name}, { $name } and {day, date, long}
@@ -108,13 +114,9 @@ KINDS = (
     # @user, #topic, :name and :emoji:
     Kind("identifier", WORD, rf"""(?<![^\s(>"'“‘«»„])(?:[@#]\p{{L}}{_NAME}*+|:[a-z_]{{2,}}+:?)"""),
     # *.txt and .bashrc
-    Kind("identifier", WORD, rf"(?<![>{_UNSPACED}]){_AFTER_SPACE}\*?(?:\.[a-z][a-z\d_]*+)+{_END}"),
+    Kind("identifier", WORD, rf"(?<![>{_UNSPACED}]){_AFTER_SPACE}(?:\*(?![\w.]+\*))?(?:\.[a-z][a-z\d_]*+)+{_END}"),
     # notes.txt, os.path.join and std::vector, but not "e.g." or two sentences with no space between them
-    Kind(
-        "identifier",
-        WORD,
-        rf"(?<![.-]){_START}(?=[\w.:-]{{0,40}}?[A-Za-z]{{3}})(?a:[\w-]++)(?:{_DOTTED_PART})++(?:\(\))?{_END}",
-    ),
+    Kind("identifier", WORD, rf"(?<![.-]){_START}{_LONG_PART_AHEAD}(?a:[\w-]++)(?:{_DOTTED_PART})++(?:\(\))?{_END}"),
     # snake_case, __init__ and call()
     Kind(
         "identifier", WORD, rf"{_START}(?:_?_?{_ALNUM}++(?:_++{_ALNUM}++)+_*+|__[a-z]++__|{_NAME}++(?=\(\)))(?:\(\))?"
@@ -139,6 +141,7 @@ KINDS = (
 
 POSSIBLE_START = (
     r"""[^\p{L}\p{M}\s,;?'’"“”„()，。、；：？！（）](?<![.:](?=\s|$))"""
+    r"""|(?<=^|: |['"‘“»„])[a-z]"""
     rf"""|{_START}(?=[\p{{Lu}}\p{{Ll}}])(?!(?:\p{{Lu}}?\p{{Ll}}++|\p{{Lu}}++)(?:[\s,;!?'’"“”)\p{{Lo}}]|[.:]*+(?:\s|$)))."""
 )
-"""A span can begin at a symbol, a digit, or a word that is not plain. Trying the table only there is much quicker."""
+"""A span can begin at a symbol, a digit, a command, or a word that is not plain. Trying the table only there is much quicker."""

@@ -21,8 +21,8 @@ _MARKER = regex.compile(
 )
 _LAST_ORNAMENT = regex.compile(rf"(?r)\s{_ORNAMENT}++$")
 _AFTER_LAST_STOP = regex.compile(rf"(?r)(?<=[.!?。！？]){WORD}++$")
-_ENCLOSERS = ('""', "''", "“”", "„“", "„”", "””", "‘’", "‚‘", "«»", "»«", "‹›", "›‹", "()", "[]", "{}", "<>")
-_ENCLOSERS += ("「」", "『』", "（）", "【】", "《》")
+_ENCLOSERS = ['""', "''", "“”", "„“", "„”", "””", "‘’", "‚‘", "«»", "»«", "‹›", "›‹", "()", "[]", "{}", "<>"]
+_ENCLOSERS += ["「」", "『』", "（）", "【】", "《》"]
 _MOST_ENCLOSERS = 20  # Each costs a pass over the segment.
 
 

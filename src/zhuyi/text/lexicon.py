@@ -17,11 +17,7 @@ _PLAIN_FORMS |= {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)
 _CLUSTER = regex.compile(r"\P{M}\p{M}++|.", regex.DOTALL)
 _UNIT = regex.compile(rf"{CASED_WORD.pattern}|\p{{Lo}}\p{{M}}*+|\S")
 CACHED_WORDS = 100_000
-import os
-
-_SHORT_PIECES = float(
-    os.environ.get("X_PIECES", 3.5)
-)  # Letters a token. A compound of known words has longer pieces, and a foreign name shorter ones.
+_SHORT_PIECES = 3.5  # Letters a token. A compound of known words has longer pieces, and a foreign name shorter ones.
 
 
 class Lexicon:
@@ -44,6 +40,10 @@ class Lexicon:
         """Whether the word is common enough to have a token of its own."""
         tokens = self.tokens(word)
         return len(tokens) == 1 and tokens[0] != self._unknown
+
+    def is_split(self, word: str) -> bool:
+        """Whether the word is too uncommon to have a token of its own."""
+        return self._unknown in self.tokens(word) or (self._has_words and len(self.tokens(word)) > 1)
 
     def is_rare(self, word: str) -> bool:
         """Whether the word falls apart into fragments, as names and foreign words do."""

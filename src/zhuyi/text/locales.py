@@ -13,7 +13,7 @@ from unicode_rbnf.engine import RbnfError
 from zhuyi.config.languages import is_spaced
 
 _SPELT_VALUES = (*range(21), *range(30, 101, 10))
-# Forms that are in daily use, and that the spell-out rules do not give.
+# Scale words that are in daily use, and that CLDR lacks.
 _MORE_SCALES = {"en": {"bn": 10**9}, "zh": {"萬": 10**4, "億": 10**8, "千": 1000, "百万": 10**6, "千万": 10**7}}
 _MORE_SCALES["ja"] = _MORE_SCALES["zh"]
 
@@ -71,7 +71,8 @@ def number_words(language: str | None, ordinal: bool = False) -> dict[str, int]:
     if language not in RbnfEngine.get_supported_languages():
         return {}
     assert language is not None
-    engine, words = RbnfEngine.for_language(language), {}
+    engine = RbnfEngine.for_language(language)
+    words: dict[str, int] = {}
     for value in _SPELT_VALUES:
         with contextlib.suppress(RbnfError, ValueError):  # Some languages have no rules for ordinals.
             forms = engine.format_number(value, FormatPurpose.ORDINAL if ordinal else FormatPurpose.CARDINAL)

@@ -12,7 +12,7 @@ from enum import Enum
 
 import regex
 
-from zhuyi.config.languages import Languages
+from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.text import casing
 from zhuyi.text.kinds import Role
 from zhuyi.text.lexicon import CACHED_WORDS, CASED_WORD, Lexicon
@@ -44,6 +44,8 @@ CLOSING = dict(zip(Slot.OPEN.value, Slot.CLOSE.value, strict=True))
 
 # The model sees a one, which decides between singular and plural, and a number that may be a month, as in 3月.
 _VISIBLE_NUMBER = regex.compile(r"(?:[1１][0-2０-２]|\d)(?=\p{Lo})|1")
+_LATIN = regex.compile(r"\p{Latin}")
+_CONTRACTION = regex.compile(r"(?<=\p{L}['’])\p{Ll}")  # The end of "we've" is no word of its own.
 _JOINER = regex.compile(r"[/:.,=+_@#×x–-]{0,2}")
 _FRAGMENTS_OF_CAPITALS = 4
 
@@ -85,10 +87,6 @@ class Masked:
                 parts.append(self.placeholders[part].span)
             else:
                 parts.append(casing.upper(part, language) if self.in_capitals else part)
-        import os
-
-        if not os.environ.get("X_NOCAP") and self.segment.text[0].isupper() and output[:1].islower():
-            parts[0] = casing.upper(output[0], language) + str(parts[0])[1:]
         return parts
 
 
@@ -167,7 +165,9 @@ class Masker:
     def mask(self, segment: Segment, groups: Sequence[Group], first: int = 0) -> Masked:
         """Replace the `groups` with placeholders, whose symbols begin with number `first`; then see to the words."""
         placeholders = {it.symbol: it for it in _placeholders(groups, first)}
-        rounds = [[Edit(*it.span.shifted(-segment.span.start), it.symbol) for it in placeholders.values()]]
+        spaced = self.is_trained and is_spaced(self.languages[0])
+        spans = [(it.span.shifted(-segment.span.start), it.symbol) for it in placeholders.values()]
+        rounds = [[placeholder_edit(segment.text, span, symbol, spaced) for span, symbol in spans]]
         text = apply_edits(segment.text, rounds[-1])
         rounds.append(self.lexicon.simplifications(SYMBOL.sub(" ", text) if placeholders else text))
         text = apply_edits(text, rounds[-1])
@@ -179,7 +179,7 @@ class Masker:
         for match in CASED_WORD.finditer(text):
             word = match[0]
             spelling, may_be_copied = self._treatment(word, in_capitals)
-            if spelling == word and not may_be_copied:
+            if (spelling == word and not may_be_copied) or _CONTRACTION.match(text, match.start()):
                 continue
             if spelling != word and word.isupper():
                 capitals.append(Span(match.start() + growth, match.start() + growth + len(spelling)))
@@ -193,6 +193,12 @@ class Masker:
             edits.append(Edit(*match.span(), spelling + copy_symbols.get(word, "")))
             growth += len(edits[-1].text) - len(word)
         return Masked(segment, apply_edits(text, edits), placeholders, in_capitals, capitals)
+
+    def mask_word(self, word: str) -> str:
+        """A word as the model reads it within a sentence."""
+        spelling, may_be_copied = self._treatment(word, False)
+        marker = CAPITALS if self.is_trained and spelling != word and word.isupper() else ""
+        return spelling + marker + (Slot.COPY.value[0] if may_be_copied else "")
 
     def _find_treatment(self, word: str, in_capitals: bool) -> tuple[str, bool]:
         """How the model reads a word, and whether it gets a placeholder by which to copy it."""
@@ -211,7 +217,13 @@ class Masker:
         return usual if is_garbled and len(self.lexicon.tokens(usual)) <= len(word) // 4 else word
 
     def _may_be_name(self, word: str) -> bool:
-        return self.lexicon.is_rare(word) and (word[0] <= "\u024f" or word[0].isupper())
+        """In a script other than Latin, a word in small letters is far more likely to be an inflected form."""
+        return self.lexicon.is_split(word) and (word[0].isupper() or _LATIN.match(word) is not None)
+
+
+def placeholder_edit(text: str, span: Span, symbol: str, spaced: bool) -> Edit:
+    """A word after an opening tag gets a space, with which it has the same tokens as anywhere else."""
+    return Edit(*span, f"{symbol} " if spaced and symbol in CLOSING and text[span.end].isalnum() else symbol)
 
 
 def _rotated(slot: Slot, first: int) -> Iterator[str]:
@@ -229,17 +241,11 @@ def _placeholders(groups: Sequence[Group], first: int) -> Iterator[Placeholder]:
     for group in groups:
         symbol = CLOSING[opened.pop()] if group.slot is Slot.CLOSE else next(symbols[group.slot])
         after = None
-        if group.slot in (Slot.TEXT, Slot.NUMBER) and _keeps_order(group):
+        if group.slot in (Slot.TEXT, Slot.NUMBER) and any(item.ordered for item in group.protected):
             after, last_ordered = last_ordered, symbol
         yield Placeholder(symbol, group.slot, group.span, group.protected, opened[-1] if opened else None, after)
         if group.slot is Slot.OPEN:
             opened.append(symbol)
-
-
-def _keeps_order(group: Group) -> bool:
-    """So must the end of a pair whose other end is in another segment."""
-    ends = Counter(item.pair for item in group.protected if item.pair is not None)
-    return 1 in ends.values() or any(item.ordered for item in group.protected)
 
 
 def without_symbols(text: str, kept: Container[str] = ()) -> str:

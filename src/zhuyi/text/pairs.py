@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from zhuyi.config.languages import is_spaced
 from zhuyi.text import printf
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.lexicon import CASED_WORD
-from zhuyi.text.masking import Group, Masked, Masker, Slot, group_protected, has_enough_symbols
+from zhuyi.text.masking import Group, Masked, Masker, Slot, group_protected, has_enough_symbols, placeholder_edit
 from zhuyi.text.segments import Segment, protected_spans
 from zhuyi.text.spans import Edit, Span, apply_edits
 
@@ -36,7 +37,11 @@ def mask_pair(masker: Masker, source: str, target: str, first: int = 0) -> Maske
     if masked.in_capitals:  # Its target is in capitals too, or a copy.
         return None
 
-    edits = [Edit(*span, it.symbol) for (_, span), it in zip(matches, masked.required, strict=True)]
+    spaced = is_spaced(languages[1])
+    edits = [
+        placeholder_edit(target, span, it.symbol, spaced)
+        for (_, span), it in zip(matches, masked.required, strict=True)
+    ]
     copies = {it.span.of(source): it.symbol for it in masked.placeholders.values() if it.slot is Slot.COPY}
     if copies:
         taken = list(edits)
@@ -63,7 +68,8 @@ def _shared_groups(source: Segment, groups: list[Group], target: Segment) -> lis
         available[_group_key(group, target_keys)].append(group)
     target_closers = {group.pair: group for group in target_groups if group.slot is Slot.CLOSE}
 
-    matches, closers, source_keys = [], {}, _keys(source)
+    matches, source_keys = [], _keys(source)
+    closers: dict[int | None, Group] = {}
     for group in groups:
         if group.slot is Slot.CLOSE:
             if group.pair in closers:

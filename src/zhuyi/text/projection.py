@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.languages import UNSPACED_CHARACTER
+from zhuyi.text.checks import stranded
 from zhuyi.text.masking import CLOSING, Masked, Placeholder, Slot, without_symbols
 from zhuyi.text.spans import Span
 from zhuyi.text.words import running_words
@@ -14,13 +15,13 @@ from zhuyi.text.words import running_words
 Floats = NDArray[np.float64]
 _FINAL_PUNCTUATION = frozenset(".,;:!?…。，；：！？\"'”’»«“)）")
 _CERTAIN = 1000.0
-import os
 
-_MAIN_SHARE = float(os.environ.get("X_MAIN", 0.6))
+_MAIN_SHARE = 0.6  # Of the most that any word takes from a source word.
 
 
 def placeable(masked: Masked, output: str) -> str:
-    """Take out what `Projection` must place anew: pairs, and each placeholder that comes more than once."""
+    """Take out what `Projection` must place anew: pairs, and each placeholder that is repeated or stranded."""
+    output = without_symbols(output, set(masked.placeholders) - set(stranded(masked, output)))
     single = (it for it in masked.placeholders.values() if it.slot not in (Slot.OPEN, Slot.CLOSE))
     return without_symbols(output, {it.symbol for it in single if it.slot is Slot.COPY or output.count(it.symbol) == 1})
 
@@ -75,7 +76,7 @@ class Projection:
                 best.text = upper(best.text)
 
     def place(self) -> None:
-        """Insert the placeholders that are missing, and then put each pair around its words, as far as there are any."""
+        """Insert the placeholders that are missing, and put each pair around its words, if there are any."""
         present = {word.text for word in self._words}
         for placeholder in self._masked.required:
             if placeholder.slot in (Slot.TEXT, Slot.NUMBER) and placeholder.symbol not in present:

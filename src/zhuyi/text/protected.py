@@ -30,9 +30,9 @@ class Protected:
 _ANY_KIND = regex.compile("|".join(f"(?<k{n}>{kind.pattern})" for n, kind in enumerate(KINDS)), regex.VERSION1)
 _POSSIBLE_START = regex.compile(POSSIBLE_START, regex.VERSION1)
 _TAG = regex.compile(r"[<\[](/?)([^\s/>=\]]+)(.*?)(/?)[>\]]", regex.DOTALL)
-_BLOCK_TAGS = frozenset(
-    "p br hr div li ul ol dl dt dd table thead tbody tr td th caption h1 h2 h3 h4 h5 h6 blockquote section article "
-    "header footer nav main aside figure figcaption html head body title option".split()
+_BLOCK_TAG = regex.compile(
+    r"(?i)p|br|hr|div|li|[uod]l|d[td]|table|thead|tbody|t[rdh]|caption|h[1-6]|blockquote|section|article|header|footer"
+    r"|nav|main|aside|figure|figcaption|html|head|body|title|option"
 )
 # A placeholder with such a name stands for a number.
 _COUNT = regex.compile(r"(?i)(?<![a-z])(?:count|num|number|n|total|limit)(?![a-z])|Count\b")
@@ -66,9 +66,7 @@ def _scan(text: str, within: Span, language: str | None, in_plural: bool) -> lis
             end = numeral.span.end if any(map(str.isdecimal, text[numeral.digits.end : numeral.span.end])) else 0
             span = Span(span.start, max(end, numeral.digits.end))
             found.append(Protected(span, kind.name, kind.role, numeral=numeral))
-        elif kind.name == "printf" and printf.is_numeric(match[0]):
-            found.append(Protected(span, kind.name, Role.NUMBER))
-        elif kind.name == "placeholder" and _COUNT.search(match[0]):
+        elif _stands_for_number(kind.name, match[0]):
             found.append(Protected(span, kind.name, Role.NUMBER))
         else:
             found.append(Protected(span, kind.name, kind.role))
@@ -77,6 +75,12 @@ def _scan(text: str, within: Span, language: str | None, in_plural: bool) -> lis
         signs = (Span(*match.span()) for match in regex.finditer("#", text, pos=within.start, endpos=within.end))
         found = with_more(found, [Protected(span, "placeholder", Role.NUMBER) for span in signs])
     return found
+
+
+def _stands_for_number(kind: str, written: str) -> bool:
+    if kind == "printf":
+        return printf.is_numeric(written)
+    return kind == "placeholder" and _COUNT.search(written) is not None
 
 
 def with_more(found: list[Protected], more: list[Protected]) -> list[Protected]:
@@ -112,7 +116,7 @@ def _with_pairs(text: str, found: list[Protected]) -> list[Protected]:
     for index, item in enumerate(found):
         tag = _TAG.fullmatch(item.span.of(text)) if item.kind == "tag" else None
         # "<title>" alone is what a user is to fill in, as in a command's usage.
-        if tag and tag[2].lower() in _BLOCK_TAGS and (index in partners or tag[2].lower() not in _ALSO_WORDS):
+        if tag and _BLOCK_TAG.fullmatch(tag[2]) and (index in partners or tag[2].lower() not in _ALSO_WORDS):
             results.append(dataclasses.replace(item, role=Role.BREAK))
         elif index in partners:
             role = Role.OPEN if index < partners[index] else Role.CLOSE

@@ -22,17 +22,21 @@ _BEGINNING = regex.compile(
 )
 _LAST_WORD = regex.compile(rf"(?r)(?<word>[\w.{WORD}]{{0,40}})[{CLOSE}{MARK}]{{0,200}}$")
 _MARKUP = regex.compile(f"[{MARK}{OPEN}{CLOSE}]")
-# sentencex has a list of abbreviations for each language. These are common in technical text, and missing there.
-_ABBREVIATIONS = frozenset(
-    "abs approx avg bzw ca cf e.g eg esp etc evtl excl exkl ggf i.e ie incl inkl max min misc opt orig param prev resp "
-    "sog usw vgl viz vs zzgl".split()
+# sentencex has a list of abbreviations for each language. These are common, and missing there.
+_ABBREVIATION = regex.compile(
+    r"(?i:abs|approx|avg|bzw|ca|cf|e\.?g|esp|evtl|excl|exkl|ggf|i\.?e|incl|inkl|max|min|misc|opt|orig|param|prev|resp"
+    r"|sog|vgl|viz|vol|vs|zzgl)|Abb|Bd|Dipl|Mlle|Mme|Ms|Tel"
 )
-_ORDINALS_TAKE_A_STOP = frozenset("bs cs da de et eu fi hr hu is lv nb nn no pl sk sl sr tr".split())
+_INITIALS = regex.compile(r"\p{Lu}|\p{L}{1,2}(?:\.\p{L}{1,2})+")
+_ORDINALS_TAKE_A_STOP = frozenset(
+    ["bs", "cs", "da", "de", "et", "eu", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk", "sl", "sr", "tr"]
+)
+_ANY_NAME = "Xxx"
 _BREAKS = [regex.compile(pattern) for pattern in (r"[.!?]\s|[。！？]", r"[;:]\s|[；：]", r",\s|[，、]", r"\s")]
 
 
 def sentence_gaps(skeleton: str, line: Span, language: str | None) -> Iterator[tuple[int, Span]]:
-    """Find the boundaries within a line: where each sentence ends, and the space before the next, which may be empty."""
+    """Find the boundaries within a line: where each sentence ends, and the space, if any, before the next."""
     start = line.start
     for ending in _ENDING.finditer(skeleton, *line):
         following = _BEGINNING.match(skeleton, ending.end(), line.end)
@@ -56,7 +60,7 @@ def _is_boundary(
     word = last["word"] if last else ""
     if not is_set_apart or ending["glued"]:
         # With no space, only the clearest case counts: "läuft.Eine", or the same around a placeholder.
-        return is_capital and len(word) > 1 and word[-1].isalpha() and not _is_abbreviation(word, "A", language)
+        return is_capital and len(word) > 1 and word[-1].isalpha() and not _is_abbreviation(word, _ANY_NAME, language)
     if stop != ".":
         trails_off = stop[-1] in ".…" or any(mark in ending["tail"] for mark in "\"'”’“»«)")
         return not (trails_off and next_word[0].islower())  # As in: "Stop!" she said.
@@ -64,7 +68,7 @@ def _is_boundary(
         return _ends_after_digits(skeleton[max(start, ending.start() - 20) : ending.start()], next_word, language)
     if not is_capital and word[-1:].isalpha() and not _is_plain_word(word):
         return False
-    return not _is_abbreviation(word, next_word if is_capital else "A", language)
+    return not _is_abbreviation(word, next_word if is_capital else _ANY_NAME, language)
 
 
 def _ends_after_digits(before: str, next_word: str, language: str | None) -> bool:
@@ -89,13 +93,17 @@ def _is_plain_word(word: str) -> bool:
 
 @functools.lru_cache(maxsize=10_000)
 def _is_abbreviation(word: str, next_word: str, language: str | None) -> bool:
+    """Ask the splitter about these two words alone, so that neither quotation marks nor a small letter sway it.
+
+    The next word counts since some, such as "The", begin a sentence even after an abbreviation.
+    """
     if not word[-1:].isalpha():
         return False
-    if word.lower() in _ABBREVIATIONS and (next_word == "A" or word.lower() not in ("etc", "usw")):
+    if _ABBREVIATION.fullmatch(word):
         return True
-    # A word of its own keeps the splitter from going by the case of what follows, or by quotation marks.
-    following = "Xxx" if next_word == "A" else next_word
-    return len(sentencex.segment(language or "en", f"Xxx xxx {word}. {following} xxx.")) == 1
+    if _INITIALS.fullmatch(word):
+        word, language = "U.S", "en"
+    return len(sentencex.segment(language or "en", f"Xxx xxx {word}. {next_word} xxx.")) == 1
 
 
 def best_cut(text: str) -> int:

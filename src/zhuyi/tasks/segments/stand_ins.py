@@ -9,8 +9,8 @@ import regex
 
 from zhuyi.config.languages import Languages
 from zhuyi.search.constraints import Constraints, Phrase
-from zhuyi.tasks.copying import CopyProbe
 from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.segments.copying import CopyProbe
 from zhuyi.text.kinds import Role
 from zhuyi.text.masking import CLOSING, SYMBOL, SYMBOLS, Masked, Placeholder, Slot, without_symbols
 from zhuyi.text.numbers import localize

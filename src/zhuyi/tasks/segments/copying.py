@@ -7,8 +7,6 @@ from zhuyi.data.batching import Sequences
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.writer import Writer
 from zhuyi.text.masking import Masker, Slot
-from zhuyi.text.segments import Segment
-from zhuyi.text.spans import Span
 
 _LONGEST_COPY = 6  # Tokens.
 _MOST_REMEMBERED = 100_000
@@ -32,7 +30,7 @@ class CopyProbe:
 
     def _ask(self, words: list[str], prompt: str) -> list[bool]:
         model, options = self._model, DecodingOptions.parse({"beam": 1, "max_tokens": _LONGEST_COPY})
-        texts = [prompt + self._masker.mask(Segment(word, Span(0, len(word)), []), []).text for word in words]
+        texts = [prompt + (self._masker.mask_word(word) if model.has_placeholders else word) for word in words]
         found = Writer(model, model.generations[""], options).write(Sequences.encode(model.source, texts))
         outputs = (model.target.decode(hypotheses[0].tokens).strip(" .。") for hypotheses in found)
         return [output in (word, Slot.COPY.value[0]) for word, output in zip(words, outputs, strict=True)]

@@ -1,0 +1,1 @@
+"""The part of the segment pipeline that needs a model. `zhuyi.text` has the rest."""
