@@ -1,4 +1,4 @@
-"""A tiny sample of each thing that zhuyi saves. Run this to write those of a new format version; older ones stay."""
+"""A tiny sample of each thing that zhuyi saves. Run this, with the names of some or none, for a new format version."""
 
 import contextlib
 import json
@@ -109,14 +109,14 @@ def _trim(folder, keeps_checkpoint):
             shutil.rmtree(inner)
 
 
-def _make(samples):
+def _make(samples, names):
     def stopping(self, batches, step, factor):
         if step == _STOP:
             signal.raise_signal(signal.SIGINT)
         return take_step(self, batches, step, factor)
 
     take_step, expected = Stepper.__call__, {}
-    for name in SAMPLES:
+    for name in names:
         folder, stops = samples / name, name in HALF_FINISHED
         with (
             mock.patch.object(Stepper, "__call__", stopping if stops else take_step),
@@ -152,7 +152,7 @@ if __name__ == "__main__":
     Path(MADE_IN).mkdir()
     try:
         os.chdir(MADE_IN)
-        _make(Path("samples"))
+        _make(Path("samples"), sys.argv[1:] or SAMPLES)
         shutil.copytree("samples", target)
     finally:
         shutil.rmtree(MADE_IN)

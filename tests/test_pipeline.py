@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
 SPANS = ["{name}", "%(n)d", "$user", "{{x}}", "[X13X]", "&amp;", "https://example.org/a_(b)", "a@example.org", "`a b`"]
 SPANS += ["C:\\Temp\\logs", "--dry-run", "load_cache", "#ff0000", "4711", "🙂", "<img/>"]
-WORDS = st.sampled_from(["汤姆", "追逐", "dog", "Tom", "runs", "Xqzvk", "HOUSE"])
+WORDS = st.sampled_from(["汤姆", "追逐", "dog", "Tom", "runs", "Xqzvk", "HOUSE", "dog\u0301"])
 
 
 @pytest.fixture(scope="module", params=["untrained", "recurrent", "words", "format 1", "no attention", "t5"])
@@ -99,6 +99,12 @@ def test_each_format_argument_keeps_its_position_with_any_model(any_model, argum
 def test_a_model_learns_placeholders_from_a_corpus_that_has_none(model, source, expected):
     record = model.translate(source, details=True)
     assert (record["text"], record["flags"]) == (expected, [])
+
+
+def test_a_mark_that_joins_a_placeholder_does_no_harm(any_model):
+    model, options = any_model
+    output = model.translate("Tom 追逐 %s\u0301 <b>dog 汤姆</b>\u200d runs.", max_tokens=12, **options)
+    assert [output.count(span) for span in ("%s", "<b>", "</b>")] == [1, 1, 1]
 
 
 def test_hundreds_of_tags_take_no_more_searches_than_one(model, monkeypatch):

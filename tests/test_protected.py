@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from zhuyi.text import printf
 from zhuyi.text.checks import is_intact
 from zhuyi.text.kinds import Role
-from zhuyi.text.numbers import compare_numbers, find_numerals, localize
+from zhuyi.text.numbers import compare_numbers, localize
+from zhuyi.text.numerals import find_numerals
 from zhuyi.text.protected import find_protected
 
 LISTED = r"""
 %s %d %zu %lld %-10s %05.2f %.*s %*d %2$s %1$.*2$f %(name)s %(n)05d %@ %% %1 %L1 %m %PRODUCTNAME %name% %<n>d %'d ~a
 {} {0} {name} {0:>8.2f} {a.b[0]!r} {0:{width}} {{name}} {{{raw}}} ${HOME} %{count} #{user} $name $NAME$ $(ARG1) $1 :name
-[X13X] &amp; &#215; &#x1F600; #ff0000 #FFF @alice #topic \u2705
+%<PRIuMAX> %1$tY %#@files@ $t(key) € ½ [X13X] &amp; &#215; &#x1F600; #ff0000 #FFF @alice #topic \u2705
 https://example.org/a?b=1.2&c=%20#top https://example.org/wiki/Hund_(Tier) https://example.org/wiki/狗 www.example.org
 ftp://[a]/b example.org/docs/index.html müller@example.org first.last+tag@mail.example.co.uk <https://example.org>
 C:\Temp\logs C:\new\table.txt \\server\share\a.doc %TEMP%\logs /usr/local/bin ~/.config/app.toml ../a/b src/main.py
@@ -49,6 +50,8 @@ def test_a_span_may_touch_chinese(span):
     [
         "A plain sentence, with a well-known word; isn't it?",
         "Answer yes/no/cancel, e.g. in the U.S. or z.B. hier",
+        "Lehrer*innen und Schüler*innen ein-/ausblenden",
+        "Mba`e ha ñe`ẽ",
         "R&D at AT&T, or this & that",
         "Die LehrerInnen lesen.Eine Frau singt",
         "a < b and c > d, or <no name>",
@@ -63,7 +66,12 @@ def test_ordinary_text_is_not_protected(text):
 
 @pytest.mark.parametrize(
     "text, expected",
-    [("50% done", ["50"]), ("a 5%ige Lösung", ["5"]), ("%dx%d", ["%d", "%d"]), ("%d%% of $100", ["%d", "%%", "100"])],
+    [
+        ("50% done", ["50", "%"]),
+        ("a 5%ige Lösung", ["5", "%"]),
+        ("%dx%d", ["%d", "%d"]),
+        ("%d%% of $100", ["%d", "%%", "$", "100"]),
+    ],
 )
 def test_a_percent_sign_is_told_from_a_format(text, expected):
     assert spans_of(text) == expected
@@ -111,6 +119,20 @@ def test_positions_count_stars_and_skip_what_takes_no_argument():
         ("有3万人", "zh en", "30,000"),
         ("有1亿2000万人", "zh en", "120,000,000"),
         ("has 2.5 million users", "en zh", "250万"),
+        ("3千5百人", "zh en", "3,500"),
+        ("1万5", "zh en", "15,000"),
+        ("3千亿元", "zh en", "300,000,000,000"),
+        ("3千米", "zh en", "3"),
+        ("1억 2000만 명", "ko en", "120,000,000"),
+        ("5천만 원", "ko en", "50,000,000"),
+        ("제3조에 따라", "ko en", "3"),
+        ("2 milyon 500 bin kişi", "tr zh", "250万"),
+        ("5 Mio. Euro", "de zh", "500万"),
+        ("١٬٢٣٤٫٥", "ar de", "1.234,5"),
+        ("use rgb(255,128,100) here", "en de", "255,128,100"),
+        ("upgrade to 2.0 now", "en de", "2.0"),
+        ("Version 1.234 is out", "en de", "1.234"),
+        ("５，０００円", "ja en", "5,000"),
         ("１４６７年", "ja en", "1467"),
         ("unos 2,5 metros", "es gn", "2,5"),
     ],
@@ -132,6 +154,9 @@ def test_a_number_is_written_as_the_target_language_does(text, languages, expect
         ("3月5日", "March 5", "zh en", True),
         ("3 files", "三个文件", "en zh", True),
         ("at 10:15", "um 10.15 Uhr", "en de", True),
+        ("at 3:30 pm on 12/25/2020", "am 25.12.2020 um 15.30 Uhr", "en de", True),
+        ("5 to 10 million", "500万到1000万", "en zh", True),
+        ("5-10 million", "5-1000万", "en zh", False),
         ("£5m", "5 Millionen Pfund", "en de", True),
         ("300 Menschen", "30000 people", "de en", False),
         ("2,5 Meter", "2, five feet", "de en", False),

@@ -102,6 +102,7 @@ def test_sentences_are_found(language, text, expected):
         ("en", 'He cried "Stop!" and left... slowly.'),
         ("en", "J. K. Rowling opens a.txt and `a. B` now."),
         ("en", "Ms. Maurice came at 11 a.m. Eastern time."),
+        ("hi", "डॉ. शर्मा आए।"),
         ("pl", "Ma zwierzęta, np. psy i tzw. koty."),
         ("ja", "「行こう。」と彼は言った。"),
     ],
@@ -159,6 +160,9 @@ def test_what_a_model_reads(text, expected):
         ("Open $name and 2,500 files", "<TE0>und <NU0> Dateien", "$name und 2.500 Dateien"),
         ("OPEN THE FILE %s", "Datei <TE0> öffnen", "DATEI %s ÖFFNEN"),
         ("Create _histogram", "Neues Histogramm", "Neues _Histogramm"),
+        ("Open %<PRIuMAX> in %s", "<TE0>: <NU0> auf", "%2$s: %1$<PRIuMAX> auf"),
+        ("Open seventeen files", "<NU0> Dateien", "17 Dateien"),
+        ("The file is €20 or 50%", "<NU1> oder <NU0>", "50% oder €20"),
         ("Sa&ve", "Speichern", "&Speichern"),
         ("Create _histogram...", "创建直方图...", "创建直方图(_H)..."),
         ("File si_ze", "Dateianzahl", "Dateian_zahl"),
@@ -166,6 +170,19 @@ def test_what_a_model_reads(text, expected):
 )
 def test_a_translation_gets_its_spans_back(text, output, expected):
     assert translated(text, output) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Open `f(&x)`", "Open https://a.org/x(_Y)", "Open free(&p)", "Open the _id of a file", "Open_file", "AT&T runs"],
+)
+def test_code_has_no_access_key(text):
+    assert Message(text, ("en", "zh"), LEXICON).accelerator is None
+
+
+def test_a_range_and_a_number_alone_change_their_scale():
+    assert translated("Open 5-10 million files", "<NU0> 个文件", languages=("en", "zh")) == "500万-1000万个文件"
+    assert translated("5 million", languages=("en", "zh")) == "500万"
 
 
 def test_positions_count_through_all_sentences():

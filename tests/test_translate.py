@@ -115,7 +115,7 @@ def test_an_input_keeps_its_lines(model):
 
 def test_numbers_and_lines_without_letters_are_not_lost(cli, trained):
     copied, numbered = cli("translate", trained, "--json", stdin=f"12345 --- ３\n{TOM}1987\n").records
-    assert (copied["text"], copied["flags"]) == ("12345 --- ３", []) and "1987" in numbered["text"]
+    assert (copied["text"], copied["flags"]) == ("12345 --- 3", []) and "1987" in numbered["text"]
 
 
 def test_pairs_with_an_empty_side_are_not_scored(model, pairs):

@@ -21,7 +21,6 @@ from zhuyi.tasks.loaded import Loaded
 
 _TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
 _MOST_FIELDS = 2000
-_BETWEEN_LINES = re.compile(r"([\r\n]\s*)")
 
 
 class TranslationRequest(Body):
@@ -113,19 +112,10 @@ async def _translation(
         there = ", ".join(map("→".join, sorted(translators))) or "none whose languages are known"
         raise InputError(f"{shortened(source, 20)}→{shortened(target, 20)} is not supported. The server has: {there}.")
 
-    # A text keeps its lines, and the space between them.
-    parts = [_BETWEEN_LINES.split(text) for text in texts]
     options = {"source_lang": source, "target_lang": target, "n_best": body.alternatives + 1}
     service.limits.check("beam", body.alternatives + 1, f"The translation with {body.alternatives:,} alternatives")
-    order = service.order(translators[source, target], "translate", options)
-    owners = [number for number, each in enumerate(parts, 1) for _ in each[::2]]
-    records, warnings = await service.records(order, [line for each in parts for line in each[::2]], names=owners)
-    found, versions = iter(records), []
-    for each in parts:
-        lines = [[result["text"] for result in next(found)["n_best"]] for _ in each[::2]]
-        ranked = ([line[min(rank, len(line) - 1)] for line in lines] for rank in range(body.alternatives + 1))
-        joined = ("".join(itertools.chain(*zip(it, [*each[1::2], ""], strict=True))) for it in ranked)
-        versions.append(list(dict.fromkeys(joined)))
+    records, warnings = await service.records(service.order(translators[source, target], "translate", options), texts)
+    versions = [list(dict.fromkeys(result["text"] for result in record["n_best"])) for record in records]
 
     answer: dict[str, list[Any]] = {"translatedText": [best for best, *_ in versions]}
     answer |= {"detectedLanguage": [detected] * len(texts)} if detected else {}

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
-import itertools
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -69,16 +68,9 @@ class Service:
             return Order(open_task(model, task, {**options, "limit": self.limits}), warnings)
 
     async def records(
-        self,
-        order: Order,
-        inputs: Sequence[Any],
-        listener: Callable[[int, str], None] | None = None,
-        names: Sequence[int] = (),
+        self, order: Order, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
     ) -> Done:
-        """One for each input. A long list goes in parts, between which other requests have their turn.
-
-        Warnings call the inputs by their `names`, if those are not their numbers.
-        """
+        """One for each input. A long list goes in parts, between which other requests have their turn."""
         records, warnings = [], list(order.warnings)
         for start in range(0, len(inputs), INPUTS_AT_ONCE):
             part = await self.run(
@@ -87,9 +79,7 @@ class Service:
             records += part.results
             warnings += part.warnings
         with held_warnings() as of_flags:
-            numbered = zip(names or itertools.count(1), records, strict=False)
-            flagged = dict.fromkeys((number, flag) for number, record in numbered for flag in record["flags"])
-            FlagReport(order.task.warns_of, "input").add((number, [flag]) for number, flag in flagged)
+            FlagReport(order.task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
         return Done(records, list(map(in_terms_of_json, warnings + of_flags)))
 
     async def run(

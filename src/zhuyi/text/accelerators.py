@@ -6,15 +6,16 @@ from typing import NamedTuple
 import regex
 
 from zhuyi.text.lexicon import Lexicon
+from zhuyi.text.protected import find_protected
 from zhuyi.text.spans import Edit, Span
 
-_APPENDED = regex.compile(r" ?[(（](?<marker>[_&~])(?<key>[A-Za-z\d])[)）]")
+_APPENDED = regex.compile(r" ?[(（](?<marker>[_&~])(?<key>[A-Z\d]|(?<=\p{Lo} ?..)[a-z])[)）]")
 _INLINE = regex.compile(
-    r"""(?<![^\s(>"'“/-])(?<before>\p{L}*+)(?<marker>[_&~])(?<after>\p{L}++|\d\p{Lu}?)(?![\w;=/\\]|\.\w|\(\))"""
+    r"""(?<![^\s(>"'“/-]|\w\()(?<before>\p{L}*+)(?<marker>[_&~])(?<after>\p{L}++|\d\p{Lu}?)(?![\w;=/\\]|\.\w|\(\))"""
 )
 _LABEL_END = regex.compile(r"(?r)(?:\.\.\.|[…:：?？.。\s])*$")
 _APPENDS_KEY = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_MOST_WORDS, _MOST_CHARACTERS = 12, 120
+_SHORT_LABEL, _MOST_WORDS, _MOST_CHARACTERS = 3, 12, 120
 
 
 class Accelerator(NamedTuple):
@@ -25,25 +26,43 @@ class Accelerator(NamedTuple):
 
 
 def find_accelerator(text: str, lexicon: Lexicon) -> Accelerator | None:
-    """Find a label's one access key. `snake_case`, `_emphasis_` and "R&D" have none."""
+    """Find a label's one access key. `snake_case`, `_emphasis_`, code and "R&D" have none."""
     if len(text) > _MOST_CHARACTERS or not ("_" in text or "&" in text or "~" in text):
         return None
-    if match := _APPENDED.search(text):
-        return Accelerator(match["marker"], match["key"], Edit(*match.span(), ""))
-    match = _INLINE.search(text)
-    if match is None or text.count(match["marker"]) > 1 + text.count(" & ") or len(text.split()) > _MOST_WORDS:
+    match = _APPENDED.search(text) or _INLINE.search(text)
+    if match is None or _is_protected(text, match):
         return None
-    before, marker, after = match.group("before", "marker", "after")
+    if match.re is _APPENDED:
+        return Accelerator(match["marker"], match["key"], Edit(*match.span(), ""))
+    words = len(text.split())
+    if text.count(match["marker"]) > 1 + text.count(" & ") or words > _MOST_WORDS:
+        return None
+    if _is_key(match["before"], match["marker"], match["after"], words, lexicon):
+        return Accelerator(match["marker"], match["after"][0], Edit(*match.span("marker"), ""))
+    return None
+
+
+def _is_protected(text: str, match: regex.Match[str]) -> bool:
+    """Whether the marker lies in a protected span. One that only the marker makes an identifier does not count."""
+    place = match.start("marker")
+    around = (item for item in find_protected(text, None) if item.span.start <= place < item.span.end)
+    return any(item.kind != "identifier" or item.span != match.span() for item in around)
+
+
+def _is_key(before: str, marker: str, after: str, words: int, lexicon: Lexicon) -> bool:
+    """Tell an access key from an identifier, by the letters around the marker and the words that the model knows."""
     word = before + after
     if not before:
-        is_key = marker == "&" or (len(after) > 1 and not (marker == "~" and after[0].isdecimal()))
-    elif after[0].isupper() or not after[0].isalpha():
-        is_key = word.isupper() and len(word) > 2 and lexicon.is_known(word.lower())
-    elif marker == "_" and not before[0].isupper():
-        is_key = lexicon.is_known(word) and not (len(before) > 2 and lexicon.is_known(before) and len(after) > 2)
-    else:
-        is_key = True
-    return Accelerator(marker, after[0], Edit(*match.span("marker"), "")) if is_key else None
+        if marker == "&" or (after[0].isupper() and len(after) > 1):
+            return True
+        is_word = len(after) > 1 and after[0].isalpha()
+        return is_word and (words <= _SHORT_LABEL or (len(after) > 2 and lexicon.is_known(after)))
+    if not after[0].islower():
+        return word.isupper() and len(after) > 1 and lexicon.is_known(word.lower())
+    if marker != "_" or lexicon.is_known(word) or lexicon.is_known(word.lower()):
+        return True
+    are_words = len(before) > 1 and len(after) > 2 and lexicon.is_known(before.lower()) and lexicon.is_known(after)
+    return before[0].isupper() and not are_words
 
 
 def place_accelerator(accelerator: Accelerator, text: str, translated: Sequence[Span]) -> Edit:

@@ -33,7 +33,7 @@ class _Part:
 
 def assemble(message: Message, translations: Sequence[Translation]) -> Assembled:
     """Build the whole translation from that of each of the message's segments."""
-    if not message.segments:
+    if message.accelerator and not message.segments:
         return Assembled(message.source, [], [])
     branches, used = {}, len(message.own_segments)
     for span, branch in message.branches.items():

@@ -20,9 +20,9 @@ class Fault(Enum):
     """What can be wrong with a translation, the gravest first."""
 
     EMPTY = "empty"
+    LOOP = "loop"
     UNKNOWN_TOKEN = "unknown_output"
     NUMBER = "number_changed"
-    LOOP = "loop"
     CUT_OFF = "length_limit"
     PLACEHOLDER = "placeholder"
     SENTENCE = "sentence_missing"
@@ -36,6 +36,7 @@ class Fault(Enum):
 QUOTES = "\"'“”„‘’‚«»‹›「」『』《》`"
 EMPTY_QUOTES = regex.compile(r""" ?(?:""|''|“ ?”|„ ?“|‘ ?’|» ?«|« ?»|「」|\( ?\)|（ ?）)""")
 DOUBLED = regex.compile(r"(?i)\b(?<word>\p{L}{2,})(?: (?P=word)\b)+|(?<word>\p{Lo}{2,8}?)(?: ?(?P=word))+")
+_PAIRED_MARK = regex.compile(r'[()（）\[\]"“”„«»「」]')
 _WORD = regex.compile(r"\p{L}+")
 _ASCII_WORD = regex.compile(r"(?<!\p{Latin})[A-Za-z]{2,}+(?!\p{Latin})")
 _ACRONYM = regex.compile(r"(?<!\p{Latin})[A-Z]{2,}+(?!\p{Latin})")
@@ -56,7 +57,9 @@ def find_faults(masked: Masked, output: str, languages: Languages, shown: Collec
         Fault.NUMBER: bool(compare_numbers(_with_digits(masked.text), _with_digits(output), languages)),
         Fault.PLACEHOLDER: not has_placeholders(masked, output, shown),
         Fault.SYNTAX: bool(stray_syntax(masked, output, languages[1])),
-        Fault.QUOTES: bool(unquoted(masked, output) or stray_quotes(masked, output)),
+        Fault.QUOTES: bool(
+            unquoted(masked, output) or stray_quotes(masked, output) or _is_unbalanced(masked.text, output)
+        ),
         Fault.MISSPELT_NAME: bool(invented_words(masked, output, languages[1])),
         Fault.DOUBLED_WORD: _has_doubled_word(masked.text, output) or _copies_too_often(masked, output),
     }
@@ -133,6 +136,17 @@ def stray_quotes(masked: Masked, output: str) -> list[Span]:
     """Find quotation marks and brackets that have lost their content."""
     spans = [Span(*match.span()) for match in EMPTY_QUOTES.finditer(output)]
     return spans if spans and not EMPTY_QUOTES.search(masked.text) else []
+
+
+def _is_unbalanced(source: str, output: str) -> bool:
+    """Whether the output has a bracket or a quotation mark with no partner, and the source has none."""
+
+    def has_lone_mark(text: str) -> bool:
+        marks = Counter(_PAIRED_MARK.findall(text))
+        quotes = sum(marks[mark] for mark in '"“”„«»「」')
+        return marks["("] + marks["（"] != marks[")"] + marks["）"] or marks["["] != marks["]"] or quotes % 2 == 1
+
+    return _PAIRED_MARK.search(output) is not None and has_lone_mark(output) and not has_lone_mark(source)
 
 
 def invented_words(masked: Masked, output: str, language: str | None) -> list[Span]:

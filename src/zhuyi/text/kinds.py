@@ -36,7 +36,8 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
 _AFTER_SPACE = rf"""(?<![^\s(\[>*"'“‘«»„，、（：{_UNSPACED}])"""
 
 # Chinese is a part of an address only where it begins a component. Brackets are, if they are balanced.
-_URL_CHARACTER = rf"[[\w!#-&*-/:;=?@~]--[{_UNSPACED}]]|(?<=[/=#_(])[{_UNSPACED}]++|'(?=\w)|\{{\w*\}}"
+_UNSPACED_COMPONENT = r"(?<=[/=#_(])[\p{Han}\p{Katakana}\p{Hangul}ー]++"
+_URL_CHARACTER = rf"[[\w!#-&*-/:;=?@~]--[{_UNSPACED}\p{{Hangul}}]]|{_UNSPACED_COMPONENT}|'(?=\w)|\{{\w*\}}"
 _URL_REST = rf"(?:{_URL_CHARACTER}|\((?:{_URL_CHARACTER})*+\)|\[[A-Za-z]*+\])+(?<![.,;:!?*])"
 _FILE = rf"(?:{_NAME}|[.+@~$-]|(?<=[/\\.*])\*|\*(?=[./\\])|%[\w.]|(?<=[/\\])[{_UNSPACED}]++|\{{\w*\}})"
 _NO_STOP = r"(?<![^./\\]\.)"
@@ -60,7 +61,7 @@ WORD, NUMBER, MARK, BREAK, OPEN, CLOSE = Role
 
 KINDS = (
     # Code in backticks, but not text that is quoted `like this' twice
-    Kind("code", WORD, r"(?<!`)`(?![^`\n]{1,80}?\w'(?!\w)[^`]*`\w)[^`]{1,2000}+`"),
+    Kind("code", WORD, r"(?<![`\p{Latin}])`(?![^`\n]{1,80}?\w'(?!\w)[^`]*`\w)[^`]{1,2000}+`"),
     Kind("code", WORD, r"(?<!`)(?<ticks>``++)(?s:.){1,5000}?(?P=ticks)"),
     Kind("code", WORD, rf"<(?<tag>{_CODE_ELEMENTS}|{_NOT_TO_TRANSLATE}){_ATTRIBUTES}>(?s:.){{0,2000}}?</(?P=tag)>"),
     # A command in quotation marks, known by its option, and the command of a usage line
@@ -87,7 +88,7 @@ KINDS = (
     # C:\Program Files\App, \\server\share and %TEMP%\logs
     Kind("path", WORD, rf"{_START}(?:[A-Za-z]:|%\w+%|\\)\\++(?:{_WINDOWS_FOLDER})*+{_FILE}*{_NO_STOP}"),
     # /usr/bin, ~/notes and ./run
-    Kind("path", WORD, rf"(?<![\w/)\]}}<>%.])(?:~|\.\.?|\$\w+|[A-Z]:)?/(?=[\p{{L}}._])(?:{_FILE}|/)+{_NO_STOP}"),
+    Kind("path", WORD, rf"(?<![\w/)\]}}<>%.-])(?:~|\.\.?|\$\w+|[A-Z]:)?/(?=[\p{{L}}._])(?:{_FILE}|/)+{_NO_STOP}"),
     Kind("path", WORD, rf"(?<=[{_UNSPACED}>])~?(?:/[A-Za-z\d._-]+){{2,}}/?{_NO_STOP}"),
     # src/main.py and docs\index, but not "yes/no"
     Kind("path", WORD, rf"(?<!{_NAME}|[./-])(?:[A-Za-z\d_.-]++/){{1,20}}(?a:[\w-]*+(?:\.[a-z]\w*+)+|[a-z]++_\w++)"),
@@ -100,13 +101,14 @@ KINDS = (
     Kind("placeholder", WORD, r"\{\{\{?[^{}\n]{0,200}+\}\}\}?|\{%[^{}\n]{1,200}?%\}|<%[^<>\n]{1,200}?%>"),
     # {name}, {0:.2f}, ${name}, { $name } and {day, date, long}
     Kind("placeholder", WORD, r"[$%#]?\{(?:[^{}\s]|\{\w*\}){0,200}+\}|\{ *[$-]?[\w.]++ *(?:[,:][^{}\n]{1,80})?\}"),
+    Kind("placeholder", WORD, r"\{\w++ \w++\}|\$t\([^()]{1,80}\)"),
     # $name, $NAME$, $(ARG1) and $1, but not an amount
     Kind("variable", WORD, r"\$(?a:\([\w.]++\)|[A-Za-z_]\w*+(?:\$(?![A-Za-z]))?|\d(?![.,]?\d|\w| [mb]illion))"),
     # %name% and %PRODUCTNAME
     Kind("variable", WORD, r"(?<!\d)%(?a:[A-Za-z_]\w{2,}+%(?![\w(%])|[A-Z][A-Z_\d]{2,}+)"),
     Kind("percent", NUMBER, r"%%"),
     # But not the sign in "5%ige", or Qt's %1 before a comma
-    Kind("printf", WORD, rf"(?!(?<=\d)%(?:[,.'-]|[a-z]{{2}})|%[1-9][,'.]\D|%L\d){PRINTF}"),
+    Kind("printf", WORD, rf"(?!(?<=\d)%(?:[,.'-]|[a-z]{{2}})|%[1-9][,'.]\D|%L\d)(?:{PRINTF})"),
     Kind("placeholder", WORD, r"%L?\d++(?:%(?![\w(%]))?"),
     Kind("lisp", WORD, rf"{_START}~[asdAS]{_END}"),
     Kind("colour", WORD, rf"{_START}#(?:[\dA-Fa-f]{{8}}|[\dA-Fa-f]{{6}}|[\dA-Fa-f]{{3,4}}){_END}"),
@@ -134,7 +136,8 @@ KINDS = (
     Kind("emoji", MARK, rf"(?:{_EMOJI}{_EMOJI_PART}*+)++"),
     # A terminal's colours, control characters, and those for private use, such as an icon font's
     Kind("control", MARK, r"\x1b\[[\d;]*+m|[\x00-\x08\x0e-\x1b\x1f\x7f\p{Co}]++"),
-    # Its sign and first digit. `numbers.numeral_at` reads the rest.
+    Kind("symbol", WORD, r"(?<=\d[ \xa0]?)(?:[%‰％٪]|°[CF]?(?!\p{Latin}))|[[\p{Sc}\p{So}\p{No}\p{Sm}]--[+<=>|~]]"),
+    # Its sign and first digit. `numerals.numeral_at` reads the rest.
     Kind("number", NUMBER, r"(?:(?<![^\s(=:\[\"“„«>\p{Lo}])[-−+])?\d"),
 )
 """Where two kinds match at one place, the first is taken."""
@@ -144,4 +147,4 @@ POSSIBLE_START = (
     r"""|(?<=^|: |['"‘“»„])[a-z]"""
     rf"""|{_START}(?=[\p{{Lu}}\p{{Ll}}])(?!(?:\p{{Lu}}?\p{{Ll}}++|\p{{Lu}}++)(?:[\s,;!?'’"“”)\p{{Lo}}]|[.:]*+(?:\s|$)))."""
 )
-"""A span can begin at a symbol, a digit, a command, or a word that is not plain. Trying the table only there is much quicker."""
+"""A span begins at a symbol, a digit, a command or a word that is not plain. It is quicker to try only those."""

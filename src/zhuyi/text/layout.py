@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from zhuyi.text.kinds import Role
-from zhuyi.text.locales import month_names
+from zhuyi.text.locales import ORDINALS_TAKE_A_STOP, month_names
 from zhuyi.text.protected import Protected
 from zhuyi.text.skeleton import CLOSE, MARK, OPEN, WORD
 from zhuyi.text.spans import Span
@@ -16,8 +16,8 @@ _MARKER = regex.compile(
     rf"(?:{_ORNAMENT}++|\[[ xX]\]|\(?(?:\d{{1,3}}|\p{{L}}|[ivx]{{2,5}}|[IVX]{{2,5}})\))\s++"  # -, ##, [x], 2), (a)
     rf"|(?:[a-z]|[ivx]{{2,5}}|[IVX]{{2,5}})\.\s++(?!\p{{L}}\.)"  # a. and IV., but not "z. B."
     r"|\d{1,3}(?:\.\d{1,2})*+\.(?:\s++|(?=\p{Lo}))(?<after>\p{L}*+)"  # 1. and 4.2.
-    r"|\d{1,3}(?:\.\d{1,2})++\s++(?!\p{Ll})"  # 4.2, but not "4.2 million"
-    r"|(?:[•◦▪‣●■◆①-⑳]|[\d一二三四五六七八九十]{1,3}[、）]|\d{1,3}．(?!\d)|（[\d一二三四五六七八九十]{1,3}）)"
+    r"|\d{1,3}(?:\.\d{1,2})++\s++(?!\p{Ll}|[KMGT]i?B\b|[MB]illi)"  # 4.2, but not "4.2 GB"
+    r"|(?:[•◦▪‣●■◆①-⑳]|[\d一二三四五六七八九十]{1,3}(?:）|、(?![\d二三四五六七八九十]))|\d{1,3}．(?!\d)|（[\d一二三四五六七八九十]{1,3}）)"
 )
 _LAST_ORNAMENT = regex.compile(rf"(?r)\s{_ORNAMENT}++$")
 _AFTER_LAST_STOP = regex.compile(rf"(?r)(?<=[.!?。！？]){WORD}++$")
@@ -58,7 +58,8 @@ class Layout:
         if marker is None:
             return 0
         following = marker["after"] or ""
-        if following.lower() in month_names(self._language) and self._language != "en":  # "3. Mai" is a date.
+        is_ordinal = following.islower() or following.lower() in month_names(self._language)
+        if is_ordinal and self._language in ORDINALS_TAKE_A_STOP:  # As in "3. Mai".
             return 0
         return len(marker[0]) - len(following)
 

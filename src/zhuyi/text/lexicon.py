@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterator
 
 import regex
 
+from zhuyi.config.languages import is_spaced
 from zhuyi.text.kinds import Role
 from zhuyi.text.protected import Protected
 from zhuyi.text.spans import Edit, Span
@@ -77,7 +78,7 @@ class Lexicon:
         plain = _PLAIN_FORMS.get(unit, unicodedata.normalize("NFC", unit))
         return _without_accents(plain) if plain.islower() and not self.has_seen(plain) else plain
 
-    def unreadable(self, text: str) -> Iterator[Protected]:
+    def unreadable(self, text: str, language: str | None) -> Iterator[Protected]:
         """Find the symbols and words that the model cannot read, and that can only be copied."""
         if self.has_seen(text):
             return
@@ -87,8 +88,10 @@ class Lexicon:
                 continue
             if CASED_WORD.fullmatch(unit):
                 yield Protected(Span(*match.span()), "word", Role.WORD)
-            # A letter or a punctuation mark that is spelt in bytes may still make sense to the model.
-            elif unicodedata.category(unit[0])[0] not in "LP" or self._unknown in self.tokens(unit):
+            # Spelt in bytes, a punctuation mark or a rare character of Chinese may still make sense to the model.
+            elif unicodedata.category(unit[0])[0] not in (
+                "P" if is_spaced(language) else "LP"
+            ) or self._unknown in self.tokens(unit):
                 yield Protected(Span(*match.span()), "symbol", Role.WORD)
 
 

@@ -11,10 +11,17 @@ from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
 from zhuyi.config.languages import is_spaced
+from zhuyi.text.spans import Span
 
-_SPELT_VALUES = (*range(21), *range(30, 101, 10))
+MYRIADS = {"zh": ("万", "亿"), "yue": ("萬", "億"), "ja": ("万", "億"), "ko": ("만", "억")}
+"""The languages that count in ten thousands, with their words for 10**4 and 10**8."""
+ORDINALS_TAKE_A_STOP = frozenset(
+    ["bs", "cs", "da", "de", "et", "eu", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk", "sl", "sr", "tr"]
+)
+_SPELT_VALUES = (*range(100), *range(100, 1001, 100))
+_SPELT_ORDINALS = range(32)
 # Scale words that are in daily use, and that CLDR lacks.
-_MORE_SCALES = {"en": {"bn": 10**9}, "zh": {"萬": 10**4, "億": 10**8, "千": 1000, "百万": 10**6, "千万": 10**7}}
+_MORE_SCALES = {"en": {"bn": 10**9}, "zh": {"萬": 10**4, "億": 10**8, "千": 1000, "百万": 10**6}}
 _MORE_SCALES["ja"] = _MORE_SCALES["zh"]
 
 
@@ -49,8 +56,9 @@ def number_format(language: str | None) -> NumberFormat | None:
     scales = dict(_MORE_SCALES.get(locale.language, {}))
     for size, pattern in _scale_patterns(locale):
         # "00 million" for 10,000,000 says that the word stands for 1,000,000.
-        if match := regex.fullmatch(r"(0+)\s?([\p{L}\p{M}][\p{L}\p{M}\s]*)(?:'\.')?", pattern):
-            scales.setdefault(match[2].lower().replace("\xa0", " "), size // 10 ** (len(match[1]) - 1))
+        if match := regex.fullmatch(r"(0+)\s?([\p{L}\p{M}][\p{L}\p{M}\s]*)('\.')?", pattern):
+            word, scale = match[2].casefold().replace("\xa0", " "), size // 10 ** (len(match[1]) - 1)
+            scales = dict.fromkeys([word, f"{word}."] if match[3] else [word], scale) | scales
     symbols = locale.number_symbols["latn"]
     return NumberFormat(symbols["decimal"], symbols["group"], scales)
 
@@ -67,13 +75,13 @@ def month_names(language: str | None) -> dict[str, int]:
 
 @functools.cache
 def number_words(language: str | None, ordinal: bool = False) -> dict[str, int]:
-    """The words for 0 to 20 and for the tens, in lower case and in all their inflections, with their values."""
+    """The words for 0 to 100 and for the hundreds, in lower case and in all inflections, with their values."""
     if language not in RbnfEngine.get_supported_languages():
         return {}
     assert language is not None
     engine = RbnfEngine.for_language(language)
     words: dict[str, int] = {}
-    for value in _SPELT_VALUES:
+    for value in _SPELT_ORDINALS if ordinal else _SPELT_VALUES:
         with contextlib.suppress(RbnfError, ValueError):  # Some languages have no rules for ordinals.
             forms = engine.format_number(value, FormatPurpose.ORDINAL if ordinal else FormatPurpose.CARDINAL)
             words |= dict.fromkeys(map(str.lower, forms.text_by_ruleset.values()), value)
@@ -88,6 +96,12 @@ class WordFinder:
         # In Chinese, Japanese and Korean a counter or a particle follows with no space.
         whole_words = is_spaced(language) and language != "ko"
         self._pattern = regex.compile(r"\b\L<words>\b" if whole_words else r"\L<words>", words=list(table))
+
+    def find(self, text: str) -> list[tuple[Span, int]]:
+        lower = text.lower()
+        if not self._table or len(lower) != len(text):
+            return []
+        return [(Span(*match.span()), self._table[match[0]]) for match in self._pattern.finditer(lower)]
 
     def values(self, text: str) -> list[int]:
         return [self._table[word] for word in self._pattern.findall(text.lower())] if self._table else []

@@ -16,6 +16,7 @@ from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.text import casing
 from zhuyi.text.kinds import Role
 from zhuyi.text.lexicon import CACHED_WORDS, CASED_WORD, Lexicon
+from zhuyi.text.numbers import changes_scale
 from zhuyi.text.protected import Protected
 from zhuyi.text.segments import Segment, Translation
 from zhuyi.text.spans import Edit, Span, apply_edits, span_before_edits
@@ -112,11 +113,10 @@ def group_protected(segment: Segment) -> list[Group]:
     gaps = [text[left.span.end : right.span.start] for left, right in itertools.pairwise(items)]
     gaps_with_letters = [0, *itertools.accumulate(any(map(str.isalpha, gap)) for gap in gaps)]
 
-    groups: list[Group] = []
+    runs: list[tuple[Slot | None, list[Protected]]] = []  # With no slot for those that are no end of a pair.
     index = 0
     while index < len(items):
-        item, last = items[index], index
-        slot = Slot.NUMBER if item.role is Role.NUMBER else Slot.TEXT
+        item, last, slot = items[index], index, None
         if item.pair in closers and item.pair in openers:
             if item.role is Role.CLOSE:
                 slot = Slot.CLOSE
@@ -124,17 +124,22 @@ def group_protected(segment: Segment) -> list[Group]:
                 slot = Slot.OPEN
             else:
                 last = closers[item.pair]
-        members, span = items[index : last + 1], Span(item.span.start, items[last].span.end)
-        single = (Slot.TEXT, Slot.NUMBER)
-        if groups and slot in single and groups[-1].slot in single and _JOINER.fullmatch(gaps[index - 1]):
-            previous = groups.pop()
-            members, span = [*previous.protected, *members], Span(previous.span.start, span.end)
-        if slot in single:
-            words = [it for it in members if it.role in (Role.WORD, Role.MARK) and it.kind != "symbol"]
-            slot = Slot.NUMBER if not words and any(it.role is Role.NUMBER for it in members) else Slot.TEXT
-        groups.append(Group(slot, span, members))
+        if runs and slot is None and runs[-1][0] is None and _are_joined(items[index - 1], gaps[index - 1], item):
+            runs[-1][1].extend(items[index : last + 1])
+        else:
+            runs.append((slot, list(items[index : last + 1])))
         index = last + 1
-    return groups
+    return [Group(slot or _slot_for(run), Span(run[0].span.start, run[-1].span.end), run) for slot, run in runs]
+
+
+def _are_joined(left: Protected, gap: str, right: Protected) -> bool:
+    is_unit = left.role is Role.NUMBER and right.kind == "symbol" and gap in (" ", "\xa0")
+    return is_unit or _JOINER.fullmatch(gap) is not None
+
+
+def _slot_for(run: Sequence[Protected]) -> Slot:
+    has_word = any(item.role in (Role.WORD, Role.MARK) and item.kind != "symbol" for item in run)
+    return Slot.NUMBER if not has_word and any(item.role is Role.NUMBER for item in run) else Slot.TEXT
 
 
 def has_enough_symbols(groups: Sequence[Group]) -> bool:
@@ -155,12 +160,17 @@ class Masker:
         return groups if all_numbers else [group for group in groups if not self._stays(group, segment.message)]
 
     def _stays(self, group: Group, text: str) -> bool:
-        if not all(item.numeral for item in group.protected):
-            return False
+        """Whether the model reads the span itself."""
         if self.is_trained:
             visible = _VISIBLE_NUMBER.match(text, group.span.start)
             return visible is not None and visible.end() == group.span.end
-        return all(item.numeral and item.span.end == item.numeral.digits.end for item in group.protected)
+
+        def is_readable(item: Protected) -> bool:
+            if item.numeral:
+                return not changes_scale(item.numeral, self.languages)
+            return item.kind == "symbol" and self.lexicon.has_seen(item.span.of(text))
+
+        return all(map(is_readable, group.protected))
 
     def mask(self, segment: Segment, groups: Sequence[Group], first: int = 0) -> Masked:
         """Replace the `groups` with placeholders, whose symbols begin with number `first`; then see to the words."""

@@ -1,7 +1,5 @@
-"""Numbers in a text: their values, how another language writes them, and whether a translation has kept them."""
+"""Numbers in translation: how the target language writes them, and whether a translation has kept them."""
 
-import functools
-import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
@@ -10,131 +8,59 @@ from typing import NamedTuple
 import regex
 
 from zhuyi.config.languages import Languages
-from zhuyi.text.locales import cardinal_finder, number_format, spelt_number_finder
-from zhuyi.text.spans import Span
+from zhuyi.text.locales import MYRIADS, cardinal_finder, number_format, spelt_number_finder
+from zhuyi.text.numerals import Numeral, ascii_digits, find_numerals
 
-NUMERAL = r"\d{1,3}(?:[\xa0\u202f\u2009'’]\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:[.,:．]\d+)*"
-"""Digits with their separators: a quantity, but also a time, a date or a version."""
-_NUMERAL = regex.compile(NUMERAL)
-# A plain space groups digits only where the language uses a space for that, or before "000".
-_SPACED_NUMERAL = regex.compile(r"(?<![\d.,])\d{1,3}(?: \d{3}(?!\d)){1,6}(?:[.,]\d+)?")
-_MYRIADS = {"zh": ("万", "亿"), "yue": ("萬", "億"), "ja": ("万", "億"), "ko": ("만", "억")}
-"""The languages that count in ten thousands, with their words for 10**4 and 10**8."""
-_MOST_DIGITS = 24  # Longer runs are codes, and past the precision of `Decimal`.
-_NAMED_BEFORE = regex.compile(r"(?:\p{Lu}[\w.]*|\b(?:version|release|section|chapter|figure|table|step)s?) $")
-_UNIT_AFTER = regex.compile(r"[ \xa0-]?(?:[%°]|\p{Ll}|[KMGT]i?B\b)")
-
-
-class Numeral(NamedTuple):
-    span: Span
-    """With any scale word, as in "2.5 million" or 3万."""
-    digits: Span
-    """Without it."""
-    value: Decimal | None
-    """Of the digits alone. None for what is no quantity in this language, such as 10:15 or 1.2.3."""
-    scale: int = 1
-
-
-def find_numerals(text: str, language: str | None) -> list[Numeral]:
-    numerals: list[Numeral] = []
-    for match in _NUMERAL.finditer(text):
-        if not numerals or match.start() >= numerals[-1].span.end:
-            numerals.append(numeral_at(text, match.start(), language))
-    return numerals
-
-
-def numeral_at(text: str, start: int, language: str | None) -> Numeral:
-    """Read the numeral that begins at `start`."""
-    format_ = number_format(language)
-    match = _SPACED_NUMERAL.match(text, start)
-    if not (match and (" 000" in match[0] or (format_ and format_.group.isspace()))):
-        match = _NUMERAL.match(text, start)
-    assert match is not None
-    digits, value = Span(*match.span()), _value(match[0], language)
-    scaled = _scale_pattern(language).match(text, digits.end)
-    if not (scaled and format_ and value is not None):
-        return Numeral(digits, digits, value)
-    scale, end = format_.scales[scaled[1].lower()], scaled.end()
-    if language in _MYRIADS and text[end : end + 1].isdecimal() and end - start < _MOST_DIGITS:
-        # 3万5000 is one number. Each further part is smaller, which bounds the recursion.
-        rest = _NUMERAL.match(text, end)
-        further = rest and _scale_pattern(language).match(text, rest.end())
-        if rest and (not further or format_.scales[further[1].lower()] < scale):
-            part = numeral_at(text, end, language)
-            if part.value is not None and part.value * part.scale < scale:
-                return Numeral(Span(start, part.span.end), digits, value + part.value * part.scale / scale, scale)
-    return Numeral(Span(start, end), digits, value, scale)
-
-
-@functools.cache
-def _scale_pattern(language: str | None) -> regex.Pattern[str]:
-    format_ = number_format(language)
-    # One Latin letter is more often a unit, as in 5m or 4K.
-    words = [word for word in format_.scales if len(word) > 1 or not word.isascii()] if format_ else []
-    if not words:
-        return regex.compile("(?!)")
-    # 千 also begins the units of the metric system, such as 千米.
-    ending = r"(?!(?<=千)[米克瓦字赫帕卡焦伏位兆])" if language in _MYRIADS else r"\b"
-    return regex.compile(rf"[ \xa0]?(\L<words>){ending}", regex.IGNORECASE, words=words)
-
-
-def _ascii_digits(numeral: str) -> str:
-    if numeral.isascii():
-        return numeral
-    return "".join(str(unicodedata.decimal(it)) if it.isdecimal() else it.replace("．", ".") for it in numeral)
-
-
-def _value(numeral: str, language: str | None) -> Decimal | None:
-    numeral, format_ = _ascii_digits(numeral), number_format(language)
-    if len(numeral) > _MOST_DIGITS:
-        return None
-    if numeral.isdecimal():
-        return Decimal(numeral)
-    if format_ is None:
-        return None
-    whole, point, fraction = numeral.partition(format_.decimal)
-    groups = regex.split(rf"[\s'’{regex.escape(format_.group)}]", whole)
-    # The last group has three digits. Those before it have three, or two as in India.
-    is_grouped = regex.fullmatch(r"[1-9]\d{0,2}(?: \d{2,3})* \d{3}", " ".join(groups))
-    if (is_grouped or whole.isdecimal()) and (fraction.isdecimal() or not point):
-        return Decimal("".join(groups) + "." + fraction)
-    return None
+# English has most of the versions and times that look like decimal fractions, so these words are English.
+_LABEL_BEFORE = regex.compile(r"(?i)(?<=\b(?:version|release|section|chapter|figure|table|step)s? )")
+_NAME_BEFORE = regex.compile(r"(?<=\p{Lu}[\w.]{0,30} )")
+_UNIT_AFTER = regex.compile(
+    r"[ \xa0-]?(?!(?:[ap]\.?m|and|are|as|at|but|by|can|for|from|has|in|is|now|on|or|to|was|will|with)\b)"
+    r"(?:°|\p{Ll}|[KMGT]i?B\b)"
+)
+_AMOUNT = regex.compile(r"(?<=\p{Sc})|[\d.]+ ?%")
+_IN_CALL = regex.compile(r"(?<=\w\()")  # As in rgb(255,128,100).
+_AFTERNOON = regex.compile(r"(?i)\d ?p\.?m\b")
 
 
 def changes_scale(numeral: Numeral, languages: Languages) -> bool:
     """Whether the digits change in translation, since just one of the languages counts in ten thousands."""
     source, target = languages
-    return numeral.scale > 1 and bool(number_format(target)) and (source in _MYRIADS) != (target in _MYRIADS)
+    return numeral.scale > 1 and bool(number_format(target)) and (source in MYRIADS) != (target in MYRIADS)
 
 
 def localize(text: str, numeral: Numeral, languages: Languages) -> str:
     """Write a numeral's digits as the target language does; where the scale changes, its whole value."""
-    written = numeral.digits.of(text)
+    written, total = numeral.digits.of(text), numeral.scaled_value
     source, target = map(number_format, languages)
-    if languages[1] not in _MYRIADS and not regex.search(r"[^\x00-\x7f０-９．]", written):
-        written = _ascii_digits(written)
-    if numeral.value is None or source is None or target is None:
+    if not written[0].isdecimal():
+        return str(total)  # It is a number word.
+    if target and languages[1] not in MYRIADS:
+        written = ascii_digits(written, languages[0])
+    if total is None or source is None or target is None:
         return written
     if changes_scale(numeral, languages):
-        value, word = numeral.value * numeral.scale, ""
-        for size, name in zip((10**4, 10**8), _MYRIADS.get(languages[1] or "", ()), strict=False):
-            if numeral.value * numeral.scale >= size:
-                value, word = numeral.value * numeral.scale / size, name
-        digits = f"{value.normalize():f}" if word else f"{value.normalize():,f}"
+        scales = zip((10**4, 10**8), MYRIADS.get(languages[1] or "", ()), strict=False)
+        size, word = max([(1, ""), *(scale for scale in scales if scale[0] <= total)])
+        value = (total / size).normalize()
+        digits = f"{value:f}" if word else f"{value:,f}"
         return digits.translate({ord("."): target.decimal, ord(","): target.group}) + word
-    if _may_be_version(text, numeral, source.decimal):
+    if _may_be_no_quantity(text, numeral, source.decimal):
         return written
     return written.translate({ord(source.group): target.group, ord(source.decimal): target.decimal})
 
 
-def _may_be_version(text: str, numeral: Numeral, decimal: str) -> bool:
+def _may_be_no_quantity(text: str, numeral: Numeral, decimal: str) -> bool:
     """Whether digits such as 3.11 may number a version or a section, which keeps its point in any language."""
     start, end = numeral.digits
-    if decimal != "." or not regex.fullmatch(r"[1-9]\d*\.(?!\d{3}$)\d+", text[start:end]) or numeral.scale > 1:
+    if _IN_CALL.match(text, start) or _LABEL_BEFORE.match(text, start):
+        return True
+    # With three digits after the point, it would be misread as thousands if it stayed.
+    if decimal != "." or not regex.fullmatch(r"[1-9]\d*\.(?!\d{3}$)\d+", text[start:end]):
         return False
-    if text[end : end + 1] == "%" or regex.match(r"\p{Sc}", text[start - 1 : start]):
+    if numeral.scale > 1 or _AMOUNT.match(text, start):
         return False
-    return bool(_NAMED_BEFORE.search(text[max(0, start - 30) : start])) or not _UNIT_AFTER.match(text, end)
+    return bool(_NAME_BEFORE.match(text, start)) or not _UNIT_AFTER.match(text, end)
 
 
 class NumberMismatch(NamedTuple):
@@ -156,30 +82,45 @@ def compare_numbers(source: str, output: str, languages: Languages) -> NumberMis
         source_keys = [key(source, numeral, languages[0]) for numeral in missing]
         output_keys = [key(output, numeral, languages[1]) for numeral in extra]
         missing, extra = _unmatched(missing, source_keys, output_keys), _unmatched(extra, output_keys, source_keys)
+    if _are_the_same_dates(source, missing, output, extra):
+        missing, extra = [], []
 
     if missing:
         spelt = spelt_number_finder(languages[1]).values(output)
-        missing = _unmatched(missing, [_scaled_value(source, it, None) for it in missing], list(map(Decimal, spelt)))
+        missing = _unmatched(missing, [it.scaled_value for it in missing], list(map(Decimal, spelt)))
     if extra:
         spelt = spelt_number_finder(languages[0]).values(source)
-        extra = _unmatched(extra, [_scaled_value(output, it, None) for it in extra], list(map(Decimal, spelt)))
+        extra = _unmatched(extra, [it.scaled_value for it in extra], list(map(Decimal, spelt)))
         # The tables lack compounds such as "three hundred", and some languages altogether.
         has_compound = len(spelt) > 1 or not cardinal_finder(languages[0]).knows_words
-        if not missing and has_compound and not _NUMERAL.search(source):
+        if not missing and has_compound and not any(map(str.isdecimal, source)):
             extra = []
     return NumberMismatch(missing, extra, _changes_number_word(source, output, languages))
 
 
 def _scaled_value(text: str, numeral: Numeral, language: str | None) -> Decimal | None:
-    return None if numeral.value is None else numeral.value * numeral.scale
+    return numeral.scaled_value
 
 
 def _digit_groups(text: str, numeral: Numeral, language: str | None) -> tuple[str, ...] | None:
     """A looser key, by which 10:15 equals 10.15, and "5m" equals "5 Millionen"."""
-    if numeral.scale > 1 and language in _MYRIADS:
+    if numeral.scale > 1 and language in MYRIADS:
         return None
-    digits = _ascii_digits(numeral.digits.of(text)) if numeral.value is None else f"{numeral.value:f}"
+    digits = ascii_digits(numeral.digits.of(text), language) if numeral.value is None else f"{numeral.value:f}"
     return tuple(group.lstrip("0") if place == 0 else group for place, group in enumerate(regex.split(r"\D", digits)))
+
+
+def _are_the_same_dates(source: str, in_source: list[Numeral], output: str, in_output: list[Numeral]) -> bool:
+    """Languages order and join the parts of dates and times as they like: 12/25/2020, 25.12.2020; 3:30 pm, 15.30."""
+    if all(numeral.value is not None for numeral in [*in_source, *in_output]):
+        return False
+    has_afternoon = _AFTERNOON.search(f"{source} {output}") is not None
+
+    def parts(text: str, numerals: list[Numeral]) -> list[int]:
+        found = [int(part) for it in numerals for part in regex.findall(r"\d{1,9}", it.digits.of(text))]
+        return sorted(part - 12 if has_afternoon and 12 < part < 24 else part for part in found if part)
+
+    return parts(source, in_source) == parts(output, in_output)
 
 
 def _unmatched(numerals: list[Numeral], keys: Sequence[Hashable], others: Sequence[Hashable]) -> list[Numeral]:

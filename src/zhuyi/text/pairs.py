@@ -94,5 +94,5 @@ def _keys(segment: Segment) -> dict[Span, Hashable]:
     for item in segment.protected:
         if item.numeral and item.numeral.value is not None:
             has_scale = item.span.end > item.numeral.digits.end
-            keys[item.span] = item.numeral.value * (item.numeral.scale if has_scale else 1)
+            keys[item.span] = item.numeral.scaled_value if has_scale else item.numeral.value
     return keys

@@ -6,11 +6,13 @@ import regex
 
 # The space flag is left out: "50% done" is far more common than "% d".
 PRINTF = (
+    r"%\d+\$[tT][A-Za-z]|%#@\w+@|"  # Java's dates, and Apple's plurals.
+    r"%(?:\d+\$)?[-+#0']*\d*<PRI\w+>|"  # As gettext writes the macros of inttypes.h.
     r"%(?:\d+\$|\([\w.-]+\)|<\w+>|\[\d+\])?[-+#0',]*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?)?)?"
     r"(?:(?:hh|ll|I64|I32|[hlLjztq])(?=[diouxXeEfFgGaAcs]))?[A-Za-z@]"
 )
-_NAMED_OR_NUMBERED = regex.compile(r"%(?:\d+\$|[(<\[])")
-_C_CONVERSIONS = "diouxXeEfFgGaAcCsSp@"
+_NAMED_OR_NUMBERED = regex.compile(r"%(?:\d+\$|[(\[]|<(?!PRI)|#@\w)")
+_C_CONVERSIONS = "diouxXeEfFgGaAcCsSp@>"
 _TAKE_NO_ARGUMENT = ("%m", "%n")  # glibc's text of errno, and Java's line break.
 
 
@@ -20,7 +22,7 @@ def takes_next_argument(specification: str) -> bool:
 
 
 def is_numeric(specification: str) -> bool:
-    return specification[-1] in "diufFeEgG"
+    return specification[-1] in "diufFeEgG>"
 
 
 def can_be_numbered(specifications: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ import regex
 from zhuyi.text import printf
 from zhuyi.text.icu import Choice, find_choices
 from zhuyi.text.kinds import KINDS, POSSIBLE_START, Role
-from zhuyi.text.numbers import Numeral, numeral_at
+from zhuyi.text.numerals import Numeral, numeral_at
 from zhuyi.text.spans import Span
 
 
@@ -137,8 +137,8 @@ def _pair_end(text: str, item: Protected) -> tuple[str, bool, bool]:
         return "](", item.role is Role.OPEN, item.role is Role.CLOSE
     if item.kind == "emphasis":
         before, after = text[item.span.start - 1 : item.span.start], text[item.span.end : item.span.end + 1]
-        is_product = before.isdecimal() and after.isdecimal()
-        return written, bool(after.strip()) and not is_product, bool(before.strip()) and not is_product
+        is_within_word = written == "*" and before.isalnum() and (after.islower() or after.isdecimal())  # Lehrer*innen
+        return written, bool(after.strip()) and not is_within_word, bool(before.strip()) and not is_within_word
     if item.kind == "tag" and (tag := _TAG.fullmatch(written)):
         return written[0] + tag[2].lower(), not tag[1] and not tag[4], bool(tag[1])
     return "", False, False

@@ -6,13 +6,16 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
-from zhuyi.config.languages import Languages
+from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.kinds import Role
 from zhuyi.text.layout import Layout
 from zhuyi.text.lexicon import Lexicon
+from zhuyi.text.locales import MYRIADS, cardinal_finder
 from zhuyi.text.numbers import changes_scale
+from zhuyi.text.numerals import Numeral
 from zhuyi.text.protected import Protected, find_protected, with_more
 from zhuyi.text.sentences import best_cut, sentence_gaps
 from zhuyi.text.skeleton import skeleton_of
@@ -21,6 +24,7 @@ from zhuyi.text.spans import Edit, Span, apply_edits
 Translation = Sequence[str | Span]
 """Of a segment: new text, and between it the spans of the message that are copied."""
 _DEEPEST_CHOICE = 10
+_LARGEST_COMMON_NUMBER = 12  # Words for smaller ones often have other meanings too.
 _UNREADABLE = ("word", "symbol")
 _SYNTAX = {"printf": "%", "percent": "%", "placeholder": "{}", "icu": "{}", "tag": "<>&", "entity": "<>&", "code": "`"}
 _SYNTAX |= {"emphasis": "*_", "link": "[]", "variable": "$", "lisp": "~"}
@@ -60,8 +64,20 @@ def protected_spans(text: str, languages: Languages, lexicon: Lexicon, in_plural
     for index, item in enumerate(found):
         if item.numeral and changes_scale(item.numeral, languages):
             found[index] = dataclasses.replace(item, span=Span(item.span.start, item.numeral.span.end))
-    unreadable = list(lexicon.unreadable(text))
+    unreadable = list(lexicon.unreadable(text, languages[0]))
     return with_more(found, unreadable) if unreadable else found
+
+
+def _rare_number_words(text: str, language: str | None, lexicon: Lexicon) -> list[Protected]:
+    """Find the number words that the model does not know. Their digits take their place."""
+    if not is_spaced(language) or language in MYRIADS:
+        return []
+    return [
+        Protected(span, "number", Role.NUMBER, numeral=Numeral(span, span, Decimal(value)))
+        for span, value in cardinal_finder(language).find(text)
+        if value > _LARGEST_COMMON_NUMBER
+        and not any(lexicon.is_known(it) for it in (span.of(text), span.of(text).lower()))
+    ]
 
 
 class Message:
@@ -87,6 +103,8 @@ class Message:
         self._protected = protected_spans(self.text, languages, lexicon, in_plural)
         # Layout and sentences do not depend on what the model can read.
         syntax = [item for item in self._protected if item.kind not in _UNREADABLE]
+        if number_words := _rare_number_words(self.text, languages[0], lexicon):
+            self._protected = with_more(self._protected, number_words)
         self._starts = [item.span.start for item in self._protected]
         self._reserved = frozenset("".join(_SYNTAX.get(item.kind, "") for item in self._protected) + "{}" * (depth > 0))
         self._skeleton = skeleton_of(self.text, syntax)

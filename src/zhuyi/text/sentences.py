@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import regex
 import sentencex
 
-from zhuyi.text.locales import month_names
+from zhuyi.text.locales import ORDINALS_TAKE_A_STOP, month_names
 from zhuyi.text.skeleton import CLOSE, MARK, OPEN, WORD
 from zhuyi.text.spans import Span
 
@@ -25,12 +25,9 @@ _MARKUP = regex.compile(f"[{MARK}{OPEN}{CLOSE}]")
 # sentencex has a list of abbreviations for each language. These are common, and missing there.
 _ABBREVIATION = regex.compile(
     r"(?i:abs|approx|avg|bzw|ca|cf|e\.?g|esp|evtl|excl|exkl|ggf|i\.?e|incl|inkl|max|min|misc|opt|orig|param|prev|resp"
-    r"|sog|vgl|viz|vol|vs|zzgl)|Abb|Bd|Dipl|Mlle|Mme|Ms|Tel"
+    r"|sog|vgl|viz|vol|vs|zzgl|рис|см|стр|табл)|Abb|Bd|Dipl|Mlle|Mme|Ms|Tel"
 )
-_INITIALS = regex.compile(r"\p{Lu}|\p{L}{1,2}(?:\.\p{L}{1,2})+")
-_ORDINALS_TAKE_A_STOP = frozenset(
-    ["bs", "cs", "da", "de", "et", "eu", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk", "sl", "sr", "tr"]
-)
+_INITIALS = regex.compile(r"\p{Lu}|(?!\p{Han}|\p{Hangul})\p{Lo}\p{M}*|\p{L}{1,2}(?:\.\p{L}{1,2})+")
 _ANY_NAME = "Xxx"
 _BREAKS = [regex.compile(pattern) for pattern in (r"[.!?]\s|[。！？]", r"[;:]\s|[；：]", r",\s|[，、]", r"\s")]
 
@@ -75,7 +72,7 @@ def _ends_after_digits(before: str, next_word: str, language: str | None) -> boo
     """Tell the stop of a sentence from that of an ordinal, as in "am 3. Mai"."""
     if before.isdecimal():
         return False
-    if language not in _ORDINALS_TAKE_A_STOP or not regex.search(r"(?<![\d.,:])\d{1,3}$|\d\.\d\d?$", before):
+    if language not in ORDINALS_TAKE_A_STOP or not regex.search(r"(?<![\d.,:])\d{1,3}$|\d\.\d\d?$", before):
         return True
     if not next_word[0].isupper() or next_word.lower() in month_names(language):
         return False
@@ -97,7 +94,7 @@ def _is_abbreviation(word: str, next_word: str, language: str | None) -> bool:
 
     The next word counts since some, such as "The", begin a sentence even after an abbreviation.
     """
-    if not word[-1:].isalpha():
+    if not regex.match(r"[\p{L}\p{M}]", word[-1:]):
         return False
     if _ABBREVIATION.fullmatch(word):
         return True

@@ -33,6 +33,8 @@ def continues_word(text: str, place: int) -> bool:
     """Whether the character at `place` belongs to the word of the one before."""
     if not 0 < place < len(text):
         return False
+    if "Co" in map(unicodedata.category, text[place - 1 : place + 1]):  # A placeholder is a word of its own.
+        return False
     if unicodedata.category(text[place])[0] == "M" or "\u200d" in text[place - 1 : place + 1]:
         return True
 

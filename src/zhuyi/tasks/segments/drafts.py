@@ -18,7 +18,7 @@ from zhuyi.text.masking import Masked
 from zhuyi.text.repair import mend_text
 from zhuyi.text.segments import Segment
 
-_SUSPICIOUSLY_SHORT = 0.75  # Of the usual length for the source.
+_SUSPICIOUSLY_SHORT = 0.85  # Of the usual length for the source.
 _CONTROLS = regex.compile(r"[\p{Cc}\u2028\u2029\ufffe\uffff]+")  # They would change the layout, or break XML.
 _NO_HYPOTHESIS = Hypothesis([], 0.0, 0.0, 0.0, True)  # Where the options forbid all that the constraints allow.
 
