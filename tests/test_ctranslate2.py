@@ -13,6 +13,7 @@ from checkpoints import TEXTS
 from support import ROOT, need_downloads, write
 
 import zhuyi
+from zhuyi.text.masking import SYMBOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 
@@ -25,6 +26,13 @@ def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs):
     assert names["translations"] == model.translate(names["lines"], beam=1)
 
 
+def test_an_exported_translator_never_writes_a_placeholder(model):
+    theirs = ctranslate2.Translator(str(model.export("out", format="ctranslate2")))
+    source = sentencepiece.SentencePieceProcessor("out/source.spm").encode(f"{SYMBOLS[0]}追逐杰瑞", out_type=str)
+    [result] = theirs.translate_batch([source], beam_size=5, num_hypotheses=5)
+    assert all(tokens and set(SYMBOLS).isdisjoint(tokens) for tokens in result.hypotheses)
+
+
 @pytest.mark.parametrize("settings", ["--arch=transformer-base --set=heads=2", "--set=positions=none --set=score=dot"])
 def test_other_switches_of_an_own_transformer_give_the_same_scores(train, pairs, settings):
     assert train("--steps", 5, "--set=warmup=1", "--set=feed_forward=16", *settings.split()).status == 0
@@ -32,7 +40,8 @@ def test_other_switches_of_an_own_transformer_give_the_same_scores(train, pairs,
     theirs = ctranslate2.Translator(str(model.export("out", format="ctranslate2")))
     sides = [sentencepiece.SentencePieceProcessor(f"out/{side}.spm") for side in ("source", "target")]
     tokens = [side.encode([pair[n] for pair in pairs[:5]], out_type=str) for n, side in enumerate(sides)]
-    # The tokens that it never writes have lost their small share.
+    # The tokens that it never writes have lost their share. That of the placeholders is not small.
+    model.module.decoder.output_bias.data[[model.target_tokenizer.encode(it)[-1] for it in SYMBOLS]] = -1e4
     assert [sum(it.log_probs) for it in theirs.score_batch(*tokens)] == pytest.approx(model.score(pairs[:5]), rel=2e-3)
 
 

@@ -81,7 +81,12 @@ def test_a_trace_keeps_its_picture_or_sound(medium, word, address):
 
 @saved("comparison")
 def test_a_comparison_keeps_its_models(folder, expected, capfd):
-    assert_holds(zhuyi.resume(with_data_here(folder, "comparison.json")), expected)
+    results = zhuyi.resume(with_data_here(folder, "comparison.json"))
+    for result, saved_result in zip(results, expected, strict=True):
+        # The models are scored anew, and the checks on a translation may prefer another of their hypotheses.
+        assert result["name"] == saved_result["name"] and result["chrf"] == pytest.approx(saved_result["chrf"], abs=2)
+        weights = Path(result["name"], "model.safetensors")
+        assert ("copy" / weights).read_bytes() == (folder / weights).read_bytes()
     assert "Trained already: seq2seq, luong." in capfd.readouterr().err
 
 

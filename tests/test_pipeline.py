@@ -90,9 +90,9 @@ def test_each_format_argument_keeps_its_position_with_any_model(any_model, argum
 @pytest.mark.parametrize(
     "source, expected",
     [
-        ("{name}追逐杰瑞", "{name} chases Jerry"),
-        ("https://example.org/a?b=1.2 追逐杰瑞", "https://example.org/a?b=1.2 chases Jerry"),
-        ("汤姆追逐<b>杰瑞</b>", "Tom chases <b>Jerry</b>"),
+        ("{name}追逐杰瑞。", "{name} chases Jerry."),
+        ("https://example.org/a?b=1.2 追逐杰瑞。", "https://example.org/a?b=1.2 chases Jerry."),
+        ("汤姆<b>追逐</b>杰瑞。", "Tom <b>chases</b> Jerry."),
         (f"  - <i>{TOM}</i> 👩‍👩‍👧\n\n17\t{TOM} ", f"  - <i>{CHASES}</i> 👩‍👩‍👧\n\n17\t{CHASES} "),
     ],
 )
@@ -142,7 +142,7 @@ def test_evaluate_gives_what_no_split_gives_and_the_share_that_is_intact(cli, tr
 def test_a_translator_that_is_tuned_further_keeps_its_placeholders(tune, trained, pairs):
     assert tune("translate", trained, files=write_pairs("more", pairs[:30])).status == 0
     assert json.loads(Path("model/zhuyi.json").read_bytes())["placeholders"]
-    assert zhuyi.load("model").translate("{name}追逐杰瑞") == "{name} chases Jerry"
+    assert zhuyi.load("model").translate("{name}追逐杰瑞。") == "{name} chases Jerry."
 
 
 def test_t5_keeps_what_its_tokenizer_cannot_spell():

@@ -180,7 +180,7 @@ def test_seq2seq_says_plainly_that_it_has_no_attention_and_translates_all_the_sa
     for command in commands:
         assert "seq2seq model has no attention" in cli(*command).refusal
     [record] = cli("translate", model, "汤姆{name}追逐杰瑞", "--json").records
-    assert record["text"].count("{name}") == 1 and "placed_by_guess" in record["flags"]
+    assert record["text"].count("{name}") == 1
     assert cli("info", model, "--json").records[0]["alignment"] is None
 
 

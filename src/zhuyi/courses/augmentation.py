@@ -31,6 +31,7 @@ _MOST_CELLS = 600_000  # Of the alignment. It takes about a fifth of a second.
 _LONGEST_ALIGNED = 40
 _FUNCTION_WORDS = 15  # So many of the commonest tokens never end a phrase.
 _PHRASE = regex.compile(r"[\p{L}\p{M}]+(?:[ -][\p{L}\p{M}]+)*")
+_SET_APART = regex.compile(f"[A-Za-z]*{SYMBOL.pattern}")
 _LATIN_WORD = regex.compile(r"\b[A-Za-z]{4,}\b")
 _SYLLABLES = [
     start + vowel + end for start in "bcdfghjklmnprstvwxz" for vowel in "aeiou" for end in ("", "n", "l", "x")
@@ -168,9 +169,11 @@ class _Changes:
             symbol = free[0] if self._generator.random() < 0.5 else self._generator.choice(free)
             used.add(symbol)
             source, target = change(sides, symbol)
+            if not self._spaces[0] and slot is not Slot.OPEN and self._generator.random() < 0.5:
+                source = _SET_APART.sub(r" \g<0> ", source)  # Chinese may or may not have spaces around such spans.
             source_edits.append(Edit(*phrase.source, source))
             target_edits.append(Edit(*phrase.target, target))
-        return apply_edits(pair[0], source_edits), apply_edits(pair[1], sorted(target_edits))
+        return apply_edits(pair[0], source_edits).strip(), apply_edits(pair[1], sorted(target_edits))
 
     def _placeholder(self, sides: Pair, symbol: str) -> Pair:
         """It takes the phrase's place, or follows it as a label, an emoji or a footnote mark would."""

@@ -1,7 +1,6 @@
 """zhuyi's own tokenizer, a lossless SentencePiece model: `decode(encode(text)) == text` for any text."""
 
 import io
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -61,7 +60,8 @@ class LosslessTokenizer(OwnTokenizer):
         """Learn about `size` tokens: fewer from little text, and just the characters if those are more already.
 
         A `spaced` language gets a space before each text, so that a word is the same token there. Each of the
-        `symbols` gets a token, whether the texts have it or not.
+        `symbols` gets a token, whether the texts have it or not. Such a tokenizer sees numbers seldom, and then
+        copies them far better with a token for each digit.
         """
         # SentencePiece skips long lines and those with its mark for the unknown, and fails on no text.
         lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a a"]]
@@ -89,7 +89,7 @@ class LosslessTokenizer(OwnTokenizer):
                 character_coverage=_COVERAGE,
                 byte_fallback=True,
                 user_defined_symbols=list(symbols),
-                split_digits=bool(os.environ.get("X_DIGITS")),
+                split_digits=bool(symbols),
                 required_chars=_SPACE,  # Else a space would be spelt as the bytes of that mark.
                 normalization_rule_name="identity",
                 remove_extra_whitespaces=False,

@@ -128,8 +128,12 @@ def gather(
     fixed: Mapping[str, Any],
     started: float,
     eye: "Eye | None" = None,
+    masks: bool = True,
 ) -> tuple[Texts, Material]:
-    """Read the data, settle the budget, learn the tokenizers and report. Torch is imported meanwhile."""
+    """Read the data, settle the budget, learn the tokenizers and report. Torch is imported meanwhile.
+
+    `masks` says whether a translator is to learn placeholders.
+    """
     options.limit.check("tokens", fixed["max_length"], f"max_length={fixed['max_length']}")
     files, budget, notify = files_among([*data, *options.valid]), Budget.given(options), notifier(options.quiet)
     if budget:
@@ -153,9 +157,10 @@ def gather(
     if eye:
         notify(f"{options.model_dump()['base']} looks at each image once. That is a part of the budget.")
     sense = remembering(eye or own_sense(Settings.draft(fixed)))
+    placeholders = masks and course.task == "translate"
     with ThreadPoolExecutor(1) as pool:  # SentencePiece works while Python imports.
         looking = functools.partial(sense, limits=options.limit) if sense else None
-        preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget, looking)
+        preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget, looking, placeholders)
         importlib.import_module("zhuyi.runs.launch")
         prepared = preparing.result()
     return texts, Material(

@@ -41,7 +41,10 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
     folders = [Folder(contender.options.out) for contender in contenders]
     with study.root.locked():
         study.check_free(folders, options.overwrite, files_among([*data, *options.valid, *options.test]))
-        texts, material = commands.gather(course, data, options, contenders[0].fixed, started)
+        # All models read the same tokens, so a comparison that began without placeholders goes on without.
+        trained = [it for it in folders if not options.overwrite and (it.weights.exists() or it.state.exists())]
+        masks = all(folder.read_manifest().placeholders for folder in trained)
+        texts, material = commands.gather(course, data, options, contenders[0].fixed, started, masks=masks)
         material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
         from zhuyi.runs import juries, results
 
@@ -96,7 +99,8 @@ def _conditions(contender: Contender, material: Material) -> dict[str, str]:
         "settings": digest(json.dumps([options.arch, options.set], sort_keys=True).encode()),
         "data": digest(
             prepared.fingerprints.tobytes(),
-            prepared.training.target.tokens.tobytes(),
+            # Masked rows are left out: a later release may mask the same pairs a little differently.
+            b"" if prepared.placeholders else prepared.training.target.tokens.tobytes(),
             validation,
             json.dumps([vocabularies, material.languages]).encode(),
         ),

@@ -50,7 +50,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             }
             | {"source_lang": languages[0], "target_lang": languages[1], "settings": settings}
             | {"tokenizers": digests_of(files), "source_profile": prepared.profile}
-            | {"placeholders": True if material.task == "translate" else None}
+            | {"placeholders": prepared.placeholders or None}
             | {"training": sizes | {"hardware": at.name}, "labels": prepared.labels or None}
             | {"base": options.base and {"name": saved_name(options.base)}}
         )

@@ -56,6 +56,8 @@ class Prepared:
     """Of the training examples."""
     tokens: str
     labels: list[str]
+    placeholders: bool
+    """Whether the text was masked."""
 
 
 @dataclass
@@ -98,8 +100,9 @@ def _sample_bytes(budget: Budget) -> float:
 
 
 def learn_tokenizers(
-    texts: Texts, training: NDArray[np.bool_], settings: Mapping[str, Any], tokens: str, budget: Budget
+    texts: Texts, training: NDArray[np.bool_], settings: Mapping[str, Any], tokens: str, budget: Budget, symbols: str
 ) -> Tokenizers:
+    """Each of the `symbols` gets a token."""
     shared = settings["shared_vocabulary"]
     numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
     task, is_pair = texts.course.task, texts.course.task in PAIR_TASKS
@@ -115,7 +118,6 @@ def learn_tokenizers(
             line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
         ]
     source_spaced, target_spaced = map(is_spaced, texts.languages)
-    symbols = SYMBOLS if task == "translate" else ""
 
     def learn(sample: list[str], side: str, spaced: bool) -> OwnTokenizer:
         size = settings[f"{side}_vocabulary"]
@@ -158,14 +160,21 @@ def usual_tokens(texts: Texts, fixed: Mapping[str, Any]) -> str:
 
 
 def prepare(
-    texts: Texts, settings: Mapping[str, Any], tokens: str, budget: Budget, sense: Callable[[Path], Floats] | None
+    texts: Texts,
+    settings: Mapping[str, Any],
+    tokens: str,
+    budget: Budget,
+    sense: Callable[[Path], Floats] | None,
+    placeholders: bool,
 ) -> Prepared:
     reads_trees = settings.get("encoder") == "tree"
     task, labels, held = texts.course.task, texts.outputs(reads_trees), texts.held_out()
     learnt = texts.training.kept & ~held
-    tokenizers = learn_tokenizers(texts, learnt if learnt.any() else held, settings, tokens, budget)
+    tokenizers = learn_tokenizers(
+        texts, learnt if learnt.any() else held, settings, tokens, budget, SYMBOLS if placeholders else ""
+    )
     template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
-    masker = training_masker(tokenizers.source, texts.languages) if task == "translate" else None
+    masker = training_masker(tokenizers.source, texts.languages) if placeholders else None
     coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, sense, masker)
     rows, validation, learnt = texts.split(held, coding)
 
@@ -191,7 +200,9 @@ def prepare(
             f"few for one window of {settings['max_length']}. Give more text, or lower --set max_length."
         )
     found = profile(texts.training, learnt, rows, tokenizers.source)
-    return Prepared(tokenizers, rows, validation, found, texts.training.fingerprints[learnt], tokens, labels)
+    return Prepared(
+        tokenizers, rows, validation, found, texts.training.fingerprints[learnt], tokens, labels, placeholders
+    )
 
 
 def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:

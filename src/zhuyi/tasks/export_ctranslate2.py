@@ -19,6 +19,7 @@ from zhuyi.storage.pretrained.files import CONFIG
 from zhuyi.storage.weights import to_arrays
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.whisper import Specials
+from zhuyi.text.masking import SYMBOLS
 
 
 def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
@@ -28,6 +29,9 @@ def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
     from zhuyi.storage.ctranslate2_spec import build_spec
 
     blueprint, generation = model.module.blueprint, model.generations[""]
+    if model.has_placeholders:  # Nothing there would put their text back.
+        symbols = [model.target.encode(symbol)[-1] for symbol in SYMBOLS]
+        generation = generation.model_copy(update={"banned": (*generation.banned, *symbols)})
     weights = to_arrays((name, it.float()) for name, it in model.module.named_parameters(remove_duplicate=False))
     positions = sinusoids(torch.arange(max(model.context, Limits.parse({}).tokens) + 2), blueprint).numpy()
     spec = build_spec(blueprint, weights, positions, generation)
