@@ -14,7 +14,7 @@ from zhuyi.text.protected import find_protected
 LISTED = r"""
 %s %d %zu %lld %-10s %05.2f %.*s %*d %2$s %1$.*2$f %(name)s %(n)05d %@ %% %1 %L1 %m %PRODUCTNAME %name% %<n>d %'d ~a
 {} {0} {name} {0:>8.2f} {a.b[0]!r} {0:{width}} {{name}} {{{raw}}} ${HOME} %{count} #{user} $name $NAME$ $(ARG1) $1 :name
-%<PRIuMAX> %1$tY %#@files@ $t(key) € ½ [X13X] &amp; &#215; &#x1F600; #ff0000 #FFF @alice #topic \u2705
+%<PRIuMAX> %1$tY %#@files@ $t(key) ```shell € ½ [X13X] &amp; &#215; &#x1F600; #ff0000 #FFF @alice #topic \u2705
 https://example.org/a?b=1.2&c=%20#top https://example.org/wiki/Hund_(Tier) https://example.org/wiki/狗 www.example.org
 ftp://[a]/b example.org/docs/index.html müller@example.org first.last+tag@mail.example.co.uk <https://example.org>
 C:\Temp\logs C:\new\table.txt \\server\share\a.doc %TEMP%\logs /usr/local/bin ~/.config/app.toml ../a/b src/main.py

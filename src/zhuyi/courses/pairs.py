@@ -26,7 +26,7 @@ _SUMMARY = (
 )
 BLOCK = 10_000
 """Pairs that are encoded, and aligned for synthetic pairs, at once."""
-_PLAIN_SHARE = 0.2  # Of the pairs stay unmasked, so that the model also works on plain text, as it must when exported.
+_PLAIN_SHARE = 0.1  # Of the pairs stay unmasked, so that the model also works on plain text, as it must when exported.
 _ROTATED_SHARE = 0.25  # Of the pairs begin with another symbol than the first, so that all are learnt.
 
 

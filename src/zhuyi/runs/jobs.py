@@ -103,7 +103,9 @@ class TranslationJob(TaskJob):
         self._judge = AlignmentJudge(data.training) if model.profile else None
 
     def validate(self, workers: Workers) -> Validation:
-        translator = Translator(self._model, TranslateOptions.parse(_GREEDY | {"split": False}))
+        # Early in a run many outputs loop, and searching those again would take time from training.
+        no_repeat = self._writer.generation.no_repeat
+        translator = Translator(self._model, TranslateOptions.parse(_GREEDY | {"split": False, "no_repeat": no_repeat}))
         sources = [example.text("source") for example in self._data.validation]
         outputs = [record["text"] for record in translator.records(sources, range(1, len(sources) + 1))]
         scores = {"loss": self._validation_loss(workers), "bleu": self._bleu.corpus_score(outputs, None).score}

@@ -63,6 +63,7 @@ KINDS = (
     # Code in backticks, but not text that is quoted `like this' twice
     Kind("code", WORD, r"(?<![`\p{Latin}])`(?![^`\n]{1,80}?\w'(?!\w)[^`]*`\w)[^`]{1,2000}+`"),
     Kind("code", WORD, r"(?<!`)(?<ticks>``++)(?s:.){1,5000}?(?P=ticks)"),
+    Kind("code", MARK, r"(?:```|~~~)[`~]*+[\w+-]*+"),  # A fence whose partner is on another line
     Kind("code", WORD, rf"<(?<tag>{_CODE_ELEMENTS}|{_NOT_TO_TRANSLATE}){_ATTRIBUTES}>(?s:.){{0,2000}}?</(?P=tag)>"),
     # A command in quotation marks, known by its option, and the command of a usage line
     Kind("command", WORD, rf"""(?<=(?<!\w)['"‘“»„]){_COMMAND}(?= --?[a-z])[^'"’”«“\n]{{1,80}}+(?=['"’”«“])"""),
