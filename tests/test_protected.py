@@ -69,6 +69,7 @@ def test_ordinary_text_is_not_protected(text):
     [
         ("50% done", ["50", "%"]),
         ("a 5%ige Lösung", ["5", "%"]),
+        ("~%s left", ["%s"]),
         ("%dx%d", ["%d", "%d"]),
         ("%d%% of $100", ["%d", "%%", "$", "100"]),
     ],

@@ -4,13 +4,16 @@ import functools
 import re
 import statistics
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable
+
+import regex
 
 from zhuyi.config.errors import warn
 from zhuyi.config.languages import language_of_text
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.storage.manifest import SourceProfile
+from zhuyi.text.lexicon import CACHED_WORDS
 
 FLAGS = {
     "undecodable": "is not valid text in the input's encoding (see --encoding); the bad bytes were left out",
@@ -38,6 +41,7 @@ FLAGS = {
     "context_full": "gave an output that stopped early, at the end of the model's context",
 }
 _LOOP = re.compile(r"(\S.{0,59}?)(?:\s*\1){3}")
+_LETTERS = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _MOST_WARNINGS = 10
 
 
@@ -75,12 +79,13 @@ class Familiarity:
 
     def __init__(self, profile: SourceProfile | None, tokenizer: Tokenizer) -> None:
         self.alphabet, self._tokenizer = Alphabet(profile, tokenizer), tokenizer
+        self._encode_word = functools.lru_cache(CACHED_WORDS)(tokenizer.encode)
         self._usual_density = profile.tokens_per_char if profile else None
         self._has_own_script = bool(profile and language_of_text(profile.alphabet)) and not tokenizer.spaced
 
     def flags(self, text: str) -> list[str]:
-        letters = [character for character in text if unicodedata.category(character)[0] in "LMN"]
-        unseen = sum(letter not in self.alphabet for letter in letters)
+        letters = "".join(_LETTERS.findall(text))
+        unseen = sum(count for letter, count in Counter(letters).items() if letter not in self.alphabet)
         if not any(map(str.isalpha, letters)):  # Such a line is copied.
             return []
         if unseen >= max(3, 0.2 * len(letters)) or unseen == len(letters) > 0 or self._has_foreign_words(text):
@@ -98,8 +103,7 @@ class Familiarity:
         if self._has_own_script:
             return all(map(str.isascii, filter(str.isalpha, text)))
         # Another language's words fall apart into short tokens. So do names, but those do not move the median.
-        encoded = zip(self._tokenizer.encode_all(words), words, strict=True)
-        density = statistics.median(len(ids) / (len(word) + 1) for ids, word in encoded)
+        density = statistics.median(len(self._encode_word(word)) / (len(word) + 1) for word in words)
         return density > self._usual_density * (1.6 + 2 / len(words))
 
 

@@ -95,7 +95,7 @@ KINDS = (
     Kind("path", WORD, rf"(?<!{_NAME}|[./-])(?:[A-Za-z\d_.-]++/){{1,20}}(?a:[\w-]*+(?:\.[a-z]\w*+)+|[a-z]++_\w++)"),
     Kind("path", WORD, rf"{_START}(?a:\w++(?:\\(?![nrtN]|u[\dA-Fa-f]{{4}})\w++(?:\.\w++)*)+)"),
     # \n as two characters, and the bar between the cells of a table or the forms of a plural
-    Kind("escape", BREAK, r"(?:\\[nrtN])++|~%|\|++"),
+    Kind("escape", BREAK, r"(?:\\[nrtN])++|~%(?![\d.(]|[hlz]*[sdiufgx]\b)|\|++"),
     Kind("escape", WORD, r"\\(?:u[\dA-Fa-f]{4}|x[\dA-Fa-f]{2}|\d++|[A-Za-z]++(?:\{[^{}]{0,80}\})*|[\\*_`#\[\]])"),
     Kind("escape", WORD, r"""\\"|(?<!\p{L})\\'|\\'(?!\p{L})"""),
     # {{name}}, {% tag %} and <%= name %>
