@@ -92,7 +92,7 @@ def test_each_format_argument_keeps_its_position_with_any_model(any_model, argum
     [
         ("{name}追逐杰瑞。", "{name} chases Jerry."),
         ("https://example.org/a?b=1.2 追逐杰瑞。", "https://example.org/a?b=1.2 chases Jerry."),
-        ("汤姆<b>追逐</b>杰瑞。", "Tom <b>chases</b> Jerry."),
+        ("<b>汤姆</b>追逐杰瑞。", "<b>Tom</b> chases Jerry."),
         (f"  - <i>{TOM}</i> 👩‍👩‍👧\n\n17\t{TOM} ", f"  - <i>{CHASES}</i> 👩‍👩‍👧\n\n17\t{CHASES} "),
     ],
 )
