@@ -23,7 +23,7 @@ from zhuyi.text.words import splits_word
 Pair = tuple[str, str]
 
 _WANTED_SHARES = {"text": 0.05, "number": 0.04, "tags": 0.05, "name": 0.05, "capitals": 0.01}
-"""Of the pairs, that should have each of these. What a corpus has by itself counts."""
+"""The share of pairs that should have each feature. Synthetic pairs make up what the corpus lacks."""
 _FEWEST_NAMES = 0.015  # A corpus's own names come again and again, so new ones are added in any case.
 _SHORT_SHARE, _SHORT_TOKENS = 0.06, 3
 _MOST_CHANGES = 3

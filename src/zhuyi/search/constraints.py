@@ -34,7 +34,7 @@ class Phrase(NamedTuple):
 
 @dataclass(frozen=True)
 class Constraints:
-    """Of one source."""
+    """The phrases that the output for one source must hold, and the tokens that it must not."""
 
     phrases: tuple[Phrase, ...] = ()
     banned: tuple[int, ...] = ()

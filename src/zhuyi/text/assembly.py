@@ -19,7 +19,7 @@ class Assembled(NamedTuple):
     segments: list[tuple[Span, Span]]
     """Where each segment is in the source and in the text; not those within an ICU choice."""
     copies: list[tuple[Span, Span]]
-    """The same of each protected span."""
+    """Where each protected span is in the source and in the text."""
 
 
 @dataclass

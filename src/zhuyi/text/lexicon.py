@@ -82,16 +82,15 @@ class Lexicon:
         """Find the symbols and words that the model cannot read, and that can only be copied."""
         if self.has_seen(text):
             return
+        # Spelt in bytes, a punctuation mark or a rare character of Chinese may still make sense to the model.
+        readable_in_bytes = "P" if is_spaced(language) else "LP"
         for match in _UNIT.finditer(text):
             unit = self._plain(match[0])
             if self.has_seen(unit) or unit.isdecimal() or (unit.isupper() and self.has_seen(unit.lower())):
                 continue
             if CASED_WORD.fullmatch(unit):
                 yield Protected(Span(*match.span()), "word", Role.WORD)
-            # Spelt in bytes, a punctuation mark or a rare character of Chinese may still make sense to the model.
-            elif unicodedata.category(unit[0])[0] not in (
-                "P" if is_spaced(language) else "LP"
-            ) or self._unknown in self.tokens(unit):
+            elif unicodedata.category(unit[0])[0] not in readable_in_bytes or self._unknown in self.tokens(unit):
                 yield Protected(Span(*match.span()), "symbol", Role.WORD)
 
 

@@ -69,15 +69,15 @@ class Masked:
     segment: Segment
     text: str
     placeholders: dict[str, Placeholder]
-    """By their symbols."""
+    """The placeholders, by their symbols."""
     in_capitals: bool = False
-    """Whether the whole segment was."""
+    """Whether the whole segment was in capitals."""
     capitals: Sequence[Span] = ()
-    """Else those words of the text that were."""
+    """The spans in `text` of single words that were in capitals."""
 
     @property
     def required(self) -> list[Placeholder]:
-        """Those that a translation must have exactly once."""
+        """The placeholders that a translation must have exactly once."""
         return [it for it in self.placeholders.values() if it.slot is not Slot.COPY]
 
     def restore(self, output: str, language: str | None) -> Translation:
@@ -101,7 +101,7 @@ class Group:
 
     @property
     def pair(self) -> int | None:
-        """Of the outermost pair, if it is an end of one."""
+        """The number of the pair that this group opens or closes; None for any other group."""
         return {Slot.OPEN: self.protected[0].pair, Slot.CLOSE: self.protected[-1].pair}.get(self.slot)
 
 
@@ -155,7 +155,7 @@ class Masker:
         self._treatment = functools.lru_cache(CACHED_WORDS)(self._find_treatment)
 
     def groups(self, segment: Segment, all_numbers: bool = False) -> list[Group]:
-        """Those of a segment's spans that get a placeholder."""
+        """Return the groups of protected spans that get a placeholder."""
         groups = group_protected(segment) if segment.protected else []
         return groups if all_numbers else [group for group in groups if not self._stays(group, segment.message)]
 

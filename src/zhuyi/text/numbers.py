@@ -65,9 +65,9 @@ def _may_be_no_quantity(text: str, numeral: Numeral, decimal: str) -> bool:
 
 class NumberMismatch(NamedTuple):
     missing: list[Numeral]
-    """Of the source."""
+    """The numerals of the source that the translation lacks."""
     extra: list[Numeral]
-    """Of the translation."""
+    """The numerals of the translation that the source lacks."""
     word_changed: bool = False
     """Whether a number word became another, as "zwei" would if it became "three"."""
 
@@ -124,7 +124,7 @@ def _are_the_same_dates(source: str, in_source: list[Numeral], output: str, in_o
 
 
 def _unmatched(numerals: list[Numeral], keys: Sequence[Hashable], others: Sequence[Hashable]) -> list[Numeral]:
-    """Those of the numerals whose keys are left when each of the others has taken one."""
+    """Return the numerals whose keys are not in `others`. Each of `others` matches one numeral at most."""
     available, left = Counter(others), []
     for numeral, key in zip(numerals, keys, strict=True):
         if key is not None and available[key]:

@@ -27,9 +27,9 @@ _RANGE = regex.compile(r" ?[-–~～到至或] ?| (?:to|and|or|bis|und|oder|à|e
 
 class Numeral(NamedTuple):
     span: Span
-    """With any scale word, as in "2.5 million" or 3万."""
+    """The digits and any scale word, as in "2.5 million" or 3万."""
     digits: Span
-    """Without it."""
+    """The digits alone."""
     value: Decimal | None
     """In units of the scale. None for what is no quantity in this language, such as 10:15 or 1.2.3."""
     scale: int = 1
@@ -128,7 +128,7 @@ def _scale_pattern(language: str | None) -> regex.Pattern[str]:
 
 
 def ascii_digits(numeral: str, language: str | None) -> str:
-    """With the digits and separators of the Latin script."""
+    """Rewrite a numeral with ASCII digits and separators."""
     if numeral.isascii():
         return numeral
     format_ = number_format(language)

@@ -28,15 +28,15 @@ def placeable(masked: Masked, output: str) -> str:
 
 @dataclass
 class _Word:
-    """Of the translation."""
+    """A word of the translation, with its alignment and the tags around it."""
 
     text: str
     space: str
-    """Before it."""
+    """The space before the word, if any."""
     weights: Floats
     """`[source words]`: where it comes from. They sum to 1."""
     strength: float = 1.0
-    """Their sum before that: higher for a rare word than for an article that only borrows its noun's attention."""
+    """The sum of the weights before normalising: higher for a rare word than for an article."""
     opens: str = ""
     closes: str = ""
 

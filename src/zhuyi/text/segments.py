@@ -22,7 +22,7 @@ from zhuyi.text.skeleton import skeleton_of
 from zhuyi.text.spans import Edit, Span, apply_edits
 
 Translation = Sequence[str | Span]
-"""Of a segment: new text, and between it the spans of the message that are copied."""
+"""A segment's translation: new text, and between it the spans of the message that are copied."""
 _DEEPEST_CHOICE = 10
 _LARGEST_COMMON_NUMBER = 12  # Words for smaller ones often have other meanings too.
 _UNREADABLE = ("word", "symbol")
@@ -114,7 +114,7 @@ class Message:
         self.own_segments = [segment for line in self._layout.lines() for segment in self._segments_of(line, split)]
 
         self.branches: dict[Span, Message] = {}
-        """Of its ICU choices. Their segments follow its own."""
+        """The branches of its ICU choices. Their segments follow its own."""
         for item in self._protected:
             if item.choice and depth < _DEEPEST_CHOICE:
                 for branch in item.choice.branches:

@@ -19,7 +19,7 @@ class CopyProbe:
         self._answers = model.copies if model.packing else {}
 
     def copied(self, words: Collection[str], prompt: str = "") -> set[str]:
-        """Those of the words that the model gives back as they are."""
+        """Return the words that the model, given each alone, writes back unchanged."""
         answers = {word: self._answers.get((prompt, word)) for word in words}
         if new := sorted(word for word, answer in answers.items() if answer is None):
             answers.update(zip(new, self._ask(new, prompt), strict=True))

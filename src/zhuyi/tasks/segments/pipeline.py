@@ -70,7 +70,7 @@ class SegmentTranslator:
         return Result(draft.masked.restore(draft.text, self._languages[1]), draft.hypothesis, flags)
 
     def drafts(self, requests: Sequence[Request]) -> list[list[Draft]]:
-        """The same while they are still masked. Each has all of its placeholders."""
+        """Return the best masked translations of each request, each with all of its placeholders."""
         found = self._drafter.search(requests, [self._masked(request.segment) for request in requests], strict=False)
         lost_names = self._lost_names([drafts[0] for drafts in found])
         self._search_again(self._drafter, found, list(map(self._with_more_placeholders, found, lost_names)))
