@@ -27,6 +27,17 @@ mk|ml|mr|mt|nb|ne|nn|pa|ps|si|so|sq|te|tg|tl|uz|xh|yo|zu
 """
 _CODES = {name: entry.split()[0] for entry in re.split(r"[|\n]", _NAMES) for name in entry.split()}
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
+_LOCALE = re.compile(
+    r"""(?P<language>[a-z]{2,3})
+    (?P<script>[-_][a-z]{4})?
+    (?P<region>[-_](?:[a-z]{2}|\d{3}))?
+    (?:-r(?P<android_region>[a-z]{2}))?
+    (?:[-_](?:[a-z\d]{5,8}|\d[a-z\d]{3}))*  # Variants, as in ca-ES-valencia.
+    (?:\.[\w-]+)?  # An encoding.
+    (?:@(?P<modifier>\w+))?""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+)
+_SCRIPT_MODIFIERS = {"latin": "Latn", "latn": "Latn", "cyrillic": "Cyrl", "cyrl": "Cyrl", "devanagari": "Deva"}
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 KANA = "\u3041-\u30ff"
@@ -52,11 +63,29 @@ def english_name(code: str) -> str:
     return next(names, code.upper()).capitalize()
 
 
+def language_tag(name: str) -> str:
+    """Reduce a locale's name to its language, script and region. Any other name is returned as it is.
+
+    "pt_BR.UTF-8" gives "pt_BR", "sr_RS@latin" gives "sr_Latn_RS", and Android's "zh-rTW" gives "zh-TW".
+    """
+    locale = _LOCALE.fullmatch(name.strip())
+    if not locale:
+        return name.strip()
+    script, region = locale["script"] or "", locale["region"] or ""
+    if not script and (modified := _SCRIPT_MODIFIERS.get((locale["modifier"] or "").lower())):
+        script = f"_{modified}"
+    if locale["android_region"]:
+        region = f"-{locale['android_region']}"
+    return locale["language"] + script + region
+
+
 def require_language(name: object) -> str:
-    """As `language_named`, but any well-formed code passes: there are thousands of languages."""
-    text = str(name).strip().lower()
-    if code := language_named(text) or (text if _TAG.fullmatch(text) else None):
+    """Return the code of a language, given its name or a locale's. Any well-formed code passes: there are thousands."""
+    text = language_tag(str(name)).lower()
+    if code := language_named(text):
         return code
+    if tag := _TAG.fullmatch(text):
+        return tag[1]
     raise unknown("language", name, _CODES)
 
 

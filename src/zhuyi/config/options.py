@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from zhuyi.config.errors import InputError, unknown
-from zhuyi.config.languages import require_language
+from zhuyi.config.languages import language_tag, require_language
 from zhuyi.config.limits import Limits
 from zhuyi.config.schema import Schema
 from zhuyi.config.settings import CoveragePenalty, LengthOffset, LengthPenalty
@@ -30,7 +30,7 @@ def _column_names(value: object) -> object:
 
 def _variety(value: object) -> str:
     require_language(value)
-    return str(value).strip()
+    return language_tag(str(value))
 
 
 def _valid_text(value: object) -> object:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, ValidationError
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.languages import english_name, has_own_script, language_of_text
+from zhuyi.config.languages import english_name, has_own_script, language_of_text, language_tag, require_language
 from zhuyi.config.messages import shortened
 from zhuyi.server.answers import Json, Refusal
 from zhuyi.server.gate import bearer, has_key
@@ -21,6 +21,7 @@ from zhuyi.tasks.loaded import Loaded
 
 _TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
 _MOST_FIELDS = 2000
+_TRADITIONAL_CHINESE = re.compile("zh[-_](hant|tw|hk|mo)|繁", re.IGNORECASE)
 
 
 class TranslationRequest(Body):
@@ -106,13 +107,17 @@ async def _translation(
 ) -> dict[str, Any]:
     texts = [body.q] if isinstance(body.q, str) else body.q
     service.check_size(len(texts), texts)
-    source, target = map(_code, (body.source.lower(), body.target.lower()))
-    source, detected = (source, None) if source != "auto" else _detect(texts, target, translators)
+    target = _code(body.target)
+    if body.source.lower() == "auto":
+        source, detected = _detect(texts, target, translators)
+    else:
+        source, detected = _code(body.source), None
     if (source, target) not in translators:
         there = ", ".join(map("→".join, sorted(translators))) or "none whose languages are known"
         raise InputError(f"{shortened(source, 20)}→{shortened(target, 20)} is not supported. The server has: {there}.")
 
-    options = {"source_lang": source, "target_lang": target, "n_best": body.alternatives + 1}
+    # The target's region or script may choose among a model's language tags.
+    options = {"source_lang": source, "target_lang": body.target, "n_best": body.alternatives + 1}
     service.limits.check("beam", body.alternatives + 1, f"The translation with {body.alternatives:,} alternatives")
     records, warnings = await service.records(service.order(translators[source, target], "translate", options), texts)
     versions = [list(dict.fromkeys(result["text"] for result in record["n_best"])) for record in records]
@@ -125,7 +130,10 @@ async def _translation(
 
 
 def _code(given: str) -> str:
-    return given if re.fullmatch("zh-(hant|tw|hk|mo).*", given) else given.partition("-")[0]
+    """The code under which /languages would list a language."""
+    if _TRADITIONAL_CHINESE.match(language_tag(given)):
+        return "zh-hant"
+    return require_language(shortened(given))
 
 
 def _detect(texts: list[str], target: str, translators: dict[tuple[str, str], Loaded]) -> tuple[str, dict[str, Any]]:
