@@ -15,6 +15,7 @@ from zhuyi.server.openai_schemas import ChatCompletionRequest, CompletionRequest
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 KEY, TEXT = "sesame", "汤姆追逐杰瑞"
 ASKED = [{"role": "system", "content": "Tom"}, {"role": "user", "content": "Who came?"}]
+TOOL = {"type": "function", "function": {"name": "now", "parameters": {"type": "object", "properties": {}}}}
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,18 @@ def test_a_source_that_cannot_be_detected_has_no_confidence(translate):
     found = answer(translate(q="A dog", source="auto", target="de-AT"))
     assert found["detectedLanguage"] == {"language": "en", "confidence": 0}
     assert "does not tell that this is zh" in refusal(translate(q="Das ist ein Haus", source="auto"))
-    assert "zh-hant→en is not supported" in refusal(translate(q=TEXT, source="zh-Hant"))
+    for traditional in ("zh-Hant", "zh_TW.Big5"):
+        assert "zh-hant→en is not supported" in refusal(translate(q=TEXT, source=traditional))
+
+
+@pytest.mark.parametrize("source, target", [("zh_CN", "en_US"), ("zh_CN.GB2312", "en_GB.UTF-8@euro"), ("zh-rCN", "EN")])
+def test_a_locale_names_its_language_in_every_interface(client, translate, model, cli, trained, source, target):
+    english, languages = model.translate(TEXT), {"source_lang": source, "target_lang": target}
+    assert answer(translate(q=TEXT, source=source, target=target)) == {"translatedText": english}
+    own = client.post("/api/translate", json={"input": TEXT, **languages}, headers={"Authorization": f"Bearer {KEY}"})
+    assert answer(own)["results"][0]["text"] == english
+    assert model.translate(TEXT, **languages) == english
+    assert cli("translate", trained, TEXT, "--source-lang", source, "--target-lang", target).lines == [english]
 
 
 def test_the_models_that_write_are_listed(sdk):
@@ -148,13 +160,31 @@ def test_a_reply_can_be_sent_back_and_content_may_come_in_parts(sdk):
 
 
 @pytest.mark.parametrize(
+    "offer",
+    [
+        {"tools": [TOOL]},
+        {"tools": [TOOL], "tool_choice": "auto", "parallel_tool_calls": True},
+        {"tools": [TOOL], "tool_choice": "none"},
+        {"tools": [TOOL], "tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [TOOL]}}},
+        {"functions": [TOOL["function"]], "function_call": "auto"},
+    ],
+)
+def test_tools_that_need_not_be_called_change_nothing(sdk, llama, offer):
+    chunks = sdk.chat.completions.create(model="tiny/llama", messages=ASKED, max_tokens=4, stream=True, **offer)
+    assert "".join(chunk.choices[0].delta.content for chunk in chunks) == llama.chat(ASKED, max_tokens=4)
+
+
+@pytest.mark.parametrize(
     "name, value",
     [
         ("frequency_penalty", 0.5),
         ("logit_bias", {"5": 100}),
         ("logprobs", True),
         ("response_format", {"type": "json_object"}),
-        ("tools", [{"type": "function", "function": {"name": "f"}}]),
+        ("tool_choice", "required"),
+        ("tool_choice", TOOL),
+        ("tool_choice", {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [TOOL]}}),
+        ("function_call", {"name": "now"}),
         ("messages", [{"role": "user", "content": "Tom " * 500}]),
         ("messages", [{"role": "user", "content": "\n"}]),
     ],

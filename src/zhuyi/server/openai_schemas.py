@@ -91,14 +91,31 @@ class ChatCompletionRequest(Sampling):
         **dict.fromkeys(["metadata", "store", "service_tier", "safety_identifier", "prediction"], _ANY),
         **dict.fromkeys(["prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"], _ANY),
         **dict.fromkeys(["audio", "moderation", "web_search_options"], (None,)),
-        **{"tools": ([],), "tool_choice": ("none", "auto"), "parallel_tool_calls": _ANY},
-        **{"functions": ([],), "function_call": ("none", "auto"), "logprobs": (False,), "top_logprobs": (0,)},
+        **dict.fromkeys(["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"], _ANY),
+        **{"logprobs": (False,), "top_logprobs": (0,)},
         **{"modalities": (["text"],), "response_format": ({"type": "text"},)},
         **{"reasoning_effort": ("none",), "verbosity": ("medium",)},
     }
     messages: list[Message] = Field(min_length=1, max_length=MOST_TURNS)
     max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _requires_no_call(cls, values: object) -> object:
+        """Refuse a request that requires a tool call. Any other may be answered with text, whatever it offers."""
+        for name in ("tool_choice", "function_call"):
+            if isinstance(values, dict) and not _allows_text(values.get(name)):
+                message = f'zhuyi calls no tools, so {name} can only be "auto" or "none".'
+                raise Refusal(message, code="unsupported_parameter", param=name)
+        return values
+
+
+def _allows_text(tool_choice: object) -> bool:
+    match tool_choice:
+        case None | "none" | "auto" | {"type": "allowed_tools", "allowed_tools": {"mode": "auto"}}:
+            return True
+    return False
 
 
 class Usage(BaseModel):
