@@ -17,12 +17,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import ZHUYI, read_lines, row, split_files
+from common import DATA, ZHUYI, read_lines, row, split_files
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 sys.path.append(str(TESTS))
 GERMAN, ENGLISH = map(read_lines, split_files("multi30k", "test", ("de", "en")))
 CLIENTS = 16
+Request = tuple[str, Any]
+"""A path and a body."""
 
 
 class Server(NamedTuple):
@@ -73,7 +75,12 @@ class Client:
         )
         return int(head[9:12]), await content
 
-    def leave(self) -> None:
+    async def answered(self, path: str, body: Any) -> None:
+        status, content = await self.post(path, body)
+        if status != 200:
+            raise RuntimeError(f"{path} gave {status}: {content.decode()}")
+
+    def close(self) -> None:
         if self._streams:
             self._streams[1].close()
         self._streams = None
@@ -89,7 +96,7 @@ async def translate_all(server: Server, bodies: list[Any], clients: int) -> tupl
             _, content = await client.post("/api/translate", body)
             seconds.append(time.perf_counter() - began)
             texts[number] = json.loads(content)["results"][0]["text"]
-        client.leave()
+        client.close()
 
     began = time.perf_counter()
     await asyncio.gather(*(work(Client(server)) for _ in range(clients)))
@@ -111,6 +118,79 @@ def throughput(translator: Path) -> None:
             same = min(sum(map(str.__eq__, runs[side][2], rounds[0][0][2])) for runs in rounds)
             figures = f"{rates[side]:.1f}", f"{rates[side] / rates[0]:.1f}", f"{cuts[49]:.0f}", f"{cuts[98]:.0f}"
             row(Path(model).name, count, *figures, f"{same} of {len(bodies)}")
+
+
+async def waits_beside(server: Server, long: list[Request], short: Request, seconds: float) -> list[float]:
+    """Time the short request again and again, while each long one is sent anew as soon as it is answered."""
+
+    async def keep_busy(request: Request) -> None:
+        with contextlib.closing(client := Client(server)):
+            while True:
+                await client.answered(*request)
+
+    busy, waits = [asyncio.create_task(keep_busy(request)) for request in long], []
+    end = time.perf_counter() + seconds
+    with contextlib.closing(client := Client(server)):
+        while time.perf_counter() < end:
+            await asyncio.sleep(0.2)
+            began = time.perf_counter()
+            await client.answered(*short)
+            waits.append(time.perf_counter() - began)
+    for task in busy:
+        if not task.cancel():
+            task.result()  # It has failed.
+    return waits
+
+
+def fairness_trials(scratch: Path) -> dict[str, tuple[list[Request], Request]]:
+    """By their description, four long requests and a short one."""
+    import numpy as np
+    import soundfile
+
+    def four(path: str, body: dict[str, Any], short: dict[str, Any]) -> tuple[list[Request], Request]:
+        return [(path, body)] * 4, (path, body | short)
+
+    german, english = ("\n".join(lines * 2)[:99_000] for lines in (GERMAN, ENGLISH))
+    german_paragraph, english_paragraph = german.replace("\n", " "), english.replace("\n", " ")
+    own, t5 = {"model": "de-en"}, {"model": "t5", "target_lang": "de"}
+    sentence, english_sentence = {"input": GERMAN[1]}, {"input": ENGLISH[1]}
+    # Requests with different options share no batch.
+    essays = [{"model": "gpt", "input": "Once", "min_tokens": 900 + n, "max_tokens": 1000} for n in range(4)]
+    prompts = {"model": "gpt", "prompt": [english_paragraph[:3300]] * 30}
+    samples, rate = soundfile.read(clip := DATA / "speech_samples" / "1089-134691-0000.wav")
+    soundfile.write(talk := scratch / "talk.wav", np.resize(samples, 500 * rate), rate)
+    long_sound, short_sound = (base64.b64encode(file.read_bytes()).decode() for file in (talk, clip))
+    return {
+        "Multi30k model, a list": four("/api/translate", own | {"input": german.split("\n")[:1000]}, sentence),
+        "Multi30k model, a paragraph": four("/api/translate", own | {"input": german_paragraph}, sentence),
+        "Multi30k model, lines to `/translate`": four(
+            "/translate", {"q": german, "source": "de", "target": "en"}, {"q": GERMAN[1]}
+        ),
+        "`t5-small`, a paragraph": four("/api/translate", t5 | {"input": english_paragraph}, english_sentence),
+        "`t5-small`, a summary": (
+            [("/api/summarize", {"model": "t5", "input": english})] * 4,
+            ("/api/translate", t5 | english_sentence),
+        ),
+        "DistilBERT, a context": four(
+            "/api/answer", {"input": "Who runs?", "context": english}, {"context": ENGLISH[1]}
+        ),
+        "DistilGPT-2, 30 long prompts": four("/v1/completions", prompts, {"prompt": ENGLISH[1]}),
+        "DistilGPT-2, 900 new tokens": (
+            [("/api/generate", essay) for essay in essays],
+            ("/v1/completions", {"model": "gpt", "prompt": ENGLISH[1]}),
+        ),
+        "`whisper-tiny`, 500 s": four("/api/transcribe", {"input": long_sound}, {"input": short_sound}),
+    }
+
+
+def fairness(translator: Path, scratch: Path, seconds: float) -> None:
+    models = [f"de-en={translator}", "t5=google-t5/t5-small", "gpt=distilbert/distilgpt2", "openai/whisper-tiny"]
+    row("Four long requests", "A short one alone, s", "Beside them: median, s", "Longest, s", "Tries")
+    with serving(*models, "distilbert/distilbert-base-cased-distilled-squad") as server:
+        for name, (long, short) in fairness_trials(scratch).items():
+            alone = asyncio.run(waits_beside(server, [], short, seconds / 4))
+            beside = asyncio.run(waits_beside(server, long, short, seconds))
+            row(name, *(f"{it:.2f}" for it in (min(alone), statistics.median(beside), max(beside))), len(beside))
 
 
 def small_models(scratch: Path) -> list[str]:
@@ -180,7 +260,7 @@ def essence(path: str, content: bytes) -> list[bytes]:
 async def mixed(server: Server, good: list[tuple[str, Any]], count: int) -> None:
     rng, tally, memory, alone = random.Random(0), Counter[str](), [], Client(server)
     expected = [essence(path, (await alone.post(path, body))[1]) for path, body in good]
-    alone.leave()
+    alone.close()
     numbers, began = iter(range(count)), time.perf_counter()
 
     async def work(client: Client) -> None:
@@ -190,7 +270,7 @@ async def mixed(server: Server, good: list[tuple[str, Any]], count: int) -> None
             if (luck := rng.random()) < 0.05:
                 await client.send(*rng.choice(SLOW))
                 await asyncio.sleep(rng.random() * 0.05)
-                client.leave()
+                client.close()
                 tally["abandoned"] += 1
             elif luck < 0.1:
                 status, _ = await asyncio.wait_for(client.post(*rng.choice(BAD)), 60)
@@ -199,7 +279,7 @@ async def mixed(server: Server, good: list[tuple[str, Any]], count: int) -> None
                 path, body = good[which := rng.randrange(len(good))]
                 status, content = await asyncio.wait_for(client.post(path, body), 60)
                 tally[f"good, {status}, {'as' if essence(path, content) == expected[which] else 'NOT as'} alone"] += 1
-        client.leave()
+        client.close()
 
     await asyncio.gather(*(work(Client(server)) for _ in range(CLIENTS)))
     print(dict(tally), f"in {time.perf_counter() - began:.0f} s")
@@ -236,7 +316,8 @@ def map_body(context, body):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="A German → English model, as translation.py --keep leaves one.")
-    parser.add_argument("parts", nargs="*", default=["throughput", "mixed", "schemathesis"])
+    parser.add_argument("parts", nargs="*", default=["throughput", "fairness", "mixed", "schemathesis"])
+    parser.add_argument("--seconds", type=float, default=12, help="Of each trial of fairness.")
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--examples", type=int, default=300, help="Of schemathesis, for each route.")
     options = parser.parse_args()
@@ -244,7 +325,10 @@ if __name__ == "__main__":
         throughput(options.model)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        models = [f"de-en={options.model}", *small_models(scratch)] if {*options.parts} - {"throughput"} else []
+        if "fairness" in options.parts:
+            fairness(options.model, scratch, options.seconds)
+        needs_models = {"mixed", "schemathesis"} & {*options.parts}
+        models = [f"de-en={options.model}", *small_models(scratch)] if needs_models else []
         if "mixed" in options.parts:
             with serving(*models) as server:
                 asyncio.run(mixed(server, good_requests(scratch), options.requests))

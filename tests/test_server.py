@@ -2,27 +2,32 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import platform
 import re
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
+import soundfile
 from senses import picture, recording
 from serving import answer, events, refusal, running, wait_until
 from support import ROOT, spawn, write
 
 import zhuyi
 from zhuyi.search.hypothesis import Search
-from zhuyi.server import batcher, gate
+from zhuyi.server import batcher, gate, scheduler
 from zhuyi.tasks.generate import Generator
 from zhuyi.tasks.translate import Translator
 
@@ -294,6 +299,89 @@ def test_a_slow_batch_does_not_hold_up_other_work(client, held):
         wait_until(lambda: load_of(client) == (0, 1))
         assert answer(client.post("/api/tag", json={"input": "Tom"}))
     wait_until(lambda: load_of(client) == (0, 0))
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Servers run one batch at a time, so that work which never pauses would keep all other waiting."""
+    monkeypatch.setattr(scheduler, "Scheduler", lambda exclusive, real=scheduler.Scheduler: real(exclusive=True))
+
+
+SENTENCE = "汤姆追逐杰瑞。"
+LIBRE = {"source": "zh", "target": "en"}
+LONG_AND_SHORT = {
+    "list": ("/api/translate", {"model": "zh-en", "input": [SENTENCE * 14] * 1000}, {"input": SENTENCE}),
+    "paragraph": ("/api/translate", {"model": "zh-en", "input": SENTENCE * 14_000}, {"input": SENTENCE}),
+    "lines": ("/translate", LIBRE | {"q": f"{SENTENCE}\n" * 12_000}, {"q": SENTENCE}),
+    "summary": ("/api/summarize", {"model": "t5", "input": "A dog runs. " * 8000, "max_tokens": 40}, {"input": "A"}),
+    "contexts": ("/api/answer", {"input": "Who?", "context": "Tom came. " * 9900}, {"context": "Tom came."}),
+    "generation": ("/api/generate", LONG, {"min_tokens": 3, "max_tokens": 3}),
+    "prompts": ("/v1/completions", {"model": "poet", "prompt": ["a"] * 1000, "max_tokens": 400}, {"prompt": "a"}),
+}
+
+
+def assert_answered_first(models, path, long, short):
+    with running(models) as client, contextlib.ExitStack() as stack:
+        others = [stack.enter_context(connect(client, path, long)) for _ in range(4)]
+        wait_until(lambda: sum(load_of(client)) == 4)
+        assert answer(client.post(path, json=long | short))
+        answered, _, _ = select.select(others, [], [], 0)
+        assert not answered
+
+
+@pytest.mark.parametrize("case", LONG_AND_SHORT)
+def test_a_short_request_is_answered_before_four_long_ones(models, as_on_a_gpu, case):
+    assert_answered_first(models, *LONG_AND_SHORT[case])
+
+
+def test_a_short_recording_is_transcribed_before_four_long_ones(models, as_on_a_gpu):
+    samples, rate = soundfile.read(short := recording("short.wav"))
+    soundfile.write("long.wav", np.resize(samples, 3_000_000), rate)
+    assert_answered_first(models, "/api/transcribe", {"input": encoded("long.wav")}, {"input": encoded(short)})
+
+
+def test_slices_change_no_result_and_a_gpu_is_never_shared(models, as_on_a_gpu, monkeypatch, pairs):
+    def watched(self):
+        assert alone.acquire(blocking=False)
+        threads.append(threading.get_ident())
+        time.sleep(0.001)  # Any other thread that may run does so now.
+        alone.release()
+        return step(self)
+
+    alone, threads, step = threading.Lock(), [], Search.next_scores
+    text = "".join(chinese for chinese, _ in pairs[:10])
+    requests = [("zh-en", "translate", text, {"beam": beam, "align": True}) for beam in (2, 3)]
+    requests += [("poet", "generate", "a", {"min_tokens": 40, "max_tokens": 40, "seed": seed}) for seed in (1, 2)]
+    expected = [getattr(models[name], task)(given, details=True, **options) for name, task, given, options in requests]
+    monkeypatch.setattr(Search, "next_scores", watched)
+    for name in ("scheduler._SLICE", "scheduler._GRACE", "batcher._PATIENCE"):
+        monkeypatch.setattr(f"zhuyi.server.{name}", 0)
+    with running(models) as client, ThreadPoolExecutor(4) as pool:
+        futures = [
+            pool.submit(client.post, f"/api/{task}", json={"model": name, "input": given, **options})
+            for name, task, given, options in requests
+        ]
+        assert [answer(it.result())["results"] for it in futures] == [[{"index": 0} | it] for it in expected]
+    assert len(list(itertools.groupby(threads))) > len(requests)
+
+
+def test_uploads_that_stall_take_no_place_in_the_queue(models):
+    with running({"zh-en": models["zh-en"]}, limit={"queue": 2}) as client, contextlib.ExitStack() as stack:
+        for _ in range(5):
+            stack.enter_context(connect(client, "/api/translate", {}, length=50))
+        assert answer(client.post("/api/translate", json={"input": "猫"}))
+
+
+def test_the_upload_that_has_stalled_longest_goes_when_memory_is_short(models):
+    limits, part = {"queue": 2, "body_bytes": 100}, {"input": "a" * 70}
+    with running({"zh-en": models["zh-en"]}, limit=limits) as client, contextlib.ExitStack() as stack:
+        uploads = []
+        for _ in range(3):
+            uploads.append(stack.enter_context(connect(client, "/api/translate", part, len(json.dumps(part)) + 1)))
+            assert answer(client.post("/api/translate", json={"input": "猫"}))
+        uploads[1].sendall(b" ")
+        uploads[2].sendall(b" ")
+        assert [upload.recv(12) for upload in uploads] == [b"HTTP/1.1 408", b"HTTP/1.1 200", b"HTTP/1.1 200"]
 
 
 def test_a_body_that_is_too_large_or_stalls_is_refused(models, monkeypatch):

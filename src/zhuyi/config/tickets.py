@@ -1,9 +1,11 @@
-"""How a caller who waits for work follows it, and calls it off."""
+"""How a caller who waits for work follows it, pauses it, and calls it off."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Self
+from typing import Self, TypeVar
+
+Item = TypeVar("Item")
 
 
 class Ticket(int):
@@ -28,6 +30,7 @@ class CalledOff(Exception):
 
 
 _all_have_left: ContextVar[Callable[[], bool]] = ContextVar("all_have_left", default=lambda: False)
+_pause: ContextVar[Callable[[], None]] = ContextVar("pause", default=lambda: None)
 
 
 @contextlib.contextmanager
@@ -40,6 +43,25 @@ def until(all_have_left: Callable[[], bool]) -> Iterator[None]:
         _all_have_left.reset(token)
 
 
+@contextlib.contextmanager
+def pausing(pause: Callable[[], None]) -> Iterator[None]:
+    """Have each `check_wanted` in this block call `pause`, which returns when the work may go on."""
+    token = _pause.set(pause)
+    try:
+        yield
+    finally:
+        _pause.reset(token)
+
+
 def check_wanted() -> None:
+    """Let the server pause or cancel the work here. Long work calls this often, and never while it holds a lock."""
+    _pause.get()()
     if _all_have_left.get()():
         raise CalledOff
+
+
+def interruptible(items: Iterable[Item]) -> Iterator[Item]:
+    """Yield the items, with a `check_wanted` before each."""
+    for item in items:
+        check_wanted()
+        yield item

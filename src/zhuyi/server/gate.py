@@ -18,9 +18,10 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.messages import notifier, say
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.server.answers import Refusal, refuse
+from zhuyi.server.bodies import BodyReader
 
 PATIENCE = 30.0
-"""Seconds for which a body may stall, coming or going. Until then it holds a place in the queue."""
+"""Seconds for which a body may stall, coming or going."""
 _LEFT = 499  # As nginx logs it.
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
@@ -44,8 +45,9 @@ class Gate:
         self._app, self._options, self._keyless, self._notify = app, options, keyless, notifier(options.quiet)
         self._hosts = {name.lower() for name in ("localhost", options.host, *options.allow_host)}
         self._checks_host = is_loopback or bool(options.allow_host)
+        # By whether they have shown the key, so that strangers cannot crowd out those who have.
         self._accepted = Counter[bool]()
-        """By whether they have shown the key, so that strangers cannot fill the queue of those who have."""
+        self._readers = {is_known: BodyReader(options.limit, PATIENCE) for is_known in (False, True)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -101,32 +103,24 @@ class Gate:
             await self._app(scope, receive, send)
             return
         is_known = has_key(bearer(Headers(scope=scope)), self._options)
-        if self._accepted[is_known] >= self._options.limit.queue:
-            raise Refusal("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
+        self._check_queue(is_known)
+        # A request takes its place only once it is whole, so uploads that stall cannot fill the queue.
+        body = await self._readers[is_known].read(scope, receive)
+        if body is None:
+            return
+        self._check_queue(is_known)
+        # Parsing holds up all others, and each value would count as a character anyway.
+        values = sum(map(body.count, b",[{")) // 4
+        self._options.limit.check("request_chars", values, "The body")
         self._accepted[is_known] += 1
         try:
-            if (body := await self._body(scope, receive)) is not None:
-                # Parsing holds up all others, and each value would count as a character anyway.
-                values = sum(map(body.count, b",[{")) // 4
-                self._options.limit.check("request_chars", values, "The body")
-                await self._until_client_leaves(scope, body, receive, send)
+            await self._until_client_leaves(scope, body, receive, send)
         finally:
             self._accepted[is_known] -= 1
 
-    async def _body(self, scope: Scope, receive: Receive) -> bytes | None:
-        """None if the client leaves before its end."""
-        limits, body, message = self._options.limit, bytearray(), dict[str, object](more_body=True)
-        announced = int(Headers(scope=scope).get("content-length", 0))
-        while max(announced, len(body)) <= limits.body_bytes:
-            if not message.get("more_body"):
-                return bytes(body) if message["type"] == "http.request" else None
-            try:
-                async with asyncio.timeout(PATIENCE):
-                    message = dict(received := await receive())
-            except TimeoutError:
-                raise Refusal(f"No more of the body has come for {PATIENCE:g} s.", 408) from None
-            body += received.get("body", b"")
-        raise Refusal(str(limits.refusal("body_bytes", "The body", announced)), 413)
+    def _check_queue(self, is_known: bool) -> None:
+        if self._accepted[is_known] >= self._options.limit.queue:
+            raise Refusal("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
 
     async def _until_client_leaves(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         unread: asyncio.Queue[Message] = asyncio.Queue()

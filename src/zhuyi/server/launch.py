@@ -62,13 +62,15 @@ def prepare(loaders: Loaders, options: ServeOptions) -> Prepared:
         raise
     from zhuyi.server.app import build_app
     from zhuyi.server.batcher import Batcher
+    from zhuyi.server.scheduler import Scheduler
     from zhuyi.server.service import Service
 
     address, port, *_ = listener.getsockname()
     is_loopback = ipaddress.ip_address(address).is_loopback
     if not (is_loopback or options.api_key):
         warn(f"Whoever can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
-    service = Service(models, options, Batcher(thread))
+    uses_gpu = any(model.module.device.type != "cpu" for model in models.values())
+    service = Service(models, options, Batcher(thread, Scheduler(exclusive=uses_gpu)))
     for name, model in service.models.items():
         notify(f"{name}: {', '.join(model.tasks) or 'traces only'}")
     notify(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, with a playground there.")

@@ -128,6 +128,6 @@ async def _trace(service: Service, body: Any) -> Response:
         return [encoded(found, f".{body.format}", picture)]
 
     with uploaded([body.input] if model.sense else []) as files:
-        [content], warnings = await service.run(work, work, files or [body.input])
+        [content], warnings = await service.run(model, work, work, files or [body.input])
     told = json.dumps([in_terms_of_json(files.told(warning)) for warning in warnings])
     return Response(content, media_type=_TRACE_TYPES[body.format], headers={WARNINGS_HEADER: told} if warnings else {})

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from zhuyi.config.errors import InputError, counted, held_warnings, unknown
@@ -13,7 +14,7 @@ from zhuyi.config.messages import shortened
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.config.tickets import Ticket
 from zhuyi.server.answers import Refusal, in_terms_of_json
-from zhuyi.server.batcher import INPUTS_AT_ONCE, Batcher, Done, Job, Work
+from zhuyi.server.batcher import Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over
 from zhuyi.tasks.catalogue import open_task
 from zhuyi.tasks.continuation import beyond
@@ -21,6 +22,8 @@ from zhuyi.tasks.direction import directions, fits
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.task import Task
+
+_BYTES_A_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
 
 
 @dataclasses.dataclass
@@ -70,32 +73,28 @@ class Service:
     async def records(
         self, order: Order, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
     ) -> Done:
-        """One for each input. A long list goes in parts, between which other requests have their turn."""
-        records, warnings = [], list(order.warnings)
-        for start in range(0, len(inputs), INPUTS_AT_ONCE):
-            part = await self.run(
-                order.kind, order.task.records, inputs[start : start + INPUTS_AT_ONCE], start, listener
-            )
-            records += part.results
-            warnings += part.warnings
+        """One for each input."""
+        records, warnings = await self.run(order.task.model, order.kind, order.task.records, inputs, listener)
         with held_warnings() as of_flags:
             FlagReport(order.task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
-        return Done(records, list(map(in_terms_of_json, warnings + of_flags)))
+        return Done(records, list(map(in_terms_of_json, order.warnings + warnings + of_flags)))
 
     async def run(
         self,
+        model: Loaded,
         kind: Hashable,
         work: Work,
         inputs: Sequence[Any],
-        start: int = 0,
         listener: Callable[[int, str], None] | None = None,
     ) -> Done:
-        """The inputs count on from `start`. The `listener` is called on another thread."""
+        """Have the batcher do the `work` on the inputs. The `listener` is called on another thread."""
+        if not inputs:
+            return Done([], [])
         tickets = [
             Ticket(place + 1, is_over.get().is_set, listener and functools.partial(listener, place))
-            for place in range(start, start + len(inputs))
+            for place in range(len(inputs))
         ]
-        return await self.batcher.submit(Job(kind, work, inputs, tickets))
+        return await self.batcher.submit(Job(model.name, kind, work, inputs, tickets, _characters(inputs)))
 
     async def pieces(self, order: Order, inputs: Sequence[Any]) -> AsyncGenerator[tuple[int, str] | Done, None]:
         """An input's place and more of its text, as that is written; and last, all records.
@@ -133,6 +132,9 @@ def _may_translate(model: Loaded, asked: Languages) -> bool:
 
 
 def _characters(value: object) -> int:
+    """Count the characters of all text in a value, however nested. A file counts by its size."""
+    if isinstance(value, Path):
+        return value.stat().st_size // _BYTES_A_CHARACTER
     if isinstance(value, Mapping | list | tuple):
         return sum(map(_characters, value.values() if isinstance(value, Mapping) else value))
     return max(1, len(value)) if isinstance(value, str) else 0

@@ -8,6 +8,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
+from zhuyi.config.tickets import interruptible
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
 from zhuyi.storage.manifest import AlignmentChoice
@@ -45,9 +46,10 @@ class Aligner:
         self, pairs: Sequence[tuple[Words, Words]], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
     ) -> list[list[Link] | None]:
         """For each pair; None for one that is too long."""
+        found = self.weights(pairs, choice, limits, ablate)
         return [
             None if weights is None else find_links(weights, (source.fragments, target.fragments))
-            for (source, target), weights in zip(pairs, self.weights(pairs, choice, limits, ablate), strict=True)
+            for (source, target), weights in interruptible(zip(pairs, found, strict=True))
         ]
 
     def weights(
@@ -60,8 +62,11 @@ class Aligner:
             )
         model, shift = self._writer.model, len(self._prompt)
         reader, speller, longest = model.source, model.target, model.longest(limits)
-        sides = [(_as_learnt(s, reader, self.readable), _as_learnt(t, speller, str)) for s, t in pairs]
-        located = [(reader.locate(self._prompt + source.text), speller.locate(target.text)) for source, target in sides]
+        sides = [(_as_learnt(s, reader, self.readable), _as_learnt(t, speller, str)) for s, t in interruptible(pairs)]
+        located = [
+            (reader.locate(self._prompt + source.text), speller.locate(target.text))
+            for source, target in interruptible(sides)
+        ]
         numbers = [number for number, pair in enumerate(located) if max(map(len, pair)) <= longest]
         encoded = EncodedPairs(*(Sequences.of(located[number][side].ids for number in numbers) for side in (0, 1)))
         found: list[Floats | None] = [None] * len(pairs)

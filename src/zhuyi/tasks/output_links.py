@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from zhuyi.config.options import DecodingOptions
+from zhuyi.config.tickets import interruptible
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.alignment import Aligner, Words
 from zhuyi.text.assembly import Assembled
@@ -28,7 +29,7 @@ def output_links(
     owners = []
     for (source, _), output, links in zip(sources, outputs, found, strict=True):
         copied, copies = (sorted(link[side] for link in output.copies) for side in (0, 1))
-        for source_span, target_span in output.segments:
+        for source_span, target_span in interruptible(output.segments):
             pairs.append((_free_words(source, source_span, copied), _free_words(output.text, target_span, copies)))
             owners.append(links)
     aligned = aligner.links(pairs, choice, options.limit, options.ablate)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from zhuyi.config.languages import UNSPACED_CHARACTER, is_spaced
+from zhuyi.config.tickets import interruptible
 from zhuyi.text import printf
 from zhuyi.text.accelerators import place_accelerator
 from zhuyi.text.numbers import changes_scale, localize
@@ -41,7 +42,7 @@ def assemble(message: Message, translations: Sequence[Translation]) -> Assembled
         used += len(branch.segments)
 
     builder, position = _Builder(message, branches), 0
-    for segment, translation in zip(message.own_segments, translations, strict=False):
+    for segment, translation in interruptible(zip(message.own_segments, translations, strict=False)):
         builder.copy_layout(Span(position, segment.span.start))
         for piece in translation:
             if isinstance(piece, str):

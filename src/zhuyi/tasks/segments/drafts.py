@@ -8,6 +8,7 @@ import regex
 
 from zhuyi.config.languages import Languages
 from zhuyi.config.options import TranslateOptions
+from zhuyi.config.tickets import interruptible
 from zhuyi.data.batching import Sequences
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.flags import loops
@@ -65,10 +66,10 @@ class Drafter:
             return []
         inputs = self._presenter.present(segments, [request.prompt for request in requests])
         texts = [request.prompt + given.text for request, given in zip(requests, inputs, strict=True)]
-        constraints = [self._presenter.constraints(given, strict) for given in inputs]
+        constraints = [self._presenter.constraints(given, strict) for given in interruptible(inputs)]
         sources, places = Sequences.encode(self._model.source, texts), [request.place for request in requests]
         found = self._writer.candidates(sources, places, None, constraints)
-        return [self._verified(*each) for each in zip(requests, inputs, found, strict=True)]
+        return [self._verified(*each) for each in interruptible(zip(requests, inputs, found, strict=True))]
 
     def _verified(self, request: Request, given: ModelInput, hypotheses: Sequence[Hypothesis]) -> list[Draft]:
         """Check hypotheses until enough are sound. If too few are, mend the others."""

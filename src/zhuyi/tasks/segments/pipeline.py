@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from zhuyi.config.languages import Languages
 from zhuyi.config.options import TranslateOptions
+from zhuyi.config.tickets import interruptible
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.segments.copying import CopyProbe
@@ -61,7 +62,7 @@ class SegmentTranslator:
 
     def translate(self, requests: Sequence[Request]) -> list[list[Result]]:
         """For each request as many results as the options ask for, best first."""
-        return [[self._result(draft) for draft in drafts] for drafts in self.drafts(requests)]
+        return [[self._result(draft) for draft in drafts] for drafts in interruptible(self.drafts(requests))]
 
     def _result(self, draft: Draft) -> Result:
         flags = {fault.value for fault in draft.faults & _FLAGGED}
@@ -71,16 +72,18 @@ class SegmentTranslator:
 
     def drafts(self, requests: Sequence[Request]) -> list[list[Draft]]:
         """Return the best masked translations of each request, each with all of its placeholders."""
-        found = self._drafter.search(requests, [self._masked(request.segment) for request in requests], strict=False)
+        segments = [self._masked(request.segment) for request in interruptible(requests)]
+        found = self._drafter.search(requests, segments, strict=False)
         lost_names = self._lost_names([drafts[0] for drafts in found])
-        self._search_again(self._drafter, found, list(map(self._with_more_placeholders, found, lost_names)))
+        remasked = list(map(self._with_more_placeholders, interruptible(found), lost_names))
+        self._search_again(self._drafter, found, remasked)
         if self._drafter_without_repeats:
             looping = [drafts[0].masked if Fault.LOOP in drafts[0].faults else None for drafts in found]
             self._search_again(self._drafter_without_repeats, found, looping)
 
         everything = [draft for drafts in found for draft in drafts]
         self._placer.complete(everything)
-        for draft in everything:
+        for draft in interruptible(everything):
             draft.text = mend_spaces(draft.masked, draft.text)
             if self._model.has_placeholders:
                 draft.text = mend_first_letter(draft.masked, draft.text, self._languages[1])
@@ -98,7 +101,7 @@ class SegmentTranslator:
         if not self._model.has_placeholders:
             return [[] for _ in drafts]
         absent = []
-        for draft in drafts:
+        for draft in interruptible(drafts):
             spans = absent_words(draft.masked, draft.text, self._languages[1])
             absent.append({span: span.of(draft.masked.segment.message) for span in spans})
         names = self._probe.copied({word for words in absent for word in words.values()})

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.config.options import TranslateOptions
+from zhuyi.config.tickets import check_wanted, interruptible
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.alignment import Aligner, Words
 from zhuyi.tasks.segments.drafts import Draft, Drafter
@@ -48,6 +49,7 @@ class Placer:
             if not is_whole:
                 draft.text = placeable(draft.masked, draft.text)
         for draft, is_whole, weights in zip(drafts, are_whole, self._attention(drafts, prompt), strict=True):
+            check_wanted()
             projection = Projection(draft.masked, draft.text, weights, is_spaced(self._languages[1]))
             projection.capitalise(functools.partial(casing.upper, language=self._languages[1]))
             if is_whole:
@@ -61,7 +63,7 @@ class Placer:
         if self._alignment is None:
             return [None] * len(drafts)
         pairs = []
-        for draft in drafts:
+        for draft in interruptible(drafts):
             shown = {symbol: it for symbol, it in draft.given.spellings.items() if symbol in draft.text}
             pairs.append((_spelt_words(draft.masked.text, shown), _spelt_words(draft.text, shown)))
         aligner = Aligner(self._writer, prompt, str)
@@ -73,7 +75,7 @@ class Placer:
         worded = [(draft, run) for draft, each in zip(drafts, runs, strict=True) for run in each if _has_letter(run)]
         segments = [Masked(draft.masked.segment, run.strip(), {}) for draft, run in worded]
         found = iter(self._drafter.search([draft.request for draft, _ in worded], segments, strict=True))
-        for draft, each in zip(drafts, runs, strict=True):
+        for draft, each in interruptible(zip(drafts, runs, strict=True)):
             draft.text = "".join(_replaced(run, next(found)[0].text) if _has_letter(run) else run for run in each)
             draft.faults = find_faults(draft.masked, draft.text, self._languages, draft.masked.placeholders)
             draft.faults.discard(Fault.PLACEHOLDER)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import regex
 
 from zhuyi.config.languages import Languages
+from zhuyi.config.tickets import interruptible
 from zhuyi.search.constraints import Constraints, Phrase
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.segments.copying import CopyProbe
@@ -69,9 +70,8 @@ class Presenter:
             if masked.placeholders:
                 wanted[prompt].update(_STAND_INS, _short_originals(masked).values())
         copied = {prompt: self._probe.copied(words, prompt) for prompt, words in wanted.items()}
-        return [
-            self._with_stand_ins(it, copied.get(prompt, set())) for it, prompt in zip(segments, prompts, strict=True)
-        ]
+        prompted = interruptible(zip(segments, prompts, strict=True))
+        return [self._with_stand_ins(masked, copied.get(prompt, set())) for masked, prompt in prompted]
 
     def _with_stand_ins(self, masked: Masked, copied: set[str]) -> ModelInput:
         """A span stands for itself where the model copies it, since the model knows best what goes around `%s`."""
