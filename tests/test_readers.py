@@ -21,7 +21,7 @@ from support import need, write
 from zhuyi import InputError, InputWarning
 from zhuyi.config.options import FileOptions
 from zhuyi.data.corpus import find_languages, read_corpora
-from zhuyi.data.lines import stream_lines
+from zhuyi.data.lines import read_lines, stream_lines
 
 PAIRS = [
     ("Ein Hund läuft über die Wiese.", "A dog runs across the meadow."),
@@ -70,6 +70,11 @@ def as_tmx(pairs, head=""):
     return f'<?xml version="1.0"?>{head}\n<tmx version="1.4"><header srclang="de-DE"/><body>\n{units}</body></tmx>\n'
 
 
+def as_xliff(units, languages='source-language="de" target-language="en-GB"'):
+    body = "".join(f'<trans-unit id="{number}">{unit}</trans-unit>\n' for number, unit in enumerate(units))
+    return f'<xliff version="1.2"><file {languages}><body>\n{body}</body></file></xliff>\n'
+
+
 def workbook(**sheets):
     book = library("openpyxl").Workbook()
     book.remove(book.active)
@@ -90,6 +95,7 @@ FORMATS = {
     "nested jsonl": {"a.jsonl": as_jsonl(PAIRS, lambda record: {"id": 3, "translation": record})},
     "json": {"a.json": json.dumps([{"source": de, "target": en} for de, en in PAIRS], indent=1) + "\n"},
     "tmx": {"a.tmx": as_tmx(PAIRS)},
+    "xliff": {"a.xlf": as_xliff(f"<source>{escape(de)}</source><target>{escape(en)}</target>" for de, en in PAIRS)},
 }
 SAVED_AS = {
     "clean": lambda text: text.encode(),
@@ -130,6 +136,9 @@ LAYOUTS = {
         *((str(n), de, f"seen by {de[0]}", en) for n, (de, en) in enumerate(PAIRS)),
     ],
     "numbered, no header": [(str(n), *pair) for n, pair in enumerate(PAIRS)],
+    "pandas's own names": [("", "0", "1"), *((str(n), *pair) for n, pair in enumerate(PAIRS))],
+    "numbered names": [("Column1", "Column2"), *PAIRS],
+    "R's row names": [HEADED[0], *((str(n), *pair) for n, pair in enumerate(PAIRS, 1))],
     "a separator at each end": [(*row, "") for row in HEADED],
 }
 
@@ -150,7 +159,7 @@ def test_columns_in_doubt_are_listed_and_can_be_named():
     file = write("a.tsv", as_tsv([("fr", "de", "en"), *((f"le {en}", de, en) for de, en in PAIRS)]))
     with pytest.raises(InputError, match=r"1 fr .*2 de .*3 en .*--columns"):
         read(file)
-    with pytest.raises(InputError, match="no two columns 'de' and 'es'"):
+    with pytest.raises(InputError, match="no column 'es'"):
         read(file, columns="de,es")
     for choice in ({"columns": "DE,en"}, {"columns": "2,3"}, {"languages": ("de", "en")}):
         assert pairs_in(file, **choice) == PAIRS
@@ -182,9 +191,8 @@ def test_a_note_beside_a_workbooks_row_does_not_cost_the_row():
     assert not read(workbook(Sheet=[*HEADED, ("Ja", "Yes", "check this")]))[0].problems
 
 
-def test_the_lines_of_a_tsv_cell_with_a_break_are_not_pairs():
-    [corpus] = read(write("a.tsv", as_tsv(PAIRS) + 'Eins zwei\t"One\ntwo"\n'))
-    assert list(corpus.problems) == [6, 7]
+def test_the_header_at_the_seam_of_joined_files_is_no_pair():
+    assert read(write("a.tsv", as_tsv(HEADED * 2)))[0].problems == {6: "the header again"}
 
 
 def test_json_by_columns_as_a_dictionary_and_with_several_lists():
@@ -194,11 +202,6 @@ def test_json_by_columns_as_a_dictionary_and_with_several_lists():
     assert pairs_in(write("a.json", json.dumps(dict(many)))) == many
     with pytest.warns(InputWarning, match="'rows', and not 'columns'"):
         assert pairs_in(write("a.json", json.dumps({"columns": [{"name": "de"}], "rows": PAIRS}))) == PAIRS
-
-
-def test_utf8_lines_joined_to_an_older_file_are_read_rightly():
-    older = as_tsv(PAIRS * 9000).encode("cp1252")
-    assert pairs_in(write("a.tsv", older + as_tsv(PAIRS).encode()))[-12:] == PAIRS * 2
 
 
 def test_undecodable_bytes_in_tmx_and_missing_values_in_json_are_not_text():
@@ -294,28 +297,33 @@ def test_only_a_line_feed_ends_a_line(mark):
 
 
 OLDER = {
-    "gb18030": ("GB18030", "我们今天去学校看书。\n他说这个问题很难回答。\n"),
-    "big5": ("Big5", "我們今天去學校看書。\n他說這個問題很難回答。\n"),
-    "shift_jis": ("Shift-JIS", "私たちは今日学校へ行きます。\nこの問題はとても難しいです。\n"),
-    "cp1252": ("Windows-1252", "Où est la bibliothèque ?\nC’est très près d’ici, à côté.\n"),
+    "gb18030": "我们今天去学校看书。\n他说这个问题很难回答。\n",
+    "big5": "我們今天去學校看書。\n他說這個問題很難回答。\n",
+    "cp932": "私たちは今日学校へ行きます。\nこの問題はとても難しいです。\n",
+    "cp949": "저는 매일 아침 커피를 마십니다.\n도서관은 어디에 있습니까?\n",
+    "cp1250": "Včeraj smo šli na večerjo.\nČez teden dni bo začetek počitnic.\n",
+    "cp1251": "Привет, как дела?\nСегодня хорошая погода.\n",
+    "cp1252": "Où est la bibliothèque ?\nC’est très près d’ici, à côté.\n",
 }
 
 
 @pytest.mark.parametrize("encoding", OLDER)
-def test_older_encodings_are_read_with_a_notice(encoding):
-    (title, text), notices = OLDER[encoding], []
+def test_older_encodings_are_read_with_a_notice_that_shows_a_line(encoding):
+    text, notices = OLDER[encoding], []
     [corpus] = read(write("a.src", text, encoding), write("a.tgt", "one\ntwo\n"), notices=notices)
-    assert corpus.sources == text.splitlines() and title in notices[0]
+    assert corpus.sources == text.splitlines()
+    assert encoding in notices[0] and corpus.sources[0] in notices[0]
 
 
-@pytest.mark.parametrize(
-    "text, encoding", [("好", "gb18030"), ("Привет, как дела?", "cp1251"), ("Příliš žluťoučký kůň", "cp1250")]
-)
-def test_an_encoding_in_doubt_is_an_error_with_a_way_out(text, encoding):
-    files = write("a.src", f"plain\n{text}\n", encoding), write("a.tgt", "one\nzwölf\n")
-    with pytest.raises(InputError, match=r"a\.src, line 2 .*may be .*--encoding"):
-        read(*files)
-    assert pairs_in(*files, encoding=encoding)[1] == (text, "zwölf")
+def test_an_older_encoding_is_found_after_a_long_start_in_ascii():
+    lines = read_lines(write("a", "plain line\n" * 30_000 + OLDER["gb18030"], "gb18030"), FileOptions.parse({}), print)
+    assert lines[-2:] == OLDER["gb18030"].splitlines()
+
+
+@pytest.mark.parametrize("unicode", ["utf-8", "utf-16"])
+def test_a_given_encoding_holds_for_the_files_that_are_not_unicode(unicode):
+    files, notices = (write("a.src", "plain\nčaj\n", "cp852"), write("a.tgt", "one\nzwölf\n", unicode)), []
+    assert pairs_in(*files, encoding="cp852", notices=notices)[1] == ("čaj", "zwölf") and not notices
 
 
 def test_one_rotten_line_does_not_spoil_a_file():
@@ -386,7 +394,7 @@ def test_lines_survive_wherever_a_stream_is_cut(lines, size):
     assert [line for block in blocks for line in block] == ["first", *lines]
 
 
-@pytest.mark.parametrize("kind", ["tsv", "csv", "nested jsonl", "json", "tmx"])
+@pytest.mark.parametrize("kind", ["tsv", "csv", "nested jsonl", "json", "tmx", "xliff"])
 @given(edits=st.lists(st.tuples(st.floats(0, 1), st.integers(0, 30), st.binary(max_size=4)), min_size=1, max_size=4))
 def test_a_mangled_file_is_read_or_clearly_refused(kind, edits):
     [(name, text)] = FORMATS[kind].items()

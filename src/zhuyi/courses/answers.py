@@ -12,9 +12,10 @@ from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.data.columns import Part
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import read_examples
 from zhuyi.data.tokenizer import Frame
 from zhuyi.data.windows import windows
 

@@ -8,10 +8,11 @@ from zhuyi.config.messages import Notify
 from zhuyi.config.metric import PERPLEXITY
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.data.columns import Part
 from zhuyi.data.dialogue import ChatTemplate, Message, Turns, as_messages, message, split_system
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, examples_of, tables
+from zhuyi.data.fields import examples_of, read_tables
 from zhuyi.data.table import Table
 from zhuyi.data.tokenizer import shared_start
 
@@ -35,12 +36,12 @@ class Dialogues(Course):
         if sources and all(isinstance(item, list | tuple) for item in sources):
             return [_of_turns("a list", number, turns) for number, turns in enumerate(sources, 1)]
         examples = []
-        for table, in_order in tables(sources, options, notify):
+        for table in read_tables(sources, options, notify):
             keys = options.columns if options.columns and not options.columns[1:] else _LISTS
             if options.columns in (None, keys) and (listed := _listed(table, keys)):
                 examples += listed
             else:
-                examples += map(_of_pair, examples_of(table, in_order, options, notify, _PAIRS))
+                examples += map(_of_pair, examples_of(table, options, notify, _PAIRS))
         return examples
 
     def sides(self, example: Example) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """A text, or two, and a label."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,25 +8,31 @@ from typing import Any
 import numpy as np
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
+from zhuyi.config.languages import Languages
+from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.data.corpus import is_path
+from zhuyi.data.columns import Kind, Part
+from zhuyi.data.corpus import Corpus, is_path
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
+from zhuyi.data.labels import label_key, spelling_of
 from zhuyi.data.lines import read_lines
 from zhuyi.data.lossless import END
 from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 
-LABEL = Part("label", "label labels gold_label class category sentiment target 标签 类别 分类 情感")
+_TEXT_NAMES = "text sentence sentence1 text1 text_a premise question1 review content comment 文本 句子 评论 内容 句子1"
+_LABEL_NAMES = "label labels gold_label 标签 class category sentiment polarity intent emotion target 类别 分类 情感"
+LABEL = Part("label", _LABEL_NAMES, Kind.LABEL)
+_MOST_LISTED = 20
 _QUESTIONS = (Part("text", "question query"), Part("pair", "sentence passage answer"), LABEL)
 _TEXTS = (
-    Part("text", "text sentence sentence1 text1 text_a premise question1 review content 文本 句子 评论 内容 句子1"),
+    Part("text", _TEXT_NAMES),
     Part("pair", "pair text_pair sentence2 text2 text_b hypothesis question2 句子2", optional=True),
     LABEL,
 )
@@ -48,11 +55,25 @@ class Labels(Course):
                 parts["tree"], parts["text"] = parts["text"], [without_brackets(" ".join(parts["text"]))]
         return [it._replace(problem="several labels") if it.parts["label"][1:] else it for it in examples]
 
+    def corpora(
+        self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages
+    ) -> list[Corpus]:
+        """Read the examples, and list their classes."""
+        corpora = super().corpora(sources, options, notify, languages)
+        for corpus in corpora:
+            sizes = Counter(example.text("label") for example in corpus.examples if not example.problem)
+            listed = [f"{shortened(label, 40)} ({size:,})" for label, size in sizes.most_common(_MOST_LISTED)]
+            if len(sizes) > _MOST_LISTED:
+                listed.append(f"and {len(sizes) - _MOST_LISTED:,} more")
+            if listed:
+                notify(f"Classes in {corpus.name}: {', '.join(listed)}.")
+        return corpora
+
     def sides(self, example: Example) -> tuple[str, str]:
         return "\t".join(filter(None, map(example.text, ("text", "pair")))), example.text("label")
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
-        yield example.text("label"), example.place
+        yield label_key(example.text("label")), example.place
 
     def outputs(self, examples: Iterable[Example], of_nodes: bool = False) -> list[str]:
         return sorted(
@@ -64,12 +85,14 @@ class Labels(Course):
 
     def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
         numbers = {label: number for number, label in enumerate(coding.labels)}
+        spelling = spelling_of(coding.labels)
         for example in examples:
+            label = spelling(example.text("label"))
             if coding.reads_trees:
-                yield _made_of_tree(example, coding, numbers)
+                yield _made_of_tree(example, label, coding, numbers)
                 continue
             first, second = (coding.source.encode(example.text(name)) for name in ("text", "pair"))
-            number = numbers.get(example.text("label"))
+            number = numbers.get(label)
             found = pieces(first, second, coding.source.frame, coding.room(1 + bool(second))) if first else []
             yield Made([] if number is None else [(ids, [start or 0, number]) for ids, start in found])
 
@@ -105,14 +128,14 @@ def tree_tokens(nodes: Sequence[Node], tokenizer: Tokenizer) -> tuple[list[int],
     return ids, places
 
 
-def _made_of_tree(example: Example, coding: Coding, numbers: dict[str, int]) -> Made:
+def _made_of_tree(example: Example, label: str, coding: Coding, numbers: dict[str, int]) -> Made:
     try:
         nodes = parse_tree(example.text("tree"))
     except Malformed:
         raise InputError(
             f"{example.place} is no tree. tree-lstm learns from lines such as (3 (2 It) (4 works))."
         ) from None
-    nodes[-1] = nodes[-1]._replace(label=example.text("label"))
+    nodes[-1] = nodes[-1]._replace(label=label)
     ids, places = tree_tokens(nodes, coding.source)
     wanted = [
         it for node, at in zip(nodes, places, strict=True) if node.label in numbers for it in (at, numbers[node.label])

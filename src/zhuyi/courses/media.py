@@ -18,8 +18,9 @@ from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
 from zhuyi.courses.labels import LABEL
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
+from zhuyi.data.columns import Kind, Part
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import read_examples
 from zhuyi.data.media import Unreadable, opened
 from zhuyi.data.selection import fingerprints
 
@@ -107,7 +108,7 @@ def _folder_of(table: str, paths: Sequence[str], given: Path | None) -> Path:
 class Transcripts(Media):
     task, noun, metric = "transcribe", "recording", Metric("wer", "WER", rises=False, is_share=True)
     form = (
-        Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音"),
+        Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音", Kind.PATH),
         Part("transcript", "transcript transcription text sentence 文本 转写 文字"),
     )
 
@@ -124,7 +125,7 @@ class Transcripts(Media):
 class Captions(Media):
     task, noun, metric = "caption", "image", Metric("bleu", "BLEU", 1)
     form = (
-        Part("image", f"image image_path image_name image.path photo picture {_PATHS} 图片 图像"),
+        Part("image", f"image image_path image_name image.path photo picture {_PATHS} 图片 图像", Kind.PATH),
         Part("caption", "captions caption text sentences sentence description comment 描述 说明 文本"),
     )
 

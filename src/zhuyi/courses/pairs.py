@@ -11,9 +11,10 @@ from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.augmentation import synthetic_pairs
 from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.data.columns import Part
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import read_examples
 from zhuyi.data.pretrained_tokenizers import LANGUAGE_TAG
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.text.lexicon import Lexicon

@@ -12,17 +12,18 @@ from zhuyi.config.messages import Notify
 from zhuyi.config.metric import PERPLEXITY, Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.data.columns import Part
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.windows import line_windows, windows
 
 Lines = Sequence[tuple[int, str]]
 
-_TEXT = (Part("text", "text content sentence line body document article poem review 文本 内容 正文 句子 评论"),)
+TEXT = (Part("text", "text content sentence line body document article poem review comment 文本 内容 正文 句子 评论"),)
 _PASSAGE, _FEWEST_PASSAGES = 2000, 100  # Characters, and how many a short text is cut into.
 
 
@@ -32,7 +33,7 @@ def numbered_lines(sources: Sequence[Any], options: FileOptions, notify: Notify)
         if some and is_path(some[0]) and not is_table(Path(some[0])):
             yield str(some[0]), list(enumerate(read_lines(Path(some[0]).expanduser(), options, notify), 1))
         else:
-            rows = usable(read_examples(some, options, notify, _TEXT))
+            rows = usable(read_examples(some, options, notify, TEXT))
             yield rows[0].file, [(row.line, row.text("text")) for row in rows]
 
 

@@ -10,18 +10,25 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.data.columns import Part
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
-from zhuyi.data.fields import Part, read_examples
+from zhuyi.data.fields import read_examples
 from zhuyi.data.files import suffix
 from zhuyi.data.formats import is_table
-from zhuyi.data.lines import read_lines
+from zhuyi.data.formats.conllu import is_conllu, read_conllu
+from zhuyi.data.formats.delimited import tab_separated
+from zhuyi.data.labels import classes_of
+from zhuyi.data.sources import read_text_lines
+from zhuyi.data.table import Row
 from zhuyi.text.spans import Span
 
 _TAG = re.compile("([BIESLUM])[-_](.+)")
-_FORM = (Part("words", "tokens words"), Part("tags", "ner_tags tags labels ner"))
+_FORM = (Part("words", "tokens words"), Part("tags", "ner_tags tags labels ner upos pos_tags"))
 _TAG_HEADERS = ("tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "标签")
+_FORMAT = "Each line is a word and its tag, with a tab or spaces between, and a blank line ends a sentence."
+_SAMPLE = 1000
 
 
 def running(words: Sequence[str]) -> tuple[str, list[Span]]:
@@ -106,10 +113,18 @@ def read_tagged(sources: Sequence[Any], options: FileOptions, notify: Notify) ->
         sentences.append(Example("a list", number, {"words": list(sides[0]), "tags": list(sides[1])}))
     if not sentences:
         raise InputError("There is no data: give a file with a word and its tag on each line.")
-    names = with_prefixes({tag for sentence in sentences for tag in sentence.parts["tags"]})
+    names = _usual_spellings([tag for sentence in sentences for tag in sentence.parts["tags"]])
     for sentence in sentences:
         sentence.parts["tags"] = [names[tag] for tag in sentence.parts["tags"]]
     return sentences
+
+
+def _usual_spellings(tags: Sequence[str]) -> dict[str, str]:
+    """Map each tag to one with the usual prefix, and with one spelling for its type of entity."""
+    names = with_prefixes(set(tags))
+    entity_tags = {tag: match for tag, name in names.items() if (match := _TAG.fullmatch(name))}
+    types = classes_of(entity_tags[tag][2] for tag in tags if tag in entity_tags)
+    return names | {tag: match[0][:2] + types.get(match[2], match[2]) for tag, match in entity_tags.items()}
 
 
 def _read_records(path: Path, options: FileOptions, notify: Notify) -> list[Example]:
@@ -124,42 +139,68 @@ def _read_records(path: Path, options: FileOptions, notify: Notify) -> list[Exam
 
 
 def _read(path: Path, options: FileOptions, notify: Notify) -> list[Example]:
-    form = "Each line is a word and its tag, with a tab or spaces between, and a blank line ends a sentence."
     if suffix(path) in (".jsonl", ".ndjson", ".json", ".parquet"):
         return _read_records(path, options, notify)
-    if is_table(path) and ".tsv" not in path.suffixes:
-        raise InputError(f"{path} is a table, not CoNLL columns. {form}")
-    lines = [line.rstrip(" \t") for line in read_lines(path, options, notify)]
-    rows = [line.split("\t") if "\t" in line else re.split(" +", line) for line in lines]
+    if is_table(path) and suffix(path) not in (".tsv", ".tab"):
+        raise InputError(f"{path} is a table, not CoNLL columns. {_FORMAT}")
+    lines = read_text_lines(path, options, notify)
+    if is_conllu(path, lines):
+        return read_conllu(path, lines, options, notify)
+    rows = _rows(path, lines, options, notify)
+    word_place, tag_place = _places(rows, options)
+    has_prefixes = any(_TAG.fullmatch(row.cells[tag_place]) for row in rows if row.cells[tag_place:])
+    sentences: list[Example] = []
+    is_open = False
+    for row in rows:
+        line = " ".join(row.cells)
+        if not line.strip() or line.startswith("-DOCSTART-"):
+            is_open = False
+            continue
+        has_cells = len(row.cells) > max(1, word_place, tag_place)
+        tag = row.cells[tag_place].strip() if has_cells else ""
+        is_sure = _is_entity_tag(tag)
+        is_comment = line.startswith("#") and not is_open and (has_prefixes or re.match("# .* |#.*=", line))
+        if not is_sure and (is_comment or (not sentences and tag.lower() in _TAG_HEADERS)):
+            continue
+        if is_undecodable(line):
+            raise InputError(f"{path}, line {row.line:,} has bytes that do not decode. See --encoding.")
+        if len(tag.split()) != 1 or (has_prefixes and not is_sure):
+            wanted = "tag like O or B-PER" if has_prefixes else "tag"
+            raise InputError(f"{path}, line {row.line:,} has no {wanted}. {_FORMAT}")
+        if not is_open:
+            sentences.append(Example(str(path), row.line, {"words": [], "tags": []}))
+            is_open = True
+        sentences[-1].parts["words"].append(row.cells[word_place].strip() or " ")
+        sentences[-1].parts["tags"].append(tag)
+    return sentences
+
+
+def _rows(path: Path, lines: Sequence[str], options: FileOptions, notify: Notify) -> list[Row]:
+    """Split each line at its tabs, or else at its spaces."""
+    lines = [line.rstrip(" \t") for line in lines]
+    if is_table(path):  # A spreadsheet may have quoted its cells.
+        rows = tab_separated(str(path), lines, options, notify).rows
+    else:
+        rows = [Row(number, line.split("\t")) for number, line in enumerate(lines, 1)]
+    return [row if len(row.cells) > 1 else Row(row.line, re.split(" +", "".join(row.cells))) for row in rows]
+
+
+def _places(rows: Sequence[Row], options: FileOptions) -> tuple[int, int]:
+    """Return the indices of the word and the tag in a row."""
     if options.columns:
         if len(options.columns) != 2 or not all(re.fullmatch("[1-9][0-9]{0,2}", it) for it in options.columns):
             raise InputError("For CoNLL files, --columns takes the numbers of the word's and the tag's, as in 2,4.")
-        word, last = (int(number) - 1 for number in options.columns)
-        rows = [
-            [cells[word], cells[last]] if cells[max(word, last) :] else [line]
-            for line, cells in zip(lines, rows, strict=True)
-        ]
-    has_prefixes = any(_TAG.fullmatch(cells[-1]) for cells in rows)
-    sentences: list[list[list[str]]] = [[]]
-    firsts = []
-    for number, (line, cells) in enumerate(zip(lines, rows, strict=True), 1):
-        tag = cells[-1].strip()
-        is_sure = tag == "O" or _TAG.fullmatch(tag)
-        is_comment = line.startswith("#") and not sentences[-1] and (has_prefixes or re.match("# .* |#.*=", line))
-        if not line.strip() or line.startswith("-DOCSTART-"):
-            sentences.append([])
-        elif not is_sure and (is_comment or (number == 1 and tag.lower() in _TAG_HEADERS)):
-            continue
-        elif is_undecodable(line):
-            raise InputError(f"{path}, line {number:,} has bytes that do not decode. See --encoding.")
-        elif len(cells) < 2 or len(tag.split()) != 1 or (has_prefixes and not is_sure):
-            raise InputError(f"{path}, line {number:,} has no tag{' like O or B-PER' * has_prefixes}. {form}")
-        else:
-            firsts += [number] * (not sentences[-1])
-            sentences[-1].append([cell.strip() or " " for cell in cells])
-    sentences = list(filter(None, sentences))
-    column = int(all(cells[2:] and cells[0].isdigit() for sentence in sentences for cells in sentence))  # Numbered.
-    return [
-        Example(str(path), first, {"words": [cells[column] for cells in each], "tags": [cells[-1] for cells in each]})
-        for first, each in zip(firsts, sentences, strict=True)
-    ]
+        return int(options.columns[0]) - 1, int(options.columns[1]) - 1
+    sample = [row.cells for row in rows[1:_SAMPLE] if not row.is_blank and not row.cells[0].startswith(("#", "-DOC"))]
+    is_numbered = bool(sample) and all(len(cells) > 2 and cells[0].isdigit() for cells in sample)
+    word_place = 1 if is_numbered else 0
+    # The tag is last, unless only notes follow a column of entity tags.
+    if sample and not all(_is_entity_tag(cells[-1]) for cells in sample):
+        for place in reversed(range(word_place + 1, min(map(len, sample)) - 1)):
+            if is_numbered and all(_is_entity_tag(cells[place]) for cells in sample):
+                return word_place, place
+    return word_place, -1
+
+
+def _is_entity_tag(tag: str) -> bool:
+    return tag == "O" or _TAG.fullmatch(tag) is not None

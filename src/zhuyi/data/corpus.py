@@ -7,16 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, warn
 from zhuyi.config.languages import Languages, language_of_file, language_of_text
-from zhuyi.config.messages import Notify, shortened
+from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
-from zhuyi.data.columns import filled_width, find_layout
+from zhuyi.data.columns import TRANSLATION, Column, find_layout
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
-from zhuyi.data.formats import is_table, read_table
-from zhuyi.data.formats.delimited import tab_separated
-from zhuyi.data.lines import read_lines
+from zhuyi.data.sources import AlignedFiles, open_sources
 from zhuyi.data.spool import held
 from zhuyi.data.table import Table, table_of_records
 
@@ -71,22 +69,11 @@ def read_corpora(
         raise InputError("There is no data: give two line-aligned files, or a table.")
     if not all(map(is_path, sources)):
         return [_from_python(sources, options, notify, languages)]
-    paths = [Path(source).expanduser() for source in sources]
-    tables = {path: read_table(path, options, notify) for path in paths if is_table(path)}
-    plain = [(path, read_lines(path, options, notify)) for path in paths if path not in tables]
-    named_sides = len(plain) % 2 == 0 and len({language_of_file(path.name) for path, _ in plain} - {None}) > 1
-    if not named_sides and all(_is_tabbed(lines) for _, lines in plain):
-        tables |= {path: tab_separated(str(path), lines, notify) for path, lines in plain}
-        plain = []
-    if len(plain) % 2:
-        raise InputError(
-            f"Plain files come in pairs, source first, but {plain[-1][0]} has no partner. Write: train.de train.en "
-            "--valid valid.de --valid valid.en. A table's name ends in .tsv, .csv, .jsonl, .xlsx, .parquet or .tmx."
-        )
+    tables, pairs = open_sources(sources, options, notify)
     if options.columns and not tables:
         warn("--columns applies to tables, and these are plain files. Give the source's file first.")
-    corpora = [_aligned(*first, *second) for first, second in zip(plain[::2], plain[1::2], strict=True)]
-    for table in tables.values():
+    corpora = list(map(_from_aligned_files, pairs))
+    for table in tables:
         languages = languages_named(corpora, languages)
         corpora.append(_from_table(table, options, notify, languages))
     _check_direction(corpora, languages_named(corpora, languages))
@@ -111,49 +98,31 @@ def _spread(texts: Sequence[str]) -> Iterator[str]:
     return (text[:200] for text in texts[:: max(1, len(texts) // 300)])
 
 
-def _is_tabbed(lines: Sequence[str]) -> bool:
-    filled = [line for line in lines[:1000] if line.strip()]
-    return sum("\t" in line for line in filled) > 0.7 * len(filled)
-
-
-def require_equal_lengths(first: object, first_count: int, second: object, second_count: int, hint: str = "") -> None:
-    if first_count != second_count:
-        raise InputError(
-            f"{first} has {counted(first_count, 'line')} but {second} has {second_count:,}. "
-            f"They must match line for line, blank lines included.{hint}"
-        )
-
-
-def _aligned(source: Path, sources: Sequence[str], target: Path, targets: Sequence[str]) -> Corpus:
-    common = min(len(sources), len(targets))
-    blank = not any(line.strip() for side in (sources, targets) for line in side[common:])
-    hint = " The longer one ends in blank lines: if the rest match, delete those." * blank
-    require_equal_lengths(source, len(sources), target, len(targets), hint)
+def _from_aligned_files(pair: AlignedFiles) -> Corpus:
+    (source, sources), (target, targets) = pair
     if all(map(operator.eq, sources, targets)):
         warn(f"{source} and {target} hold the same text.")
     languages = language_of_file(source.name), language_of_file(target.name)
     if languages[0] == languages[1]:  # Then the suffix says something else.
         languages = (None, None)
-    return Corpus(f"{source} + {target}", range(1, len(sources) + 1), sources, targets, languages)
+    return Corpus(pair.name, range(1, len(sources) + 1), sources, targets, languages)
 
 
 def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
-    layout = find_layout(table, options.columns, languages)
-    title = shortened(" ".join(cell for row in layout.above for cell in row.cells), 40)
-    skipped = f"; {counted(len(layout.above), 'line')} above taken as a title ({title!r})" if layout.above else ""
-    notify(f"{table.file}: {layout}{skipped}.")
-    problems = {}
-    for index, row in enumerate(layout.rows):
-        # A separator inside a text shifts the cells after it, and nothing tells which text it was.
-        if row.problem or (table.delimited and len(row.cells) > layout.width and filled_width(row) > layout.width):
-            problems[index] = row.problem or "more cells than the table has columns"
+    layout = find_layout(table, [TRANSLATION], options.columns, languages)
+    notify(f"{table.file}: {layout}.")
+    source, target = layout.chosen.values()
+    problems = {index: problem for index, row in enumerate(layout.rows) if (problem := layout.problem(row))}
 
-    def side(column: int, is_source: bool) -> Iterator[str]:
-        for index, row in enumerate(layout.rows):
-            yield "\t".join(row.cells) * is_source if index in problems else "".join(row.cells[column : column + 1])
+    def cells(column: Column) -> Iterator[str]:
+        place = column.places[0]
+        return (row.cells[place] if place < len(row.cells) else "" for row in layout.rows)
 
-    sources, targets = map(held, map(side, layout.columns, (True, False)))
-    return Corpus(table.file, held(row.line for row in layout.rows), sources, targets, layout.languages, problems)
+    # The list of dropped pairs shows such a row whole.
+    sources = held("\t".join(layout.rows[i].cells) if i in problems else text for i, text in enumerate(cells(source)))
+    targets = held("" if index in problems else text for index, text in enumerate(cells(target)))
+    lines = held(row.line for row in layout.rows)
+    return Corpus(table.file, lines, sources, targets, (source.name.language, target.name.language), problems)
 
 
 def _from_python(pairs: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages) -> Corpus:

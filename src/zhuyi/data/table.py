@@ -9,6 +9,8 @@ from typing import NamedTuple
 from zhuyi.config.errors import InputError
 from zhuyi.data.spool import held
 
+_MOST_COLUMNS = 1000
+
 
 class Row(NamedTuple):
     line: int
@@ -17,6 +19,15 @@ class Row(NamedTuple):
     """Why the cells cannot be trusted. The row stays, so that it is counted."""
     record: object = None
     """As it was read, if it is a list or holds one."""
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells that are not blank, without the space around them."""
+        return [text for cell in self.cells if (text := cell.strip())]
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.problem or any(map(str.strip, self.cells)))
 
 
 @dataclass
@@ -27,6 +38,10 @@ class Table:
     """The columns' names, in formats that have them. In the others a header is one of the rows."""
     delimited: bool = False
     """Whether a separator inside a text could have shifted its cells."""
+    is_ordered: bool = False
+    """Whether its columns are known to be the parts of an example, in their order."""
+    is_dictionary: bool = False
+    """Whether its rows are the keys and values of one JSON object."""
 
 
 def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> Table:
@@ -51,9 +66,6 @@ def table_of_records(file: str, records: Iterable[tuple[int, object] | Row]) -> 
 
     rows = held(it if isinstance(it, Row) else row_of(*it) for it in itertools.chain(first, records))
     return Table(file, rows, list(places) if keyed else None)
-
-
-_MOST_COLUMNS = 1000
 
 
 def _flatten(name: str, value: object) -> Iterator[tuple[str, str]]:

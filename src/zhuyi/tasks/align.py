@@ -7,9 +7,10 @@ from typing import Any, cast
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, say
 from zhuyi.config.options import AlignOptions
-from zhuyi.data.corpus import is_path, require_equal_lengths
+from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import printable
 from zhuyi.data.lines import read_lines
+from zhuyi.data.sources import require_equal_lengths
 from zhuyi.models.reader import Reader
 from zhuyi.storage.output import write_output
 from zhuyi.tasks.alignment import Words

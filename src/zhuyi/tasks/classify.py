@@ -10,6 +10,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.options import ClassifyOptions, EvaluateOptions
 from zhuyi.courses.labels import pieces
 from zhuyi.data.example import Example
+from zhuyi.data.labels import spelling_of
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
 from zhuyi.tasks.labels import match_labels
@@ -82,7 +83,8 @@ class Classifier(ReadingTask[ClassifyOptions]):
 
     def judge(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged(list(map(self.input_of, examples)))
-        wanted = [example.text("label") for example in examples]
+        spelling = spelling_of(self.model.labels)
+        wanted = [spelling(example.text("label")) for example in examples]
         scores = label_scores([record["label"] or "" for record in records], wanted)
         shares = [
             it["probabilities"][label]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from zhuyi.config.messages import say
+from zhuyi.data.labels import label_key
 
 
 def match_labels(given: Iterable[str], known: Sequence[str]) -> dict[str, str]:
@@ -15,9 +16,9 @@ def match_labels(given: Iterable[str], known: Sequence[str]) -> dict[str, str]:
             del matched[label]
     # Where the model's own are such as "1 star", a 1 might be that or the next.
     unnumbered = not any(re.search(r"\d", re.sub(r"^LABEL_\d+$", "", label)) for label in known)
-    numbers = [re.fullmatch(r"([0-9]{1,6})(\.0)?", label) for label in labels]
-    if unnumbered and all(number and int(number[1]) < len(known) for number in numbers):
-        matched = {number[0]: known[int(number[1])] for number in numbers if number}
+    keys = {label: label_key(label) for label in labels}
+    if unnumbered and all(re.fullmatch("[0-9]{1,6}", key) and int(key) < len(known) for key in keys.values()):
+        matched = {label: known[int(key)] for label, key in keys.items()}
     if guessed := [f"{label} as {other}" for label, other in matched.items() if label != other]:
         say(f"Taking the label {', '.join(guessed[:20])}.")
     return matched
@@ -28,6 +29,6 @@ def _by_name(label: str, known: Sequence[str]) -> str | None:
         short, long = sorted((label.casefold(), other.casefold()), key=len)
         return long.startswith(short) and (long[len(short) :].isalpha() if len(short) >= 3 else long[len(short)] == " ")
 
-    equal = [other for other in known if other == label] or [o for o in known if o.casefold() == label.casefold()]
+    equal = [other for other in known if other == label] or [o for o in known if label_key(o) == label_key(label)]
     found = equal or list(filter(is_alike, known))
     return found[0] if len(found) == 1 else None

@@ -13,11 +13,11 @@ from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.languages import Languages
 from zhuyi.config.messages import say
 from zhuyi.config.options import FileOptions
-from zhuyi.data.corpus import Corpus, is_path, read_corpora, require_equal_lengths
+from zhuyi.data.corpus import Corpus, is_path, read_corpora
 from zhuyi.data.encodings import printable
 from zhuyi.data.formats import is_table
-from zhuyi.data.lines import read_lines
 from zhuyi.data.selection import fingerprints, warn_of_slips
+from zhuyi.data.sources import read_text_lines, require_equal_lengths
 
 
 @dataclass
@@ -48,7 +48,7 @@ def read_test_set(
     sources = [printable(text) for corpus in corpora for text in corpus.sources]
     references = [[printable(text) for corpus in corpora for text in corpus.targets]]
     for reference in extra:
-        lines = read_lines(Path(reference), options, say) if is_path(reference) else list(reference)
+        lines = read_text_lines(Path(reference), options, say) if is_path(reference) else list(reference)
         name = reference if is_path(reference) else "a list of references"
         require_equal_lengths(corpora[0].name, len(sources), name, len(lines))
         references.append(list(map(printable, lines)))

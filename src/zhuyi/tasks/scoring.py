@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import ScoreOptions
+from zhuyi.courses.text import TEXT
+from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.tokenizer import Frame, Tokens
@@ -29,10 +31,11 @@ def score(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) ->
     return (_score_texts if task.model.is_language_model else _score_pairs)(task, data, options)
 
 
-def _read_plain(path: Path, options: ScoreOptions) -> Sequence[str]:
+def _read_texts(path: Path, options: ScoreOptions) -> list[tuple[int, str]]:
+    """Return each line of a file, or each text of a table, with the number of its line."""
     if is_table(path):
-        warn(f"This task takes plain text, so each whole line of {path} counts, with all of its columns.")
-    return read_lines(path, options, say)
+        return [(example.line, example.text("text")) for example in read_examples([path], options, say, TEXT)]
+    return list(enumerate(read_lines(path, options, say), 1))
 
 
 def _score_texts(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
@@ -40,11 +43,7 @@ def _score_texts(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
         raise InputError("There is nothing to score: give a text, or a file with one on each line.")
     lines: list[tuple[int, Any]] = []
     for number, item in enumerate(data, 1):
-        lines += (
-            enumerate(_read_plain(Path(item).expanduser(), options), 1)
-            if isinstance(item, os.PathLike)
-            else [(number, item)]
-        )
+        lines += _read_texts(Path(item).expanduser(), options) if isinstance(item, os.PathLike) else [(number, item)]
     flags: list[set[str]] = [set() for _ in lines]
     texts = [task.located(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
     start = task.model.opening

@@ -10,9 +10,10 @@ import numpy as np
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import WordsOptions
+from zhuyi.data.columns import Kind, Part
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
-from zhuyi.data.fields import Part, examples_of, read_examples
+from zhuyi.data.fields import examples_of, read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Row, Table
@@ -25,7 +26,7 @@ from zhuyi.views.trace import PICTURES, check_suffix
 _SIMILARITY = (
     Part("word1", "word1 word_1 w1 first 词1"),
     Part("word2", "word2 word_2 w2 second 词2"),
-    Part("score", "score similarity simlex999 sim human_(mean) 分数 相似度"),
+    Part("score", "score similarity simlex999 sim human_(mean) 分数 相似度", Kind.NUMBER),
 )
 
 
@@ -78,7 +79,7 @@ def _scored_pairs(path: Path, options: WordsOptions, notify: Notify) -> list[Exa
     if not lines or any("\t" in line for line in lines):
         return read_examples([path], options, notify, _SIMILARITY)
     table = Table(str(path), [Row(number, line.split()) for number, line in enumerate(lines, 1)], None)
-    return list(examples_of(table, False, options, notify, _SIMILARITY))
+    return list(examples_of(table, options, notify, _SIMILARITY))
 
 
 def _plot(vectors: WordVectors, records: Sequence[Record], path: Path) -> None:

@@ -10,6 +10,7 @@ from zhuyi.data.files import suffix
 from zhuyi.data.formats.delimited import read_csv, read_tsv
 from zhuyi.data.formats.records import read_json, read_parquet
 from zhuyi.data.formats.tmx import read_tmx
+from zhuyi.data.formats.xliff import read_xliff
 from zhuyi.data.formats.xlsx import read_xlsx
 from zhuyi.data.table import Table
 
@@ -17,6 +18,7 @@ _READERS: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
     **dict.fromkeys([".tsv", ".tab"], read_tsv),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json),
     **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
+    **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff", ".txlf"], read_xliff),
     ".csv": read_csv,
     ".parquet": read_parquet,
     ".tmx": read_tmx,
@@ -29,7 +31,7 @@ def is_table(path: Path) -> bool:
 
 def read_table(path: Path, options: FileOptions, notify: Notify) -> Table:
     table = _READERS[suffix(path)](path, options, notify)
-    if not any(row.problem or "".join(row.cells).strip() for row in table.rows):
+    if all(row.is_blank for row in table.rows):
         raise InputError(f"{path} is empty.")
     for row in table.rows:
         if max(map(len, row.cells), default=0) > options.limit.line_chars:

@@ -21,10 +21,16 @@ _MOST_KEYS_OF_A_RECORD = 8
 
 def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
     lines = read_lines(path, options, notify)
-    whole = _whole_document(path, lines)
+    document = _whole_document(path, lines)
+    if _is_dictionary(document):
+        rows = [Row(number, list(item)) for number, item in enumerate(document.items(), 1)]
+        return Table(str(path), rows, is_dictionary=True)
+    whole = _records(path, document)
     table = table_of_records(str(path), enumerate(whole, 1) if whole else _json_lines(lines))
     broken = [row for row in table.rows if row.problem]
     if len(broken) > sum(bool(row.cells) for row in table.rows) / 2:
+        if document is not None:
+            raise InputError(f'{path} is JSON, but no list of examples such as {{"de": "Hallo", "en": "Hello"}}.')
         raise InputError(
             f"{path}, line {broken[0].line:,} is not a JSON object or list. "
             'Each line should be like {"de": "Hallo", "en": "Hello"}.'
@@ -32,8 +38,8 @@ def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
     return table
 
 
-def _whole_document(path: Path, lines: Sequence[str]) -> Sequence[object] | None:
-    """The examples of a file that is one JSON value. They count as its lines."""
+def _whole_document(path: Path, lines: Sequence[str]) -> Any:
+    """Parse a file that is one JSON value. None for JSON Lines."""
     starts = itertools.islice(_json_lines(filter(str.strip, lines)), 2)
     if [isinstance(it, Row) for it in starts] == [False, False]:  # JSON Lines, which may be too long to join.
         return None
@@ -43,6 +49,17 @@ def _whole_document(path: Path, lines: Sequence[str]) -> Sequence[object] | None
         return None
     if isinstance(value, dict) and suffix(path) != ".json" and sum(bool(line.strip()) for line in lines) == 1:
         return None  # JSON Lines of one line.
+    return value
+
+
+def _is_dictionary(value: object) -> bool:
+    if not isinstance(value, dict) or len(value) <= _MOST_KEYS_OF_A_RECORD:
+        return False
+    return all(isinstance(text, str) for text in value.values())
+
+
+def _records(path: Path, value: Any) -> Sequence[object] | None:
+    """Find the examples in a JSON value. They count as the file's lines."""
     if captioned := _captioned(value):
         return captioned
     parts = value if isinstance(value, dict) else {"": value}
@@ -59,8 +76,7 @@ def _whole_document(path: Path, lines: Sequence[str]) -> Sequence[object] | None
     columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in parts.values()]
     if len(columns) > 1 and all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
         return [{key: column[row] for key, column in zip(parts, columns, strict=True)} for row in columns[0]]
-    is_dictionary = len(parts) > _MOST_KEYS_OF_A_RECORD and all(isinstance(part, str) for part in parts.values())
-    return list(map(list, parts.items())) if is_dictionary else None
+    return None
 
 
 def _questions(articles: list[Any]) -> list[object]:
@@ -88,7 +104,7 @@ def _captioned(document: Any) -> list[object]:
 def _dialogue(turns: list[Any]) -> list[object]:
     """A list of turns is one example."""
     are_turns = all(isinstance(turn, dict) and {"role", "content"} <= turn.keys() for turn in turns)
-    return [{"messages": turns}] * are_turns
+    return [{"messages": turns}] if are_turns else []
 
 
 def _json_lines(lines: Iterable[str]) -> Iterator[tuple[int, object] | Row]:

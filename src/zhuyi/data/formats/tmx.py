@@ -1,95 +1,63 @@
 """Translation memories: a row for each unit, a column for each language."""
 
-import itertools
-import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
-from zhuyi.data.encodings import UNDECODABLE
-from zhuyi.data.files import chunks_for_memory
-from zhuyi.data.lines import stream_lines
-from zhuyi.data.table import Table, table_of_records
+from zhuyi.data.formats.units import InlineTags, Unit, find_elements, language_key, table_of_units
+from zhuyi.data.table import Table
 
-_ROTTEN = "\ufdd0"  # A noncharacter, which carries the mark of undecodable bytes through the parser.
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""", re.IGNORECASE)
-_NOT_XML = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|&#(?:x0*(?:[0-8bcef]|1[0-9a-f])|0*(?:[0-8]|1[124-9]|2\\d|3[01]));",
-    re.IGNORECASE,
-)
-
-
-class _Units:
-    """Collects the text of each `<seg>`, with that of its inline tags, which is the original's own markup."""
-
-    def __init__(self, parser: expat.XMLParserType) -> None:
-        self.units: list[tuple[int, dict[str, str]]] = []
-        self.source = self._language = ""
-        self._parser = parser
-        self._segment: list[str] | None = None
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        if tag == "header":
-            self.source = _tag(attributes.get("srclang", ""))
-        elif tag == "tu":
-            self.units.append((self._parser.CurrentLineNumber, {}))
-        elif tag == "tuv":
-            self._language = _tag(attributes.get("xml:lang") or attributes.get("lang", ""))
-        elif tag == "seg":
-            self._segment = []
-
-    def text(self, text: str) -> None:
-        if self._segment is not None:
-            self._segment.append(text)
-
-    def end(self, tag: str) -> None:
-        if tag == "seg" and self._segment is not None and self.units:
-            line, unit = self.units[-1]
-            if self._language in unit:  # A second translation is a row of its own.
-                self.units.append((line, unit := dict(unit)))
-            unit[self._language], self._segment = "".join(self._segment).replace(_ROTTEN, UNDECODABLE), None
-
-
-def _tag(language: str) -> str:
-    return language.lower().replace("_", "-")
+_CODES = ("bpt", "ept", "ph", "it", "ut")
 
 
 def read_tmx(path: Path, options: FileOptions, notify: Notify) -> Table:
-    chunks = chunks_for_memory(path, options.limit)
-    head = next(chunks, b"")
-    if options.encoding is None and (declared := _DECLARED.match(head)):
-        options = options.model_copy(update={"encoding": declared[1].decode()})
-    # A whole memory may stand on one line; the limit then holds for its cells.
-    lenient = options.limit.model_copy(update={"line_chars": options.limit.file_bytes})
-    blocks = stream_lines(
-        itertools.chain([head], chunks), str(path), options.model_copy(update={"limit": lenient}), notify
-    )
+    return table_of_units(str(path), _units(path, options, notify))
 
-    parser = expat.ParserCreate()
-    found = _Units(parser)
 
-    def refuse(name: str, *_: object) -> None:
-        raise InputError(
-            f"{path}, line {parser.CurrentLineNumber:,} declares the XML entity {name}; zhuyi resolves none."
-        )
+def _units(path: Path, options: FileOptions, notify: Notify) -> Iterator[Unit]:
+    header_source = ""
+    for line, element, _ in find_elements(path, ("header", "tu"), options, notify):
+        if element.tag == "header":
+            header_source = element.get("srclang", "")
+            continue
+        source = language_key(element.get("srclang", header_source))
+        tags, texts = InlineTags(), dict[str, str]()
+        for variant in element.findall("tuv"):
+            language = language_key(variant.get("xml:lang") or variant.get("lang", ""))
+            if language in texts:  # A second translation is a row of its own.
+                yield Unit(line, source, dict(texts))
+            segment = variant.find("seg")
+            texts[language] = "" if segment is None else _text(segment, tags)
+        yield Unit(line, source, texts)
 
-    parser.StartElementHandler, parser.EndElementHandler = found.start, found.end
-    parser.CharacterDataHandler, parser.EntityDeclHandler = found.text, refuse
-    parser.SkippedEntityHandler = lambda name, _: found.text(f"&{name};")
-    try:
-        for lines in blocks:  # Translation tools write control characters that XML forbids.
-            parser.Parse(_NOT_XML.sub(" ", "\n".join(lines).replace(UNDECODABLE, _ROTTEN)) + "\n")
-        parser.Parse("", True)
-    except expat.ExpatError as error:
-        raise InputError(f"{path} is not well-formed TMX: {error}.") from None
 
-    # Regions matter only where one unit has both, as in a memory from zh-CN to zh-TW.
-    regional = any(len({tag.partition("-")[0] for tag in unit}) < len(unit) for _, unit in found.units)
+def _text(segment: Element, tags: InlineTags) -> str:
+    """Return the text of a `<seg>`, with tags for its codes."""
+    if not len(segment):
+        return segment.text or ""
+    seen: Counter[tuple[str | None, ...]] = Counter()
+    end_tags: dict[str | None, str] = {}
 
-    def named(unit: dict[str, str]) -> dict[str, str]:
-        tags = sorted(unit, key=lambda tag: (tag != found.source, tag[:2] != found.source[:2]))
-        return {tag if regional else tag.partition("-")[0]: unit[tag] for tag in tags}
+    def tag_for(code: Element) -> str:
+        if code.tag == "ept" and code.get("i") in end_tags:
+            return end_tags.pop(code.get("i"))
+        # `x` matches codes between languages. Without it, like codes are matched in their order.
+        native = code.text or ""
+        kind = (code.tag, code.get("type"), code.get("x") or native)
+        seen[kind] += 1
+        key = (code.tag, code.get("x")) if code.get("x") else (*kind, seen[kind])
+        if code.tag != "bpt":
+            return tags.single(key, native)
+        start_tag, end_tags[code.get("i")] = tags.pair(key, native)
+        return start_tag
 
-    return table_of_records(str(path), ((line, named(unit)) for line, unit in found.units))
+    def content(element: Element) -> Iterator[str]:
+        yield element.text or ""
+        for child in element:
+            yield from [tag_for(child)] if child.tag in _CODES else content(child)
+            yield child.tail or ""
+
+    return "".join(content(segment))

@@ -1,0 +1,94 @@
+"""Opening the files of a command: each is a table, or one of two line-aligned files."""
+
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zhuyi.config.errors import InputError, counted
+from zhuyi.config.languages import language_of_file
+from zhuyi.config.messages import Notify
+from zhuyi.config.options import FileOptions
+from zhuyi.data.formats import is_table, read_table
+from zhuyi.data.formats.delimited import tab_separated
+from zhuyi.data.formats.documents import refuse_document
+from zhuyi.data.lines import read_lines
+from zhuyi.data.table import Table
+
+_SAMPLE_LINES = 1000
+
+
+class TextFile(NamedTuple):
+    path: Path
+    lines: Sequence[str]
+
+
+class AlignedFiles(NamedTuple):
+    inputs: TextFile
+    outputs: TextFile
+
+    @property
+    def name(self) -> str:
+        return f"{self.inputs.path} + {self.outputs.path}"
+
+
+def open_sources(
+    sources: Iterable[str | os.PathLike[str]], options: FileOptions, notify: Notify
+) -> tuple[list[Table], list[AlignedFiles]]:
+    """Read the tables among some files, and pair up the others in their order."""
+    paths = [Path(source).expanduser() for source in sources]
+    tables = [read_table(path, options, notify) for path in dict.fromkeys(paths) if is_table(path)]
+    _refuse_locale_files(tables)
+    plain = [TextFile(path, read_text_lines(path, options, notify)) for path in paths if not is_table(path)]
+    are_named_sides = len(plain) % 2 == 0 and len({language_of_file(file.path.name) for file in plain} - {None}) > 1
+    if not are_named_sides and all(_has_tabs(file.lines) for file in plain):
+        return tables + [tab_separated(str(path), lines, options, notify) for path, lines in plain], []
+    if len(plain) % 2:
+        raise InputError(
+            f"Plain files come in pairs, the input first, but {plain[-1].path} has no partner. Write: train.de "
+            "train.en --valid valid.de --valid valid.en. A table's name ends in .tsv, .csv, .jsonl, .json, .xlsx, "
+            ".parquet, .tmx or .xlf."
+        )
+    pairs = list(map(AlignedFiles, plain[::2], plain[1::2]))
+    for pair in pairs:
+        _check_lengths(*pair)
+    return tables, pairs
+
+
+def read_text_lines(path: Path, options: FileOptions, notify: Notify) -> Sequence[str]:
+    """Read a file that has a text on each line. A document, such as HTML or subtitles, is an error."""
+    lines = read_lines(path, options, notify)
+    refuse_document(path, lines)
+    return lines
+
+
+def _has_tabs(lines: Sequence[str]) -> bool:
+    filled = [line for line in lines[:_SAMPLE_LINES] if line.strip()]
+    return sum("\t" in line for line in filled) > len(filled) / 2
+
+
+def _refuse_locale_files(tables: Sequence[Table]) -> None:
+    """Raise an error for JSON files with the same keys, such as en.json and zh.json: a key is no source text."""
+    dictionaries = [(table.file, {row.cells[0] for row in table.rows}) for table in tables if table.is_dictionary]
+    for (first, first_keys), (second, second_keys) in itertools.combinations(dictionaries, 2):
+        if len(first_keys & second_keys) > min(len(first_keys), len(second_keys)) / 2:
+            raise InputError(
+                f"{first} and {second} have texts under the same keys, and zhuyi does not pair texts by their keys. "
+                "Give them as one table, with a column for each language."
+            )
+
+
+def _check_lengths(first: TextFile, second: TextFile) -> None:
+    common = min(len(first.lines), len(second.lines))
+    ends_blank = not any(line.strip() for file in (first, second) for line in file.lines[common:])
+    hint = " The longer one ends in blank lines: if the rest match, delete those." if ends_blank else ""
+    require_equal_lengths(first.path, len(first.lines), second.path, len(second.lines), hint)
+
+
+def require_equal_lengths(first: object, first_count: int, second: object, second_count: int, hint: str = "") -> None:
+    if first_count != second_count:
+        raise InputError(
+            f"{first} has {counted(first_count, 'line')} but {second} has {second_count:,}. "
+            f"They must match line for line, blank lines included.{hint}"
+        )
