@@ -5,12 +5,14 @@ import hashlib
 import itertools
 import json
 import os
+import signal
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import loky
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
@@ -25,7 +27,8 @@ from zhuyi.data.example import Example
 from zhuyi.data.selection import Selection
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
-_MOST_THREADS, _KEPT_FILES = 8, 3
+_MOST_WORKERS, _KEPT_FILES = 16, 3
+_IDLE_SECONDS = 20  # Then a worker ends, so that none outlives a run that is killed.
 _SIDES = ("source", "target")
 
 
@@ -74,13 +77,22 @@ def _key(course: Course, selection: Selection, chosen: NDArray[np.bool_], coding
 
 
 def _encoded(course: Course, examples: Iterator[Example], coding: Coding) -> Iterator[tuple[EncodedPairs, Losses]]:
-    """A block at a time, in order. The tokenizers work without Python's lock."""
+    """Encode a block at a time, in order, on all cores."""
     blocks = iter(lambda: list(itertools.islice(examples, BLOCK)), [])
-    with ThreadPoolExecutor(threads := min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        pending = [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, threads)]
+    count = min(_MOST_WORKERS, loky.cpu_count())
+    # The tokenizers work without Python's lock, but masking does not.
+    with _processes(count) if coding.masker else ThreadPoolExecutor(count) as pool:
+        pending = [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, count + 1)]
         while pending:
             pending += [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, 1)]
             yield pending.pop(0).result()
+
+
+def _processes(count: int) -> Executor:
+    """Start worker processes that ignore Ctrl-C. Unlike multiprocessing's, they do not run the user's script again."""
+    return loky.ProcessPoolExecutor(
+        count, timeout=_IDLE_SECONDS, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
 
 
 def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, Losses]], vocabulary: int) -> None:

@@ -37,6 +37,10 @@ class Lexicon:
         self._unknown, self._alphabet, self._has_words = unknown, alphabet, has_words
         self._seen = {" "}
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Pickle it for a worker process, without the cache."""
+        return type(self), (self.tokens.__wrapped__, self._unknown, self._alphabet, self._has_words)
+
     def is_known(self, word: str) -> bool:
         """Whether the word is common enough to have a token of its own."""
         tokens = self.tokens(word)

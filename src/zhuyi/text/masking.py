@@ -154,6 +154,10 @@ class Masker:
         self.lexicon, self.languages, self.is_trained = lexicon, languages, is_trained
         self._treatment = functools.lru_cache(CACHED_WORDS)(self._find_treatment)
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Pickle it for a worker process, without the cache."""
+        return type(self), (self.lexicon, self.languages, self.is_trained)
+
     def groups(self, segment: Segment, all_numbers: bool = False) -> list[Group]:
         """Return the groups of protected spans that get a placeholder."""
         groups = group_protected(segment) if segment.protected else []
