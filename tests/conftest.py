@@ -12,7 +12,7 @@ from support import DATA, TINY, Command, need, write_pairs
 import zhuyi
 from zhuyi.cli import run
 from zhuyi.data.grammar import generate_pairs
-from zhuyi.training.step import Stepper
+from zhuyi.training.step import BaseStepper
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -94,15 +94,15 @@ def train(cli, pairs):
 @pytest.fixture
 def at_step(monkeypatch):
     def at_step(number, action):
-        take = Stepper.__call__
+        take = BaseStepper.__call__
 
         def step(self, batches, step, factor):
             if step == number:
-                monkeypatch.setattr(Stepper, "__call__", take)
+                monkeypatch.setattr(BaseStepper, "__call__", take)
                 action()
             return take(self, batches, step, factor)
 
-        monkeypatch.setattr(Stepper, "__call__", step)
+        monkeypatch.setattr(BaseStepper, "__call__", step)
 
     return at_step
 

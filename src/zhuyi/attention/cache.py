@@ -49,6 +49,19 @@ class KeyValueCache:
         self._stores = [store.index_select(0, rows) for store in self._stores]
 
 
+class StaticCache(KeyValueCache):
+    """A cache at fixed addresses, for a CUDA graph. It takes one position a call; the caller masks the empty slots."""
+
+    def __init__(self, keys: Tensor, values: Tensor, cursor: Tensor) -> None:
+        """`cursor` `[1]` is the slot to write to, which the caller advances."""
+        super().__init__()
+        self._stores, self._length, self._cursor = [keys, values], keys.shape[-2], cursor
+
+    def append(self, keys: Tensor, values: Tensor) -> None:
+        self._stores[0].index_copy_(-2, self._cursor, keys)
+        self._stores[1].index_copy_(-2, self._cursor, values)
+
+
 def _with_room(old: Tensor, length: int) -> Tensor:
     store = old.new_empty(*old.shape[:-2], length, old.shape[-1])
     store[..., : old.shape[-2], :] = old

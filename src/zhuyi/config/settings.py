@@ -185,6 +185,7 @@ class Recipe(Schema, noun="setting"):
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="Of the matrix products in training. The weights stay in float32."
     )
+    static_shapes: bool = Field(False, description="Pad batches to a few shapes, so that steps run as CUDA graphs.")
 
 
 class Lengths(Schema, noun="setting"):

@@ -86,6 +86,8 @@ class Machine:
     """Needed only for a budget in time."""
     has_bfloat16: bool = False
     """Of a GPU. On a CPU, models from scratch are too narrow to gain by it."""
+    has_graphs: bool = False
+    """Whether the device replays CUDA graphs."""
 
 
 @dataclass(frozen=True)
@@ -155,8 +157,10 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("feed_forward", width * (2 + (width >= 512) + (not shape.gated)))
     weights = count_weights(Architecture.draft(values), data.target_vocabulary)
     recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
-    # A narrow model keeps a GPU waiting for its calls, and casts only add to those.
-    derive("precision", "bfloat16" if machine.has_bfloat16 and width >= 384 and not recurrent else "float32")
+    is_static = derive("static_shapes", machine.has_graphs and shape.front == "tokens" and shape.decoder != "none")
+    # Without graphs a narrow model keeps a GPU waiting for its calls, and casts only add to those.
+    gains = machine.has_bfloat16 and not recurrent and (is_static or width >= 384)
+    derive("precision", "bfloat16" if gains else "float32")
 
     batch = 1400 * (1 if data.labels else weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
     if values["schedule"] == "inverse_sqrt":  # The paper's 25,000, if the budget still covers the warm-up.
@@ -166,7 +170,7 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("batch_tokens", int(max(100, round(min(batch, data.target_tokens / data.target_share / 16), -2))))
     # Two at least, so that a step sees sentences of more than one length.
     each = (2**24 if machine.accelerated else 2**19) // width
-    if values["precision"] == "bfloat16":  # All of a pass's logits then exist at once.
+    if is_static or values["precision"] == "bfloat16":  # All of a pass's logits then exist at once.
         each = min(each, 2**28 // data.target_vocabulary)
     passes = max(2, machine.workers)
     derive("micro_batches", passes * math.ceil(values["batch_tokens"] / max(1, each) / passes))

@@ -9,6 +9,7 @@ from pydantic import Field
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError
+from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import Lengths, Recipe, Settings
 from zhuyi.config.sizing import Machine, rounded
 
@@ -72,7 +73,9 @@ def usual_history(longest: int) -> int:
     return min(longest, _USUAL_HISTORY)
 
 
-def first_settings(fixed: Mapping[str, Any], task: str, body: Body, has_bfloat16: bool) -> Tuning:
+def first_settings(
+    fixed: Mapping[str, Any], task: str, body: Body, has_bfloat16: bool, has_graphs: bool = False
+) -> Tuning:
     """All but those that follow from the size of the data and the budget, for which `plan` gives true values."""
     blueprint, values = body.blueprint, dict(fixed)
     derive, layers = values.setdefault, max(blueprint.encoder_layers, blueprint.decoder_layers)
@@ -98,6 +101,7 @@ def first_settings(fixed: Mapping[str, Any], task: str, body: Body, has_bfloat16
     derive("label_smoothing", 0.0)
     is_wide = blueprint.width >= 256 and "recurrent" not in blueprint.stacks
     derive("precision", "bfloat16" if has_bfloat16 and is_wide else "float32")
+    derive("static_shapes", has_graphs and task in (*TEXT_PAIR_TASKS, "generate"))
     usual = {"optimizer": "adam", "schedule": "linear", "weight_decay": 0.01, "embedding_decay": 0.0, "clip": 1.0}
     return Tuning.parse(usual | {"warmup": 0, "batch_tokens": 1, "micro_batches": 1} | values)
 

@@ -1,6 +1,7 @@
 """Encoded text in flat arrays, and batches by token count."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -51,10 +52,13 @@ class Sequences:
     def where(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(self.tokens[np.repeat(keep, self.lengths)], self.lengths[keep])
 
-    def padded(self, indices: Indices, frame: Frame) -> tuple[Indices, Indices]:
-        """Tokens `[batch, length]`, each row in its frame and then zeros; and their lengths."""
+    def padded(self, indices: Indices, frame: Frame, longest: int = 0) -> tuple[Indices, Indices]:
+        """Return tokens `[batch, length]`, each row in its frame and then zeros, and their lengths.
+
+        There is room for `longest` tokens in a frame, even if all rows are shorter.
+        """
         lengths = self.lengths[indices].astype(np.int64)
-        places = np.arange(lengths.max() + frame.size()) - len(frame.before)
+        places = np.arange(max(longest, lengths.max()) + frame.size()) - len(frame.before)
         real = (places >= 0) & (places < lengths[:, None])
         tokens = np.zeros(real.shape, np.int64)
         tokens[:, : len(frame.before)] = frame.before
@@ -82,10 +86,10 @@ class Vectors(Sequences):
         starts = np.cumsum(lengths, dtype=np.int64) - lengths
         return cls(np.concatenate(held) if held else np.zeros((0, 1), np.float16), lengths[numbers], starts[numbers])
 
-    def padded(self, indices: Indices, frame: Frame) -> tuple[Indices, Indices]:
+    def padded(self, indices: Indices, frame: Frame, longest: int = 0) -> tuple[Indices, Indices]:
         """`[batch, length, features]`, with zeros at the ends; and their lengths. They have no frame."""
         lengths = self.lengths[indices].astype(np.int64)
-        vectors = np.zeros((len(indices), lengths.max(), self.tokens.shape[1]), self.tokens.dtype)
+        vectors = np.zeros((len(indices), max(longest, lengths.max()), self.tokens.shape[1]), self.tokens.dtype)
         for row, start, length in zip(vectors, self.starts[indices], lengths, strict=True):
             row[:length] = self.tokens[start : start + length]
         return vectors, lengths
@@ -147,3 +151,24 @@ def cut_by_length(sides: list[NDArray[np.int32]], tokens: float, order: Indices 
         batches.append(order[start:end])
         start = end
     return batches
+
+
+def bucket_lengths(lengths: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Round lengths up to a few values: with an end token, to multiples of 8, and from 64 on to four in each octave.
+
+    None becomes longer than the longest, which may be all that the model has positions for.
+    """
+    steps = np.maximum(8, 2 ** np.log2(np.maximum(lengths, 1)).astype(np.int32) // 4)
+    return np.minimum((lengths // steps + 1) * steps - 1, lengths.max())
+
+
+def static_shape(sides: list[NDArray[np.int32]], batch: Indices, tokens: float) -> tuple[int, list[int]]:
+    """Return the rows and the lengths to pad a batch to, which was cut to `tokens` by these bucketed `sides`.
+
+    The rows are as many as fit, or a half of that, or a quarter, and so on.
+    """
+    lengths = [int(side[batch].max()) for side in sides]
+    rows = max(len(batch), int(tokens / (np.mean(lengths) + 1)))
+    while rows > 1 and math.ceil(rows / 2) >= len(batch):
+        rows = math.ceil(rows / 2)
+    return rows, lengths

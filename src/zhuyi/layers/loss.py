@@ -9,6 +9,7 @@ from torch.nn.functional import nll_loss, pad
 from zhuyi.runtime.products import linear
 
 _CPU_CHUNK, _GPU_CHUNK = 2**19, 2**26  # Logits at a time. On a CPU they stay in the cache.
+_ALIGNMENT = 64  # A GPU's fastest matrix products need sizes that are a multiple of this.
 
 
 def _rows_at_a_time(weight: Tensor) -> int:
@@ -38,6 +39,15 @@ def smoothed_loss(
         return cross_entropy(linear(states, weight, bias), targets, smoothing)
     return _SmoothedLoss.apply(
         states, weight, weight.new_zeros(len(weight)) if bias is None else bias, targets, smoothing
+    )
+
+
+def masked_loss(
+    states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, counted: Tensor, smoothing: float
+) -> tuple[Tensor, Tensor]:
+    """Return `smoothed_loss` of the tokens where `counted` `[tokens]` is True, in few large kernels, as suits a GPU."""
+    return _MaskedLoss.apply(
+        states, weight, weight.new_zeros(len(weight)) if bias is None else bias, targets, counted, smoothing
     )
 
 
@@ -83,3 +93,36 @@ class _SmoothedLoss(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, outer: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         return *(gradient * outer for gradient in context.saved_tensors), None, None
+
+
+class _MaskedLoss(torch.autograd.Function):
+    """Works out the gradient with the loss. The logits keep the type of the states, and get one softmax and no more."""
+
+    @staticmethod
+    def forward(
+        context: Any, states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, counted: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor]:
+        vocabulary, targets, mask = len(weight), targets[:, None], counted.to(states.dtype)
+        extra = -vocabulary % _ALIGNMENT
+        aligned = pad(weight, (0, 0, 0, extra))
+        logits = torch.addmm(pad(bias, (0, extra), value=-torch.inf), states, aligned.T)
+        errors = logits.softmax(1)
+        probability = errors.gather(1, targets).float()
+        errors.scatter_(1, targets, (probability - (1 - smoothing)).to(errors.dtype))
+
+        # The uniform part of the smoothed target is the same for every token, so it comes off the small results.
+        mean_weight, masked, uniform = weight.mean(0), states * mask[:, None], smoothing / vocabulary
+        for_states = (errors @ aligned).sub_(mean_weight, alpha=smoothing).mul_(mask[:, None])
+        for_weight = (errors.T @ masked)[:vocabulary].sub_(masked.sum(0), alpha=uniform)
+        for_bias = (mask @ errors)[:vocabulary].sub_(mask.sum(), alpha=uniform)
+        context.save_for_backward(for_states, for_weight, for_bias)
+
+        surprise = -probability[:, 0].clamp_min(torch.finfo(torch.float32).tiny).log()
+        above_mean = logits.gather(1, targets)[:, 0].float() - (states @ mean_weight + bias.mean())
+        plain = (surprise * mask).sum()
+        context.mark_non_differentiable(plain)
+        return plain + smoothing * (above_mean * mask).sum(), plain
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * outer for gradient in context.saved_tensors), None, None, None

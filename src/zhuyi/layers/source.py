@@ -14,6 +14,10 @@ class Source:
         # Decoding is quicker with no mask, but a GPU would have to be waited for to tell that none is needed.
         self._is_padded = states.requires_grad or not (valid.is_cpu and valid.all())
 
+    @property
+    def batch_size(self) -> int:
+        return len(self._valid)
+
     def read(self, states: Tensor, return_weights: bool) -> tuple[Tensor, Tensor | None]:
         """`[hypotheses, length, width]` to the same, and weights `[hypotheses, heads, length, source length]`."""
         queries = states.reshape(len(self._valid), -1, states.shape[-1])  # A source's hypotheses are further queries.
@@ -27,3 +31,8 @@ class Source:
     def select(self, sources: Tensor) -> None:
         self._cache.select(sources)
         self._valid = self._valid[sources]
+
+    def move_to_front(self, sources: Tensor) -> None:
+        """Select in place: these sources become the first ones, and the shapes stay."""
+        for tensor in (self._cache.keys, self._cache.values, self._valid):
+            tensor[: len(sources)] = tensor[sources]

@@ -6,7 +6,7 @@ from torch import Tensor
 from zhuyi.attention import padding_mask
 from zhuyi.config.blueprint import Blueprint
 from zhuyi.layers.embedding import empty_table
-from zhuyi.layers.loss import log_probabilities, smoothed_loss
+from zhuyi.layers.loss import log_probabilities, masked_loss, smoothed_loss
 from zhuyi.models.network import Network, Padded
 from zhuyi.models.plain import PlainEncoder
 from zhuyi.models.protocol import DecoderState, Memory
@@ -60,6 +60,17 @@ class EncoderDecoder(Network):
         """
         states, wanted = self._teacher_forced(source, target, _real_places(target) if places is None else places)
         return smoothed_loss(states, *self.decoder.output_layer, wanted, smoothing)
+
+    def masked_loss(
+        self, source: Padded | None, target: Tensor, counted: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the two sums of `loss` and their count, with shapes that depend only on those of the arguments.
+
+        `target` and the mask `counted` are `[batch, length]`.
+        """
+        states = self.decoder(target[:, :-1], self.start(source)).states.flatten(0, 1)
+        wanted, counted = target[:, 1:].flatten(), counted[:, 1:].flatten()
+        return *masked_loss(states, *self.decoder.output_layer, wanted, counted, smoothing), counted.sum()
 
     def _teacher_forced(self, source: Padded | None, target: Padded, places: Tensor) -> tuple[Tensor, Tensor]:
         """States `[places, width]`, and the tokens that they predict."""

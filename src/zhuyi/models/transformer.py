@@ -38,7 +38,12 @@ class _Stack(nn.Module):
         self.norm = norm(blueprint) if blueprint.norm_first else nn.Identity()
 
     def embed(
-        self, tokens: Tensor, positions: Tensor, valid: Tensor | None, past: int = 0, types: Tensor | None = None
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        valid: Tensor | None,
+        past: int | Tensor = 0,
+        types: Tensor | None = None,
     ) -> tuple[Tensor, Places]:
         """`[batch, length]` to `[batch, length, width]`, after `past` tokens. `positions` broadcasts to the tokens."""
         blueprint, rotation, bias = self.blueprint, None, None
@@ -54,8 +59,9 @@ class _Stack(nn.Module):
             case "learnt":
                 states = states + self.positions(positions + blueprint.first_position)
             case "buckets":
-                keys = torch.arange(past + tokens.shape[1], device=tokens.device)
-                buckets = distance_buckets(keys[past:, None] - keys, blueprint, self.causal)
+                queries = past + torch.arange(tokens.shape[1], device=tokens.device)
+                keys = torch.arange(int(past) + len(queries) if valid is None else valid.shape[1], device=tokens.device)
+                buckets = distance_buckets(queries[:, None] - keys, blueprint, self.causal)
                 bias = self.distances(buckets).permute(2, 0, 1)[None].contiguous()
         states = dropout(self.embedding_norm(states), blueprint.dropout if self.training else 0)
         return states, Places(valid, rotation, bias)
@@ -98,6 +104,8 @@ class TransformerState:
     sources: Sequence[Source | None]
     padding: Tensor | None = None
     """`[hypotheses, 1]`: how many tokens at the start of each are padding."""
+    cursor: Tensor | None = None
+    """`[1]`, if the caches are static: the number of their slots that are filled."""
 
     def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> None:
         for past in self.pasts:
@@ -126,11 +134,17 @@ class TransformerDecoder(_Stack):
         return TransformerState([KeyValueCache() for _ in blocks], sources, padding)
 
     def forward(self, tokens: Tensor, state: TransformerState, *, attention: bool = False) -> Decoded:
-        past = len(state.pasts[0])
-        positions, valid = torch.arange(past + tokens.shape[1], device=tokens.device), None
+        cached = len(state.pasts[0])
+        if state.cursor is None:
+            slots = torch.arange(cached + tokens.shape[1], device=tokens.device)
+            positions, valid = slots[cached:], None
+        else:
+            slots = torch.arange(cached, device=tokens.device)
+            positions, valid = state.cursor, (slots <= state.cursor)[None]
         if state.padding is not None:
-            positions, valid = (positions - state.padding).clamp_min(0), positions >= state.padding
-        states, places = self.embed(tokens, positions[..., past:], valid, past)
+            positions = (positions - state.padding).clamp_min(0)
+            valid = slots >= state.padding if valid is None else valid & (slots >= state.padding)
+        states, places = self.embed(tokens, positions, valid, cached if state.cursor is None else state.cursor)
         layers = []
         for block, cache, source in zip(self.blocks, state.pasts, state.sources, strict=True):
             states, weights = block(states, places, past=cache, source=source, return_weights=attention)

@@ -102,9 +102,8 @@ def _first_model(
         adaptation.spread(old),
         not is_headless and len(rows) == len(labels),
     )
-    settings = tuning.first_settings(
-        with_form(fixed, texts, old.profile is not None, not old.is_language_model), task, body, has_bfloat16(at.device)
-    )
+    given = with_form(fixed, texts, old.profile is not None, not old.is_language_model)
+    settings = tuning.first_settings(given, task, body, has_bfloat16(at.device), at.machine.has_graphs)
 
     prompt, languages = adaptation.choose_prompt(old, task, texts.languages, options)
     if task == "transcribe" and not old.profile:

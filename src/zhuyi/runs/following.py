@@ -11,9 +11,9 @@ from zhuyi.runtime.team import Team
 from zhuyi.storage.run_data import RunData
 from zhuyi.training.checkpoint import Saver, read_checkpoint
 from zhuyi.training.interrupts import deferred_interrupts
+from zhuyi.training.job import build_stepper
 from zhuyi.training.optimizer import named_state
 from zhuyi.training.orders import Begin, Step, taken_over
-from zhuyi.training.step import Stepper
 
 
 def follow(team: Team) -> None:
@@ -35,7 +35,7 @@ def _follow_run(team: Team, begin: Begin, interrupted: threading.Event) -> Begin
         model = model_of(folder, manifest, arrays)
         model.module.to(at.device).train()
         job = job_for(model, manifest, RunData.read(folder.data))
-        step = Stepper(job.module, job.loss, manifest.recipe, at.workers, manifest.seed, team)
+        step = build_stepper(job, manifest, at.workers, team)
         Saver(folder, manifest, job.module, named_state(step.groups)).restore(state, arrays)
         del arrays
         while isinstance(order := team.share(), Step):

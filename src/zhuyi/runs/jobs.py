@@ -13,6 +13,7 @@ from zhuyi.courses import COURSES
 from zhuyi.data.batching import EncodedPairs, Indices, cut_by_length, shuffled_batches
 from zhuyi.models.reader import Reader
 from zhuyi.runs.objectives import objective_of
+from zhuyi.runs.static_loss import StaticTeacherForcing
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
@@ -26,7 +27,7 @@ from zhuyi.training.job import Validation
 from zhuyi.training.step import Loss
 
 _GREEDY = {"beam": 1, "coverage_penalty": 0}
-_VALIDATION_BATCH_TOKENS = 3000
+_CPU_VALIDATION_TOKENS = 750  # In a batch, so that each core gets several.
 
 
 def job_for(model: Loaded, manifest: Manifest, data: RunData) -> "TaskJob":
@@ -49,6 +50,8 @@ class TaskJob:
         self._model, self._manifest, self._data, self._course = model, manifest, data, COURSES[manifest.task]
         self.module, self.metric = model.module, self._course.metric
         self._objective = objective_of(model, manifest.task)
+        recipe = manifest.recipe
+        self.static_loss = StaticTeacherForcing(model, data.training, recipe) if recipe.static_shapes else None
 
     @functools.cached_property
     def _rows(self) -> EncodedPairs:
@@ -59,7 +62,8 @@ class TaskJob:
         return len(self._data.training)
 
     def batches(self, epoch: int) -> Sequence[Indices]:
-        recipe, sides = self._manifest.recipe, token_sides(self._model, self._data.training)
+        recipe = self._manifest.recipe
+        sides = self.static_loss.sides if self.static_loss else token_sides(self._model, self._data.training)
         # With one label for a whole text, a step of long ones alone would give a few examples the weight of many.
         balanced = self._course.has_classes
         return shuffled_batches(sides, recipe.batch_tokens / recipe.micro_batches, self._manifest.seed, epoch, balanced)
@@ -89,7 +93,11 @@ class TaskJob:
         def run(batch: Indices) -> Loss:
             return self._objective(self._model, self._rows, batch, 0)
 
-        sums = workers.map(run, cut_by_length(token_sides(self._model, self._rows), _VALIDATION_BATCH_TOKENS / 4))
+        recipe = self._manifest.recipe
+        tokens = (
+            _CPU_VALIDATION_TOKENS if self.module.device.type == "cpu" else recipe.batch_tokens / recipe.micro_batches
+        )
+        sums = workers.map(run, cut_by_length(token_sides(self._model, self._rows), tokens))
         return sum(float(it.reported) for it in sums) / max(1, sum(it.items for it in sums))
 
 

@@ -43,11 +43,17 @@ def _target(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float)
 
 def _next_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     text = model.padded(rows.source, batch, Frame())
-    counted = np.zeros(text.tokens.shape, bool)
+    return _written(model, None, text, predicted_spans(rows, batch, text.tokens.shape[1]), smoothing)
+
+
+def predicted_spans(rows: EncodedPairs, batch: Indices, length: int) -> NDArray[np.bool_]:
+    """Return a mask `[batch, length]` of the tokens that a language model learns to predict."""
+    counted = np.zeros((len(batch), length), bool)
     for row, index in zip(counted, batch, strict=True):
-        for start, end in np.reshape(rows.target[index], (-1, 2)):
+        bounds = rows.target[index]
+        for start, end in zip(bounds[::2], bounds[1::2], strict=True):
             row[start:end] = True
-    return _written(model, None, text, counted, smoothing)
+    return counted
 
 
 def _written(model: Loaded, source: Padded | None, target: Padded, counted: NDArray[Any], smoothing: float) -> Loss:

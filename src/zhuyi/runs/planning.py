@@ -40,7 +40,12 @@ class Hardware(NamedTuple):
     @property
     def machine(self) -> sizing.Machine:
         is_gpu = self.device.type != "cpu"
-        return sizing.Machine(self.workers.count * self.processes, is_gpu, None, is_gpu and has_bfloat16(self.device))
+        return sizing.Machine(
+            workers=self.workers.count * self.processes,
+            accelerated=is_gpu,
+            has_bfloat16=is_gpu and has_bfloat16(self.device),
+            has_graphs=self.device.type == "cuda",
+        )
 
     def rate(self, precision: str = "float32") -> float:
         """Operations a second in matrix products, if all processes are like this one."""

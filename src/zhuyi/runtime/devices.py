@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError, unknown
+from zhuyi.runtime.kernels import cpu_supports
 
 _PRESENT: dict[str, Callable[[], bool]] = {
     "cuda": torch.cuda.is_available,
@@ -94,7 +95,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether its hardware multiplies in that type. Elsewhere it is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and cpu_supports("avx512_bf16")
 
 
 @functools.cache

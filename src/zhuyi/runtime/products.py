@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.runtime.devices import has_tuned_mkl
+from zhuyi.runtime.kernels import cpu_supports
 
 Product = Callable[[Tensor, Tensor | None], Tensor]
 """Of states `[..., inputs]` and a bias."""
@@ -161,7 +162,7 @@ def _by_int_mm(whole: Tensor, scales: Tensor) -> Scaled:
 def _in_int8(kernel: Callable[[Tensor, Tensor], Scaled], weight: Tensor) -> Product:
     """Each row of weights has a scale of its own, and so has each state: its batch does not change it."""
     # With no VNNI, two products are added in 16 bits, where the whole range would overflow.
-    highest = 127 if torch.cpu._is_vnni_supported() else 63
+    highest = 127 if cpu_supports("vnni") else 63
     scales = weight.detach().abs().amax(1).clamp_min(1e-20) / highest
     multiply = kernel((weight.detach() / scales[:, None]).round_().char().contiguous(), scales)
 
@@ -180,7 +181,8 @@ _INT8 = [functools.partial(_in_int8, kernel) for kernel in (_by_fbgemm, _by_oned
 
 
 def _best_int8(weight: Tensor) -> Product:
-    return next(filter(_works, _INT8), _INT8[-1])(weight)
+    prepare = next(filter(_works, _INT8), None)
+    return prepare(weight) if prepare else functools.partial(_plain, weight)
 
 
 def _joined(layers: Sequence[Linear]) -> Callable[[Tensor], Sequence[Tensor]]:

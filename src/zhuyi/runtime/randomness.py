@@ -5,7 +5,7 @@ disturb one another, a checkpoint needs no random state, and the caller's seeds 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 import numpy as np
@@ -24,9 +24,13 @@ def derive_seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
 
 
+def seeded(device: torch.device, *parts: int) -> AbstractContextManager[None]:
+    return drawing_from(torch.Generator(device).manual_seed(derive_seed(*parts)))
+
+
 @contextmanager
-def seeded(device: torch.device, *parts: int) -> Iterator[None]:
-    token = _generator.set(torch.Generator(device).manual_seed(derive_seed(*parts)))
+def drawing_from(generator: torch.Generator) -> Iterator[None]:
+    token = _generator.set(generator)
     try:
         yield
     finally:
@@ -37,7 +41,7 @@ def keep_mask(shape: torch.Size, rate: float, like: Tensor) -> Tensor:
     """Zeros with probability `rate`, else ones, with the type and device of `like`."""
     generator = current_generator()
     if like.device.type != "cpu":
-        return torch.rand(shape, device=like.device, generator=generator).ge_(rate).to(like.dtype)
+        return like.new_empty(shape).bernoulli_(1 - rate, generator=generator)
     # The CPU generator is slow for each draw, so every 64-bit draw serves four elements.
     draws = torch.empty(-(-shape.numel() // 4), dtype=torch.int64).random_(-(2**63), None, generator=generator)
     numbers = draws.view(torch.int16)[: shape.numel()].view(shape).float()

@@ -31,7 +31,9 @@ def beam_search(
     while True:
         # Each end token ends at most `beam` candidates, one a hypothesis, so this many leave a full beam.
         totals, parents, tokens = _best_candidates(totals, search.next_scores(), (1 + len(search.ends)) * beam)
-        ending, coverage, written = search.is_end(tokens), search.coverage(parents), search.written
+        # The bookkeeping reads single values, and on a GPU each read would wait for the device.
+        candidates = totals, parents, tokens, search.is_end(tokens), search.coverage(parents), search.written
+        totals, parents, tokens, ending, coverage, written = (part.cpu() for part in candidates)
         for row, place in (ending & totals.isfinite())[:, :beam].nonzero().tolist():
             whole = [*written[parents[row, place]].tolist(), int(tokens[row, place])]
             ended = search.hypothesis(whole, float(totals[row, place]), float(coverage[row, place]))
@@ -54,6 +56,7 @@ def beam_search(
             return [best_first(hypotheses)[:beam] for hypotheses in found]
 
         sources = None
+        totals, parents, tokens = (part.to(search.device) for part in (totals, parents, tokens))
         if len(going_on) < len(active):
             sources = torch.tensor(going_on, device=search.device)
             active = [active[row] for row in going_on]

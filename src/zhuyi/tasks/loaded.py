@@ -33,6 +33,7 @@ from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.models.assembly import SPECIAL_TOKENS, assemble
 from zhuyi.models.network import Network, Padded
 from zhuyi.runtime.devices import for_changing_shapes, sent
+from zhuyi.runtime.graphs import GraphPool
 from zhuyi.runtime.products import Packing
 from zhuyi.runtime.workers import Item, Result, spread, worker_count
 from zhuyi.storage.folder import Folder, Tokenizers
@@ -76,6 +77,7 @@ class Loaded:
     """Unless it is being trained."""
     copies: dict[tuple[str, str], bool] = field(default_factory=dict)
     """By prompt and word: whether a translator has been found to give the word back as it is."""
+    graph_pools: dict[torch.device, GraphPool] = field(default_factory=dict)
 
     @classmethod
     def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
@@ -124,6 +126,16 @@ class Loaded:
     @functools.cached_property
     def familiarity(self) -> Familiarity:
         return Familiarity(self.profile, self.source)
+
+    def graph_pool(self) -> GraphPool | None:
+        """Return the pool for CUDA graphs of decoding steps, or None if the steps must run in Python."""
+        device = self.module.device
+        may_have_hooks = self.packing is not None and self.packing.may_change
+        if device.type != "cuda" or may_have_hooks or current_recorder():
+            return None
+        if device not in self.graph_pools:
+            self.graph_pools[device] = GraphPool(device)
+        return self.graph_pools[device]
 
     @property
     def opening(self) -> list[int]:

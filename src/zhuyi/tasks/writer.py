@@ -18,7 +18,7 @@ from zhuyi.data.batching import EncodedPairs, Indices, Sequences
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.protocol import Decoder, DecoderState
-from zhuyi.models.transformer import TransformerDecoder
+from zhuyi.models.transformer import TransformerDecoder, TransformerState
 from zhuyi.models.window import Sliding
 from zhuyi.runtime.randomness import derive_seed
 from zhuyi.search import rules
@@ -26,9 +26,11 @@ from zhuyi.search.beam import beam_search
 from zhuyi.search.constraints import ConstraintRule, Constraints
 from zhuyi.search.hypothesis import Hypothesis, Search
 from zhuyi.search.sampling import Decoding, Sampler, Stops, greedy
+from zhuyi.search.static_decoder import StaticDecoder, StaticState
 from zhuyi.tasks.loaded import Loaded
 
 BATCH_TOKENS = 6000  # Tokens times hypotheses.
+_MOST_GPU_BATCH_TOKENS, _GPU_MEMORY_SHARE = 100_000, 0.15
 Places = Sequence[tuple[int, ...]]
 """For each source: its input's number, and its own place within that."""
 
@@ -64,7 +66,7 @@ class Writer:
         generation, count = self.generation, self._options.results
         # What is sure to be written takes memory too. A language model seldom ends by itself.
         written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
-        tokens = BATCH_TOKENS / (count if generation.sampling else generation.beam)
+        tokens = self._batch_tokens() / (count if generation.sampling else generation.beam)
         batches = self.model.batches(sources.lengths + max(0, written), tokens)
         if self._slides:  # It takes no padding, which would move the places where it begins anew.
             batches = [it[sources.lengths[it] == size] for it in batches for size in np.unique(sources.lengths[it])]
@@ -126,6 +128,16 @@ class Writer:
                 return decoding.finish()[0]
             yield written[0].tolist()
 
+    def _batch_tokens(self) -> float:
+        """Return the tokens times hypotheses of a batch. A GPU takes more, as far as a share of its memory goes."""
+        device, blueprint = self.module.device, self.module.blueprint
+        if device.type != "cuda":
+            return BATCH_TOKENS
+        # Keys and values for an output of twice the length, and their copy; and the scores, if a source is one word.
+        floats = 8 * blueprint.decoder_layers * blueprint.width + len(self.model.target)
+        affordable = _GPU_MEMORY_SHARE * torch.cuda.get_device_properties(device).total_memory / (4 * floats)
+        return min(_MOST_GPU_BATCH_TOKENS, max(BATCH_TOKENS, affordable))
+
     @property
     def _slides(self) -> bool:
         """Whether it writes on past its context."""
@@ -163,13 +175,18 @@ class Writer:
             return self.search(self.module.decoder.start(memory), prompt, max(limits), valid, constraints=constraints)
         rows, longest = [sources[index] for index in batch], int(sources.lengths[batch].max())
         prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
-        decoder = cast(TransformerDecoder, self._decoder)
-        state = decoder.start(None) if self._slides else decoder.start(None, (prompt < 0).sum(1))
+        if self._slides:
+            return self.search(self._decoder.start(None), prompt, max(limits))
+        state = cast(TransformerDecoder, self.module.decoder).start(None, (prompt < 0).sum(1))
         return self.search(state, prompt, max(limits))
 
     @property
     def _decoder(self) -> Decoder[Any]:
-        return Sliding(self.module.decoder, self.model.context) if self._slides else self.module.decoder
+        decoder: Decoder[Any] = self.module.decoder
+        pool = self.model.graph_pool()
+        if pool and isinstance(decoder, TransformerDecoder) and not self._options.ablate:
+            decoder = StaticDecoder(decoder, pool)
+        return Sliding(decoder, self.model.context) if self._slides else decoder
 
     def search(
         self,
@@ -188,7 +205,10 @@ class Writer:
                 "implement. To do without, take that out of generation_config.json in a copy of the model."
             )
         options: dict[str, Any] = {"valid": valid, "rules": [*after, *more], "logit_rules": before}
-        return Search(self._decoder, state, prompt, generation.ends, generation, constraints=constraints, **options)
+        decoder = self._decoder
+        if isinstance(decoder, StaticDecoder):
+            state = StaticState(cast(TransformerState, state))
+        return Search(decoder, state, prompt, generation.ends, generation, constraints=constraints, **options)
 
     def _rules(self, limit: int) -> tuple[list[rules.Rule], list[rules.Rule]]:
         """Those before the softmax and those after, as the checkpoints that set them expect."""

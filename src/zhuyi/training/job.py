@@ -7,8 +7,11 @@ from torch import nn
 
 from zhuyi.config.metric import Metric
 from zhuyi.data.batching import Indices
+from zhuyi.runtime.team import Team
 from zhuyi.runtime.workers import Workers
-from zhuyi.training.step import Loss
+from zhuyi.storage.manifest import Manifest
+from zhuyi.training.static_step import StaticLoss, StaticStepper
+from zhuyi.training.step import BaseStepper, Loss, Stepper
 
 
 class Validation(NamedTuple):
@@ -39,4 +42,14 @@ class Job(Protocol):
 
     def loss(self, batch: Indices) -> Loss: ...
 
+    @property
+    def static_loss(self) -> StaticLoss | None:
+        """The same loss on static shapes, if the run's settings ask for those."""
+
     def validate(self, workers: Workers) -> Validation: ...
+
+
+def build_stepper(job: Job, manifest: Manifest, workers: Workers, team: Team) -> BaseStepper:
+    if job.static_loss is not None:
+        return StaticStepper(job.module, job.static_loss, manifest.recipe, manifest.seed, team)
+    return Stepper(job.module, job.loss, manifest.recipe, workers, manifest.seed, team)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from zhuyi.config.settings import Recipe
 from zhuyi.config.tuning import Tuning
+from zhuyi.runtime.kernels import adamw, foreach
 
 
 class Adam:
@@ -23,23 +24,19 @@ class Adam:
         self.parameters, self.rate, self.decay = parameters, rate, decay
         self.state = {kind: [torch.zeros_like(p) for p in parameters.values()] for kind in ("mean", "square")}
 
-    def update(self, gradients: list[Tensor], factor: float, step: int) -> None:
-        """`factor` is the schedule's share of the highest rate, and `step` counts from 1."""
+    def update(self, gradients: list[Tensor], factor: float | Tensor, step: int | Tensor) -> None:
+        """Take step number `step`, from 1, at `factor` of the peak learning rate. A CUDA graph needs tensors."""
         parameters = list(self.parameters.values())
-        torch._fused_adamw_(  # The kernel of torch.optim.AdamW(fused=True).
+        adamw(
             parameters,
             [gradient.contiguous() for gradient in gradients],
             self.state["mean"],
             self.state["square"],
-            [],
-            [parameters[0].new_full((), step)] * len(parameters),
+            step=step if isinstance(step, Tensor) else parameters[0].new_full((), step),
             lr=self.rate * factor,
-            beta1=self.BETAS[0],
-            beta2=self.BETAS[1],
+            betas=self.BETAS,
             weight_decay=self.decay,
             eps=self.EPSILON,
-            amsgrad=False,
-            maximize=False,
         )
 
 
@@ -52,20 +49,25 @@ class Muon:
 
     MOMENTUM = 0.95
 
-    def __init__(self, parameters: dict[str, Tensor], rate: float, decay: float, of_kernels: bool) -> None:
+    def __init__(
+        self, parameters: dict[str, Tensor], rate: float, decay: float, of_kernels: bool, dtype: torch.dtype
+    ) -> None:
+        """`dtype` is that of the Newton-Schulz steps."""
+        self.dtype = dtype
         self.parameters, self.rate, self.decay, self.of_kernels = parameters, rate, decay, of_kernels
         self.state = {"momentum": [torch.zeros_like(p) for p in parameters.values()]}
 
-    def update(self, gradients: list[Tensor], factor: float, step: int) -> None:
+    def update(self, gradients: list[Tensor], factor: float | Tensor, step: int | Tensor) -> None:
         parameters, momenta = list(self.parameters.values()), self.state["momentum"]
-        torch._foreach_lerp_(momenta, gradients, 1 - self.MOMENTUM)
-        torch._foreach_lerp_(gradients, momenta, self.MOMENTUM)
+        foreach("lerp_", momenta, gradients, 1 - self.MOMENTUM)
+        foreach("lerp_", gradients, momenta, self.MOMENTUM)
         stacked = torch.stack(gradients)
         matrices = stacked.flatten(2) if self.of_kernels else stacked.flatten(0, -3)
         rate, (_, rows, columns) = self.rate * factor, matrices.shape
-        directions = orthogonalise(matrices).view_as(stacked)
-        torch._foreach_mul_(parameters, 1 - rate * self.decay)
-        torch._foreach_add_(parameters, directions.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
+        directions = orthogonalise(matrices.to(self.dtype)).to(stacked.dtype).view_as(stacked)
+        directions *= rate * max(1, rows / columns) ** 0.5
+        foreach("mul_", parameters, 1 - rate * self.decay)
+        foreach("sub_", parameters, directions.unbind())
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -97,12 +99,18 @@ def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
         kinds[shape, id(parameter) in kernels, name.startswith("head.")].append((name, parameter))
 
     groups: list[Group] = []
+    # A GPU multiplies many times faster in bfloat16, and the orthogonalisation is rough anyway.
+    on_gpu = next(module.parameters()).is_cuda
+    dtype = torch.bfloat16 if on_gpu and recipe.precision == "bfloat16" else torch.float32
     for (kind, of_kernels, in_head), members in kinds.items():
         decay = recipe.embedding_decay if kind == "table" else 0 if kind == "vector" else recipe.weight_decay
         muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon" and not in_head
         rate = recipe.head_rate if in_head and isinstance(recipe, Tuning) else recipe.learning_rate
         for share in filter(None, (dict(members[part::parts]) for part in range(parts))):
-            groups.append(Muon(share, recipe.muon_rate, decay, of_kernels) if muon else Adam(share, rate, decay))
+            if muon:
+                groups.append(Muon(share, recipe.muon_rate, decay, of_kernels, dtype))
+            else:
+                groups.append(Adam(share, rate, decay))
     return groups
 
 

@@ -1,5 +1,6 @@
 """One step of training: gradients of the micro-batches, summed, divided once, clipped and applied."""
 
+import abc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from torch import Tensor, nn
 from zhuyi.config.errors import TrainingError, is_out_of_memory
 from zhuyi.config.settings import Recipe
 from zhuyi.data.batching import Indices
+from zhuyi.runtime.kernels import foreach
 from zhuyi.runtime.randomness import seeded
 from zhuyi.runtime.team import ALONE, Team
-from zhuyi.runtime.workers import Workers
+from zhuyi.runtime.workers import Result, Workers
 from zhuyi.training.optimizer import Group, build_groups, trained_parameters
 from zhuyi.training.precision import Mixed
 
@@ -35,11 +37,53 @@ class _Sum(NamedTuple):
     items: int
 
 
-class Stepper:
-    """Each worker of each process takes its share of the micro-batches, and then of the parameters.
+class BaseStepper(abc.ABC):
+    """Takes optimizer steps. It reads nothing back from the device until all of a step has been asked for."""
 
-    It reads nothing back from the device until all of a step has been asked for.
-    """
+    groups: list[Group]
+
+    def __init__(self, recipe: Recipe, seed: int, team: Team) -> None:
+        self._clip, self._seed, self._team = recipe.clip, seed, team
+        self.parts = 1
+        """The number of parts that each micro-batch is cut into, so that it fits the device's memory."""
+
+    def __call__(self, batches: Sequence[Indices], step: int, factor: float) -> tuple[float, int]:
+        """Take step number `step`, from 1, at `factor` of the peak learning rate. Return the loss and its count."""
+        own = list(enumerate(batches))[self._team.rank :: self._team.size]
+        loss, items, norm = self._step(own, step, factor).tolist()
+        if not math.isfinite(loss + norm):  # The weights are spoilt, and must not be saved.
+            raise TrainingError(f"The loss is not finite at step {step:,}.")
+        return loss, int(items)
+
+    @abc.abstractmethod
+    def _step(self, batches: Sequence[tuple[int, Indices]], step: int, factor: float) -> Tensor:
+        """Train on this process's numbered micro-batches. Return the loss, its count and the gradient's norm."""
+
+    def _gradient_scale(self, norm: Tensor, items: Tensor) -> Tensor:
+        """Return the factor that turns summed gradients into a clipped mean, whose norm before clipping is `norm`."""
+        if not self._clip:
+            return 1 / items
+        return (self._clip / (norm + 1e-12)).clamp_max(1) / items
+
+    def _in_parts(self, run: Callable[..., Result], batch: Indices, step: int, number: int) -> Iterator[Result]:
+        """Yield the results of `run` on the parts of a micro-batch, which get smaller whenever memory runs out."""
+        done = 0
+        while len(part := batch[done : done + math.ceil(len(batch) / self.parts)]):
+            place = (step, number, done) if done else (step, number)
+            try:
+                yield run(part, *place)
+                done += len(part)
+            except RuntimeError as error:
+                if len(part) == 1 or not is_out_of_memory(error):
+                    raise
+                self._on_out_of_memory()
+
+    def _on_out_of_memory(self) -> None:
+        self.parts *= 2
+
+
+class Stepper(BaseStepper):
+    """Takes steps on batches of any shape. Each worker has a share of the micro-batches, and then of the parameters."""
 
     def __init__(
         self,
@@ -50,24 +94,20 @@ class Stepper:
         seed: int,
         team: Team = ALONE,
     ) -> None:
-        self._team = team
-        self._loss, self._clip, self._workers, self._seed = loss, recipe.clip, workers, seed
+        super().__init__(recipe, seed, team)
+        self._loss, self._workers = loss, workers
         self._names, self._parameters = zip(*trained_parameters(module).items(), strict=True)
         self._mixed = Mixed(module, recipe.precision)
         self._totals: dict[str, Tensor] = {}
-        self.parts = 1
-        """That each micro-batch is cut into, so that it fits the device's memory."""
         for table in module.modules():  # Else each use of a table would fill a gradient of its whole size.
             if isinstance(table, nn.Embedding) and table.weight.numel() > _LARGE_TABLE and table.weight.is_cpu:
                 table.sparse = True
         self.groups = build_groups(module, recipe, workers.count)
 
-    def __call__(self, batches: Sequence[Indices], step: int, factor: float) -> tuple[float, int]:
-        """Take step number `step`, from 1, at `factor` of the highest rate. Gives the loss and its count."""
-        numbered = list(enumerate(batches))[self._team.rank :: self._team.size]
-        count = min(self._workers.count, len(numbered))
+    def _step(self, batches: Sequence[tuple[int, Indices]], step: int, factor: float) -> Tensor:
+        count = min(self._workers.count, len(batches))
         with self._mixed.copies_in_place():
-            sums = self._workers.map(lambda worker: self._differentiate(numbered[worker::count], step), range(count))
+            sums = self._workers.map(lambda worker: self._differentiate(batches[worker::count], step), range(count))
         gradients = self._workers.map(lambda group: self._gather(group, sums), self.groups)
         zero = self._parameters[0].new_zeros(())
         loss, items = sum((part.reported for part in sums), zero), zero + sum(part.items for part in sums)
@@ -78,46 +118,32 @@ class Stepper:
             named = {name: it for group, (own, _) in pairs for name, it in zip(group.parameters, own, strict=True)}
             totals = [named[name] for name in self._names]
             self._team.add_up([*totals, loss, items])
-            norms = list(torch._foreach_norm(totals))
+            norms = list(foreach("norm", totals))
         norm = torch.linalg.vector_norm(torch.stack(norms)) / items
-        scale = ((self._clip / (norm + 1e-12)).clamp_max(1) if self._clip else 1) / items
+        scale = self._gradient_scale(norm, items)
 
         @torch.no_grad()
         def update(index: int) -> None:
             group = self.groups[index]
-            torch._foreach_mul_(gradients[index][0], scale)
+            foreach("mul_", gradients[index][0], scale)
             group.update(gradients[index][0], factor, step)
             self._mixed.refresh(group.parameters.values())
 
         self._workers.map(update, range(len(self.groups)))
-        total, count, size = torch.stack([loss, items, norm]).tolist()
-        if not math.isfinite(total + size):  # The weights are spoilt, and must not be saved.
-            raise TrainingError(f"The loss is not finite at step {step:,}.")
-        return total, int(count)
+        return torch.stack([loss, items, norm])
 
     def _differentiate(self, batches: Sequence[tuple[int, Indices]], step: int) -> _Sum:
         total: Sequence[Tensor] = ()
         reported, items = [], 0
         for number, batch in batches:
-            for loss, gradients in self._in_parts(batch, step, number):
+            for loss, gradients in self._in_parts(self._pass, batch, step, number):
                 if total:
-                    torch._foreach_add_(tuple(total), gradients)
+                    foreach("add_", total, gradients)
                 total = total or gradients
                 reported.append(loss.reported)
                 items += loss.items
                 del gradients  # Else they would take up memory through the next pass.
         return _Sum(dict(zip(self._names, total, strict=True)), torch.stack(reported).sum(), items)
-
-    def _in_parts(self, batch: Indices, step: int, number: int) -> Iterator[tuple[Loss, tuple[Tensor, ...]]]:
-        done = 0
-        while len(part := batch[done : done + math.ceil(len(batch) / self.parts)]):
-            try:
-                yield self._pass(part, step, number, *[done] * (done > 0))
-                done += len(part)
-            except RuntimeError as error:
-                if len(part) == 1 or not is_out_of_memory(error):
-                    raise
-                self.parts *= 2
 
     def _pass(self, batch: Indices, *place: int) -> tuple[Loss, tuple[Tensor, ...]]:
         with seeded(self._parameters[0].device, self._seed, *place), self._mixed.products():

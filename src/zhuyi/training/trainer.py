@@ -17,11 +17,10 @@ from zhuyi.storage.manifest import Manifest
 from zhuyi.training.checkpoint import Saver
 from zhuyi.training.display import Display
 from zhuyi.training.interrupts import deferred_interrupts
-from zhuyi.training.job import Job, Validation
+from zhuyi.training.job import Job, Validation, build_stepper
 from zhuyi.training.optimizer import named_state
 from zhuyi.training.orders import Step, hand_over
 from zhuyi.training.state import RunState, Window
-from zhuyi.training.step import Stepper
 from zhuyi.views.curve import draw_curve
 
 _CLOSING_SECONDS = 0.9  # To draw the curve and leave the process.
@@ -37,7 +36,7 @@ class Trainer:
     ) -> None:
         self.job, self.state, self._settings, self._workers = job, state, manifest.recipe, workers
         self._team = current_team()
-        self._step = Stepper(job.module, job.loss, manifest.recipe, workers, manifest.seed, self._team)
+        self._step = build_stepper(job, manifest, workers, self._team)
         self.saver = Saver(folder, manifest, job.module, named_state(self._step.groups))
         self._display = Display(quiet)
         self._epoch: Sequence[Indices] = job.batches(state.epoch)
