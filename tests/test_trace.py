@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import ROOT, write, write_pairs
 
 import zhuyi
-from zhuyi import InputError, InputWarning, Trace
+from zhuyi import InputError, Trace
 from zhuyi.attention import AdditiveScore, Attention, KeyValueCache, ablate, attend, padding_mask, record
 from zhuyi.storage.tensors import read_tensors, write_tensors
 from zhuyi.views.axis import Axis
@@ -85,6 +85,21 @@ def test_a_given_target_and_a_narrowed_trace(model, trace):
 def test_wrong_options_of_show_get_one_clear_message(cli, trained, tmp_path, options, message):
     assert message in cli("show", trained, TOM, "-o", "a.html", *options).refusal
     assert not list(tmp_path.iterdir())
+
+
+def test_a_paragraph_is_traced_as_it_is_translated(model):
+    sentences = [f"{TOM}。", "杰瑞帮助玛丽。"]
+    text = f"- {sentences[0]}\n- {sentences[1]}"
+    whole, (first, second) = model.trace(text), map(model.trace, sentences)
+    assert (whole.source, whole.target) == (text, model.translate(text))
+    for kind in whole.kinds:
+        rows, columns = first.weights(kind).shape[2:]
+        assert_allclose(whole.weights(kind)[..., :rows, :columns], first.weights(kind), atol=1e-5)
+        assert_allclose(whole.weights(kind)[..., rows:, columns:], second.weights(kind), atol=1e-5)
+        assert not whole.mask(kind)[..., :rows, columns:].any() and not whole.mask(kind)[..., rows:, :columns].any()
+    assert "".join(text[start:end] for start, end in whole.offsets("cross")[1]).endswith(sentences[1])
+    whole.save("whole.safetensors")
+    assert Trace.load("whole.safetensors").html() == whole.html()
 
 
 def test_a_text_past_the_limit_is_refused_before_any_decoding(model, monkeypatch):
@@ -210,11 +225,6 @@ def test_two_bare_calls_a_step_are_two_layers():
 def test_ablation_that_would_do_nothing_is_refused(heads):
     with pytest.raises(InputError, match=r"Attention modules|heads 0 to 1"), ablate(heads):
         pass
-
-
-def test_a_text_that_translate_would_split_is_pointed_out(model):
-    with pytest.warns(InputWarning, match="translate splits"):
-        model.trace(f"{TOM}。{TOM}。")
 
 
 def test_bare_weights_from_anywhere():

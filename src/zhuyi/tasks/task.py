@@ -85,6 +85,10 @@ class Task(ABC, Generic[Options]):
     def replay(self, text: str, target: str | None) -> Replay:
         """For a trace. `target` takes the place of what the model would write."""
 
+    def replays(self, text: str, target: str | None) -> list[Replay]:
+        """Return a replay for each part of the text that the model takes by itself. Most tasks take it whole."""
+        return [self.replay(text, target)]
+
     @property
     def needs_records(self) -> bool:
         """Whether the options ask for more than the result."""

@@ -22,8 +22,9 @@ from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.masked_tokens import token_labels
 from zhuyi.tasks.reading import Headless, token_types
 from zhuyi.tasks.task import Replay, Task
+from zhuyi.tasks.translate import Translator
 from zhuyi.views.axis import Axis
-from zhuyi.views.maps import Maps, joined
+from zhuyi.views.maps import Maps, block_diagonal, joined
 from zhuyi.views.trace import Trace
 from zhuyi.views.trace_file import Contents
 
@@ -49,14 +50,20 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
     target = options.target and _checked(options.target, "--target", options)
     if not model.sense:
         count = len(model.source.encode(_checked(text, "The text", options)))
-        _check_size(layers, options, min(count, model.longest(options.limit)) + 1, 1)
-    replay = task.replay(text, target)
-    axes = _axes(model, replay)
-    _check_size(layers, options, len(replay.source), len(axes.get("read", axes["source"]).labels))
+        if not isinstance(task, Translator):  # The others trace no more than the model reads at once.
+            count = min(count, model.longest(options.limit))
+        _check_size(layers, options, count + 1, 1)
+    replays = task.replays(text, target)
+    parts = [_axes(model, replay) for replay in replays]
+    axes = {name: Axis.joined([part[name] for part in parts]) for name in parts[0]}
+    _check_size(layers, options, len(axes["source"].labels), len(axes.get("read", axes["source"]).labels))
     wanted = {layer for stack in layers.values() for layer in stack.values()}
-    with torch.inference_mode(), model.running(task.options.ablate), record(wanted, options.heads) as calls:
-        _run(model, replay)
-    by_layer = {layer: joined([call for call in calls if call.layer is layer]) for layer in wanted}
+    recorded = []
+    for replay in replays:
+        with torch.inference_mode(), model.running(task.options.ablate), record(wanted, options.heads) as calls:
+            _run(model, replay)
+        recorded.append({layer: joined([call for call in calls if call.layer is layer]) for layer in wanted})
+    by_layer = {layer: block_diagonal([each[layer] for each in recorded]) for layer in wanted}
     best = getattr(task, "alignment", None)
     maps = {
         kind: Maps.of_calls(
@@ -68,7 +75,7 @@ def trace(model: Loaded, text: str, given: Mapping[str, Any]) -> Trace:
         if stack
     }
     ablated = [":".join(map(str, head)) for head in task.options.ablate]
-    return Trace(Contents(axes, maps, best if model.profile else None, name, list(replay.findings), ablated))
+    return Trace(Contents(axes, maps, best if model.profile else None, name, list(replays[0].findings), ablated))
 
 
 def _headless(model: Loaded, options: Mapping[str, Any]) -> Task[Any]:

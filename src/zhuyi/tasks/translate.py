@@ -21,12 +21,12 @@ from zhuyi.tasks.masked_tokens import originals, relocated
 from zhuyi.tasks.metrics import translation_scores
 from zhuyi.tasks.output_links import output_links
 from zhuyi.tasks.references import read_test_set
-from zhuyi.tasks.segments.drafts import Request
+from zhuyi.tasks.segments.drafts import Draft, Request
 from zhuyi.tasks.segments.pipeline import Result, SegmentTranslator
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.tasks.writing import WritingTask
 from zhuyi.text import casing
-from zhuyi.text.assembly import Assembled, assemble
+from zhuyi.text.assembly import Assembled, assemble, split_by_segment
 from zhuyi.text.checks import is_intact
 from zhuyi.text.masking import SYMBOLS
 from zhuyi.text.pairs import MaskedPair, mask_pair
@@ -166,20 +166,25 @@ class Translator(WritingTask[TranslateOptions]):
         """A given pair as the model would have read it in training; None if that is as plain text."""
         return mask_pair(self._segments.masker, source, target) if self.model.has_placeholders else None
 
-    def replay(self, text: str, target: str | None) -> Replay:
+    def replays(self, text: str, target: str | None) -> list[Replay]:
         parsed = self._parse(text, 1)
         if not parsed.message.source.strip():
             fault = FLAGS["unknown_tag"] if "unknown_tag" in parsed.flags else "is empty"
             raise InputError(f"The text {fault}, so there is nothing to trace.")
         for flag in in_order(parsed.flags - {"in_pieces"}):
             warn(f"The text {FLAGS[flag]} [{flag}]")
-        if target is None and len(parsed.requests) == 1 and parsed.requests[0].segment.message == parsed.message.text:
-            return self._replay_of_segment(parsed)
-        if target is None and parsed.requests:
-            warn(
-                "A trace takes its text whole, while translate splits it into sentences. So the output may be worse "
-                "here. Trace one sentence to see what translate does."
-            )
+        if target is not None or not parsed.requests:
+            return [self.replay(text, target)]
+        drafts = [best for best, *_ in self._segments.drafts(parsed.requests)]
+        output = assemble(parsed.message, [draft.masked.restore(draft.text, self.languages[1]) for draft in drafts])
+        if not parsed.message.own_segments:  # All of its words are within an ICU choice.
+            return [self.replay(text, output.text)]
+        # The drafts of any ICU branches come last, and are not traced.
+        parts = zip(drafts, split_by_segment(parsed.message, output), strict=False)
+        return [self._replay_of_draft(draft, source, written) for draft, (source, written) in parts]
+
+    def replay(self, text: str, target: str | None) -> Replay:
+        parsed = self._parse(text, 1)
         source = parsed.message.source.strip()
         # Paired with itself, a text has all of its spans masked.
         pair = self._masked_pair(source, source if target is None else target.strip())
@@ -196,16 +201,14 @@ class Translator(WritingTask[TranslateOptions]):
         output = written.text.translate(str.maketrans(replaced))
         return self._framed(source_tokens, relocated(written, output, replaced))
 
-    def _replay_of_segment(self, parsed: _Input) -> Replay:
-        """What translate does with a text of one segment, with the offsets of the user's text and of the result."""
-        [[draft, *_]] = self._segments.drafts(parsed.requests)
-        masked, spellings, read = draft.given
-        source = self.model.source.locate(parsed.prompt + read)
-        self.check_traceable(source)
-        output = assemble(parsed.message, [masked.restore(draft.text, self.languages[1])]).text
+    def _replay_of_draft(self, draft: Draft, source: str, output: str) -> Replay:
+        """Replay one segment, with the offsets of its tokens in its part of the user's text and of the result."""
+        (masked, spellings, read), prompt = draft.given, draft.request.prompt
+        tokens = self.model.source.locate(prompt + read)
+        self.check_traceable(tokens)
         written = self.model.target.spelt(draft.hypothesis.tokens)
         return self._framed(
-            relocated(source, parsed.prompt + parsed.message.source, originals(masked, spellings, is_source=True)),
+            relocated(tokens, prompt + source, originals(masked, spellings, is_source=True)),
             relocated(written, output, originals(masked, spellings)),
         )
 

@@ -1,6 +1,7 @@
 """Putting the translations of a message's segments back into its layout."""
 
 import bisect
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -53,6 +54,17 @@ def assemble(message: Message, translations: Sequence[Translation]) -> Assembled
     builder.copy_layout(Span(position, len(message.text)))
     _number_arguments(builder.parts)
     return _joined(message, builder.parts)
+
+
+def split_by_segment(message: Message, output: Assembled) -> list[tuple[str, str]]:
+    """Cut a source and its translation into a pair for each of the message's own segments, with the layout after it."""
+    translated, starts, end = dict(output.segments), [], 0
+    for segment in message.own_segments:
+        source = span_before_edits(segment.span, message.edits)
+        start, end = translated.get(source, (end, end))  # An empty translation has no span.
+        starts.append((source.start, start))
+    bounds = [(0, 0), *starts[1:], (len(message.source), len(output.text))]
+    return [(message.source[a:c], output.text[b:d]) for (a, b), (c, d) in itertools.pairwise(bounds)]
 
 
 class _Builder:

@@ -1,7 +1,7 @@
 """What the rows or the columns of attention weights stand for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -94,6 +94,18 @@ class Axis(Schema):
                 last = piece[-1:]
         text = b"".join(spellings).decode(errors="replace").removeprefix(" ")
         return cls(text=text, labels=labels, offsets=spelling_offsets(spellings, spaced=True))
+
+    @classmethod
+    def joined(cls, axes: Sequence[Self]) -> Self:
+        """Join the axes of consecutive texts."""
+        if len(axes) == 1:
+            return axes[0]
+        text, labels, offsets = "", [], []
+        for axis in axes:
+            offsets += [(len(text) + start, len(text) + end) for start, end in axis.offsets]
+            labels += axis.labels
+            text += axis.text
+        return cls(text=text, labels=labels, offsets=offsets)
 
     def units(self, words: bool = False) -> list[Unit]:
         """The bytes of a character always go together, and with `words` so do the parts of a word. So does padding."""

@@ -108,6 +108,25 @@ def joined(steps: Sequence["Call"], example: int = 0) -> "Call":
     return replace(steps[-1], arrays=arrays)
 
 
+def block_diagonal(calls: Sequence["Call"]) -> "Call":
+    """Join a layer's calls on separate texts into one, in which each text is masked from the others."""
+    if len(calls) == 1:
+        return calls[0]
+    shapes = [call.arrays["weights"].shape for call in calls]
+    ends = np.cumsum([shape[3] for shape in shapes])
+    whole = [{"mask": np.ones(shape, bool)} | call.arrays for call, shape in zip(calls, shapes, strict=True)]
+    arrays = {}
+    for name in set.intersection(*map(set, whole)):
+        parts = [each[name] for each in whole]
+        if name in BY_PAIR:
+            parts = [
+                np.pad(np.broadcast_to(part, shape), [(0, 0)] * 3 + [(end - shape[3], ends[-1] - end)])
+                for part, shape, end in zip(parts, shapes, ends, strict=True)
+            ]
+        arrays[name] = np.concatenate(parts, 2)
+    return replace(calls[0], arrays=arrays)
+
+
 def merged(weights: Floats, rows: Sequence[Unit], columns: Sequence[Unit]) -> Floats:
     """`[..., queries, keys]` by units: the sum over keys and the mean over queries, so rows still sum to 1."""
 
