@@ -53,8 +53,8 @@ def test_gold_links_from_0_or_from_1(cli, trained, files):
     [scores] = cli("align", trained, *files, "--gold", gold_file(), "--json").records
     outcome = cli("align", trained, *files, "--gold", gold_file(1), "--one-based", "-o", "links", "--plot", "a.svg")
     assert outcome.lines == ["precision {precision:.3f}  recall {recall:.3f}  AER {aer:.3f}".format(**scores)]
-    assert "gold, line 1: the link" in (message := cli("align", trained, *files, "--gold", "gold").refusal)
-    assert "give --one-based" in message
+    assert cli("align", trained, *files, "--gold", gold_file(1), "--json").records == [scores]
+    assert "gold, line 1: the link" in cli("align", trained, *files, "--gold", gold_file(2)).refusal
     assert (
         "gold has 1 line but the text has 100" in cli("align", trained, *files, "--gold", write("gold", "0-0")).refusal
     )

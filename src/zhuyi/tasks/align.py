@@ -21,7 +21,7 @@ from zhuyi.tasks.matching import choose_depth, matched_links
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.translate import Translator
 from zhuyi.text.words import characters, is_unspaced, spaced_words
-from zhuyi.views.links import Gold, alignment_scores, parse_gold
+from zhuyi.views.links import Gold, alignment_scores, counts_from_one, parse_gold
 from zhuyi.views.trace import PICTURES, check_suffix
 
 
@@ -91,10 +91,12 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
 def _read_gold(path: Path, pairs: Sequence[tuple[Words, Words]], options: AlignOptions) -> list[Gold]:
     lines = read_lines(path.expanduser(), options, say)
     require_equal_lengths(path, len(lines), "the text", len(pairs))
+    sizes = [(len(source.spans), len(target.spans)) for source, target in pairs]
+    one_based = options.one_based or counts_from_one(lines, sizes)
     golds = [
-        parse_gold(line, (len(source.spans), len(target.spans)), options.one_based, f"{path}, line {number:,}")
-        for number, (line, (source, target)) in enumerate(zip(lines, pairs, strict=True), 1)
+        parse_gold(line, size, one_based, f"{path}, line {number:,}")
+        for number, (line, size) in enumerate(zip(lines, sizes, strict=True), 1)
     ]
-    if len(golds) >= 3 and not any(0 in link for gold in golds for link in gold.possible):
-        warn(f"No link in {path} touches a first word. If they count from 1, give --one-based.")
+    if not one_based and len(golds) >= 3 and not any(0 in link for gold in golds for link in gold.possible):
+        warn(f"The links of {path} could count from 0 or from 1. They are read from 0, unless --one-based is given.")
     return golds

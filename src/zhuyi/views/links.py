@@ -48,25 +48,38 @@ def to_pharaoh(links: Iterable[Link]) -> str:
     return " ".join(f"{source}-{target}" for source, target in links)
 
 
+_GOLD_LINK = re.compile(r"([0-9]{1,9})([-p?])([0-9]{1,9})")
+
+
 class Gold(NamedTuple):
     sure: set[Link]
     possible: set[Link]
     """With the sure ones."""
 
 
+def counts_from_one(lines: Sequence[str], sizes: Sequence[tuple[int, int]]) -> bool:
+    """Whether gold links can only count from 1: no index is 0, and one would else lie just past its sentence."""
+    indices = [
+        (int(index), size)
+        for line, pair in zip(lines, sizes, strict=True)
+        for source, _, target in _GOLD_LINK.findall(line)
+        for index, size in zip((source, target), pair, strict=True)
+    ]
+    return all(index > 0 for index, _ in indices) and any(index == size for index, size in indices)
+
+
 def parse_gold(line: str, sizes: tuple[int, int], one_based: bool, place: str) -> Gold:
     """`0-1` is a sure link, and `0p1` or `0?1` a possible one. `sizes` are the words on each side."""
     gold = Gold(set(), set())
     for item in line.split():
-        match = re.fullmatch(r"([0-9]{1,9})([-p?])([0-9]{1,9})", item)
+        match = _GOLD_LINK.fullmatch(item)
         if match is None:
             raise InputError(f"{place}: cannot read {item[:30]!r} as a link. Write 0-1, or 0p1 for a possible one.")
         link = int(match[1]) - one_based, int(match[3]) - one_based
         if not all(0 <= index < size for index, size in zip(link, sizes, strict=True)):
-            hint = "If the links count from 0, leave out" if one_based else "If the links count from 1, give"
             raise InputError(
-                f"{place}: the link {item} lies outside a pair of {sizes[0]} and {sizes[1]} words. "
-                f"{hint} --one-based. The source's index comes first."
+                f"{place}: the link {item} lies outside a pair of {sizes[0]} and {sizes[1]} words, counted from "
+                f"{int(one_based)}. The source's index comes first."
             )
         gold.possible.add(link)
         if match[2] == "-":
