@@ -365,16 +365,16 @@ def test_slices_change_no_result_and_a_gpu_is_never_shared(models, as_on_a_gpu, 
     assert len(list(itertools.groupby(threads))) > len(requests)
 
 
-def test_uploads_that_stall_take_no_place_in_the_queue(models):
-    with running({"zh-en": models["zh-en"]}, limit={"queue": 2}) as client, contextlib.ExitStack() as stack:
+def test_uploads_that_stall_take_no_place_in_the_queue(model):
+    with running({"zh-en": model}, limit={"queue": 2}) as client, contextlib.ExitStack() as stack:
         for _ in range(5):
             stack.enter_context(connect(client, "/api/translate", {}, length=50))
         assert answer(client.post("/api/translate", json={"input": "猫"}))
 
 
-def test_the_upload_that_has_stalled_longest_goes_when_memory_is_short(models):
+def test_the_upload_that_has_stalled_longest_goes_when_memory_is_short(model):
     limits, part = {"queue": 2, "body_bytes": 100}, {"input": "a" * 70}
-    with running({"zh-en": models["zh-en"]}, limit=limits) as client, contextlib.ExitStack() as stack:
+    with running({"zh-en": model}, limit=limits) as client, contextlib.ExitStack() as stack:
         uploads = []
         for _ in range(3):
             uploads.append(stack.enter_context(connect(client, "/api/translate", part, len(json.dumps(part)) + 1)))
@@ -419,9 +419,9 @@ def test_other_hosts_and_origins_are_refused_unless_allowed(client, models):
         assert refusal(client.get("/languages", headers={"Origin": "https://example.net"}), 403)
 
 
-def test_a_key_guards_every_route_that_works(models, monkeypatch):
+def test_a_key_guards_every_route_that_works(model, monkeypatch):
     monkeypatch.setenv("ZHUYI_API_KEY", "sesame")
-    with running({"zh-en": models["zh-en"]}) as client:
+    with running({"zh-en": model}) as client:
         paths = answer(client.get("/openapi.json"))["paths"]
         for headers in ({}, {"Authorization": "Bearer sesam"}, {"Authorization": "Bearer 芝麻".encode()}):
             statuses = {path: client.request(min(it), path, headers=headers).status_code for path, it in paths.items()}

@@ -300,7 +300,7 @@ class ScoreOptions(DirectionOptions, FileOptions, TaskOptions, TaskChoice):
 
 class AlignOptions(DirectionOptions, FileOptions):
     gold: Path | None = Field(None, description="Right links, a line for each pair, to score against.")
-    one_based: bool = Field(False, description="The gold links count from 1; by default they show it.")
+    one_based: bool = Field(False, description="The gold links count from 1; by default the file tells.")
     layer: int | None = Field(
         None, ge=0, description="Of a translator's cross-attention; or after how many an encoder's vectors are taken."
     )

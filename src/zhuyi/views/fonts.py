@@ -5,11 +5,10 @@ import functools
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-import matplotlib
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from zhuyi.config.errors import InputError, warn
+from zhuyi.config.errors import InputError
 from zhuyi.config.languages import language_of_text
 
 _FIRST = "DejaVu Sans"  # It comes with matplotlib.
@@ -37,10 +36,6 @@ class Fonts:
                 f"apt install {package}), or save the view as .html, which uses the browser's fonts."
             )
         self._codes = {code: f"<U+{code:04X}>" for code in missing}
-        if matplotlib.__version_info__ < (3, 11) and any(
-            unicodedata.bidirectional(c) in ("R", "AL") for c in characters
-        ):
-            warn("This matplotlib draws right-to-left text backwards. Upgrade it to 3.11, or save from the .html view.")
 
     def drawable(self, text: str) -> str:
         return text.translate(self._codes)
