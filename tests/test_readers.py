@@ -122,6 +122,7 @@ def test_every_format_however_saved_gives_the_same_pairs(kind, saving):
 LAYOUTS = {
     "no header": PAIRS,
     "title": [("My sentences",), (), *HEADED],
+    "title, no header": [("My sentences", ""), ("", ""), *PAIRS],
     "title in a full row": [("Export of 1 May", ""), ("", ""), *HEADED],
     "empty rows": [(), HEADED[0], ("", ""), *PAIRS[:2], (), *PAIRS[2:], ("", ""), ()],
     "other case": [("SOURCE", " Target "), *PAIRS],
@@ -200,6 +201,7 @@ def test_json_by_columns_as_a_dictionary_and_with_several_lists():
     assert pairs_in(write("a.json", json.dumps(sides))) == PAIRS
     assert pairs_in(write("a.json", json.dumps({code: dict(enumerate(side)) for code, side in sides.items()}))) == PAIRS
     assert pairs_in(write("a.json", json.dumps(dict(many)))) == many
+    assert pairs_in(write("a.json", json.dumps({de: {"de": de, "en": en} for de, en in many}))) == many
     with pytest.warns(InputWarning, match="'rows', and not 'columns'"):
         assert pairs_in(write("a.json", json.dumps({"columns": [{"name": "de"}], "rows": PAIRS}))) == PAIRS
 

@@ -91,9 +91,21 @@ def test_a_header_of_any_names_is_no_class(header, labels):
     assert labelled(table(header, TEXTS, labels)) == list(zip(TEXTS, labels, strict=True))
 
 
+def test_group_names_above_the_header_and_a_total_below_are_no_examples():
+    rows = [("Input", "Values"), ("text", "label"), *zip(TEXTS, "01" * 10, strict=True), ("Total", "10")]
+    found = examples("classify", write("a.csv", as_csv(rows)))
+    assert [it.text("text") for it in found if not it.problem] == TEXTS
+
+
+def test_comments_are_the_text_only_where_there_is_no_other():
+    assert labelled(table("comment label", TEXTS, MOODS))[1] == (TEXTS[1], "bad")
+    assert labelled(table("comment tweet label", TEXTS[::-1], TEXTS, MOODS))[1] == (TEXTS[1], "bad")
+
+
 NO_TEXTS = {
     "id": [str(n) for n in range(20)],
     "n_frames": [str(8000 + n) for n in range(20)],
+    "source_id": [str(n) for n in range(20)],
     "key": [f"menu.item{n}" for n in range(20)],
     "speaker": [f"Anna {'abcdefghijklmnopqrst'[n]}" for n in range(20)],
     "Sprecher": ["Anna Berg", "Tom"] * 10,
@@ -127,6 +139,12 @@ def test_nor_in_a_table_with_no_header_unless_it_is_asked_for(name):
     assert pairs_in(file, columns="1,2") == list(zip(NO_TEXTS[name], TEXTS, strict=True))
 
 
+def test_credits_beside_two_sides_with_no_header_are_left():
+    pairs = [("Hund " * n + "da.", "dog " * n + "here.") for n in range(1, 41)]
+    credits = [f"CC-BY 2.0, by {'Ann' * (n % 3 + 1)} #{n}" for n in range(40)]
+    assert pairs_in(table("", *zip(*pairs, strict=True), credits)) == pairs
+
+
 def test_numbers_are_text_where_a_header_says_so_and_id_may_be_indonesian():
     assert pairs_in(table("source target", NO_TEXTS["id"], TEXTS))[1] == ("1", TEXTS[1])
     assert read(table("en id", *zip(*PLAIN, strict=True)))[0].languages == ("en", "id")
@@ -148,8 +166,8 @@ def test_a_column_named_label_or_one_that_only_renames_it_is_no_doubt():
 @pytest.mark.parametrize(
     "labels, classes",
     [
-        ("1 1.0 1.0 +1 0 0,0 -1 -1.00", "1 0 -1"),
-        ("Good good GOOD Good very_bad Very-Bad very_bad", "Good very_bad"),
+        ("1 1.0 1.000e+00 +1 0 0,0 -1 -1.00", "1 0 -1"),
+        ("Good good. GOOD Good very_bad Very-Bad very_bad", "Good very_bad"),
         ("１ 1 2 NaN nan #N/A null <NA> #VALUE! NA None", "1 2"),
         ("yes no yes no yes no NA", "yes no"),
         ("EU NA EU NA", "EU NA"),

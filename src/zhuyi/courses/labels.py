@@ -26,7 +26,7 @@ from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 
-_TEXT_NAMES = "text sentence sentence1 text1 text_a premise question1 review content comment 文本 句子 评论 内容 句子1"
+_TEXT_NAMES = "text sentence sentence1 text1 text_a premise question1 review content 文本 句子 评论 内容 句子1"
 _LABEL_NAMES = "label labels gold_label 标签 class category sentiment polarity intent emotion target 类别 分类 情感"
 LABEL = Part("label", _LABEL_NAMES, Kind.LABEL)
 _MOST_LISTED = 20

@@ -23,7 +23,7 @@ from zhuyi.data.windows import line_windows, windows
 
 Lines = Sequence[tuple[int, str]]
 
-TEXT = (Part("text", "text content sentence line body document article poem review comment 文本 内容 正文 句子 评论"),)
+TEXT = (Part("text", "text content sentence line body document article poem review 文本 内容 正文 句子 评论"),)
 _PASSAGE, _FEWEST_PASSAGES = 2000, 100  # Characters, and how many a short text is cut into.
 
 

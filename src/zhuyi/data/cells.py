@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from zhuyi.config.languages import WORDLESS_LETTER
+
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?%?")
 _CODE = re.compile(
     r"(?=\S*?(?:[\d_/\\]|\w[.:]\w|[a-z][A-Z]))[!-~]+"  # 17, utt_01, menu.open, a/b.wav, saveAs
@@ -38,6 +40,11 @@ def are_categories(cells: Sequence[str]) -> bool:
 
 def _are_alike(cells: Sequence[str]) -> bool:
     return len(cells) >= 3 and len(set(cells)) == 1
+
+
+def are_sentences(cells: Sequence[str]) -> bool:
+    """Whether most cells have several words."""
+    return sum(" " in cell or WORDLESS_LETTER.search(cell) is not None for cell in cells) > len(cells) / 2
 
 
 def are_texts(cells: Sequence[str]) -> bool:

@@ -21,6 +21,7 @@ _METADATA = _words(
     "id ids idx index uid uuid guid no nr date time timestamp created updated author user username url link speaker "
     "spk duration frames length split fold license unnamed 序号 编号 日期 时间 作者 用户 说话人 时长"
 )
+_PEOPLE = _words("speaker spk author")
 _REMARKS = _words(
     "key note notes comment comments context domain status score attribution lang language locale gender accent age "
     "备注 状态"
@@ -37,7 +38,7 @@ class ColumnName(NamedTuple):
     is_metadata: bool
     """It tells of an example, as an id or a speaker does, and is no part of one."""
     is_remark: bool
-    """It may be a label, but it is not the text."""
+    """It may be a label, but seldom the text."""
 
 
 def key_of(name: str) -> str:
@@ -49,14 +50,10 @@ def parse_name(name: str) -> ColumnName:
     telling = [word for word in words if word not in _FILLERS]
     language = _language([word for word in telling if word not in _ROLES], is_bracketed="(" in name or "（" in name)
     core = [word for word in telling if word in _ROLES] if language else telling
-    ends = set(telling[:1] + telling[-1:])
-    # "ID" and "No" are seldom Indonesian and Norwegian, and "source_id" is no source.
-    is_metadata = bool(words) and words[-1] in _METADATA
-    if language in ("id", "no") and is_metadata:
-        core = telling
-    if not language:
-        is_metadata = is_metadata or (words == telling and bool(ends & _METADATA))
-    is_remark = not language and words == telling and bool(ends & _REMARKS)
+    # The last word says what a column is: "source_id" is an id. "ID" and "No" may be languages too.
+    last = words[-1] if words else ""
+    is_metadata = last in _METADATA or "".join(words) in _METADATA or not _PEOPLE.isdisjoint(words[:1])
+    is_remark = last in _REMARKS
     return ColumnName(name.strip(), key_of(name), "_".join(core), language, is_metadata, is_remark)
 
 

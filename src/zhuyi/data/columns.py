@@ -18,15 +18,14 @@ import numpy as np
 from zhuyi.config.errors import InputError, counted
 from zhuyi.config.languages import Languages, language_named
 from zhuyi.config.messages import shortened
-from zhuyi.data.cells import are_categories, are_codes, are_numbers, are_texts
+from zhuyi.data.cells import are_categories, are_codes, are_numbers, are_sentences, are_texts
 from zhuyi.data.column_names import SOURCE_NAMES, TARGET_NAMES, ColumnName, key_of, parse_name
-from zhuyi.data.header import find_header
+from zhuyi.data.header import find_header, is_total, title_length
 from zhuyi.data.labels import label_key
 from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
 
 _SAMPLE = 1000
-_MOST_TITLE_ROWS = 20
 _MOST_LISTED = 30
 _LONGEST_LABEL = 40
 _FEWEST_ROWS_TO_CORRELATE = 30
@@ -165,6 +164,8 @@ def _split_header(
     rows = held(row for row in table.rows if not row.is_blank)
     if table.names is not None or table.is_dictionary or not rows:
         return [], list(table.names or ()), rows
+    if is_total(last := rows[-1]):
+        rows = held(itertools.chain(itertools.islice(rows, len(rows) - 1), [last._replace(problem="a total")]))
     parts = {alias: part.name for form in forms for part in form for alias in part.aliases.split()}
 
     def meaning(cell: str) -> Hashable:
@@ -176,8 +177,8 @@ def _split_header(
         return parts.get(name.key) or parts.get(name.core) or other
 
     index = find_header(rows, meaning, set(parts.values()), [name for name in wanted or () if not name.isdigit()])
-    if index is None:  # Then a title is known by its single cell.
-        first = next((i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if len(row.cells) > 1), 0)
+    if index is None:
+        first = title_length(rows)
         return rows[:first], [], rows[first:] if first else rows
     header = rows[index].cells
     names = [cell.strip() for cell in header]
@@ -272,7 +273,7 @@ def _by_name(columns: Sequence[Column], form: Form) -> Choice:
                 continue
             for alias in part.aliases.split():
                 named = [it for it in columns if alias == (it.name.key if exact else it.name.core)]
-                named = [it for it in named if it not in chosen.values()]
+                named = [it for it in named if it not in chosen.values() and (exact or not it.name.is_metadata)]
                 if len(named) == 1:
                     chosen[part.name] = named[0]
                     break
@@ -282,7 +283,7 @@ def _by_name(columns: Sequence[Column], form: Form) -> Choice:
 def _translation_by_name(columns: Sequence[Column], languages: Languages) -> tuple[list[Column], Choice]:
     """Return the columns that may be a side of a pair, and those that their languages or roles choose."""
     spoken = [column for column in columns if _is_in_language(column, languages)]
-    for column in spoken:
+    for column in spoken:  # Its text has shown that this "id" is a language.
         column.name = column.name._replace(is_metadata=False)
     by_language: Choice = {}
     for part, language in zip(TRANSLATION, languages, strict=True):
@@ -302,8 +303,7 @@ def _translation_by_name(columns: Sequence[Column], languages: Languages) -> tup
 
 def _is_in_language(column: Column, languages: Languages) -> bool:
     if column.name.language and column.name.is_metadata:  # "id" and "no" are also Indonesian and Norwegian.
-        has_sentences = sum(" " in cell for cell in column.sample) > len(column.sample) / 2
-        return are_texts(column.sample) and (has_sentences or column.name.language in languages)
+        return are_texts(column.sample) and (are_sentences(column.sample) or column.name.language in languages)
     return column.name.language is not None
 
 
@@ -313,13 +313,15 @@ def _text_columns(free: Sequence[Column], parts: Sequence[str], form: Form) -> S
     may_repeat = any(part.kind is Kind.PATH for part in form)
 
     def may_be_text(column: Column) -> bool:
-        if column.name.language and form is TRANSLATION:
+        if form is TRANSLATION and column.name.language:
             return True
         if column.name.is_remark or are_codes(column.sample):
             return False
         return not are_categories(column.sample) or (may_repeat and not column.name.written)
 
     found = list(filter(may_be_text, free))
+    if not found and parts == [form[0].name] and form is not TRANSLATION:  # Comments may be what is classified.
+        found = [column for column in free if column.name.is_remark and are_sentences(column.sample)]
     if len(found) > len(parts):
         found = [column for column in found if are_texts(column.sample)] or found
     if len(found) > len(parts) == 2 and form is TRANSLATION and not all(column.name.language for column in found):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.data.cells import NUMBER, are_categories, are_codes, are_numbers, is_code
-from zhuyi.data.labels import is_missing
+from zhuyi.data.labels import is_missing, label_key
 from zhuyi.data.table import Row
 
 _FIRST_ROWS = 20
@@ -14,8 +14,10 @@ _FEWEST_ROWS_BELOW = 3
 _SAMPLE = 1000
 _LONGEST_HEADING = 80
 _LONGEST_NAME = 40
+_TOTALS = ("total", "grand total", "sum", "summe", "gesamt", "合计", "总计")
 _NEARLY_ALL = 0.95
 _STOPS = '.!?。！？"”'
+# Up to three words, or six characters of Chinese, with no stop.
 _SHORT_NAME = re.compile(r"(?:[^\W\u3040-\u9fff]|[#().:/-]){1,24}(?: [\w#()/-]{1,16}){0,2}(?<!\.)|\w{1,6}")
 
 Meaning = Callable[[str], Hashable]
@@ -31,24 +33,42 @@ def find_header(
     """
     top = rows[:_FIRST_ROWS]
     widest = max(len(row.filled) for row in top)
+    # In a glossary, "Quelle" may well translate as "source", so a header needs names of different meanings.
+    meanings = [[found for cell in row.filled if _may_be_name(cell) and (found := meaning(cell))] for row in top]
     for index, row in enumerate(top):
-        cells = row.filled
+        cells, named = row.filled, set(meanings[index])
         if wanted and {name.casefold() for name in wanted} <= {cell.casefold() for cell in cells}:
             return index
         if len(cells) < min(2, widest) or max(map(len, cells), default=0) > _LONGEST_HEADING:
             continue
-        # In a glossary, "Quelle" may well translate as "source", and "it" and "es" follow other pairs.
-        meanings = [found for cell in cells if _may_be_name(cell) and (found := meaning(cell))]
         as_wide_above = sum(len(other.filled) >= len(cells) for other in top[:index])
-        if not as_wide_above:
-            names_a_part = len(meanings) == 1 and meanings[0] in parts and all(map(_may_be_name, cells))
-            if len(set(meanings)) > 1 or names_a_part or _stands_out(row, rows[index + 1 : index + _SAMPLE]):
-                return index
-        elif as_wide_above <= _MOST_NOTES_ABOVE and len(set(meanings)) > 1:
+        if as_wide_above:
+            # Notes may stand above a header. But "it" and "es" may also follow other pairs of a glossary.
             is_set_apart = top[index - 1].line < row.line - 1
-            if is_set_apart or len(set(meanings).intersection(parts)) > 1:
+            if as_wide_above <= _MOST_NOTES_ABOVE and len(named if is_set_apart else named.intersection(parts)) > 1:
                 return index
+        elif len(named) > 1:
+            return index
+        else:
+            names_a_part = len(meanings[index]) == 1 and named <= set(parts) and all(map(_may_be_name, cells))
+            if names_a_part or _stands_out(row, rows[index + 1 : index + _SAMPLE]):
+                is_above_names = index + 1 < len(top) and len(set(meanings[index + 1])) > 1  # It names their groups.
+                return index + 1 if is_above_names else index
     return None
+
+
+def title_length(rows: Sequence[Row]) -> int:
+    """Count the rows of a title above a table with no header: lines of one cell, or one cell before a blank row."""
+    top = rows[:_FIRST_ROWS]
+    if len(top) > 1 and len(top[0].filled) == 1 < len(top[1].filled) and top[0].line < top[1].line - 1:
+        return 1
+    return next((index for index, row in enumerate(top) if len(row.cells) > 1), 0)
+
+
+def is_total(row: Row) -> bool:
+    """Whether a row sums up a spreadsheet."""
+    cells = row.filled
+    return len(cells) > 1 and cells[0].casefold().rstrip(":：") in _TOTALS and all(map(NUMBER.fullmatch, cells[1:]))
 
 
 def _may_be_name(cell: str) -> bool:
@@ -64,7 +84,7 @@ def _stands_out(row: Row, below: Sequence[Row]) -> bool:
         return False
     columns = [[other.cells[i].strip() for other in below if i < len(other.cells)] for i in range(len(names))]
     named = [(name, cells) for name, cells in zip(names, columns, strict=True) if name and any(cells)]
-    if any(name in cells for name, cells in named):
+    if any(label_key(name) in map(label_key, set(cells)) for name, cells in named):
         return False
     if all(_SHORT_NAME.fullmatch(name) for name, _ in named):
         is_brief = all(name.count(" ") < 2 and len(UNSPACED_CHARACTER.findall(name)) <= 4 for name, _ in named)

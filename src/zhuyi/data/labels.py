@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 
-_WHOLE_NUMBER = re.compile(r"([-+]?)0*([0-9]+)(?:[.,]0+)?")
+_NUMBER = re.compile(r"[-+]?[0-9]{1,18}(?:[.,][0-9]{1,30})?(?:e[-+][0-9]{1,2})?")
 # As pandas, Excel and databases write a missing value.
 _MISSING = {"", "nan", "-nan", "n/a", "<na>", "null", "\\n"}
 _MISSING |= {"#n/a", "#na", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!", "#nv"}
@@ -16,8 +17,10 @@ _MAYBE_MISSING = {"na", "none", "nil", "-", "--", "?"}
 def label_key(label: str) -> str:
     """Return what all spellings of a label share: "1" for "1.0", and "very good" for "Very_Good"."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    if number := _WHOLE_NUMBER.fullmatch(text):
-        return f"-{number[2]}" if number[1] == "-" and number[2] != "0" else number[2]
+    if _NUMBER.fullmatch(text):
+        value = Fraction(text.replace(",", "."))
+        return str(value) if value.denominator == 1 else text  # 1.10 may be the tenth part of section 1.
+    text = text.rstrip(".。") or text
     return re.sub(r"(?<=[^\W\d_])[_-](?=[^\W\d_])", " ", text)
 
 
@@ -39,12 +42,12 @@ def classes_of(labels: Iterable[str]) -> dict[str, str]:
         if not is_missing(label):
             spellings[label_key(label)][label] = count
     sizes = {key: counts.total() for key, counts in spellings.items() if key not in _MAYBE_MISSING}
-    are_values = len(sizes) > 1 and all(_WHOLE_NUMBER.fullmatch(key) or key in ("true", "false") for key in sizes)
+    are_values = len(sizes) > 1 and all(_NUMBER.fullmatch(key) or key in ("true", "false") for key in sizes)
     classes: dict[str, str] = {}
     for key, counts in spellings.items():
         # Among numbers, or beside classes that are all far larger, "NA" is a gap in the data.
         if key in _MAYBE_MISSING and sizes and (are_values or counts.total() < min(sizes.values()) / 2):
             continue
-        is_number = len(counts) > 1 and _WHOLE_NUMBER.fullmatch(key)
+        is_number = len(counts) > 1 and _NUMBER.fullmatch(key)
         classes |= dict.fromkeys(counts, key if is_number else counts.most_common(1)[0][0])
     return classes

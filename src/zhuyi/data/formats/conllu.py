@@ -43,6 +43,8 @@ def read_conllu(path: Path, lines: Sequence[str], options: FileOptions, notify: 
             continue
         if len(cells) <= max(word_place, tag_place) or not cells[word_place] or not cells[tag_place]:
             raise InputError(f"{path}, line {number:,} lacks a field. CoNLL-U has {len(fields)}, with tabs between.")
+        if fields[0] == "id" and not cells[0].isdigit():
+            raise InputError(f"{path}, line {number:,} is no comment, and does not begin with a word's number.")
         if not is_open or cells[0] == "1":
             sentences.append(Example(str(path), number, {"words": [], "tags": []}))
             is_open = True

@@ -45,7 +45,11 @@ def _whole_document(path: Path, lines: Sequence[str]) -> Any:
         return None
     try:
         value = _DECODER.decode("\n".join(lines))
-    except (ValueError, RecursionError):
+    except json.JSONDecodeError as error:
+        if next(filter(str.strip, lines)).strip() in ("[", "{"):
+            raise InputError(f"{path}, line {error.lineno:,} is not valid JSON: {error.msg}.") from None
+        return None
+    except RecursionError:
         return None
     if isinstance(value, dict) and suffix(path) != ".json" and sum(bool(line.strip()) for line in lines) == 1:
         return None  # JSON Lines of one line.
@@ -75,6 +79,8 @@ def _records(path: Path, value: Any) -> Sequence[object] | None:
         return _questions(lists[longest]) or _dialogue(lists[longest]) or lists[longest]
     columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in parts.values()]
     if len(columns) > 1 and all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
+        if len(columns) > max(_MOST_KEYS_OF_A_RECORD, len(columns[0])) and isinstance(next(iter(parts.values())), dict):
+            return columns  # Records by their ids.
         return [{key: column[row] for key, column in zip(parts, columns, strict=True)} for row in columns[0]]
     return None
 

@@ -25,6 +25,7 @@ _NOT_XML = re.compile(
     re.IGNORECASE,
 )
 _MOST_LANGUAGES = 1000
+_PIECE = 4096
 _PLAIN_START_TAG = re.compile(r"<([a-z][a-z\d]*)>")
 _PLAIN_CODE = re.compile(rf"<[a-z][a-z\d]* ?/>|<br>|\{{\w+\}}|\{{\{{ ?\w+ ?\}}\}}|{PRINTF}")
 _TRADITIONAL = {"tw", "hk", "mo", "cht"}
@@ -54,15 +55,30 @@ def find_elements(path: Path, names: Collection[str], options: FileOptions, noti
     # A whole file may stand on one line; the limit then holds for its cells.
     lenient = options.limit.model_copy(update={"line_chars": options.limit.file_bytes})
     chunks = chunks_for_memory(path, options.limit)
+    is_empty = True
     try:
         for lines in stream_lines(chunks, str(path), options.model_copy(update={"limit": lenient}), notify):
             text = "\n".join(lines).replace(UNDECODABLE, _DAMAGED)
-            parser.Parse(_NOT_XML.sub(" ", text) + "\n")  # Translation tools write controls that XML forbids.
-            yield from collector.take()
+            is_empty = is_empty and not text.strip()
+            text = _NOT_XML.sub(" ", text) + "\n"  # Translation tools write controls that XML forbids.
+            for piece in _pieces(text):
+                parser.Parse(piece)
+                yield from collector.take()
         parser.Parse("", True)
     except expat.ExpatError as error:
+        if is_empty:
+            raise InputError(f"{path} is empty.") from None
         raise InputError(f"{path} is not well-formed XML: {error}.") from None
     yield from collector.take()
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut XML before some of its tags. The trees of a small piece are freed early, which spares garbage collection."""
+    start = 0
+    while (end := text.find("<", start + _PIECE)) >= 0:
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 class _Collector:
