@@ -40,6 +40,8 @@ def test_the_demo_says_what_it_is_and_can_be_run_again(cli, monkeypatch):
 def test_the_demo_never_replaces_the_users_model(cli, train):
     train("--steps", 1, out="zhuyi-demo")
     assert "holds a model" in cli("demo").refusal
+    Path("zhuyi-demo/demo.tsv").write_text("mine")
+    assert "holds a model" in cli("demo").refusal
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")

@@ -9,6 +9,7 @@ from zhuyi import api
 from zhuyi.config.messages import say
 from zhuyi.data.grammar import generate_pairs
 from zhuyi.runs import commands
+from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import Folder
 
 _TRAINING, _VALIDATION, _TEST, _SHOWN = 10_000, 200, 300, 6
@@ -26,10 +27,11 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     test, validation, training = (pairs[:_TEST], pairs[_TEST : _TEST + _VALIDATION], pairs[_TEST + _VALIDATION :])
 
     folder = Folder(out)
-    mark = folder.path / "demo.tsv"  # An earlier demo may be replaced, but never the user's own model.
+    mark = folder.path / "demo.tsv"
+    table = "".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]).encode()
     settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "set": _MODEL}
-    commands.train("translate", training, settings | {"overwrite": mark.exists()} | options, started)
-    mark.write_text("".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]), encoding="utf-8", newline="\n")
+    commands.train("translate", training, settings | {"overwrite": _holds_demo(folder, mark, table)} | options, started)
+    write_whole(mark, table)
 
     model = api.load(out, device=options.get("device"))
     outputs = model.translate([chinese for chinese, _ in test])
@@ -44,3 +46,10 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     show(f'Try it:  zhuyi translate {shlex.quote(str(out))} "{_VIEWED}"\n')
     show("Now train on your own files, one sentence a line:\n")
     show("  zhuyi train translate train.zh train.en -o zh-en --time 5m")
+
+
+def _holds_demo(folder: Folder, mark: Path, table: bytes) -> bool:
+    """Tell whether the folder is an earlier demo's, which may be replaced, and has no model of the user's own."""
+    if not mark.is_file() or mark.read_bytes() != table:
+        return False
+    return not folder.manifest.exists() or folder.read_manifest().training.get("examples") == _TRAINING

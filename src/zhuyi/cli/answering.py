@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from zhuyi.cli.app import load
 from zhuyi.cli.flags import take
-from zhuyi.cli.streams import input_blocks, json_line, write_blocks, write_pieces
+from zhuyi.cli.streams import input_blocks, is_standard_input, json_line, write_blocks, write_pieces
 from zhuyi.config.errors import InputError, counted, held_warnings, warn
 from zhuyi.config.options import TASK_OPTIONS, TextFileOptions
 from zhuyi.data.encodings import printable
-from zhuyi.storage.output import check_output
+from zhuyi.storage.output import LINES, check_output, refuse_inputs
 from zhuyi.views.subtitles import subtitle_lines
 
 if TYPE_CHECKING:
@@ -24,13 +24,16 @@ Record = dict[str, Any]
 
 
 class Run:
-    def __init__(self, task: str, options: dict[str, Any]) -> None:
-        """What can be checked is, before the model is loaded."""
+    def __init__(self, task: str, options: dict[str, Any], format: str = LINES) -> None:
+        """Check the options and the output file, which gets this `format`, and then load the model."""
         texts, file, self._out, self._as_json = (options[name] for name in ("texts", "file", "out", "as_json"))
         chosen, self._inputs = take(options, TASK_OPTIONS[task]), [*filter(None, [file, options.get("context_file")])]
         TASK_OPTIONS[task].parse(chosen)
+        self._overwrite, self._format = bool(options["overwrite"]), format
         if self._out:
-            check_output(self._out, self._inputs)
+            if not texts and is_standard_input(self._out):
+                self._inputs.append(self._out)
+            check_output(self._out, self._inputs, self._overwrite, format)
         self.is_typed = not texts and not file and sys.stdin.isatty()
         self.blocks = input_blocks(texts or [], file, TextFileOptions.parse(take(options, TextFileOptions)))
         model = load(options["model"], options)
@@ -46,7 +49,7 @@ class Run:
     def _files(self, blocks: Blocks) -> Iterator[Sequence[str]]:
         for block in blocks:
             if self._out:
-                check_output(self._out, [Path(name) for name in block if os.path.isfile(name)])  # noqa: PTH113
+                refuse_inputs(self._out, [Path(name) for name in block if os.path.isfile(name)])  # noqa: PTH113
             yield block
 
     @property
@@ -127,4 +130,4 @@ class Run:
             raise InputError(f"{counted(len(errors), 'file')} could not be read. Each has a result that is blank.")
 
     def _write_lines(self, blocks: Iterable[Iterable[str]]) -> None:
-        write_blocks(blocks, self._out, [*self._inputs, *self._task.model.files])
+        write_blocks(blocks, self._out, [*self._inputs, *self._task.model.files], self._overwrite, self._format)

@@ -17,6 +17,7 @@ from zhuyi.config.options import (
     DecodingOptions,
     EvaluateOptions,
     LoadOptions,
+    OutputOptions,
     PictureOptions,
     ScoreOptions,
     TraceOptions,
@@ -58,7 +59,7 @@ def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: A
 
 
 @app.command()
-@with_flags(ScoreOptions, LoadOptions)
+@with_flags(ScoreOptions, LoadOptions, OutputOptions)
 def score(model: ModelName, files: Files, out: Out = None, as_json: Json = False, **options: Any) -> None:
     """Give the log-probability of each pair's target; with a language model, of each line or text.
 
@@ -67,6 +68,7 @@ def score(model: ModelName, files: Files, out: Out = None, as_json: Json = False
     """
     from zhuyi.cli.streams import as_text, json_line, write_blocks
     from zhuyi.data.files import file_or_text
+    from zhuyi.storage.output import check_output
 
     def line(record: dict[str, Any]) -> str:
         total = record["log_probability"]
@@ -83,12 +85,14 @@ def score(model: ModelName, files: Files, out: Out = None, as_json: Json = False
     for item in data:
         if loaded.is_language_model and isinstance(item, str) and re.fullmatch("[!-~]+", item):
             say(f"There is no file {item}, so that is the text.")
-    records = score(loaded, data, given)
-    write_blocks([map(line, records)], out, [*(item for item in data if isinstance(item, Path)), *loaded.files])
+    inputs, overwrite = [*(item for item in data if isinstance(item, Path)), *loaded.files], bool(options["overwrite"])
+    if out:
+        check_output(out, inputs, overwrite)
+    write_blocks([map(line, score(loaded, data, given))], out, inputs, overwrite)
 
 
 @app.command("show")
-@with_flags(TraceOptions, PictureOptions, *_OF_TASKS, LoadOptions, without=NOT_FOR_ONE_RESULT)
+@with_flags(TraceOptions, PictureOptions, *_OF_TASKS, LoadOptions, OutputOptions, without=NOT_FOR_ONE_RESULT)
 def show_attention(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's folder or name, or a saved trace.")],
     out: Annotated[
@@ -109,12 +113,12 @@ def show_attention(
     """
     from zhuyi import api
     from zhuyi.cli.streams import as_text
-    from zhuyi.storage.output import check_output
+    from zhuyi.storage.output import check_output, refuse_inputs
     from zhuyi.views.trace import Trace, check_suffix
 
     PictureOptions.parse(picture := take(options, PictureOptions))
-    check_suffix(out)
-    check_output(out, [Path(model), *filter(None, [context_file])])
+    overwrite = bool(options["overwrite"])
+    check_output(out, [Path(model), *filter(None, [context_file])], overwrite, check_suffix(out))
     read_context(context_file, options)
     tracing = take(options, TraceOptions, *_OF_TASKS)
     if text is None and model.endswith(".safetensors"):
@@ -130,10 +134,10 @@ def show_attention(
         for schema in (TraceOptions, DecodingOptions):
             schema.parse(take(tracing, schema))
         loaded = load(model, options)
-        check_output(out, [*loaded.files, *[Path(text)] * bool(loaded.sense)])
+        refuse_inputs(out, [*loaded.files, Path(text)] if loaded.sense else loaded.files)
         trace = api.Model(loaded).trace(as_text(text), **tracing)
         say(_summary(trace.source, trace.target, trace.findings[-1 if "classify" in loaded.tasks else 0 :]))
-    trace.save(out, **picture)
+    trace.save(out, overwrite=overwrite, **picture)
     say(f"Wrote {out}.")
 
 
@@ -154,19 +158,23 @@ def align(model: ModelName, files: Files, out: Out = None, as_json: Json = False
     from zhuyi.cli.streams import json_line, show, write_blocks
     from zhuyi.storage.output import check_output
     from zhuyi.views.links import to_pharaoh
+    from zhuyi.views.trace import PICTURES, check_suffix
 
     parsed = AlignOptions.parse(given := take(options, AlignOptions))
     loaded = load(model, options)
     inputs = [*map(Path, files), *filter(None, [parsed.gold]), *loaded.files]
-    for path in filter(None, (out, parsed.plot)):
-        check_output(path, inputs)
+    if out:
+        check_output(out, inputs, parsed.overwrite)
+    if parsed.plot:
+        check_output(parsed.plot, inputs, parsed.overwrite, check_suffix(parsed.plot, PICTURES))
     from zhuyi.tasks.align import align
 
     result = align(loaded, files, given, say)
     links = result.pop("links")
     scores = json_line(result) if as_json else "precision {precision:.3f}  recall {recall:.3f}  AER {aer:.3f}"
     if parsed.gold is None or out or not as_json:
-        write_blocks([(json_line({"links": each}) if as_json else to_pharaoh(each) for each in links)], out, inputs)
+        lines = (json_line({"links": each}) if as_json else to_pharaoh(each) for each in links)
+        write_blocks([lines], out, inputs, parsed.overwrite)
     if parsed.gold:  # Where the links take standard output, they keep it to themselves.
         (show if out or as_json else say)(scores if as_json else scores.format(**result))
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from zhuyi.config.options import TextFileOptions
 from zhuyi.data.files import read_chunks, stream_chunks, suffix
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import stream_lines
-from zhuyi.storage.output import output_file
+from zhuyi.storage.output import LINES, output_file
 
 
 def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptions) -> Iterable[Sequence[str]]:
@@ -51,6 +52,14 @@ def _standard_input() -> Iterator[bytes]:
         say("")
 
 
+def is_standard_input(path: Path) -> bool:
+    """Tell whether standard input is redirected from this file."""
+    try:
+        return path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+    except OSError:
+        return False
+
+
 def as_text(argument: str) -> str:
     """In a locale that is not UTF-8, Python escapes the bytes of an argument that it cannot decode."""
     return argument.encode(errors="surrogateescape").decode(errors="surrogateescape")
@@ -60,9 +69,15 @@ def json_line(record: Any) -> str:
     return on_one_line(json.dumps(record, ensure_ascii=False))
 
 
-def write_blocks(blocks: Iterable[Iterable[str]], out: Path | None = None, inputs: Iterable[Path] = ()) -> None:
-    """Each block is flushed as it comes. A reader that closes the pipe ends the work quietly."""
-    with output_file(out, inputs) as file, contextlib.suppress(BrokenPipeError):
+def write_blocks(
+    blocks: Iterable[Iterable[str]],
+    out: Path | None = None,
+    inputs: Iterable[Path] = (),
+    overwrite: bool = False,
+    format: str = LINES,
+) -> None:
+    """Write lines to `out` or standard output, a block at a time. A reader that closes the pipe ends it quietly."""
+    with output_file(out, inputs, overwrite, format) as file, contextlib.suppress(BrokenPipeError):
         stream = file or sys.stdout.buffer
         for lines in blocks:
             stream.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))

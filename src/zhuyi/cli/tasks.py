@@ -11,7 +11,7 @@ import typer
 from zhuyi.cli.app import ContextFile, Json, ModelName, Out, app, read_context
 from zhuyi.cli.flags import Command, with_flags, with_parameters
 from zhuyi.config.errors import InputError, unknown, warn
-from zhuyi.config.options import TASK_OPTIONS, LoadOptions, TextFileOptions
+from zhuyi.config.options import TASK_OPTIONS, LoadOptions, OutputOptions, TextFileOptions
 from zhuyi.views.subtitles import SUBTITLES
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ def _common(
 
 
 def _task_command(command: Command) -> Command:
-    flags = with_flags(TASK_OPTIONS[command.__name__], LoadOptions, TextFileOptions)
+    flags = with_flags(TASK_OPTIONS[command.__name__], LoadOptions, TextFileOptions, OutputOptions)
     return app.command()(flags(with_parameters(_common, command)))
 
 
-def _start(task: str, options: dict[str, Any]) -> "Run":
+def _start(task: str, options: dict[str, Any], format: str = ".txt") -> "Run":
     from zhuyi.cli.answering import Run
 
-    return Run(task, options)
+    return Run(task, options, format)
 
 
 @_task_command
@@ -191,6 +191,7 @@ def transcribe(
     if format == "text" and options["timestamps"]:
         raise InputError("Plain text has no place for --timestamps. Take --format json, srt or vtt.")
     if kind in SUBTITLES:
-        _start("transcribe", options | {"timestamps": options["timestamps"] or "segments"}).write_subtitles(kind)
+        timed = options | {"timestamps": options["timestamps"] or "segments"}
+        _start("transcribe", timed, f".{kind}").write_subtitles(kind)
     else:
         _start("transcribe", options | {"as_json": kind == "json"}).write()

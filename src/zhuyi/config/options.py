@@ -115,6 +115,10 @@ class FileOptions(TextFileOptions):
     media: Path | None = Field(None, description="The folder of a table's images or recordings; by default its own.")
 
 
+class OutputOptions(Schema):
+    overwrite: bool = Field(False, description="Let the output replace a file of another kind, but never an input.")
+
+
 class TaskOptions(LimitOptions):
     """What every task takes."""
 
@@ -298,7 +302,7 @@ class ScoreOptions(DirectionOptions, FileOptions, TaskOptions, TaskChoice):
     by_token: bool = Field(False, description="Give each token's log-probability too.")
 
 
-class AlignOptions(DirectionOptions, FileOptions):
+class AlignOptions(DirectionOptions, FileOptions, OutputOptions):
     gold: Path | None = Field(None, description="Right links, a line for each pair, to score against.")
     one_based: bool = Field(False, description="The gold links count from 1; by default the file tells.")
     layer: int | None = Field(
@@ -311,7 +315,7 @@ class AlignOptions(DirectionOptions, FileOptions):
     line: int = Field(1, ge=1, description="Which pair to draw, from 1.")
 
 
-class WordsOptions(FileOptions):
+class WordsOptions(FileOptions, OutputOptions):
     top_k: int = Field(10, ge=1, le=1000, description="Neighbours for each word.")
     analogy: bool = Field(False, description="Take three words: the first is to the second as the third is to what?")
     plot: Path | None = Field(
@@ -321,6 +325,6 @@ class WordsOptions(FileOptions):
     export: Path | None = Field(None, description="Write all vectors to this file, in word2vec's text format.")
 
 
-class EvaluateOptions(TaskChoice, FileOptions):
+class EvaluateOptions(TaskChoice, FileOptions, OutputOptions):
     reference: Sources = Field([], description="A further reference translation, a line for each source.")
     out: Path | None = Field(None, description="Also write the model's outputs to this file.")

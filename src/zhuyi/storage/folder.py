@@ -15,7 +15,8 @@ from zhuyi.config.errors import InputError
 from zhuyi.data.files import similar_path
 from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
 from zhuyi.data.whole_words import WordTokenizer
-from zhuyi.storage.atomic import partial_path, write_whole
+from zhuyi.storage import atomic
+from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_whole
 from zhuyi.storage.manifest import Manifest, read_record, to_json
 from zhuyi.storage.pretrained.files import SMALL_FILES, Files
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
@@ -115,7 +116,11 @@ class Folder:
         return content
 
     def read_weights(self) -> Arrays:
-        return read_tensors(self.weights)[0]
+        with contextlib.ExitStack() as stack:
+            # On Windows, a run cannot replace the file while it is open here.
+            with contextlib.suppress(OSError):  # `read_tensors` says what is wrong.
+                stack.enter_context(retry_in_use(lambda: self.weights.open("rb")))
+            return read_tensors(self.weights)[0]
 
     def read_fingerprints(self) -> NDArray[np.uint64]:
         """Of the training pairs; none if the file has been deleted."""
@@ -145,7 +150,7 @@ class Folder:
             if path.resolve() in own:
                 raise InputError(f"{path} is an input, but a run in {self} would replace it. Choose another folder.")
         # What a dry run, or a run that never began, leaves behind.
-        harmless = {self.checkpoint, self.request, self._lock, partial_path(self.request)}
+        harmless = {self.checkpoint, self.request, self._lock, *partial_files(self.request)}
         with contextlib.suppress(OSError), self.dropped.open("rb") as file:
             harmless |= {self.dropped} if re.match(rb'{"file": .*, "line": \d+, "reason": ', file.read(9000)) else set()
         there = [path for path in (*_entries(self.path), *_entries(self.checkpoint)) if path not in harmless]
@@ -170,7 +175,7 @@ class Folder:
     def clear(self) -> None:
         """Remove an earlier run, but for its manifest: the next one's takes its place."""
         for path in self.run_files[:-1]:
-            path.unlink(missing_ok=True)
+            remove(path)
         with contextlib.suppress(OSError):
             (self.path / BASE_FILES).rmdir()
 
@@ -188,14 +193,24 @@ class Folder:
         except OSError as error:
             raise InputError(f"Cannot write to {self}: {error.strerror}.") from None
         try:
+            self._remove_partial_files()
             yield
         finally:
+            if atomic.IS_WINDOWS:  # There the file cannot be deleted while it is open, here or in the next run.
+                lock.release()
             with contextlib.suppress(OSError):  # A run that was refused leaves nothing behind.
                 if made and _entries(self.checkpoint) == [self._lock]:
                     self._lock.unlink()
                 for path in made:
                     path.rmdir()
             lock.release()
+
+    def _remove_partial_files(self) -> None:
+        """Delete the temporary files of a run that was killed."""
+        for path in (*self.run_files, self.request, self.comparison):
+            for partial in partial_files(path):
+                with contextlib.suppress(OSError):
+                    partial.unlink()
 
 
 def _entries(path: Path) -> list[Path]:

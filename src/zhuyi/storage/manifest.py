@@ -11,6 +11,7 @@ from zhuyi.config.schema import Schema
 from zhuyi.config.settings import Settings
 from zhuyi.config.tuning import Tuning
 from zhuyi.config.version import __version__
+from zhuyi.storage.atomic import retry_in_use
 from zhuyi.storage.tensors import damaged
 
 FORMAT_VERSION = 2
@@ -106,7 +107,7 @@ class Manifest(Versioned):
 
 def read_record(path: Path, kind: type[Record]) -> Record:
     try:
-        values = json.loads(path.read_bytes())
+        values = json.loads(retry_in_use(path.read_bytes))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

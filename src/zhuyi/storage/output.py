@@ -1,6 +1,9 @@
 """The file that `-o` names."""
 
+import codecs
 import contextlib
+import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -8,40 +11,109 @@ from typing import BinaryIO
 from zhuyi.config.errors import InputError
 from zhuyi.storage.atomic import replacing
 
+LINES = ".txt"
+"""The format of the commands that write a line for each result, as plain text or as JSON."""
+
 _NEVER_WRITTEN = (".xlsx", ".xlsm", ".xls", ".docx", ".parquet", ".zip", ".gz", ".bz2", ".xz")
+# Formats that may hold nothing but text. Suffixes that are also language codes, such as .pl, are left out.
+_OTHER_FORMATS = frozenset(
+    """
+    .html .htm .xhtml .xml .svg .pdf .eps .rtf .tex .bib .ipynb .srt .vtt .ass .conll .conllu .words
+    .tmx .tbx .xlf .xliff .po .pot .strings .resx .arb .properties .yaml .yml .toml .ini .cfg .conf .env .jinja
+    .py .js .jsx .ts .tsx .css .c .h .cc .cpp .java .go .rs .rb .php .r .sh .bat .sql
+    .wav .flac .mp3 .ogg .opus .m4a .mp4 .mkv .webm .png .jpg .jpeg .gif .bmp .webp .pbm .pgm .ppm .safetensors
+    """.split()  # noqa: SIM905
+)
+_SEPARATORS = {".csv": "[,;\t]", ".tsv": "\t"}
+# The suffix alone would let a figure replace a photograph, or a trace the weights of a model.
+_SIGNATURES = {
+    **dict.fromkeys([".png", ".svg", ".pdf"], b"Matplotlib"),
+    ".json": b'"axes": {',
+    ".safetensors": rb"\"axes\": {",
+}
+_RECORD = re.compile(r'\{.*"(flags|log_probability|links)": ')  # The first line of what --json prints.
+_SAMPLE_BYTES = 2**20
 
 
 @contextlib.contextmanager
-def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO | None]:
-    """A file that appears whole or not at all, and never in the place of one of the `inputs`."""
+def output_file(
+    path: Path | None, inputs: Iterable[Path], overwrite: bool = False, format: str = LINES
+) -> Iterator[BinaryIO | None]:
+    """Open an output file that appears whole or not at all, unless `check_output` refuses it."""
     if path is None:
         yield None
         return
     path = path.expanduser()
-    check_output(path, inputs)
-    # A device or a pipe, such as /dev/stdout, is written to and not replaced.
-    is_stream = path.absolute().as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
-    special = path.exists() and (is_stream or not path.is_file())
+    check_output(path, inputs, overwrite, format)
     with contextlib.ExitStack() as stack:
         try:
-            file = stack.enter_context(path.open("ab") if special else replacing(path.resolve()))
+            file = stack.enter_context(path.open("ab") if _is_stream(path) else replacing(path.resolve()))
         except PermissionError as error:
             raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
         yield file
 
 
-def write_output(path: Path, content: bytes, inputs: Iterable[Path] = ()) -> None:
-    with output_file(path, inputs) as file:
+def write_output(path: Path, content: bytes, inputs: Iterable[Path] = (), overwrite: bool = False) -> None:
+    """Write a page, a figure or a trace, in the format that the suffix of `path` names."""
+    with output_file(path, inputs, overwrite, path.suffix.lower()) as file:
         assert file is not None
         file.write(content)
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
+def check_output(path: Path, inputs: Iterable[Path], overwrite: bool = False, format: str = LINES) -> None:
+    """Refuse an output file that cannot be written, or that would cost the user a file.
+
+    `format` is the usual suffix of what is to be written. Only a file of that kind is replaced without `overwrite`.
+    """
     path = path.expanduser()
     if path.is_dir() or not path.parent.is_dir():
         fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise InputError(f"Cannot write to {path}: {fault}.")
     if path.suffix.lower() in _NEVER_WRITTEN:
         raise InputError(f"zhuyi writes no {path.suffix} files, so {path} would not open. For text, take .txt.")
+    refuse_inputs(path, inputs)
+    if overwrite or _is_stream(path) or not path.exists():
+        return
+    advice = "Choose another name, or replace it with --overwrite."
+    if not os.access(path, os.R_OK | os.W_OK):
+        raise InputError(f"{path} is there already, and is protected. {advice}")
+    if not _has_format(path, format):
+        raise InputError(f"{path} is there already, and is not a kind of file that this command writes. {advice}")
+
+
+def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output file that is one of the `inputs`, under whatever name."""
+    path = path.expanduser()
+    inputs = map(Path, map(os.path.expanduser, inputs))  # Path's own method raises on a name such as ~a.wav.
     if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"-o names {path}, which is an input too. Choose another name.")
+
+
+def _is_stream(path: Path) -> bool:
+    """Tell whether a path is a device or a pipe, such as /dev/stdout, which is written to and not replaced."""
+    is_descriptor = path.absolute().as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return path.exists() and (is_descriptor or not path.is_file())
+
+
+def _has_format(path: Path, format: str) -> bool:
+    """Tell whether an existing file could be an earlier output in this format."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+        file.seek(max(len(start), path.stat().st_size - _SAMPLE_BYTES))
+        end = file.read()
+    if not start:
+        return True
+    if format in _SIGNATURES:
+        return _SIGNATURES[format] in start + end
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(start)  # The sample may end within a character.
+    except UnicodeDecodeError:
+        return False
+    suffix = path.resolve().suffix.lower()
+    if "\0" in text or text.startswith(("#!", "<?xml")):
+        return False
+    if suffix in _SEPARATORS:
+        return not re.search(_SEPARATORS[suffix], text)
+    if suffix == ".json":
+        return bool(_RECORD.match(text)) or not text.lstrip("\ufeff \r\n").startswith(("{", "["))
+    return suffix == format or suffix not in _OTHER_FORMATS

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zhuyi.config.errors import InputError
+from zhuyi.storage.atomic import remove
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.request import Request
 
@@ -33,4 +34,4 @@ class Study:
     def begin(self, request: Request) -> None:
         request.write(self.root.comparison)
         for path in (self.report, self.results, self.root.dropped):
-            path.unlink(missing_ok=True)
+            remove(path)

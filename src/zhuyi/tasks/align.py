@@ -7,7 +7,7 @@ from typing import Any, cast
 from zhuyi.config.errors import InputError, counted, warn
 from zhuyi.config.messages import Notify, say
 from zhuyi.config.options import AlignOptions
-from zhuyi.data.corpus import is_path
+from zhuyi.data.corpus import files_among
 from zhuyi.data.encodings import printable
 from zhuyi.data.lines import read_lines
 from zhuyi.data.sources import require_equal_lengths
@@ -84,7 +84,7 @@ def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: 
         index = options.line - 1
         source, target = pairs[index]
         figure = draw_links(source.strings, target.strings, links[index], golds[index] if golds else None)
-        write_output(options.plot, figure_bytes(figure, suffix), [Path(file) for file in data if is_path(file)])
+        write_output(options.plot, figure_bytes(figure, suffix), files_among(data), options.overwrite)
     return {"links": links, **used} | (alignment_scores(links, golds) if golds else {})
 
 

@@ -17,7 +17,7 @@ from zhuyi.data.example import Example, usable
 from zhuyi.data.media import Floats
 from zhuyi.data.media.images import read_image
 from zhuyi.data.tokenizer import Frame, Tokens
-from zhuyi.storage.output import check_output
+from zhuyi.storage.output import refuse_inputs
 from zhuyi.tasks.classify import Classifier
 from zhuyi.tasks.media import WARNS_OF, each_file, require_read, traced_file
 from zhuyi.tasks.reading import refuse_target
@@ -49,7 +49,7 @@ class ImageClassifier(Classifier):
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         examples = usable((course := LabelledImages()).read(data, options, say))
         if options.out:
-            check_output(options.out, course.files(examples))
+            refuse_inputs(options.out, course.files(examples))
         return self.matched(examples)
 
     def input_of(self, example: Example) -> Any:

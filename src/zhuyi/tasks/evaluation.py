@@ -26,7 +26,7 @@ def evaluate(model: Loaded, data: Sequence[Any], given: Mapping[str, Any]) -> Re
     if options.out and name in ("generate", "chat", "fill"):
         raise InputError(f"An evaluation of {name} only scores the given text, so -o has nothing to write.")
     inputs = [Path(file) for file in (*data, *options.reference) if is_path(file)]
-    with output_file(options.out, [*inputs, *model.files]) as file:
+    with output_file(options.out, [*inputs, *model.files], options.overwrite) as file:
         scores, records = task.evaluate(data, options)
         if file:
             file.write("".join(f"{task.line(record)}\n" for record in records).encode())

@@ -19,7 +19,7 @@ from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
 from zhuyi.data.media import Floats
 from zhuyi.data.tokenizer import Tokens
-from zhuyi.storage.output import check_output
+from zhuyi.storage.output import refuse_inputs
 from zhuyi.tasks.flags import FLAGS, FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.views.axis import Axis
@@ -76,7 +76,7 @@ class Task(ABC, Generic[Options]):
         course, folder = COURSES[self.name], self.model.folder
         examples = usable(course.read(data, options, say))
         if options.out:
-            check_output(options.out, course.files(examples))
+            refuse_inputs(options.out, course.files(examples))
         if folder:
             warn_of_overlap(course, examples, folder.read_fingerprints())
         return examples

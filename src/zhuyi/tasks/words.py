@@ -46,8 +46,10 @@ def look_up(model: Loaded, words: Sequence[str], given: Mapping[str, Any], notif
     """A record for each word, or one for an analogy; and then one for a similarity list."""
     check(words, options := WordsOptions.parse(given))
     inputs = [*model.files, *filter(None, [options.similarity])]
-    for path in filter(None, (options.plot, options.export)):
-        check_output(path, inputs)
+    if options.plot:
+        check_output(options.plot, inputs, options.overwrite, options.plot.suffix.lower())
+    if options.export:
+        check_output(options.export, inputs, options.overwrite)
     vectors = WordVectors(model)
     known = {word: vector for word in words if (vector := vectors.find(word)) is not None}
     if unknown := [repr(shortened(word, 30)) for word in words if word not in known]:
@@ -63,10 +65,10 @@ def look_up(model: Loaded, words: Sequence[str], given: Mapping[str, Any], notif
         found = (vectors.nearest(known[word], options.top_k, [word]) if word in known else [] for word in words)
         records = [{"words": [word], "neighbours": each} for word, each in zip(words, found, strict=True)]
     if options.plot:
-        _plot(vectors, records, options.plot)
+        _plot(vectors, records, options.plot, options.overwrite)
         notify(f"Wrote {options.plot}.")
     if options.export:
-        _export(vectors, options.export)
+        _export(vectors, options.export, options.overwrite)
         notify(f"Wrote {counted(len(vectors.words), 'vector')} to {options.export}.")
     if options.similarity:
         return [*records, _correlation(vectors, usable(_scored_pairs(options.similarity, options, notify)))]
@@ -82,7 +84,7 @@ def _scored_pairs(path: Path, options: WordsOptions, notify: Notify) -> list[Exa
     return list(examples_of(table, options, notify, _SIMILARITY))
 
 
-def _plot(vectors: WordVectors, records: Sequence[Record], path: Path) -> None:
+def _plot(vectors: WordVectors, records: Sequence[Record], path: Path, overwrite: bool) -> None:
     from zhuyi.views.scatter import Point, draw_words
     from zhuyi.views.sheet import figure_bytes
 
@@ -92,11 +94,12 @@ def _plot(vectors: WordVectors, records: Sequence[Record], path: Path) -> None:
     for group, record in enumerate(records):
         points = {it["text"]: Point(it["text"], group, False) for it in record["neighbours"]} | points
     directions = unit(np.stack([vector for word in points if (vector := vectors.find(word)) is not None]))
-    write_output(path, figure_bytes(draw_words(list(points.values()), directions), path.suffix.lower()))
+    figure = draw_words(list(points.values()), directions)
+    write_output(path, figure_bytes(figure, path.suffix.lower()), overwrite=overwrite)
 
 
-def _export(vectors: WordVectors, path: Path) -> None:
-    with output_file(path, ()) as file:
+def _export(vectors: WordVectors, path: Path, overwrite: bool) -> None:
+    with output_file(path, (), overwrite) as file:
         assert file is not None
         file.write("{} {}\n".format(*vectors.vectors.shape).encode())
         numbers = " %.6g" * vectors.vectors.shape[1]

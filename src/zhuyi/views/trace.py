@@ -159,9 +159,12 @@ class Trace:
             return figure_page(self.figure(**options), self.source)
         return render_page(self._contents, parsed)
 
-    def save(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """By the suffix: the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json)."""
-        write_output(Path(path), encoded(self, check_suffix(Path(path)), options))
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> None:
+        """Write the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json), by the suffix.
+
+        A file of another kind, such as a photograph or a model's weights, is replaced only with `overwrite`.
+        """
+        write_output(Path(path), encoded(self, check_suffix(Path(path)), options), overwrite=overwrite)
 
     def _repr_html_(self) -> str:
         # A frame keeps the viewers of one notebook apart from it and from each other.
