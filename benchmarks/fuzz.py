@@ -182,7 +182,7 @@ def of_other_tasks(scratch: Path) -> dict[Path, Callable[[Path], object]]:
 def main(scratch: Path, rounds: int, only: str) -> int:
     folder = Folder(Path(shutil.copytree(MODEL, scratch / "model")))
     readers: dict[Path, Callable[[Path], object]] = dict.fromkeys(tables(scratch), read_pairs)
-    for path in (folder.manifest, folder.weights, folder.path / "source.spm", folder.fingerprints):
+    for path in (folder.manifest, folder.weights, folder.path / "source.spm", folder.own_data.fingerprints):
         readers[path] = lambda _: zhuyi.load(folder.path).evaluate([("猫", "cat")], max_tokens=2)
     readers[folder.state], readers[folder.data] = lambda _: read_checkpoint(folder), RunData.read
     readers[folder.settings] = lambda path: Settings.parse_some(dict(list(read_config(path).items())[6:]))

@@ -24,6 +24,20 @@ gc.set_threshold(
 )  # Going through all that the tests import, again and again, takes a tenth of the time.
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_of_the_tests(tmp_path_factory):
+    """Keeps the tests, and the processes that they start, out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZHUYI_CACHE", str(shared_folder(tmp_path_factory) / "cache"))
+        yield
+
+
+def shared_folder(tmp_path_factory):
+    """The processes of a parallel run share the folder above their own."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -51,9 +65,7 @@ def pairs():
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, pairs):
     """The folder of a model that has learnt the demo's grammar. Tests must not change it."""
-    # The processes of a parallel run share one, in the folder above their own.
-    own = tmp_path_factory.getbasetemp()
-    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained"
+    folder = shared_folder(tmp_path_factory) / "trained"
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"):
         if not (folder / "done").exists():

@@ -131,7 +131,7 @@ def _make(samples, names):
             (trace := zhuyi.load(folder).trace(SAMPLES[name][1])).save(samples / f"{name}.safetensors")
             expected[name]["findings"] = trace.findings
         _trim(folder, stops)
-        for extra in () if stops else ("metrics.jsonl", "settings.json", "fingerprints.safetensors"):
+        for extra in () if stops else ("metrics.jsonl", "settings.json"):
             (folder / extra).unlink()
     expected["comparison"] = [{key: it[key] for key in ("name", "chrf")} for it in compared(samples / "comparison")]
     _trim(samples / "comparison", False)
@@ -152,6 +152,7 @@ if __name__ == "__main__":
     Path(MADE_IN).mkdir()
     try:
         os.chdir(MADE_IN)
+        os.environ["ZHUYI_CACHE"] = f"{MADE_IN}/cache"
         _make(Path("samples"), sys.argv[1:] or SAMPLES)
         shutil.copytree("samples", target)
     finally:

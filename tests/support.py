@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -87,6 +88,11 @@ def write_pairs(stem, pairs, languages=("zh", "en")):
 
 def read_records(path):
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def dropped_in(outcome):
+    """The dropped examples of a dry run, from the file that it names."""
+    return read_records(re.search("is listed in (.*), with", outcome.err)[1])
 
 
 def run_result(folder):

@@ -12,6 +12,7 @@ from support import TINY, run_result, write, write_pairs
 
 import zhuyi
 from zhuyi.runs.scoreboard import Scoreboard
+from zhuyi.views.standings import table
 
 NAMES, FOLDERS = ["seq2seq", "luong:cell=gru,seed=1"], ["seq2seq", "luong-cell=gru-seed=1"]
 MARKUP = "<script>alert(1)</script>"
@@ -54,6 +55,7 @@ def test_each_model_is_what_train_makes_and_scores_what_evaluate_gives(cli, trai
         assert Path("out.txt").read_bytes() == Path("study", folder, "comparison-outputs.txt").read_bytes()
         assert sum(group["sentences"] for group in result["by_length"]) == 12
     page = Path("study/report.html").read_text(encoding="utf-8")
+    assert "<th>Significant</th>" in page and all(it["bleu_gap_significant"] in (True, False) for it in results)
     assert page.count("<img") == 2 and 'class="map"' in page and "No attention" in page
     assert "such as study/" in cli("translate", "study", "猫").refusal
     assert "holds a comparison" in train("--steps", 1, "--overwrite", out="study").refusal
@@ -69,10 +71,28 @@ def test_intervals_agree_with_sacrebleus_own_and_gaps_are_paired(monkeypatch, pa
     for key, metric in (("bleu", BLEU()), ("chrf", CHRF())):
         theirs, (low, high) = metric.corpus_score(better, [references], n_bootstrap=1000), ahead[f"{key}_interval"]
         assert low < ahead[key] == theirs.score < high and (high - low) / 2 == pytest.approx(theirs._ci, rel=0.15)
-    gap, (low, high) = board.against_best("worse").values()
+    gap, (low, high), is_significant = board.against_best("worse").values()
     assert behind["bleu_interval"][1] > ahead["bleu_interval"][0]  # These overlap, yet the gap is sure.
-    assert low < gap == behind["bleu"] - ahead["bleu"] < high < 0
-    assert board.against_best("better") == {"bleu_gap": 0, "bleu_gap_interval": [0, 0]}
+    assert low < gap == behind["bleu"] - ahead["bleu"] < high < 0 and is_significant
+    assert board.against_best("better") == {"bleu_gap": 0, "bleu_gap_interval": [0, 0], "bleu_gap_significant": False}
+
+
+def test_intervals_that_round_alike_are_told_apart():
+    def result(name, gap, high):
+        scores = {"bleu": 30 + gap, "chrf": 50, "bleu_interval": [29, 31], "chrf_interval": [49, 51]}
+        scores |= {"bleu_gap": gap, "bleu_gap_interval": [2 * gap, high], "bleu_gap_significant": high < 0}
+        costs = dict.fromkeys(["parameters", "seconds", "tokens_per_second", "sentences_per_second"], 1)
+        return {"name": name} | scores | costs
+
+    results = [result("best", 0, 0), result("worse", -0.4, -0.02), result("close", -0.4, 0.02), result("far", -3, -1)]
+    assert [row[2:4] for row in table(results, "en")] == [
+        ["Against the best", "Significant"],
+        ["", ""],
+        ["-0.40 [-0.80, -0.02]", "yes"],
+        ["-0.40 [-0.80, +0.02]", "no"],
+        ["-3.0 [-6.0, -1.0]", "yes"],
+    ]
+    assert [row[3] for row in table(results, "zh")] == ["差异显著", "", "是", "否", "是"]
 
 
 @pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")

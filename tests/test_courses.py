@@ -10,7 +10,7 @@ from checkpoints import changed
 from hypothesis import given
 from hypothesis import strategies as st
 from lessons import SENTENCES, data_for, jsonl
-from support import read_records, write
+from support import write
 
 import zhuyi
 from zhuyi.config.options import FileOptions
@@ -19,6 +19,7 @@ from zhuyi.courses.dialogues import messages_of
 from zhuyi.data.conll import breaks
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.selection import Selection, hold_out
+from zhuyi.storage.folder import Folder
 from zhuyi.storage.run_data import RunData
 
 OPTIONS = FileOptions.parse({})
@@ -185,7 +186,7 @@ def test_running_text_is_known_again_by_its_lines(cli, tune):
     )
     tune("generate", "gpt2", files=files)
     assert cli("resume", "model", "--steps", 1, "--data", write("a.txt", "".join(lines))).status == 0
-    data, tokenizer = RunData.read(Path("model/checkpoint/data.safetensors")), zhuyi.load("model").tokenizer
+    data, tokenizer = RunData.read(Folder(Path("model")).data), zhuyi.load("model").tokenizer
     learnt = tokenizer.decode(data.training.source.tokens.tolist())
     assert "449 days" in learnt and not any(it.text("text").split("\n")[0] in learnt for it in data.validation)
 
@@ -243,7 +244,7 @@ def test_an_answer_that_is_not_at_its_offset_is_named(tune):
     file = squad(" Tom came. Mary came.", ("Tom", 1), ("Mary", 9), ("Jerry", 0))
     warnings = tune("answer", "bert", files=[file]).warnings
     assert "2 questions: squad.json, line 2 ('Who 1?'); squad.json, line 3 ('Who 2?')" in warnings
-    assert [(it["line"], it["reason"]) for it in read_records("model/dropped.jsonl")] == [
+    assert [(it["line"], it["reason"]) for it in zhuyi.load("model").dropped()] == [
         (3, "an answer that is not in its context")
     ]
 

@@ -54,7 +54,8 @@ def test_two_nodes_with_no_shared_folder_give_the_model_of_one_process(train, pa
     run = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
     run += [f"--master-port={free_port()}"]
     command = ["-m", "zhuyi", "train", "translate", "train.zh", "train.en", "-o", "model", "--steps=25", *SAME]
-    two, one = ({"env": os.environ | {"OMP_NUM_THREADS": count}, "text": True} for count in "21")
+    nodes = [{"OMP_NUM_THREADS": count, "ZHUYI_CACHE": str(Path(f"cache{count}").absolute())} for count in "21"]
+    two, one = ({"env": os.environ | node, "text": True} for node in nodes)
     with subprocess.Popen([*run, "--node-rank=1", *command], cwd="other", stderr=subprocess.PIPE, **two) as other:
         try:
             first = subprocess.run([*run, "--node-rank=0", *command], capture_output=True, timeout=200, **one)

@@ -31,7 +31,7 @@ def test_a_newer_format_is_named(cli, copy):
 
 
 @pytest.mark.parametrize("harm", ["missing", "cut", "flipped"])
-@pytest.mark.parametrize("name", [*FILES, "checkpoint/state.safetensors", "checkpoint/data.safetensors"])
+@pytest.mark.parametrize("name", [*FILES, "checkpoint/state.safetensors", "checkpoint/data.json"])
 def test_a_damaged_file_is_named(cli, copy, name, harm):
     content = (copy / name).read_bytes()
     (copy / name).unlink()

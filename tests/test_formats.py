@@ -10,6 +10,7 @@ from samples import FIXTURES, MADE_IN, behaviour, data_of
 from support import read_records, write
 
 import zhuyi
+from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
@@ -56,9 +57,15 @@ def test_a_model_gives_what_it_gave(folder, expected):
 @saved("last")
 def test_a_half_finished_run_ends_where_it_would_have(folder, expected):
     data, copy = data_of(folder.name), shutil.copytree(folder, "copy")
+    if folder.parent.name == "format-1":  # It holds its data. A later one reads the files again.
+        with pytest.warns(zhuyi.InputWarning, match="were in the training data"):
+            zhuyi.load(copy).evaluate(data)
+        zhuyi.resume(copy, saved_data=True, media=data.parent, quiet=True, device="cpu")
+    else:
+        zhuyi.resume(copy, data=data, quiet=True, device="cpu")
     with pytest.warns(zhuyi.InputWarning, match="were in the training data"):
         zhuyi.load(copy).evaluate(data)
-    zhuyi.resume(copy, saved_data=True, media=data.parent, quiet=True, device="cpu")
+    assert not any(map(Path.exists, Folder(Path(copy)).own_data.all))
     last = read_records("copy/metrics.jsonl")[-1]
     assert (last["step"], last["epoch"]) == (expected["last"]["step"], expected["last"]["epoch"])
     assert last["loss"] == pytest.approx(expected["last"]["loss"], rel=0.02)
@@ -88,6 +95,7 @@ def test_a_comparison_keeps_its_models(folder, expected, capfd):
         weights = Path(result["name"], "model.safetensors")
         assert ("copy" / weights).read_bytes() == (folder / weights).read_bytes()
     assert "Trained already: seq2seq, luong." in capfd.readouterr().err
+    assert not [*Path("copy").rglob("fingerprints.*"), *Path("copy").rglob("*-outputs.txt")]
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import read_records, run_result, write, write_pairs
+from support import run_result, write, write_pairs
 
 from zhuyi.data.spool import Spool, held
 
@@ -44,7 +44,7 @@ def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink)
         outcome = train("--steps", 3, "--target-lang=en", files=files, out=f"large{number}")
         assert ("Taking the tokens" if number else "Tokenising") in outcome.err
         assert run_result(f"large{number}") == run_result("small")
-    assert read_records("large0/dropped.jsonl") == read_records("small/dropped.jsonl")
+    assert cli("dropped", "large0").records == cli("dropped", "small").records != []
     for folder in ("small", "large0"):
         assert cli("resume", folder, "--steps", 2).status == 0
     assert run_result("large0") == run_result("small")

@@ -120,7 +120,7 @@ def test_other_data_becomes_familiar_and_has_its_own_epochs_and_dropped_pairs(cl
     cli("resume", "model", "--epochs", 2, *data)
     assert "unfamiliar" not in cli("translate", "model", "龙龟凤").warnings
     assert cli("info", "model", "--json").records[0]["training"]["epochs"] == 3
-    assert [record["line"] for record in read_records("model/dropped.jsonl")] == [11]
+    assert [record["line"] for record in cli("dropped", "model").records] == [11]
 
 
 def test_an_interrupt_in_the_last_step_is_not_lost(train, at_step):

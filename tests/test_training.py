@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import read_records, write, write_pairs
+from support import dropped_in, read_records, write, write_pairs
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import zhuyi
@@ -113,12 +113,8 @@ def test_bad_pairs_are_dropped_whole_counted_and_listed(train, pairs):
     outcome = train("--dry-run", files=write_pairs("a", given))
     assert "Dropped 3 training pairs: 2 with an empty side, 1 with a side over max_length" in outcome.err
     assert "1 duplicate" in outcome.err and "Plan:" in outcome.err
-    assert [(r["line"], r["target"]) for r in read_records("model/dropped.jsonl")] == [
-        (61, "alone"),
-        (62, "long"),
-        (64, ""),
-    ]
-    assert [path.name for path in Path("model").iterdir()] == ["dropped.jsonl"]
+    assert [(r["line"], r["target"]) for r in dropped_in(outcome)] == [(61, "alone"), (62, "long"), (64, "")]
+    assert not Path("model").exists()
     assert train("--steps", 1, files=["a.zh", "a.en"]).status == 0
 
 

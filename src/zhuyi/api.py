@@ -206,6 +206,12 @@ class Model:
         given = words[0] if len(words) == 1 and isinstance(words[0], list | tuple) else words
         return look_up(self._loaded, given, options, notifier(quiet=True))
 
+    def dropped(self) -> list[dict[str, Any]]:
+        """List the examples left out of its training, each with its `file`, `line`, `reason`, `source` and `target`."""
+        from zhuyi.runs.resumed_data import dropped_examples
+
+        return dropped_examples(self._loaded)
+
     def export(self, out: PathLike, **options: Any) -> Path:
         """Write it into the folder `out` for another library: `format` is "transformers" or "ctranslate2"."""
         from zhuyi.tasks.export import export

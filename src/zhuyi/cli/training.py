@@ -67,6 +67,17 @@ def resume(
 
 
 @app.command()
+def dropped(folder: Annotated[str, typer.Argument(metavar="DIR", help="The model's folder.")]) -> None:
+    """List the examples that were left out of a model's training, as JSON, each with its line and the reason."""
+    from zhuyi.cli.streams import json_line, write_blocks
+
+    loaded = load(folder, {"device": "cpu"})
+    from zhuyi.runs.resumed_data import dropped_examples
+
+    write_blocks([map(json_line, dropped_examples(loaded))])
+
+
+@app.command()
 @with_flags(CompareOptions)
 def compare(context: typer.Context, task: Task, files: Files, as_json: Json = False, **options: Any) -> None:
     """Train several models on the same data and budget, and compare them.

@@ -112,4 +112,7 @@ class CompareOptions(NewRunOptions):
 
 class ResumeOptions(RunOptions):
     data: Sources = Field([], description="Go on with these training files: moved, changed or new ones.")
-    saved_data: bool = Field(False, description="Go on with the checkpoint's copy of the data.")
+    valid: Sources = Field([], description="Go on with these validation files: moved or new ones.")
+    saved_data: bool = Field(
+        False, description="Go on with the cache's copy of the data, though its files have changed."
+    )

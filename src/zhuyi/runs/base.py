@@ -9,6 +9,7 @@ from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import Settings
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.origin import portable
 from zhuyi.storage.pretrained.files import pretrained_files
 from zhuyi.storage.pretrained.retasking import variant_for
 from zhuyi.tasks.pretrained import Checkpoint
@@ -30,11 +31,7 @@ def refuse_as_output(name: str, out: Path) -> None:
 
 def saved_name(name: str) -> str:
     """A folder's path holds from anywhere, and leaves out the user's name, since the model may be shared."""
-    path = Path(name).expanduser().absolute()
-    if not path.exists():
-        return name
-    home = Path.home()
-    return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
+    return portable(Path(name)) if Path(name).expanduser().exists() else name
 
 
 def _tasks_of(shape: Settings) -> list[str]:

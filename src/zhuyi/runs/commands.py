@@ -25,12 +25,12 @@ from zhuyi.data.corpus import files_among
 from zhuyi.data.media.senses import own_sense, remembering
 from zhuyi.runs.base import SUGGESTED_BASES, Base, refuse_as_output
 from zhuyi.runs.preparation import Material, prepare, usual_tokens, warn_if_slow, with_form
+from zhuyi.runs.saved_data import migrate, report_dropped
 from zhuyi.runs.teamwork import teamwork
-from zhuyi.runs.texts import Texts, read_texts
+from zhuyi.runs.texts import read_texts
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
-from zhuyi.storage.run_data import digests
 
 if TYPE_CHECKING:
     from zhuyi.runs.new_run import NewRun
@@ -50,14 +50,11 @@ def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float)
         folder.check_free(options.overwrite, files_among([*data, *options.valid]))
         with _noted(folder, task, data, options):
             begin = _from_base if _tunes(task, options) else _from_scratch
-            texts, planned = begin(course, data, options, fixed, started)
-            with planned as run:
+            with begin(course, data, options, fixed, started) as run:
                 if options.dry_run:
-                    texts.write_dropped(folder, spare=folder.manifest.exists())
+                    report_dropped(run.data.dropped, notifier(options.quiet))
                     return None
                 trainer = run.begin(folder, options.quiet)
-                texts.write_dropped(folder)
-                del texts
                 folder.request.unlink(missing_ok=True)
                 trainer.run(run.started)
     return folder
@@ -93,19 +90,18 @@ def require_scratch(task: str) -> None:
 
 def _from_base(
     course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
-) -> tuple[Texts, AbstractContextManager["NewRun"]]:
+) -> AbstractContextManager["NewRun"]:
     base, given = Base(str(options.base), course.task), options.languages
     likely = base.languages if course.task == "translate" else (None, None)
     texts = read_texts(course, data, options.valid, options, notifier(options.quiet), given, likely)
     from zhuyi.runs import fine_tuning
 
-    read = digests(files_among([*data, *options.valid]))
-    return texts, fine_tuning.planned(base, texts, read, fixed, options, started)
+    return fine_tuning.planned(base, texts, fixed, options, started)
 
 
 def _from_scratch(
     course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
-) -> tuple[Texts, AbstractContextManager["NewRun"]]:
+) -> AbstractContextManager["NewRun"]:
     eye = None
     if options.base:
         checkpoint = Base(options.base, course.task).checkpoint
@@ -115,10 +111,10 @@ def _from_scratch(
         eye = Eye(checkpoint.load(LoadOptions.parse({"device": options.device})))
         fixed = {**fixed, "front": "features", "features": eye.module.blueprint.width}
         started += checkpoint.files.waited  # A download is no part of the budget.
-    texts, material = gather(course, data, options, fixed, started, eye)
+    material = gather(course, data, options, fixed, started, eye)
     from zhuyi.runs import launch
 
-    return texts, launch.planned(material, fixed, options, started)
+    return launch.planned(material, fixed, options, started)
 
 
 def gather(
@@ -129,7 +125,7 @@ def gather(
     started: float,
     eye: "Eye | None" = None,
     masks: bool = True,
-) -> tuple[Texts, Material]:
+) -> Material:
     """Read the data, settle the budget, learn the tokenizers and report. Torch is imported meanwhile.
 
     `masks` says whether a translator is to learn placeholders.
@@ -163,8 +159,17 @@ def gather(
         preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget, looking, placeholders)
         importlib.import_module("zhuyi.runs.launch")
         prepared = preparing.result()
-    return texts, Material(
-        course.task, prepared, texts.languages, budget, derived, digests(files), eye=eye, sense=sense
+    return Material(
+        course.task,
+        prepared,
+        texts.languages,
+        budget,
+        derived,
+        texts.digests(),
+        texts.reading,
+        texts.dropped(),
+        eye,
+        sense,
     )
 
 
@@ -174,13 +179,14 @@ def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     if folder.request.exists() and not _holds_work(folder):
         request = read_record(folder.request, Request)
         repeated = request.changed_by(options) | {"out": path, "overwrite": True}
-        train(request.task, options.data or request.files or [], repeated, started)
+        train(request.task, options.data or request.paths, repeated, started)
         return folder
     folder.require_model()
     if not folder.state.exists():
         raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
     with folder.locked():
         folder.request.unlink(missing_ok=True)
+        migrate(folder, notifier(options.quiet))
         from zhuyi.runs import resumption
 
         resumption.resume(folder, options, started)

@@ -7,6 +7,7 @@ import os
 import shlex
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from zhuyi.config.budget import Budget
@@ -20,6 +21,7 @@ from zhuyi.courses import course_for
 from zhuyi.data.corpus import files_among
 from zhuyi.runs import commands
 from zhuyi.runs.preparation import Material
+from zhuyi.runs.saved_data import migrate, report_dropped
 from zhuyi.runs.teamwork import teamwork
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import read_record
@@ -44,15 +46,16 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         # All models read the same tokens, so a comparison that began without placeholders goes on without.
         trained = [it for it in folders if not options.overwrite and (it.weights.exists() or it.state.exists())]
         masks = all(folder.read_manifest().placeholders for folder in trained)
-        texts, material = commands.gather(course, data, options, contenders[0].fixed, started, masks=masks)
+        material = commands.gather(course, data, options, contenders[0].fixed, started, masks=masks)
         material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
         from zhuyi.runs import juries, results
 
         jury = juries.jury_for(options, material)
         _rehearse(contenders, material, options)
-        if others := study.others(folders):
+        if others := [folder.path.name for folder in study.others(folders)]:
             notify(f"Left as they are, and out of the report, since no --arch names them: {', '.join(others)}.")
         if options.dry_run:
+            report_dropped(material.dropped, notify)
             return []
         for folder in folders if options.overwrite else ():
             with folder.locked():
@@ -61,8 +64,10 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
         settled: dict[str, Any] = {"arch": [each.name for each in contenders], "seed": options.seed}
         settled |= {"beam": options.beam} if task in SEARCHING_TASKS else {}
         study.begin(Request.of(task, data, options.model_copy(update=settled)))
-        texts.write_dropped(study.root)
-        del texts
+        for folder in (*folders, *study.others(folders)):
+            if folder.manifest.exists() and any(map(Path.exists, folder.own_data.all)):
+                with folder.locked():
+                    migrate(folder, notify)
         try:
             errors = _train_all(contenders, material, options)
             return results.write_results(study, contenders, errors, jury, options, material)
@@ -76,12 +81,12 @@ def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result
     again = "To go on, run the same zhuyi compare again, with the data where it is now."
     if Budget.given(options):
         raise InputError(f"{folder} holds a comparison, which keeps its budget. Resume it with none.")
-    if options.saved_data or options.data or request.files is None:
+    if options.saved_data or options.data or options.valid or request.files is None:
         raise InputError(f"{folder} holds a comparison, which reads all its data anew. {again}")
-    for name in request.all_files:
+    for name in request.all_paths:
         if not os.path.exists(name):  # noqa: PTH110 (Path raises on a name that is too long.)
             raise InputError(f"{name} is no longer there. {again}")
-    return compare(request.task, request.files, request.changed_by(options) | {"out": folder.path}, started)
+    return compare(request.task, request.paths, request.changed_by(options) | {"out": folder.path}, started)
 
 
 def _conditions(contender: Contender, material: Material) -> dict[str, str]:
@@ -152,10 +157,16 @@ def _is_trained(folder: Folder) -> bool:
 
 
 def _train(contender: Contender, material: Material) -> None:
-    from zhuyi.runs import launch
+    from zhuyi.runs import launch, planning
 
     options, folder, started = contender.options, Folder(contender.options.out), time.monotonic()
     if folder.state.exists() and folder.weights.exists():
+        # The data is at hand, so the run does not depend on what the cache has kept.
+        count = folder.read_manifest().training["validation_examples"]
+        data = material.saved_data(planning.affordable(material.prepared.validation, count))
+        with folder.locked():
+            data.write_to_cache(folder, notifier(quiet=True))
+            data.write_origin(folder)
         commands.resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
         return
     with folder.locked(), launch.planned(material, contender.fixed, options, started) as run:

@@ -22,11 +22,12 @@ class Exhibits:
         self.examples = {index: Example(sources[index], references[index], {}) for index in shown}
 
         longer, (reader, speller) = np.maximum(pairs.source.lengths, pairs.target.lengths), tokenizers
-        self.pictures = {
-            index: Picture(reader.pieces([*pairs.source[index], END]), speller.pieces([*pairs.target[index], END]), {})
-            for index in (int(np.abs(longer - length).argmin()) for length in _PICTURED_LENGTHS)
-            if longer[index] <= _LONGEST_PICTURED
-        }
+        self.pictures: dict[int, Picture] = {}
+        for length in _PICTURED_LENGTHS:
+            index = int(np.abs(longer - length).argmin())
+            if longer[index] <= _LONGEST_PICTURED:
+                source, target = reader.pieces([*pairs.source[index], END]), speller.pieces([*pairs.target[index], END])
+                self.pictures[index] = Picture((sources[index], references[index]), source, target, {})
 
     def add(self, name: str, translator: Translator, outputs: Sequence[str]) -> None:
         for index, example in self.examples.items():

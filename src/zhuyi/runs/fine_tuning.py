@@ -24,6 +24,7 @@ from zhuyi.runs.base import Base
 from zhuyi.runs.jobs import token_sides
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import profile, with_form
+from zhuyi.runs.saved_data import SavedData
 from zhuyi.runs.texts import Texts
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import digests_of
@@ -43,9 +44,9 @@ _VALIDATION_SHARE = 0.025  # Of the run, for each validation.
 
 @contextlib.contextmanager
 def planned(
-    base: Base, texts: Texts, read: dict[str, str], fixed: Mapping[str, Any], options: TrainOptions, started: float
+    base: Base, texts: Texts, fixed: Mapping[str, Any], options: TrainOptions, started: float
 ) -> Iterator[NewRun]:
-    """`read` has the digest of each file of the data."""
+    """Load the base, encode the data for it, size the run, and say what was chosen."""
     noun, budget = texts.course.noun, Budget.given(options)
     with planning.hardware(options.device) as at, tempfile.TemporaryDirectory() as scratch:
         model, manifest, files = _first_model(base, texts, fixed, options, at, Path(scratch))
@@ -82,8 +83,10 @@ def planned(
             planned_validations=planning.validation_count(cost * len(validation), plan.tokens, budget),
             save_every=options.save_every,
         )
-        data, fingerprints = RunData(split.training, validation, read), texts.training.fingerprints[split.learnt]
-        yield NewRun(model, manifest, files, data, fingerprints, state, at, started)
+        encoded = RunData(split.training, validation, texts.digests())
+        fingerprints = texts.training.fingerprints[split.learnt]
+        data = SavedData.of(texts.course, encoded, fingerprints, texts.dropped(), texts.reading)
+        yield NewRun(model, manifest, files, data, state, at, started)
 
 
 def _first_model(

@@ -1,10 +1,13 @@
 """The part of every process but the first: its share of each step. It writes nothing, and has no clock."""
 
 import contextlib
+import tempfile
 import threading
+from pathlib import Path
 
 from zhuyi.config.errors import LostProcessError, TrainingError
 from zhuyi.runs import planning
+from zhuyi.runs.data_transfer import DataOffer, receive_data
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.resumption import model_of
 from zhuyi.runtime.team import Team
@@ -18,23 +21,27 @@ from zhuyi.training.orders import Begin, Step, taken_over
 
 def follow(team: Team) -> None:
     """Until the first process is done. A signal is passed on to that, which saves and stops."""
-    with deferred_interrupts() as interrupted:
+    with (
+        deferred_interrupts() as interrupted,
+        tempfile.TemporaryDirectory(prefix="zhuyi-", ignore_cleanup_errors=True) as scratch,
+    ):
         try:
-            order = team.share()
-            while order:
-                order = _follow_run(team, order, interrupted)
+            offer = team.share()
+            while offer:
+                data = receive_data(team, offer, Path(scratch))
+                offer = _follow_run(team, team.share(), data, interrupted)
         except LostProcessError:
             if interrupted.is_set():
                 raise KeyboardInterrupt from None
             raise
 
 
-def _follow_run(team: Team, begin: Begin, interrupted: threading.Event) -> Begin | None:
+def _follow_run(team: Team, begin: Begin, data: Path, interrupted: threading.Event) -> DataOffer | None:
     with taken_over(team, begin) as folder, planning.hardware(begin.device) as at:
         manifest, (state, arrays) = folder.read_manifest(), read_checkpoint(folder)
         model = model_of(folder, manifest, arrays)
         model.module.to(at.device).train()
-        job = job_for(model, manifest, RunData.read(folder.data))
+        job = job_for(model, manifest, RunData.read(data))
         step = build_stepper(job, manifest, at.workers, team)
         Saver(folder, manifest, job.module, named_state(step.groups)).restore(state, arrays)
         del arrays

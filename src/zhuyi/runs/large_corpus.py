@@ -25,6 +25,7 @@ from zhuyi.courses.pairs import BLOCK
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.selection import Selection
+from zhuyi.storage.cache import cache_folder, make_private
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
 _MOST_WORKERS, _KEPT_FILES = 16, 3
@@ -32,16 +33,11 @@ _IDLE_SECONDS = 20  # Then a worker ends, so that none outlives a run that is ki
 _SIDES = ("source", "target")
 
 
-def cache_folder() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "zhuyi")
-    return Path(os.environ.get("ZHUYI_CACHE") or usual).expanduser() / "corpora"
-
-
 def encode_once(
     course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding, notify: Notify
 ) -> tuple[EncodedPairs, Losses]:
     """As `Course.encode`, for a course whose rows follow from the two sides of an example."""
-    folder = cache_folder()
+    folder = cache_folder("corpora")
     path = folder / f"{_key(course, selection, chosen, coding)}.safetensors"
     with contextlib.suppress(InputError):  # It is missing, or damaged.
         found = _read(path)
@@ -50,7 +46,7 @@ def encode_once(
             path.touch()
         return found
     try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_private(folder)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. ZHUYI_CACHE names another folder.") from None
     with FileLock(folder / "lock"):  # One run at a time writes here, so any partial file is a dead run's.
@@ -112,6 +108,7 @@ def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, Losses]], vocabulary
             arrays[f"{side}.tokens"] = np.memmap(file, kind, "r") if file.tell() else np.zeros(0, kind)
             arrays[f"{side}.lengths"] = np.concatenate(lengths[side])
         write_tensors(path, arrays)
+    path.chmod(0o600)
 
 
 def _read(path: Path) -> tuple[EncodedPairs, Losses]:

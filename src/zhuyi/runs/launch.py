@@ -20,7 +20,6 @@ from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import Material
 from zhuyi.storage.folder import digests_of
 from zhuyi.storage.manifest import Manifest
-from zhuyi.storage.run_data import RunData
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
@@ -79,8 +78,7 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             model.module.initialise(manifest.seed, torch.from_numpy(counts))
             if settings.spelling:
                 share_spelling(model.module, model.source)
-        kept = RunData(rows, validation, material.files)
-        yield NewRun(model, manifest, files, kept, prepared.fingerprints, state, at, started, material.eye)
+        yield NewRun(model, manifest, files, material.saved_data(validation), state, at, started, material.eye)
 
 
 def _outline(shape: Architecture) -> str:

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
+from zhuyi.config.messages import notifier
+from zhuyi.runs.data_transfer import send_data
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.planning import Hardware
+from zhuyi.runs.saved_data import SavedData
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest
-from zhuyi.storage.run_data import RunData
 from zhuyi.tasks.eye import Eye
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.training.state import RunState
@@ -23,8 +22,7 @@ class NewRun:
     manifest: Manifest
     files: Mapping[str, bytes]
     """Of its tokenizers and configs, by their names in the folder."""
-    data: RunData
-    fingerprints: NDArray[np.uint64]
+    data: SavedData
     state: RunState
     at: Hardware
     started: float
@@ -34,15 +32,17 @@ class NewRun:
     def begin(self, folder: Folder, quiet: bool) -> Trainer:
         """Take over the folder, and write the first checkpoint."""
         self.model.module.to(self.at.device)
-        job = job_for(self.model, self.manifest, self.data)
+        self.data.write_to_cache(folder, notifier(quiet))
+        self.manifest = self.manifest.model_copy(update={"data_id": self.data.entry.name})
+        job = job_for(self.model, self.manifest, self.data.encoded)
         trainer = Trainer(job, self.state, folder, self.manifest, self.at.workers, quiet)
         folder.clear()
         folder.write_manifest(self.manifest)
         folder.write_files(self.files)
         if self.eye:
             self.eye.write(folder)
-        folder.write_fingerprints(self.fingerprints)
-        self.data.write(folder.data)
+        self.data.write_origin(folder)
         trainer.saver.save_frozen()
         trainer.save()
+        send_data(self.data.entry)
         return trainer

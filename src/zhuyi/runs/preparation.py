@@ -18,6 +18,7 @@ from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.config.presets import MEDIA_TASKS, PAIR_TASKS
 from zhuyi.config.schema import format_duration
 from zhuyi.config.tuning import usual_history
+from zhuyi.courses import COURSES
 from zhuyi.courses.course import Coding
 from zhuyi.courses.dialogues import longest_history
 from zhuyi.courses.media import Media
@@ -32,9 +33,12 @@ from zhuyi.data.media import Floats, Sense
 from zhuyi.data.selection import Selection
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.data.whole_words import WordTokenizer
+from zhuyi.runs.saved_data import SavedData
 from zhuyi.runs.texts import Texts
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
+from zhuyi.storage.origin import Reading
+from zhuyi.storage.run_data import RunData
 from zhuyi.text.masking import SYMBOLS
 
 if TYPE_CHECKING:
@@ -72,11 +76,18 @@ class Material:
     """The settings that the data was prepared with, unless others were fixed."""
     files: dict[str, str]
     """The digest of each file read."""
+    reading: Reading
+    dropped: bytes
     eye: "Eye | None" = None
     sense: Sense | None = None
     """What made the vectors of the images or the sound, and may still know those of validation."""
     reach: float | None = None
     """The training tokens that validation is sized for; by default those that the run itself expects."""
+
+    def saved_data(self, validation: Sequence[Example]) -> SavedData:
+        """Gather what a run keeps of it, with those of the validation examples that the run can afford."""
+        encoded = RunData(self.prepared.training, validation, self.files)
+        return SavedData.of(COURSES[self.task], encoded, self.prepared.fingerprints, self.dropped, self.reading)
 
 
 def warn_if_slow(files: Sequence[Path], budget: Budget, started: float) -> None:

@@ -1,9 +1,13 @@
 """The end of a comparison: each model is scored, and the results and the report are written."""
 
+import os
 import statistics
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from zhuyi.config.contenders import Contender
 from zhuyi.config.errors import warn
@@ -11,9 +15,11 @@ from zhuyi.config.messages import notifier
 from zhuyi.config.options import LoadOptions
 from zhuyi.config.run_options import CompareOptions
 from zhuyi.courses import COURSES
+from zhuyi.data.selection import fingerprints
 from zhuyi.runs.juries import Jury, TranslationJury
 from zhuyi.runs.preparation import Material
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import remove, write_whole
+from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import FORMAT_VERSION, to_json
 from zhuyi.storage.study import Study
@@ -22,7 +28,7 @@ from zhuyi.tasks.loading import load
 from zhuyi.training.checkpoint import read_records
 from zhuyi.views.charts import Records
 from zhuyi.views.report import Conditions, render_report
-from zhuyi.views.standings import flagged
+from zhuyi.views.standings import UNTESTED, flagged
 
 
 def write_results(
@@ -38,6 +44,8 @@ def write_results(
     notify(f"\n{jury.work}")
     results: list[dict[str, Any]] = []
     curves: dict[str, Records] = {}
+    is_private = _shows_training_data(jury, options, material)
+    private_files: dict[str, bytes] = {}
     for name, training, _ in contenders:
         folder = Folder(training.out)
         result: dict[str, Any] = {"name": name, "model": str(folder)}
@@ -46,13 +54,20 @@ def write_results(
             result["error"] = errors[name]
             continue
         model, curves[name] = load(folder.path, LoadOptions.parse({"device": options.device})), read_records(folder)
-        result |= jury.score(name, model, folder) | _costs(model, curves[name])
+        with tempfile.TemporaryDirectory(prefix="zhuyi-") as scratch:
+            written = Folder(Path(scratch)) if is_private else folder
+            result |= jury.score(name, model, written) | _costs(model, curves[name])
+            if is_private:
+                remove(folder.outputs)
+                private_files[f"{folder.path.name}.txt"] = written.outputs.read_bytes()
         if result["flags"]:
             notify(f"{name}: lines flagged: {flagged(result['flags'])}.")
     for result in results:
         result |= {} if "error" in result else jury.against_best(result["name"])
 
     translates = material.task == "translate"
+    if not translates:
+        notify(UNTESTED["en"])
     conditions = Conditions(
         material.languages if translates else (None, None),
         len(material.prepared.fingerprints),
@@ -65,9 +80,27 @@ def write_results(
     )
     movable = [result | {"model": Path(result["model"]).name} for result in results]
     write_whole(study.results, to_json({"format_version": FORMAT_VERSION, "results": movable}))
-    write_whole(study.report, render_report(conditions, results, curves, *jury.exhibits(), options.label_lang))
+    report = render_report(conditions, results, curves, *jury.exhibits(), options.label_lang)
+    if is_private:
+        entry = CacheEntry.named_by(os.fsencode(study.root.path.resolve()))
+        if entry.write(private_files | {study.report.name: report.encode()}):
+            notify(
+                "Sample outputs would show training data, so the report that has them is "
+                f"{entry.path / study.report.name}, which only you can read. The translations are beside it."
+            )
+        report = render_report(conditions, results, curves, (), (), options.label_lang)
+    write_whole(study.report, report)
     notify(f"The report is in {study.report}.\n")
     return results
+
+
+def _shows_training_data(jury: Jury | TranslationJury, options: CompareOptions, material: Material) -> bool:
+    """Tell whether the report's samples come from the data of training and validation."""
+    examples, pictures = jury.exhibits()
+    pairs = [*((example.source, example.reference) for example in examples), *(picture.pair for picture in pictures)]
+    if not options.test:
+        return bool(pairs)
+    return bool(np.isin(fingerprints(pairs), material.prepared.fingerprints).any())
 
 
 def _hardware_of(results: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -38,9 +38,10 @@ class Scoreboard:
         }
 
     def against_best(self, name: str) -> dict[str, Any]:
-        """Its BLEU less the best system's. On paired samples this is known more closely than either score."""
+        """Give a system's BLEU less the best one's, and whether a paired bootstrap finds that significant."""
         (score, resampled), (best, bests) = self._systems[name], max(self._systems.values(), key=lambda s: s[0])
-        return {"bleu_gap": score - best, "bleu_gap_interval": _interval(resampled - bests)}
+        low, high = _interval(resampled - bests)
+        return {"bleu_gap": score - best, "bleu_gap_interval": [low, high], "bleu_gap_significant": high < 0}
 
     def _groups(self) -> list[Indices]:
         """The sentences by length, in groups of about equal size."""

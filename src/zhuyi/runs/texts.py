@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,13 +19,13 @@ from zhuyi.config.tuning import LABELLING
 from zhuyi.courses.course import Coding, Course
 from zhuyi.data import spool
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.data.corpus import find_languages
+from zhuyi.data.corpus import files_among, find_languages
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
 from zhuyi.data.selection import Selection, hold_out, warn_of_slips
 from zhuyi.runs.large_corpus import encode_once
-from zhuyi.storage.atomic import write_whole
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.origin import DataFile, Reading, given_file_options
+from zhuyi.storage.run_data import digests
 
 Chosen = NDArray[np.bool_]
 
@@ -47,6 +46,8 @@ class Texts:
     validation: Selection | None
     languages: Languages
     notify: Notify
+    files: list[Path]
+    reading: Reading
 
     @property
     def selections(self) -> list[Selection]:
@@ -161,13 +162,18 @@ class Texts:
                 "which flatters the scores."
             )
 
-    def write_dropped(self, folder: Folder, *, spare: bool = False) -> None:
-        """With `spare`, the folder's own list belongs to another run and stays."""
-        records = [record for selection in self.selections for record in selection.dropped()]
-        if records:
-            path = Path(tempfile.mkdtemp(prefix="zhuyi-"), folder.dropped.name) if spare else folder.dropped
-            write_whole(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
-            self.notify(f"The dropped {self.course.noun}s are in {path}, with their line numbers.")
+    def dropped(self) -> bytes:
+        """List the examples that were left out, as JSON Lines."""
+        records = (record for selection in self.selections for record in selection.dropped())
+        return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
+
+    def digests(self) -> dict[str, str]:
+        """Hash each file that was read, and each image or recording that those list."""
+        found = digests(self.files)
+        if self.course.task in MEDIA_TASKS:
+            listed = dict.fromkeys(name for selection in self.selections for name in selection.sources if name)
+            found |= dict.fromkeys(listed, "") | digests(list(map(Path, listed)))
+        return found
 
 
 def read_texts(
@@ -190,7 +196,15 @@ def read_texts(
         languages = (given[0] or languages[1],) * 2
     held = course.corpora(valid, options, notify, languages) if valid else []
     validation = Selection(held, course.noun, course.fingerprints) if held else None
-    texts = Texts(course, Selection(corpora, course.noun, course.fingerprints), validation, languages, notify)
+    reading = Reading(
+        files=DataFile.of_all(files),
+        valid=DataFile.of_all(valid),
+        options=given_file_options(options),
+        languages=given,
+        likely_languages=likely,
+    )
+    training = Selection(corpora, course.noun, course.fingerprints)
+    texts = Texts(course, training, validation, languages, notify, files_among([*files, *valid]), reading)
 
     for corpus in corpora:
         notify(f"Read {counted(len(corpus), course.noun)} from {corpus.name}.")

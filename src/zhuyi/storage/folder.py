@@ -17,8 +17,10 @@ from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
 from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.storage import atomic
 from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_whole
+from zhuyi.storage.cache import CacheEntry, DataFiles
 from zhuyi.storage.manifest import Manifest, read_record, to_json
 from zhuyi.storage.pretrained.files import SMALL_FILES, Files
+from zhuyi.storage.run_data import read_fingerprints
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 
 
@@ -45,14 +47,15 @@ class Folder:
         self.manifest, self.weights = path / "zhuyi.json", path / "model.safetensors"
         self.eye = path / "base.safetensors"
         """The frozen base that a captioner sees through."""
-        self.settings, self.dropped = path / "settings.json", path / "dropped.jsonl"
+        self.settings = path / "settings.json"
         self.metrics, self.curve = path / "metrics.jsonl", path / "learning-curve.png"
-        self.fingerprints = path / "fingerprints.safetensors"
+        self.own_data = DataFiles(path, "checkpoint/data.safetensors")
+        """Where a folder of format 1 has its examples."""
         self.comparison = path / "comparison.json"
         """Where the folder holds no model itself, but those of `compare`."""
         self.outputs = path / "comparison-outputs.txt"
         self.checkpoint = path / "checkpoint"
-        self.state, self.data = self.checkpoint / "state.safetensors", self.checkpoint / "data.safetensors"
+        self.state, self.origin = self.checkpoint / "state.safetensors", self.checkpoint / "data.json"
         self.frozen = self.checkpoint / "frozen.safetensors"
         """The weights that fine-tuning leaves as they are, written once."""
         self.request, self._lock = self.checkpoint / "request.json", self.checkpoint / "lock"
@@ -69,8 +72,8 @@ class Folder:
             for kind in (LosslessTokenizer, WordTokenizer)
         ]
         tokenizers += [self.path / BASE_FILES / name for name in SMALL_FILES]
-        records = [self.settings, self.dropped, self.metrics, self.curve, self.fingerprints, self.outputs]
-        return [self.state, self.data, self.frozen, self.weights, self.eye, *tokenizers, *records, self.manifest]
+        records = [self.settings, self.metrics, self.curve, self.outputs, *self.own_data.all]
+        return [self.state, self.origin, self.frozen, self.weights, self.eye, *tokenizers, *records, self.manifest]
 
     def require_model(self) -> None:
         if not self.path.is_dir():
@@ -122,12 +125,25 @@ class Folder:
                 stack.enter_context(retry_in_use(lambda: self.weights.open("rb")))
             return read_tensors(self.weights)[0]
 
-    def read_fingerprints(self) -> NDArray[np.uint64]:
-        """Of the training pairs; none if the file has been deleted."""
-        return read_tensors(self.fingerprints)[0]["pairs"] if self.fingerprints.exists() else np.zeros(0, np.uint64)
+    def data_files(self) -> DataFiles:
+        """Give the places of the run's examples, which need not exist, and mark them as used."""
+        if (name := self.read_manifest().data_id) is None:
+            return self.own_data
+        entry = CacheEntry(name)
+        entry.touch()
+        return entry
 
-    def write_fingerprints(self, fingerprints: NDArray[np.uint64]) -> None:
-        write_tensors(self.fingerprints, {"pairs": np.unique(fingerprints)})
+    @property
+    def data(self) -> Path:
+        """The file of the run's encoded examples."""
+        return self.data_files().data
+
+    def read_fingerprints(self) -> NDArray[np.uint64] | None:
+        """Read the fingerprints of the training examples. Give None if this user's cache does not have them."""
+        try:
+            return read_fingerprints(self.data_files().fingerprints)
+        except (InputError, OSError):
+            return None
 
     def write_files(self, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
@@ -149,10 +165,11 @@ class Folder:
         for path in inputs:
             if path.resolve() in own:
                 raise InputError(f"{path} is an input, but a run in {self} would replace it. Choose another folder.")
-        # What a dry run, or a run that never began, leaves behind.
+        # What a run that never began, or a dry run of format 1, leaves behind.
         harmless = {self.checkpoint, self.request, self._lock, *partial_files(self.request)}
-        with contextlib.suppress(OSError), self.dropped.open("rb") as file:
-            harmless |= {self.dropped} if re.match(rb'{"file": .*, "line": \d+, "reason": ', file.read(9000)) else set()
+        with contextlib.suppress(OSError), self.own_data.dropped.open("rb") as file:
+            if re.match(rb'{"file": .*, "line": \d+, "reason": ', file.read(9000)):
+                harmless.add(self.own_data.dropped)
         there = [path for path in (*_entries(self.path), *_entries(self.checkpoint)) if path not in harmless]
         if there and not overwrite:
             if self.manifest.exists():

@@ -12,6 +12,7 @@ from zhuyi.config.settings import Settings
 from zhuyi.config.tuning import Tuning
 from zhuyi.config.version import __version__
 from zhuyi.storage.atomic import retry_in_use
+from zhuyi.storage.cache import ENTRY_NAME
 from zhuyi.storage.tensors import damaged
 
 FORMAT_VERSION = 2
@@ -77,6 +78,8 @@ class Manifest(Versioned):
     """Chosen with each validation."""
     conditions: dict[str, str] | None = None
     """What `compare` trained it with, unless it has been trained further since."""
+    data_id: str | None = Field(None, pattern=ENTRY_NAME)
+    """The name of its data's entry in the cache. A folder of format 1 holds the data itself."""
     training: dict[str, Any] = Field(default_factory=dict)
     """The size of the data, and how long the run has been."""
     scores: dict[str, Any] = Field(default_factory=dict)
@@ -90,7 +93,7 @@ class Manifest(Versioned):
 
     def dump(self) -> dict[str, Any]:
         """Without the parts that a model of its kind lacks."""
-        parts = ("settings", "tuning", "base", "source_profile", "placeholders", "labels")
+        parts = ("settings", "tuning", "base", "source_profile", "placeholders", "labels", "data_id")
         return self.model_dump(exclude={name for name in parts if getattr(self, name) is None})
 
     @property

@@ -11,6 +11,7 @@ from zhuyi.config.run_options import BUDGETS, NewRunOptions, ResumeOptions
 from zhuyi.data.corpus import files_among
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.manifest import Versioned, to_json
+from zhuyi.storage.origin import expanded, portable
 
 
 class Request(Versioned):
@@ -27,19 +28,24 @@ class Request(Versioned):
         return self
 
     @property
-    def all_files(self) -> list[str]:
-        return [*(self.files or ()), *self.options.get("valid", ()), *self.options.get("test", ())]
+    def paths(self) -> list[Path]:
+        """The training files."""
+        return list(map(expanded, self.files or ()))
+
+    @property
+    def all_paths(self) -> list[Path]:
+        return [*self.paths, *map(expanded, [*self.options.get("valid", ()), *self.options.get("test", ())])]
 
     @classmethod
     def of(cls, task: str, data: Sequence[Any], options: NewRunOptions) -> Self:
         given = {"files": data} | {name: getattr(options, name) for name in ("valid", "test") if hasattr(options, name)}
-        paths = {name: list(map(str, files_among(sources))) for name, sources in given.items()}
+        paths = {name: list(map(portable, files_among(sources))) for name, sources in given.items()}
         complete, files = all(len(paths[name]) == len(given[name]) for name in given), paths.pop("files")
         values = options.model_dump(mode="json", exclude_unset=True, exclude={"out", "quiet", "overwrite", *paths})
         if values.get("base") and Path(values["base"]).is_dir():
             values["base"] = str(Path(values["base"]).absolute())
         if options.media:
-            values["media"] = str(options.media.expanduser().absolute())
+            values["media"] = portable(options.media)
         return cls(task=task, files=files if complete else None, options=values | paths)
 
     def write(self, path: Path) -> None:
@@ -51,4 +57,5 @@ class Request(Versioned):
             name: getattr(options, name) for name in options.model_fields_set & NewRunOptions.model_fields.keys()
         }
         budgets = dict.fromkeys(BUDGETS)
-        return self.options | (budgets if changes.keys() & budgets else {}) | changes
+        files = {name: list(map(expanded, self.options[name])) for name in ("valid", "test") if name in self.options}
+        return self.options | files | (budgets if changes.keys() & budgets else {}) | changes

@@ -1,5 +1,6 @@
-"""The checkpoint's copy of the data, and the files that it came from."""
+"""A run's encoded examples and their fingerprints, as the cache holds them."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Sequence
@@ -8,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
 from zhuyi.data.example import Example
+from zhuyi.data.files import size_of
 from zhuyi.storage.manifest import Versioned, parse_record
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
-_LARGE = 2**27
+_LARGE = 2**27  # Bytes, past which the file is mapped and not read into memory.
 
 
 class _Origin(Versioned):
@@ -26,7 +29,7 @@ class RunData:
     training: EncodedPairs
     validation: Sequence[Example]
     files: dict[str, str]
-    """The digest of each file read, by its absolute path."""
+    """The digest of each file read, by its absolute path. It is empty for a listed file that was missing."""
 
     def write(self, path: Path) -> None:
         arrays: dict[str, Any] = {"validation": np.frombuffer(json.dumps(self.validation).encode(), np.uint8)}
@@ -38,7 +41,6 @@ class RunData:
 
     @classmethod
     def read(cls, path: Path) -> "RunData":
-        # Windows cannot replace a file that is mapped, so a small one is not.
         arrays, record = read_tensors(path, mapped=path.is_file() and path.stat().st_size > _LARGE)
         files = parse_record(record, path, _Origin).files
         source, target = (Sequences(arrays[f"{it}.tokens"], arrays[f"{it}.lengths"]) for it in ("source", "target"))
@@ -49,11 +51,19 @@ class RunData:
         )
 
 
+def read_fingerprints(path: Path) -> NDArray[np.uint64]:
+    return read_tensors(path)[0]["pairs"]
+
+
+def write_fingerprints(path: Path, fingerprints: NDArray[np.uint64]) -> None:
+    write_tensors(path, {"pairs": fingerprints})
+
+
 def digests(paths: Sequence[Path]) -> dict[str, str]:
-    """Of those that are files. A pipe cannot be read again, so it has nothing to compare with."""
+    """Hash those of the paths that are readable files. A pipe cannot be read again."""
     found = {}
     for path in paths:
-        if path.is_file():
-            with path.open("rb") as file:
+        if size_of(path) is not None:
+            with contextlib.suppress(PermissionError), path.open("rb") as file:
                 found[str(path.absolute())] = hashlib.file_digest(file, "sha256").hexdigest()
     return found

@@ -12,7 +12,7 @@ from zhuyi.storage.request import Request
 class Study:
     def __init__(self, path: Path) -> None:
         self.root = Folder(path)
-        """It holds no model, but has the lock, the request and the list of dropped pairs."""
+        """It holds no model, but has the lock and the request."""
         self.report, self.results = self.root.path / "report.html", self.root.path / "results.json"
 
     def check_free(self, models: Sequence[Folder], overwrite: bool, inputs: Sequence[Path]) -> None:
@@ -26,12 +26,12 @@ class Study:
         for model in models:  # Whether a model that is there may stay is known only once the data has been read.
             model.check_free(overwrite or model.manifest.exists(), inputs)
 
-    def others(self, models: Sequence[Folder]) -> list[str]:
-        """The names of its model folders that are not among these."""
+    def others(self, models: Sequence[Folder]) -> list[Folder]:
+        """List its model folders that are not among these."""
         there = {path.parent for path in self.root.path.glob(f"*/{self.root.manifest.name}")}
-        return sorted(path.name for path in there - {model.path for model in models})
+        return list(map(Folder, sorted(there - {model.path for model in models})))
 
     def begin(self, request: Request) -> None:
         request.write(self.root.comparison)
-        for path in (self.report, self.results, self.root.dropped):
+        for path in (self.report, self.results, self.root.own_data.dropped):
             remove(path)

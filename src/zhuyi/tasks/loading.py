@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from zhuyi.config.errors import warn
 from zhuyi.config.options import LoadOptions
+from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.folder import Folder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.files import pretrained_files
@@ -86,9 +87,10 @@ def facts_by_name(name: str) -> dict[str, Any]:
 
 
 def _own_facts(folder: Folder, manifest: Manifest, sizes: dict[str, Any]) -> dict[str, Any]:
-    recorded = {
-        key: it for key, it in manifest.dump().items() if key not in ("tokenizers", "source_profile", "conditions")
-    }
+    hidden = ("tokenizers", "source_profile", "conditions", "data_id")
+    recorded = {key: it for key, it in manifest.dump().items() if key not in hidden}
+    if manifest.data_id and (cached := CacheEntry(manifest.data_id).path).exists():
+        recorded["data_cache"] = str(cached)
     if manifest.task != "translate":
         recorded = {key: it for key, it in recorded.items() if it is not None}
     return {"tasks": [manifest.task]} | recorded | sizes | {"resumable": folder.state.exists()}

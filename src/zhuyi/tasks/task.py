@@ -73,12 +73,12 @@ class Task(ABC, Generic[Options]):
         return self.judge(self.examples(data, options))
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        course, folder = COURSES[self.name], self.model.folder
+        course = COURSES[self.name]
         examples = usable(course.read(data, options, say))
         if options.out:
             refuse_inputs(options.out, course.files(examples))
-        if folder:
-            warn_of_overlap(course, examples, folder.read_fingerprints())
+        if (trained := training_fingerprints(self.model)) is not None:
+            warn_of_overlap(course, examples, trained)
         return examples
 
     @abstractmethod
@@ -162,6 +162,16 @@ class Task(ABC, Generic[Options]):
         if len(tokens) > room:
             warn(f"{name} has {len(tokens):,} tokens. The trace is of the first {room:,}, which fit the model.")
         return tokens.part(range(min(room, len(tokens))))
+
+
+def training_fingerprints(model: Loaded) -> NDArray[np.uint64] | None:
+    """Read the fingerprints of what zhuyi trained a model on, and say so if they are not to be had."""
+    if model.folder is None:
+        return None
+    fingerprints = model.folder.read_fingerprints()
+    if fingerprints is None:
+        say(f"The training data of {model.name} is not in your cache, so overlap with these examples is not checked.")
+    return fingerprints
 
 
 def warn_of_overlap(course: Course, examples: Sequence[Example], trained: NDArray[np.uint64]) -> None:

@@ -23,7 +23,7 @@ from zhuyi.tasks.output_links import output_links
 from zhuyi.tasks.references import read_test_set
 from zhuyi.tasks.segments.drafts import Draft, Request
 from zhuyi.tasks.segments.pipeline import Result, SegmentTranslator
-from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
+from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order, training_fingerprints
 from zhuyi.tasks.writing import WritingTask
 from zhuyi.text import casing
 from zhuyi.text.assembly import Assembled, assemble, split_by_segment
@@ -130,7 +130,7 @@ class Translator(WritingTask[TranslateOptions]):
         return n_best[0] | {"n_best": n_best, "flags": in_order(flags)}, outputs[0]
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
-        trained = self.model.folder.read_fingerprints() if self.model.folder else None
+        trained = training_fingerprints(self.model)
         test = read_test_set(data, options.reference, options, self.languages, trained)
         records = self.whole(test.lines)
         outputs = test.keep([record["text"] for record in records])

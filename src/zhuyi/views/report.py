@@ -17,7 +17,7 @@ from zhuyi.config.metric import Metric
 from zhuyi.views.charts import Records, plot_by_length, plot_curves
 from zhuyi.views.document import document
 from zhuyi.views.maps import Floats
-from zhuyi.views.standings import NOTES, Result, flagged, table
+from zhuyi.views.standings import NOTES, UNTESTED, Result, flagged, table
 
 
 class Conditions(NamedTuple):
@@ -41,6 +41,7 @@ class Example(NamedTuple):
 
 
 class Picture(NamedTuple):
+    pair: tuple[str, str]
     source: list[str]
     target: list[str]
     weights: dict[str, Floats | None]
@@ -70,6 +71,8 @@ _WORDS = {
         "tokens": "source tokens (sentences)",
         "examples": "Sample outputs",
         "examples note": "From short to long, chosen by length alone. On the right is each output's chrF.",
+        "no examples": "Sample outputs and attention are left out, since they would show training data. "
+        "Separate test data (--test) brings them in.",
         "source": "source",
         "reference": "reference",
         "maps": "Attention",
@@ -99,6 +102,7 @@ _WORDS = {
         "tokens": "源句词元数（句数）",
         "examples": "译文示例",
         "examples note": "从短到长，只按长度选取。右侧是每条译文的 chrF。",
+        "no examples": "译文示例和注意力图会显示训练数据，因此未列出。用 --test 另给测试数据即可列出。",
         "source": "原文",
         "reference": "参考译文",
         "maps": "注意力",
@@ -156,8 +160,10 @@ def render_report(
         for name, content in sections.items()
         if content
     )
+    if translates and scored and not examples:
+        body += f'<p class="note">{words["no examples"]}</p>\n'
     signature = escape(scored[0]["signature"].replace("|", " | ")) if scored and translates else ""
-    note = f'<p class="note">{NOTES[language]}<small>{signature}</small></p>' * translates
+    note = f'<p class="note">{(NOTES if translates else UNTESTED)[language]}<small>{signature}</small></p>'
     head = f"""<h1>{escape(title)}</h1>
 <p>{words["conditions"].format(**facts)}</p>
 {_scores(results, language)}
