@@ -31,7 +31,8 @@ options, 130 when interrupted and 1 otherwise.
 | --- | --- |
 | `OMP_NUM_THREADS` | The most cores to use |
 | `HF_ENDPOINT`, `HF_HOME`, `HF_TOKEN` | For [downloads](pretrained.md#downloads): a mirror, the cache, private models |
-| `ZHUYI_CACHE`, `TMPDIR` | Where [a large corpus](speed.md#corpora-larger-than-memory) keeps its tokens, and its text |
+| `ZHUYI_CACHE` | The [private cache](formats.md#the-cache) of training data |
+| `TMPDIR` | Where [a large corpus](speed.md#corpora-larger-than-memory) keeps its text while it is read |
 | `ZHUYI_API_KEY` | The [server's](serving.md) key |
 """
 

@@ -35,6 +35,7 @@ def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink)
     pairs = [*pairs[:70], ("猫" * 300, "Too long."), ("", "Empty."), *pairs[70:120]]
     plain = write_pairs("train", pairs)
     train("--steps", 3, files=plain, out="small")
+    dropped = cli("dropped", "small").records
     shrink()
     with Path("a.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("zh", "en"), *pairs])
@@ -44,7 +45,7 @@ def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink)
         outcome = train("--steps", 3, "--target-lang=en", files=files, out=f"large{number}")
         assert ("Taking the tokens" if number else "Tokenising") in outcome.err
         assert run_result(f"large{number}") == run_result("small")
-    assert cli("dropped", "large0").records == cli("dropped", "small").records != []
+    assert cli("dropped", "large0").records == dropped != []
     for folder in ("small", "large0"):
         assert cli("resume", folder, "--steps", 2).status == 0
     assert run_result("large0") == run_result("small")

@@ -142,6 +142,13 @@ def test_without_the_cache_a_changed_file_is_named_and_can_be_trained_on(cli, tr
     assert [it["step"] for it in read_records("model/metrics.jsonl") if it["split"] == "valid"] == [3]
 
 
+def test_unchanged_files_are_taken_even_if_a_later_release_encodes_them_differently(cli, train, cache, monkeypatch):
+    train("--steps", 1)
+    shutil.rmtree(cache)
+    monkeypatch.setattr("zhuyi.runs.saved_data.data_digest", lambda *_: "another")
+    assert "Resuming at step 1" in cli("resume", "model", "--steps=1").err
+
+
 def test_later_data_is_made_again_too_and_a_copy_of_the_folder_keeps_its_own(cli, train, pairs, stop, cache):
     train("--steps", 1)
     shutil.copytree("model", "before")

@@ -93,7 +93,7 @@ class DataFinder:
         return saved
 
     def _require_same(self, before: Reading, now: Reading) -> None:
-        if now.digest == before.digest:
+        if now.has_same_data(before):
             return
         files = [*(before.files or ()), *(before.valid or ())]
         resized = [file for file in files if file.has_changed]
@@ -140,7 +140,7 @@ class DataFinder:
         texts = self._read(files, valid, first, options.quiet)
         self._require_known_labels(texts)
         new = self._split(texts)
-        if new.saved.first.digest == self._current.digest:
+        if new.saved.first.has_same_data(self._current):
             self._notify(f"These are the {self._course.noun}s that the run began with.")
             return new.saved
         if options.valid or not first.valid or any(file.has_changed for file in first.valid):
@@ -201,8 +201,9 @@ class DataFinder:
         if not len(rows):
             raise InputError(f"Nothing is left to train on: all these {course.noun}s are the run's validation data.")
 
-        first, latest = old.first, texts.reading.model_copy(update={"digest": digest})
-        encoded = RunData(rows, validation, digests(course.files(validation)) | texts.digests())
+        files = texts.digests()
+        first, latest = old.first, texts.reading.with_digests(digest, files)
+        encoded = RunData(rows, validation, digests(course.files(validation)) | files)
         fingerprints = np.union1d(old.fingerprints, selection.fingerprints[learnt])
         saved = SavedData(encoded, fingerprints, texts.dropped(), first, latest)
         if digest == first.digest:  # They are the first files, in another place.

@@ -46,7 +46,7 @@ class SavedData:
     def of(cls, course: Course, encoded: RunData, fingerprints: Fingerprints, dropped: bytes, reading: Reading) -> Self:
         """Gather the data that a run begins with."""
         digest = data_digest(course, encoded.training, fingerprints, encoded.validation)
-        return cls(encoded, np.unique(fingerprints), dropped, reading.model_copy(update={"digest": digest}))
+        return cls(encoded, np.unique(fingerprints), dropped, reading.with_digests(digest, encoded.files))
 
     @classmethod
     def from_cache(cls, origin: Origin) -> Self | None:

@@ -1,8 +1,9 @@
 """`checkpoint/data.json`: which files a run read, and how, so that its data can be made again. It holds no example."""
 
+import hashlib
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,9 @@ from zhuyi.data.corpus import files_among
 from zhuyi.data.files import size_of
 from zhuyi.storage.cache import ENTRY_NAME
 from zhuyi.storage.manifest import Versioned
+
+_MEANINGFUL_OPTIONS = ("columns", "encoding", "sheet")
+"""Those that decide which examples a file gives."""
 
 
 def portable(path: Path) -> str:
@@ -80,7 +84,21 @@ class Reading(Schema):
     languages: Languages
     likely_languages: Languages = (None, None)
     digest: str = ""
-    """One digest of all that it gave, by which the same data is known again."""
+    """One digest of all the encoded examples that it gave."""
+    files_digest: str = ""
+    """One digest of all its files, which holds even if a later release encodes them differently."""
+
+    def with_digests(self, digest: str, files: Mapping[str, str]) -> Self:
+        """Add the digests. `files` has that of each file."""
+        is_complete = self.files is not None and self.valid is not None
+        files_digest = hashlib.sha256("".join(files.values()).encode()).hexdigest() if is_complete else ""
+        return self.model_copy(update={"digest": digest, "files_digest": files_digest})
+
+    def has_same_data(self, other: Self) -> bool:
+        if self.digest == other.digest:
+            return True
+        are_read_alike = all(self.options.get(name) == other.options.get(name) for name in _MEANINGFUL_OPTIONS)
+        return are_read_alike and self.files_digest == other.files_digest != ""
 
     def moved(self, locate: Locator) -> Self:
         """Give it the paths at which its files are now."""
