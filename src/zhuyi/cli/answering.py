@@ -31,6 +31,7 @@ class Run:
         TASK_OPTIONS[task].parse(chosen)
         self._overwrite, self._format = bool(options["overwrite"]), format
         if self._out:
+            self._inputs += map(Path, filter(os.path.isfile, texts or ()))
             if not texts and is_standard_input(self._out):
                 self._inputs.append(self._out)
             check_output(self._out, self._inputs, self._overwrite, format)
