@@ -107,7 +107,7 @@ def test_a_run_goes_on_after_its_recordings_have_moved(cli):
     assert cli("resume", "model", "--steps", 1, "--saved-data", "--media", "moved").status == 0
     assert "that the run began with" in cli("resume", "copy", "--steps", 1, "--data", "moved/all.tsv").err
     assert "23 of the 24" in cli("evaluate", "model", "moved/all.tsv").warnings
-    assert "input" in cli("evaluate", "model", "moved/all.tsv", "-o", "moved/5.wav").refusal
+    assert "input" in cli("evaluate", "model", "moved/all.tsv", "-o", "moved/5.wav", "--overwrite").refusal
     assert "such as away/0.wav" in cli("evaluate", "model", "moved/all.tsv", "--media", "away").refusal
 
 

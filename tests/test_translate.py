@@ -91,7 +91,9 @@ def test_a_files_name_as_text_is_noticed(cli, trained):
 def test_the_output_file_is_whole_or_as_it_was(cli, trained):
     source, out = write("a.zh", f"{TOM}\n"), write("a.en", "earlier")
     assert "an input too" in cli("translate", trained, "-i", source, "-o", "./a.zh").refusal
-    assert "an input too" in cli("translate", trained, "-i", source, "-o", trained / "zhuyi.json").refusal
+    assert (
+        "an input too" in cli("translate", trained, "-i", source, "-o", trained / "zhuyi.json", "--overwrite").refusal
+    )
     assert cli("translate", trained, "-i", source, "-o", out, "--limit", "line_chars=3").refusal
     assert out.read_text() == "earlier"
     assert cli("translate", trained, "-i", source, "-o", out).lines == []

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import itertools
 import json
-import os
 import signal
 import tempfile
 from collections.abc import Iterator
