@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from zhuyi.config.tickets import check_wanted
 from zhuyi.runtime.devices import has_tuned_mkl
 from zhuyi.runtime.kernels import cpu_supports
 
@@ -31,6 +32,7 @@ _packing: ContextVar["Packing | None"] = ContextVar("packing", default=None)
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (packing := _packing.get()) is None or weight.numel() < _SMALL or torch.is_grad_enabled() or not weight.is_cpu:
         return nn.functional.linear(states, weight, bias)
+    check_wanted()  # On a CPU, one pass over a large batch takes seconds.
     return packing.product(weight, states)(states, bias)
 
 
