@@ -51,6 +51,8 @@ class Job:
     tickets: Sequence[Ticket]
     size: int
     """Of its inputs, in characters."""
+    output_size: int
+    """The characters that it may write, beyond what the size of its inputs suggests."""
     outcome: asyncio.Future[Done] = field(default_factory=asyncio.Future)
 
     def has_left(self) -> bool:
@@ -132,7 +134,8 @@ class Batcher:
 
     def _start(self, batch: list[Job]) -> None:
         def work() -> list[Done | Exception]:
-            with self._scheduler.scheduled(sum(job.size for job in batch), lambda: _all_have_left(batch)):
+            size = sum(job.size for job in batch) + max(job.output_size for job in batch)
+            with self._scheduler.scheduled(size, lambda: _all_have_left(batch)):
                 return _outcomes(batch)
 
         def hand_out(future: asyncio.Future[list[Done | Exception]]) -> None:

@@ -2,7 +2,7 @@
 
 Each batch has a thread, which keeps its state while it is paused. No task knows of slices, and they change no result.
 
-A slice goes to the cheapest batch, judged by the size of its input and the time that it has had. So a short request
+A slice goes to the cheapest batch, judged by its size and the time that it has had. So a short request
 overtakes a long one. A share of the time is kept for the others, which a stream of short requests would else starve.
 """
 
@@ -57,7 +57,7 @@ class Scheduler:
 
     @contextlib.contextmanager
     def scheduled(self, size: int, is_cancelled: Callable[[], bool]) -> Iterator[None]:
-        """Run the block in slices. `size` is that of its input, in characters."""
+        """Run the block in slices. `size` is that of its work, in characters read or written."""
         batch = _Batch(size, is_cancelled, self._clock())
         with self._changed:
             self._batches.append(batch)

@@ -17,13 +17,15 @@ from zhuyi.server.answers import Refusal, in_terms_of_json
 from zhuyi.server.batcher import Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over
 from zhuyi.tasks.catalogue import open_task
-from zhuyi.tasks.continuation import beyond
+from zhuyi.tasks.continuation import Continuation, beyond
 from zhuyi.tasks.direction import directions, fits
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.task import Task
 
 _BYTES_A_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
+_CHARACTERS_A_TOKEN = 4
+_LONGEST_USUAL_OUTPUT = 500  # Tokens. A higher limit says little, since most replies end far sooner.
 
 
 @dataclasses.dataclass
@@ -38,6 +40,13 @@ class Order:
         """A recording may take minutes, so it keeps no other waiting in its batch."""
         task = self.task
         return id(self) if task.name == "transcribe" else (task.model.name, task.name, repr(task.options))
+
+    @property
+    def output_size(self) -> int:
+        """The characters to expect from a task that writes on, however short its input."""
+        if not isinstance(self.task, Continuation):
+            return 0
+        return _CHARACTERS_A_TOKEN * min(self.task.writer.generation.max_tokens or 0, _LONGEST_USUAL_OUTPUT)
 
 
 class Service:
@@ -74,9 +83,10 @@ class Service:
         self, order: Order, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
     ) -> Done:
         """One for each input."""
-        records, warnings = await self.run(order.task.model, order.kind, order.task.records, inputs, listener)
+        task = order.task
+        records, warnings = await self.run(task.model, order.kind, task.records, inputs, listener, order.output_size)
         with held_warnings() as of_flags:
-            FlagReport(order.task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
+            FlagReport(task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
         return Done(records, list(map(in_terms_of_json, order.warnings + warnings + of_flags)))
 
     async def run(
@@ -86,6 +96,7 @@ class Service:
         work: Work,
         inputs: Sequence[Any],
         listener: Callable[[int, str], None] | None = None,
+        output_size: int = 0,
     ) -> Done:
         """Have the batcher do the `work` on the inputs. The `listener` is called on another thread."""
         if not inputs:
@@ -94,7 +105,7 @@ class Service:
             Ticket(place + 1, is_over.get().is_set, listener and functools.partial(listener, place))
             for place in range(len(inputs))
         ]
-        return await self.batcher.submit(Job(model.name, kind, work, inputs, tickets, _characters(inputs)))
+        return await self.batcher.submit(Job(model.name, kind, work, inputs, tickets, _characters(inputs), output_size))
 
     async def pieces(self, order: Order, inputs: Sequence[Any]) -> AsyncGenerator[tuple[int, str] | Done, None]:
         """An input's place and more of its text, as that is written; and last, all records.
