@@ -107,12 +107,13 @@ def test_from_python_in_chinese_with_markup_kept_as_text(pairs):
         zhuyi.resume("study")
 
 
-def test_a_stopped_comparison_goes_on_and_takes_further_models(cli, compare, at_step, without_charts):
+def test_a_stopped_comparison_goes_on_and_takes_further_models(cli, compare, at_step, without_charts, monkeypatch):
     compare("--steps", 4, out="unbroken")
     at_step(2, lambda: signal.raise_signal(signal.SIGINT))
     stopped = compare("--steps", 4)
     assert stopped.status == 130 and stopped.err.endswith("zhuyi resume study\n")
     assert "keeps its budget" in cli("resume", "study", "--steps", 9).refusal
+    monkeypatch.setenv("ZHUYI_CACHE", "empty-cache")
     resumed = cli("resume", shutil.move("study", "moved"))
     assert "Resuming at step 2" in resumed.err and resumed.lines[2].startswith(NAMES[1])
     assert len({Path("moved", folder, "target.spm").read_bytes() for folder in FOLDERS}) == 1

@@ -162,6 +162,13 @@ def test_later_data_is_made_again_too_and_a_copy_of_the_folder_keeps_its_own(cli
     assert cli("resume", "model").status == 0 and run_result("model") == run_result("cached")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a name is always Unicode")
+def test_a_name_that_is_not_unicode_and_a_limit_are_remembered(cli, train, pairs, cache):
+    train("--steps=1", "--limit=line_chars=500", files=write_pairs(os.fsdecode("训练".encode("gbk")), pairs[:30]))
+    shutil.rmtree(cache)
+    assert "Resuming at step 1" in cli("resume", "model", "--steps=1").err
+
+
 def test_examples_from_python_are_given_again(pairs, stop, cache, capfd):
     stop()
     with pytest.raises(KeyboardInterrupt):

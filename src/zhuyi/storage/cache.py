@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
-from zhuyi.config.errors import warn
+from zhuyi.config.errors import InputError, warn
 from zhuyi.storage.atomic import write_whole
 
 ENTRY_NAME = "^[0-9a-f]{32}$"
@@ -19,8 +19,12 @@ _MOST_IDLE_SECONDS = 90 * 24 * 3600
 
 
 def cache_folder(name: str) -> Path:
+    """Give the path of a part of the cache, which need not exist."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "zhuyi")
-    return Path(os.environ.get("ZHUYI_CACHE") or usual, name).expanduser().absolute()
+    try:
+        return Path(os.environ.get("ZHUYI_CACHE") or usual, name).expanduser().absolute()
+    except RuntimeError:
+        raise InputError("This user has no home folder for zhuyi's cache. ZHUYI_CACHE names another folder.") from None
 
 
 def make_private(folder: Path) -> None:

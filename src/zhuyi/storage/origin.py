@@ -24,7 +24,7 @@ _MEANINGFUL_OPTIONS = ("columns", "encoding", "sheet")
 
 def portable(path: Path) -> str:
     """Give a path that holds from any working folder, with `~` for the home folder, whose name may be the user's."""
-    path, home = path.expanduser().absolute(), Path.home()
+    path, home = path.expanduser().absolute(), expanded("~")
     return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
 
 
