@@ -33,7 +33,7 @@ def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptio
         chunks, name = read_chunks(file), str(file)
     else:
         chunks, name = _standard_input(), "standard input"
-    return stream_lines(chunks, name, options, say, tolerant=True)
+    return stream_lines(chunks, name, options, say)
 
 
 def _standard_input() -> Iterator[bytes]:
