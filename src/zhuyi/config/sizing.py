@@ -10,6 +10,7 @@ from zhuyi.config.presets import preset
 from zhuyi.config.settings import BANDS, Architecture, Settings
 
 MOST_WORDS = 30_000
+_KERNEL_LATENCY = 2e6  # In a graph, starting a layer's kernels takes as long as running them on so many features.
 
 
 def _sizes(widths: list[int], encoder_layers: list[int], decoder_layers: list[int]) -> list[dict[str, int]]:
@@ -126,8 +127,14 @@ def probe(fixed: Mapping[str, Any], data: Data, machine: Machine) -> Settings:
     vocabularies = dict.fromkeys(["source_vocabulary", "target_vocabulary"], data.target_vocabulary)
     wiring = {name: fixed[name] for name in _WIRING if name in fixed}
     wiring |= {"encoder": "transformer"} if wiring.get("encoder") == "plain" else {}
-    size = {"encoder_layers": 1} | _ladder(Architecture.draft(fixed), data)[2] | {"batch_tokens": 800, "dropout": 0.1}
-    values = preset("transformer") | wiring | size | vocabularies
+    shape = Architecture.draft(fixed)
+    sizes, is_static = _ladder(shape, data), fixed.get("static_shapes", _suits_graphs(shape, machine))
+    if is_static and machine.has_graphs:  # A smaller one would measure only the latency of the kernels.
+        size = sizes[len(sizes) // 2] | {"batch_tokens": 12_800}
+    else:
+        size = sizes[2] | {"batch_tokens": 800}
+    values = preset("transformer") | wiring | {"encoder_layers": 1} | size | vocabularies
+    values |= {"dropout": 0.1, "static_shapes": is_static}
     return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
 
 
@@ -149,6 +156,10 @@ def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine)
     return chosen
 
 
+def _suits_graphs(shape: Architecture, machine: Machine) -> bool:
+    return machine.has_graphs and shape.front == "tokens" and shape.decoder != "none"
+
+
 def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) -> Plan:
     derive = values.setdefault
     width, shape = values["width"], Architecture.draft(values)
@@ -157,7 +168,7 @@ def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) 
     derive("feed_forward", width * (2 + (width >= 512) + (not shape.gated)))
     weights = count_weights(Architecture.draft(values), data.target_vocabulary)
     recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
-    is_static = derive("static_shapes", machine.has_graphs and shape.front == "tokens" and shape.decoder != "none")
+    is_static = derive("static_shapes", _suits_graphs(shape, machine))
     # Without graphs a narrow model keeps a GPU waiting for its calls, and casts only add to those.
     gains = machine.has_bfloat16 and not recurrent and (is_static or width >= 384)
     derive("precision", "bfloat16" if gains else "float32")
@@ -241,12 +252,17 @@ def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Mach
     rate, measured, bfloat16_rate = machine.speed
 
     def costs(model: Settings, share: float) -> tuple[float, float]:
-        """A step's seconds in matrix products, and what its other work grows with: on a GPU, the calls."""
+        """A step's seconds in matrix products, and what the rest of its time is proportional to."""
         layers, batch = max(1, model.encoder_layers + model.decoder_layers), model.batch_tokens
-        others = layers * (model.micro_batches if machine.accelerated else model.width * batch)
+        has_graphs = machine.has_graphs and model.static_shapes
+        if has_graphs:
+            others = layers * (model.width * batch + _KERNEL_LATENCY * model.micro_batches)
+        else:
+            others = layers * (model.micro_batches if machine.accelerated else model.width * batch)
         of_source, of_target = _weights_by_side(model, data.target_vocabulary)
-        # Beside products as quick as those in bfloat16, all else takes most of a step.
-        reached = max(0.7 * rate, 0.2 * bfloat16_rate * (model.precision == "bfloat16"))
+        reached = 0.7 * rate
+        if model.precision == "bfloat16":  # Without graphs, products this quick spend most of a step waiting.
+            reached = max(reached, (0.7 if has_graphs else 0.2) * bfloat16_rate)
         return 6 * (of_source * (2 - share) + of_target * share) * batch / reached, others
 
     products, others = costs(Settings.draft(values), data.target_share)

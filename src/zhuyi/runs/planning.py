@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
@@ -25,7 +26,8 @@ from zhuyi.models.tree import JOIN
 from zhuyi.runtime.devices import describe, find_device, for_changing_shapes, has_bfloat16, matmul_rate, usable_threads
 from zhuyi.runtime.team import current_team
 from zhuyi.runtime.workers import Workers, worker_count
-from zhuyi.training.step import Loss, Stepper
+from zhuyi.training.static_step import StaticStepper
+from zhuyi.training.step import BaseStepper, Loss, Stepper
 
 _MOST_VALIDATION_EXAMPLES = 2000
 _TRAINING_SHARE = 0.9  # Of the time that is left. Validation, saving and padding take the rest.
@@ -93,6 +95,21 @@ def for_training(budget: Budget, started: float) -> Budget:
     )
 
 
+class _ProbeLoss:
+    """Follows `training.static_step.StaticLoss`. Each row of the tokens is both a source and its target."""
+
+    def __init__(self, module: EncoderDecoder, tokens: Indices) -> None:
+        self._module, self._tokens = module, tokens
+
+    def pad(self, batch: Indices) -> list[Indices]:
+        return [self._tokens[batch]]
+
+    def __call__(self, *tensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        [tokens] = tensors
+        counted = torch.ones_like(tokens, dtype=torch.bool)
+        return self._module.masked_loss(Padded(tokens, counted.sum(1)), tokens, counted, 0.1)
+
+
 def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
     """Bare products alone would mislead: wider vector units double their rate, and do little for a small model."""
     settings, vocabulary, length = sizing.probe(fixed, data, machine), data.target_vocabulary, 16
@@ -111,7 +128,11 @@ def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machin
             return Loss(*module.loss(batch, batch, settings.label_smoothing), batch.tokens.numel())
         return Loss(*cross_entropy(module(batch).flatten(0, 1), batch.tokens.flatten(), 0), batch.tokens.numel())
 
-    step = Stepper(module, loss, settings, at.workers, 0)
+    step: BaseStepper
+    if settings.static_shapes and isinstance(module, EncoderDecoder):
+        step = StaticStepper(module, _ProbeLoss(module, tokens.cpu().numpy()), settings, 0)
+    else:
+        step = Stepper(module, loss, settings, at.workers, 0)
     seconds = []
     for number in range(1, 7):
         began = time.perf_counter()
