@@ -51,7 +51,11 @@ def _is_utf8(chunk: bytes) -> bool:
     text, _ = codecs.utf_8_decode(chunk, _MARKING)
     damaged = text.count(UNDECODABLE)
     decoded = len(text) - len(text.encode("ascii", "ignore")) - damaged
-    return decoded >= 2 * (damaged + text.count("\0"))
+    if decoded >= 2 * (damaged + text.count("\0")):
+        return True
+    # English text has few characters to count. In another encoding, though, hardly a line would decode whole.
+    lines = [line for line in text.split("\n") if not line.isascii()]
+    return "\0" not in text and 2 * sum(UNDECODABLE in line for line in lines) <= len(lines)
 
 
 def _detect(chunk: bytes, name: str, given: str | None, notify: Notify) -> str:

@@ -29,9 +29,7 @@ def read_whole(path: Path, options: TextFileOptions, notify: Notify) -> str:
     return text.replace(UNDECODABLE, " ")
 
 
-def stream_lines(
-    chunks: Iterable[bytes], name: str, options: TextFileOptions, notify: Notify, *, tolerant: bool = False
-) -> Iterator[list[str]]:
+def stream_lines(chunks: Iterable[bytes], name: str, options: TextFileOptions, notify: Notify) -> Iterator[list[str]]:
     """The whole lines of each chunk, without their ends."""
     rest, count, ending = "", 0, None
     for text in decode(chunks, name, options.encoding, notify):
