@@ -4,7 +4,7 @@ from support import write, write_pairs
 
 from zhuyi.data.grammar import generate_pairs
 from zhuyi.text.words import is_unspaced
-from zhuyi.views.links import Gold, alignment_scores, find_links, to_pharaoh
+from zhuyi.views.links import GoldAlignment, alignment_scores, extract_links, to_pharaoh
 
 PAIRS = generate_pairs(100)
 
@@ -62,7 +62,7 @@ def test_gold_links_from_0_or_from_1(cli, trained, files):
 
 
 def test_the_error_rate_counts_sure_and_possible_links():
-    gold = Gold({(0, 0), (1, 1)}, {(0, 0), (1, 1), (2, 1)})
+    gold = GoldAlignment({(0, 0), (1, 1)}, {(0, 0), (1, 1), (2, 1)})
     assert alignment_scores([[(0, 0), (2, 1), (2, 2)]], [gold]) == pytest.approx(
         {"precision": 2 / 3, "recall": 1 / 2, "aer": 2 / 5}
     )
@@ -70,8 +70,8 @@ def test_the_error_rate_counts_sure_and_possible_links():
 
 def test_a_word_that_borrows_anothers_attention_gets_no_link_but_characters_share_one():
     weights, whole = np.array([[0.3, 0.1, 0.0], [0.9, 0.0, 0.1], [0.0, 0.6, 0.4]]), [False] * 3
-    assert find_links(weights, (whole, whole)) == [(0, 1), (1, 2)]
-    assert find_links(weights, ([False, True, True], whole)) == [(0, 1), (1, 2), (2, 2)]
+    assert extract_links(weights, whole, whole) == [(0, 1), (1, 2)]
+    assert extract_links(weights, [False, True, True], whole) == [(0, 1), (1, 2), (2, 2)]
 
 
 def test_translate_gives_links_with_offsets_into_the_whole_line(cli, trained):

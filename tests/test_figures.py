@@ -24,7 +24,7 @@ def chinese_font():
 
 @pytest.fixture
 def no_other_fonts(monkeypatch):
-    monkeypatch.setattr(fonts, "_candidates", lambda: [("DejaVu Sans", font_manager.findfont("DejaVu Sans"))])
+    monkeypatch.setattr(fonts, "_installed_fonts", lambda: [("DejaVu Sans", font_manager.findfont("DejaVu Sans"))])
 
 
 def test_a_heat_map_shows_the_weights_by_token_or_by_word():

@@ -252,7 +252,7 @@ def test_bare_weights_from_anywhere():
     ],
 )
 def test_subwords_merge_into_words(labels, words):
-    assert [unit.label for unit in Axis.of_labels(labels).units(words=True)] == words.split()
+    assert [unit.label for unit in Axis.of_labels(labels).token_groups(words=True)] == words.split()
 
 
 @given(
@@ -262,7 +262,7 @@ def test_units_spell_the_text_and_never_part_a_character(model, text):
     for tokenizer in (model.tokenizer, model.target_tokenizer):
         ids = [*tokenizer.encode(text), 2]
         axis = Axis(text=text, labels=tokenizer.pieces(ids), offsets=tokenizer.spelt(ids).offsets)
-        for units in (axis.units(), axis.units(words=True)):
+        for units in (axis.token_groups(), axis.token_groups(words=True)):
             assert [token for unit in units for token in range(unit.first, unit.end)] == list(range(len(ids)))
             shown = "".join(tokenizer.spell(ids[unit.first : unit.end]).decode() for unit in units)
             labelled = "".join(unit.label for unit in units[:-1])

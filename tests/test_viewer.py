@@ -213,8 +213,8 @@ def test_a_large_trace_says_how_it_is_rounded(show, tokens, layers, error):
 
 
 def test_what_is_left_out_to_fit_is_said(show, monkeypatch):
-    monkeypatch.setattr("zhuyi.views.page._PAGE_BYTES", 0)
-    monkeypatch.setattr("zhuyi.views.page._LEAST_WEIGHT_BYTES", 300_000)
+    monkeypatch.setattr("zhuyi.views.page._MAX_PAGE_BYTES", 0)
+    monkeypatch.setattr("zhuyi.views.page._MIN_WEIGHT_BYTES", 300_000)
     trace = recorded([f"w{n}" for n in range(150)], 6, heads=8)
     assert len(trace.html()) < 650_000 and "are left out" in show(trace).inner_text("footer")
 

@@ -1,4 +1,4 @@
-"""`align` on files: a line of links for each pair, scored against gold links and drawn on request."""
+"""The `align` command: word-align a parallel corpus, and optionally score the links against gold links or plot them."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,90 +13,146 @@ from zhuyi.data.lines import read_lines
 from zhuyi.data.sources import require_equal_lengths
 from zhuyi.models.reader import Reader
 from zhuyi.storage.output import write_output
-from zhuyi.tasks.alignment import Words
+from zhuyi.tasks.alignment import WordPair, Words
 from zhuyi.tasks.catalogue import open_task, share_out
 from zhuyi.tasks.direction import languages_asked
 from zhuyi.tasks.loaded import Loaded
-from zhuyi.tasks.matching import choose_depth, matched_links
+from zhuyi.tasks.matching import align_by_similarity, choose_depth
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.translate import Translator
 from zhuyi.text.words import characters, is_unspaced, spaced_words
-from zhuyi.views.links import Gold, alignment_scores, counts_from_one, parse_gold
+from zhuyi.views.links import GoldAlignment, Link, alignment_scores, must_be_one_based, parse_gold
 from zhuyi.views.trace import PICTURES, check_suffix
 
+_MIN_PAIRS_TO_SUSPECT_ONE_BASED = 3
 
-def align(model: Loaded, data: Sequence[Any], given: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
-    """`links` for each pair, the `layer` (and a translator's `step`) used, and with gold links their scores."""
-    model.require_text("align")
-    is_encoder = isinstance(model.module, Reader)
-    AlignOptions.check_names(given)
-    options, passed = share_out(model, None if is_encoder else "translate", given, AlignOptions, data)
-    translator = None
-    if not is_encoder:
-        if "translate" not in model.tasks:
-            raise InputError(f"align takes a translator or a multilingual encoder, and {model.name} is neither.")
-        translator = cast(Translator, open_task(model, "translate", passed))
-        translator.require_alignment()
-    elif options.step or options.prompt:
-        raise InputError(f"--step and --prompt apply to a translator, and {model.name} is an encoder.")
-    languages = translator.languages if translator else languages_asked(options)
-    suffix = options.plot and check_suffix(options.plot, PICTURES)
-    pairs: list[tuple[Words, Words]] = []
-    places: list[str] = []
-    for corpus in read_pairs(data, options, languages):
-        if translator and any(map(translator.tag, corpus.sources)):
-            raise InputError(f"A language tag in {corpus.name} would count as a word. Give --target-lang instead.")
-        sides = []
-        for name, texts in (("source", corpus.sources), ("target", corpus.targets)):
-            split = characters if is_unspaced(texts) else spaced_words
-            if split is characters:
-                notify(f"The {name} of {corpus.name} has no spaces between words, so links count its characters.")
-            sides.append([Words(printable(text), split(text)) for text in texts])
-        pairs += zip(*sides, strict=True)
-        places += map(corpus.place, range(len(corpus)))
-    golds = options.gold and _read_gold(options.gold, pairs, options)
+
+def align(model: Loaded, data: Sequence[Any], raw_options: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
+    """Align each sentence pair by a translator's cross-attention, or by an encoder's hidden states.
+
+    The result has the `links` of each pair, the `layer` (and a translator's `step`) that was used, and with gold
+    links the `precision`, `recall` and `aer`.
+    """
+    options, translator = _parse_options(model, data, raw_options)
+    if options.plot:
+        check_suffix(options.plot, PICTURES)
+    pairs, locations = _read_word_pairs(data, options, translator, notify)
+    golds = _read_gold(options.gold, pairs, options) if options.gold else None
     if options.plot and options.line > len(pairs):
         raise InputError(f"--line {options.line} is past the last of {counted(len(pairs), 'pair')}.")
 
     if translator:
-        changes = options.model_dump(include={"layer", "step"}, exclude_none=True)
-        choice = translator.require_alignment().model_copy(update=changes)
-        notify(f"Aligning by cross-attention layer {choice.layer}, at the step that {choice.step} each target word.")
-        found, used = translator.aligner.links(pairs, choice, options.limit), choice.model_dump()
+        alignments, settings = _align_with_translator(translator, pairs, options, notify)
     else:
-        depth = choose_depth(model, options.layer)
-        notify(f"Aligning by the vectors after {counted(depth, 'layer')}.")
-        found, used = matched_links(model, pairs, depth, options.limit), {"layer": depth}
-    if None in found:
-        warn(f"{model.too_long(options.limit, places[found.index(None)])} Pairs like it get no links.")
-    unfamiliar = (
-        p
-        for p, pair in zip(places, pairs, strict=True)
-        if not model.profile and any("unfamiliar" in model.familiarity.flags(side.text) for side in pair)
-    )
-    if place := next(unfamiliar, None):
-        warn(f"{place} is mostly in characters that the model never saw, so links like its mean little.")
-    links = [each or [] for each in found]
-    if options.plot and suffix:
-        from zhuyi.views.figures import draw_links
-        from zhuyi.views.sheet import figure_bytes
+        alignments, settings = _align_with_encoder(model, pairs, options, notify)
+    if None in alignments:
+        first_too_long = locations[alignments.index(None)]
+        warn(f"{model.too_long(options.limit, first_too_long)} Pairs like it get no links.")
+    if not model.profile:
+        _warn_of_unfamiliar_text(model, pairs, locations)
+    links = [alignment or [] for alignment in alignments]
 
+    if options.plot:
         index = options.line - 1
-        source, target = pairs[index]
-        figure = draw_links(source.strings, target.strings, links[index], golds[index] if golds else None)
-        write_output(options.plot, figure_bytes(figure, suffix), files_among(data), options.overwrite)
-    return {"links": links, **used} | (alignment_scores(links, golds) if golds else {})
+        picture = _draw(pairs[index], links[index], golds[index] if golds else None, options.plot.suffix.lower())
+        write_output(options.plot, picture, files_among(data), options.overwrite)
+    result = {"links": links, **settings}
+    if golds:
+        result.update(alignment_scores(links, golds))
+    return result
 
 
-def _read_gold(path: Path, pairs: Sequence[tuple[Words, Words]], options: AlignOptions) -> list[Gold]:
+def _parse_options(
+    model: Loaded, data: Sequence[Any], raw_options: Mapping[str, Any]
+) -> tuple[AlignOptions, Translator | None]:
+    """Check that the model can align, and return the options with its translator, or with None for an encoder."""
+    model.require_text("align")
+    AlignOptions.check_names(raw_options)
+    if isinstance(model.module, Reader):
+        options, _ = share_out(model, None, raw_options, AlignOptions, data)
+        if options.step or options.prompt:
+            raise InputError(f"--step and --prompt apply to a translator, and {model.name} is an encoder.")
+        return options, None
+
+    options, task_options = share_out(model, "translate", raw_options, AlignOptions, data)
+    if "translate" not in model.tasks:
+        raise InputError(f"align takes a translator or a multilingual encoder, and {model.name} is neither.")
+    translator = cast(Translator, open_task(model, "translate", task_options))
+    translator.require_alignment()
+    return options, translator
+
+
+def _read_word_pairs(
+    data: Sequence[Any], options: AlignOptions, translator: Translator | None, notify: Notify
+) -> tuple[list[WordPair], list[str]]:
+    """Read the sentence pairs and split them into words. Also return each pair's file and line, for messages."""
+    languages = translator.languages if translator else languages_asked(options)
+    pairs: list[WordPair] = []
+    locations: list[str] = []
+    for corpus in read_pairs(data, options, languages):
+        if translator and any(translator.tag(source) for source in corpus.sources):
+            raise InputError(f"A language tag in {corpus.name} would count as a word. Give --target-lang instead.")
+        sources = _split_words(corpus.sources, f"The source of {corpus.name}", notify)
+        targets = _split_words(corpus.targets, f"The target of {corpus.name}", notify)
+        pairs.extend(zip(sources, targets, strict=True))
+        locations.extend(corpus.place(index) for index in range(len(corpus)))
+    return pairs, locations
+
+
+def _split_words(texts: Sequence[str], description: str, notify: Notify) -> list[Words]:
+    """Split texts at spaces, or into characters if they are unsegmented Chinese or Japanese."""
+    split = spaced_words
+    if is_unspaced(texts):
+        notify(f"{description} has no spaces between words, so links count its characters.")
+        split = characters
+    return [Words(printable(text), split(text)) for text in texts]
+
+
+def _read_gold(path: Path, pairs: Sequence[WordPair], options: AlignOptions) -> list[GoldAlignment]:
     lines = read_lines(path.expanduser(), options, say)
     require_equal_lengths(path, len(lines), "the text", len(pairs))
-    sizes = [(len(source.spans), len(target.spans)) for source, target in pairs]
-    one_based = options.one_based or counts_from_one(lines, sizes)
+    word_counts = [(len(source.spans), len(target.spans)) for source, target in pairs]
+    one_based = options.one_based or must_be_one_based(lines, word_counts)
     golds = [
-        parse_gold(line, size, one_based, f"{path}, line {number:,}")
-        for number, (line, size) in enumerate(zip(lines, sizes, strict=True), 1)
+        parse_gold(line, counts, one_based, f"{path}, line {number:,}")
+        for number, (line, counts) in enumerate(zip(lines, word_counts, strict=True), 1)
     ]
-    if not one_based and len(golds) >= 3 and not any(0 in link for gold in golds for link in gold.possible):
+    uses_index_zero = any(0 in link for gold in golds for link in gold.possible)
+    if not one_based and not uses_index_zero and len(golds) >= _MIN_PAIRS_TO_SUSPECT_ONE_BASED:
         warn(f"The links of {path} could count from 0 or from 1. They are read from 0, unless --one-based is given.")
     return golds
+
+
+def _align_with_translator(
+    translator: Translator, pairs: Sequence[WordPair], options: AlignOptions, notify: Notify
+) -> tuple[list[list[Link] | None], dict[str, Any]]:
+    """Return each pair's links, and the layer and step that were used."""
+    overrides = options.model_dump(include={"layer", "step"}, exclude_none=True)
+    choice = translator.require_alignment().model_copy(update=overrides)
+    notify(f"Aligning by cross-attention layer {choice.layer}, at the step that {choice.step} each target word.")
+    return translator.aligner.links(pairs, choice, options.limit), choice.model_dump()
+
+
+def _align_with_encoder(
+    model: Loaded, pairs: Sequence[WordPair], options: AlignOptions, notify: Notify
+) -> tuple[list[list[Link] | None], dict[str, Any]]:
+    """Return each pair's links, and the layer that was used."""
+    depth = choose_depth(model, options.layer)
+    notify(f"Aligning by the hidden states after {counted(depth, 'layer')}.")
+    return align_by_similarity(model, pairs, depth, options.limit), {"layer": depth}
+
+
+def _warn_of_unfamiliar_text(model: Loaded, pairs: Sequence[WordPair], locations: Sequence[str]) -> None:
+    """Warn of the first pair that is mostly outside the model's vocabulary."""
+    for pair, location in zip(pairs, locations, strict=True):
+        if any("unfamiliar" in model.familiarity.flags(side.text) for side in pair):
+            warn(f"{location} is mostly in characters that the model never saw, so links like its mean little.")
+            return
+
+
+def _draw(pair: WordPair, links: Sequence[Link], gold: GoldAlignment | None, suffix: str) -> bytes:
+    from zhuyi.views.figures import draw_links
+    from zhuyi.views.sheet import figure_bytes
+
+    source, target = pair
+    return figure_bytes(draw_links(source.strings, target.strings, links, gold), suffix)

@@ -1,4 +1,4 @@
-"""Aligning the words of a pair by a translator's cross-attention."""
+"""Word alignment from a translator's cross-attention, with the target teacher-forced."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -14,13 +14,16 @@ from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.writer import Writer
 from zhuyi.text.spans import Span
-from zhuyi.views.links import Link, by_words, find_links
+from zhuyi.views.links import Link, extract_links, word_weights
 from zhuyi.views.maps import Floats
 
 _BATCH_TOKENS = 2000
+_CLOSING_PUNCTUATION = ".,;:!?)"
 
 
 class Words(NamedTuple):
+    """A text and the spans of its words."""
+
     text: str
     spans: Sequence[Span]
 
@@ -30,78 +33,143 @@ class Words(NamedTuple):
 
     @property
     def fragments(self) -> list[bool]:
-        """Which are characters of unspaced text, and so perhaps only a part of a word."""
-        text = self.text
-        return [
-            end - start == 1 and len(UNSPACED_CHARACTER.findall(text, max(0, start - 1), end + 1)) > 1
-            for start, end in self.spans
-        ]
+        """For each word, whether it is one character of unsegmented text, and so perhaps part of a longer word."""
+        return [self._is_fragment(start, end) for start, end in self.spans]
+
+    def _is_fragment(self, start: int, end: int) -> bool:
+        if end - start != 1:
+            return False
+        with_neighbours = self.text[max(0, start - 1) : end + 1]
+        return len(UNSPACED_CHARACTER.findall(with_neighbours)) > 1
+
+
+WordPair = tuple[Words, Words]
+"""A source sentence and its target."""
+
+
+class _TokenizedPair(NamedTuple):
+    """A sentence pair as the model takes it. The spans of the words are in the texts of the tokens."""
+
+    source: Tokens
+    target: Tokens
+    source_words: Sequence[Span]
+    target_words: Sequence[Span]
 
 
 class Aligner:
-    def __init__(self, writer: Writer, prompt: str, readable: Callable[[str], str]) -> None:
-        self._writer, self._prompt, self.readable = writer, prompt, readable
+    """Aligns the words of sentence pairs by the mean cross-attention of one layer.
+
+    `prompt` is put before each source, and `normalize` is applied to each source word.
+    """
+
+    def __init__(self, generator: Writer, prompt: str, normalize: Callable[[str], str]) -> None:
+        self._generator = generator
+        self._model = generator.model
+        self._prompt = prompt
+        self._normalize = normalize
 
     def links(
-        self, pairs: Sequence[tuple[Words, Words]], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
+        self, pairs: Sequence[WordPair], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
     ) -> list[list[Link] | None]:
-        """For each pair; None for one that is too long."""
-        found = self.weights(pairs, choice, limits, ablate)
-        return [
-            None if weights is None else find_links(weights, (source.fragments, target.fragments))
-            for (source, target), weights in interruptible(zip(pairs, found, strict=True))
-        ]
+        """Return the links of each pair, or None for a pair that is too long for the model."""
+        all_weights = self.weights(pairs, choice, limits, ablate)
+        alignments: list[list[Link] | None] = []
+        for (source, target), weights in interruptible(zip(pairs, all_weights, strict=True)):
+            if weights is None:
+                alignments.append(None)
+            else:
+                alignments.append(extract_links(weights, source.fragments, target.fragments))
+        return alignments
 
     def weights(
-        self, pairs: Sequence[tuple[Words, Words]], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
+        self, pairs: Sequence[WordPair], choice: AlignmentChoice, limits: Limits, ablate: Sequence[Head] = ()
     ) -> list[Floats | None]:
-        """The attention `[target words, source words]` of each pair; None for one that is too long."""
-        if choice.layer >= (count := len(self._writer.module.attentions()["cross"])):
+        """Return the attention `[target words, source words]` of each pair, or None for one that is too long."""
+        layer_count = len(self._generator.module.attentions()["cross"])
+        if choice.layer >= layer_count:
             raise InputError(
-                f"--layer names {choice.layer}, but this model's cross-attention has layers 0 to {count - 1}."
+                f"--layer names {choice.layer}, but this model's cross-attention has layers 0 to {layer_count - 1}."
             )
-        model, shift = self._writer.model, len(self._prompt)
-        reader, speller, longest = model.source, model.target, model.longest(limits)
-        sides = [(_as_learnt(s, reader, self.readable), _as_learnt(t, speller, str)) for s, t in interruptible(pairs)]
-        located = [
-            (reader.locate(self._prompt + source.text), speller.locate(target.text))
-            for source, target in interruptible(sides)
+        max_tokens = self._model.longest(limits)
+        tokenized = [self._tokenize(source, target) for source, target in interruptible(pairs)]
+        fitting = [
+            index for index, pair in enumerate(tokenized) if max(len(pair.source), len(pair.target)) <= max_tokens
         ]
-        numbers = [number for number, pair in enumerate(located) if max(map(len, pair)) <= longest]
-        encoded = EncodedPairs(*(Sequences.of(located[number][side].ids for number in numbers) for side in (0, 1)))
-        found: list[Floats | None] = [None] * len(pairs)
-        rarities = self._writer.rarities()
+        encoded = EncodedPairs(
+            Sequences.of(tokenized[index].source.ids for index in fitting),
+            Sequences.of(tokenized[index].target.ids for index in fitting),
+        )
+
+        surprisals = self._generator.rarities()
+        results: list[Floats | None] = [None] * len(pairs)
         for batch in encoded.batches(_BATCH_TOKENS):
-            with model.running(ablate):
-                attention = self._writer.attention(encoded, batch)[choice.layer]
-            for number, weights in zip((numbers[index] for index in batch), attention, strict=True):
-                read, written = _opened(located[number][0], reader), _opened(located[number][1], speller)
-                # Where "the" and "cat" both look at 猫, the rarer token is the likelier translation.
-                weights = weights[choice.first_row :][: len(written), : len(read)] * rarities[written.ids, None]
-                source, target = sides[number]
-                words = [(start + shift, end + shift) for start, end in source.spans], target.spans
-                found[number] = by_words(weights, (read.offsets, written.offsets), words)
-        return found
+            with self._model.running(ablate):
+                attention = self._generator.attention(encoded, batch)[choice.layer]
+            for row, token_weights in zip(batch, attention, strict=True):
+                index = fitting[row]
+                results[index] = self._pool(token_weights[choice.first_row :], tokenized[index], surprisals)
+        return results
+
+    def _tokenize(self, source: Words, target: Words) -> _TokenizedPair:
+        source = _detokenize(source, self._model.source, self._normalize)
+        target = _detokenize(target, self._model.target, normalize=str)
+        return _TokenizedPair(
+            source=self._model.source.locate(self._prompt + source.text),
+            target=self._model.target.locate(target.text),
+            source_words=[span.shifted(len(self._prompt)) for span in source.spans],
+            target_words=target.spans,
+        )
+
+    def _pool(self, token_weights: Floats, pair: _TokenizedPair, surprisals: Floats) -> Floats:
+        """Turn a pair's padded `[target tokens, source tokens]` into `[target words, source words]`."""
+        source = _with_start_tokens(pair.source, self._model.source)
+        target = _with_start_tokens(pair.target, self._model.target)
+        unpadded = token_weights[: len(target), : len(source)]
+        # Where "the" and "cat" both attend to 猫, the rarer token is the likelier translation.
+        return word_weights(
+            unpadded * surprisals[target.ids, None],
+            source_tokens=source.offsets,
+            source_words=pair.source_words,
+            target_tokens=target.offsets,
+            target_words=pair.target_words,
+        )
 
 
-def _opened(tokens: Tokens, tokenizer: Tokenizer) -> Tokens:
-    return tokens.framed(Frame(tokenizer.frame.before))
+def _with_start_tokens(tokens: Tokens, tokenizer: Tokenizer) -> Tokens:
+    """Prepend the tokenizer's leading special tokens, so that indices match those of the attention matrix."""
+    return tokens.framed(Frame(before=tokenizer.frame.before))
 
 
-def _as_learnt(words: Words, tokenizer: Tokenizer, readable: Callable[[str], str]) -> Words:
-    """The same words, without the spaces that a word segmenter adds if the model never saw those."""
-    strings = [readable(word) for word in words.strings]
-    spaced = [any(map(str.isspace, words.text[a.end : b.start])) for a, b in itertools.pairwise(words.spans)]
-    natural = [
-        gap and not (after[:1] in ".,;:!?)" or UNSPACED_CHARACTER.match(before[-1:]) or UNSPACED_CHARACTER.match(after))
-        for gap, (before, after) in zip(spaced, itertools.pairwise(strings), strict=True)
-    ]
+def _detokenize(words: Words, tokenizer: Tokenizer, normalize: Callable[[str], str]) -> Words:
+    """Normalize the words, and join them with the spacing that the model is likelier to know.
 
-    def joined(gaps: list[bool]) -> Words:
-        text, spans = "", []
-        for word, gap in zip(strings, [False, *gaps], strict=False):
-            text += " " * gap + word
-            spans.append(Span(len(text) - len(word), len(text)))
-        return Words(text, spans)
+    A word segmenter adds spaces before punctuation and between Chinese words. They are dropped if the text then
+    takes fewer tokens, which shows that the model was trained without them.
+    """
+    strings = [normalize(word) for word in words.strings]
+    original_spaces = []
+    natural_spaces = []
+    for index, (previous, span) in enumerate(itertools.pairwise(words.spans)):
+        has_space = any(character.isspace() for character in words.text[previous.end : span.start])
+        original_spaces.append(has_space)
+        natural_spaces.append(has_space and _usually_spaced(strings[index], strings[index + 1]))
+    candidates = [_join(strings, original_spaces), _join(strings, natural_spaces)]
+    return min(candidates, key=lambda candidate: len(tokenizer.encode(candidate.text)))
 
-    return min(joined(spaced), joined(natural), key=lambda candidate: len(tokenizer.encode(candidate.text)))
+
+def _usually_spaced(left: str, right: str) -> bool:
+    """Return whether ordinary text has a space between these two words."""
+    if right[:1] in _CLOSING_PUNCTUATION:
+        return False
+    return not (UNSPACED_CHARACTER.match(left[-1:]) or UNSPACED_CHARACTER.match(right))
+
+
+def _join(words: Sequence[str], space_between: Sequence[bool]) -> Words:
+    text = ""
+    spans = []
+    for index, word in enumerate(words):
+        if index > 0 and space_between[index - 1]:
+            text += " "
+        spans.append(Span(len(text), len(text) + len(word)))
+        text += word
+    return Words(text, spans)

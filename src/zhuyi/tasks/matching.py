@@ -1,56 +1,91 @@
-"""Aligning words with an encoder alone: each sentence's vectors attend to the other's (Dou and Neubig, 2021)."""
+"""Word alignment from the similarity of an encoder's hidden states, as in awesome-align (Dou and Neubig, 2021)."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from zhuyi.attention import attend
 from zhuyi.config.errors import InputError
 from zhuyi.config.limits import Limits
 from zhuyi.models.reader import Reader
-from zhuyi.tasks.alignment import Words
+from zhuyi.tasks.alignment import WordPair, Words
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.reading import batches_of
-from zhuyi.views.links import Link, by_words
+from zhuyi.views.links import Link, Spans, links_where, word_weights
 
-_LEAST_WEIGHT = 0.001
-_PAIRS_AT_ONCE = 500
+_MIN_WEIGHT = 0.001
+_PAIRS_PER_CHUNK = 500  # The hidden states of a chunk are all in memory at once.
 
 
-def choose_depth(model: Loaded, wanted: int | None) -> int:
-    """By default two thirds of the layers: of multilingual BERT's twelve, the paper found eight best."""
+class _EncodedSentence(NamedTuple):
+    states: Tensor
+    """`[tokens, features]`, without the special tokens."""
+    token_spans: Spans
+    word_spans: Spans
+
+
+def choose_depth(model: Loaded, requested: int | None) -> int:
+    """Return the number of encoder layers to run.
+
+    The default is two thirds of them: of multilingual BERT's twelve, the paper found eight best.
+    """
     layers = model.module.blueprint.encoder_layers
-    if wanted is not None and wanted > layers:
-        raise InputError(f"--layer names {wanted}, but this model has vectors after 0 to {layers} layers.")
-    return round(2 * layers / 3) if wanted is None else wanted
+    if requested is None:
+        return round(2 * layers / 3)
+    if requested > layers:
+        raise InputError(f"--layer names {requested}, but this model has hidden states after 0 to {layers} layers.")
+    return requested
 
 
 @torch.inference_mode()
-def matched_links(
-    model: Loaded, pairs: Sequence[tuple[Words, Words]], depth: int, limits: Limits
+def align_by_similarity(
+    model: Loaded, pairs: Sequence[WordPair], depth: int, limits: Limits
 ) -> list[list[Link] | None]:
-    """For each pair; None for one that is too long. Two words are linked if two of their tokens choose each other."""
-    encoder, frame = cast(Reader, model.module).encoder, model.source.frame
-    found: list[list[Link] | None] = []
-    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-        sides = [words for pair in pairs[start : start + _PAIRS_AT_ONCE] for words in pair]
-        texts = [model.source.locate(words.text) for words in sides]
-        fitting = [number for number, tokens in enumerate(texts) if len(tokens) <= model.room(limits)]
-        vectors = {}
-        for indices, text in batches_of(model, [texts[number].framed(frame).ids for number in fitting]):
-            for index, states in zip(indices, encoder(*text, depth=depth).states.float(), strict=True):
-                vectors[fitting[index]] = states[len(frame.before) :][: len(texts[fitting[index]])]
-        for source, target in ((number, number + 1) for number in range(0, len(sides), 2)):
-            if source not in vectors or target not in vectors:
-                found.append(None)
-                continue
-            _, forward = attend(vectors[source], vectors[target], score="dot", return_weights=True)
-            _, backward = attend(vectors[target], vectors[source], score="dot", return_weights=True)
-            mutual = ((forward.T > _LEAST_WEIGHT) & (backward > _LEAST_WEIGHT)).float().cpu().numpy()
-            linked = by_words(
-                mutual, (texts[source].offsets, texts[target].offsets), (sides[source].spans, sides[target].spans)
-            )
-            found.append([(i, j) for i, j in np.argwhere(linked.T > 0).tolist()])
-    return found
+    """Return the links of each pair, or None for a pair that is too long for the model."""
+    alignments: list[list[Link] | None] = []
+    for start in range(0, len(pairs), _PAIRS_PER_CHUNK):
+        sentences = [sentence for pair in pairs[start : start + _PAIRS_PER_CHUNK] for sentence in pair]
+        encoded = _encode(model, sentences, depth, limits)
+        for source, target in zip(encoded[::2], encoded[1::2], strict=True):
+            if source is None or target is None:
+                alignments.append(None)
+            else:
+                alignments.append(_mutual_links(source, target))
+    return alignments
+
+
+def _encode(model: Loaded, sentences: Sequence[Words], depth: int, limits: Limits) -> list[_EncodedSentence | None]:
+    """Run the first `depth` layers on each sentence. A sentence that is too long gives None."""
+    encoder = cast(Reader, model.module).encoder
+    special_tokens = model.source.frame
+    first_token = len(special_tokens.before)
+    tokenized = [model.source.locate(sentence.text) for sentence in sentences]
+    fitting = [index for index, tokens in enumerate(tokenized) if len(tokens) <= model.room(limits)]
+    input_ids = [tokenized[index].framed(special_tokens).ids for index in fitting]
+
+    encoded: list[_EncodedSentence | None] = [None] * len(sentences)
+    for rows, batch in batches_of(model, input_ids):
+        batch_states = encoder(*batch, depth=depth).states.float()
+        for row, padded_states in zip(rows, batch_states, strict=True):
+            index = fitting[row]
+            tokens = tokenized[index]
+            states = padded_states[first_token : first_token + len(tokens)]
+            encoded[index] = _EncodedSentence(states, tokens.offsets, sentences[index].spans)
+    return encoded
+
+
+def _mutual_links(source: _EncodedSentence, target: _EncodedSentence) -> list[Link]:
+    """Link two words if a token of each attends to the other, in a softmax over dot products."""
+    _, source_to_target = attend(source.states, target.states, score="dot", return_weights=True)
+    _, target_to_source = attend(target.states, source.states, score="dot", return_weights=True)
+    mutual = (source_to_target.T > _MIN_WEIGHT) & (target_to_source > _MIN_WEIGHT)
+    weights = word_weights(
+        mutual.float().cpu().numpy(),
+        source_tokens=source.token_spans,
+        source_words=source.word_spans,
+        target_tokens=target.token_spans,
+        target_words=target.word_spans,
+    )
+    return links_where(weights > 0)

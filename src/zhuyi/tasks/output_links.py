@@ -1,4 +1,4 @@
-"""Links between a whole input and its translation, for `translate --align`."""
+"""Word alignment between a whole input and its translation, for `translate --align`."""
 
 import bisect
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from zhuyi.config.options import DecodingOptions
 from zhuyi.config.tickets import interruptible
 from zhuyi.storage.manifest import AlignmentChoice
-from zhuyi.tasks.alignment import Aligner, Words
+from zhuyi.tasks.alignment import Aligner, WordPair, Words
 from zhuyi.text.assembly import Assembled
 from zhuyi.text.spans import Span
 from zhuyi.text.words import running_words
@@ -20,35 +20,58 @@ def output_links(
     choice: AlignmentChoice,
     options: DecodingOptions,
 ) -> list[list[dict[str, Any]]]:
-    """Link each protected span to its copy, and the other words by attention, a segment at a time.
+    """Return the links of each translation, as records with the text and offsets of a `source` and a `target`.
 
-    Each source comes with its offset in the input.
+    A protected span is linked to its copy. The other words are aligned by attention, one segment at a time. Each
+    of the `sources` is a text and its offset in the user's input.
     """
-    found = [list(output.copies) for output in outputs]
-    pairs: list[tuple[Words, Words]] = []
-    owners = []
-    for (source, _), output, links in zip(sources, outputs, found, strict=True):
-        copied, copies = (sorted(link[side] for link in output.copies) for side in (0, 1))
-        for source_span, target_span in interruptible(output.segments):
-            pairs.append((_free_words(source, source_span, copied), _free_words(output.text, target_span, copies)))
-            owners.append(links)
-    aligned = aligner.links(pairs, choice, options.limit, options.ablate)
-    for links, (source_words, target_words), indices in zip(owners, pairs, aligned, strict=True):
-        links += [(source_words.spans[i], target_words.spans[j]) for i, j in indices or ()]
-    return [
-        [{"source": _located(source, a, offset), "target": _located(output.text, b)} for a, b in sorted(links)]
-        for (source, offset), output, links in zip(sources, outputs, found, strict=True)
-    ]
+    pairs: list[WordPair] = []
+    output_indices = []
+    for index, ((source, _), output) in enumerate(zip(sources, outputs, strict=True)):
+        for pair in _segment_pairs(source, output):
+            pairs.append(pair)
+            output_indices.append(index)
+    alignments = aligner.links(pairs, choice, options.limit, options.ablate)
+
+    linked_spans = [list(output.copies) for output in outputs]
+    for index, (source_words, target_words), links in zip(output_indices, pairs, alignments, strict=True):
+        if links is not None:
+            linked_spans[index] += [(source_words.spans[i], target_words.spans[j]) for i, j in links]
+
+    records = []
+    for (source, offset), output, spans in zip(sources, outputs, linked_spans, strict=True):
+        output_records = [
+            {"source": _span_record(source, source_span, offset), "target": _span_record(output.text, target_span)}
+            for source_span, target_span in sorted(spans)
+        ]
+        records.append(output_records)
+    return records
 
 
-def _free_words(text: str, segment: Span, protected: Sequence[Span]) -> Words:
-    """The words of a segment that lie between its protected spans."""
-    first, last = (bisect.bisect_left(protected, Span(place, 0)) for place in segment)
-    starts = [segment.start, *(span.end for span in protected[first:last])]
-    ends = [*(span.start for span in protected[first:last]), segment.end]
-    runs = zip(starts, ends, strict=True)
-    return Words(text, [word.shifted(start) for start, end in runs for word in running_words(text[start:end])])
+def _segment_pairs(source: str, output: Assembled) -> list[WordPair]:
+    """Return the unprotected words of each segment, in the source and in the translation."""
+    protected_in_source = sorted(source_span for source_span, _ in output.copies)
+    protected_in_target = sorted(target_span for _, target_span in output.copies)
+    pairs = []
+    for source_segment, target_segment in interruptible(output.segments):
+        source_words = _unprotected_words(source, source_segment, protected_in_source)
+        target_words = _unprotected_words(output.text, target_segment, protected_in_target)
+        pairs.append((source_words, target_words))
+    return pairs
 
 
-def _located(text: str, span: Span, offset: int = 0) -> dict[str, Any]:
+def _unprotected_words(text: str, segment: Span, protected: Sequence[Span]) -> Words:
+    """Return the words of a segment that lie between the `protected` spans, which are sorted."""
+    first = bisect.bisect_left(protected, segment.start, key=lambda span: span.start)
+    stop = bisect.bisect_left(protected, segment.end, key=lambda span: span.start)
+    inside = protected[first:stop]
+    gap_starts = [segment.start, *(span.end for span in inside)]
+    gap_ends = [*(span.start for span in inside), segment.end]
+    spans = []
+    for start, end in zip(gap_starts, gap_ends, strict=True):
+        spans += [word.shifted(start) for word in running_words(text[start:end])]
+    return Words(text, spans)
+
+
+def _span_record(text: str, span: Span, offset: int = 0) -> dict[str, Any]:
     return {"text": span.of(text), "start": span.start + offset, "end": span.end + offset}

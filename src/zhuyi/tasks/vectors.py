@@ -1,4 +1,4 @@
-"""A model's word vectors: the rows of its embedding, less their mean, which all words share and no meaning has."""
+"""Static word vectors from a model's embedding matrix, with nearest-neighbour search."""
 
 import functools
 import re
@@ -11,62 +11,80 @@ from zhuyi.config.languages import WORDLESS_LETTER
 from zhuyi.data.media import Floats
 from zhuyi.tasks.loaded import Loaded
 
+_WORD = re.compile(r"\S*\w\S*")
+_BYTE_TOKEN = re.compile("<0x..>")
+_SPACE_TOKENS = ("▁", "Ġ")
+_CONTEXT_WORD = "a"  # It is put before a word to get the tokens that the word has in mid-sentence.
+_MAX_CASE_VARIANTS = 8  # The spare neighbours for each excluded word, which may be there in several letter cases.
+
 
 class WordVectors:
+    """The embeddings of the tokens that are whole words.
+
+    Their mean is subtracted, because all words share it and it carries no meaning.
+    """
+
     def __init__(self, model: Loaded) -> None:
-        self._model, self._tokenizer = model, model.source
         if not model.generations:
             model.require_text("words")
+        self._tokenizer = model.source
+        self._context_length = len(self._tokenizer.encode(_CONTEXT_WORD))
         stack = model.module.get_submodule("encoder" if model.module.blueprint.reads_text else "decoder")
-        self._table: Floats = stack.get_parameter("embedding.weight").detach().float().cpu().numpy()
-        self._ids = self._whole_words()
-        if not self._ids:
+        self._embeddings: Floats = stack.get_parameter("embedding.weight").detach().float().cpu().numpy()
+
+        word_ids = self._whole_word_ids()
+        if not word_ids:
             raise InputError(f"No token of {model.name} is a word.")
-        self.words, rows = list(self._ids), self._table[list(self._ids.values())]
-        self._mean = rows.mean(0)
-        self.vectors = rows - self._mean
-
-    def _tokens(self, word: str) -> list[int]:
-        """As it stands within a sentence, but for a space that is a token of its own."""
-        alone, inside = self._tokenizer.encode(word), self._tokenizer.encode(f"a {word}")[self._start :]
-        ids = alone if not inside or WORDLESS_LETTER.match(word) else inside
-        return [
-            id_ for id_, piece in zip(ids, self._tokenizer.pieces(ids), strict=True) if piece not in ("▁", "Ġ")
-        ] or ids
-
-    @functools.cached_property
-    def _start(self) -> int:
-        return len(self._tokenizer.encode("a"))
-
-    def _whole_words(self) -> dict[str, int]:
-        """The tokens that are what some word with a letter or digit is cut into."""
-        found = {}
-        for id_ in range(min(len(self._table), len(self._tokenizer))):
-            word = self._tokenizer.decode([id_]).strip()
-            if re.fullmatch(r"\S*\w\S*", word) and self._tokens(word) == [id_] and self._knows([id_]):
-                found[word] = id_
-        return found
+        word_embeddings = self._embeddings[list(word_ids.values())]
+        self._mean = word_embeddings.mean(0)
+        self.words = list(word_ids)
+        self.vectors = word_embeddings - self._mean
 
     def find(self, word: str) -> Floats | None:
-        """That of several tokens is their mean. None if the model lacks the word, or a character of it."""
-        ids = self._tokens(word.strip())
-        return self._table[ids].mean(0) - self._mean if self._knows(ids) else None
+        """Return a word's vector, which is the mean over its subwords, or None if it is out of vocabulary."""
+        ids = self._tokenize(word.strip())
+        if not self._in_vocabulary(ids):
+            return None
+        return self._embeddings[ids].mean(0) - self._mean
 
-    def _knows(self, ids: list[int]) -> bool:
-        is_spelt_out = any(re.fullmatch("<0x..>", piece) for piece in self._tokenizer.pieces(ids))
-        return bool(ids) and self._tokenizer.unknown not in ids and not is_spelt_out
+    def nearest(self, vector: Floats, count: int, exclude: Sequence[str]) -> list[dict[str, object]]:
+        """Return the `count` words of highest cosine similarity, leaving out `exclude` in any letter case."""
+        similarities = self._unit_vectors @ unit(vector)
+        excluded = {word.strip().casefold() for word in exclude}
+        candidate_count = count + _MAX_CASE_VARIANTS * len(excluded)
+        candidates = np.argsort(-similarities, kind="stable")[:candidate_count].tolist()
+        neighbours = [index for index in candidates if self.words[index].casefold() not in excluded]
+        return [{"text": self.words[index], "similarity": float(similarities[index])} for index in neighbours[:count]]
 
     @functools.cached_property
-    def _directions(self) -> Floats:
+    def _unit_vectors(self) -> Floats:
         return unit(self.vectors)
 
-    def nearest(self, vector: Floats, count: int, without: Sequence[str]) -> list[dict[str, object]]:
-        """By the cosine. The words asked about are no answer, in any letter case."""
-        cosines, asked = self._directions @ unit(vector), {word.strip().casefold() for word in without}
-        ranked = np.argsort(-cosines, kind="stable")[: count + 8 * len(asked)].tolist()
-        others = [index for index in ranked if self.words[index].casefold() not in asked]
-        return [{"text": self.words[index], "similarity": float(cosines[index])} for index in others[:count]]
+    def _whole_word_ids(self) -> dict[str, int]:
+        """Map each word that is tokenized as a single token to that token's id."""
+        word_ids = {}
+        for token_id in range(min(len(self._embeddings), len(self._tokenizer))):
+            word = self._tokenizer.decode([token_id]).strip()
+            if _WORD.fullmatch(word) and self._tokenize(word) == [token_id] and self._in_vocabulary([token_id]):
+                word_ids[word] = token_id
+        return word_ids
+
+    def _tokenize(self, word: str) -> list[int]:
+        """Return the ids that a word has in the middle of a sentence, without any token that is only a space."""
+        ids = self._tokenizer.encode(f"{_CONTEXT_WORD} {word}")[self._context_length :]
+        if not ids or WORDLESS_LETTER.match(word):  # A script without spaces has none before a word either.
+            ids = self._tokenizer.encode(word)
+        pieces = self._tokenizer.pieces(ids)
+        without_spaces = [token_id for token_id, piece in zip(ids, pieces, strict=True) if piece not in _SPACE_TOKENS]
+        return without_spaces or ids
+
+    def _in_vocabulary(self, ids: list[int]) -> bool:
+        """Return whether there are tokens, and none is the unknown token or a byte fallback."""
+        if not ids or self._tokenizer.unknown in ids:
+            return False
+        return not any(_BYTE_TOKEN.fullmatch(piece) for piece in self._tokenizer.pieces(ids))
 
 
 def unit(vectors: Floats) -> Floats:
+    """Scale vectors to unit length along the last axis. A zero vector stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

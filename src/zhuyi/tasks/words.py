@@ -1,7 +1,7 @@
-"""`words`: neighbours, analogies, a plot, a score on a similarity list, and the vectors as a file."""
+"""The `words` command: nearest neighbours, analogies, word similarity scores, and plots and exports of word vectors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from zhuyi.data.example import Example, usable
 from zhuyi.data.fields import examples_of, read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
+from zhuyi.data.media import Floats
 from zhuyi.data.table import Row, Table
 from zhuyi.storage.output import check_output, output_file, write_output
 from zhuyi.tasks.loaded import Loaded
@@ -23,47 +24,23 @@ from zhuyi.tasks.task import Record
 from zhuyi.tasks.vectors import WordVectors, unit
 from zhuyi.views.trace import PICTURES, check_suffix
 
-_SIMILARITY = (
+_SIMILARITY_COLUMNS = (
     Part("word1", "word1 word_1 w1 first 词1"),
     Part("word2", "word2 word_2 w2 second 词2"),
     Part("score", "score similarity simlex999 sim human_(mean) 分数 相似度", Kind.NUMBER),
 )
 
 
-def check(words: Sequence[str], options: WordsOptions) -> None:
-    """What needs no model."""
-    if not all(isinstance(word, str) and word.strip() and not is_undecodable(word) for word in words):
-        raise InputError("Each word is a text of its own, and none can be blank.")
-    if not (words or options.similarity or options.export) or (options.plot and not words):
-        raise InputError("Give the words to look up. Only --similarity and --export need none.")
-    if options.analogy and len(words) != 3:
-        raise InputError("--analogy takes three words, as in: man king woman.")
-    if options.plot:
-        check_suffix(options.plot, PICTURES)
+def look_up(model: Loaded, words: Sequence[str], raw_options: Mapping[str, Any], notify: Notify) -> list[Record]:
+    """Return a record of neighbours for each word, or a single one for an analogy, and write any plot or export.
 
-
-def look_up(model: Loaded, words: Sequence[str], given: Mapping[str, Any], notify: Notify) -> list[Record]:
-    """A record for each word, or one for an analogy; and then one for a similarity list."""
-    check(words, options := WordsOptions.parse(given))
-    inputs = [*model.files, *filter(None, [options.similarity])]
-    if options.plot:
-        check_output(options.plot, inputs, options.overwrite, options.plot.suffix.lower())
-    if options.export:
-        check_output(options.export, inputs, options.overwrite)
+    With a word similarity data set, a last record holds the Spearman correlation.
+    """
+    options = WordsOptions.parse(raw_options)
+    _check_arguments(words, options)
+    _check_outputs(model, options)
     vectors = WordVectors(model)
-    known = {word: vector for word in words if (vector := vectors.find(word)) is not None}
-    if unknown := [repr(shortened(word, 30)) for word in words if word not in known]:
-        message = f"{model.name} does not know {', '.join(unknown[:20])}."
-        if options.analogy or not known:
-            raise InputError(message)
-        warn(message)
-
-    if options.analogy:
-        first, second, third = (unit(known[word]) for word in words)
-        records = [{"words": list(words), "neighbours": vectors.nearest(second - first + third, options.top_k, words)}]
-    else:
-        found = (vectors.nearest(known[word], options.top_k, [word]) if word in known else [] for word in words)
-        records = [{"words": [word], "neighbours": each} for word, each in zip(words, found, strict=True)]
+    records = _neighbour_records(model, vectors, words, options)
     if options.plot:
         _plot(vectors, records, options.plot, options.overwrite)
         notify(f"Wrote {options.plot}.")
@@ -71,72 +48,152 @@ def look_up(model: Loaded, words: Sequence[str], given: Mapping[str, Any], notif
         _export(vectors, options.export, options.overwrite)
         notify(f"Wrote {counted(len(vectors.words), 'vector')} to {options.export}.")
     if options.similarity:
-        return [*records, _correlation(vectors, usable(_scored_pairs(options.similarity, options, notify)))]
+        pairs = usable(_read_similarity_pairs(options.similarity, options, notify))
+        records.append(_evaluate_similarity(vectors, pairs))
     return records
 
 
-def _scored_pairs(path: Path, options: WordsOptions, notify: Notify) -> list[Example]:
-    """A table; or as the well-known lists come, a plain file with spaces between its columns."""
-    lines = [] if is_table(path) else read_lines(path.expanduser(), options, notify)
-    if not lines or any("\t" in line for line in lines):
-        return read_examples([path], options, notify, _SIMILARITY)
-    table = Table(str(path), [Row(number, line.split()) for number, line in enumerate(lines, 1)], None)
-    return list(examples_of(table, options, notify, _SIMILARITY))
+def _check_arguments(words: Sequence[str], options: WordsOptions) -> None:
+    if not all(isinstance(word, str) and word.strip() and not is_undecodable(word) for word in words):
+        raise InputError("Give each word as a separate string that is not blank.")
+    needs_words = options.plot or not (options.similarity or options.export)
+    if needs_words and not words:
+        raise InputError("Give the words to look up. Only --similarity and --export need none.")
+    if options.analogy and len(words) != 3:
+        raise InputError("--analogy takes three words, as in: man king woman.")
+
+
+def _check_outputs(model: Loaded, options: WordsOptions) -> None:
+    """Refuse an output file that cannot be written or would replace an input, before any work is done."""
+    inputs = list(model.files)
+    if options.similarity:
+        inputs.append(options.similarity)
+    if options.plot:
+        suffix = check_suffix(options.plot, PICTURES)
+        check_output(options.plot, inputs, options.overwrite, suffix)
+    if options.export:
+        check_output(options.export, inputs, options.overwrite)
+
+
+def _neighbour_records(
+    model: Loaded, vectors: WordVectors, words: Sequence[str], options: WordsOptions
+) -> list[Record]:
+    known = _find_all(vectors, words)
+    unknown = [repr(shortened(word, 30)) for word in words if word not in known]
+    if unknown:
+        message = f"{model.name} does not know {', '.join(unknown[:20])}."
+        if options.analogy or not known:
+            raise InputError(message)
+        warn(message)
+
+    if options.analogy:  # a is to b as c is to b - a + c.
+        a, b, c = (unit(known[word]) for word in words)
+        return [{"words": list(words), "neighbours": vectors.nearest(b - a + c, options.top_k, exclude=words)}]
+    records = []
+    for word in words:
+        neighbours = vectors.nearest(known[word], options.top_k, exclude=[word]) if word in known else []
+        records.append({"words": [word], "neighbours": neighbours})
+    return records
+
+
+def _find_all(vectors: WordVectors, words: Iterable[str]) -> dict[str, Floats]:
+    """Return the vector of each word that is in the vocabulary."""
+    known = {}
+    for word in words:
+        vector = vectors.find(word)
+        if vector is not None:
+            known[word] = vector
+    return known
 
 
 def _plot(vectors: WordVectors, records: Sequence[Record], path: Path, overwrite: bool) -> None:
     from zhuyi.views.scatter import Point, draw_words
     from zhuyi.views.sheet import figure_bytes
 
-    points = {
-        word: Point(word, group, True) for group, it in enumerate(records) for word in it["words"] if it["neighbours"]
-    }
+    # A word is plotted once: as a query if it is one, else in the group of the first query that it is near.
+    points = {}
+    for group, record in reversed(list(enumerate(records))):
+        for neighbour in record["neighbours"]:
+            points[neighbour["text"]] = Point(neighbour["text"], group, is_query=False)
     for group, record in enumerate(records):
-        points = {it["text"]: Point(it["text"], group, False) for it in record["neighbours"]} | points
-    directions = unit(np.stack([vector for word in points if (vector := vectors.find(word)) is not None]))
-    figure = draw_words(list(points.values()), directions)
+        if record["neighbours"]:
+            for word in record["words"]:
+                points[word] = Point(word, group, is_query=True)
+
+    unit_vectors = unit(np.stack(list(_find_all(vectors, points).values())))
+    figure = draw_words(list(points.values()), unit_vectors)
     write_output(path, figure_bytes(figure, path.suffix.lower()), overwrite=overwrite)
 
 
 def _export(vectors: WordVectors, path: Path, overwrite: bool) -> None:
+    """Write all vectors in word2vec's text format."""
+    count, dimensions = vectors.vectors.shape
+    vector_format = " %.6g" * dimensions
     with output_file(path, (), overwrite) as file:
         assert file is not None
-        file.write("{} {}\n".format(*vectors.vectors.shape).encode())
-        numbers = " %.6g" * vectors.vectors.shape[1]
+        file.write(f"{count} {dimensions}\n".encode())
         for word, vector in zip(vectors.words, vectors.vectors, strict=True):
-            file.write(f"{word}{numbers % tuple(vector.tolist())}\n".encode())
+            numbers = vector_format % tuple(vector.tolist())
+            file.write(f"{word}{numbers}\n".encode())
 
 
-def _correlation(vectors: WordVectors, pairs: Sequence[Example]) -> Record:
-    """Spearman's, of the cosines with the scores, on the pairs whose words it knows."""
-    cosines, scores, unknown = [], [], []
+def _read_similarity_pairs(path: Path, options: WordsOptions, notify: Notify) -> list[Example]:
+    """Read word pairs and their scores from a table, or from plain text with spaces between the columns."""
+    if not is_table(path):
+        lines = read_lines(path.expanduser(), options, notify)
+        if lines and not any("\t" in line for line in lines):
+            rows = [Row(number, line.split()) for number, line in enumerate(lines, 1)]
+            return list(examples_of(Table(str(path), rows, None), options, notify, _SIMILARITY_COLUMNS))
+    return read_examples([path], options, notify, _SIMILARITY_COLUMNS)
+
+
+def _evaluate_similarity(vectors: WordVectors, pairs: Sequence[Example]) -> Record:
+    """Compute Spearman's correlation between cosine similarity and the human scores, skipping unknown words."""
+    cosines = []
+    scores = []
+    unknown_words = []
     for pair in pairs:
-        words = [pair.text("word1"), pair.text("word2")]
-        # A model of text in small letters knows "Jerusalem" too.
-        first, second = found = [vectors.find(it if vectors.find(it) is not None else it.lower()) for it in words]
-        unknown += [word for word, vector in zip(words, found, strict=True) if vector is None]
-        if first is not None and second is not None:
-            cosines.append(float(unit(first) @ unit(second)))
-            scores.append(_score(pair))
+        unit_vectors = []
+        for word in (pair.text("word1"), pair.text("word2")):
+            vector = _find_or_lowercase(vectors, word)
+            if vector is None:
+                unknown_words.append(word)
+            else:
+                unit_vectors.append(unit(vector))
+        if len(unit_vectors) == 2:
+            cosines.append(float(unit_vectors[0] @ unit_vectors[1]))
+            scores.append(_parse_score(pair))
+
     if len(set(scores)) < 2 or len(set(cosines)) < 2:
         raise InputError(f"The model knows the words of too few pairs of {pairs[0].file} to rank them.")
-    if unknown:
-        names = ", ".join(list(dict.fromkeys(unknown))[:10])
-        warn(f"Passing over {counted(len(pairs) - len(scores), 'pair')} with an unknown word, such as {names}.")
+    skipped = len(pairs) - len(scores)
+    if skipped:
+        examples = ", ".join(list(dict.fromkeys(unknown_words))[:10])
+        warn(f"Skipping {counted(skipped, 'pair')} with an unknown word, such as {examples}.")
     spearman = float(np.corrcoef(_ranks(cosines), _ranks(scores))[0, 1])
-    return {"spearman": spearman, "pairs": len(scores), "unknown_pairs": len(pairs) - len(scores)}
+    return {"spearman": spearman, "pairs": len(scores), "unknown_pairs": skipped}
 
 
-def _score(pair: Example) -> float:
+def _find_or_lowercase(vectors: WordVectors, word: str) -> Floats | None:
+    """Look a word up, then in lowercase, so that a model of lowercased text knows "Jerusalem" too."""
+    vector = vectors.find(word)
+    return vectors.find(word.lower()) if vector is None else vector
+
+
+def _parse_score(pair: Example) -> float:
+    """Parse a pair's score, which may have a decimal comma."""
+    text = pair.text("score")
     try:
-        if math.isfinite(score := float(pair.text("score").replace(",", "."))):
-            return score
+        score = float(text.replace(",", "."))
     except ValueError:
-        pass
-    raise InputError(f"{pair.place}: the score {shortened(pair.text('score'), 20)!r} is no number.")
+        score = math.nan
+    if not math.isfinite(score):
+        raise InputError(f"{pair.place}: the score {shortened(text, 20)!r} is not a number.")
+    return score
 
 
 def _ranks(values: Sequence[float]) -> list[float]:
-    """Equal values share the mean of their ranks."""
-    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return list((counts.cumsum() - (counts - 1) / 2)[groups])
+    """Rank values from 1. Ties share the mean of their ranks."""
+    _, value_indices, counts = np.unique(values, return_inverse=True, return_counts=True)
+    mean_ranks = counts.cumsum() - (counts - 1) / 2
+    return list(mean_ranks[value_indices])

@@ -1,1 +1,1 @@
-"""Pictures and pages. They read data, never models."""
+"""Traces, figures and HTML pages. They are made from plain data and never import a model or torch."""

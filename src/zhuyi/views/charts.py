@@ -1,4 +1,4 @@
-"""Charts that set several models side by side."""
+"""Line charts that compare training runs, and the plot style that all figures share."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,39 +8,55 @@ import numpy as np
 from matplotlib.axes import Axes
 
 Records = Sequence[Mapping[str, Any]]
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREY = "#8c8c8c"
+LIGHT_GREY = "#b0b0b0"
+_LINE_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+_MARKERS = "osD^vP*X"
+_TRAINING_MARKER_SPACING = 0.2  # As a fraction of the plot's diagonal.
+_DODGE_WIDTH = 0.25  # Runs are spread over this much of a tick, so that their error bars do not overlap.
 
 
 def styles() -> Iterator[dict[str, Any]]:
-    """For one line after another. Markers tell them apart where colours do not."""
-    for colour, marker in zip(itertools.cycle(_COLOURS), itertools.cycle("osD^vP*X")):
+    """Yield `plot` keywords for one line after another. Markers tell lines apart where colours do not."""
+    for colour, marker in zip(itertools.cycle(_LINE_COLOURS), itertools.cycle(_MARKERS)):
         yield {"color": colour, "marker": marker, "markersize": 4.5}
 
 
 def tidy(axes: Axes) -> None:
+    """Add a light grid, and hide the top and right spines."""
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def plot_curves(axes: Axes, runs: Mapping[str, Records], split: str, key: str, along: str) -> None:
-    """`key` against `along`, from each run's records of one `split`."""
+def plot_curves(axes: Axes, runs: Mapping[str, Records], split: str, y_key: str, x_key: str) -> None:
+    """Plot one line a run: `y_key` against `x_key`, from its `metrics.jsonl` records of one `split`."""
     for (name, records), style in zip(runs.items(), styles(), strict=False):
         rows = [record for record in records if record["split"] == split]
-        marks: dict[str, Any] = {"markevery": 0.2} if split == "train" else {}
-        axes.plot([row[along] for row in rows], [row[key] for row in rows], label=name, **style | marks)
+        if split == "train":
+            style["markevery"] = _TRAINING_MARKER_SPACING
+        axes.plot([row[x_key] for row in rows], [row[y_key] for row in rows], label=name, **style)
     axes.set_xlim(left=0)
     tidy(axes)
 
 
 def plot_by_length(axes: Axes, runs: Mapping[str, Records]) -> None:
-    """BLEU with its interval, from each run's groups of sentences."""
-    for number, ((name, groups), style) in enumerate(zip(runs.items(), styles(), strict=False)):
-        places = np.arange(len(groups)) + 0.25 * ((number + 0.5) / len(runs) - 0.5)  # Apart, so that no bar is hidden.
-        axes.plot(places, [group["bleu"] for group in groups], label=name, **style)
-        axes.vlines(places, *np.array([group["bleu_interval"] for group in groups]).T, color=style["color"], alpha=0.5)
-        spans = (dict.fromkeys([group["shortest"], group["longest"]]) for group in groups)
-        labels = ["–".join(map(str, span)) + f"\n({g['sentences']:,})" for span, g in zip(spans, groups, strict=True)]
-        axes.set_xticks(range(len(groups)), labels)
-        axes.set_xlim(-0.5, len(groups) - 0.5)
+    """Plot each run's BLEU and its confidence interval for each bucket of sentence lengths."""
+    for index, ((name, buckets), style) in enumerate(zip(runs.items(), styles(), strict=False)):
+        dodge = _DODGE_WIDTH * ((index + 0.5) / len(runs) - 0.5)
+        x = np.arange(len(buckets)) + dodge
+        lower, upper = np.array([bucket["bleu_interval"] for bucket in buckets]).T
+        axes.plot(x, [bucket["bleu"] for bucket in buckets], label=name, **style)
+        axes.vlines(x, lower, upper, color=style["color"], alpha=0.5)
+        axes.set_xticks(range(len(buckets)), [_bucket_label(bucket) for bucket in buckets])
+        axes.set_xlim(-0.5, len(buckets) - 0.5)
     axes.set_ylim(bottom=0)
     tidy(axes)
+
+
+def _bucket_label(bucket: Mapping[str, Any]) -> str:
+    shortest, longest = bucket["shortest"], bucket["longest"]
+    lengths = str(shortest) if shortest == longest else f"{shortest}–{longest}"
+    return f"{lengths}\n({bucket['sentences']:,})"

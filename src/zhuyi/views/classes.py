@@ -1,4 +1,4 @@
-"""The scores of each class, and what is taken for what, as lines of text."""
+"""Plain-text tables, such as a classifier's per-class scores and confusion matrix."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,25 +7,39 @@ from rich.cells import cell_len
 
 from zhuyi.config.messages import shortened
 
-_MOST_COLUMNS = 20
+_METRICS = ("precision", "recall", "f1")
+_MAX_CONFUSION_COLUMNS = 20
+_MAX_HEADER_LENGTH = 12
+_MAX_LABEL_LENGTH = 30
 
 
 def class_table(scores: Mapping[str, Any]) -> list[str]:
-    classes, confusion = scores["classes"], scores.get("confusion")
-    given = list(classes) if confusion and len(classes) <= _MOST_COLUMNS else []
-    rows = [["", "precision", "recall", "f1", "count", *(f"as {shortened(label, 12)}" for label in given)]]
-    for label, each in classes.items():
-        shares = (f"{each[name]:.3f}" for name in ("precision", "recall", "f1"))
-        taken = (str(scores["confusion"][label].get(other, 0)) for other in given)
-        rows.append([shortened(label, 30), *shares, str(each["count"]), *taken])
+    """Format each class's precision, recall, F1 and count, with the confusion matrix if the classes are few."""
+    classes = scores["classes"]
+    shows_confusion = scores.get("confusion") and len(classes) <= _MAX_CONFUSION_COLUMNS
+    predicted_labels = list(classes) if shows_confusion else []
+
+    header = ["", *_METRICS, "count"]
+    header += [f"as {shortened(label, _MAX_HEADER_LENGTH)}" for label in predicted_labels]
+    rows = [header]
+    for label, class_scores in classes.items():
+        metrics = [f"{class_scores[name]:.3f}" for name in _METRICS]
+        confusion = [str(scores["confusion"][label].get(predicted, 0)) for predicted in predicted_labels]
+        rows.append([shortened(label, _MAX_LABEL_LENGTH), *metrics, str(class_scores["count"]), *confusion])
     return aligned(rows)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The first column to the left, and the others to the right. A Chinese character is two wide."""
+    """Format rows as lines of a table, with the first column left-aligned and the others right-aligned.
+
+    Widths are counted in terminal cells, of which a Chinese character takes two.
+    """
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    gaps = ([" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows)
-    return [
-        "  ".join([row[0] + gap[0], *map(str.__add__, gap[1:], row[1:])]).rstrip()
-        for row, gap in zip(rows, gaps, strict=True)
-    ]
+    lines = []
+    for row in rows:
+        cells = []
+        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            padding = " " * (width - cell_len(cell))
+            cells.append(cell + padding if column == 0 else padding + cell)
+        lines.append("  ".join(cells).rstrip())
+    return lines

@@ -1,4 +1,4 @@
-"""What a model that writes nothing has found in a text, for a trace to mark."""
+"""The predictions of an encoder-only model that a trace highlights in its input."""
 
 from typing import Self
 
@@ -6,14 +6,18 @@ from zhuyi.config.schema import Schema
 
 
 class Finding(Schema):
+    """One prediction: a class label, an entity, an answer span or a filled mask."""
+
     label: str
     probability: float
     start: int
     end: int
-    """In code points of the source. The label of a whole text has an empty span."""
+    """The span in the source, in code points. It is empty for the label of a whole text."""
     token: int
-    """The token whose attention bears most on it."""
+    """The index of the query whose attention matters most to this prediction."""
 
     @classmethod
     def at(cls, label: str, probability: float, span: tuple[int, int], token: int) -> Self:
-        return cls(label=label, probability=probability, start=span[0], end=span[1], token=token)
+        """Build a prediction for a `(start, end)` span."""
+        start, end = span
+        return cls(label=label, probability=probability, start=start, end=end, token=token)

@@ -1,4 +1,4 @@
-"""Figures of where attention falls in an image, and when in a recording."""
+"""Draw attention over an image, or along the spectrogram of a recording."""
 
 import math
 from collections.abc import Sequence
@@ -11,49 +11,79 @@ from zhuyi.config.errors import InputError
 from zhuyi.views.axis import Canvas
 from zhuyi.views.canvas import content_of
 from zhuyi.views.maps import Floats
-from zhuyi.views.sheet import Sheet
+from zhuyi.views.sheet import Plot
 
-_MOST_PANELS, _IN_A_ROW, _PANEL, _ROW = 60, 6, 1.7, 0.2  # The last two in inches.
-_FOG = (0.3, 0.33, 0.38)  # Under a black veil, attention on a black thing would not show.
+# Lengths are in inches.
+_PANEL_WIDTH = 1.7
+_TOKEN_ROW_HEIGHT = 0.2
+_MAX_TIMELINE_HEIGHT = 12
+
+_MAX_PANELS = 60
+_PANELS_PER_ROW = 6
+_SHADE_COLOUR = (0.3, 0.33, 0.38)  # Grey, because under black, attention on a black object would not show.
+_MAX_SHADE_OPACITY = 0.8
+_MIN_PEAK_OVER_UNIFORM = 4  # A cell shows at full strength only with this many times the uniform weight.
 
 
 def draw_overlay(canvas: Canvas, weights: Floats, labels: Sequence[str], title: str) -> Figure:
-    """`weights` is `[labels, positions]`. Each row has a scale of its own."""
-    cells = np.nan_to_num(weights[:, canvas.cells.start : canvas.cells.stop])
-    shares = cells / np.maximum(np.maximum(cells.max(1, keepdims=True), 4 / cells.shape[1]).clip(max=1), 1e-12)
-    picture = imread(content_of(canvas.picture), "png" if canvas.seconds else "jpeg")
+    """Draw `weights` `[labels, positions]` over an image or a recording, with each row scaled separately."""
+    strengths = _scale_rows(np.nan_to_num(weights[:, canvas.cells.start : canvas.cells.stop]))
     if canvas.seconds:
-        return _over_time(picture, canvas.seconds, shares, labels, title)
-    if len(labels) > _MOST_PANELS:
-        raise InputError(f"Over {_MOST_PANELS} pictures do not fit in a figure. The .html view shows them.")
-    across, shape = min(_IN_A_ROW, len(labels) + 1), np.clip(picture.shape[0] / picture.shape[1], 0.4, 2)
-    down = math.ceil((len(labels) + 1) / across)
-    sheet = Sheet(across * _PANEL, down * (_PANEL * shape + 0.3) + 0.4, [*labels, title])
-    sheet.figure.set_layout_engine("constrained")
-    veils = [np.zeros(shares.shape[1]), *(0.8 * (1 - shares))]
-    for number, (label, veil) in enumerate(zip(sheet.labels(["", *labels]), veils, strict=True), 1):
-        axes = sheet.figure.add_subplot(down, across, number)
-        fog = np.dstack([np.full((canvas.rows, canvas.columns, 3), _FOG), veil.reshape(canvas.rows, canvas.columns)])
-        for layer, smoothing in ((picture, "auto"), (fog, "nearest")):
-            axes.imshow(layer, extent=(0, 1, 0, shape), interpolation=smoothing)
-        axes.set_title(label, fontsize=11, **sheet.text)
+        spectrogram = imread(content_of(canvas.picture), "png")
+        return _draw_timeline(spectrogram, canvas.seconds, strengths, labels, title)
+    image = imread(content_of(canvas.picture), "jpeg")
+    return _draw_image_panels(image, strengths.reshape(-1, canvas.rows, canvas.columns), labels, title)
+
+
+def _scale_rows(weights: Floats) -> Floats:
+    """Divide each row by its largest weight, but let a nearly uniform row stay faint."""
+    min_peak = _MIN_PEAK_OVER_UNIFORM / weights.shape[1]
+    peaks = np.maximum(weights.max(1, keepdims=True), min_peak).clip(max=1)
+    return weights / peaks
+
+
+def _draw_image_panels(image: Floats, strengths: Floats, labels: Sequence[str], title: str) -> Figure:
+    """Draw the plain image, then a copy for each label that is shaded wherever the label does not attend."""
+    if len(labels) > _MAX_PANELS:
+        raise InputError(f"Over {_MAX_PANELS} pictures do not fit in a figure. The .html view shows them.")
+    panel_labels = ["", *labels]
+    grid_shape = strengths.shape[1:]
+    opacities = [np.zeros(grid_shape), *(_MAX_SHADE_OPACITY * (1 - strengths))]
+    columns = min(_PANELS_PER_ROW, len(panel_labels))
+    rows = math.ceil(len(panel_labels) / columns)
+    aspect = np.clip(image.shape[0] / image.shape[1], 0.4, 2)
+
+    plot = Plot(columns * _PANEL_WIDTH, rows * (_PANEL_WIDTH * aspect + 0.3) + 0.4, [*labels, title])
+    plot.figure.set_layout_engine("constrained")
+    for number, (label, opacity) in enumerate(zip(panel_labels, opacities, strict=True), 1):
+        axes = plot.figure.add_subplot(rows, columns, number)
+        shade = np.dstack([np.full((*grid_shape, 3), _SHADE_COLOUR), opacity])
+        axes.imshow(image, extent=(0, 1, 0, aspect), interpolation="auto")
+        axes.imshow(shade, extent=(0, 1, 0, aspect), interpolation="nearest")
+        axes.set_title(plot.label(label), fontsize=11, **plot.text_style)
         axes.set_axis_off()
-    sheet.figure.supxlabel(title, fontsize=10, **sheet.text)
-    return sheet.figure
+    plot.figure.supxlabel(title, fontsize=10, **plot.text_style)
+    return plot.figure
 
 
-def _over_time(picture: Floats, seconds: float, shares: Floats, labels: Sequence[str], title: str) -> Figure:
-    height, every = min(_ROW * len(labels), 12), math.ceil(_ROW * len(labels) / 12)
-    sheet = Sheet(min(14, max(6, 1.2 * seconds)), height + 2, [*labels, title])
-    sheet.figure.set_layout_engine("constrained")
-    above, below = sheet.figure.subplots(2, sharex=True, height_ratios=[1.2, height])
-    above.imshow(picture, extent=(0, seconds, 0, 1), aspect="auto")
-    above.set_yticks([])
-    above.set_title(title, fontsize=10, **sheet.text)
-    below.imshow(
-        shares, "Blues", vmin=0, vmax=1, extent=(0, seconds, len(labels), 0), aspect="auto", interpolation="nearest"
-    )
-    below.set_yticks(np.arange(len(labels))[::every] + 0.5, sheet.labels(labels)[::every], fontsize=9, **sheet.text)
-    below.tick_params(axis="y", length=0)
-    below.set_xlabel("s")
-    return sheet.figure
+def _draw_timeline(spectrogram: Floats, seconds: float, strengths: Floats, labels: Sequence[str], title: str) -> Figure:
+    """Draw a spectrogram above a heat map that has a row for each label and shares its time axis."""
+    full_height = _TOKEN_ROW_HEIGHT * len(labels)
+    height = min(full_height, _MAX_TIMELINE_HEIGHT)
+    width = min(14, max(6, 1.2 * seconds))
+    plot = Plot(width, height + 2, [*labels, title])
+    plot.figure.set_layout_engine("constrained")
+    spectrogram_axes, weight_axes = plot.figure.subplots(2, sharex=True, height_ratios=[1.2, height])
+
+    spectrogram_axes.imshow(spectrogram, extent=(0, seconds, 0, 1), aspect="auto")
+    spectrogram_axes.set_yticks([])
+    spectrogram_axes.set_title(title, fontsize=10, **plot.text_style)
+
+    extent = (0, seconds, len(labels), 0)
+    weight_axes.imshow(strengths, "Blues", vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest")
+    tick_stride = math.ceil(full_height / _MAX_TIMELINE_HEIGHT)
+    ticks = np.arange(0, len(labels), tick_stride) + 0.5
+    weight_axes.set_yticks(ticks, plot.labels(labels[::tick_stride]), fontsize=9, **plot.text_style)
+    weight_axes.tick_params(axis="y", length=0)
+    weight_axes.set_xlabel("s")
+    return plot.figure

@@ -1,15 +1,14 @@
-"""The server's playground as one page. It calls the routes under /api, and shows a trace in the viewer."""
+"""The server's playground page, which calls the routes under /api and shows traces in the viewer."""
 
 import functools
 
-from zhuyi.views.document import document, sources
-
-_BODY = """<noscript>This page needs JavaScript.</noscript>
-<script type="module">{}</script>
-"""
+from zhuyi.views.document import bundle_script, document, read_asset
 
 
 @functools.cache
 def playground_page() -> str:
-    style, script = sources("playground.js", "viewer.css", "playground.css")
-    return document("Playground", style, _BODY.format(script), scripted=True, calls_home=True)
+    style = read_asset("viewer.css") + read_asset("playground.css")
+    body = f"""<noscript>This page needs JavaScript.</noscript>
+<script type="module">{bundle_script("playground.js")}</script>
+"""
+    return document("Playground", style, body, allow_scripts=True, allow_fetch=True)

@@ -1,4 +1,4 @@
-"""A figure that has the fonts for its texts, and its file."""
+"""Create matplotlib figures that can draw any text, and export them as files."""
 
 import base64
 import io
@@ -8,30 +8,54 @@ from typing import Any
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from zhuyi.config.messages import shortened
 from zhuyi.views.document import document
 from zhuyi.views.fonts import Fonts
 
+_MAX_DPI = 200
+_MAX_PIXELS_PER_SIDE = 6000
+_MAX_LABEL_LENGTH = 30
 
-class Sheet:
+
+class Plot:
+    """A matplotlib figure of `width` by `height` inches, with the fonts that its `texts` need."""
+
     def __init__(self, width: float, height: float, texts: Sequence[str]) -> None:
-        self.fonts = Fonts(texts)
-        self.figure = Figure(figsize=(width, height), dpi=min(200, 6000 / max(width, height)))
-        self.canvas = FigureCanvasAgg(self.figure)
-        self.text: dict[str, Any] = {"fontfamily": self.fonts.families, "parse_math": False}
+        self._fonts = Fonts(texts)
+        self.figure = Figure(figsize=(width, height), dpi=capped_dpi(max(width, height), _MAX_PIXELS_PER_SIDE))
+        FigureCanvasAgg(self.figure)  # It attaches itself, and keeps one renderer for measuring text.
+        # Keywords for every call that draws text. Without `parse_math`, a user's "$" would start a formula.
+        self.text_style: dict[str, Any] = {"fontfamily": self._fonts.families, "parse_math": False}
+
+    def label(self, text: str) -> str:
+        """Shorten a text for use as a label, and escape the characters that no font covers."""
+        return self._fonts.escape_missing(shortened(text, _MAX_LABEL_LENGTH))
 
     def labels(self, texts: Sequence[str]) -> list[str]:
-        return [self.fonts.drawable(shortened(text, 30)) for text in texts]
+        return [self.label(text) for text in texts]
+
+    def text_width(self, text: Text) -> float:
+        """Measure the width of a drawn text, in inches."""
+        return text.get_window_extent().width / self.figure.dpi
+
+
+def capped_dpi(inches: float, max_pixels: int) -> float:
+    """Return the usual resolution, or a lower one at which `inches` take only `max_pixels`."""
+    return min(_MAX_DPI, max_pixels / inches)
 
 
 def figure_bytes(figure: Figure, suffix: str) -> bytes:
+    """Render a figure in the format of a file suffix such as ".svg"."""
     content = io.BytesIO()
-    figure.savefig(content, format=suffix[1:], bbox_inches="tight")
+    figure.savefig(content, format=suffix.removeprefix("."), bbox_inches="tight")
     return content.getvalue()
 
 
 def figure_page(figure: Figure, title: str) -> str:
-    picture = base64.b64encode(figure_bytes(figure, ".svg")).decode()
+    """Return an HTML page that shows a figure as an embedded SVG."""
+    svg = base64.b64encode(figure_bytes(figure, ".svg")).decode()
     style = "body { margin: 2em; background: #fff } img { max-width: 100% }"
-    return document(shortened(title), style, f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{picture}">')
+    body = f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{svg}">'
+    return document(shortened(title), style, body)

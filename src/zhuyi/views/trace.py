@@ -1,7 +1,6 @@
-"""`Trace`: what a model's attention did on one input, as plain data."""
+"""`Trace`: a model's attention weights on one input, as NumPy arrays that can be inspected, drawn and saved."""
 
 import html
-import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -28,13 +27,15 @@ _SUFFIXES = (".html", *PICTURES, ".json", ".safetensors")
 
 
 def check_suffix(path: Path, allowed: Sequence[str] = _SUFFIXES) -> str:
-    if path.suffix.lower() not in allowed:
+    """Return a path's suffix in lowercase, or raise `InputError` if it is not among those `allowed`."""
+    suffix = path.suffix.lower()
+    if suffix not in allowed:
         raise InputError(f"The name {path} must end in one of {', '.join(allowed)}: that chooses the format.")
-    return path.suffix.lower()
+    return suffix
 
 
 class Trace:
-    """Attention weights by kind, layer and head. It draws itself in a notebook.
+    """The attention weights of one input, by kind, layer and head. In a notebook it displays as the viewer.
 
     The kinds are "encoder", "decoder" and "cross". Rows are queries and columns are keys. Layers and
     heads count from 0. Get one from `Model.trace`, `load`, `from_weights` or `from_recording`.
@@ -45,12 +46,12 @@ class Trace:
 
     @classmethod
     def from_weights(cls, weights: Any, source: Iterable[str], target: Iterable[str] | None = None) -> Self:
-        """From an array or tensor `[layers, heads, queries, keys]`; the first two axes may be left out.
+        """Build a trace from an array or tensor of weights, shaped `[layers, heads, queries, keys]`.
 
-        `source` labels the keys. `target` labels the queries of cross-attention.
+        The first two axes may be left out. `source` labels the keys, and `target` the queries of cross-attention.
         """
-        axes = _axes(source, target)
-        return cls(trace_file.Contents(axes, foreign.maps_of_weights(weights, axes)))
+        axes = _axes_from_labels(source, target)
+        return cls(trace_file.Contents(axes, foreign.maps_from_weights(weights, axes)))
 
     @classmethod
     def from_recording(
@@ -63,82 +64,91 @@ class Trace:
         example: int = 0,
         arithmetic: Sequence[int] | int | None = None,
     ) -> Self:
-        """From what `zhuyi.attention.record` collected, with the labels of one `example` of the batch.
+        """Build a trace from the calls that `zhuyi.attention.record` collected, for one `example` of the batch.
 
-        A causal call is the decoder's, and one that reads another sequence is "cross". `kinds` overrides that,
-        as a dictionary by `Attention` module or a list with a kind for each call.
+        A causal call is the decoder's, and one that attends to another sequence is "cross". `kinds` overrides
+        that, as a dictionary by `Attention` module or a list with a kind for each call.
         `arithmetic` lists the layers whose queries, keys and values are kept; by default the last.
         """
-        axes = _axes(source, target)
-        kept = [arithmetic] if isinstance(arithmetic, int) else arithmetic
-        return cls(trace_file.Contents(axes, foreign.maps_of_recording(calls, axes, kinds, example, kept)))
+        axes = _axes_from_labels(source, target)
+        arithmetic_layers = [arithmetic] if isinstance(arithmetic, int) else arithmetic
+        maps = foreign.maps_from_recording(calls, axes, kinds, example, arithmetic_layers)
+        return cls(trace_file.Contents(axes, maps))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Open a trace that was saved as `.safetensors`."""
-        return cls(trace_file.read(Path(path).expanduser()))
+        return cls(trace_file.read_safetensors(Path(path).expanduser()))
 
     @property
     def kinds(self) -> list[str]:
+        """The kinds of attention that this trace holds."""
         return list(self._contents.maps)
 
     @property
     def source(self) -> str:
+        """The input text, or the file name of an image or a recording."""
         return self._contents.axes["source"].text
 
     @property
     def target(self) -> str | None:
+        """The output text, if there is one."""
         return self._contents.axes["target"].text if "target" in self._contents.axes else None
 
     @property
     def findings(self) -> list[dict[str, Any]]:
-        """What a model that writes nothing found: each `label`, `probability`, and `start` and `end` in `source`."""
+        """An encoder-only model's predictions, each with `label`, `probability`, and `start` and `end` in `source`."""
         return [finding.model_dump(exclude={"token"}) for finding in self._contents.findings]
 
     @property
     def ablated(self) -> list[str]:
-        """The heads that `ablate=` switched off."""
+        """The heads that `ablate=` switched off, each as KIND:LAYER:HEAD."""
         return list(self._contents.ablated)
 
     def weights(self, kind: str) -> Floats:
-        """`[layers, heads, queries, keys]`, for `layers(kind)` and `heads(kind)`. To change it, take a copy."""
+        """Return the read-only weights `[layers, heads, queries, keys]` of `layers(kind)` and `heads(kind)`."""
         return _read_only(self._maps(kind).weights)
 
     def habits(self, kind: str) -> dict[str, Floats]:
-        """`[layers, heads]`, from 0 to 1: how far the weights `spread`, and their mean on the `first` and `last` key.
+        """Return statistics of each head, as arrays `[layers, heads]` of values from 0 to 1.
 
-        In self-attention also that on the `previous` token, `itself` and the `next`.
+        `spread` is the normalized entropy of the weights. `first` and `last` are the mean weight on those keys.
+        Self-attention also has the mean weight on the `previous` token, the token `itself` and the `next`.
         """
-        return {name: np.array(values, np.float32) for name, values in self._maps(kind).habits().items()}
+        statistics = self._maps(kind).head_statistics()
+        return {name: np.array(values, np.float32) for name, values in statistics.items()}
 
     def mask(self, kind: str) -> NDArray[np.bool_]:
-        """Shaped like the weights. True means "may attend"."""
+        """Return the attention mask, shaped like the weights. True means "may attend"."""
         return np.broadcast_to(self._maps(kind).mask, self.weights(kind).shape)
 
     def layers(self, kind: str) -> list[int]:
+        """Return the numbers of the layers that were traced."""
         return list(self._maps(kind).layout.layers)
 
     def heads(self, kind: str) -> list[int]:
+        """Return the numbers of the heads that were traced."""
         return list(self._maps(kind).layout.heads)
 
     def labels(self, kind: str) -> tuple[list[str], list[str]]:
-        """Of the queries and of the keys. A row of cross-attention is labelled with the token that it writes."""
+        """Return the tokens of the queries and of the keys. A cross-attention query has the token that it predicts."""
         queries, keys = self._axes(kind)
         return list(queries.labels), list(keys.labels)
 
     def offsets(self, kind: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-        """Where each of those tokens starts and ends in `source` or `target`, in code points."""
+        """Return the span of each query token and each key token in `source` or `target`, in code points."""
         queries, keys = self._axes(kind)
         return list(queries.offsets), list(keys.offsets)
 
     def arithmetic(self, kind: str, layer: int | None = None) -> dict[str, Any]:
-        """A layer's `queries`, `keys` and `values` `[heads, length, features]`, and the `scale` of its scores.
+        """Return a layer's `queries`, `keys` and `values` `[heads, length, features]`, and the `scale` of its scores.
 
-        Also, where they apply: the `states` `[queries, width]` that the queries were made from, a `bias`,
-        and the `scores` of a function that is no dot product.
+        Also, where they apply: the `states` `[queries, width]` that the queries were projected from, a
+        `bias`, and the `scores` of a score function other than the dot product.
         """
         maps = self._maps(kind)
-        layer = next(iter(maps.arithmetic), None) if layer is None else layer
+        if layer is None:
+            layer = next(iter(maps.arithmetic), None)
         if layer is None or layer not in maps.arithmetic:
             kept = ", ".join(map(str, maps.arithmetic)) or "none"
             raise InputError(f"Of its {kind} layers, this trace has the arithmetic of {kept}. Choose with arithmetic=.")
@@ -146,28 +156,31 @@ class Trace:
         return arrays | maps.layout.formulas[layer].model_dump()
 
     def figure(self, **options: Any) -> "Figure":
-        """A matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words`, `label_lang`."""
+        """Draw a matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words`, `label_lang`."""
         from zhuyi.views.figures import draw_trace
 
         return draw_trace(self._contents, PictureOptions.parse(options))
 
     def html(self, **options: Any) -> str:
-        """The viewer, as one page that needs no network. The options are those of `figure`, and say how it opens."""
-        if self._contents.shows_tree(parsed := PictureOptions.parse(options)):
+        """Return the viewer as a self-contained HTML page. The options of `figure` choose what it shows first."""
+        picture_options = PictureOptions.parse(options)
+        if self._contents.shows_tree(picture_options):
             from zhuyi.views.sheet import figure_page
 
             return figure_page(self.figure(**options), self.source)
-        return render_page(self._contents, parsed)
+        return render_page(self._contents, picture_options)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> None:
         """Write the viewer (.html), a figure (.svg, .png, .pdf) or the data (.safetensors, .json), by the suffix.
 
         A file of another kind, such as a photograph or a model's weights, is replaced only with `overwrite`.
         """
-        write_output(Path(path), encoded(self, check_suffix(Path(path)), options), overwrite=overwrite)
+        file = Path(path)
+        content = encoded(self, check_suffix(file), options)
+        write_output(file, content, overwrite=overwrite)
 
     def _repr_html_(self) -> str:
-        # A frame keeps the viewers of one notebook apart from it and from each other.
+        # An iframe isolates each viewer's styles and scripts from the notebook and from other viewers.
         style = "width:100%;height:560px;border:0"
         return f'<iframe title="Attention" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
 
@@ -186,22 +199,27 @@ class Trace:
 
 
 def encoded(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes:
-    """What a file of it holds."""
-    PictureOptions.parse(options)
+    """Serialize a trace in the format of a file suffix."""
+    PictureOptions.parse(options)  # Reject wrong options even for a format that ignores them.
     if suffix in PICTURES:
         from zhuyi.views.sheet import figure_bytes
 
         return figure_bytes(trace.figure(**options), suffix)
     if suffix == ".safetensors":
-        return trace_file.to_bytes(trace._contents)
+        return trace_file.to_safetensors(trace._contents)
     if suffix == ".json":
-        return json.dumps(trace_file.to_plain(trace._contents), ensure_ascii=False).encode() + b"\n"
+        return trace_file.to_json(trace._contents)
     return trace.html(**options).encode()
 
 
 def _read_only(array: Floats) -> Floats:
-    return np.broadcast_to(array, array.shape)
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
-def _axes(source: Iterable[str], target: Iterable[str] | None) -> dict[str, Axis]:
-    return {"source": Axis.of_labels(source)} | ({} if target is None else {"target": Axis.of_labels(target)})
+def _axes_from_labels(source: Iterable[str], target: Iterable[str] | None) -> dict[str, Axis]:
+    axes = {"source": Axis.of_labels(source)}
+    if target is not None:
+        axes["target"] = Axis.of_labels(target)
+    return axes

@@ -1,11 +1,13 @@
-"""What a trace holds, and its files: safetensors to open again, and JSON for other programs."""
+"""The data of a trace, and its file formats: safetensors, which can be loaded again, and JSON for other programs."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import PictureOptions
@@ -15,53 +17,79 @@ from zhuyi.storage.manifest import AlignmentChoice, parse_record
 from zhuyi.storage.tensors import damaged, read_tensors, tensors_to_bytes
 from zhuyi.views.axis import Axis
 from zhuyi.views.findings import Finding
-from zhuyi.views.maps import Layout, Maps
+from zhuyi.views.maps import Floats, Layout, Maps
 
 TRACE_VERSION = 1
+_JSON_DECIMALS = 7
+
+
+class Selection(NamedTuple):
+    """The part of a trace that a figure draws, or that the viewer shows first."""
+
+    kind: str
+    layer: int
+    heads: list[int]
+    step: str
+    """Whether a row of cross-attention is labelled with the token that its step "reads" or "writes"."""
 
 
 @dataclass
 class Contents:
+    """The data behind a `Trace`."""
+
     axes: dict[str, Axis]
+    """By name: "source", and where they apply "target" and "read", which is the decoder's input."""
     maps: dict[str, Maps]
-    """By kind."""
+    """By kind: "encoder", "decoder" or "cross"."""
     alignment: AlignmentChoice | None = None
+    """The cross-attention layer that aligns words best, if that is known."""
     task: str | None = None
     findings: Sequence[Finding] = ()
     ablated: Sequence[str] = ()
-    """Each head that was switched off, as KIND:LAYER:HEAD; in layers that are not traced too."""
+    """Each ablated head as KIND:LAYER:HEAD, including those of layers that were not traced."""
 
     def shows_tree(self, options: PictureOptions) -> bool:
-        """A classifier's findings have spans only if they are the nodes of a tree."""
+        """Return whether to draw a tree, which is the default view of a Tree-LSTM's trace."""
+        # A classifier's findings have spans only if they are the nodes of a tree.
         is_tree = self.task == "classify" and any(finding.end for finding in self.findings)
         if options.view == "tree" and not is_tree:
             raise InputError("Only the trace of a tree-lstm has the tree view.")
         return is_tree and options.view in (None, "tree")
 
-    def opening(self, options: PictureOptions) -> "Opening":
-        """What to show first: what is asked for, else what aligns best."""
-        kind: str = options.kind or min(self.maps, key=lambda name: name != "cross")
+    def select(self, options: PictureOptions) -> Selection:
+        """Check the kind, layer and heads that the options ask for, and default to those that align words best."""
+        default_kind = "cross" if "cross" in self.maps else next(iter(self.maps))
+        kind = options.kind or default_kind
         if kind not in self.maps:
             raise InputError(f"This trace has no {kind} attention. It has: {', '.join(self.maps)}.")
-        layout, best = self.maps[kind].layout, self.alignment if kind == "cross" else None
-        layer = best.layer if best and best.layer in layout.layers else next(iter(layout.formulas), layout.layers[-1])
-        layer = layer if options.layer is None else options.layer
+        layout = self.maps[kind].layout
+        alignment = self.alignment if kind == "cross" else None
+
+        layer = _default_layer(layout, alignment) if options.layer is None else options.layer
         if layer not in layout.layers:
             raise InputError(f"This trace has no {kind} layer {layer}. It has {', '.join(map(str, layout.layers))}.")
-        if absent := set(options.heads or ()).difference(layout.heads):
-            raise InputError(f"This trace has no head {min(absent)}. It has {', '.join(map(str, layout.heads))}.")
-        step = options.step or (best.step if best and best.layer == layer else "writes")
-        return Opening(kind, layer, options.heads or layout.heads, step)
+
+        heads = options.heads or layout.heads
+        missing_heads = set(heads) - set(layout.heads)
+        if missing_heads:
+            raise InputError(
+                f"This trace has no head {min(missing_heads)}. It has {', '.join(map(str, layout.heads))}."
+            )
+
+        default_step = alignment.step if alignment and alignment.layer == layer else "writes"
+        return Selection(kind, layer, heads, options.step or default_step)
 
 
-class Opening(NamedTuple):
-    kind: str
-    layer: int
-    heads: list[int]
-    step: str
+def _default_layer(layout: Layout, alignment: AlignmentChoice | None) -> int:
+    """Return the layer that aligns best, else the first whose queries and keys were kept, else the last."""
+    if alignment and alignment.layer in layout.layers:
+        return alignment.layer
+    return next(iter(layout.formulas), layout.layers[-1])
 
 
-class _Record(Schema):
+class _Metadata(Schema):
+    """All that a trace file holds besides its arrays."""
+
     format_version: int = TRACE_VERSION
     axes: dict[str, Axis]
     maps: dict[str, Layout]
@@ -71,49 +99,73 @@ class _Record(Schema):
     ablated: list[str] = []  # noqa: RUF012
 
 
-def _record(contents: Contents) -> dict[str, Any]:
-    layouts = {kind: maps.layout for kind, maps in contents.maps.items()}
-    return _Record.model_validate(vars(contents) | {"maps": layouts}).model_dump(mode="json")
+def _dump_metadata(contents: Contents) -> dict[str, Any]:
+    metadata = _Metadata(
+        axes=contents.axes,
+        maps={kind: maps.layout for kind, maps in contents.maps.items()},
+        alignment=contents.alignment,
+        task=contents.task,
+        findings=list(contents.findings),
+        ablated=list(contents.ablated),
+    )
+    return metadata.model_dump(mode="json")
 
 
-def to_bytes(contents: Contents) -> bytes:
-    arrays: dict[str, Any] = {}
+def to_safetensors(contents: Contents) -> bytes:
+    """Serialize a trace with its arrays named KIND/weights, KIND/mask and KIND/LAYER/NAME."""
+    arrays: dict[str, NDArray[Any]] = {}
     for kind, maps in contents.maps.items():
-        arrays |= {f"{kind}/weights": maps.weights, f"{kind}/mask": maps.mask}
-        arrays |= {f"{kind}/{n}/{name}": a for n, parts in maps.arithmetic.items() for name, a in parts.items()}
-    return tensors_to_bytes(arrays, _record(contents))
+        arrays[f"{kind}/weights"] = maps.weights
+        arrays[f"{kind}/mask"] = maps.mask
+        for layer, layer_arrays in maps.arithmetic.items():
+            for name, array in layer_arrays.items():
+                arrays[f"{kind}/{layer}/{name}"] = array
+    return tensors_to_bytes(arrays, _dump_metadata(contents))
 
 
-def to_plain(contents: Contents) -> dict[str, Any]:
-    def rounded(array: Any) -> Any:
-        return array.astype(np.float64).round(7).tolist()
-
-    record = _record(contents)
+def to_json(contents: Contents) -> bytes:
+    """Serialize a trace as one line of JSON, with its arrays as nested lists."""
+    document = _dump_metadata(contents)
     for kind, maps in contents.maps.items():
-        arithmetic = {n: {name: rounded(a) for name, a in parts.items()} for n, parts in maps.arithmetic.items()}
-        record["maps"][kind] |= {"weights": rounded(maps.weights), "mask": maps.mask.tolist(), "arithmetic": arithmetic}
-    return record
+        arithmetic = {}
+        for layer, layer_arrays in maps.arithmetic.items():
+            arithmetic[layer] = {name: _rounded_list(array) for name, array in layer_arrays.items()}
+        entry = document["maps"][kind]
+        entry.update(weights=_rounded_list(maps.weights), mask=maps.mask.tolist(), arithmetic=arithmetic)
+    return json.dumps(document, ensure_ascii=False).encode() + b"\n"
 
 
-def read(path: Path) -> Contents:
+def _rounded_list(array: Floats) -> Any:
+    return array.astype(np.float64).round(_JSON_DECIMALS).tolist()
+
+
+def read_safetensors(path: Path) -> Contents:
+    """Read a trace that `to_safetensors` wrote, and check that its weights fit its labels."""
     if not path.exists():
         raise InputError(f"There is no file {path}.{similar_path(path)}")
     if path.suffix.lower() != ".safetensors":
         raise InputError(f"{path} cannot be opened as a trace: only one saved as .safetensors can.")
-    arrays, values = read_tensors(path)
-    if not any(name.endswith("/mask") for name in arrays) and "axes" not in values:
+    arrays, raw_metadata = read_tensors(path)
+    if "axes" not in raw_metadata and not any(name.endswith("/mask") for name in arrays):
         raise InputError(f"{path} is not a trace.")
-    record, maps = parse_record(values, path, _Record, TRACE_VERSION), {}
-    for kind, layout in record.maps.items():
-        lengths = (
-            len(record.axes[name].labels) if name in record.axes else -1 for name in (layout.queries, layout.keys)
-        )
+    metadata = parse_record(raw_metadata, path, _Metadata, TRACE_VERSION)
+
+    maps = {}
+    for kind, layout in metadata.maps.items():
         weights = arrays.get(f"{kind}/weights")
-        if weights is None or weights.shape != (len(layout.layers), len(layout.heads), *lengths):
+        if weights is None or weights.shape != _expected_shape(layout, metadata.axes):
             raise damaged(path, f"its {kind} weights do not fit their labels")
-        parts = {
-            layer: {name.rpartition("/")[2]: a for name, a in arrays.items() if name.startswith(f"{kind}/{layer}/")}
-            for layer in layout.formulas
-        }
-        maps[kind] = Maps(layout, weights, arrays[f"{kind}/mask"], parts)
-    return Contents(record.axes, maps, record.alignment, record.task, record.findings, record.ablated)
+        arithmetic = {layer: _arrays_under(f"{kind}/{layer}/", arrays) for layer in layout.formulas}
+        maps[kind] = Maps(layout, weights, arrays[f"{kind}/mask"], arithmetic)
+    return Contents(metadata.axes, maps, metadata.alignment, metadata.task, metadata.findings, metadata.ablated)
+
+
+def _expected_shape(layout: Layout, axes: Mapping[str, Axis]) -> tuple[int, ...] | None:
+    """Return the shape that a layout gives its weights, or None if it names an axis that does not exist."""
+    if layout.queries not in axes or layout.keys not in axes:
+        return None
+    return len(layout.layers), len(layout.heads), len(axes[layout.queries].labels), len(axes[layout.keys].labels)
+
+
+def _arrays_under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -1,55 +1,107 @@
-"""A tree with a label on each node, drawn from the spans of a trace's findings."""
+"""Draw the binary tree of a Tree-LSTM, with the predicted label on each node."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from zhuyi.config.errors import InputError
-from zhuyi.views.sheet import Sheet
+from zhuyi.views.charts import GREY
+from zhuyi.views.findings import Finding
+from zhuyi.views.sheet import Plot, capped_dpi
 from zhuyi.views.trace_file import Contents
 
-_MOST_WORDS, _LEVEL = 150, 0.42  # Inches.
+_MAX_WORDS = 150
+_MAX_PIXELS_PER_SIDE = 8000
+_LEVEL_HEIGHT = 0.42  # Inches.
+_WORD_GAP = 0.15  # Inches.
+_MAX_FILL_STRENGTH = 0.55  # Of a node's colour, at a probability of 1.
+
+
+class _Node(NamedTuple):
+    x: float
+    level: int
+    """0 for a leaf."""
+    words: slice
+    children: tuple["_Node", ...] = ()
 
 
 def draw_tree(contents: Contents) -> Figure:
-    """A thicker branch carries more of its parent's weight. A label is paler where the model is less sure."""
-    words, weights = contents.axes["source"].labels, contents.maps["cross"].weights[0, 0]
-    if len(words) > _MOST_WORDS:
-        raise InputError(f"Over {_MOST_WORDS} words do not fit in a drawn tree. A .json file holds any.")
-    labels = sorted({finding.label for finding in contents.findings})
-    sheet = Sheet(1, 1, [*words, *labels])
-    axes, renderer = sheet.figure.add_axes((0, 0, 1, 1)), sheet.canvas.get_renderer()
-    texts = [
-        axes.text(0, -0.75, word, ha="center", va="baseline", fontsize=11, **sheet.text) for word in sheet.labels(words)
-    ]
-    least = 0.3 + 0.1 * max(map(len, sheet.labels(labels)))
-    widths = [max(least, text.get_window_extent(renderer).width / sheet.figure.dpi + 0.15) for text in texts]
+    """Draw the tree whose nodes are the findings of a trace.
 
-    waiting: list[tuple[float, int, range]] = []
-    branches, thicknesses = [], []
-    for finding, row in zip(contents.findings, weights, strict=True):
-        if waiting and contents.axes["source"].offsets[waiting[-1][2].stop - 1][1] == finding.end:
-            right, left = waiting.pop(), waiting.pop()
-            x, height, span = (left[0] + right[0]) / 2, 1 + max(left[1], right[1]), range(left[2].start, right[2].stop)
-            branches += [[(x, height), (child[0], child[1])] for child in (left, right)]
-            thicknesses += [0.4 + 4 * float(row[child[2].start : child[2].stop].sum()) for child in (left, right)]
-        else:
-            first = waiting[-1][2].stop if waiting else 0
-            x, height, span = sum(widths[:first]) + widths[first] / 2, 0, range(first, first + 1)
-            texts[first].set_x(x)
-        waiting.append((x, height, span))
-        hue = matplotlib.colormaps["tab10"](labels.index(finding.label) % 10)[:3]
-        box = {
-            "boxstyle": "round,pad=0.3",
-            "fc": [1 - (1 - part) * 0.55 * finding.probability for part in hue],
-            "ec": hue,
-        }
-        axes.text(
-            x, height, sheet.labels([finding.label])[0], ha="center", va="center", fontsize=10, bbox=box, **sheet.text
-        )
-    axes.add_collection(LineCollection(branches, colors="#8c8c8c", linewidths=thicknesses))
-    size = sum(widths), _LEVEL * (waiting[0][1] + 1.6)
-    sheet.figure.set(size_inches=size, dpi=min(200, 8000 / max(size)))
-    axes.set(xlim=(0, size[0]), ylim=(-1, waiting[0][1] + 0.6))
+    A thicker branch carries more of its parent's weight. A label is paler where the model is less confident.
+    """
+    source = contents.axes["source"]
+    if len(source.labels) > _MAX_WORDS:
+        raise InputError(f"Over {_MAX_WORDS} words do not fit in a drawn tree. A .json file holds any.")
+    classes = sorted({finding.label for finding in contents.findings})
+    plot = Plot(1, 1, [*source.labels, *classes])  # The size is set once the tree is laid out.
+    axes = plot.figure.add_axes((0, 0, 1, 1))
+    min_word_width = 0.3 + 0.1 * max(map(len, plot.labels(classes)))  # Room for the label above a word.
+    word_centres, width = _draw_words(plot, axes, source.labels, min_word_width)
+    nodes = _lay_out(contents.findings, source.offsets, word_centres)
+
+    branches = []
+    thicknesses = []
+    node_weights = contents.maps["cross"].weights[0, 0]
+    for node, finding, word_weights in zip(nodes, contents.findings, node_weights, strict=True):
+        _draw_node(plot, axes, node, finding, classes.index(finding.label))
+        for child in node.children:
+            branches.append([(node.x, node.level), (child.x, child.level)])
+            thicknesses.append(0.4 + 4 * float(word_weights[child.words].sum()))
+    axes.add_collection(LineCollection(branches, colors=GREY, linewidths=thicknesses))
+
+    root = nodes[-1]
+    height = _LEVEL_HEIGHT * (root.level + 1.6)
+    plot.figure.set(size_inches=(width, height), dpi=capped_dpi(max(width, height), _MAX_PIXELS_PER_SIDE))
+    axes.set(xlim=(0, width), ylim=(-1, root.level + 0.6))
     axes.set_axis_off()
-    return sheet.figure
+    return plot.figure
+
+
+def _draw_words(plot: Plot, axes: Axes, words: Sequence[str], min_width: float) -> tuple[list[float], float]:
+    """Draw the words in a row below the leaves, and return their centres and the row's width, in inches."""
+    centres = []
+    widths: list[float] = []
+    for label in plot.labels(words):
+        text = axes.text(0, -0.75, label, ha="center", va="baseline", fontsize=11, **plot.text_style)
+        width = max(min_width, plot.text_width(text) + _WORD_GAP)
+        centre = sum(widths) + width / 2
+        text.set_x(centre)
+        centres.append(centre)
+        widths.append(width)
+    return centres, sum(widths)
+
+
+def _lay_out(
+    findings: Sequence[Finding], word_offsets: Sequence[tuple[int, int]], word_centres: Sequence[float]
+) -> list[_Node]:
+    """Rebuild the tree by shift-reduce from findings in post-order, and return a positioned node for each."""
+    nodes = []
+    stack: list[_Node] = []
+    next_word = 0
+    for finding in findings:
+        # A parent ends where its right child does, whereas a leaf reaches one word further.
+        if stack and finding.end == word_offsets[next_word - 1][1]:
+            right = stack.pop()
+            left = stack.pop()
+            level = 1 + max(left.level, right.level)
+            node = _Node((left.x + right.x) / 2, level, slice(left.words.start, right.words.stop), (left, right))
+        else:
+            node = _Node(word_centres[next_word], 0, slice(next_word, next_word + 1))
+            next_word += 1
+        stack.append(node)
+        nodes.append(node)
+    return nodes
+
+
+def _draw_node(plot: Plot, axes: Axes, node: _Node, finding: Finding, class_index: int) -> None:
+    palette = matplotlib.colormaps["tab10"]
+    colour = palette(class_index % palette.N)[:3]
+    fill = [1 - (1 - channel) * _MAX_FILL_STRENGTH * finding.probability for channel in colour]
+    box = {"boxstyle": "round,pad=0.3", "fc": fill, "ec": colour}
+    label = plot.label(finding.label)
+    axes.text(node.x, node.level, label, ha="center", va="center", fontsize=10, bbox=box, **plot.text_style)
