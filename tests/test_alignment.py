@@ -1,3 +1,5 @@
+"""Tests of word alignment: `align`, `translate --align`, gold links and the alignment error rate."""
+
 import numpy as np
 import pytest
 from support import write, write_pairs
@@ -28,28 +30,26 @@ def test_the_layer_chosen_without_gold_links_aligns_best(model, files):
     assert chosen["aer"] == rates[chosen["layer"], chosen["step"]] < min(0.3, min(rates.values()) + 0.05)
 
 
-def test_a_line_of_links_for_each_pair(cli, trained):
+def test_align_prints_a_line_of_links_for_each_pair(cli, trained):
     files = write_pairs(
         "a", [("汤姆 追逐 杰瑞", "Tom chases Jerry"), ("", ""), ("玛丽 昨天 唱歌", "Mary sang yesterday"), ("猫", "")]
     )
     straight, blank, crossed, one_sided = cli("align", trained, *files).lines
-    assert (
-        {"0-0", "2-2"} <= set(straight.split()) and {"0-0", "1-2"} <= set(crossed.split()) and blank == one_sided == ""
-    )
+    assert {"0-0", "2-2"} <= set(straight.split())
+    assert {"0-0", "1-2"} <= set(crossed.split())
+    assert blank == one_sided == ""
 
 
 def test_unspaced_chinese_is_counted_in_characters(cli, trained):
     outcome = cli("align", trained, *write_pairs("a", [("汤姆追逐杰瑞", "Tom chases Jerry")]), "--json")
     links = outcome.records[0]["links"]
     assert "count its characters" in outcome.err and {(i // 2, j) for i, j in links} == {(0, 0), (1, 1), (2, 2)}
-    assert (
-        is_unspaced(["我用 Python 写程序。"])
-        and not is_unspaced(["我 写 程序 。"])
-        and not is_unspaced(["It means 注意力 there"])
-    )
+    assert is_unspaced(["我用 Python 写程序。"])
+    assert not is_unspaced(["我 写 程序 。"])
+    assert not is_unspaced(["It means 注意力 there"])
 
 
-def test_gold_links_from_0_or_from_1(cli, trained, files):
+def test_gold_links_may_be_zero_based_or_one_based(cli, trained, files):
     [scores] = cli("align", trained, *files, "--gold", gold_file(), "--json").records
     outcome = cli("align", trained, *files, "--gold", gold_file(1), "--one-based", "-o", "links", "--plot", "a.svg")
     assert outcome.lines == ["precision {precision:.3f}  recall {recall:.3f}  AER {aer:.3f}".format(**scores)]
@@ -69,9 +69,10 @@ def test_the_error_rate_counts_sure_and_possible_links():
 
 
 def test_a_word_that_borrows_anothers_attention_gets_no_link_but_characters_share_one():
-    weights, whole = np.array([[0.3, 0.1, 0.0], [0.9, 0.0, 0.1], [0.0, 0.6, 0.4]]), [False] * 3
-    assert extract_links(weights, whole, whole) == [(0, 1), (1, 2)]
-    assert extract_links(weights, [False, True, True], whole) == [(0, 1), (1, 2), (2, 2)]
+    weights = np.array([[0.3, 0.1, 0.0], [0.9, 0.0, 0.1], [0.0, 0.6, 0.4]])
+    no_fragments = [False] * 3
+    assert extract_links(weights, no_fragments, no_fragments) == [(0, 1), (1, 2)]
+    assert extract_links(weights, [False, True, True], no_fragments) == [(0, 1), (1, 2), (2, 2)]
 
 
 def test_translate_gives_links_with_offsets_into_the_whole_line(cli, trained):

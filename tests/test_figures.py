@@ -1,3 +1,5 @@
+"""Tests of the matplotlib figures of a trace."""
+
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -46,7 +48,7 @@ def test_chinese_labels_are_drawn(cli, trained, chinese_font, view, name, start)
     assert Path(name).read_bytes().startswith(start)
 
 
-def test_a_head_can_be_chosen_and_one_that_is_off_is_left_out_of_the_mean(model, chinese_font):
+def test_a_head_can_be_selected_and_an_ablated_one_is_left_out_of_the_mean(model, chinese_font):
     trace = model.trace("汤姆追逐杰瑞", ablate="cross:1:0")
     for options, layer in [({"heads": 1}, 0), ({}, 1)]:
         axes = trace.figure(layer=layer, step="writes", **options).axes[0]
@@ -54,23 +56,23 @@ def test_a_head_can_be_chosen_and_one_that_is_off_is_left_out_of_the_mean(model,
         assert axes.get_xlabel().endswith(f"layer {layer}, head 1, cross:1:0 switched off")
 
 
-def test_arabic_runs_from_the_right():
+def test_arabic_is_laid_out_right_to_left():
     texts = Trace.from_weights(WEIGHTS, "a b c", "الكلب يركض هنا").figure(view="lines").axes[0].texts
     assert list(np.argsort([text.get_position()[0] for text in texts[3:]])) == [2, 1, 0]
 
 
-def test_without_a_font_the_message_names_one(no_other_fonts):
+def test_a_missing_font_raises_an_error_that_names_one_to_install(no_other_fonts):
     with pytest.raises(InputError, match="Install Noto Sans CJK"):
         Trace.from_weights(WEIGHTS, "注 意 力").save("a.png")
     assert not Path("a.png").exists()
 
 
-def test_a_symbol_that_no_font_has_is_spelt_out(no_other_fonts):
+def test_a_symbol_that_no_font_covers_is_drawn_as_its_code_point(no_other_fonts):
     labels = Trace.from_weights(WEIGHTS, ["🦩", "a\x07", "b"]).figure().axes[0].get_yticklabels()
     assert [label.get_text() for label in labels] == ["<U+1F9A9>", "a<U+0007>", "b"]
 
 
 @pytest.mark.parametrize("view", ["heatmap", "lines"])
-def test_markup_and_mathematics_stay_text(view):
+def test_html_and_tex_in_labels_are_drawn_literally(view):
     Trace.from_weights(WEIGHTS, ["--><script>x()</script>", r"$\nothing$", "&amp;"]).save("a.svg", view=view)
     assert not [element for element in ElementTree.parse("a.svg").iter() if "script" in element.tag]

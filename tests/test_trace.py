@@ -1,4 +1,4 @@
-"""The trace: of zhuyi's models, of a user's own, and of bare weights; and its files."""
+"""Tests of tracing zhuyi's models, users' own models and bare weights, and of saving and loading traces."""
 
 import json
 import re
@@ -19,7 +19,8 @@ from zhuyi.storage.tensors import read_tensors, write_tensors
 from zhuyi.views.axis import Axis
 from zhuyi.views.trace_file import TRACE_VERSION
 
-TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
+SOURCE = "汤姆追逐杰瑞"
+TARGET = "Tom chases Jerry"
 
 
 @pytest.fixture(autouse=True)
@@ -29,27 +30,27 @@ def seed():
 
 @pytest.fixture(scope="module")
 def trace(model):
-    return model.trace(TOM)
+    return model.trace(SOURCE)
 
 
 def softmax(scores):
-    return torch.from_numpy(scores).softmax(-1).numpy()
+    return torch.tensor(scores).softmax(-1).numpy()
 
 
 def test_a_trace_has_every_kind_with_labels_and_offsets(trace):
-    assert (trace.source, trace.target, trace.kinds) == (TOM, CHASES, ["encoder", "decoder", "cross"])
+    assert (trace.source, trace.target, trace.kinds) == (SOURCE, TARGET, ["encoder", "decoder", "cross"])
     assert [trace.weights(kind).shape for kind in trace.kinds] == [(2, 2, 7, 7), (2, 2, 4, 4), (2, 2, 4, 7)]
-    assert trace.labels("cross") == (["▁Tom", "▁chases", "▁Jerry", "</s>"], [*TOM, "</s>"])
+    assert trace.labels("cross") == (["▁Tom", "▁chases", "▁Jerry", "</s>"], [*SOURCE, "</s>"])
     assert trace.labels("decoder")[0][0] == "<s>"
-    assert [CHASES[start:end] for start, end in trace.offsets("cross")[0]] == ["Tom", "chases", "Jerry", ""]
+    assert [TARGET[start:end] for start, end in trace.offsets("cross")[0]] == ["Tom", "chases", "Jerry", ""]
     assert_array_equal(trace.mask("decoder")[1, 0], np.tri(4))
     for kind in trace.kinds:
         assert_allclose(trace.weights(kind).sum(-1), 1, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["encoder", "decoder", "cross"])
-def test_the_arithmetic_gives_the_weights(model, kind):
-    trace = model.trace(TOM, arithmetic="0-1")
+def test_the_recorded_queries_and_keys_reproduce_the_weights(model, kind):
+    trace = model.trace(SOURCE, arithmetic="0-1")
     for layer in (0, 1):
         parts = trace.arithmetic(kind, layer)
         scores = parts["queries"] @ parts["keys"].swapaxes(1, 2) * parts["scale"]
@@ -59,10 +60,10 @@ def test_the_arithmetic_gives_the_weights(model, kind):
         assert parts["states"].shape == (len(scores[0]), 64)
 
 
-def test_a_given_target_and_a_narrowed_trace(model, trace):
-    assert_array_equal(model.trace(TOM, target=CHASES).weights("cross"), trace.weights("cross"))
-    assert model.trace(TOM, target="Mary sings").target == "Mary sings"
-    narrow = model.trace(TOM, layers=1, heads=[1])
+def test_target_layers_and_heads_choose_what_is_traced(model, trace):
+    assert_array_equal(model.trace(SOURCE, target=TARGET).weights("cross"), trace.weights("cross"))
+    assert model.trace(SOURCE, target="Mary sings").target == "Mary sings"
+    narrow = model.trace(SOURCE, layers=1, heads=[1])
     assert (narrow.layers("cross"), narrow.heads("cross")) == ([1], [1])
     assert_allclose(narrow.weights("cross"), trace.weights("cross")[1:, 1:], atol=1e-5)
 
@@ -83,14 +84,15 @@ def test_a_given_target_and_a_narrowed_trace(model, trace):
     ],
 )
 def test_wrong_options_of_show_get_one_clear_message(cli, trained, tmp_path, options, message):
-    assert message in cli("show", trained, TOM, "-o", "a.html", *options).refusal
+    assert message in cli("show", trained, SOURCE, "-o", "a.html", *options).refusal
     assert not list(tmp_path.iterdir())
 
 
 def test_a_paragraph_is_traced_as_it_is_translated(model):
-    sentences = [f"{TOM}。", "杰瑞帮助玛丽。"]
+    sentences = [f"{SOURCE}。", "杰瑞帮助玛丽。"]
     text = f"- {sentences[0]}\n- {sentences[1]}"
-    whole, (first, second) = model.trace(text), map(model.trace, sentences)
+    whole = model.trace(text)
+    first, second = map(model.trace, sentences)
     assert (whole.source, whole.target) == (text, model.translate(text))
     for kind in whole.kinds:
         rows, columns = first.weights(kind).shape[2:]
@@ -105,18 +107,18 @@ def test_a_paragraph_is_traced_as_it_is_translated(model):
 def test_a_text_past_the_limit_is_refused_before_any_decoding(model, monkeypatch):
     monkeypatch.setattr("zhuyi.tasks.writer.Writer.write", None)
     with pytest.raises(InputError, match="--layers and --heads"):
-        model.trace(TOM * 1500, limit={"tokens": 10_000})
+        model.trace(SOURCE * 1500, limit={"tokens": 10_000})
     with pytest.raises(InputError, match="empty"):
         model.trace(" ")
 
 
-def test_a_saved_trace_opens_again_whole(cli, trained, trace):
-    cli("show", trained, TOM, "-o", "a.safetensors", "--device", "cpu")
+def test_a_trace_survives_saving_and_loading(cli, trained, trace):
+    cli("show", trained, SOURCE, "-o", "a.safetensors", "--device", "cpu")
     assert Trace.load("a.safetensors").html() == trace.html()
     assert cli("show", "a.safetensors", "-o", "a.json").status == 0
     with open("a.json", encoding="utf-8") as file:  # noqa: PTH123
         plain = json.load(file)
-    assert plain["format_version"] == TRACE_VERSION and plain["axes"]["source"]["text"] == TOM
+    assert plain["format_version"] == TRACE_VERSION and plain["axes"]["source"]["text"] == SOURCE
     assert_allclose(plain["maps"]["cross"]["weights"], trace.weights("cross"), atol=1e-7)
 
 
@@ -124,14 +126,15 @@ def test_a_saved_trace_opens_again_whole(cli, trained, trace):
 def test_a_trace_of_every_format_version_opens(version):
     trace = Trace.load(ROOT / "tests" / "fixtures" / f"trace-{version}.safetensors")
     parts = trace.arithmetic("cross")
-    assert (trace.source, trace.target) == (TOM, CHASES) and "Jerry" in trace.html()
+    assert (trace.source, trace.target) == (SOURCE, TARGET) and "Jerry" in trace.html()
     assert_allclose(
         softmax(parts["queries"] @ parts["keys"].swapaxes(1, 2) * parts["scale"]), trace.weights("cross")[0], atol=1e-5
     )
 
 
-def test_a_damaged_newer_or_other_file_is_named(trace, trained, tmp_path):
-    trace.save(path := tmp_path / "a.safetensors")
+def test_loading_rejects_a_damaged_newer_or_unrelated_file(trace, trained, tmp_path):
+    path = tmp_path / "a.safetensors"
+    trace.save(path)
     arrays, values = read_tensors(path)
     write_tensors(tmp_path / "newer.safetensors", arrays, values | {"format_version": 9})
     write(path, path.read_bytes()[:-4])
@@ -145,8 +148,10 @@ def test_a_damaged_newer_or_other_file_is_named(trace, trained, tmp_path):
 
 
 def test_an_ablated_head_equals_one_whose_output_weights_are_zero():
-    layer, states = Attention(8, 2), torch.randn(1, 3, 8)
-    whole, elsewhere = layer(states), []
+    layer = Attention(8, 2)
+    states = torch.randn(1, 3, 8)
+    whole = layer(states)
+    elsewhere = []
     with ablate({layer: [1]}):
         ablated = layer(states)
         thread = threading.Thread(target=lambda: elsewhere.append(layer(states)))
@@ -157,19 +162,21 @@ def test_an_ablated_head_equals_one_whose_output_weights_are_zero():
     torch.testing.assert_close(layer(states), ablated)
 
 
-def test_ablation_reaches_show_translate_and_evaluate_for_that_call_alone(cli, trained, model, pairs):
+def test_ablation_applies_to_one_call_of_trace_translate_or_evaluate(cli, trained, model, pairs):
     heads = [f"cross:{layer}:{head}" for layer in (0, 1) for head in (0, 1)]
-    off, files = [f"--ablate={head}" for head in heads], write_pairs("a", pairs[:20])
-    blind = cli("translate", trained, TOM, "杰瑞帮助玛丽", "--max-tokens", 9, *off).lines
+    off = [f"--ablate={head}" for head in heads]
+    files = write_pairs("a", pairs[:20])
+    blind = cli("translate", trained, SOURCE, "杰瑞帮助玛丽", "--max-tokens", 9, *off).lines
     assert blind[0] == blind[1]  # With no cross-attention left, the source cannot matter.
     assert cli("evaluate", trained, *files, "--json", *off).records[0]["bleu"] < 20
-    weights = model.trace(TOM, ablate="cross:1:0").weights("cross")
-    assert not weights[1, 0].any() and weights[1, 1].any() and model.translate(TOM) == CHASES
+    weights = model.trace(SOURCE, ablate="cross:1:0").weights("cross")
+    assert not weights[1, 0].any() and weights[1, 1].any() and model.translate(SOURCE) == TARGET
 
 
 def test_a_users_own_model_is_traced_without_its_padding():
     encoder, decoder, cross = (Attention(8, 2, score=score) for score in ("scaled_dot", "bilinear", "additive"))
-    source, target, valid = torch.randn(2, 5, 8), torch.randn(2, 4, 8), padding_mask([5, 3])
+    source, target = torch.randn(2, 5, 8), torch.randn(2, 4, 8)
+    valid = padding_mask([5, 3])
     with record() as calls:
         memory = encoder(encoder(source, key_mask=valid), key_mask=valid)
         _, weights = cross(decoder(target, causal=True), memory, key_mask=valid, return_weights=True)
@@ -181,8 +188,10 @@ def test_a_users_own_model_is_traced_without_its_padding():
         Trace.from_recording(calls, "a b c", "x y z", example=0)
 
 
-def test_calls_step_by_step_are_joined():
-    layer, score, states, source = Attention(8, 2), AdditiveScore(8), torch.randn(1, 3, 8), torch.randn(1, 4, 8)
+def test_calls_of_incremental_decoding_are_joined():
+    layer = Attention(8, 2)
+    score = AdditiveScore(8)
+    states, source = torch.randn(1, 3, 8), torch.randn(1, 4, 8)
     traces = []
     for parts in ([states], states.split(1, 1)):
         with record() as calls:
@@ -195,8 +204,9 @@ def test_calls_step_by_step_are_joined():
         assert_array_equal(*(trace.mask(kind) for trace in traces))
 
 
-def test_kinds_are_told_in_models_written_in_other_ways():
-    encoder, decoder, cross, norm = *(Attention(8, 2) for _ in range(3)), torch.nn.LayerNorm(8)
+def test_kinds_are_inferred_with_pre_norm_additive_masks_and_uncached_decoding():
+    encoder, decoder, cross = (Attention(8, 2) for _ in range(3))
+    norm = torch.nn.LayerNorm(8)
     source, target = torch.randn(2, 1, 3, 8)
     with record() as calls:
         encoder(norm(source), norm(source))
@@ -211,7 +221,7 @@ def test_kinds_are_told_in_models_written_in_other_ways():
         Trace.from_recording(calls[1:2], "y z")
 
 
-def test_two_bare_calls_a_step_are_two_layers():
+def test_two_attend_calls_per_step_become_two_layers():
     queries, sources = torch.randn(3, 8), torch.randn(2, 4, 8)
     with record() as calls:
         for query in queries.split(1):
@@ -227,7 +237,7 @@ def test_ablation_that_would_do_nothing_is_refused(heads):
         pass
 
 
-def test_bare_weights_from_anywhere():
+def test_from_weights_takes_tensors_lists_and_arrays():
     layers = tuple(torch.rand(1, 3, 2, 2, requires_grad=True).softmax(-1) for _ in range(4))
     assert Trace.from_weights(layers, ["a", "b"]).weights("encoder").shape == (4, 3, 2, 2)
     assert Trace.from_weights([[1, 0], [0.5, 0.5]], ["a", "b"]).kinds == ["decoder"]
@@ -252,30 +262,28 @@ def test_bare_weights_from_anywhere():
     ],
 )
 def test_subwords_merge_into_words(labels, words):
-    assert [unit.label for unit in Axis.of_labels(labels).token_groups(words=True)] == words.split()
+    assert [group.label for group in Axis.of_labels(labels).token_groups(words=True)] == words.split()
 
 
 @given(
     st.lists(st.text(max_size=3) | st.sampled_from([" ", "Tom", " chases", "🙂", "猫", "é"]), min_size=1).map("".join)
 )
-def test_units_spell_the_text_and_never_part_a_character(model, text):
+def test_token_groups_cover_the_text_and_never_split_a_character(model, text):
     for tokenizer in (model.tokenizer, model.target_tokenizer):
         ids = [*tokenizer.encode(text), 2]
         axis = Axis(text=text, labels=tokenizer.pieces(ids), offsets=tokenizer.spelt(ids).offsets)
-        for units in (axis.token_groups(), axis.token_groups(words=True)):
-            assert [token for unit in units for token in range(unit.first, unit.end)] == list(range(len(ids)))
-            shown = "".join(tokenizer.spell(ids[unit.first : unit.end]).decode() for unit in units)
-            labelled = "".join(unit.label for unit in units[:-1])
+        for groups in (axis.token_groups(), axis.token_groups(words=True)):
+            assert [token for group in groups for token in range(group.first, group.end)] == list(range(len(ids)))
+            shown = "".join(tokenizer.spell(ids[group.first : group.end]).decode() for group in groups)
+            labelled = "".join(group.label for group in groups[:-1])
             assert re.sub(r"[\s␣↵]", "", shown) == re.sub(r"[\s␣↵]", "", labelled)
 
 
-def test_a_trace_cannot_be_changed_by_mistake_and_tells_all_that_was_switched_off(model):
-    model.trace(TOM, layers=1, ablate="encoder:0:0-1").save("t.safetensors")
+def test_a_loaded_trace_is_read_only_and_lists_all_ablated_heads(model):
+    model.trace(SOURCE, layers=1, ablate="encoder:0:0-1").save("t.safetensors")
     trace = Trace.load("t.safetensors")
-    assert (
-        trace.ablated == ["encoder:0:0", "encoder:0:1"]
-        and "encoder:0:1 switched off" in trace.figure().axes[0].get_xlabel()
-    )
+    assert trace.ablated == ["encoder:0:0", "encoder:0:1"]
+    assert "encoder:0:1 switched off" in trace.figure().axes[0].get_xlabel()
     assert_allclose(trace.habits("cross")["first"], trace.weights("cross")[..., 0].mean(-1), atol=1e-3)
     with pytest.raises(ValueError, match="read-only"):
         trace.weights("cross")[..., 0] = 0

@@ -1,4 +1,4 @@
-"""The page, in Chromium. Every test also holds that the console stays clean and nothing is requested."""
+"""Tests of the viewer and the playground in Chromium. Each also checks for console errors and outside requests."""
 
 import os
 import re
@@ -33,7 +33,7 @@ def browser():
 
 @pytest.fixture
 def show(browser):
-    faults, pages = [], []
+    errors, pages = [], []
 
     def show(content, locale="en-US", color_scheme="light", **options):
         page = browser.new_page(locale=locale, color_scheme=color_scheme)
@@ -43,16 +43,16 @@ def show(browser):
             .absolute()
             .as_uri()
         )
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url == address or faults.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("pageerror", errors.append)
+        page.on("request", lambda request: request.url == address or errors.append(request.url))
         page.goto(address)
         return drawn(page) if isinstance(content, Trace) else page
 
     yield show
     for page in pages:
         page.close()
-    assert faults == []
+    assert errors == []
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +61,7 @@ def trace(model):
 
 
 def drawn(page):
+    """Wait until the view has finished drawing."""
     page.wait_for_selector("main[aria-busy=false]")
     return page
 
@@ -90,9 +91,10 @@ def point_at_cell(page, shape, row, column):
     return page.inner_text(".tip")
 
 
-def recorded(labels, layers=1, heads=2, **options):
+def recorded(labels, layers=1, heads=2, causal=False, **options):
+    """Return a trace of randomly initialized self-attention layers."""
     torch.manual_seed(0)
-    causal, states = options.pop("causal", False), 3 * torch.randn(len(labels), 8 * heads)
+    states = 3 * torch.randn(len(labels), 8 * heads)
     with record() as calls:
         for _ in range(layers):
             Attention(8 * heads, heads, **options)(states, causal=causal)
@@ -100,7 +102,8 @@ def recorded(labels, layers=1, heads=2, **options):
 
 
 def test_reading_opens_on_the_layer_that_aligns_best_and_lights_up_words(show, trace, model):
-    best, page = model.info()["alignment"], show(trace)
+    best = model.info()["alignment"]
+    page = show(trace)
     assert page.inner_text(f"#layer-{best['layer']}[aria-pressed=true]").endswith("★")
     weights = trace.weights("cross")[best["layer"]].mean(0)[int(best["step"] == "reads") :]
     page.hover(".unit:text-is('park')")
@@ -114,7 +117,8 @@ def test_reading_opens_on_the_layer_that_aligns_best_and_lights_up_words(show, t
 
 def test_an_image_stays_bright_where_a_patch_attends(show, checkpoint):
     trace = zhuyi.load(checkpoint("vit")).trace(picture("a.png"))
-    page, weights = show(trace), trace.weights("encoder")[-1].mean(0)
+    page = show(trace)
+    weights = trace.weights("encoder")[-1].mean(0)
     cells = page.locator("figure rect[fill-opacity]")
     for query in (0, 5):
         veils = cells.evaluate_all("all => all.map(cell => +cell.getAttribute('fill-opacity'))")
@@ -135,7 +139,8 @@ def test_a_recording_plays_in_the_page(show, checkpoint):
 
 
 def test_the_heat_map_gives_exact_values_and_shows_what_is_masked(show, trace):
-    page, weights = click(show(trace, view="heatmap"), "kind-decoder", "layer-1"), trace.weights("decoder")[1]
+    page = click(show(trace, view="heatmap"), "kind-decoder", "layer-1")
+    weights = trace.weights("decoder")[1]
     assert point_at_cell(page, (7, 7), 3, 1) == f"in → Mary {weights[:, 3, 1].mean():.4f}"
     assert point_at_cell(click(page, "head-1"), (7, 7), 5, 4) == f"park → the {weights[1, 5, 4]:.4f}"
     assert point_at_cell(page, (7, 7), 1, 2).endswith("masked")
@@ -144,7 +149,7 @@ def test_the_heat_map_gives_exact_values_and_shows_what_is_masked(show, trace):
     assert "mean of 2 heads" in drawn(page).inner_text("figcaption")
 
 
-def test_a_head_that_is_off_is_named_and_left_out_of_the_mean(show, model):
+def test_an_ablated_head_is_named_and_left_out_of_the_mean(show, model):
     trace = model.trace("汤姆追逐杰瑞", target="Tom chases Jerry", ablate="cross:1:0")
     page = show(trace, view="heatmap", layer=1, step="writes")
     assert page.inner_text("figcaption").endswith("head 1, head 0 switched off")
@@ -153,7 +158,8 @@ def test_a_head_that_is_off_is_named_and_left_out_of_the_mean(show, model):
 
 def test_subwords_merge_on_request_and_bytes_always(show, model):
     trace = model.trace("汤姆🙂", target="Tom Jerrys")
-    page, weights = click(show(trace, view="heatmap"), "step-writes", "layer-0", "head-0"), trace.weights("cross")[0, 0]
+    page = click(show(trace, view="heatmap"), "step-writes", "layer-0", "head-0")
+    weights = trace.weights("cross")[0, 0]
     assert weights.shape == (4, 7)
     assert point_at_cell(page, (4, 4), 1, 2) == f"Jerry → 🙂 {weights[1, 2:6].sum():.4f}"
     assert point_at_cell(click(page, "words"), (3, 4), 1, 2) == f"Jerrys → 🙂 {weights[1:3, 2:6].sum() / 2:.4f}"
@@ -167,7 +173,7 @@ def test_lines_have_a_colour_for_each_head_and_the_strength_of_their_weight(show
     assert strokes == [("#0072b2", 1), ("#e69f00", 0.75), ("#e69f00", 0.25)]
 
 
-def test_the_overview_sorts_by_what_heads_do_and_opens_one(show):
+def test_the_overview_sorts_heads_by_a_statistic_and_opens_one(show):
     previous = np.eye(4, k=-1) + np.diag([1, 0, 0, 0])
     page = show(
         Trace.from_weights([[np.eye(4), np.full((4, 4), 0.25)], [previous, np.eye(4)[::-1]]], "a b c d"),
@@ -184,7 +190,7 @@ def test_the_overview_sorts_by_what_heads_do_and_opens_one(show):
 
 
 @pytest.mark.parametrize("options", [{"causal": True}, {"score": "additive"}, {"weighting": "top_k", "top_k": 2}])
-def test_the_arithmetic_is_the_models(show, options):
+def test_the_arithmetic_view_matches_the_model(show, options):
     trace = recorded(list("abcde"), **options)
     [kind], page = trace.kinds, click(show(trace, view="arithmetic"), "head-1")
     page.click(".unit:text-is('d')")
@@ -204,7 +210,8 @@ def test_the_arithmetic_is_the_models(show, options):
 @pytest.mark.parametrize("tokens, layers, error", [(64, 5, 0.00002), (150, 6, 0.004)])
 def test_a_large_trace_says_how_it_is_rounded(show, tokens, layers, error):
     trace = recorded([f"w{n}" for n in range(tokens)], layers, heads=8, causal=True)
-    page, weights = click(show(trace, view="heatmap"), "head-3"), trace.weights("decoder")[-1, 3]
+    page = click(show(trace, view="heatmap"), "head-3")
+    weights = trace.weights("decoder")[-1, 3]
     assert f"rounded to within {error:.5f}".rstrip("0") in page.inner_text("footer")
     for row in (1, 30, 60):
         [shown] = numbers(point_at_cell(page, weights.shape, row, weights[row].argmax()))
@@ -212,7 +219,7 @@ def test_a_large_trace_says_how_it_is_rounded(show, tokens, layers, error):
     assert point_at_cell(page, weights.shape, 10, 40).endswith("masked")
 
 
-def test_what_is_left_out_to_fit_is_said(show, monkeypatch):
+def test_the_footer_says_when_small_weights_are_dropped_to_fit(show, monkeypatch):
     monkeypatch.setattr("zhuyi.views.page._MAX_PAGE_BYTES", 0)
     monkeypatch.setattr("zhuyi.views.page._MIN_WEIGHT_BYTES", 300_000)
     trace = recorded([f"w{n}" for n in range(150)], 6, heads=8)
@@ -258,7 +265,7 @@ def test_markup_stays_text_in_every_view_and_in_what_is_saved(show):
         assert view == "overview" or set(labels[:4]) <= set(texts)
 
 
-def test_arabic_runs_from_the_right(show):
+def test_arabic_is_laid_out_right_to_left(show):
     page = show(recorded(["▁ال", "كلب", "▁يجري", "</s>"]))
     for view, selector in (("reading", ".unit"), ("lines", ".label")):
         places = [word.bounding_box()["x"] for word in click(page, f"view-{view}").locator(selector).all()[:4]]
@@ -273,7 +280,7 @@ def test_several_viewers_share_a_notebook(show, trace):
     page.wait_for_function("document.querySelectorAll('iframe')[1].offsetHeight < 400")
 
 
-def test_the_reading_view_marks_what_was_found(show, checkpoint):
+def test_the_reading_view_marks_the_predictions(show, checkpoint):
     tagger = by_token(
         checkpoint("bert-tag"), {None: [9.0, 0, 0, 0, 0], "new": [0, 0, 0, 9.0, 0], "york": [0, 0, 0, 0, 9.0]}
     )
@@ -302,17 +309,17 @@ def server(model, checkpoint):
 
 @pytest.fixture
 def playground(browser, server):
-    page, faults = browser.new_page(locale="zh-CN"), []
-    page.on("console", lambda message: "status of 40" in message.text or faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith(server) or faults.append(request.url))
+    page, errors = browser.new_page(locale="zh-CN"), []
+    page.on("console", lambda message: "status of 40" in message.text or errors.append(message.text))
+    page.on("pageerror", errors.append)
+    page.on("request", lambda request: request.url.startswith(server) or errors.append(request.url))
     page.goto(server)
     page.get_by_label("API 密钥").fill("sesame")
     page.keyboard.press("Tab")
     page.wait_for_selector("#task option", state="attached")
     yield page
     page.close()
-    assert faults == []
+    assert errors == []
 
 
 def viewer_after_run(page):

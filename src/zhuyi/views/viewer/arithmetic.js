@@ -1,127 +1,144 @@
-// The formula, seen working: a row for each key, a column for each step.
+// The arithmetic view: a table of one query's attention, with a row for each key and a column for each step.
 
-import { css, heat, signed } from "./colours.js";
-import { highest, strongest, trace, unitAt } from "./data.js";
-import { brief, html, pen, quoted, within } from "./dom.js";
-import { sumOf, workOut } from "./formula.js";
+import { cssColour, divergingColour, heatColour } from "./colours.js";
+import { groupIndexOf, maxValue, topIndices, trace } from "./data.js";
+import { clampIndex, context2d, html, tokenLabel, truncateLabel } from "./dom.js";
+import { computeAttention, sumVectors } from "./formula.js";
 import { paragraph } from "./reading.js";
 
-const MOST_KEYS = 40;
+const MAX_KEYS_SHOWN = 40;
+const OUTPUT_COMPONENTS_SHOWN = 6;
 /** @type {Record<string, string>} */
-const SCORES = { scaled_dot: "q·k", dot: "q·k", additive: "v·tanh(Wq + Uk)", bilinear: "q·Wk" };
+const SCORE_FORMULAS = { scaled_dot: "q·k", dot: "q·k", additive: "v·tanh(Wq + Uk)", bilinear: "q·Wk" };
 
-/** A row for each token, so the bytes of a character are numbered. @param {Unit[]} units */
-function singleTokens(units) {
-  return units.flatMap((unit) => {
-    const count = unit.end - unit.first;
+/** Split groups into single tokens, numbering the byte tokens of a character. @param {TokenGroup[]} groups */
+function splitIntoTokens(groups) {
+  return groups.flatMap((group) => {
+    const count = group.end - group.first;
     return Array.from({ length: count }, (_, byte) => ({
-      ...unit,
-      label: count > 1 ? `${unit.label}(${byte + 1}/${count})` : unit.label,
-      gap: byte ? " " : unit.gap,
-      first: unit.first + byte,
-      end: unit.first + byte + 1,
+      ...group,
+      label: count > 1 ? `${group.label}(${byte + 1}/${count})` : group.label,
+      gap: byte ? " " : group.gap,
+      first: group.first + byte,
+      end: group.first + byte + 1,
     }));
   });
 }
 
 /** @param {number} number */
-function signedNumber(number) {
+function formatNumber(number) {
   return number.toFixed(2).replace("-", "−");
 }
 
-/** @param {Scene} scene @param {number[]} vector @param {number} top @param {string} name */
-function strip({ state, say, width }, vector, top, name) {
+/** Return the magnitude at which the colours of some vectors saturate. @param {number[][]} vectors */
+function vectorScaleMax(vectors) {
+  return 0.7 * maxValue(vectors.flat().map(Math.abs));
+}
+
+/**
+ * Write out the scale of the scores, as "÷ √64" where it is the usual one.
+ * @param {Arithmetic} formula @param {number} features
+ */
+function scaleText({ score, scale }, features) {
+  if (score === "scaled_dot" && scale === features ** -0.5) return `÷ √${features}`;
+  return `× ${Number(scale.toPrecision(3))}`;
+}
+
+/**
+ * Draw a vector as a row of coloured pixels. Hovering shows a component in the status line.
+ * @param {Scene} scene @param {number[]} vector @param {number} scaleMax @param {string} name
+ */
+function vectorStrip({ state, setStatus, width }, vector, scaleMax, name) {
   const canvas = html("canvas", { class: "strip", width: vector.length, height: 1 });
-  const context = pen(canvas);
-  vector.forEach((part, index) => {
-    context.fillStyle = css(signed(part / (top || 1), state.dark));
+  const context = context2d(canvas);
+  vector.forEach((component, index) => {
+    context.fillStyle = cssColour(divergingColour(component / (scaleMax || 1), state.dark));
     context.fillRect(index, 0, 1, 1);
   });
   canvas.style.width = `${Math.max(90, Math.min(192, 16 * vector.length, (width - 480) / 3))}px`;
   canvas.addEventListener("pointermove", (event) => {
-    const index = within(Math.floor((event.offsetX / canvas.clientWidth) * vector.length), vector.length);
-    say(`${name}[${index}] = ${vector[index].toPrecision(trace.precision.vectors === "float32" ? 4 : 3)}`);
+    const index = clampIndex(Math.floor((event.offsetX / canvas.clientWidth) * vector.length), vector.length);
+    setStatus(`${name}[${index}] = ${vector[index].toPrecision(trace.precision.vectors === "float32" ? 4 : 3)}`);
   });
   return canvas;
 }
 
 /** @param {Scene} scene @returns {Promise<View>} */
 export async function drawArithmetic(scene) {
-  const { state, maps, words } = scene;
+  const { state, maps, strings } = scene;
   const formula = maps.arithmetic[state.layer];
-  if (!formula) return { node: html("p", {}, words.noArithmetic(state.layer)), move() {} };
-  const [queries, keys] = [singleTokens(scene.rows), singleTokens(scene.columns)];
-  const chosen = unitAt(queries, state.query);
-  const { query, rows, output, isOff } = await workOut(maps, state.layer, state.heads[0], chosen);
+  if (!formula) return { node: html("p", {}, strings.noArithmetic(state.layer)), move() {} };
+  const queries = splitIntoTokens(scene.rows);
+  const keys = splitIntoTokens(scene.columns);
+  const queryIndex = groupIndexOf(queries, state.query);
+  const { query, rows, output, ablated } = await computeAttention(maps, state.layer, state.heads[0], queryIndex);
 
-  const kept = new Set(
-    rows.length > MOST_KEYS
-      ? strongest(
-          rows.map((row) => row.softmax),
-          MOST_KEYS,
-        )
-      : rows.keys(),
-  );
-  const [keyTop, valueTop] = [rows.map((row) => row.key), rows.map((row) => row.value)].map(
-    (vectors) => 0.7 * highest(vectors.flat().map(Math.abs)),
-  );
-  const score = SCORES[formula.score] ?? "score(q, k)";
-  const scaling = formula.score === "scaled_dot" && formula.scale === query.length ** -0.5 ? `÷ √${query.length}` : "";
-  const scaled = scaling || `× ${Number(formula.scale.toPrecision(3))}`;
-  const isHard = formula.weighting !== "soft" || isOff;
+  const softmaxes = rows.map((row) => row.softmax);
+  const shownKeys = new Set(rows.length > MAX_KEYS_SHOWN ? topIndices(softmaxes, MAX_KEYS_SHOWN) : rows.keys());
+  const keyScaleMax = vectorScaleMax(rows.map((row) => row.key));
+  const valueScaleMax = vectorScaleMax(rows.map((row) => row.value));
+  const score = SCORE_FORMULAS[formula.score] ?? "score(q, k)";
+  const scaling = scaleText(formula, query.length);
+  const isHard = formula.weighting !== "soft" || ablated;
   const hasBias = "bias" in formula.arrays;
 
   /** @param {number} weight */
   const bar = (weight) => {
-    const style = `width:${(48 * weight).toFixed(1)}px;background:${css(heat(0.7, state.dark))}`;
+    const style = `width:${(48 * weight).toFixed(1)}px;background:${cssColour(heatColour(0.7, state.dark))}`;
     return html("span", { class: "bar" }, html("span", {}, weight.toFixed(3)), html("i", { style }));
   };
   /** @typedef {(typeof rows)[0]} Row */
-  /** @type {[name: string, title: string, sign: string, cell: (row: Row) => string | Node, shown?: boolean][]} */
+  /** @type {[name: string, title: string, symbol: string, cell: (row: Row) => string | Node, shown?: boolean][]} */
   const steps = [
-    ["token", "", "", (row) => html("bdi", {}, brief(keys[row.token].label))],
-    ["key", words.key, "k", (row) => strip(scene, row.key, keyTop, "k")],
-    ["score", words.score, score, (row) => signedNumber(row.score)],
-    ["scaled", words.scaled, scaled, (row) => signedNumber(row.scaled)],
-    ["bias", words.bias, "+ b", (row) => signedNumber(row.bias), hasBias],
-    ["mask", words.mask, "+ m", (row) => (row.masked ? "−∞" : "0")],
-    ["softmax", words.softmax, isHard ? "" : "w", (row) => bar(row.softmax)],
-    ["hard", isOff ? words.off : words.hard, "w", (row) => bar(row.weight), isHard],
-    ["value", words.value, "v", (row) => strip(scene, row.value, valueTop, "v")],
-    ["weighted", words.weighted, "w × v", (row) => strip(scene, row.weighted, valueTop, "w × v")],
+    ["token", "", "", (row) => html("bdi", {}, truncateLabel(keys[row.token].label))],
+    ["key", strings.key, "k", (row) => vectorStrip(scene, row.key, keyScaleMax, "k")],
+    ["score", strings.score, score, (row) => formatNumber(row.score)],
+    ["scaled", strings.scaled, scaling, (row) => formatNumber(row.scaled)],
+    ["bias", strings.bias, "+ b", (row) => formatNumber(row.bias), hasBias],
+    ["mask", strings.mask, "+ m", (row) => (row.masked ? "−∞" : "0")],
+    ["softmax", strings.softmax, isHard ? "" : "w", (row) => bar(row.softmax)],
+    ["hard", ablated ? strings.off : strings.hard, "w", (row) => bar(row.weight), isHard],
+    ["value", strings.value, "v", (row) => vectorStrip(scene, row.value, valueScaleMax, "v")],
+    ["weighted", strings.weighted, "w × v", (row) => vectorStrip(scene, row.weighted, valueScaleMax, "w × v")],
   ];
   const columns = steps.filter(([, , , , shown]) => shown ?? true);
   /** @param {string} kind @param {Record<string, string | Node>} cells */
-  const line = (kind, cells) =>
+  const tableRow = (kind, cells) =>
     html("tr", { class: kind }, ...columns.map(([name]) => html("td", { class: name }, cells[name] ?? "")));
-  /** @param {Row[]} some */
-  const totals = (some) => ({
-    softmax: bar(some.reduce((sum, row) => sum + row.softmax, 0)),
-    weighted: strip(scene, sumOf(some.map((row) => row.weighted)), valueTop, "Σ w × v"),
+  /** @param {Row[]} keyRows */
+  const totals = (keyRows) => ({
+    softmax: bar(keyRows.reduce((sum, row) => sum + row.softmax, 0)),
+    weighted: vectorStrip(scene, sumVectors(keyRows.map((row) => row.weighted)), valueScaleMax, "Σ w × v"),
   });
 
-  const others = rows.filter((row) => !kept.has(row.token));
+  const others = rows.filter((row) => !shownKeys.has(row.token));
   const table = html(
     "table",
     {},
-    html("tr", {}, ...columns.map(([name, title, sign]) => html("th", { class: name }, title, html("em", {}, sign)))),
+    html(
+      "tr",
+      {},
+      ...columns.map(([name, title, symbol]) => html("th", { class: name }, title, html("em", {}, symbol))),
+    ),
     ...rows
-      .filter((row) => kept.has(row.token))
+      .filter((row) => shownKeys.has(row.token))
       .map((row) =>
-        line(
+        tableRow(
           row.masked ? "key hidden" : "key",
           Object.fromEntries(columns.map(([name, , , cell]) => [name, cell(row)])),
         ),
       ),
-    ...(others.length ? [line("others", { token: words.otherKeys(others.length), ...totals(others) })] : []),
-    line("total", { ...totals(rows), value: words.output }),
+    ...(others.length ? [tableRow("others", { token: strings.otherKeys(others.length), ...totals(others) })] : []),
+    tableRow("total", { ...totals(rows), value: strings.output }),
   );
 
-  const text = paragraph(queries, (index) => scene.change({ query: index }), "click");
-  text.spans[chosen].classList.add("chosen");
-  const asking = strip(scene, query, 0.7 * highest(query.map(Math.abs)), "q");
-  const rule = `w = softmax(${score} ${scaled}${hasBias ? " + b" : ""} + m)`;
-  scene.say(`Σ w × v = [${output.slice(0, 6).map(signedNumber).join(", ")}${output.length > 6 ? ", …" : ""}]`);
+  const text = paragraph(queries, (index) => scene.setState({ query: index }), "click");
+  text.spans[queryIndex].classList.add("chosen");
+  const queryStrip = vectorStrip(scene, query, vectorScaleMax([query]), "q");
+  const equation = `w = softmax(${score} ${scaling}${hasBias ? " + b" : ""} + m)`;
+  const outputText = output.slice(0, OUTPUT_COMPONENTS_SHOWN).map(formatNumber);
+  if (output.length > OUTPUT_COMPONENTS_SHOWN) outputText.push("…");
+  scene.setStatus(`Σ w × v = [${outputText.join(", ")}]`);
   return {
     node: html(
       "div",
@@ -130,14 +147,14 @@ export async function drawArithmetic(scene) {
       html(
         "p",
         { class: "query" },
-        html("span", {}, words.query, " ", html("em", {}, "q")),
-        quoted(queries[chosen]),
-        asking,
-        html("em", {}, rule),
+        html("span", {}, strings.query, " ", html("em", {}, "q")),
+        tokenLabel(queries[queryIndex]),
+        queryStrip,
+        html("em", {}, equation),
       ),
       table,
     ),
-    move: (across) =>
-      scene.change({ query: within(chosen + (text.node.dir === "rtl" ? -across : across), queries.length) }),
+    move: (dx) =>
+      scene.setState({ query: clampIndex(queryIndex + (text.node.dir === "rtl" ? -dx : dx), queries.length) }),
   };
 }

@@ -1,117 +1,140 @@
-// An image or a recording in the place of the source: point at a word, and see where it looks or listens.
+// The reading view of an image or a recording: the selected word's attention is drawn over the patches or frames.
 
-import { highest, meanMatrix, trace } from "./data.js";
-import { html, svg, update } from "./dom.js";
-import { wordPointer } from "./pointer.js";
-import { lightWords, paragraph } from "./reading.js";
+import { maxValue, meanMatrix, trace } from "./data.js";
+import { html, setAttributes, svg } from "./dom.js";
+import { tokenSelector } from "./pointer.js";
+import { colourScaleMax, paragraph, shadeWords } from "./reading.js";
 
-const TALLEST = 440;
-const [SPECTRUM, BARS, RULER] = [150, 60, 20];
+// Heights in pixels.
+const MAX_IMAGE_HEIGHT = 440;
+const SPECTROGRAM_HEIGHT = 150;
+const BARS_HEIGHT = 60;
+const TIME_AXIS_HEIGHT = 20;
+const PLAYBACK_LEAD_SECONDS = 0.3;
 
-/** It outlives a redraw, so that the sound goes on while heads are chosen. @type {HTMLAudioElement | undefined} */
+/**
+ * The audio element is kept across redraws, so that playback continues while heads are selected.
+ * @type {HTMLAudioElement | undefined}
+ */
 let player;
 
-/** @param {Canvas} canvas @param {number} room */
-async function sizeOf(canvas, room) {
-  if (canvas.seconds) return [Math.min(room, Math.max(480, 240 * canvas.seconds)), SPECTRUM];
+/**
+ * Return the width and height at which to show an image or spectrogram.
+ * @param {Canvas} canvas @param {number} maxWidth
+ */
+async function displaySize(canvas, maxWidth) {
+  if (canvas.seconds) return [Math.min(maxWidth, Math.max(480, 240 * canvas.seconds)), SPECTROGRAM_HEIGHT];
   const image = html("img", { src: canvas.picture });
   await image.decode();
-  const scale = Math.min(room / image.width, TALLEST / image.height);
+  const scale = Math.min(maxWidth / image.width, MAX_IMAGE_HEIGHT / image.height);
   return [scale * image.width, scale * image.height];
 }
 
-/** Seconds along the lower edge. @param {number} seconds @param {number} width */
-function timeMarks(seconds, width) {
-  const step = [0.1, 0.2, 0.5, 1, 2, 5].find((each) => (width * each) / seconds > 60) ?? 10;
+/** Draw the ticks and labels of the time axis. @param {number} seconds @param {number} width */
+function timeAxis(seconds, width) {
+  const step = [0.1, 0.2, 0.5, 1, 2, 5].find((candidate) => (width * candidate) / seconds > 60) ?? 10;
   const times = Array.from({ length: Math.ceil((seconds * (1 - 30 / width)) / step) }, (_, count) => count * step);
   return times.flatMap((time) => {
     const x = (width * time) / seconds;
     return [
-      svg("rect", { class: "hatch", x, y: SPECTRUM + BARS, width: 1, height: RULER }),
-      svg("text", { class: "special", x: x + 4, y: SPECTRUM + BARS + 15, "font-size": 11 }, `${+time.toFixed(1)} s`),
+      svg("rect", { class: "hatch", x, y: SPECTROGRAM_HEIGHT + BARS_HEIGHT, width: 1, height: TIME_AXIS_HEIGHT }),
+      svg(
+        "text",
+        { class: "special", x: x + 4, y: SPECTROGRAM_HEIGHT + BARS_HEIGHT + 15, "font-size": 11 },
+        `${+time.toFixed(1)} s`,
+      ),
     ];
   });
 }
 
 /** @param {Scene} scene @param {Canvas} canvas @returns {Promise<View>} */
 export async function drawCanvas(scene, canvas) {
-  const { state, maps, rows, words } = scene;
+  const { state, maps, rows, strings } = scene;
   const { first, seconds } = canvas;
-  const hasText = maps.queries !== maps.keys;
-  const [width, height] = await sizeOf(canvas, scene.width);
-  const [across, down] = [width / canvas.columns, height / canvas.rows];
+  const isCrossAttention = maps.queries !== maps.keys;
+  const [width, height] = await displaySize(canvas, scene.width);
+  const cellWidth = width / canvas.columns;
+  const cellHeight = height / canvas.rows;
   const boxes = Array.from({ length: canvas.rows * canvas.columns }, (_, cell) => ({
-    x: across * (cell % canvas.columns),
-    y: down * Math.floor(cell / canvas.columns),
-    width: across,
-    height: down,
+    x: cellWidth * (cell % canvas.columns),
+    y: cellHeight * Math.floor(cell / canvas.columns),
+    width: cellWidth,
+    height: cellHeight,
   }));
   const cells = boxes.map((box, cell) =>
     svg("rect", {
       ...box,
       fill: seconds ? "#0072b2" : "#4d5461",
-      pointerenter: () => pointer.point(!hasText, first + cell),
+      pointerenter: () => selector.select(!isCrossAttention, first + cell),
       click: () => playFrom(cell),
     }),
   );
-  const bars = seconds ? boxes.map(({ x }) => svg("rect", { class: "weight", x, width: across })) : [];
+  const bars = seconds ? boxes.map(({ x }) => svg("rect", { class: "weight", x, width: cellWidth })) : [];
   const cursor = svg("rect", { class: "cursor", visibility: "hidden" });
-  const playhead = svg("rect", { class: "cursor", width: 0.1, height: height + BARS, visibility: "hidden" });
+  const playhead = svg("rect", { class: "cursor", width: 0.1, height: height + BARS_HEIGHT, visibility: "hidden" });
   const picture = svg(
     "svg",
-    { width, height: seconds ? height + BARS + RULER : height, "shape-rendering": "crispEdges" },
+    { width, height: seconds ? height + BARS_HEIGHT + TIME_AXIS_HEIGHT : height, "shape-rendering": "crispEdges" },
     svg("image", { href: canvas.picture, width, height, preserveAspectRatio: "none" }),
     ...cells,
     ...bars,
-    ...(seconds ? timeMarks(seconds, width) : []),
+    ...(seconds ? timeAxis(seconds, width) : []),
     cursor,
     playhead,
   );
-  // Beside the cells' own attention, the text has the tokens that stand for the whole.
-  const text = paragraph(hasText ? rows : rows.slice(0, first), (index) => pointer.point(true, index));
+  // In self-attention among the cells, the only text is the [CLS] tokens before them.
+  const text = paragraph(isCrossAttention ? rows : rows.slice(0, first), (index) => selector.select(true, index));
   for (const { label, probability } of trace.findings) {
     text.node.append(" ", html("span", { class: "label" }, `${label} ${(100 * probability).toFixed(1)}%`));
   }
 
   let strongestCell = 0;
-  const pointer = wordPointer(scene, await meanMatrix(scene), hasText, (isQuery, index, weights) => {
-    const isCell = (!isQuery || !hasText) && boxes[index - first];
-    update(cursor, { ...(isCell || {}), visibility: isCell ? "visible" : "hidden" });
-    lightWords(text.spans, isQuery ? [] : weights, state.dark);
+  const selector = tokenSelector(scene, await meanMatrix(scene), isCrossAttention, (isQuery, index, weights) => {
+    const isWord = isQuery && isCrossAttention;
+    const selectedBox = isWord ? undefined : boxes[index - first];
+    setAttributes(cursor, { ...selectedBox, visibility: selectedBox ? "visible" : "hidden" });
+    shadeWords(text.spans, isQuery ? [] : weights, state.dark);
     if (isQuery) text.spans[index]?.classList.add("chosen");
-    const own = isQuery ? weights.slice(first, first + cells.length) : [];
-    const top = Math.max(highest(own), Math.min(1, 4 / cells.length));
-    strongestCell = Math.max(0, own.indexOf(highest(own)));
+    const cellWeights = isQuery ? weights.slice(first, first + cells.length) : [];
+    const scaleMax = colourScaleMax(cellWeights, cells.length);
+    strongestCell = Math.max(0, cellWeights.indexOf(maxValue(cellWeights)));
     cells.forEach((cell, number) => {
-      const share = own[number] / top || 0;
-      update(cell, { "fill-opacity": seconds ? 0.6 * share : isQuery ? 0.8 * (1 - share) : 0 });
-      if (seconds) update(bars[number], { y: height + BARS - (BARS - 4) * share, height: (BARS - 4) * share });
+      const strength = cellWeights[number] / scaleMax || 0;
+      if (seconds) {
+        const barHeight = (BARS_HEIGHT - 4) * strength;
+        setAttributes(cell, { "fill-opacity": 0.6 * strength });
+        setAttributes(bars[number], { y: height + BARS_HEIGHT - barHeight, height: barHeight });
+      } else {
+        // An image is shaded where the query does not attend.
+        setAttributes(cell, { "fill-opacity": isQuery ? 0.8 * (1 - strength) : 0 });
+      }
     });
   });
-  pointer.move(0, 0);
+  selector.move(0, 0);
 
   /** @param {number} cell */
   function playFrom(cell) {
     if (!player || !seconds) return;
-    player.currentTime = Math.max(0, (seconds * cell) / cells.length - 0.3);
+    player.currentTime = Math.max(0, (seconds * cell) / cells.length - PLAYBACK_LEAD_SECONDS);
     player.play();
   }
 
   if (canvas.sound && seconds) {
     player ??= html("audio", { controls: "", src: canvas.sound });
-    const own = player;
-    const follow = () => {
-      update(playhead, { x: (width * own.currentTime) / seconds, visibility: "visible" });
-      if (!own.paused && playhead.isConnected) requestAnimationFrame(follow);
+    const audio = player;
+    const movePlayhead = () => {
+      setAttributes(playhead, { x: (width * audio.currentTime) / seconds, visibility: "visible" });
+      if (!audio.paused && playhead.isConnected) requestAnimationFrame(movePlayhead);
     };
-    own.onplay = follow;
-    own.onseeked = follow;
+    audio.onplay = movePlayhead;
+    audio.onseeked = movePlayhead;
     text.node.addEventListener("click", () => playFrom(strongestCell));
   }
+  const imageHint = isCrossAttention ? strings.looking : strings.patches;
   return {
     node: html("div", {}, text.node, picture, ...(player ? [player] : [])),
-    hint: seconds ? words.listening : hasText ? words.looking : words.patches,
-    move: (by, lower) => (hasText ? pointer.move(by, -lower) : pointer.move(by + lower * canvas.columns, 0)),
+    hint: seconds ? strings.listening : imageHint,
+    move: (dx, dy) => (isCrossAttention ? selector.move(dx, -dy) : selector.move(dx + dy * canvas.columns, 0)),
     enter: () => playFrom(strongestCell),
   };
 }

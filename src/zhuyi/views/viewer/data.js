@@ -1,52 +1,59 @@
-// The trace's numbers: unpacked a layer at a time, and only when a view asks.
+// Access to the embedded trace. Weights are decoded a layer at a time, when a view first needs them.
 
 /** @type {TraceData} */
 export const trace = JSON.parse(document.getElementById("trace")?.textContent ?? "");
 
-const KEPT_WEIGHTS = 40e6;
+const MAX_CACHED_WEIGHTS = 40e6;
 
-/** @param {number} bits */
-function fromHalf(bits) {
+/** Convert the bits of a finite IEEE float16 to a number. @param {number} bits */
+function fromFloat16(bits) {
   const exponent = (bits >> 10) & 31;
   const fraction = (bits & 1023) / 1024;
-  return (bits >> 15 ? -1 : 1) * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
+  const sign = bits >> 15 ? -1 : 1;
+  if (exponent === 0) return sign * fraction * 2 ** -14;
+  return sign * (1 + fraction) * 2 ** (exponent - 15);
 }
 
-/** @param {string} packed @param {string} type */
-export async function unpack(packed, type) {
-  const text = atob(packed);
+/** Decode an array from base64 and zlib, and undo its quantization. @param {string} encoded @param {string} type */
+export async function decodeArray(encoded, type) {
+  const text = atob(encoded);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  const buffer = await new Response(
-    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")),
-  ).arrayBuffer();
+  const inflated = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const buffer = await new Response(inflated).arrayBuffer();
   if (type === "float32") return new Float32Array(buffer);
   const codes = type === "uint8" ? new Uint8Array(buffer) : new Uint16Array(buffer);
-  const masked = 256 ** codes.BYTES_PER_ELEMENT - 1;
-  const meanings = new Float32Array(masked + 1).map((_, code) => {
-    if (type === "float16") return fromHalf(code);
-    return code === masked ? Number.NaN : (code / (masked - 1)) ** 2;
+  const maskedCode = 256 ** codes.BYTES_PER_ELEMENT - 1;
+  const valueOfCode = new Float32Array(maskedCode + 1).map((_, code) => {
+    if (type === "float16") return fromFloat16(code);
+    // An integer code holds the square root of a weight.
+    return code === maskedCode ? Number.NaN : (code / (maskedCode - 1)) ** 2;
   });
   const values = new Float32Array(codes.length);
-  for (let i = 0; i < codes.length; i++) values[i] = meanings[codes[i]];
+  for (let i = 0; i < codes.length; i++) values[i] = valueOfCode[codes[i]];
   return values;
 }
 
 /** @type {Map<string, Float32Array>} */
-const unpacked = new Map();
+const layerCache = new Map();
 
 /** @param {string} axis */
 export function tokenCount(axis) {
   return trace.axes[axis].tokens.at(-1)?.end ?? 0;
 }
 
-/** One matrix for each of these heads, token by token. @param {Maps} maps @param {number} layer @param {number[]} heads */
+/**
+ * Return the token-level weights of some heads of a layer.
+ * @param {Maps} maps @param {number} layer @param {number[]} heads
+ */
 export async function headMatrices(maps, layer, heads) {
   const key = `${Object.values(trace.maps).indexOf(maps)} ${layer}`;
-  const values = unpacked.get(key) ?? (await unpack(maps.blocks[maps.layers.indexOf(layer)], trace.precision.weights));
-  if (unpacked.size * values.length > KEPT_WEIGHTS) unpacked.clear();
-  unpacked.set(key, values);
-  const [rows, columns] = [tokenCount(maps.queries), tokenCount(maps.keys)];
+  const values =
+    layerCache.get(key) ?? (await decodeArray(maps.blocks[maps.layers.indexOf(layer)], trace.precision.weights));
+  if (layerCache.size * values.length > MAX_CACHED_WEIGHTS) layerCache.clear();
+  layerCache.set(key, values);
+  const rows = tokenCount(maps.queries);
+  const columns = tokenCount(maps.keys);
   return heads.map((head) => {
     const start = maps.heads.indexOf(head) * rows * columns;
     return { rows, columns, values: values.subarray(start, start + rows * columns) };
@@ -54,21 +61,21 @@ export async function headMatrices(maps, layer, heads) {
 }
 
 /**
- * The mean of some matrices, by units: summed over keys and averaged over queries, so rows still sum to 1.
- * @param {Matrix[]} matrices @param {Unit[]} rows @param {Unit[]} columns
+ * Average matrices and pool them over token groups: sum over keys and average over queries, so rows still sum to 1.
+ * @param {Matrix[]} matrices @param {TokenGroup[]} rows @param {TokenGroup[]} columns
  * @returns {Matrix}
  */
-export function merged(matrices, rows, columns) {
+export function poolMatrices(matrices, rows, columns) {
   const values = new Float32Array(rows.length * columns.length).fill(Number.NaN);
-  const columnOf = columns.flatMap((unit, index) => Array(unit.end - unit.first).fill(index));
+  const groupOfKey = columns.flatMap((group, index) => Array(group.end - group.first).fill(index));
   for (const matrix of matrices) {
-    rows.forEach((unit, row) => {
-      const share = 1 / (unit.end - unit.first) / matrices.length;
-      for (let query = unit.first; query < unit.end; query++) {
+    rows.forEach((group, row) => {
+      const factor = 1 / (group.end - group.first) / matrices.length;
+      for (let query = group.first; query < group.end; query++) {
         for (let key = 0; key < matrix.columns; key++) {
           const weight = matrix.values[query * matrix.columns + key];
-          const cell = row * columns.length + columnOf[key];
-          if (weight >= 0) values[cell] = (values[cell] || 0) + weight * share;
+          const cell = row * columns.length + groupOfKey[key];
+          if (weight >= 0) values[cell] = (values[cell] || 0) + weight * factor;
         }
       }
     });
@@ -78,18 +85,21 @@ export function merged(matrices, rows, columns) {
 
 /** @param {Maps} maps @param {number} layer @param {number} head */
 export function isAblated(maps, layer, head) {
-  return maps.ablated.some((off) => off[0] === layer && off[1] === head);
+  return maps.ablated.some(([ablatedLayer, ablatedHead]) => ablatedLayer === layer && ablatedHead === head);
 }
 
-/** The chosen heads but for those switched off, whose zeros would thin a mean. @param {State} state @param {Maps} maps */
-export function liveHeads({ layer, heads }, maps) {
-  const live = heads.filter((head) => !isAblated(maps, layer, head));
-  return live.length ? live : heads;
+/**
+ * Return the selected heads without the ablated ones, whose zeros would dim a mean.
+ * @param {State} state @param {Maps} maps
+ */
+export function activeHeads({ layer, heads }, maps) {
+  const active = heads.filter((head) => !isAblated(maps, layer, head));
+  return active.length ? active : heads;
 }
 
-/** The mean of the chosen heads. @param {Scene} scene */
+/** Return the mean weights of the selected heads, pooled over token groups. @param {Scene} scene */
 export async function meanMatrix({ state, maps, rows, columns }) {
-  return merged(await headMatrices(maps, state.layer, liveHeads(state, maps)), rows, columns);
+  return poolMatrices(await headMatrices(maps, state.layer, activeHeads(state, maps)), rows, columns);
 }
 
 /** @param {Matrix} matrix @param {number} row */
@@ -102,28 +112,26 @@ export function columnOf(matrix, column) {
   return Array.from({ length: matrix.rows }, (_, row) => matrix.values[row * matrix.columns + column]);
 }
 
-/** @param {Float32Array | number[]} values */
-export function highest(values) {
-  let most = 0;
-  for (const value of values) if (value > most) most = value;
-  return most;
+/** Return the largest value, ignoring NaN, and at least 0. @param {Float32Array | number[]} values */
+export function maxValue(values) {
+  let max = 0;
+  for (const value of values) if (value > max) max = value;
+  return max;
 }
 
-/** The indices of the largest weights, largest first. @param {number[]} weights @param {number} count */
-export function strongest(weights, count) {
-  const seen = [...weights.keys()].filter((index) => weights[index] > 0);
-  return seen.sort((a, b) => weights[b] - weights[a]).slice(0, count);
+/** Return the indices of the largest nonzero weights, largest first. @param {number[]} weights @param {number} count */
+export function topIndices(weights, count) {
+  const nonzero = [...weights.keys()].filter((index) => weights[index] > 0);
+  return nonzero.sort((a, b) => weights[b] - weights[a]).slice(0, count);
 }
 
-/** @param {Unit[]} units @param {number} token */
-export function unitAt(units, token) {
-  return Math.max(
-    0,
-    units.findLastIndex((unit) => unit.first <= token),
-  );
+/** Return the index of the group that holds a token. @param {TokenGroup[]} groups @param {number} token */
+export function groupIndexOf(groups, token) {
+  const index = groups.findLastIndex((group) => group.first <= token);
+  return Math.max(0, index);
 }
 
-/** With as many digits as the page holds. @param {number} weight */
+/** Format a weight with as many digits as its quantization keeps. @param {number} weight */
 export function formatWeight(weight) {
   const { weights, floor } = trace.precision;
   if (weights !== "uint8") return weight.toFixed(4);

@@ -1,14 +1,15 @@
-// Making elements. Text only ever goes in as text nodes, so markup in a sentence stays text.
+// DOM and text helpers. Text is only ever inserted as text nodes, so markup in a user's sentence stays text.
 
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => void)>} Attributes */
 
 /**
+ * Set attributes and append children. A function becomes an event listener; false and undefined are skipped.
  * @template {Element} E
  * @param {E} element
  * @param {Attributes} attributes
  * @param {(string | Node)[]} children
  */
-function filled(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== undefined && value !== false) element.setAttribute(name, String(value));
@@ -24,7 +25,7 @@ function filled(element, attributes, children) {
  * @param {(string | Node)[]} children
  */
 export function html(tag, attributes = {}, ...children) {
-  return filled(document.createElement(tag), attributes, children);
+  return populate(document.createElement(tag), attributes, children);
 }
 
 /**
@@ -34,47 +35,53 @@ export function html(tag, attributes = {}, ...children) {
  * @param {(string | Node)[]} children
  */
 export function svg(tag, attributes = {}, ...children) {
-  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
 /** @param {Element} element @param {Record<string, string | number>} attributes */
-export function update(element, attributes) {
-  filled(element, attributes, []);
+export function setAttributes(element, attributes) {
+  populate(element, attributes, []);
 }
 
 /** @param {HTMLCanvasElement} canvas */
-export function pen(canvas) {
+export function context2d(canvas) {
   return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 }
 
-const ruler = pen(html("canvas"));
+const MAX_LABEL_LENGTH = 22;
+const RIGHT_TO_LEFT_LETTER = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/;
+const measuringContext = context2d(html("canvas"));
 
-/** @param {string} text @param {number} size */
+/** Measure a text in the page's font, in pixels. @param {string} text @param {number} size */
 export function textWidth(text, size) {
-  ruler.font = `${size}px ${getComputedStyle(document.body).fontFamily}`;
-  return ruler.measureText(text).width;
+  measuringContext.font = `${size}px ${getComputedStyle(document.body).fontFamily}`;
+  return measuringContext.measureText(text).width;
 }
 
 /** @param {string} text */
-export function brief(text) {
+export function truncateLabel(text) {
   const characters = [...text];
-  return characters.length > 22 ? `${characters.slice(0, 21).join("")}…` : text;
+  if (characters.length <= MAX_LABEL_LENGTH) return text;
+  return `${characters.slice(0, MAX_LABEL_LENGTH - 1).join("")}…`;
+}
+
+/** @param {number} value @param {number} min @param {number} max */
+export function clamp(value, min, max) {
+  return Math.max(min, Math.min(max, value));
 }
 
 /** @param {number} index @param {number} count */
-export function within(index, count) {
-  return Math.max(0, Math.min(count - 1, index));
+export function clampIndex(index, count) {
+  return clamp(index, 0, count - 1);
 }
 
-/** A word within a sentence of ours, whichever way it runs. @param {Unit} unit */
-export function quoted(unit) {
-  return html("bdi", { class: "word" }, unit.label);
+/** Wrap a token's label for use in the interface's text, isolating its direction. @param {TokenGroup} group */
+export function tokenLabel(group) {
+  return html("bdi", { class: "word" }, group.label);
 }
 
-/** @param {Unit[]} units */
-export function runsLeftward(units) {
-  const letters = units.flatMap((unit) => (unit.special ? [] : (unit.label.match(/\p{L}/gu) ?? [])));
-  return (
-    letters.filter((letter) => /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/.test(letter)).length > letters.length / 2
-  );
+/** Return whether most letters are of a right-to-left script. @param {TokenGroup[]} groups */
+export function isRightToLeft(groups) {
+  const letters = groups.filter((group) => !group.special).flatMap((group) => group.label.match(/\p{L}/gu) ?? []);
+  return letters.filter((letter) => RIGHT_TO_LEFT_LETTER.test(letter)).length > letters.length / 2;
 }

@@ -1,19 +1,32 @@
-// One query's attention, worked out afresh from the model's own queries, keys and values.
+// Recompute one query's attention, step by step, from the recorded queries, keys and values.
 
-import { headMatrices, isAblated, rowOf, tokenCount, trace, unpack } from "./data.js";
+import { decodeArray, headMatrices, isAblated, rowOf, tokenCount, trace } from "./data.js";
 
 /** @type {WeakMap<Arithmetic, Record<string, Float32Array>>} */
-const vectorsOf = new WeakMap();
+const decodedArithmetic = new WeakMap();
 
-/** @param {Maps} maps @param {number} layer @param {number} head @param {number} query */
-export async function workOut(maps, layer, head, query) {
-  const formula = maps.arithmetic[layer];
-  const arrays = vectorsOf.get(formula) ?? {};
-  for (const [name, packed] of Object.entries(formula.arrays))
-    arrays[name] ??= await unpack(packed, trace.precision.vectors);
-  vectorsOf.set(formula, arrays);
+/** Decode a layer's queries, keys and values, once. @param {Arithmetic} arithmetic */
+async function arithmeticArrays(arithmetic) {
+  const arrays = decodedArithmetic.get(arithmetic) ?? {};
+  for (const [name, encoded] of Object.entries(arithmetic.arrays)) {
+    arrays[name] ??= await decodeArray(encoded, trace.precision.vectors);
+  }
+  decodedArithmetic.set(arithmetic, arrays);
+  return arrays;
+}
 
-  /** Of an array `[heads, length, features]`. @param {string} name @param {string} axis @param {number} token */
+/**
+ * Return the query's vector, a row of intermediate results for each key, and the head's output.
+ * @param {Maps} maps @param {number} layer @param {number} head @param {number} queryIndex
+ */
+export async function computeAttention(maps, layer, head, queryIndex) {
+  const arithmetic = maps.arithmetic[layer];
+  const arrays = await arithmeticArrays(arithmetic);
+
+  /**
+   * Return one token's vector from an array `[heads, length, features]`.
+   * @param {string} name @param {string} axis @param {number} token
+   */
   function vector(name, axis, token) {
     const length = tokenCount(axis);
     const features = arrays[name].length / maps.heads.length / length;
@@ -21,29 +34,45 @@ export async function workOut(maps, layer, head, query) {
     return [...arrays[name].subarray(start, start + features)];
   }
 
-  const asking = vector("queries", maps.queries, query);
-  const [given, biases] = ["scores", "bias"].map((name) => (arrays[name] ? vector(name, maps.queries, query) : null));
-  const recorded = rowOf((await headMatrices(maps, layer, [head]))[0], query);
-  const scored = recorded.map((weight, token) => {
+  const query = vector("queries", maps.queries, queryIndex);
+  // Scores are recorded only where the score function is not a dot product.
+  const recordedScores = arrays.scores ? vector("scores", maps.queries, queryIndex) : null;
+  const biases = arrays.bias ? vector("bias", maps.queries, queryIndex) : null;
+  const [matrix] = await headMatrices(maps, layer, [head]);
+  const recordedWeights = rowOf(matrix, queryIndex);
+  const scoredKeys = recordedWeights.map((weight, token) => {
     const key = vector("keys", maps.keys, token);
-    const score = given?.[token] ?? key.reduce((sum, part, index) => sum + part * asking[index], 0);
-    const [scaled, bias] = [score * formula.scale, biases?.[token] ?? 0];
-    return { token, key, score, scaled, bias, masked: Number.isNaN(weight), value: vector("values", maps.keys, token) };
+    const score = recordedScores?.[token] ?? dotProduct(key, query);
+    return {
+      token,
+      key,
+      value: vector("values", maps.keys, token),
+      score,
+      scaled: score * arithmetic.scale,
+      bias: biases?.[token] ?? 0,
+      masked: Number.isNaN(weight),
+    };
   });
 
-  const open = scored.filter((row) => !row.masked).map((row) => row.scaled + row.bias);
-  const peak = Math.max(...open);
-  const total = open.reduce((sum, score) => sum + Math.exp(score - peak), 0);
-  const isOff = isAblated(maps, layer, head);
-  const rows = scored.map((row) => {
-    const softmax = row.masked ? 0 : Math.exp(row.scaled + row.bias - peak) / total;
-    const weight = formula.weighting === "soft" && !isOff ? softmax : recorded[row.token] || 0;
-    return { ...row, softmax, weight, weighted: row.value.map((part) => part * weight) };
+  const logits = scoredKeys.filter((row) => !row.masked).map((row) => row.scaled + row.bias);
+  const maxLogit = Math.max(...logits);
+  const normalizer = logits.reduce((sum, logit) => sum + Math.exp(logit - maxLogit), 0);
+  const ablated = isAblated(maps, layer, head);
+  const usesSoftmax = arithmetic.weighting === "soft" && !ablated;
+  const rows = scoredKeys.map((row) => {
+    const softmax = row.masked ? 0 : Math.exp(row.scaled + row.bias - maxLogit) / normalizer;
+    const weight = usesSoftmax ? softmax : recordedWeights[row.token] || 0;
+    return { ...row, softmax, weight, weighted: row.value.map((component) => component * weight) };
   });
-  return { query: asking, rows, output: sumOf(rows.map((row) => row.weighted)), isOff };
+  return { query, rows, output: sumVectors(rows.map((row) => row.weighted)), ablated };
+}
+
+/** @param {number[]} a @param {number[]} b */
+function dotProduct(a, b) {
+  return a.reduce((sum, component, index) => sum + component * b[index], 0);
 }
 
 /** @param {number[][]} vectors */
-export function sumOf(vectors) {
+export function sumVectors(vectors) {
   return vectors[0].map((_, index) => vectors.reduce((sum, vector) => sum + vector[index], 0));
 }

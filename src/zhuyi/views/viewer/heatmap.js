@@ -1,146 +1,170 @@
-// A row for each query, a column for each key.
+// The heat map view: a row for each query and a column for each key.
 
-import { css, heat, paint } from "./colours.js";
-import { formatWeight, highest, meanMatrix, rowOf, strongest, unitAt } from "./data.js";
-import { brief, html, quoted, svg, textWidth, update, within } from "./dom.js";
+import { cssColour, heatColour, paintMatrix } from "./colours.js";
+import { formatWeight, groupIndexOf, maxValue, meanMatrix, rowOf, topIndices } from "./data.js";
+import { clamp, clampIndex, html, setAttributes, svg, textWidth, tokenLabel, truncateLabel } from "./dom.js";
 
-const MOST_SHAPES = 6000; // Beyond that the cells are one image.
-const [LABEL, SMALLEST_LABEL] = [13, 9];
+const MAX_VECTOR_CELLS = 6000; // More cells than this are drawn as one bitmap.
+const FAINT_WEIGHT = 0.3; // If all weights are below this, the colour scale ends at the largest instead of at 1.
+// Lengths are in pixels.
+const LABEL_FONT_SIZE = 13;
+const MIN_LABEL_SPACING = 9;
+const MAX_CELL_SIZE = 34;
+const ZOOMED_CELL_SIZE = 16;
+const MAX_GRID_HEIGHT = 900;
+const LEGEND_WIDTH = 120;
+const LEGEND_HEIGHT = 190;
 
 /** @param {Scene} scene @returns {Promise<View>} */
 export async function drawHeatmap(scene) {
-  const { state, rows, columns, words } = scene;
+  const { state, rows, columns, strings } = scene;
   const matrix = await meanMatrix(scene);
-  const top = highest(matrix.values) >= 0.3 ? 1 : highest(matrix.values);
-  const widest = (/** @type {Unit[]} */ units) => highest(units.map((unit) => textWidth(brief(unit.label), LABEL)));
-  const left = Math.ceil(widest(rows)) + 12;
-  const fitting = Math.min((scene.width - left - 120) / columns.length, 900 / rows.length);
-  const cell = Math.min(34, Math.max(state.zoom ? 16 : 0.5, fitting));
-  const upright = widest(columns) <= cell;
-  const above = upright ? 24 : Math.ceil(widest(columns) * 0.85) + 20;
-  const [width, height] = [cell * columns.length, cell * rows.length];
+  const largest = maxValue(matrix.values);
+  const scaleMax = largest >= FAINT_WEIGHT ? 1 : largest;
+  const maxLabelWidth = (/** @type {TokenGroup[]} */ groups) =>
+    maxValue(groups.map((group) => textWidth(truncateLabel(group.label), LABEL_FONT_SIZE)));
+  const left = Math.ceil(maxLabelWidth(rows)) + 12;
+  const fittingSize = Math.min((scene.width - left - LEGEND_WIDTH) / columns.length, MAX_GRID_HEIGHT / rows.length);
+  const cellSize = clamp(fittingSize, state.zoom ? ZOOMED_CELL_SIZE : 0.5, MAX_CELL_SIZE);
+  const upright = maxLabelWidth(columns) <= cellSize;
+  const topMargin = upright ? 24 : Math.ceil(maxLabelWidth(columns) * 0.85) + 20;
+  const width = cellSize * columns.length;
+  const height = cellSize * rows.length;
 
-  const every = Math.ceil(SMALLEST_LABEL / cell);
-  const size = Math.min(LABEL, cell * every);
-  /** @param {Unit[]} units @param {(middle: number) => import("./dom.js").Attributes} place */
-  const labels = (units, place) =>
-    units.flatMap((unit, index) => {
+  const labelStride = Math.ceil(MIN_LABEL_SPACING / cellSize);
+  const fontSize = Math.min(LABEL_FONT_SIZE, cellSize * labelStride);
+  /** @param {TokenGroup[]} groups @param {(centre: number) => import("./dom.js").Attributes} positionAt */
+  const labels = (groups, positionAt) =>
+    groups.flatMap((group, index) => {
       const attributes = {
-        class: unit.special ? "special" : undefined,
-        "font-size": size,
-        ...place((index + 0.5) * cell),
+        class: group.special ? "special" : undefined,
+        "font-size": fontSize,
+        ...positionAt((index + 0.5) * cellSize),
       };
-      return index % every ? [] : [svg("text", attributes, brief(unit.label))];
+      return index % labelStride ? [] : [svg("text", attributes, truncateLabel(group.label))];
     });
   const cursor = svg("rect", {
     class: "cursor",
-    width: Math.max(cell, 4),
-    height: Math.max(cell, 4),
+    width: Math.max(cellSize, 4),
+    height: Math.max(cellSize, 4),
     visibility: "hidden",
   });
   const surface = svg("rect", {
     class: "surface",
     width,
     height,
-    pointermove: follow,
-    pointerleave: () => tip.remove(),
+    pointermove: showTooltip,
+    pointerleave: () => tooltip.remove(),
   });
   const picture = svg(
     "svg",
     {
-      width: left + width + 120,
-      height: above + Math.max(height, 190) + 8,
+      width: left + width + LEGEND_WIDTH,
+      height: topMargin + Math.max(height, LEGEND_HEIGHT) + 8,
       role: "img",
-      "aria-label": words.views.heatmap,
+      "aria-label": strings.views.heatmap,
     },
-    hatching(),
+    maskPattern(),
     svg(
       "g",
-      { transform: `translate(${left} ${above})` },
+      { transform: `translate(${left} ${topMargin})` },
       svg("rect", { width, height, fill: "url(#masked)" }),
-      cells(matrix, cell, top, state.dark),
-      ...labels(rows, (middle) => ({ x: -7, y: middle + size * 0.35, "text-anchor": "end" })),
-      ...labels(columns, (middle) =>
+      heatmapCells(matrix, cellSize, scaleMax, state.dark),
+      ...labels(rows, (centre) => ({ x: -7, y: centre + fontSize * 0.35, "text-anchor": "end" })),
+      ...labels(columns, (centre) =>
         upright
-          ? { x: middle, y: -8, "text-anchor": "middle" }
-          : { transform: `translate(${middle + 2} -7) rotate(-55)` },
+          ? { x: centre, y: -8, "text-anchor": "middle" }
+          : { transform: `translate(${centre + 2} -7) rotate(-55)` },
       ),
-      legend(width + 22, top, matrix.values.some(Number.isNaN), scene),
+      colourBar(width + 22, scaleMax, matrix.values.some(Number.isNaN), scene),
       surface,
       cursor,
     ),
   );
-  const tip = html("div", { class: "tip" });
-  const node = html("div", {}, picture, every > 1 ? html("p", { class: "legend" }, words.fewLabels) : "");
-  let row = unitAt(rows, state.query);
-  let column = strongest(rowOf(matrix, row), 1)[0] ?? 0;
+  const tooltip = html("div", { class: "tip" });
+  const node = html("div", {}, picture, labelStride > 1 ? html("p", { class: "legend" }, strings.fewLabels) : "");
+  let row = groupIndexOf(rows, state.query);
+  let column = topIndices(rowOf(matrix, row), 1)[0] ?? 0;
 
-  function described() {
+  function describeCell() {
     const weight = matrix.values[row * matrix.columns + column];
     return [
-      quoted(rows[row]),
+      tokenLabel(rows[row]),
       " → ",
-      quoted(columns[column]),
-      ` ${Number.isNaN(weight) ? words.masked : formatWeight(weight)}`,
+      tokenLabel(columns[column]),
+      ` ${Number.isNaN(weight) ? strings.masked : formatWeight(weight)}`,
     ];
   }
 
-  /** @param {number} across @param {number} down */
-  function move(across, down) {
-    [row, column] = [within(row + down, rows.length), within(column + across, columns.length)];
+  /** @param {number} dx @param {number} dy */
+  function move(dx, dy) {
+    row = clampIndex(row + dy, rows.length);
+    column = clampIndex(column + dx, columns.length);
     state.query = rows[row].first;
-    update(cursor, { x: column * cell, y: row * cell, visibility: "visible" });
-    scene.say(...described());
+    setAttributes(cursor, { x: column * cellSize, y: row * cellSize, visibility: "visible" });
+    scene.setStatus(...describeCell());
   }
 
   /** @param {PointerEvent} event */
-  function follow(event) {
+  function showTooltip(event) {
     const box = surface.getBoundingClientRect();
-    move(Math.floor((event.clientX - box.left) / cell) - column, Math.floor((event.clientY - box.top) / cell) - row);
-    tip.replaceChildren(...described());
-    tip.style.cssText = `left:${Math.min(event.clientX + 14, innerWidth - 220)}px;top:${event.clientY + 16}px`;
-    node.append(tip);
+    const hoveredColumn = Math.floor((event.clientX - box.left) / cellSize);
+    const hoveredRow = Math.floor((event.clientY - box.top) / cellSize);
+    move(hoveredColumn - column, hoveredRow - row);
+    tooltip.replaceChildren(...describeCell());
+    tooltip.style.cssText = `left:${Math.min(event.clientX + 14, innerWidth - 220)}px;top:${event.clientY + 16}px`;
+    node.append(tooltip);
   }
 
   move(0, 0);
   return { node, move };
 }
 
-/** @param {Matrix} matrix @param {number} cell @param {number} top @param {boolean} dark */
-function cells(matrix, cell, top, dark) {
-  if (matrix.values.length > MOST_SHAPES) {
-    const [width, height] = [cell * matrix.columns, cell * matrix.rows];
-    const href = paint(matrix, top, dark, Math.floor(Math.max(width, height))).toDataURL();
+/** @param {Matrix} matrix @param {number} cellSize @param {number} scaleMax @param {boolean} dark */
+function heatmapCells(matrix, cellSize, scaleMax, dark) {
+  if (matrix.values.length > MAX_VECTOR_CELLS) {
+    const width = cellSize * matrix.columns;
+    const height = cellSize * matrix.rows;
+    const href = paintMatrix(matrix, scaleMax, dark, Math.floor(Math.max(width, height))).toDataURL();
     return svg("image", { href, width, height, preserveAspectRatio: "none", "image-rendering": "pixelated" });
   }
   const group = svg("g", { "shape-rendering": "crispEdges" });
   matrix.values.forEach((weight, index) => {
-    const [x, y] = [(index % matrix.columns) * cell, Math.floor(index / matrix.columns) * cell];
-    if (weight >= 0)
-      group.append(svg("rect", { x, y, width: cell, height: cell, fill: css(heat(weight / (top || 1), dark)) }));
+    if (Number.isNaN(weight)) return;
+    const x = (index % matrix.columns) * cellSize;
+    const y = Math.floor(index / matrix.columns) * cellSize;
+    group.append(
+      svg("rect", {
+        x,
+        y,
+        width: cellSize,
+        height: cellSize,
+        fill: cssColour(heatColour(weight / (scaleMax || 1), dark)),
+      }),
+    );
   });
   return group;
 }
 
-function hatching() {
+function maskPattern() {
   const tile = { id: "masked", width: 6, height: 6, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
   return svg("defs", {}, svg("pattern", tile, svg("rect", { class: "hatch", width: 1.2, height: 6 })));
 }
 
-/** @param {number} left @param {number} top @param {boolean} hasMask @param {Scene} scene */
-function legend(left, top, hasMask, { state, words }) {
+/** @param {number} left @param {number} scaleMax @param {boolean} hasMask @param {Scene} scene */
+function colourBar(left, scaleMax, hasMask, { state, strings }) {
   const shades = Array.from({ length: 30 }, (_, step) =>
-    svg("rect", { y: 20 + 4 * step, width: 12, height: 4, fill: css(heat(1 - step / 29, state.dark)) }),
+    svg("rect", { y: 20 + 4 * step, width: 12, height: 4, fill: cssColour(heatColour(1 - step / 29, state.dark)) }),
   );
   /** @param {number} x @param {number} y @param {string} text */
   const note = (x, y, text) => svg("text", { class: "special", x, y, "font-size": 11 }, text);
-  const ticks = [1, 0.5, 0].map((share) =>
-    note(17, 27 + 114 * (1 - share), String(Number((share * top).toPrecision(2)))),
+  const ticks = [1, 0.5, 0].map((fraction) =>
+    note(17, 27 + 114 * (1 - fraction), String(Number((fraction * scaleMax).toPrecision(2)))),
   );
   const mask = [
     svg("rect", { class: "swatch", y: 156, width: 12, height: 12, fill: "url(#masked)" }),
-    note(17, 166, words.masked),
+    note(17, 166, strings.masked),
   ];
-  const parts = [note(0, 11, words.weight), ...shades, ...ticks, ...(hasMask ? mask : [])];
+  const parts = [note(0, 11, strings.weight), ...shades, ...ticks, ...(hasMask ? mask : [])];
   return svg("g", { transform: `translate(${left} 0)`, "shape-rendering": "crispEdges" }, ...parts);
 }

@@ -1,60 +1,84 @@
-// Lines between the keys, above, and the queries, below; a colour for each head.
+// The lines view: keys in a row above, queries in a row below, and lines between them in a colour for each head.
 
 import { headStroke } from "./colours.js";
-import { columnOf, headMatrices, meanMatrix, merged, rowOf } from "./data.js";
-import { brief, html, runsLeftward, svg, textWidth } from "./dom.js";
-import { wordPointer } from "./pointer.js";
+import { columnOf, headMatrices, meanMatrix, poolMatrices, rowOf } from "./data.js";
+import { html, isRightToLeft, svg, textWidth, truncateLabel } from "./dom.js";
+import { tokenSelector } from "./pointer.js";
 
-const [KEYS_AT, QUERIES_AT] = [30, 230];
-const MOST_INK = 120_000; // Pixels of line. The time to draw grows with them.
-const FAINTEST = 0.03;
+const KEY_ROW_Y = 30;
+const QUERY_ROW_Y = 230;
+const MAX_TOTAL_LINE_LENGTH = 120_000; // In pixels. The time to draw grows with the total length of the lines.
+const MIN_LINE_WEIGHT = 0.03;
+const WORD_FONT_SIZE = 15;
+const OPACITY_LEVELS = 20;
 
-/** The middle of each word's room, and the room. @param {Unit[]} units @param {number[]} widths @param {number} whole */
-function laidOut(units, widths, whole) {
-  const spare = (whole - widths.reduce((sum, width) => sum + width)) / widths.length;
-  const leftward = runsLeftward(units);
+/**
+ * Spread words evenly over a row, and return the centre and width of each word's slot.
+ * @param {TokenGroup[]} groups @param {number[]} widths @param {number} rowWidth
+ */
+function justify(groups, widths, rowWidth) {
+  const extraGap = (rowWidth - sumWidths(widths)) / widths.length;
+  const rightToLeft = isRightToLeft(groups);
   let edge = 0;
   return widths.map((width) => {
-    edge += width + spare;
-    const middle = edge - (width + spare) / 2;
-    return { x: leftward ? whole - middle : middle, room: width + spare };
+    edge += width + extraGap;
+    const centre = edge - (width + extraGap) / 2;
+    return { x: rightToLeft ? rowWidth - centre : centre, slotWidth: width + extraGap };
   });
+}
+
+/** @param {TokenGroup[]} groups */
+function wordWidths(groups) {
+  return groups.map((group) => textWidth(truncateLabel(group.label), WORD_FONT_SIZE) + 10);
+}
+
+/** @param {number[]} widths */
+function sumWidths(widths) {
+  return widths.reduce((sum, width) => sum + width);
 }
 
 /** @param {Scene} scene @returns {Promise<View>} */
 export async function drawLines(scene) {
-  const { state, maps, rows, columns, words } = scene;
-  const raw = await headMatrices(maps, state.layer, state.heads);
-  const matrices = raw.map((matrix) => merged([matrix], rows, columns));
-  const widths = [columns, rows].map((units) => units.map((unit) => textWidth(brief(unit.label), 15) + 10));
-  const needed = Math.max(...widths.map((side) => side.reduce((sum, width) => sum + width)));
-  const whole = Math.max(needed, Math.min(scene.width, 1.8 * needed));
-  const [keys, queries] = [laidOut(columns, widths[0], whole), laidOut(rows, widths[1], whole)];
+  const { state, maps, rows, columns, strings } = scene;
+  const tokenMatrices = await headMatrices(maps, state.layer, state.heads);
+  const matrices = tokenMatrices.map((matrix) => poolMatrices([matrix], rows, columns));
+  const keyWidths = wordWidths(columns);
+  const queryWidths = wordWidths(rows);
+  const minWidth = Math.max(sumWidths(keyWidths), sumWidths(queryWidths));
+  const rowWidth = Math.max(minWidth, Math.min(scene.width, 1.8 * minWidth));
+  const keys = justify(columns, keyWidths, rowWidth);
+  const queries = justify(rows, queryWidths, rowWidth);
 
-  const omission = html("span");
+  const omissionNote = html("span");
 
-  /** One path for each head and strength. @param {[head: number, row: number, column: number, weight: number][]} lines */
+  /**
+   * Draw the strongest lines, as one SVG path for each head and opacity.
+   * @param {[head: number, row: number, column: number, weight: number][]} lines
+   */
   function paths(lines) {
-    /** @type {Map<number, string>} */
-    const shapes = new Map();
-    let ink = 0;
+    /** @type {Map<string, { head: number, opacity: number, d: string }>} */
+    const bundles = new Map();
+    let totalLength = 0;
     for (const [head, row, column, weight] of lines.sort((a, b) => b[3] - a[3])) {
-      ink += Math.hypot(keys[column].x - queries[row].x, QUERIES_AT - KEYS_AT);
-      if (ink > MOST_INK) {
-        omission.textContent = words.fewLines;
+      totalLength += Math.hypot(keys[column].x - queries[row].x, QUERY_ROW_Y - KEY_ROW_Y);
+      if (totalLength > MAX_TOTAL_LINE_LENGTH) {
+        omissionNote.textContent = strings.fewLines;
         break;
       }
-      const apart = (head - (matrices.length - 1) / 2) * Math.min(2.2, 14 / matrices.length);
-      const bundle = head * 100 + Math.ceil(Math.min(1, weight) * 20);
-      const line = `M${(keys[column].x + apart).toFixed(1)} ${KEYS_AT}L${(queries[row].x + apart).toFixed(1)} ${QUERIES_AT}`;
-      shapes.set(bundle, (shapes.get(bundle) ?? "") + line);
+      const headOffset = (head - (matrices.length - 1) / 2) * Math.min(2.2, 14 / matrices.length);
+      const opacity = Math.ceil(Math.min(1, weight) * OPACITY_LEVELS) / OPACITY_LEVELS;
+      const keyX = (keys[column].x + headOffset).toFixed(1);
+      const queryX = (queries[row].x + headOffset).toFixed(1);
+      const line = `M${keyX} ${KEY_ROW_Y}L${queryX} ${QUERY_ROW_Y}`;
+      const bundle = `${head} ${opacity}`;
+      bundles.set(bundle, { head, opacity, d: (bundles.get(bundle)?.d ?? "") + line });
     }
-    return [...shapes].map(([bundle, d]) =>
+    return [...bundles.values()].map(({ head, opacity, d }) =>
       svg("path", {
         d,
-        ...headStroke(state.heads[Math.floor(bundle / 100)]),
+        ...headStroke(state.heads[head]),
         "stroke-width": 2,
-        "stroke-opacity": (bundle % 100) / 20,
+        "stroke-opacity": opacity,
       }),
     );
   }
@@ -63,77 +87,83 @@ export async function drawLines(scene) {
   const lines = [];
   matrices.forEach(({ values }, head) => {
     values.forEach((weight, cell) => {
-      if (weight > FAINTEST) lines.push([head, Math.floor(cell / columns.length), cell % columns.length, weight]);
+      if (weight > MIN_LINE_WEIGHT)
+        lines.push([head, Math.floor(cell / columns.length), cell % columns.length, weight]);
     });
   });
-  const all = svg("g", {}, ...paths(lines));
-  const lit = svg("g");
+  const allPaths = svg("g", {}, ...paths(lines));
+  const selectedPaths = svg("g");
 
-  /** @param {Unit[]} units @param {typeof keys} places @param {boolean} isQuery */
-  const row = (units, places, isQuery) =>
-    units.map((unit, index) => {
-      const { x, room } = places[index];
-      const y = isQuery ? QUERIES_AT + 2 : KEYS_AT - 28;
+  /** @param {TokenGroup[]} groups @param {typeof keys} slots @param {boolean} isQuery */
+  const wordRow = (groups, slots, isQuery) =>
+    groups.map((group, index) => {
+      const { x, slotWidth } = slots[index];
+      const y = isQuery ? QUERY_ROW_Y + 2 : KEY_ROW_Y - 28;
       return svg(
         "g",
-        { class: "label", pointerenter: () => pointer.point(isQuery, index) },
-        svg("rect", { x: x - room / 2, y, width: room, height: 26, rx: 4 }),
+        { class: "label", pointerenter: () => selector.select(isQuery, index) },
+        svg("rect", { x: x - slotWidth / 2, y, width: slotWidth, height: 26, rx: 4 }),
         svg(
           "text",
-          { class: unit.special && "special", x, y: y + 18, "text-anchor": "middle", "font-size": 15 },
-          brief(unit.label),
+          { class: group.special && "special", x, y: y + 18, "text-anchor": "middle", "font-size": WORD_FONT_SIZE },
+          truncateLabel(group.label),
         ),
       );
     });
-  const labels = [row(columns, keys, false), row(rows, queries, true)];
+  const keyLabels = wordRow(columns, keys, false);
+  const queryLabels = wordRow(rows, queries, true);
+  const labels = [...keyLabels, ...queryLabels];
 
-  function release() {
-    all.removeAttribute("opacity");
-    lit.replaceChildren();
-    for (const label of labels.flat()) label.classList.remove("chosen");
-    scene.say();
+  function clearSelection() {
+    allPaths.removeAttribute("opacity");
+    selectedPaths.replaceChildren();
+    for (const label of labels) label.classList.remove("chosen");
+    scene.setStatus();
   }
 
-  const pointer = wordPointer(scene, await meanMatrix(scene), true, (isQuery, index) => {
-    release();
-    all.setAttribute("opacity", "0.1");
-    labels[Number(isQuery)][index].classList.add("chosen");
+  const selector = tokenSelector(scene, await meanMatrix(scene), true, (isQuery, index) => {
+    clearSelection();
+    allPaths.setAttribute("opacity", "0.1");
+    const label = isQuery ? queryLabels[index] : keyLabels[index];
+    label.classList.add("chosen");
     /** @type {typeof lines} */
-    const own = [];
+    const selectedLines = [];
     matrices.forEach((matrix, head) => {
-      (isQuery ? rowOf : columnOf)(matrix, index).forEach((weight, other) => {
-        if (weight > FAINTEST / 3) own.push(isQuery ? [head, index, other, weight] : [head, other, index, weight]);
+      const weights = isQuery ? rowOf(matrix, index) : columnOf(matrix, index);
+      weights.forEach((weight, other) => {
+        if (weight > MIN_LINE_WEIGHT / 3)
+          selectedLines.push(isQuery ? [head, index, other, weight] : [head, other, index, weight]);
       });
     });
-    lit.append(...paths(own));
+    selectedPaths.append(...paths(selectedLines));
   });
-  release();
+  clearSelection();
 
-  const size = {
-    width: whole,
-    height: QUERIES_AT + 32,
+  const attributes = {
+    width: rowWidth,
+    height: QUERY_ROW_Y + 32,
     role: "img",
-    "aria-label": words.views.lines,
-    pointerleave: release,
+    "aria-label": strings.views.lines,
+    pointerleave: clearSelection,
   };
   const legend = state.heads.map((head) =>
-    html("span", { class: "entry" }, headSample(head), words.headsNamed([head])),
+    html("span", { class: "entry" }, legendSwatch(head), strings.headsNamed([head])),
   );
   return {
     node: html(
       "div",
       {},
-      svg("svg", size, all, lit, ...labels.flat()),
-      html("p", { class: "legend" }, ...legend, omission),
+      svg("svg", attributes, allPaths, selectedPaths, ...labels),
+      html("p", { class: "legend" }, ...legend, omissionNote),
     ),
-    move(across, down) {
-      pointer.move(runsLeftward(rows) ? -across : across, down);
+    move(dx, dy) {
+      selector.move(isRightToLeft(rows) ? -dx : dx, dy);
       document.querySelector(".label.chosen")?.scrollIntoView({ block: "nearest", inline: "nearest" });
     },
   };
 }
 
 /** @param {number} head */
-function headSample(head) {
+function legendSwatch(head) {
   return svg("svg", { width: 22, height: 8 }, svg("path", { d: "M0 4H22", "stroke-width": 3, ...headStroke(head) }));
 }

@@ -1,9 +1,9 @@
-// The server's playground: a form, the result, and the viewer in a frame.
+// The server's playground: a form that runs a task, its result, and the viewer in an iframe.
 
 import { html } from "./dom.js";
-import { call, fileContent, readEvents, ServerError } from "./requests.js";
+import { callApi, readAsDataUrl, readEvents, ServerError } from "./requests.js";
 
-/** @typedef {{name: string, tasks: string[], reads: string, directions: [string, string][]}} Served */
+/** @typedef {{name: string, tasks: string[], reads: string, directions: [string, string][]}} ServedModel */
 
 const ENGLISH = {
   title: "Type, and see what attention does",
@@ -25,7 +25,7 @@ const ENGLISH = {
   unreachable: "The server cannot be reached.",
   /** @type {Record<string, string>} */
   inputs: { text: "Text", image: "Image", sound: "Recording", fill: "Text with [MASK]", answer: "Question" },
-  /** @type {Record<string, string>} A task that is not here goes by its own name. */
+  /** @type {Record<string, string>} A task that is missing here is shown under its API name. */
   tasks: {},
 };
 /** @type {typeof ENGLISH} */
@@ -62,30 +62,34 @@ const CHINESE = {
     trace: "只看注意力",
   },
 };
-const STREAMING = ["generate", "chat"];
+const STREAMING_TASKS = ["generate", "chat"];
 
 const language = navigator.language.startsWith("zh") ? "zh" : "en";
-const says = language === "zh" ? CHINESE : ENGLISH;
+const strings = language === "zh" ? CHINESE : ENGLISH;
 document.documentElement.lang = language;
 document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
 
-const modelChoice = html("select", { id: "model", change: chooseModel });
-const taskChoice = html("select", { id: "task", change: chooseTask });
-const targetChoice = html("select", { id: "target" });
+const modelSelect = html("select", { id: "model", change: chooseModel });
+const taskSelect = html("select", { id: "task", change: chooseTask });
+const targetSelect = html("select", { id: "target" });
 const key = html("input", { id: "key", type: "password", autocomplete: "off", change: listModels });
 const context = html("textarea", { id: "context", rows: 4, dir: "auto" });
 const text = html("textarea", { id: "text", rows: 2, dir: "auto" });
 const file = html("input", { id: "file", type: "file", hidden: true });
 const inputName = html("span");
-const stopper = html("button", { id: "stop", type: "button", hidden: true, click: () => running.abort() }, says.stop);
-const hint = html("span", { class: "name" }, says.shortcut);
+const stopButton = html(
+  "button",
+  { id: "stop", type: "button", hidden: true, click: () => running.abort() },
+  strings.stop,
+);
+const hint = html("span", { class: "name" }, strings.shortcut);
 const result = html("p", { id: "result", role: "status", dir: "auto" });
 const notes = html("div", { id: "notes", role: "alert" });
 const viewer = html("div", { id: "viewer" });
 const labels = {
-  target: html("label", { hidden: true }, says.into, targetChoice),
-  key: html("label", { hidden: true }, says.key, key),
-  context: html("label", { hidden: true }, says.context, context),
+  target: html("label", { hidden: true }, strings.into, targetSelect),
+  key: html("label", { hidden: true }, strings.key, key),
+  context: html("label", { hidden: true }, strings.context, context),
 };
 const form = html(
   "form",
@@ -93,120 +97,127 @@ const form = html(
   html(
     "div",
     { class: "choices" },
-    html("label", {}, says.model, modelChoice),
-    html("label", {}, says.task, taskChoice),
+    html("label", {}, strings.model, modelSelect),
+    html("label", {}, strings.task, taskSelect),
     labels.target,
     labels.key,
   ),
   labels.context,
   html("div", {}, html("label", {}, inputName), text, file),
-  html("div", {}, html("button", { id: "run" }, says.run), stopper, hint),
+  html("div", {}, html("button", { id: "run" }, strings.run), stopButton, hint),
 );
-const heading = html("h1", {}, "zhuyi 注意", html("small", {}, says.title));
+const heading = html("h1", {}, "zhuyi 注意", html("small", {}, strings.title));
 document.body.append(html("header", {}, heading), form, result, notes, viewer);
 
-/** @type {Served[]} */
+/** @type {ServedModel[]} */
 let models = [];
 let running = new AbortController();
 
 /** @param {HTMLSelectElement} select @param {string[]} values @param {Record<string, string>} [names] */
-function offer(select, values, names) {
+function setOptions(select, values, names) {
   select.replaceChildren(...values.map((value) => html("option", { value }, names?.[value] ?? value)));
 }
 
-/** @param {string[]} messages */
-function note(...messages) {
-  const shown = [...notes.children].map((each) => each.textContent);
-  notes.append(...messages.filter((it) => !shown.includes(it)).map((it) => html("p", {}, it)));
+/** Show the messages that are not shown yet. @param {string[]} messages */
+function addNotes(...messages) {
+  const shown = [...notes.children].map((child) => child.textContent);
+  notes.append(...messages.filter((message) => !shown.includes(message)).map((message) => html("p", {}, message)));
 }
 
 /** @param {unknown} error */
-function report(error) {
+function showError(error) {
   if (error instanceof DOMException && error.name === "AbortError") return;
   const needsKey = error instanceof ServerError && error.status === 401;
-  if (needsKey) labels.key.hidden = false;
-  if (needsKey) notes.replaceChildren(html("p", {}, key.value ? says.wrongKey : says.needsKey));
-  else note(error instanceof ServerError ? error.message : says.unreachable);
+  if (needsKey) {
+    labels.key.hidden = false;
+    notes.replaceChildren(html("p", {}, key.value ? strings.wrongKey : strings.needsKey));
+  } else {
+    addNotes(error instanceof ServerError ? error.message : strings.unreachable);
+  }
 }
 
-/** The server stops the work of a request that is dropped. */
-function clear() {
+/** Clear the output and abort the running request, which cancels its work on the server. */
+function clearOutput() {
   running.abort();
   running = new AbortController();
   for (const part of [result, notes, viewer]) part.replaceChildren();
-  showWork(false);
+  setBusy(false);
 }
 
 async function listModels() {
   try {
-    models = await (await call("models", key.value)).json();
-    offer(
-      modelChoice,
+    models = await (await callApi("models", key.value)).json();
+    setOptions(
+      modelSelect,
       models.map((model) => model.name),
     );
     chooseModel();
   } catch (error) {
-    report(error);
+    showError(error);
   }
 }
 
 function chooseModel() {
-  const { tasks, directions } = models[modelChoice.selectedIndex];
+  const { tasks, directions } = models[modelSelect.selectedIndex];
   const ordered = [...tasks.filter((task) => task !== "generate"), ...tasks.filter((task) => task === "generate")];
-  offer(taskChoice, tasks.length ? ordered : ["trace"], says.tasks);
-  offer(targetChoice, [...new Set(directions.map(([, target]) => target))]);
+  setOptions(taskSelect, tasks.length ? ordered : ["trace"], strings.tasks);
+  setOptions(targetSelect, [...new Set(directions.map(([, target]) => target))]);
   chooseTask();
 }
 
 function chooseTask() {
-  const { reads } = models[modelChoice.selectedIndex];
-  clear();
-  labels.target.hidden = taskChoice.value !== "translate" || targetChoice.length < 2;
-  labels.context.hidden = taskChoice.value !== "answer";
+  const { reads } = models[modelSelect.selectedIndex];
+  clearOutput();
+  labels.target.hidden = taskSelect.value !== "translate" || targetSelect.length < 2;
+  labels.context.hidden = taskSelect.value !== "answer";
   text.hidden = reads !== "text";
   file.hidden = !text.hidden;
   file.accept = reads === "image" ? "image/*" : "audio/*,video/*";
-  inputName.textContent = `${says.inputs[taskChoice.value] ?? says.inputs[reads]} `;
+  inputName.textContent = `${strings.inputs[taskSelect.value] ?? strings.inputs[reads]} `;
   inputName.parentElement?.setAttribute("for", text.hidden ? "file" : "text");
 }
 
-/** @param {any} record */
-function described(record) {
+/** Format a task's result as text. @param {any} record */
+function formatResult(record) {
   /** @param {string} name @param {number} probability */
-  const likely = (name, probability) => `${name} ${(100 * probability).toFixed(1)}%`;
-  if ("label" in record) return record.label === null ? "" : likely(record.label, record.probability);
-  if (record.entities) return record.entities.map((/** @type {any} */ it) => `${it.text} (${it.label})`).join("\n");
-  const gaps = (record.candidates ?? []).map((/** @type {any[]} */ gap) =>
-    gap.map((it) => likely(it.text, it.probability)).join(", "),
+  const withProbability = (name, probability) => `${name} ${(100 * probability).toFixed(1)}%`;
+  if ("label" in record) return record.label === null ? "" : withProbability(record.label, record.probability);
+  if (record.entities)
+    return record.entities.map((/** @type {any} */ entity) => `${entity.text} (${entity.label})`).join("\n");
+  const masks = (record.candidates ?? []).map((/** @type {any[]} */ candidates) =>
+    candidates.map((candidate) => withProbability(candidate.text, candidate.probability)).join(", "),
   );
-  return [record.text, ...gaps].join("\n");
+  return [record.text, ...masks].join("\n");
 }
 
-/** @param {string} task @param {object} body @param {AbortSignal} signal */
-async function answerOf(task, body, signal) {
-  if (!STREAMING.includes(task)) return (await call(task, key.value, body, signal)).json();
-  for await (const event of readEvents(await call(task, key.value, { ...body, stream: true }, signal))) {
+/**
+ * Run a task and return its response. Streamed text is shown as it arrives.
+ * @param {string} task @param {object} body @param {AbortSignal} signal
+ */
+async function requestResult(task, body, signal) {
+  if (!STREAMING_TASKS.includes(task)) return (await callApi(task, key.value, body, signal)).json();
+  for await (const event of readEvents(await callApi(task, key.value, { ...body, stream: true }, signal))) {
     if (event.results) return event;
     result.append(event.text);
   }
 }
 
-/** @param {object} body @param {AbortSignal} signal */
-async function traceOf(body, signal) {
+/** Request a trace, of head 0 alone if all heads exceed the limit. @param {object} body @param {AbortSignal} signal */
+async function requestTrace(body, signal) {
   try {
-    return await call("trace", key.value, body, signal);
+    return await callApi("trace", key.value, body, signal);
   } catch (error) {
     if (!(error instanceof ServerError && error.message.includes("trace_weights"))) throw error;
-    const page = await call("trace", key.value, { ...body, heads: [0] }, signal);
-    note(says.oneHead);
+    const page = await callApi("trace", key.value, { ...body, heads: [0] }, signal);
+    addNotes(strings.oneHead);
     return page;
   }
 }
 
-/** @param {boolean} isWorking */
-function showWork(isWorking) {
-  hint.textContent = isWorking ? says.working : says.shortcut;
-  stopper.hidden = !isWorking;
+/** @param {boolean} isBusy */
+function setBusy(isBusy) {
+  hint.textContent = isBusy ? strings.working : strings.shortcut;
+  stopButton.hidden = !isBusy;
 }
 
 /** @param {Event} event */
@@ -214,31 +225,35 @@ async function submit(event) {
   event.preventDefault();
   if (!models.length) return;
   if (text.hidden && !file.files?.length) return file.click();
-  clear();
+  clearOutput();
   const { signal } = running;
-  const task = taskChoice.value;
-  showWork(true);
+  const task = taskSelect.value;
+  setBusy(true);
   try {
     const body = {
-      model: modelChoice.value,
-      input: text.hidden && file.files ? await fileContent(file.files[0]) : text.value,
-      target_lang: labels.target.hidden ? null : targetChoice.value,
+      model: modelSelect.value,
+      input: text.hidden && file.files ? await readAsDataUrl(file.files[0]) : text.value,
+      target_lang: labels.target.hidden ? null : targetSelect.value,
       context: labels.context.hidden ? null : context.value,
     };
     const inputs = task === "translate" ? body.input.trim().split("\n") : body.input;
-    const answer = task === "trace" ? null : await answerOf(task, { ...body, input: inputs }, signal);
-    if (answer) result.textContent = answer.results.map(described).join("\n") || says.nothing;
-    note(...(answer?.warnings ?? []), ...(task === "translate" && inputs.length > 1 ? [says.firstLine] : []));
-    // These may have been drawn at random, and the trace must be of this very result.
-    const target = STREAMING.includes(task) ? answer.results[0].text : null;
+    const answer = task === "trace" ? null : await requestResult(task, { ...body, input: inputs }, signal);
+    if (answer) result.textContent = answer.results.map(formatResult).join("\n") || strings.nothing;
+    addNotes(...(answer?.warnings ?? []));
+    if (task === "translate" && inputs.length > 1) addNotes(strings.firstLine);
+    // These tasks may sample, so the trace is forced to follow the text that is shown.
+    const target = STREAMING_TASKS.includes(task) ? answer.results[0].text : null;
     const input = task === "translate" ? inputs[0] : body.input;
-    const page = await traceOf({ ...body, input, task: answer && task, target, format: "html", words: true }, signal);
-    viewer.replaceChildren(html("iframe", { title: says.attention, srcdoc: await page.text() }));
-    note(...JSON.parse(page.headers.get("Zhuyi-Warnings") ?? "[]"));
+    const page = await requestTrace(
+      { ...body, input, task: answer && task, target, format: "html", words: true },
+      signal,
+    );
+    viewer.replaceChildren(html("iframe", { title: strings.attention, srcdoc: await page.text() }));
+    addNotes(...JSON.parse(page.headers.get("Zhuyi-Warnings") ?? "[]"));
   } catch (error) {
-    report(error);
+    showError(error);
   }
-  if (signal === running.signal) showWork(false);
+  if (signal === running.signal) setBusy(false);
 }
 
 listModels();

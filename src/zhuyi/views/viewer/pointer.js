@@ -1,43 +1,55 @@
-// Pointing at a word among the queries or the keys, by mouse or by arrow keys.
+// Selecting a query or a key with the mouse or the arrow keys.
 
-import { columnOf, formatWeight, rowOf, strongest, unitAt } from "./data.js";
-import { quoted, within } from "./dom.js";
+import { columnOf, formatWeight, groupIndexOf, rowOf, topIndices } from "./data.js";
+import { clampIndex, tokenLabel } from "./dom.js";
+
+const WEIGHTS_IN_STATUS = 4;
 
 /**
- * Calls `light` and tells the largest weights, now and whenever the pointer moves.
- * @param {Scene} scene @param {Matrix} matrix @param {boolean} twoSided Whether keys can be pointed at.
- * @param {(isQuery: boolean, index: number, weights: number[]) => void} light
+ * Track the selected token. Each selection calls `highlight`, and lists its largest weights in the status line.
+ * @param {Scene} scene @param {Matrix} matrix @param {boolean} keysAreSelectable
+ * @param {(isQuery: boolean, index: number, weights: number[]) => void} highlight
  */
-export function wordPointer(scene, matrix, twoSided, light) {
-  const { state, rows, columns, words } = scene;
-  const places = { query: unitAt(rows, state.query), key: 0 };
-  let onQuery = true;
+export function tokenSelector(scene, matrix, keysAreSelectable, highlight) {
+  const { state, rows, columns, strings } = scene;
+  let queryIndex = groupIndexOf(rows, state.query);
+  let keyIndex = 0;
+  let queryIsSelected = true;
 
   /** @param {boolean} isQuery @param {number} index */
-  function point(isQuery, index) {
-    const [own, others] = isQuery ? [rows, columns] : [columns, rows];
+  function select(isQuery, index) {
+    queryIsSelected = isQuery;
+    if (isQuery) {
+      queryIndex = index;
+      state.query = rows[index].first;
+    } else {
+      keyIndex = index;
+    }
     const weights = isQuery ? rowOf(matrix, index) : columnOf(matrix, index);
-    onQuery = isQuery;
-    places[isQuery ? "query" : "key"] = index;
-    if (isQuery) state.query = rows[index].first;
-    light(isQuery, index, weights);
-    const listed = strongest(weights, 4).flatMap((other, rank) => [
-      rank ? words.comma : "",
-      quoted(others[other]),
-      ` ${formatWeight(weights[other])}`,
+    highlight(isQuery, index, weights);
+    if (isQuery) scene.setStatus(tokenLabel(rows[index]), strings.attendsTo, ...largestWeights(columns, weights));
+    else scene.setStatus(tokenLabel(columns[index]), strings.attendedBy, ...largestWeights(rows, weights));
+  }
+
+  /** @param {TokenGroup[]} groups @param {number[]} weights */
+  function largestWeights(groups, weights) {
+    const parts = topIndices(weights, WEIGHTS_IN_STATUS).flatMap((index, rank) => [
+      rank > 0 ? strings.comma : "",
+      tokenLabel(groups[index]),
+      ` ${formatWeight(weights[index])}`,
     ]);
-    scene.say(
-      quoted(own[index]),
-      isQuery ? words.attendsTo : words.attendedBy,
-      ...(listed.length ? listed : [words.nothing]),
-    );
+    return parts.length ? parts : [strings.nothing];
   }
 
-  /** @param {number} across @param {number} down */
-  function move(across, down) {
-    const isQuery = down && twoSided ? down > 0 : onQuery;
-    point(isQuery, within(places[isQuery ? "query" : "key"] + across, isQuery ? rows.length : columns.length));
+  /**
+   * Move sideways by `dx`. A step down switches to the queries, and up to the keys.
+   * @param {number} dx @param {number} dy
+   */
+  function move(dx, dy) {
+    const isQuery = dy !== 0 && keysAreSelectable ? dy > 0 : queryIsSelected;
+    if (isQuery) select(true, clampIndex(queryIndex + dx, rows.length));
+    else select(false, clampIndex(keyIndex + dx, columns.length));
   }
 
-  return { point, move };
+  return { select, move };
 }

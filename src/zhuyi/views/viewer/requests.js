@@ -1,4 +1,4 @@
-// The playground's calls to the server.
+// The playground's HTTP client.
 
 export class ServerError extends Error {
   /** @param {string} message @param {number} status */
@@ -9,13 +9,13 @@ export class ServerError extends Error {
 }
 
 /**
- * The address is relative, so that a proxy may serve it all under a path of its own.
+ * GET an API route, or POST a JSON `body` to it. The URL is relative, so that a proxy may add a path prefix.
  * @param {string} route @param {string} key @param {object} [body] @param {AbortSignal} [signal]
  */
-export async function call(route, key, body, signal) {
+export async function callApi(route, key, body, signal) {
   const response = await fetch(`api/${route}`, {
     method: body ? "POST" : "GET",
-    headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${encodable(key)}` }) },
+    headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${headerSafe(key)}` }) },
     body: body && JSON.stringify(body),
     signal,
   });
@@ -23,27 +23,27 @@ export async function call(route, key, body, signal) {
   return response;
 }
 
-/** A header cannot hold other characters, and no key has them. @param {string} key */
-function encodable(key) {
+/** Replace the characters that an HTTP header cannot hold. No valid key has them. @param {string} key */
+function headerSafe(key) {
   return key.trim().replace(/[^!-~]/g, "?");
 }
 
-/** @param {Response} response */
+/** Yield the JSON of each server-sent event. @param {Response} response */
 export async function* readEvents(response) {
   const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
+  let unfinished = "";
   for (let read = await reader.read(); !read.done; read = await reader.read()) {
-    const events = (rest + read.value).split("\n\n");
-    rest = events.pop() ?? "";
-    for (const event of events.map((it) => JSON.parse(it.slice("data: ".length)))) {
+    const events = (unfinished + read.value).split("\n\n");
+    unfinished = events.pop() ?? "";
+    for (const event of events.map((text) => JSON.parse(text.slice("data: ".length)))) {
       if (event.error) throw new ServerError(event.error, 400);
       yield event;
     }
   }
 }
 
-/** As a data: URL. @param {File} file @returns {Promise<string>} */
-export function fileContent(file) {
+/** Read a file as a data URL. @param {File} file @returns {Promise<string>} */
+export function readAsDataUrl(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(String(reader.result));

@@ -1,25 +1,28 @@
-// Saving what is on the screen as plain SVG shapes and text, which other programs can open; or as PNG.
+// Export the current view as PNG, or as plain SVG shapes and text that other programs can open.
 
-import { html, pen, svg } from "./dom.js";
+import { context2d, html, svg } from "./dom.js";
 
 const SHAPE_STYLES = ["fill", "stroke", "stroke-width", "fill-opacity"];
 const MARGIN = 16;
-const LARGEST_CANVAS = 8000;
+const MAX_PNG_PIXELS_PER_SIDE = 8000;
 
-/** @param {HTMLElement} root */
+/** Convert a rendered HTML element into an SVG that looks the same. @param {HTMLElement} root */
 export function snapshot(root) {
   const origin = root.getBoundingClientRect();
   const { backgroundColor, fontFamily } = getComputedStyle(document.body);
-  const whole = svg("g", { transform: `translate(${MARGIN} ${MARGIN})`, "font-family": fontFamily });
+  const drawing = svg("g", { transform: `translate(${MARGIN} ${MARGIN})`, "font-family": fontFamily });
   let right = 0;
 
-  /** @param {DOMRect} box */
-  function place(box) {
+  /** Return a box relative to the root, and widen the picture to hold it. @param {DOMRect} box */
+  function relativeBox(box) {
     right = Math.max(right, box.right - origin.left);
     return { x: box.left - origin.left, y: box.top - origin.top, width: box.width, height: box.height };
   }
 
-  /** Each run of text on one line. @param {Text} node @param {CSSStyleDeclaration} style @param {Element} group */
+  /**
+   * Copy a text node. SVG text does not wrap, so one that spans lines is copied a character at a time.
+   * @param {Text} node @param {CSSStyleDeclaration} style @param {Element} group
+   */
   function copyText(node, style, group) {
     const range = new Range();
     range.selectNodeContents(node);
@@ -27,10 +30,10 @@ export function snapshot(root) {
     for (const run of node.data.matchAll(wraps ? /\S/gu : /\S(.*\S)?/gsu)) {
       range.setStart(node, run.index);
       range.setEnd(node, run.index + run[0].length);
-      const { x, y, width, height } = place(range.getBoundingClientRect());
+      const { x, y, width, height } = relativeBox(range.getBoundingClientRect());
       const font = { "font-size": style.fontSize, "font-weight": style.fontWeight, "font-style": style.fontStyle };
       const position = { x: x + width / 2, y: y + height / 2, "text-anchor": "middle", "dominant-baseline": "central" };
-      group.append(svg("text", { ...position, ...font, fill: style.color }, joinedForm(run[0], node)));
+      group.append(svg("text", { ...position, ...font, fill: style.color }, withJoiners(run[0], node)));
     }
   }
 
@@ -42,26 +45,25 @@ export function snapshot(root) {
     for (const box of element.getClientRects()) {
       const shape = { rx: Number.parseFloat(style.borderRadius) || undefined };
       if (style.backgroundColor !== "rgba(0, 0, 0, 0)") {
-        group.append(svg("rect", { ...place(box), ...shape, fill: style.backgroundColor }));
+        group.append(svg("rect", { ...relativeBox(box), ...shape, fill: style.backgroundColor }));
       }
       if (style.outlineStyle !== "none") {
         const outline = { fill: "none", stroke: style.outlineColor, "stroke-width": style.outlineWidth };
-        group.append(svg("rect", { ...place(box), ...shape, ...outline }));
+        group.append(svg("rect", { ...relativeBox(box), ...shape, ...outline }));
       }
-      for (const side of ["top", "bottom"].filter(
-        (side) => style.getPropertyValue(`border-${side}-style`) !== "none",
-      )) {
-        const { x, y, width, height } = place(box);
+      for (const side of ["top", "bottom"]) {
+        if (style.getPropertyValue(`border-${side}-style`) === "none") continue;
+        const { x, y, width, height } = relativeBox(box);
         const fill = style.getPropertyValue(`border-${side}-color`);
         group.append(svg("rect", { x, y: side === "top" ? y : y + height - 1, width, height: 1, fill }));
       }
     }
     if (element instanceof HTMLCanvasElement) {
       const pixels = { href: element.toDataURL(), preserveAspectRatio: "none", "image-rendering": "pixelated" };
-      group.append(svg("image", { ...place(element.getBoundingClientRect()), ...pixels }));
+      group.append(svg("image", { ...relativeBox(element.getBoundingClientRect()), ...pixels }));
     } else if (element instanceof SVGSVGElement) {
-      const { x, y } = place(element.getBoundingClientRect());
-      group.append(svg("g", { transform: `translate(${x} ${y})` }, ...withStyles(element).childNodes));
+      const { x, y } = relativeBox(element.getBoundingClientRect());
+      group.append(svg("g", { transform: `translate(${x} ${y})` }, ...inlineStyles(element).childNodes));
     } else {
       for (const child of element.childNodes) {
         if (child instanceof Text) copyText(child, style, group);
@@ -70,36 +72,47 @@ export function snapshot(root) {
     }
   }
 
-  copy(root, whole);
+  copy(root, drawing);
   const size = { width: Math.ceil(right) + 2 * MARGIN, height: Math.ceil(origin.height) + 2 * MARGIN };
   return svg(
     "svg",
     { ...size, viewBox: `0 0 ${size.width} ${size.height}` },
     svg("rect", { ...size, fill: backgroundColor }),
-    whole,
+    drawing,
   );
 }
 
-/** Arabic letters join across the parts of a word, which a joiner keeps when the parts are drawn apart. @param {string} text @param {Text} node */
-function joinedForm(text, node) {
-  const [before, after] = [node.parentElement?.previousSibling, node.parentElement?.nextSibling].map((gap, side) => {
-    const neighbour = side ? gap?.nextSibling : gap?.previousSibling;
-    return gap?.textContent === "" ? (neighbour?.lastChild?.textContent ?? "") : "";
-  });
+/**
+ * Add zero-width joiners, so that the Arabic letters of a word stay joined when its subwords are drawn separately.
+ * @param {string} text @param {Text} node
+ */
+function withJoiners(text, node) {
+  const before = adjacentSubword(node, "previousSibling");
+  const after = adjacentSubword(node, "nextSibling");
   /** @param {string} first @param {string} second */
   const joiner = (first, second) => (/[ئبت-خس-غف-هىي]$/.test(first) && /^[آ-ي]/.test(second) ? "\u200d" : "");
   return joiner(before, text) + text + joiner(text, after);
 }
 
-/** A copy that needs no style sheet. @param {SVGSVGElement} picture */
-function withStyles(picture) {
+/**
+ * Return the text of the neighbouring token, or "" if there is a gap between the two.
+ * @param {Text} node @param {"previousSibling" | "nextSibling"} direction
+ */
+function adjacentSubword(node, direction) {
+  const gap = node.parentElement?.[direction];
+  if (gap?.textContent !== "") return "";
+  return gap[direction]?.lastChild?.textContent ?? "";
+}
+
+/** Clone an SVG with its computed styles as attributes, and without the cursor. @param {SVGSVGElement} picture */
+function inlineStyles(picture) {
   const clone = /** @type {SVGSVGElement} */ (picture.cloneNode(true));
   const copies = clone.querySelectorAll("text, [class], .label rect");
   picture.querySelectorAll("text, [class], .label rect").forEach((original, index) => {
     const style = getComputedStyle(original);
     for (const name of SHAPE_STYLES) copies[index].setAttribute(name, style.getPropertyValue(name));
   });
-  for (const passing of clone.querySelectorAll(".cursor")) passing.remove();
+  for (const cursor of clone.querySelectorAll(".cursor")) cursor.remove();
   return clone;
 }
 
@@ -112,9 +125,9 @@ export async function download(root, format, name) {
   if (format === "png") {
     const image = html("img", { src: `data:image/svg+xml,${encodeURIComponent(markup)}` });
     await image.decode();
-    const scale = Math.min(2, LARGEST_CANVAS / Math.max(image.width, image.height));
+    const scale = Math.min(2, MAX_PNG_PIXELS_PER_SIDE / Math.max(image.width, image.height));
     const canvas = html("canvas", { width: Math.round(scale * image.width), height: Math.round(scale * image.height) });
-    pen(canvas).drawImage(image, 0, 0, canvas.width, canvas.height);
+    context2d(canvas).drawImage(image, 0, 0, canvas.width, canvas.height);
     content = await new Promise((resolve) => canvas.toBlob(resolve));
   }
   if (content) html("a", { href: URL.createObjectURL(content), download: `${name}.${format}` }).click();

@@ -1,12 +1,12 @@
-// What page.py embeds, and what the views share.
+// The JSON that page.py embeds in the page, and the types that all views share.
 
 type Kind = "encoder" | "decoder" | "cross";
 type Step = "writes" | "reads";
 type ViewName = "reading" | "heatmap" | "lines" | "overview" | "arithmetic";
 type Language = "en" | "zh";
 
-/** Tokens `first` up to `end`, shown as one. */
-interface Unit {
+/** The tokens `first` up to `end`, displayed under one label. */
+interface TokenGroup {
   label: string;
   gap: string;
   first: number;
@@ -14,6 +14,7 @@ interface Unit {
   special: boolean;
 }
 
+/** A layer's score function, and its encoded queries, keys and values. */
 interface Arithmetic {
   score: string;
   scale: number;
@@ -21,6 +22,7 @@ interface Arithmetic {
   arrays: Record<string, string>;
 }
 
+/** One kind of attention. `queries`, `keys` and `reading` (the decoder's input) are names of axes. */
 interface Maps {
   queries: string;
   keys: string;
@@ -28,13 +30,14 @@ interface Maps {
   layers: number[];
   heads: number[];
   ablated: [number, number][];
+  /** Statistics of each head, by name and then `[layer][head]`. */
   habits: Record<string, number[][]>;
   arithmetic: Record<number, Arithmetic>;
-  /** For each layer, `[heads, queries, keys]`, packed. */
+  /** Each layer's weights `[heads, queries, keys]`, for `decodeArray`. */
   blocks: string[];
 }
 
-/** What the model found in the source's tokens `first` up to `end`; with none, in the whole text. */
+/** A prediction for the source tokens `first` up to `end`, or for the whole text if that range is empty. */
 interface Finding {
   label: string;
   probability: number;
@@ -43,7 +46,7 @@ interface Finding {
   end: number;
 }
 
-/** The image or recording of an axis. Its cells cover the picture, row after row, from the position `first`. */
+/** The image or spectrogram of an axis. The positions from `first` on are the cells of its grid, row by row. */
 interface Canvas {
   picture: string;
   rows: number;
@@ -69,11 +72,11 @@ interface TraceData {
   findings: Finding[];
   precision: { weights: string; floor: number; vectors: string };
   canvases: Record<string, Canvas | undefined>;
-  axes: Record<string, { tokens: Unit[]; words: Unit[] }>;
+  axes: Record<string, { tokens: TokenGroup[]; words: TokenGroup[] }>;
   maps: Record<Kind, Maps>;
 }
 
-/** NaN stands for a masked cell. */
+/** Attention weights in row-major order, with NaN in the masked cells. */
 interface Matrix {
   rows: number;
   columns: number;
@@ -87,7 +90,7 @@ interface State {
   heads: number[];
   step: Step;
   words: boolean;
-  /** The token pointed at, among the queries. */
+  /** The index of the selected query token. */
   query: number;
   sort: string;
   zoom: boolean;
@@ -95,23 +98,25 @@ interface State {
   dark: boolean;
 }
 
+/** All that a view needs to draw itself. */
 interface Scene {
   state: State;
   maps: Maps;
-  rows: Unit[];
-  columns: Unit[];
+  rows: TokenGroup[];
+  columns: TokenGroup[];
   width: number;
-  words: typeof import("./words.js").WORDS.en;
-  /** Tells what is pointed at. */
-  say(...parts: (string | Node)[]): void;
-  change(changes: Partial<State>): void;
+  strings: typeof import("./words.js").STRINGS.en;
+  /** Replace the text of the status line. */
+  setStatus(...parts: (string | Node)[]): void;
+  /** Change the state and redraw. */
+  setState(changes: Partial<State>): void;
 }
 
 interface View {
   node: Element;
-  /** In the place of the usual one. */
+  /** It replaces the view's default hint. */
   hint?: string;
-  /** An arrow key. */
-  move(across: number, down: number): void;
+  /** Handle an arrow key. */
+  move(dx: number, dy: number): void;
   enter?(): void;
 }

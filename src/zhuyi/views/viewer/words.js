@@ -1,4 +1,4 @@
-// Everything that the page says, in each language.
+// The viewer's interface text, in English and Chinese.
 
 const english = {
   views: { reading: "Reading", heatmap: "Heat map", lines: "Lines", overview: "Overview", arithmetic: "Arithmetic" },
@@ -163,4 +163,4 @@ const chinese = {
   noArithmetic: (layer) => `本页没有第 ${layer} 层的查询、键和值。追踪时加上 --arithmetic ${layer} 即可得到。`,
 };
 
-export const WORDS = { en: english, zh: chinese };
+export const STRINGS = { en: english, zh: chinese };
