@@ -236,4 +236,5 @@ def test_a_folder_of_format_1_gives_up_its_data_and_can_then_do_without_the_cach
     assert "has moved to" in outcome.err and not any(map(Path.exists, Folder(folder).own_data.all))
     assert cli("dropped", folder).records[0]["line"] == 7
     shutil.rmtree(cache)
-    assert SAME in cli("resume", folder, "--data", data, "--steps=1").err
+    mine = write(folder / "dropped.jsonl", "mine")
+    assert SAME in cli("resume", folder, "--data", data, "--steps=1").err and mine.exists()

@@ -117,6 +117,8 @@ def migrate(folder: Folder, notify: Notify) -> None:
     if not old:
         return
     manifest, entry = folder.read_manifest(), CacheEntry.named_by(secrets.token_bytes())
+    if manifest.data_id and old == [folder.own_data.dropped]:  # A move deletes that first, so this one is the user's.
+        return
     if manifest.data_id is None:  # Else an earlier move was stopped just before its end.
         reading = _first_reading(folder, manifest) if folder.own_data.data.exists() else None
         files: dict[str, Any] = {entry.dropped.name: b""}
