@@ -60,6 +60,43 @@ def test_other_formats_go_through_ffmpeg(monkeypatch):
         heard("-a:b.m4a")
 
 
+def ffmpeg(arguments):
+    need(shutil.which("ffmpeg"), "ffmpeg is not installed")
+    subprocess.run(["ffmpeg", "-v", "error", *arguments.split()], check=True)
+
+
+def onsets(samples):
+    """The seconds at which each tone begins."""
+    loud = np.flatnonzero(np.abs(samples) > 0.05)
+    return list(loud[np.diff(loud, prepend=-16_000) > 4000] / 16_000)
+
+
+@pytest.mark.parametrize("name, delay, gap", [("a.mp4", 5, 3), ("a.mkv", 5, 15), ("a.ts", 8, 15), ("a.flv", 5, 0)])
+def test_a_videos_sound_keeps_its_late_start_and_its_gaps(name, delay, gap):
+    first, second = onsets(heard(recording("a.wav", gap=0.6)))
+    sound = f"-itsoffset {delay} -i a.wav -af asetpts='PTS+gte(T,{delay + 1})*{gap}/TB' -ar 44100"
+    ffmpeg(f"-f lavfi -i color=s=16x16:r=5:d=26 {sound} {name}")
+    assert onsets(heard(name)) == pytest.approx([first + delay, second + delay + gap], abs=0.06)
+
+
+def test_an_edit_list_is_followed_and_overlaps_do_not_add_up():
+    first, second = onsets(heard(recording("a.wav", gap=0.6)))
+    ffmpeg("-f lavfi -i color=s=16x16:r=5:d=2 -i a.wav whole.mp4 -vn -t 1 part.m4a")
+    ffmpeg("-ss 1 -i whole.mp4 -c copy cut.mp4")
+    assert onsets(heard("cut.mp4")) == pytest.approx([second - 1], abs=0.06)
+    write("parts.txt", "file part.m4a\nduration 1\n" * 20)  # Each part has a packet more than its length.
+    ffmpeg("-f concat -i parts.txt -c copy -output_ts_offset 0.064 joined.mkv")
+    assert np.array(onsets(heard("joined.mkv"))) - np.arange(20) == pytest.approx(first + 0.064, abs=0.1)
+
+
+@pytest.mark.parametrize("kind, second_part", [("ac3", "-ac 6"), ("ts", ""), ("webm", "-live 1")])
+def test_no_sound_is_lost_or_moved_where_a_stream_restarts(kind, second_part):
+    ffmpeg(f"-i {recording('a.wav', 'low', gap=1.1)} -ar 48000 -live 1 a.{kind} -ar 48000 {second_part} b.{kind}")
+    joined = write("joined", Path(f"a.{kind}").read_bytes() + Path(f"b.{kind}").read_bytes())
+    with warnings.catch_warnings(action="ignore"):  # ffmpeg may remark on the seam.
+        assert onsets(heard(joined)) == pytest.approx([1.05, 3.35], abs=0.1)
+
+
 @pytest.mark.parametrize("kind", ["mp3", "ogg", "flac", "wav"])
 def test_a_file_whose_header_has_the_wrong_length_is_read_whole_or_named(monkeypatch, kind):
     """Two joined, one written to a pipe, and one that its recorder never closed."""

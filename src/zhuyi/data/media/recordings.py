@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -14,13 +12,11 @@ import numpy as np
 from zhuyi.config.errors import require, warn
 from zhuyi.config.limits import Limits
 from zhuyi.config.tickets import check_wanted
-from zhuyi.data.media import Floats, Unreadable, opened
+from zhuyi.data.media import Floats, Unreadable, ffmpeg, opened
 
 RATE = 16_000
 _MOST_NOTES = 8192  # Bytes that may follow the sound as tags.
 _UNKNOWN_LENGTH = 2**62  # Frames.
-# No playlists, which would have ffmpeg open other files, or addresses on the network.
-_CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,w64,wav,wv"
 Blocks = Generator[Floats, None, None]
 
 
@@ -64,7 +60,7 @@ def _blocks(path: Path, limits: Limits) -> Blocks:
             yield block
     except _Stuck as stuck:
         if program := shutil.which("ffmpeg"):
-            for block in _through_ffmpeg(program, path):
+            for block in ffmpeg.decode(program, path, RATE):
                 yield block[max(0, count) :]
                 count -= len(block)
         elif count:
@@ -127,18 +123,3 @@ def _is_cut_off(sound: Any, count: int) -> bool:
         or count < 0.9 * sound.frames
         or bool(re.search("(?i)(lacks|without) an end-of-stream", sound.extra_info))
     )
-
-
-def _through_ffmpeg(program: str, path: Path) -> Blocks:
-    source = ["-protocol_whitelist", "file", "-format_whitelist", _CONTAINERS, "-i", f"file:{path}"]
-    command = [program, "-nostdin", "-v", "error", *source, "-vn", "-ac", "1", "-ar", str(RATE), "-f", "f32le", "-"]
-    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
-        assert process.stdout is not None
-        while content := process.stdout.read(2**20):
-            yield np.frombuffer(content, "<f4")
-        status, _ = process.wait(), log.seek(0)
-        complaint = log.read(10_000).decode(errors="replace").strip().rpartition("\n")[2]
-    if status:
-        raise Unreadable(path, "it is no recording, or a damaged one", f" (ffmpeg: {complaint})")
-    if complaint:
-        warn(f"A part of {path} may be lost. ffmpeg says: {complaint}")
