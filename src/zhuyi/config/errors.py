@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 import importlib
 import warnings
 from collections.abc import Iterable, Iterator
@@ -29,9 +30,11 @@ class LostProcessError(RuntimeError):
     """One of a distributed run is gone."""
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Of a device. CUDA has a class for that, and MPS only these words."""
-    return "out of memory" in str(error)
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether the error is a failed allocation, on any device. PyTorch on MPS and on the CPU tells only in words."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    return any(words in str(error) for words in ("out of memory", "allocate memory", "not enough memory"))
 
 
 def warn(message: str) -> None:

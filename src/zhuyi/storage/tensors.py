@@ -11,7 +11,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.errors import InputError, is_out_of_memory
 from zhuyi.storage.atomic import replacing
 
 Arrays = dict[str, NDArray[Any]]
@@ -19,6 +19,13 @@ Arrays = dict[str, NDArray[Any]]
 
 def damaged(path: Path, reason: object) -> InputError:
     return InputError(f"{path} is damaged or incomplete: {str(reason).rstrip('.')}.")
+
+
+def read_failure(path: Path, error: Exception, reason: object) -> Exception:
+    """Return the error for a file that could not be read. A lack of memory is no fault of the file."""
+    if is_out_of_memory(error):
+        return MemoryError(f"There is not enough memory to load {path} ({path.stat().st_size / 1e6:,.0f} MB).")
+    return damaged(path, reason)
 
 
 def write_tensors(path: Path, arrays: Arrays, record: Mapping[str, Any] | None = None) -> None:
@@ -59,19 +66,24 @@ def read_tensors(path: Path, *, mapped: bool = False) -> tuple[Arrays, dict[str,
         with safetensors.safe_open(path, "np") as file:
             arrays = _mapped(path) if mapped else {name: file.get_tensor(name) for name in file.offset_keys()}
             note = (file.metadata() or {}).get("zhuyi", "")
-    except (safetensors.SafetensorError, OSError, TypeError, ValueError) as error:
-        raise damaged(path, error) from None
+    except (safetensors.SafetensorError, OSError, TypeError, ValueError, MemoryError) as error:
+        raise read_failure(path, error, error) from None
     if note[:8] != f"{_checksum(arrays, note[8:]):08x}":
         raise damaged(path, "its checksum is wrong")
     return arrays, json.loads(note[8:])
 
 
+def read_header(path: Path) -> tuple[dict[str, Any], int]:
+    """Return the entry of each tensor in a file that the library has checked, and the byte where their data starts."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header.pop("__metadata__", None)
+        return header, file.tell()
+
+
 def _mapped(path: Path) -> Arrays:
-    """Of a file whose header the library has found sound."""
+    header, start = read_header(path)
     content = np.asarray(np.memmap(path, np.uint8, "r"))
-    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
-    header = json.loads(content[8:start].tobytes())
-    header.pop("__metadata__", None)
     return {
         name: content[start:][slice(*it["data_offsets"])]
         .view(f"<{it['dtype'][0].lower()}{int(it['dtype'][1:]) // 8}")

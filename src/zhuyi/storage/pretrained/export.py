@@ -55,8 +55,10 @@ def write_checkpoint(out: Path, description: Description, files: Mapping[str, by
     config = json.loads(files[CONFIG])
     config |= {"architectures": [description.class_of(description.variant)]} | dict([MARK])
     config |= dict.fromkeys({"dtype"} | ({"torch_dtype"} & config.keys()), "float32")
-    if description.blueprint.head == "words":  # A fresh head is tied, whatever the base's was.
-        config["tie_word_embeddings"] = description.blueprint.tied
+    blueprint = description.blueprint
+    has_output_layer = blueprint.head == "words" or (blueprint.decoder_layers and not blueprint.head)
+    if has_output_layer and description.family.stem != "T5":  # There the same key also turns on a scale.
+        config["tie_word_embeddings"] = blueprint.tied  # The base's config may say otherwise.
     clear(out)
     write_whole(out / CONFIG, to_json(config))
     for name in files.keys() - {CONFIG}:

@@ -1,22 +1,19 @@
 """A checkpoint's tensors as a model's parameters. Each must be used, and each parameter filled."""
 
-import contextlib
 import dataclasses
 import functools
 import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-import safetensors
 import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.messages import shortened
 from zhuyi.storage.pretrained.description import Description, describe
 from zhuyi.storage.pretrained.families.table import Stored
 from zhuyi.storage.pretrained.files import CONFIG, Files
+from zhuyi.storage.pretrained.tensor_files import StoredTensor, stored_tensors
 from zhuyi.storage.tensors import damaged
 
 _FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -39,13 +36,13 @@ class Weights:
 
     def __init__(self, files: Files, paths: list[Path], description: Description) -> None:
         self._files, self._family = files, description.family
-        self._tensors: dict[str, tuple[Path, Callable[[], Tensor]]] = {}
-        self._copies: list[tuple[str, str, Callable[[], Tensor]]] = []
+        self._tensors: dict[str, StoredTensor] = {}
+        self._copies: list[tuple[str, str, StoredTensor]] = []
         copies = {self._plain(copy): self._plain(name) for copy, name in self._family.copies.items()}
-        found = {self._plain(name): (path, read) for path in paths for name, read in _contents(path)}
+        found = {self._plain(name): tensor for path in paths for name, tensor in stored_tensors(path)}
         for name in sorted(found, key=copies.__contains__):
             if (first := copies.get(name, name)) in self._tensors:
-                self._copies.append((name, first, found[name][1]))
+                self._copies.append((name, first, found[name]))
             else:
                 self._tensors[first] = found[name]
         self.description = self._as_stored(description)
@@ -75,11 +72,17 @@ class Weights:
         return dataclasses.replace(description, blueprint=description.blueprint.model_copy(update=changes))
 
     def _tie(self, output: str, embedding: str) -> bool:
-        """Whether at most one of the two is stored, or both are equal. Then only the embedding is kept."""
-        if output in self._tensors:
-            if embedding in self._tensors and not torch.equal(*(self._tensors[n][1]() for n in (output, embedding))):
-                return False
-            self._tensors.setdefault(embedding, self._tensors.pop(output))
+        """Decide whether an output layer that the config ties is tied, and if so keep only the embedding.
+
+        Where both are stored and differ, the stored output counts, as in transformers 5: its T5 configs claim the
+        tie for every model. Only a family with `stale_output` is tied even so.
+        """
+        if output not in self._tensors:
+            return True
+        stored = self._tensors[output]
+        if embedding in self._tensors and not (self._family.stale_output or _equal(stored, self._tensors[embedding])):
+            return False
+        self._tensors.setdefault(embedding, self._tensors.pop(output))
         return True
 
     def _stored(self, parameter: str) -> Stored:
@@ -94,74 +97,44 @@ class Weights:
             raise InputError(f"{self._files} lacks {_listed(absent)}, which its {CONFIG} calls for.")
         if unused := sorted(name for name in self._tensors.keys() - needed if not re.match(self._family.idle, name)):
             raise InputError(f"{self._files} holds {_listed(unused)}, for which its {CONFIG} has no place.")
-        for name, first, read in self._copies:
-            if not torch.equal(read(), self._tensors[first][1]()):
+        for name, first, copy in self._copies:
+            if not _equal(copy, self._tensors[first]):
                 raise InputError(f"In {self._files}, {name} differs from {first}, which zhuyi does not implement.")
         # The three parts of one tensor come one after another, and share it.
-        read_checked = functools.lru_cache(2)(lambda name: self._checked(name).to(device, dtype))
+        read_checked = functools.lru_cache(2)(lambda name: self._checked(name, device, dtype))
         return {name: self._fitted(read_checked(places[name].name), places[name], p) for name, p in expected.items()}
 
-    def _checked(self, name: str) -> Tensor:
-        """These files have no checksum. This finds what an overflow or a download into a file of full size leaves."""
-        path, read = self._tensors[name]
-        tensor = read()
-        if not tensor.is_floating_point() or tensor.element_size() < 2 or not tensor.numel():
-            raise InputError(f"{path} holds {name} as {tensor.dtype} {list(tensor.shape)}: zhuyi runs plain floats.")
+    def _checked(self, name: str, device: torch.device, dtype: torch.dtype) -> Tensor:
+        """Return a tensor, unless it looks like an overflow or an unfinished download. These files have no checksum."""
+        stored = self._tensors[name]
+        path, tensor = stored.path, stored.value
+        if tensor is None:
+            raise InputError(f"{path} holds {name} as {stored.kind}: zhuyi runs plain floats.")
         extremes = torch.stack(tensor.aminmax())
         if not extremes.isfinite().all():
             raise damaged(path, f"{name} holds numbers that are not finite")
         if tensor.ndim == 2 and min(tensor.shape) > 2 and not extremes.any():
             raise damaged(path, f"{name} is all zeros")
-        return read()  # Mapped anew, so that the rows of an embedding take memory only when they are used.
+        converted = tensor.to(device, dtype)
+        stored.release()  # The rows of an embedding then take memory only when they are used.
+        return converted
 
     def _fitted(self, tensor: Tensor, stored: Stored, parameter: Tensor) -> Tensor:
         shape = [len(parameter) * (1 if stored.third is None else 3), *parameter.shape[1:]]
         shape = [1, *shape] if stored.row else shape[::-1] if stored.transposed else shape
         if list(tensor.shape) != shape:
             reason = f"{stored.name} is {list(tensor.shape)}, but by {CONFIG} it is {shape}"
-            raise damaged(self._tensors[stored.name][0], reason)
+            raise damaged(self._tensors[stored.name].path, reason)
         tensor = tensor[0] if stored.row else tensor.t() if stored.transposed else tensor
         return tensor if stored.third is None else tensor.chunk(3)[stored.third]
 
 
+def _equal(first: StoredTensor, second: StoredTensor) -> bool:
+    is_equal = first.value is not None and second.value is not None and torch.equal(first.value, second.value)
+    first.release()
+    second.release()
+    return is_equal
+
+
 def _listed(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more tensors" if names[3:] else "")
-
-
-def _contents(path: Path) -> Iterator[tuple[str, Callable[[], Tensor]]]:
-    """The name of each tensor, and a way to read it."""
-    if path.suffix != ".safetensors":
-        yield from ((name, tensor.detach) for name, tensor in _unpickled(path).items())
-        return
-
-    @contextlib.contextmanager
-    def opened() -> Iterator[safetensors.safe_open]:
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                yield file
-        except (safetensors.SafetensorError, OSError, RuntimeError) as error:
-            raise damaged(path, f"{error}. Delete it and fetch it again") from None
-
-    def read(name: str) -> Tensor:
-        with opened() as file:  # A mapping of its own, which goes when the tensor has been converted.
-            return file.get_tensor(name)
-
-    with opened() as file:
-        names = file.keys()
-    yield from ((name, functools.partial(read, name)) for name in names)
-
-
-def _unpickled(path: Path) -> dict[str, Tensor]:
-    is_archive = Files.read(path, 2) == b"PK"  # Only those can be mapped.
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tensors = torch.load(path, map_location="cpu", weights_only=True, mmap=is_archive)
-    except Exception as error:  # An unpickler may raise anything.
-        if "Unsupported global" in str(error) or "Unsupported class" in str(error):
-            raise InputError(f"{path} is a pickle that asks to run code, which zhuyi never does.") from None
-        raise damaged(path, shortened(str(error) or type(error).__name__, 100)) from None
-    if not isinstance(tensors, dict) or not all(
-        isinstance(t, Tensor) and isinstance(n, str) for n, t in tensors.items()
-    ):
-        raise damaged(path, "it holds other things than named tensors")
-    return tensors

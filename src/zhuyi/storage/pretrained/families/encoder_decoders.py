@@ -95,6 +95,7 @@ MARIAN = dataclasses.replace(
     tokenizer_files=("source.spm",),
     variants={"MTModel": Variant(("translate",))},
     idle=r"(en|de)coder\.embed_positions\.weight",  # The sinusoids.
+    stale_output=True,  # The converter from Marian's own format has saved an lm_head that it did not fill.
 )
 
 

@@ -59,6 +59,8 @@ class Family:
     """A pattern for the tensors that have no part in any result."""
     copies: Mapping[str, str] = field(default_factory=dict)
     """Further names under which a tensor may be stored."""
+    stale_output: bool = False
+    """A tied model may store an output matrix that was never trained, and that is to be ignored."""
 
 
 def activation(config: Config, key: str) -> str:
