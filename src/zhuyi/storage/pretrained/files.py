@@ -1,6 +1,7 @@
 """A checkpoint's files, from a folder or from the Hub. Each is fetched when it is first asked for."""
 
 import contextlib
+import functools
 import json
 import logging
 import re
@@ -14,6 +15,7 @@ from zhuyi.config.messages import say, shortened
 from zhuyi.config.version import __version__
 from zhuyi.data.files import similar_path
 from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.pretrained.retries import requested_wait, response_of, with_retries
 from zhuyi.storage.tensors import damaged
 
 CONFIG, GENERATION, TEMPLATE = "config.json", "generation_config.json", "chat_template.jinja"
@@ -26,6 +28,8 @@ SMALL_FILES = (
 """All that a checkpoint may need beside its weights."""
 
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+_REVISION = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
+_COMMIT = re.compile("[0-9a-f]{40}")
 # These are older than the Hub's owners, and go by their bare names everywhere.
 _OWNERS = {
     r"gpt2(-(medium|large|xl))?": "openai-community",
@@ -101,25 +105,30 @@ class Files:
 class HubFiles(Files):
     """In the Hub's cache, all of one commit. A model that is whole there loads with no word to the network."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, repository: str, revision: str | None = None) -> None:
+        """`revision` is a branch, a tag or a commit."""
         import huggingface_hub
 
-        self.name, self._hub = name, huggingface_hub
-        self._commit: str | None = None
+        name = f"{repository}@{revision}" if revision else repository
+        self.name, self._repository, self._hub = name, repository, huggingface_hub
+        self._commit = revision
         self._unreachable: str | None = None
         self._unasked: list[str] = []
         try:
-            cached = self._hub.try_to_load_from_cache(name, CONFIG)
+            cached = self._hub.try_to_load_from_cache(repository, CONFIG, revision=revision)
         except ValueError:
             raise InputError(f"{name} is no folder, and cannot be a name on the Hub.") from None
         config = Path(cached) if isinstance(cached, str) else self._fetch(CONFIG)
         if config is None and self._unreachable:
             raise self._lack((CONFIG,))
         if config is None:
+            sought = "name and revision" if revision else "name"
             raise InputError(
-                f"{name} is no folder, and {self._endpoint} gives no model of that name. "
+                f"{name} is no folder, and {self._endpoint} gives no model of that {sought}. "
                 "If it is private or gated, set HF_TOKEN."
             )
+        if revision and _COMMIT.fullmatch(revision) and config.parent.name != revision:
+            raise InputError(f"{self._endpoint} gives the commit {config.parent.name} in the place of {name}.")
         super().__init__(config.parent, name)
         self._commit = config.parent.name
 
@@ -129,7 +138,8 @@ class HubFiles(Files):
 
     def find(self, name: str) -> Path | None:
         absent = self._absence(name)
-        if self._hub.try_to_load_from_cache(self.name, name, revision=self._commit) is None and not absent.exists():
+        cached = self._hub.try_to_load_from_cache(self._repository, name, revision=self._commit)
+        if cached is None and not absent.exists():
             if (fetched := self._fetch(name)) is not None:
                 return fetched
             if not self._unreachable:
@@ -144,7 +154,8 @@ class HubFiles(Files):
 
     def _fetch(self, name: str) -> Path | None:
         if not self._is_there(name):
-            self._unasked += [name] * bool(self._unreachable)
+            if self._unreachable:
+                self._unasked.append(name)
             return None
         if name == CONFIG:
             say(f"Downloading {self.name} from {self._endpoint}.")
@@ -152,7 +163,8 @@ class HubFiles(Files):
         try:
             with _quiet_library():
                 options: dict[str, Any] = {"library_name": "zhuyi", "library_version": __version__}
-                return Path(self._hub.hf_hub_download(self.name, name, revision=self._commit, **options))
+                download = functools.partial(self._hub.hf_hub_download, self._repository, name, revision=self._commit)
+                return Path(with_retries(lambda: download(**options)))
         except Exception as error:  # Those of the HTTP client differ from one release of the library to the next.
             raise InputError(
                 f"The download of {name} of {self.name} failed: {_reason(error)}. Run the command again."
@@ -170,15 +182,15 @@ class HubFiles(Files):
         return status == 200
 
     def _status(self, name: str) -> int | None:
-        """One question with a short wait. A download would try again for minutes."""
+        """Ask for a file's HTTP status, with a short timeout. With no network, a download would try for minutes."""
         if self._unreachable:
             return None
-        url = self._hub.hf_hub_url(self.name, name, revision=self._commit)
+        url = self._hub.hf_hub_url(self._repository, name, revision=self._commit)
         try:
             with _quiet_library():
-                self._hub.get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
+                with_retries(lambda: self._hub.get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER))
         except Exception as error:
-            status = getattr(getattr(error, "response", None), "status_code", None)
+            status = getattr(response_of(error), "status_code", None)
             if status not in (401, 403, 404):
                 self._unreachable = _reason(error)
                 return None
@@ -214,16 +226,22 @@ def _quiet_library() -> Iterator[None]:
 
 
 def _reason(error: Exception) -> str:
+    if (response := response_of(error)) is not None and (wait := requested_wait(response.headers)):
+        return f"it answers {response.status_code}, and asks for a wait of {wait:,.0f} s"
     return shortened(str(error) or type(error).__name__, 120).rstrip(".")
 
 
 def pretrained_files(name: str | Path) -> Files | None:
-    """None unless `name` is the folder of such a checkpoint, or no path and shaped like a name on the Hub."""
+    """Return the files of a checkpoint's folder, or of `owner/model[@revision]` on the Hub; None for any other name."""
     path = Path(name).expanduser()
     if path.exists():
         return Files(path) if (path / CONFIG).exists() and not (path / "zhuyi.json").exists() else None
+    repository, has_revision, revision = str(name).partition("@")
+    if has_revision and not _REVISION.fullmatch(revision):
+        return None
     for pattern, owner in _OWNERS.items():
-        if re.fullmatch(pattern, str(name)):
-            return HubFiles(f"{owner}/{name}")
-    is_mistyped = similar_path(path, folders=True)
-    return HubFiles(name) if isinstance(name, str) and _HUB_NAME.fullmatch(name) and not is_mistyped else None
+        if re.fullmatch(pattern, repository):
+            return HubFiles(f"{owner}/{repository}", revision or None)
+    if isinstance(name, str) and _HUB_NAME.fullmatch(repository) and not similar_path(path, folders=True):
+        return HubFiles(repository, revision or None)
+    return None
