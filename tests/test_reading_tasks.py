@@ -1,6 +1,7 @@
 """`fill`, `classify`, `tag`, `answer` and an encoder's `align`, on tiny checkpoints."""
 
 import json
+import warnings
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from zhuyi.data.conll import entities
 from zhuyi.data.windows import windows
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import answer_scores, label_scores
+from zhuyi.text.values import with_whole_values
 
 FILLER = "the cat in the park " * 50
 
@@ -177,6 +179,35 @@ def test_an_answer_is_found_anywhere_in_a_context_and_never_in_the_question(answ
     context = "in " * before + "New York" + " in" * (1000 - before)
     record = zhuyi.load(answerer).answer("Who came?", context, details=True)
     assert (record["text"], record["start"], record["end"]) == ("New York", 3 * before, 3 * before + 8)
+
+
+@pytest.mark.parametrize(
+    "marked, whole",
+    [
+        *[("It was -[12.5 degrees].", "-12.5 degrees"), ("It was −12.[5] °C.", "−12.5 °C"), ("minus [3]", "minus 3")],
+        *[("温度是-[12.5度]。", "-12.5度"), ("夜里零下[12度]", "零下12度"), ("有[3]万人", "3万"), ("by ±[3]%", "±3%")],
+        *[("a loss of -$[3],400", "-$3,400"), ("US$ [3] million", "US$ 3 million"), ("p < .[05]", "< .05")],
+        *[("1.5e-[3] m", "1.5e-3"), ("[6] × 10^23", "6 × 10^23"), ("[2] 1/2 cups", "2 1/2"), ("at [10]:30", "10:30")],
+        *[
+            ("COVID-[19]", "19"),
+            ("1939–[1945]", "1945"),
+            ("10%-[15]%", "15%"),
+            ("3月-[5月]", "5月"),
+            ("- [12] eggs", "12"),
+        ],
+        *[("<b>[5]</b>", "5"), ("It ended.[5] died.", "5"), ("10 minus [3]", "3"), ("-5 [apples]", "apples")],
+    ],
+)
+def test_a_span_is_widened_to_whole_values_and_no_further(marked, whole):
+    text = marked.replace("[", "").replace("]", "")
+    assert with_whole_values(text, marked.index("["), marked.index("]") - 1).of(text) == whole
+
+
+def test_an_answer_keeps_its_sign(checkpoint):
+    model = zhuyi.load(by_token(checkpoint("bert-answer"), {"1": [9.0, 9.0]}))
+    with warnings.catch_warnings(action="ignore"):  # The toy vocabulary has no minus sign.
+        record = model.answer("Who?", "Tom had -1.2 in the park.", details=True)
+    assert (record["text"], record["start"], record["end"]) == ("-1.2", 8, 12)
 
 
 def test_answer_takes_its_context_from_a_file_and_is_scored_on_squad_files(cli, answerer):

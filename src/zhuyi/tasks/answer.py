@@ -15,6 +15,7 @@ from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.metrics import answer_scores
 from zhuyi.tasks.reading import ReadingTask, refuse_target
 from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
+from zhuyi.text.values import with_whole_values
 from zhuyi.text.words import splits_word
 from zhuyi.views.findings import Finding
 
@@ -113,19 +114,20 @@ class Answerer(ReadingTask[AnswerOptions]):
         framed = question.framed(self.model.source.frame, context.part(span.window))
         second = self.row(question.ids, []).second or 0
         first, last = (second + place - span.window.start for place in (span.first, span.last))
-        bounds = _whole_words(framed, first, last)
+        bounds = _answer_bounds(framed, first, last)
         return Replay(framed, None, second, [Finding.at("answer", span.probability, bounds, first)])
 
 
-def _whole_words(tokens: Tokens, first: int, last: int) -> tuple[int, int]:
+def _answer_bounds(tokens: Tokens, first: int, last: int) -> tuple[int, int]:
+    """Return the characters of these tokens, widened to whole words and values."""
     start, end = tokens.offsets[first][0], tokens.offsets[last][1]
     while splits_word(tokens.text, start):
         start -= 1
     while splits_word(tokens.text, end):
         end += 1
-    return start, end
+    return with_whole_values(tokens.text, start, end)
 
 
 def _record(context: Tokens, span: _Span | None) -> Record:
-    start, end = _whole_words(context, span.first, span.last) if span else (0, 0)
+    start, end = _answer_bounds(context, span.first, span.last) if span else (0, 0)
     return {"text": context.text[start:end], "start": start, "end": end, "probability": span and span.probability}
