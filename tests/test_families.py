@@ -1,6 +1,8 @@
 """Pretrained families, on tiny random checkpoints: as transformers runs them, or refused."""
 
+import errno
 import json
+import mmap
 import shutil
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from support import write
 
 import zhuyi
+from zhuyi.tasks.language_tags import best_tag
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Recommended")
 
@@ -87,6 +90,69 @@ def test_a_language_tag_is_chosen_by_script_and_region_too(checkpoint, wanted, t
     names = [*list(ids)[:2], *tags, *list(ids)[2 + len(tags) :]]
     Path("copy/vocab.json").write_text(json.dumps({name: id_ for id_, name in enumerate(names)}))
     assert zhuyi.load("copy").trace("Tom", target="a", target_lang=wanted).labels("encoder")[0][0] == f">>{tag}<<"
+
+
+@pytest.mark.parametrize(
+    "tags, choices",
+    [
+        ("por pob", {"pt-BR": "pob", "pt_BR.UTF-8": "pob", "pob": "pob", "pt": "por", "pt-PT": "por", "gl": None}),
+        ("por", {"pt-BR": "por", "pob": "por"}),
+        ("pob", {"pt": "pob", "pt-PT": None}),
+        ("pt pt_br pt_PT", {"pob": "pt_br", "pt-PT": "pt_PT", "Portuguese": "pt"}),
+        ("srp_Latn srp_Cyrl", {"sr": "srp_Cyrl", "sr@latin": "srp_Latn", "sr-ME": "srp_Latn"}),
+        ("cmn_Hans", {"zh-SG": "cmn_Hans", "zh-HK": None, "zh-Hant": None}),
+        ("zh_cn zh_tw", {"zh-Hant": "zh_tw", "zh-HK": "zh_tw", "简体中文": "zh_cn", "zh": "zh_cn"}),
+        ("nob nno afr mkd", {"nb": "nob", "no": "nob", "nn": "nno", "af": "afr", "mk-MK": "mkd"}),
+        ("arb arz pes swh zsm_Latn tgl", {"ar": "arb", "fa": "pes", "sw": "swh", "ms": "zsm_Latn", "fil": "tgl"}),
+    ],
+)
+def test_a_tag_is_found_under_any_code_and_never_for_another_variety(tags, choices):
+    found = {wanted: best_tag(wanted, [f">>{tag}<<" for tag in tags.split()]) for wanted in choices}
+    assert {wanted: tag and tag.strip("<>") for wanted, tag in found.items()} == choices
+
+
+def with_tags(folder, *names):
+    """A Marian model into Portuguese whose two tags are these."""
+    path = changed(folder, "tokenizer_config.json", target_lang="pt") / "vocab.json"
+    path.write_text(path.read_text().replace("deu", names[0]).replace("fra", names[1]))
+    return zhuyi.load("copy")
+
+
+def first_tokens(model, text="Tom", **options):
+    return model.trace(text, target="a", **options).labels("encoder")[0][:2]
+
+
+def test_brazilian_portuguese_gets_its_own_tag_and_a_missing_variety_is_refused(checkpoint):
+    model = with_tags(checkpoint("marian"), "por", "pob")
+    assert [first_tokens(model, target_lang=it)[0] for it in ("pt-BR", None)] == [">>pob<<", ">>por<<"]
+    with pytest.raises(zhuyi.InputError, match=r"no tag for 'pt-PT'\. It has: >>pob<<"):
+        with_tags(checkpoint("marian"), "glg", "pob").translate("Tom", target_lang="pt-PT")
+
+
+def test_a_t5_without_prompts_takes_its_tag_or_refuses_a_target_language(cli, checkpoint):
+    assert "would have no effect" in cli("translate", checkpoint("flan-t5"), "Tom", "--target-lang=de").refusal
+    assert cli("translate", checkpoint("flan-t5"), "Tom", "--target-lang=de", "--prompt=de: ", "--max-tokens=2").lines
+    assert cli("evaluate", checkpoint("flan-t5"), write("a.en", "Tom"), write("a.de", "Hund"), "--max-tokens=2").lines
+    path = changed(checkpoint("flan-t5")) / "tokenizer.json"
+    tokenizer = json.loads(path.read_bytes())
+    tokenizer["model"]["vocab"][-3:] = [[name, 0.0] for name in ("<2de>", "<2zh>", "<2zh_Hant>")]
+    path.write_text(json.dumps(tokenizer))
+    model = zhuyi.load("copy")
+    assert "<2de>" in first_tokens(model, target_lang="German") and "<2zh>" in first_tokens(model, "<2zh> Tom")
+    assert "<2zh_Hant>" in first_tokens(model, target_lang="zh-TW")
+    assert "no tag for 'fr'" in cli("translate", "copy", "Tom", "--target-lang=fr").refusal
+    assert "Give --target-lang" in cli("translate", "copy", "Tom").refusal
+
+
+def test_a_model_that_writes_one_script_of_chinese_refuses_the_other(checkpoint):
+    path = changed(checkpoint("marian"), "tokenizer_config.json", target_lang="zh") / "vocab.json"
+    names = list(json.loads(path.read_text()))
+    names[2:6] = "这个为时"
+    path.write_text(json.dumps({name: id_ for id_, name in enumerate(names)}))
+    model = zhuyi.load("copy")
+    assert model.translate("Tom", target_lang="zh-CN") == model.translate("Tom")
+    with pytest.raises(zhuyi.InputError, match="writes Simplified Chinese"):
+        model.translate("Tom", target_lang="zh-TW")
 
 
 def test_a_lines_own_tag_counts_in_every_command_and_a_wrong_one_is_flagged(checkpoint):
@@ -175,6 +241,52 @@ def test_other_layouts_give_the_same_model(checkpoint, name, layout):
     torch.testing.assert_close(second.module.state_dict(), first.module.state_dict(), rtol=0, atol=0)
     assert second.tokenizer.frame[:2] == first.tokenizer.frame[:2]
     assert second.tokenizer.encode_all(TEXTS) == first.tokenizer.encode_all(TEXTS)
+
+
+def with_another_output(folder):
+    def added(tensors):
+        embedding = next(it for name, it in tensors.items() if name.endswith(("shared.weight", "wte.weight")))
+        return tensors | {"lm_head.weight": embedding.flip(0)}
+
+    return rewritten(folder, added)
+
+
+def test_marian_ignores_a_stale_output_matrix(checkpoint):
+    first, second = (zhuyi.load(it) for it in (checkpoint("marian"), with_another_output(checkpoint("marian"))))
+    torch.testing.assert_close(second.module.state_dict(), first.module.state_dict(), rtol=0, atol=0)
+    assert zhuyi.load(changed("copy", tie_word_embeddings=False)).module.blueprint.tied is False
+
+
+@pytest.mark.parametrize("name", ["t5", "bart", "gpt2"])
+def test_other_families_use_the_output_matrix_that_they_store(checkpoint, name):
+    model = zhuyi.load(with_another_output(checkpoint(name)), device="cpu")
+    assert not model.module.blueprint.tied and max(Reference("copy").gaps(model, TEXTS)) < 1e-5
+    config = json.loads((model.export("out") / "config.json").read_text())
+    assert config["tie_word_embeddings"] is (name == "t5") and max(Reference("out").gaps(model, TEXTS)) < 1e-5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_file_of_weights_is_mapped_once(checkpoint):
+    path = (changed(checkpoint("gpt2")) / "model.safetensors").resolve()
+    model = zhuyi.load("copy", device="cpu")
+    assert Path("/proc/self/maps").read_text().count(str(path)) == 1 and model.score("Tom") < 0
+
+
+@pytest.mark.parametrize(
+    "layout, owner, function, error",
+    [
+        (changed, mmap, "mmap", OSError(errno.ENOMEM, "Nicht genügend Hauptspeicher verfügbar")),
+        (pickled, torch, "load", RuntimeError("unable to mmap 9 bytes from file: Cannot allocate memory (12)")),
+    ],
+)
+def test_a_lack_of_memory_is_not_blamed_on_the_file(checkpoint, monkeypatch, layout, owner, function, error):
+    def fail(*_, **__):
+        raise error
+
+    folder = layout(checkpoint("gpt2"))
+    monkeypatch.setattr(owner, function, fail)
+    with pytest.raises(MemoryError, match="not enough memory to load"):
+        zhuyi.load(folder)
 
 
 def test_half_precision_weights_run_in_the_precision_that_is_asked_for(checkpoint):

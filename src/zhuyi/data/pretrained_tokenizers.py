@@ -10,7 +10,10 @@ import tokenizers
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens, without_space
 
-LANGUAGE_TAG = re.compile(r">>[^\s<>]{1,20}<<")
+_MARIAN_TAG = re.compile(r">>[^\s<>]{1,20}<<")
+_MADLAD_TAG = re.compile(r"<2[a-z]{2,3}(?:[-_][A-Za-z]{2,4})*>")
+LANGUAGE_TAG = re.compile(f"{_MARIAN_TAG.pattern}|{_MADLAD_TAG.pattern}")
+"""It begins a source text, and names the language to translate into."""
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 _SPACE_IN_UNSPACED = re.compile(f"(?<={UNSPACED_CHARACTER.pattern}) (?={UNSPACED_CHARACTER.pattern})")
 _BREAK = "\ufdd0"  # Unicode keeps it for a program's own use.
@@ -25,7 +28,8 @@ class LibraryTokenizer(Tokenizer):
         inner.encode_special_tokens = True  # That is: as plain text.
         self._inner, self.frame = inner, _frame(inner)
         inner.post_processor = None  # It would also move offsets.
-        self._specials = {id_: token for id_, token in inner.get_added_tokens_decoder().items() if token.special}
+        added = inner.get_added_tokens_decoder().items()
+        self._specials = {id_: it for id_, it in added if it.special and not LANGUAGE_TAG.fullmatch(it.content)}
         self.specials = {token.content: id_ for id_, token in self._specials.items()}
         named = getattr(inner.model, "unk_token", "<unk>")
         self.unknown = inner.token_to_id(named) if named else None
@@ -34,6 +38,12 @@ class LibraryTokenizer(Tokenizer):
 
     def __len__(self) -> int:
         return int(self._inner.get_vocab_size())
+
+    @functools.cached_property
+    def tags(self) -> list[str]:
+        """The language tags that it reads as one token."""
+        tags = {name: id_ for name, id_ in self._inner.get_vocab().items() if _MADLAD_TAG.fullmatch(name)}
+        return sorted(name for name, id_ in tags.items() if id_ in self.encode(name))
 
     def locate(self, text: str) -> Tokens:
         encoding, ids, offsets = self._inner.encode(text, add_special_tokens=False), [], []
@@ -122,7 +132,7 @@ class PieceTokenizer(Tokenizer):
         return max(self._pieces) + 1
 
     def locate(self, text: str) -> Tokens:
-        match = LANGUAGE_TAG.match(text)
+        match = _MARIAN_TAG.match(text)  # Other tags are pieces of the SentencePiece model.
         tag = match[0] if match and match[0] in self._ids else ""
         found = self._inner.encode(rest := text[len(tag) :], out_type="offset_mapping")
         ids = [self._ids.get(piece, self._ids["<unk>"]) for piece in found["pieces"]]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from zhuyi.config.errors import InputError, warn
+from zhuyi.config.messages import shortened
 from zhuyi.config.options import EvaluateOptions, TranslateOptions
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
@@ -229,7 +230,7 @@ class Translator(WritingTask[TranslateOptions]):
         if is_open and not match and line.strip():
             raise InputError(
                 f"{self.model.name} writes several languages. Give --target-lang, or begin each line with one of: "
-                + " ".join(tags)
+                + shortened(" ".join(tags), 600)
             )
         return line[: match.end()] if match and tags else ""
 
