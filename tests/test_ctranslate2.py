@@ -1,5 +1,6 @@
 """Exports, as CTranslate2 runs them."""
 
+import json
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import sentencepiece
 import soundfile
 import tokenizers
 import transformers
-from checkpoints import TEXTS
+from checkpoints import TEXTS, changed
 from support import ROOT, need_downloads, write
 
 import zhuyi
@@ -52,6 +53,8 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
     model, text = zhuyi.load(checkpoint(name)), ">>deu<< " * (name == "marian") + TEXTS[0]
     frame, ours = model.tokenizer.frame, {"beam": 1, "max_tokens": 12}
     tokens = model.tokenizer.pieces([*frame.before, *model.tokenizer.encode(text), *frame.after])
+    if name == "marian":  # Its end token is added by the model.
+        tokens = [">>deu<<", *sentencepiece.SentencePieceProcessor("out/source.spm").encode(TEXTS[0], out_type=str)]
     if name in ("gpt2", "llama"):
         assert name == "llama" or tokenizers.Tokenizer.from_file("out/tokenizer.json").encode(text).tokens == tokens
         options |= {"max_length": 12}
@@ -64,6 +67,24 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
         ids = list(map(names.index, found.hypotheses[0]))[: 11 if name in ("bart", "marian") else 12]
         wanted = model.translate(text, split=False, **ours) if name == "marian" else model.generate(text, **ours)
     assert wanted.split() and model.target_tokenizer.decode(ids).split() == wanted.split()
+
+
+@pytest.mark.parametrize("name, has_json", [("marian", False), ("t5", False), ("t5", True), ("bart", True)])
+def test_a_source_gets_one_end_token_from_whichever_tokenizer_is_exported(checkpoint, name, has_json):
+    folder = changed(checkpoint(name))
+    if not has_json:
+        (folder / "tokenizer.json").unlink(missing_ok=True)
+    model = zhuyi.load(folder)
+    model.export("out", format="ctranslate2")
+    if has_json:
+        source = tokenizers.Tokenizer.from_file("out/tokenizer.json").encode(TEXTS[0]).tokens
+    else:
+        source = sentencepiece.SentencePieceProcessor("out/source.spm").encode(TEXTS[0], out_type=str)
+    frame = model.tokenizer.frame
+    wanted = [*frame.before, *model.tokenizer.encode(TEXTS[0]), *frame.after]
+    added = json.loads(Path("out/config.json").read_text())["add_source_eos"]
+    assert [*source, *["</s>"][:added]] == model.tokenizer.pieces(wanted)
+    assert not Path("out/spiece.model").exists()
 
 
 def test_the_real_whisper_tells_the_language_and_gives_the_same_text(shared_data):

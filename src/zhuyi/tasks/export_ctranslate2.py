@@ -12,11 +12,13 @@ from zhuyi.config.generation import Generation
 from zhuyi.config.limits import Limits
 from zhuyi.config.messages import Notify
 from zhuyi.data.lossless import LosslessTokenizer
+from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.layers.positions import sinusoids
 from zhuyi.storage.pretrained.export import CTRANSLATE2_WEIGHTS, MARK, clear
 from zhuyi.storage.pretrained.files import CONFIG
 from zhuyi.storage.weights import to_arrays
+from zhuyi.tasks.direction import language_tags
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.whisper import Specials
 from zhuyi.text.masking import SYMBOLS
@@ -52,8 +54,10 @@ def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
     notify(f"Wrote {out}, for ctranslate2.{kind}.")
     if not model.sense:
         for purpose, each in model.generations.items():
-            prompt = f", with {each.prompt!r} before each input" * bool(each.prompt)
+            prompt = f", with {each.prompt!r} before each input" if each.prompt else ""
             notify(f"To {purpose or 'write'} as zhuyi does{prompt}: {_call_options(model, each)}")
+    if not isinstance(model.source, LibraryTokenizer) and len(tags := language_tags(model)) > 1:
+        notify(f"It writes several languages. The first token of each source is a tag, such as {tags[0]}.")
 
 
 def _inexpressible(model: Loaded) -> str | None:
@@ -89,15 +93,22 @@ def _name_tokens(spec: Any, model: Loaded, generation: Generation) -> None:
     if model.is_language_model:
         spec.register_vocabulary(target)
         return
-    # SentencePiece alone adds no end token, but a pretrained model's tokenizer does.
-    config.decoder_start_token, config.add_source_eos = start, bool(model.profile)
+    # SentencePiece adds no end token, so the model has to. A tokenizer.json adds its own.
+    config.decoder_start_token, config.add_source_eos = start, not isinstance(model.source, LibraryTokenizer)
     spec.register_source_vocabulary(names(model.source, spec.encoder.embeddings[0]))
     spec.register_target_vocabulary(target)
 
 
 def _tokenizer_files(model: Loaded) -> dict[str, bytes]:
+    """Return the files of the model's tokenizers. SentencePiece is always source.spm and target.spm."""
     if model.family_files:
-        return {name: content for name, content in model.family_files.small_files().items() if name != CONFIG}
+        files = model.family_files.small_files()
+        del files[CONFIG]
+        # Beside a tokenizer.json, T5's spiece.model would be a way to lose the end token.
+        pieces = files.pop("spiece.model", None)
+        if pieces and not isinstance(model.source, LibraryTokenizer):
+            files |= {"source.spm": pieces, "target.spm": pieces}
+        return files
     sides = {"source.spm": model.source, "target.spm": model.target}
     return {name: it.model for name, it in sides.items() if isinstance(it, LosslessTokenizer)}
 
