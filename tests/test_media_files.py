@@ -18,8 +18,9 @@ import zhuyi
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import FileOptions
 from zhuyi.courses import COURSES
+from zhuyi.data.media.activity import ShortenedAudio, VoiceActivity, amplify_quiet_speech
 from zhuyi.data.media.images import read_image
-from zhuyi.data.media.pauses import Loudness, is_silent, quietest
+from zhuyi.data.media.pauses import is_silent, quietest
 from zhuyi.data.media.recordings import Tape
 
 LIMITS = Limits.parse({})
@@ -153,10 +154,29 @@ def test_pauses_and_silence_are_found_in_noise():
     waves = np.random.default_rng(0).normal(0, 0.03, 80_000) * (1.2 + np.sin(np.arange(80_000) / 8000))
     assert is_silent(waves) and not is_silent(waves + np.resize(tones("low", gap=0.5), 80_000))
     assert not is_silent(noise * 20 + np.resize(tones("low", gap=0.5), 32_000))
-    assert Loudness(np.pad(tones("high", gap=0), (40_000, 0))).snapped(0, 41_600) == (0, 41_600)
-    assert Loudness(tones("high high", gap=2).astype(np.float32)).snapped(0, 36_800)[1] < 35_700
+    assert VoiceActivity.of(np.pad(tones("high", gap=0), (40_000, 0))).snapped(0, 41_600) == (0, 41_600)
+    assert VoiceActivity.of(tones("high high", gap=2).astype(np.float32)).snapped(0, 36_800)[1] < 35_700
     assert 11_200 < quietest(sound, 9000, 23_000) < 20_000
-    assert Loudness(sound).trimmed(0, 16_000) == pytest.approx((8000, 11_200), abs=700)
+    assert VoiceActivity.of(sound).trimmed(0, 16_000) == pytest.approx((8000, 11_200), abs=700)
+
+
+@pytest.mark.parametrize("hiss", [0, 0.003, 0.05])
+def test_a_long_pause_is_shortened_and_times_lead_back_to_the_recording(hiss):
+    word, pause = tones("low high", gap=0), hiss * np.random.default_rng(0).normal(size=15 * 16_000)
+    audio = ShortenedAudio(np.concatenate([word, pause, word, pause[:8000]]).astype(np.float32))
+    stretches = audio.activity.stretches(0, len(audio.samples))
+    times = [audio.in_source(place) / 16_000 for stretch in stretches for place in stretch]
+    assert len(audio.samples) < 2.5 * 16_000 and times == pytest.approx([0, 0.4, 15.4, 15.8], abs=0.06)
+
+
+def test_quiet_speech_is_amplified_and_nothing_else():
+    sentence, hiss = tones("low " * 6), np.random.default_rng(0).normal(size=32_000) / 10_000
+    sound = np.concatenate([sentence, 0.03 * sentence, sentence, hiss]).astype(np.float32)
+    first, quiet, rest = np.split(amplify_quiet_speech(sound), [len(sentence), 2 * len(sentence)])
+    assert 0.1 < np.abs(quiet).max() < 0.3 and np.abs(first).max() == pytest.approx(0.3, abs=0.01)
+    assert (rest[-len(hiss) :] == sound[-len(hiss) :]).all()
+    ordinary = np.concatenate([sentence, 0.3 * sentence]).astype(np.float32)
+    assert (amplify_quiet_speech(ordinary) == ordinary).all()
 
 
 def test_images_of_every_kind_give_the_same_pixels():

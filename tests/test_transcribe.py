@@ -16,6 +16,7 @@ from senses import pictures, recording, recordings, tones
 from support import need_downloads, run_result, write
 
 import zhuyi
+from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.tokenizer import Frame
 from zhuyi.search.hypothesis import Hypothesis
@@ -147,6 +148,16 @@ def test_whisper_gives_what_transformers_gives(checkpoint, monkeypatch):
             model.transcribe(file, **options)
 
 
+def test_a_whisper_with_a_pruned_decoder_does_not_translate(checkpoint):
+    model = zhuyi.load(checkpoint("whisper"))._loaded
+    with pytest.raises(zhuyi.InputError, match="script cannot be chosen"):
+        Whisperer(model, TranscribeOptions.parse({"language": "zh", "target_lang": "zh-TW"}))
+    model.module.blueprint = model.module.blueprint.model_copy(update={"encoder_layers": 32})
+    Whisperer(model, TranscribeOptions.parse({"language": "en", "target_lang": "English"}))
+    with pytest.raises(zhuyi.InputError, match="not trained to translate"):
+        Whisperer(model, TranscribeOptions.parse({"target_lang": "en"}))
+
+
 def test_timestamps_come_in_pairs_and_never_go_back():
     def allowed(*tokens):
         scores = torch.tensor([[0.0] * 3 + [-9.0] * 60])
@@ -180,6 +191,23 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
     record = model.transcribe("talk.wav", details=True)
     assert record["text"] == "a b c d e f g h i j k"
     assert np.allclose([(it["start"], it["end"]) for it in record["segments"]], spans, atol=0.15)
+
+
+def test_speech_that_whisper_skips_is_decoded_alone(checkpoint, monkeypatch):
+    model, sentence = zhuyi.load(checkpoint("whisper")), tones("low " * 8)
+    soundfile.write("talk.wav", np.concatenate([sentence, np.zeros(10 * 16_000), sentence]), 16_000)
+    zero = Specials.of(model._loaded).untimed + 1
+
+    def decoded(self, memory, place, is_timed, seconds):
+        """As a Whisper that stops after the first sentence of whatever it hears."""
+        end = 2.3 if place[1] == 0 else seconds
+        tokens = [zero, *model.tokenizer.encode(" b" if place[1] else " a"), zero + round(50 * end)]
+        return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
+
+    monkeypatch.setattr(Whisperer, "_decoded", decoded)
+    record = model.transcribe("talk.wav", timestamps="segments")
+    times = [(it["start"], it["end"]) for it in record["segments"]]
+    assert record["text"] == "a b" and np.allclose(times, [(0, 2.16), (12.24, 14.4)], atol=0.06)
 
 
 def test_whisper_is_fine_tuned_and_exported(cli, tune):
@@ -226,3 +254,21 @@ def test_the_real_whisper_hears_a_long_recording_and_no_words_in_noise(cli, shar
     assert error_rates([long["text"]], [wanted])["wer"] == 0 and long["language"] == "en" and not empty["text"]
     [americans] = [it for segment in long["segments"] for it in segment["words"] if "Americans" in it["text"]]
     assert americans["start"] == pytest.approx(25.6, abs=0.4)
+
+
+@pytest.mark.parametrize("timestamps", [None, "segments"])
+def test_the_real_whisper_leaves_out_no_speech_and_times_it_closely(shared_data, timestamps):
+    need_downloads()
+    names = ("1089-134691-0000.wav", "1089-134691-0001.wav", "jfk.wav")
+    short, long, other_voice = (soundfile.read(shared_data / "speech_samples" / name)[0] for name in names)
+    model, hiss = zhuyi.load("openai/whisper-tiny"), np.random.default_rng(0).normal(size=15 * 16_000) / 200
+
+    def heard(*parts):
+        soundfile.write("a.wav", np.concatenate(parts), 16_000)
+        return model.transcribe("a.wav", timestamps=timestamps, details=True)
+
+    for pause in (hiss, 0 * hiss):
+        times = [(it["start"], it["end"]) for it in heard(short, pause, long)["segments"]]
+        assert np.allclose(times, [(0.6, 1.7), (17.5, 22)], atol=0.15)
+    assert "paced up and down" in heard(other_voice, 0.03 * long, short)["text"]
+    assert "fellow Americans" in heard(short, 0 * hiss, other_voice)["text"]

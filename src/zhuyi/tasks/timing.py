@@ -1,16 +1,30 @@
-"""When each word was spoken, from cross-attention."""
+"""When each word was spoken, from cross-attention and voice activity."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.data.media import Floats
+from zhuyi.data.media.activity import VoiceActivity
+from zhuyi.data.media.recordings import RATE
 from zhuyi.data.tokenizer import Tokens
 
 _UNSPACED = UNSPACED_CHARACTER.pattern
 _WORD = re.compile(f"(?:{_UNSPACED}|(?:(?!{_UNSPACED})\\S)+)[^\\w\\s]*")
+_LETTER = re.compile(r"\w")
+_SYLLABLE, _LONGEST_WORD = RATE // 5, 6 * RATE // 5
+_REACH = RATE // 2  # A word lies within so many samples of where its tokens attend.
+
+
+class Word(NamedTuple):
+    characters: slice
+    """Its place in the text."""
+    start: int
+    end: int
+    """In samples."""
 
 
 def beginnings(weights: Floats) -> NDArray[np.int64]:
@@ -31,11 +45,47 @@ def beginnings(weights: Floats) -> NDArray[np.int64]:
     return np.searchsorted(path[::-1], np.arange(rows))
 
 
-def word_spans(tokens: Tokens, weights: Floats) -> list[tuple[str, int, int]]:
-    """Each word with its first position and its end. `weights` has a row for each token, and one for the end token."""
-    begun, (starts, ends) = beginnings(weights), np.reshape(tokens.offsets, (-1, 2)).T
-    words = []
+def align_words(
+    tokens: Tokens, weights: Floats, step: int, activity: VoiceActivity, start: int, end: int
+) -> list[Word]:
+    """Time the words of a segment that lies between the samples `start` and `end`.
+
+    `weights` is `[heads, tokens + 1, positions]`, with a last row for the end token. A position has `step` samples.
+    """
+    first = min(start // step, weights.shape[2] - 1)
+    last = max(first + 1, -(-end // step))
+    bounds = (first + beginnings(weights[:, :, first:last])) * step
+    attention = weights.mean(0)
+    token_starts, token_ends = np.reshape(tokens.offsets, (-1, 2)).T
+    words: list[Word] = []
     for word in _WORD.finditer(tokens.text):
-        own = np.flatnonzero((starts < word.end()) & (ends > word.start()))
-        words.append((word[0], int(begun[own[0]]), int(begun[own[-1] + 1])))
+        own = np.flatnonzero((token_starts < word.end()) & (token_ends > word.start()))
+        span = min(int(bounds[own[0]]), end), min(int(bounds[own[-1] + 1]), end)
+        if not activity.stretches(*span):  # It is lost in noise. It stays beside its neighbour, and out of any pause.
+            span = (
+                (span[0], min(span[1], span[0] + _SYLLABLE)) if words else (max(span[0], span[1] - _SYLLABLE), span[1])
+            )
+        # Punctuation attends to the pause, or to what follows it.
+        spoken = [row for row in own if _LETTER.search(tokens.text, *tokens.offsets[row])] or own
+        word_start, _ = _attended_speech(attention[spoken[0]], step, activity, *span)
+        _, word_end = _attended_speech(attention[spoken[-1]], step, activity, *span)
+        words.append(Word(slice(*word.span()), word_start, max(word_start, word_end)))
     return words
+
+
+def _attended_speech(attention: Floats, step: int, activity: VoiceActivity, start: int, end: int) -> tuple[int, int]:
+    """Narrow a word's span to the stretch of speech that one of its tokens attends to most.
+
+    The path through the attention has no gaps, so the span includes any pause, noise or music beside the word.
+    """
+
+    def weight(span: tuple[int, int]) -> float:
+        return float(attention[span[0] // step : -(-span[1] // step)].sum())
+
+    start, end = max(activity.stretches(start, end), key=weight, default=(start, end))
+    if end - start > _LONGEST_WORD:
+        peak = start + step * int(attention[start // step : end // step].argmax())
+        near = max(start, peak - _REACH), min(end, peak + _REACH)
+        if weight(near) > weight((start, end)) / 2:
+            return near
+    return start, end

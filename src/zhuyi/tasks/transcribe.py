@@ -9,23 +9,29 @@ import numpy as np
 import torch
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.languages import is_spaced, language_of_text
+from zhuyi.config.languages import is_spaced, language_of_text, require_language
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.media import Floats
-from zhuyi.data.media.pauses import Loudness, is_audible, is_silent, quietest
+from zhuyi.data.media.activity import ShortenedAudio, amplify_quiet_speech
+from zhuyi.data.media.pauses import is_audible, is_silent, quietest
 from zhuyi.data.media.recordings import RATE, Tape
 from zhuyi.data.media.spectra import Hearing
 from zhuyi.data.tokenizer import Frame
 from zhuyi.models.protocol import Memory
 from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.tasks.language_tags import parse_locale
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.media import FILES_AT_ONCE, MediaWriter, each_file, require_read, traced_file
 from zhuyi.tasks.metrics import error_rates
 from zhuyi.tasks.task import Evaluation, Record, Replay
-from zhuyi.tasks.timing import word_spans
+from zhuyi.tasks.timing import Word, align_words
 from zhuyi.views.canvas import sound_axis
+
+Part = tuple[list[int], int, int]
+"""The tokens of a segment, and the samples at which it starts and ends."""
+_PAUSE_BETWEEN_SEGMENTS = 3 * RATE // 2
 
 
 class Piece(NamedTuple):
@@ -39,7 +45,7 @@ class Piece(NamedTuple):
     @classmethod
     def wordless(cls, samples: Floats, place: int) -> Self:
         times = {"start": round(place / RATE, 2), "end": round((place + len(samples)) / RATE, 2)}
-        return cls([], [], [times] * is_audible(samples))
+        return cls([], [], [times] if is_audible(samples) else [])
 
 
 class Transcriber(MediaWriter[TranscribeOptions]):
@@ -56,7 +62,7 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         self._check_options()
 
     def _check_options(self) -> None:
-        spoken, written = self.options.language, self.options.target_lang
+        spoken, written = self.options.language, target_language(self.options)
         if {spoken, written} - {None, self.language or spoken}:
             raise InputError(f"{self.model.name} only writes down the language that it was trained on.")
         if self.options.timestamps == "words":
@@ -102,13 +108,17 @@ class Transcriber(MediaWriter[TranscribeOptions]):
 
     def _heard(self, stretches: Sequence[tuple[int, int, Floats]]) -> list[Piece]:
         """Each has its input's number, its place in that, and its samples."""
-        spoken = {n: self.hearing.vectors(it[2]) for n, it in enumerate(stretches) if not is_silent(it[2])}
-        found = self.writer.write(Vectors.of(spoken.values()), [stretches[n][:2] for n in spoken])
+        sounds = [amplify_quiet_speech(samples) for _, _, samples in stretches]
+        spoken = {n: ShortenedAudio(sound) for n, sound in enumerate(sounds) if not is_silent(sound)}
+        features = {n: self.hearing.vectors(audio.samples) for n, audio in spoken.items()}
+        found = self.writer.write(Vectors.of(features.values()), [stretches[n][:2] for n in spoken])
         pieces = {n: Piece.wordless(it[2], it[1]) for n, it in enumerate(stretches) if n not in spoken}
-        for (n, vectors), outputs in zip(spoken.items(), found, strict=True):
-            (_, place, samples), parts = stretches[n], [(outputs[0].tokens, 0, len(stretches[n][2]))]
-            memory = self.memory_of(vectors) if self.options.timestamps == "words" else None
-            pieces[n] = Piece(outputs, self.segments(parts, samples, place, memory, self.writer.lead))
+        has_attention = "cross" in self.model.module.attentions()
+        for (n, audio), outputs in zip(spoken.items(), found, strict=True):
+            parts = [(outputs[0].tokens, 0, len(audio.samples))]
+            aligns = (self.options.timestamps or audio.has_long_pause(0, len(audio.samples))) and has_attention
+            memory = self.memory_of(features[n]) if aligns else None
+            pieces[n] = Piece(outputs, self.segments(parts, audio, stretches[n][1], memory, self.writer.lead))
         return [pieces[n] for n in range(len(stretches))]
 
     @torch.inference_mode()
@@ -116,36 +126,44 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         with self.model.running(self.options.ablate):
             return self.writer.module.encode(self.model.padded(Vectors.of([vectors]), np.array([0]), Frame()))
 
+    @property
+    def has_alignment_heads(self) -> bool:
+        """Whether the checkpoint names the heads that follow the sound, which makes the times of words reliable."""
+        return bool(self.writer.generation.following_heads)
+
     def segments(
-        self,
-        parts: Sequence[tuple[list[int], int, int]],
-        samples: Floats,
-        place: int,
-        memory: Memory | None,
-        lead: Sequence[int],
+        self, parts: Sequence[Part], audio: ShortenedAudio, place: int, memory: Memory | None, lead: Sequence[int]
     ) -> list[Record]:
-        """Each part is its tokens, and where among the samples it starts and ends."""
-        loudness, segments = Loudness(samples), []
-        parts = [(ids, *loudness.snapped(start, end)) for ids, start, end in parts]
+        """Make records of the `parts` heard in `audio`, which begins at the sample `place` of its recording.
+
+        Each starts and ends with its speech. Given the `memory`, each has its words, and is split at long pauses.
+        """
 
         def timed(text: str, start: int, end: int) -> Record:
-            start, end = loudness.trimmed(min(start, len(samples)), min(end, len(samples)))
-            return {"text": text, "start": round((place + start) / RATE, 2), "end": round((place + end) / RATE, 2)}
+            seconds = [round((place + audio.in_source(sample)) / RATE, 2) for sample in (start, end)]
+            return {"text": " ".join(text.split()), "start": seconds[0], "end": seconds[1]}
 
-        spelt = [self.model.target.decode(ids) for ids, _, _ in parts]
-        wants_words = self.options.timestamps == "words" and any(map(str.strip, spelt))
-        weights = self._attention([id_ for ids, _, _ in parts for id_ in ids], memory, lead) if wants_words else None
-        row, step = 0, self.hearing.step
-        for text, (ids, start, end) in zip(spelt, parts, strict=True):
-            segment = timed(" ".join(text.split()), start, end)
-            if weights is not None and segment["text"]:
-                first = min(start, len(samples) - 1) // step
-                own = weights[:, row : row + len(ids) + 1, first : max(first + 1, -(-min(end, len(samples)) // step))]
-                spans = word_spans(self.model.target.spelt(ids), own)
-                segment["words"] = [timed(word, (first + a) * step, (first + b) * step) for word, a, b in spans]
-            segments += [segment] * bool(segment["text"])
+        activity, length, segments = audio.activity, len(audio.samples), []
+        tokens = [id_ for ids, _, _ in parts for id_ in ids]
+        weights = self._attention(tokens, memory, lead) if tokens and memory else None
+        row = 0
+        for ids, start, end in parts:
+            start, end = activity.snapped(min(start, length), min(end, length))
+            if weights is None:
+                segments.append(timed(self.model.target.decode(ids), *activity.trimmed(start, end)))
+                continue
+            spelt, rows = self.model.target.spelt(ids), weights[:, row : row + len(ids) + 1]
             row += len(ids)
-        return segments
+            words = align_words(spelt, rows, self.hearing.step, activity, start, end)
+            if self.has_alignment_heads or audio.has_long_pause(*activity.trimmed(start, end)):
+                groups = [(group, group[0].start, group[-1].end) for group in _between_pauses(words, audio)]
+            else:
+                groups = [(words, *activity.trimmed(start, end))] if words else []
+            for group, first, last in groups:
+                text = spelt.text[group[0].characters.start : group[-1].characters.stop]
+                records = [timed(spelt.text[word.characters], word.start, word.end) for word in group]
+                segments.append(timed(text, first, last) | {"words": records})
+        return [segment for segment in segments if segment["text"]]
 
     @torch.inference_mode()
     def _attention(self, ids: list[int], memory: Memory | None, lead: Sequence[int]) -> Floats:
@@ -173,6 +191,8 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         timed = [it for segment in segments for it in segment.get("words", ())]
         for earlier, later in (*itertools.pairwise(segments), *itertools.pairwise(timed)):  # Windows overlap a little.
             later["start"] = min(max(later["start"], earlier["end"]), later["end"])
+        if self.options.timestamps != "words":
+            segments = [{key: segment[key] for key in ("text", "start", "end")} for segment in segments]
         found = {"language": self.language if heard else None, "segments": segments, "passed_over": passed_over}
         return self.record(heard, flags, gap) | found
 
@@ -194,3 +214,23 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         vectors = self.hearing.vectors(samples)
         positions = self.model.module.blueprint.source_positions or len(vectors)
         return self.replay_sensed(vectors, sound_axis(path.name, samples, self.hearing.step, positions), target)
+
+
+def target_language(options: TranscribeOptions) -> str | None:
+    """Return the code of --target-lang. A script is refused, since no model of speech can be told one."""
+    if not options.target_lang:
+        return None
+    locale = parse_locale(options.target_lang)
+    if locale.script or (locale.language == "zh" and locale.region):
+        raise InputError(f"A transcript's script cannot be chosen, so --target-lang cannot be {options.target_lang!r}.")
+    return require_language(options.target_lang)
+
+
+def _between_pauses(words: Sequence[Word], audio: ShortenedAudio) -> list[list[Word]]:
+    """Group the words that no long pause separates."""
+    groups = [[word] for word in words[:1]]
+    for earlier, later in itertools.pairwise(words):
+        if audio.in_source(later.start) - audio.in_source(earlier.end) >= _PAUSE_BETWEEN_SEGMENTS:
+            groups.append([])
+        groups[-1].append(later)
+    return groups

@@ -1,7 +1,8 @@
 """Whisper's own ways: its prompt, its windows of 30 seconds, and the rules of its timestamps (Radford et al., 2022)."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -9,10 +10,10 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError, unknown
-from zhuyi.config.languages import language_named
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.media import Floats
-from zhuyi.data.media.pauses import Loudness, is_silent, quietest
+from zhuyi.data.media.activity import ShortenedAudio, Span, VoiceActivity, amplify_quiet_speech
+from zhuyi.data.media.pauses import is_silent, quietest
 from zhuyi.data.media.recordings import RATE, Tape
 from zhuyi.data.tokenizer import Frame
 from zhuyi.models.protocol import Memory
@@ -20,17 +21,21 @@ from zhuyi.search import rules
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.storage.pretrained.files import GENERATION
 from zhuyi.tasks.flags import loops
+from zhuyi.tasks.language_tags import is_same_language
 from zhuyi.tasks.loaded import Loaded
 from zhuyi.tasks.media import traced_file
-from zhuyi.tasks.task import Replay
-from zhuyi.tasks.transcribe import Piece, Transcriber
+from zhuyi.tasks.task import Record, Replay
+from zhuyi.tasks.transcribe import Part, Piece, Transcriber, target_language
 
 _LATEST_START = 50  # Timestamps of 20 ms.
 _NO_SPEECH, _SURELY_NONE, _UNSURE = 0.6, 0.85, -1.0  # Two probabilities of no speech, and nats for each token.
 _EDGE, _SLACK = RATE, RATE // 2  # Samples.
-_MOST_TOKENS_A_SECOND = 8
+_FEWEST_TOKENS_A_SECOND, _MOST_TOKENS_A_SECOND = 1.5, 8
+_SHORTEST_UTTERANCE = 0.6  # Seconds of voice. A cough or a filler has less.
+_RECOVERY_ROUNDS = 2
 _OTHER_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}
-Part = tuple[list[int], int, int]
+Place = tuple[int, int]
+"""The number of an input, and a sample in it."""
 
 
 class Specials(NamedTuple):
@@ -91,11 +96,19 @@ class Whisperer(Transcriber):
 
     def _check_options(self) -> None:
         self._given = self.options.language and self._specials.code(self.options.language)
-        written = self.options.target_lang and language_named(self.options.target_lang)
-        self._translates = bool(self.options.target_lang) and (written is None or written != self._given)
+        written = target_language(self.options)
+        spoken = self.options.language if self._specials.languages else "en"
+        self._translates = bool(written) and not is_same_language(written or "", spoken or "")
         if self._translates and written != "en":
             raise InputError(
                 "Whisper translates only into English (--target-lang en). --language names what is spoken."
+            )
+        # Turbo and the distilled models have a pruned decoder, which was trained anew on transcription alone.
+        blueprint = self.model.module.blueprint
+        if self._translates and blueprint.decoder_layers < blueprint.encoder_layers:
+            raise InputError(
+                f"{self.model.name} is a turbo or distilled Whisper, which was not trained to translate. "
+                "Leave out --target-lang, or take openai/whisper-medium or openai/whisper-large-v3."
             )
 
     def _opened(self, path: Path) -> Path:
@@ -106,29 +119,72 @@ class Whisperer(Transcriber):
         while len(samples := tape.ahead(self.window + 1)):
             is_last, samples = len(samples) <= self.window, samples[: self.window]
             is_timed = bool(self.options.timestamps or tape.place or not is_last)
-            piece, passed = self._window(samples, (number, tape.place), is_timed, is_last)
-            pieces.append(piece)
+            found, passed = self._window(samples, (number, tape.place), is_timed, is_last)
+            pieces += found
             tape.advance(passed)
         return pieces
 
-    def _window(self, samples: Floats, place: tuple[int, int], is_timed: bool, is_last: bool) -> tuple[Piece, int]:
-        """What is heard in it, and how many samples that settles."""
-        onset = 0 if is_last else Loudness(samples).trimmed(0, len(samples))[0] - _SLACK
-        if onset > 3 * _EDGE and is_silent(samples[:onset]):  # Else the edge may cut its only segment.
-            return Piece.wordless(samples[:onset], place[1]), onset
+    def _window(self, source: Floats, place: Place, is_timed: bool, is_last: bool) -> tuple[list[Piece], int]:
+        """Return what is heard in a window, and how many of its samples that settles."""
+        samples = amplify_quiet_speech(source)
+        pauses = [] if is_last else VoiceActivity.of(samples).long_pauses()
+        if pauses and pauses[0][0] <= _SLACK:  # The next window begins with the sound, so the edge cuts less of it.
+            return [Piece.wordless(source[: pauses[0][1]], place[1])], pauses[0][1]
+        if pauses and pauses[-1][1] > len(samples) / 2:  # A window that ends within a pause cuts no word.
+            samples, is_last = samples[: pauses[-1][1]], True
+        piece, passed = self._transcribed(samples, place, is_timed, is_last)
+        if not piece.outputs:
+            return [Piece.wordless(source[:passed], place[1])], passed
+        return self._completed(piece, samples[:passed], place, is_timed, _RECOVERY_ROUNDS), passed
+
+    def _completed(self, piece: Piece, samples: Floats, place: Place, is_timed: bool, rounds: int) -> list[Piece]:
+        """Recover speech that the `piece` has no words for. Whisper often skips a change of speaker.
+
+        If such a stretch gives words alone, the stretches around it are decoded anew too, so that none is doubled.
+        Each of them is completed in turn, for so many `rounds`. What remains is reported as passed over.
+        """
+        if not piece.segments:
+            return [piece]
+
+        def alone(start: int, end: int) -> Piece:
+            return self._transcribed(samples[start:end], (place[0], place[1] + start), is_timed, True)[0]
+
+        heard = piece.segments
+        if self.has_alignment_heads:  # A segment's timestamps may span what it leaves out.
+            heard = [word for segment in heard for word in segment["words"]]
+        activity = VoiceActivity.of(samples)
+        recovered: dict[Span, Piece] = {}
+        passed_over: list[Record] = []
+        for start, end in _skipped_speech(heard, activity, place[1], len(samples)):
+            if rounds and _is_convincing(found := alone(start, end), activity.voiced_seconds(start, end)):
+                recovered[start, end] = found
+            else:
+                passed_over += Piece.wordless(samples[start:end], place[1] + start).passed_over
+        if not recovered:
+            return [piece._replace(passed_over=passed_over)]
+        pieces = []
+        for start, end in itertools.pairwise(sorted({0, *itertools.chain(*recovered), len(samples)})):
+            found = recovered.get((start, end)) or alone(start, end)
+            pieces += self._completed(found, samples[start:end], (place[0], place[1] + start), is_timed, rounds - 1)
+        return pieces
+
+    def _transcribed(self, samples: Floats, place: Place, is_timed: bool, is_last: bool) -> tuple[Piece, int]:
+        """Decode the samples once. Return what is heard, and how many of them that settles."""
         passed = len(samples) if is_last else quietest(samples, len(samples) - 2 * _EDGE, len(samples))
         nothing = Piece.wordless(samples[:passed], place[1]), passed
-        if is_silent(samples):
+        audio = ShortenedAudio(samples)
+        if is_silent(samples) or is_silent(audio.samples):
             return nothing
+        samples = audio.samples
         with torch.inference_mode(), self.model.running(self.options.ablate):
             memory = self.memory_of(self.hearing.vectors(samples))
             outputs, language, was_rewritten = self._decoded(memory, place, is_timed, len(samples) / RATE)
         if not outputs:
             return nothing
         self.language, best = language, outputs[0]
-        parts, passed = (
-            self._settled(best, samples, is_last) if is_timed else ([(best.tokens, 0, len(samples))], len(samples))
-        )
+        parts, passed = [(best.tokens, 0, len(samples))], len(samples)
+        if is_timed:
+            parts, passed = self._settled(best, audio, is_last)
         parts = [
             (ids, start, end)
             for ids, start, end in parts
@@ -140,8 +196,8 @@ class Whisperer(Transcriber):
                     best, tokens=[id_ for ids, _, _ in parts for id_ in ids], ended=best.ended or bool(parts[1:])
                 )
             ]
-        segments = self.segments(parts, samples, place[1], memory, self._lead(language))
-        return Piece(outputs, segments, was_rewritten=was_rewritten), passed
+        segments = self.segments(parts, audio, place[1], memory, self._lead(language))
+        return Piece(outputs, segments, was_rewritten=was_rewritten), audio.in_source(passed)
 
     def _lead(self, language: str | None) -> tuple[int, ...]:
         return (self._specials.start, *self._specials.prompt(language, self._translates), self._specials.untimed)
@@ -155,7 +211,7 @@ class Whisperer(Transcriber):
         return state, float(shares[specials.untimed - 1]), self.language or likeliest
 
     def _decoded(
-        self, memory: Memory | None, place: tuple[int, int], is_timed: bool, seconds: float
+        self, memory: Memory | None, place: Place, is_timed: bool, seconds: float
     ) -> tuple[list[Hypothesis], str | None, bool]:
         """No hypothesis if nobody speaks; the language; and whether it was written anew, with repeats forbidden."""
         timestamps = range(self._specials.untimed + 1, len(self.writer.module.decoder.output_layer[0]))
@@ -177,20 +233,21 @@ class Whisperer(Transcriber):
             is_sayable = outputs[0].ended and len(outputs[0].tokens) < 20 + _MOST_TOKENS_A_SECOND * seconds
             if is_sayable or not loops(self.text(outputs[0])):
                 break
-        is_unsure = outputs[0].log_probability / (len(outputs[0].tokens) + 1) < _UNSURE
+        is_unsure = _mean_log_probability(outputs[0]) < _UNSURE
         return ([] if silence > _NO_SPEECH and is_unsure else outputs[: self.options.results]), language, len(more) > 1
 
-    def _settled(self, best: Hypothesis, samples: Floats, is_last: bool) -> tuple[list[Part], int]:
+    def _settled(self, best: Hypothesis, audio: ShortenedAudio, is_last: bool) -> tuple[list[Part], int]:
         """The segments to keep, and where the next window begins. What the edge may have cut is heard again."""
+        samples, activity = audio.samples, audio.activity
         parts, begun = segments_of(best.tokens, self._specials.untimed + 1, self.hearing.step)
         if is_last and best.ended and (begun is None or begun[0] or not parts):
             return parts + ([(*begun, len(samples))] if begun else []), len(samples)
         if not is_last and parts[1:]:
             # Whisper closes a segment that the edge has cut, too early, and makes up its end. Its times are
             # best at a pause.
-            loudness, is_closed = Loudness(samples), begun is not None or is_silent(samples[parts[-1][2] :])
+            is_closed = begun is not None or is_silent(samples[parts[-1][2] :])
             parts = parts if is_closed and parts[-1][2] < len(samples) - _EDGE else parts[:-1]
-            ends = (n for n, (_, _, end) in enumerate(parts, 1) if end > len(samples) / 2 and loudness.pauses_at(end))
+            ends = (n for n, (_, _, end) in enumerate(parts, 1) if end > len(samples) / 2 and activity.pauses_at(end))
             parts = parts[: max(ends, default=None)]
         if not parts or parts[-1][2] < _EDGE:
             return parts + ([(*begun, len(samples))] if begun else []), len(samples)
@@ -205,6 +262,33 @@ class Whisperer(Transcriber):
         self._ban(len(self.writer.module.decoder.output_layer[0]))
         self.writer.lead = self._lead(self.detect(traced_file(text)))
         return super().replay(text, target)
+
+
+def _mean_log_probability(hypothesis: Hypothesis) -> float:
+    return hypothesis.log_probability / (len(hypothesis.tokens) + 1)
+
+
+def _skipped_speech(heard: Sequence[Record], activity: VoiceActivity, offset: int, length: int) -> Iterator[Span]:
+    """Yield the spans of speech that lie between the words or segments `heard`, in a window that starts at `offset`."""
+    times = [max(0, round(record[key] * RATE) - offset) for record in heard for key in ("start", "end")]
+    edges, position = [0, *times, length], 0
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        if activity.voiced_seconds(max(position, start), end) >= _SHORTEST_UTTERANCE:
+            first = activity.best_cut(start) if start else 0
+            last = activity.best_cut(end) if end < length else length
+            if activity.voiced_seconds(first, last) < _SHORTEST_UTTERANCE:  # The cuts have missed it.
+                first, last = start, end
+            first, position = max(position, first), min(length, last)
+            if first < position:
+                yield first, position
+
+
+def _is_convincing(piece: Piece, voiced_seconds: float) -> bool:
+    """Whether a piece reads like speech. For music or noise, Whisper makes up a few words that it is unsure of."""
+    if not piece.segments:
+        return False
+    best = piece.outputs[0]
+    return _mean_log_probability(best) >= _UNSURE and len(best.tokens) >= _FEWEST_TOKENS_A_SECOND * voiced_seconds
 
 
 def segments_of(tokens: Sequence[int], zero: int, step: int) -> tuple[list[Part], tuple[list[int], int] | None]:

@@ -10,22 +10,27 @@ from zhuyi.data.media.spectra import HOP
 _INAUDIBLE, _AUDIBLE, _STEADY = -75, -50, 4  # Decibels: two of full scale, and between the quiet parts and the loudest.
 _BANDS = (2, 8, 16, 32, 64)  # Their edges, in hundreds of hertz.
 _SAME_COLOUR = 4.5  # Decibels by which no band stands out from the others more than it usually does.
-_PAUSE, _LONG_PAUSE, _OVERSHOOT = 25 * HOP, 100 * HOP, 60 * HOP
 
 
 def _frames(signal: Floats) -> Floats:
     return np.pad(signal, (0, -len(signal) % HOP)).reshape(-1, HOP)
 
 
-def _decibels(power: Floats, frames: int) -> Floats:
-    """At every 10 ms, as a mean over so many."""
+def decibels(power: Floats, frames: int) -> Floats:
+    """Return the level at every 10 ms, from the mean power of so many `frames`."""
     around = np.pad(power.astype(np.float64), (frames // 2, (frames - 1) // 2), "edge")
     return (10 * np.log10(np.convolve(around, np.ones(frames) / frames, "valid") + 1e-12)).astype(np.float32)
 
 
 def _levels(samples: Floats, frames: int) -> Floats:
     """Differences of samples leave out hum and rumble."""
-    return _decibels(np.square(_frames(np.diff(samples, prepend=samples[:1]))).mean(1), frames)
+    return decibels(np.square(_frames(np.diff(samples, prepend=samples[:1]))).mean(1), frames)
+
+
+def band_power(samples: Floats) -> Floats:
+    """Return the power in four bands from 200 to 6,400 Hz at every 10 ms, as `[bands, frames]`."""
+    power = np.square(np.abs(np.fft.rfft(_frames(samples) * np.hanning(HOP))))
+    return np.stack([power[:, low:high].sum(1) for low, high in itertools.pairwise(_BANDS)])
 
 
 def is_silent(samples: Floats) -> bool:
@@ -34,8 +39,7 @@ def is_silent(samples: Floats) -> bool:
         return True
     if len(levels) <= 70:
         return False
-    power = np.square(np.abs(np.fft.rfft(_frames(samples) * np.hanning(HOP))))
-    bands = np.stack([_decibels(power[:, low:high].mean(1), 15) for low, high in itertools.pairwise(_BANDS)])[:, 7:-7]
+    bands = np.stack([decibels(band, 15) for band in band_power(samples)])[:, 7:-7]
     is_steady = all(it.max() - np.percentile(it, 10) < _STEADY for it in (levels, *bands))
     colours = bands - bands.mean(0)
     change = float((colours - np.median(colours, 1, keepdims=True)).max())
@@ -52,33 +56,3 @@ def quietest(samples: Floats, start: int, end: int) -> int:
     first, levels = max(0, start) // HOP, _levels(samples, 21)
     within = levels[first : max(first + 1, end // HOP)]
     return (first + int(within.argmin())) * HOP if len(within) else len(samples)
-
-
-class Loudness:
-    def __init__(self, samples: Floats) -> None:
-        levels = _levels(samples, 3)
-        floor = max(float(np.percentile(levels, 5)), float(levels.max()) - 55)
-        self._loud = np.flatnonzero(levels > floor + 0.2 * (levels.max() - floor)) * HOP
-
-    def pauses_at(self, place: int) -> bool:
-        """Whether a pause is within reach."""
-        first, last = np.searchsorted(self._loud, [place - 2 * _PAUSE, place + 2 * _PAUSE])
-        return bool(np.diff([place - 2 * _PAUSE, *self._loud[first:last], place + 2 * _PAUSE]).max() > _PAUSE)
-
-    def snapped(self, start: int, end: int) -> tuple[int, int]:
-        """A bound that cuts a sound close to a long pause belongs in that pause."""
-
-        def moved(place: int) -> int:
-            before, after = np.searchsorted(self._loud, [place - 5 * HOP, place + 5 * HOP])
-            for gap in np.flatnonzero(np.diff(self._loud) > _LONG_PAUSE) if after - before > 8 else ():
-                if self._loud[gap] - _OVERSHOOT < place < self._loud[gap + 1] + _OVERSHOOT:
-                    return int(np.clip(place, self._loud[gap] + HOP, self._loud[gap + 1]))
-            return place
-
-        first, last = np.searchsorted(self._loud, bounds := (moved(start), moved(end)))
-        return bounds if first < last else (start, end)
-
-    def trimmed(self, start: int, end: int) -> tuple[int, int]:
-        """A stretch of samples, less the quiet at its ends."""
-        first, last = np.searchsorted(self._loud, [start, end])
-        return (int(self._loud[first]), min(end, int(self._loud[last - 1]) + HOP)) if first < last else (start, end)
