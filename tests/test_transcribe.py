@@ -201,13 +201,13 @@ def test_speech_that_whisper_skips_is_decoded_alone(checkpoint, monkeypatch):
     def decoded(self, memory, place, is_timed, seconds):
         """As a Whisper that stops after the first sentence of whatever it hears."""
         end = 2.3 if place[1] == 0 else seconds
-        tokens = [zero, *model.tokenizer.encode(" b" if place[1] else " a"), zero + round(50 * end)]
+        tokens = [zero, *model.tokenizer.encode(" b c d" if place[1] else " a"), zero + round(50 * end)]
         return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
 
     monkeypatch.setattr(Whisperer, "_decoded", decoded)
     record = model.transcribe("talk.wav", timestamps="segments")
     times = [(it["start"], it["end"]) for it in record["segments"]]
-    assert record["text"] == "a b" and np.allclose(times, [(0, 2.16), (12.24, 14.4)], atol=0.06)
+    assert record["text"] == "a b c d" and np.allclose(times, [(0, 2.16), (12.24, 14.4)], atol=0.06)
 
 
 def test_whisper_is_fine_tuned_and_exported(cli, tune):

@@ -29,7 +29,7 @@ _CONSONANT = 15
 
 # Levels, in decibels. A tone at full scale has about 32.
 _ABOVE_NOISE, _BARELY_ABOVE_NOISE = 9, 4.5
-_SPEECH_RANGE = 30  # Breath and echo lie further below the loudest syllable.
+_SPEECH_RANGE = 34  # Breath and echo lie further below the loudest syllable.
 _INAUDIBLE = -55
 _QUIET = 20  # Speech that stays so far below the loudest is amplified.
 _HEADROOM = 5  # Amplified speech stays so far below the loudest.
@@ -83,7 +83,7 @@ class VoiceActivity:
         slow_bands, slow_heights = _band_levels(power, _SLOW_SMOOTHING)
         is_faint_sound = ((slow_heights > _BARELY_ABOVE_NOISE) & (slow_bands > _INAUDIBLE)).any(0)
         return cls(
-            levels=decibels(power.sum(0), 3),
+            levels=decibels(power.sum(0), _SMOOTHING),
             is_sound=is_sound,
             is_voiced=rises[0] & (bands[0] > bands[-1]),
             is_background=~(is_sound | is_faint_sound),
