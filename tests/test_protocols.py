@@ -82,8 +82,6 @@ def test_a_source_that_cannot_be_detected_has_no_confidence(translate):
     found = answer(translate(q="A dog", source="auto", target="de-AT"))
     assert found["detectedLanguage"] == {"language": "en", "confidence": 0}
     assert "does not tell that this is zh" in refusal(translate(q="Das ist ein Haus", source="auto"))
-    for traditional in ("zh-Hant", "zh_TW.Big5"):
-        assert "zh-hant→en is not supported" in refusal(translate(q=TEXT, source=traditional))
 
 
 @pytest.mark.parametrize("source, target", [("zh_CN", "en_US"), ("zh_CN.GB2312", "en_GB.UTF-8@euro"), ("zh-rCN", "EN")])
@@ -94,6 +92,16 @@ def test_a_locale_names_its_language_in_every_interface(client, translate, model
     assert answer(own)["results"][0]["text"] == english
     assert model.translate(TEXT, **languages) == english
     assert cli("translate", trained, TEXT, "--source-lang", source, "--target-lang", target).lines == [english]
+
+
+def test_a_script_of_chinese_is_served_only_by_a_model_that_writes_it(pairs):
+    data = [(english, f"這個{chinese}為時對開發") for chinese, english in pairs[:60]]
+    options = {"source_lang": "en", "target_lang": "zh_TW", "steps": 1, "set": {"width": 16}, "quiet": True}
+    with running({"en-zh": zhuyi.train("translate", data, out="model", device="cpu", **options)}) as client:
+        body = {"q": "Tom", "source": "en_US"}
+        for target in ("zh_TW.Big5", "zh-Hant"):
+            assert "translatedText" in answer(client.post("/translate", json=body | {"target": target}))
+        assert "writes Traditional Chinese" in refusal(client.post("/translate", json=body | {"target": "zh_CN"}))
 
 
 def test_the_models_that_write_are_listed(sdk):

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from typing import Any, Literal
 from urllib.parse import parse_qsl
 
@@ -10,7 +9,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, ValidationError
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.languages import english_name, has_own_script, language_of_text, language_tag, require_language
+from zhuyi.config.languages import english_name, has_own_script, language_of_text, require_language
 from zhuyi.config.messages import shortened
 from zhuyi.server.answers import Json, Refusal
 from zhuyi.server.gate import bearer, has_key
@@ -21,7 +20,6 @@ from zhuyi.tasks.loaded import Loaded
 
 _TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
 _MOST_FIELDS = 2000
-_TRADITIONAL_CHINESE = re.compile("zh[-_](hant|tw|hk|mo)|繁", re.IGNORECASE)
 
 
 class TranslationRequest(Body):
@@ -107,16 +105,16 @@ async def _translation(
 ) -> dict[str, Any]:
     texts = [body.q] if isinstance(body.q, str) else body.q
     service.check_size(len(texts), texts)
-    target = _code(body.target)
+    target = require_language(shortened(body.target))
     if body.source.lower() == "auto":
         source, detected = _detect(texts, target, translators)
     else:
-        source, detected = _code(body.source), None
+        source, detected = require_language(shortened(body.source)), None
     if (source, target) not in translators:
         there = ", ".join(map("→".join, sorted(translators))) or "none whose languages are known"
         raise InputError(f"{shortened(source, 20)}→{shortened(target, 20)} is not supported. The server has: {there}.")
 
-    # The target's region or script may choose among a model's language tags.
+    # The target's region or script chooses among a model's tags, or is refused if the model cannot write it.
     options = {"source_lang": source, "target_lang": body.target, "n_best": body.alternatives + 1}
     service.limits.check("beam", body.alternatives + 1, f"The translation with {body.alternatives:,} alternatives")
     records, warnings = await service.records(service.order(translators[source, target], "translate", options), texts)
@@ -127,13 +125,6 @@ async def _translation(
     answer |= {"alternatives": [others for _, *others in versions]} if body.alternatives else {}
     shaped = {key: values[0] if isinstance(body.q, str) else values for key, values in answer.items()}
     return shaped | ({"warnings": warnings} if warnings else {})
-
-
-def _code(given: str) -> str:
-    """The code under which /languages would list a language."""
-    if _TRADITIONAL_CHINESE.match(language_tag(given)):
-        return "zh-hant"
-    return require_language(shortened(given))
 
 
 def _detect(texts: list[str], target: str, translators: dict[tuple[str, str], Loaded]) -> tuple[str, dict[str, Any]]:
