@@ -130,6 +130,16 @@ def test_a_replaced_model_keeps_its_modes(train):
     assert {mode(path) for path in files} == {0o600}
 
 
+@has_modes
+@pytest.mark.parametrize("kind", ["transformers", "ctranslate2"])
+def test_a_replaced_export_keeps_its_modes(cli, checkpoint, kind):
+    command = ["export", checkpoint("gpt2"), "--format", kind, "-o", "out", "--overwrite"]
+    cli(*command)
+    for path in Path("out").iterdir():
+        path.chmod(0o600)
+    assert cli(*command).status == 0 and {mode(path) for path in Path("out").iterdir()} == {0o600}
+
+
 def test_two_writers_of_one_file_each_leave_a_whole_one():
     path = Path("长" * 80)
     with replacing(path) as first:

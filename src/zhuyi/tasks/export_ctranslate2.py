@@ -15,6 +15,7 @@ from zhuyi.data.lossless import LosslessTokenizer
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.layers.positions import sinusoids
+from zhuyi.storage.atomic import replacing
 from zhuyi.storage.pretrained.export import CTRANSLATE2_WEIGHTS, MARK, clear
 from zhuyi.storage.pretrained.files import CONFIG
 from zhuyi.storage.weights import to_arrays
@@ -49,7 +50,8 @@ def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
             Path(scratch, name).write_bytes(content)
         # The mark comes first and the weights last, so that a part can be replaced, and never loads.
         for path in sorted(Path(scratch).iterdir(), key=lambda it: (it.name != CONFIG, it.name == CTRANSLATE2_WEIGHTS)):
-            shutil.move(path, out / path.name)
+            with path.open("rb") as made, replacing(out / path.name) as file:
+                shutil.copyfileobj(made, file)
     kind = "models.Whisper" if model.sense else "Generator" if model.is_language_model else "Translator"
     notify(f"Wrote {out}, for ctranslate2.{kind}.")
     if not model.sense:

@@ -10,7 +10,7 @@ import numpy as np
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.version import __version__
-from zhuyi.storage.atomic import replacing, write_whole
+from zhuyi.storage.atomic import remove, replacing, write_whole
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.pretrained.description import Description
 from zhuyi.storage.pretrained.files import CONFIG, SMALL_FILES
@@ -47,7 +47,7 @@ def clear(out: Path) -> None:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
     for name in _EXPORTED:
         if name != CONFIG:
-            (out / name).unlink(missing_ok=True)
+            remove(out / name)
 
 
 def write_checkpoint(out: Path, description: Description, files: Mapping[str, bytes], weights: Arrays) -> None:
