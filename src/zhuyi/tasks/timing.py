@@ -60,15 +60,17 @@ def align_words(
     words: list[Word] = []
     for word in _WORD.finditer(tokens.text):
         own = np.flatnonzero((token_starts < word.end()) & (token_ends > word.start()))
-        span = min(int(bounds[own[0]]), end), min(int(bounds[own[-1] + 1]), end)
-        if not activity.stretches(*span):  # It is lost in noise. It stays beside its neighbour, and out of any pause.
-            span = (
-                (span[0], min(span[1], span[0] + _SYLLABLE)) if words else (max(span[0], span[1] - _SYLLABLE), span[1])
-            )
+        first_sample, last_sample = min(int(bounds[own[0]]), end), min(int(bounds[own[-1] + 1]), end)
+        if not activity.stretches(first_sample, last_sample):
+            # A word that is lost in noise stays beside its neighbour, so that it spans no pause.
+            if words:
+                last_sample = min(last_sample, first_sample + _SYLLABLE)
+            else:
+                first_sample = max(first_sample, last_sample - _SYLLABLE)
         # Punctuation attends to the pause, or to what follows it.
         spoken = [row for row in own if _LETTER.search(tokens.text, *tokens.offsets[row])] or own
-        word_start, _ = _attended_speech(attention[spoken[0]], step, activity, *span)
-        _, word_end = _attended_speech(attention[spoken[-1]], step, activity, *span)
+        word_start, _ = _attended_speech(attention[spoken[0]], step, activity, first_sample, last_sample)
+        _, word_end = _attended_speech(attention[spoken[-1]], step, activity, first_sample, last_sample)
         words.append(Word(slice(*word.span()), word_start, max(word_start, word_end)))
     return words
 
