@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import reference
@@ -24,6 +25,13 @@ def test_nothing_public_is_ever_lost_or_added_unawares():
     public, listed = reference.public_names(), reference.listed_names()
     assert listed - public == set(), "programs rely on these"
     assert public - listed == set(), "if these are to last, run tests/reference.py"
+
+
+@pytest.mark.parametrize("error, message", [(MemoryError(), "not enough memory"), (MemoryError("For x."), "For x.")])
+def test_a_lack_of_memory_is_one_line(cli, monkeypatch, error, message):
+    monkeypatch.setattr("zhuyi.tasks.loading.load", mock.Mock(side_effect=error))
+    outcome = cli("translate", "model", "猫")
+    assert outcome.status == 1 and outcome.err.startswith("error: ") and message in outcome.err
 
 
 def test_the_demo_says_what_it_is_and_can_be_run_again(cli, monkeypatch):

@@ -162,7 +162,7 @@ def test_out_of_memory_it_halves_the_micro_batches_while_it_can(train, monkeypat
     assert outcome.status == 0 and "each micro-batch now goes in" in outcome.err
     room = 0
     outcome = train("--steps", 3, out="other")
-    assert outcome.status == 1 and "error: The device ran out of memory" in outcome.err
+    assert outcome.status == 1 and "error: There is not enough memory" in outcome.err
 
 
 def test_a_step_reads_nothing_back_from_the_device(train, monkeypatch):

@@ -15,6 +15,8 @@ from zhuyi.cli.allocator import keep_freed_memory
 from zhuyi.config.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
 from zhuyi.config.messages import say
 
+_OUT_OF_MEMORY = "There is not enough memory. Try a smaller model, shorter texts or, on a GPU, --device cpu."
+
 
 def main() -> None:
     started = time.monotonic() - time.process_time()  # Until now, the process has only been computing.
@@ -53,10 +55,13 @@ def run(arguments: list[str], started: float | None = None) -> int:
     except (InputError, TrainingError, LostProcessError) as error:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError as error:
+        say(f"error: {str(error) or _OUT_OF_MEMORY}")
+        return 1
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        say("error: The device ran out of memory. Try a smaller model, shorter texts or --device cpu.")
+        say(f"error: {_OUT_OF_MEMORY}")
         return 1
     except OSError as error:
         say(f"error: {error.filename or 'Cannot write'}: {error.strerror or error}.")
