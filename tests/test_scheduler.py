@@ -1,11 +1,14 @@
 """The order in which batches get their slices, on a clock that only their work moves."""
 
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import torch
 from serving import wait_until
 
 from zhuyi.config.tickets import check_wanted
+from zhuyi.runtime.devices import for_changing_shapes
 from zhuyi.server.scheduler import Scheduler
 
 STEP = 1 / 16  # Seconds: a little more than a slice.
@@ -67,3 +70,12 @@ def test_only_on_a_cpu_does_a_batch_start_beside_one_that_does_not_pause(monkeyp
             trial.steps += "a"
         short.join()
         assert trial.steps == ("as" if exclusive else "sa")
+
+
+def test_cudnns_attention_stays_off_until_the_last_batch_ends():
+    first, second = (for_changing_shapes(torch.device("cuda")) for _ in range(2))
+    with contextlib.ExitStack() as later:
+        with first:
+            later.enter_context(second)
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+    assert torch.backends.cuda.cudnn_sdp_enabled()

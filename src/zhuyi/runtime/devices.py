@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import platform
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,6 +22,8 @@ _PRESENT: dict[str, Callable[[], bool]] = {
     "mps": torch.backends.mps.is_available,
     "cpu": torch.cpu.is_available,
 }
+_cudnn_lock = threading.Lock()
+_cudnn_settings: list[bool] = []
 
 
 def find_device(name: str = "auto") -> torch.device:
@@ -51,13 +54,18 @@ def sent(values: NDArray[Any], device: torch.device) -> torch.Tensor:
 @contextlib.contextmanager
 def for_changing_shapes(device: torch.device) -> Iterator[None]:
     """On recent GPUs PyTorch prefers cuDNN's attention in bfloat16, which builds a plan for each new shape."""
-    if is_on := device.type == "cuda" and torch.backends.cuda.cudnn_sdp_enabled():
+    if device.type != "cuda":
+        yield
+        return
+    # The setting is the whole process's, so only the last of several threads puts it back.
+    with _cudnn_lock:
+        _cudnn_settings.append(torch.backends.cuda.cudnn_sdp_enabled())
         torch.backends.cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
-        if is_on:
-            torch.backends.cuda.enable_cudnn_sdp(True)
+        with _cudnn_lock:
+            torch.backends.cuda.enable_cudnn_sdp(_cudnn_settings.pop())
 
 
 def usable_threads() -> int:
