@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sacrebleu.metrics.base import Metric
-from sacrebleu.metrics.chrf import CHRF
 
 from zhuyi.data.batching import Indices
 from zhuyi.tasks.metrics import bleu_metric
+from zhuyi.tasks.sentence_counts import SentenceCounts
 
 _RESAMPLES = 1000
 _MOST_GROUPS, _SENTENCES_A_GROUP = 6, 40
@@ -18,23 +17,25 @@ _MOST_GROUPS, _SENTENCES_A_GROUP = 6, 40
 class Scoreboard:
     def __init__(self, references: Sequence[Sequence[str]], language: str | None, lengths: NDArray[np.int32]) -> None:
         """`lengths` are those of the sources."""
-        self._bleu, self._chrf = bleu_metric(language, references), CHRF(references=references)
+        self._references, self._language = references, language
+        self._signature = str(bleu_metric(language, references).get_signature())
         self._lengths, self._all = lengths, np.arange(len(lengths))
         self._systems: dict[str, tuple[float, NDArray[np.float64]]] = {}
 
     def add(self, name: str, outputs: Sequence[str]) -> dict[str, Any]:
         """The system's scores, on all sentences and by their length."""
-        bleu, chrf = _Tally(self._bleu, outputs), _Tally(self._chrf, outputs)
-        self._systems[name] = score, resampled = bleu.score(self._all), bleu.resampled(self._all)
+        bleu = SentenceCounts.bleu(outputs, self._references, self._language)
+        chrf = SentenceCounts.chrf(outputs, self._references)
+        self._systems[name] = score, resampled = bleu.score(self._all), _resampled(bleu, self._all)
         by_length = [
             {"shortest": int(self._lengths[group].min()), "longest": int(self._lengths[group].max())}
-            | {"sentences": len(group), "bleu": bleu.score(group), "bleu_interval": _interval(bleu.resampled(group))}
+            | {"sentences": len(group), "bleu": bleu.score(group), "bleu_interval": _interval(_resampled(bleu, group))}
             for group in self._groups()
         ]
         return {
             **{"bleu": score, "bleu_interval": _interval(resampled)},
-            **{"chrf": chrf.score(self._all), "chrf_interval": _interval(chrf.resampled(self._all))},
-            **{"signature": str(self._bleu.get_signature()), "by_length": by_length},
+            **{"chrf": chrf.score(self._all), "chrf_interval": _interval(_resampled(chrf, self._all))},
+            **{"signature": self._signature, "by_length": by_length},
         }
 
     def against_best(self, name: str) -> dict[str, Any]:
@@ -51,20 +52,10 @@ class Scoreboard:
         return [np.flatnonzero(groups == group) for group in np.unique(groups)]
 
 
-class _Tally:
-    """A metric's counts for each sentence of one system, from which any choice of the sentences is scored."""
-
-    def __init__(self, metric: Metric, outputs: Sequence[str]) -> None:
-        # sacreBLEU's own bootstrap uses these two methods too, but holds all its samples in memory at once.
-        self._metric, self._counts = metric, np.array(metric._extract_corpus_statistics(outputs, None))
-
-    def score(self, sentences: Indices) -> float:
-        return float(self._metric._compute_score_from_stats(self._counts[sentences].sum(0).tolist()).score)
-
-    def resampled(self, sentences: Indices) -> NDArray[np.float64]:
-        """Scores of bootstrap samples. Every system gets the same samples, so they can be paired."""
-        generator = np.random.default_rng(0)
-        return np.array([self.score(generator.choice(sentences, len(sentences))) for _ in range(_RESAMPLES)])
+def _resampled(counts: SentenceCounts, sentences: Indices) -> NDArray[np.float64]:
+    """Score bootstrap samples of the sentences. Every system gets the same samples, so they can be paired."""
+    generator = np.random.default_rng(0)
+    return np.array([counts.score(generator.choice(sentences, len(sentences))) for _ in range(_RESAMPLES)])
 
 
 def _interval(resampled: NDArray[np.float64]) -> list[float]:
