@@ -1,6 +1,6 @@
 """Training and decoding on a CUDA GPU.
 
-python benchmarks/gpu.py kftt decoding steps tasks --keep gpu
+ZHUYI_CUDA_GRAPHS=1 python benchmarks/gpu.py kftt decoding steps tasks --keep gpu
 """
 
 import argparse

@@ -35,8 +35,10 @@ def rounded(value):
     return pytest.approx(value, abs=0.01) if isinstance(value, float) else value
 
 
+@pytest.mark.parametrize("graphs", ["0", "1"])
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_model_trains_resumes_and_answers_as_on_the_cpu(name):
+def test_a_model_trains_resumes_and_answers_as_on_the_cpu(name, graphs, monkeypatch):
+    monkeypatch.setenv("ZHUYI_CUDA_GRAPHS", graphs)
     task, _, options = SAMPLES[name]
     options = options | {"out": "model", "steps": 30, "quiet": True, "device": "cuda"}
     if base := options.get("base"):

@@ -24,6 +24,7 @@ from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.tree import JOIN
 from zhuyi.runtime.devices import describe, find_device, for_changing_shapes, has_bfloat16, matmul_rate, usable_threads
+from zhuyi.runtime.graphs import graphs_enabled
 from zhuyi.runtime.team import current_team
 from zhuyi.runtime.workers import Workers, worker_count
 from zhuyi.training.static_step import StaticStepper
@@ -46,7 +47,7 @@ class Hardware(NamedTuple):
             workers=self.workers.count * self.processes,
             accelerated=is_gpu,
             has_bfloat16=is_gpu and has_bfloat16(self.device),
-            has_graphs=self.device.type == "cuda",
+            has_graphs=graphs_enabled(self.device),
         )
 
     def rate(self, precision: str = "float32") -> float:

@@ -1,6 +1,7 @@
 """CUDA graphs: a function's kernels are recorded once, and replayed without Python between them."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -9,6 +10,11 @@ import torch
 from torch import Tensor
 
 _capture_lock = threading.Lock()  # PyTorch allows one capture at a time in a process.
+
+
+def graphs_enabled(device: torch.device) -> bool:
+    """Whether training and decoding use graphs on this device. The user must ask: capture has yet to meet a GPU."""
+    return device.type == "cuda" and os.environ.get("ZHUYI_CUDA_GRAPHS") == "1"
 
 
 class GraphPool:

@@ -33,7 +33,7 @@ from zhuyi.data.tokenizer import Frame, Tokenizer
 from zhuyi.models.assembly import SPECIAL_TOKENS, assemble
 from zhuyi.models.network import Network, Padded
 from zhuyi.runtime.devices import for_changing_shapes, sent
-from zhuyi.runtime.graphs import GraphPool
+from zhuyi.runtime.graphs import GraphPool, graphs_enabled
 from zhuyi.runtime.products import Packing
 from zhuyi.runtime.workers import Item, Result, spread, worker_count
 from zhuyi.storage.folder import Folder, Tokenizers
@@ -131,7 +131,7 @@ class Loaded:
         """Return the pool for CUDA graphs of decoding steps, or None if the steps must run in Python."""
         device = self.module.device
         may_have_hooks = self.packing is not None and self.packing.may_change
-        if device.type != "cuda" or may_have_hooks or current_recorder():
+        if not graphs_enabled(device) or may_have_hooks or current_recorder():
             return None
         if device not in self.graph_pools:
             self.graph_pools[device] = GraphPool(device)

@@ -20,6 +20,7 @@ from zhuyi.models.network import Padded
 from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.models.transformer import TransformerDecoder, TransformerState
 from zhuyi.models.window import Sliding
+from zhuyi.runtime.graphs import graphs_enabled
 from zhuyi.runtime.randomness import derive_seed
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
@@ -129,9 +130,9 @@ class Writer:
             yield written[0].tolist()
 
     def _batch_tokens(self) -> float:
-        """Return the tokens times hypotheses of a batch. A GPU takes more, as far as a share of its memory goes."""
+        """Return the tokens times hypotheses of a batch. With graphs, as many as a share of the GPU's memory holds."""
         device, blueprint = self.module.device, self.module.blueprint
-        if device.type != "cuda":
+        if not graphs_enabled(device):
             return BATCH_TOKENS
         # Keys and values for an output of twice the length, and their copy; and the scores, if a source is one word.
         floats = 8 * blueprint.decoder_layers * blueprint.width + len(self.model.target)
