@@ -19,7 +19,7 @@ from common import DATA, read_lines, row, run, split_files, write_lines
 
 import zhuyi
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.conll import entities
 from zhuyi.tasks import metrics
 
@@ -72,7 +72,7 @@ def works(scratch: Path) -> dict[str, Work]:
 def baseline(work: Work, model: Path) -> float:
     """What can be had with no model."""
     options = FileOptions.parse({})
-    train, test = (COURSES[work.task].read(it, options, lambda _: None) for it in (work.train, work.test))
+    train, test = (DATASETS[work.task].read(it, options, lambda _: None) for it in (work.train, work.test))
     if work.task == "classify":
         [(label, _)] = Counter(it.text("label") for it in train).most_common(1)
         return statistics.mean(it.text("label") == label for it in test)

@@ -28,7 +28,7 @@ from zhuyi.config.options import FileOptions
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.data.corpus import read_corpora
 from zhuyi.data.selection import Selection
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import RunData
 from zhuyi.training.checkpoint import read_checkpoint
 
@@ -143,7 +143,7 @@ def of_other_tasks(scratch: Path) -> dict[Path, Callable[[Path], object]]:
     def model(name: str) -> zhuyi.Model:
         return zhuyi.load(MODEL.parent / name)
 
-    captioner, transcriber, writer, aligner = map(model, ("captioner", "transcriber", "language-model", "luong"))
+    captioner, transcriber, generator, aligner = map(model, ("captioner", "transcriber", "language-model", "luong"))
     readers: dict[Path, Callable[[Path], object]] = {}
     for suffix in ("png", "jpg", "webp", "gif", "bmp"):
         readers[picture(scratch / f"a.{suffix}")] = lambda path: captioner.caption(path, max_tokens=1)
@@ -160,9 +160,9 @@ def of_other_tasks(scratch: Path) -> dict[Path, Callable[[Path], object]]:
             model("summarizer").evaluate,
         ),
         "trees.txt": ("(1 (0 Tom) (1 (0 sat) (1 park)))\n(0 (0 Mary) (0 came))\n", model("tree").evaluate),
-        "text.txt": ("Tom sat in the park.\n\n玛丽 came.\n", lambda it: (writer.evaluate(it), writer.score(it))),
+        "text.txt": ("Tom sat in the park.\n\n玛丽 came.\n", lambda it: (generator.evaluate(it), generator.score(it))),
         "gaps.txt": ("Tom sat in the park.\nMary came.\n", model("encoder").evaluate),
-        "words.tsv": ("Tom\tMary\t9\nTom\tpark\t1.5\nsat\tcame\t5\n", lambda path: writer.words(similarity=path)),
+        "words.tsv": ("Tom\tMary\t9\nTom\tpark\t1.5\nsat\tcame\t5\n", lambda path: generator.words(similarity=path)),
         "links.gold": ("0-0 1p1\n0-1\n", lambda path: aligner.align([("Tom sat", "Der Tom")] * 2, gold=path)),
     }
     for file, (text, read) in data.items():
@@ -180,7 +180,7 @@ def of_other_tasks(scratch: Path) -> dict[Path, Callable[[Path], object]]:
 
 
 def main(scratch: Path, rounds: int, only: str) -> int:
-    folder = Folder(Path(shutil.copytree(MODEL, scratch / "model")))
+    folder = ModelFolder(Path(shutil.copytree(MODEL, scratch / "model")))
     readers: dict[Path, Callable[[Path], object]] = dict.fromkeys(tables(scratch), read_pairs)
     for path in (folder.manifest, folder.weights, folder.path / "source.spm", folder.own_data.fingerprints):
         readers[path] = lambda _: zhuyi.load(folder.path).evaluate([("猫", "cat")], max_tokens=2)

@@ -17,7 +17,7 @@ from common import DATA, read_lines, row, run, split_files, write_lines
 from peer import plain_loop
 
 import zhuyi
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 
 KFTT = {split: split_files("kftt_ja_en", split, ("ja", "en")) for split in ("train", "valid", "test")}
 SIZE = ("width", "encoder_layers", "decoder_layers", "batch_tokens", "dropout", "token_dropout")
@@ -77,7 +77,7 @@ def steps(folder: Path, arguments: argparse.Namespace) -> None:
         out, count = folder / arch, arguments.steps
         options = {"arch": arch, "set": settings, "steps": count, "device": arguments.device}
         zhuyi.train("translate", files, out=out, overwrite=True, quiet=True, **options)
-        tokenizers = Folder(out).read_tokenizers(Folder(out).read_manifest())
+        tokenizers = ModelFolder(out).read_tokenizers(ModelFolder(out).read_manifest())
         encoded = (tokenizer.encode_all(side) for tokenizer, side in zip(tokenizers, sides, strict=True))
         pairs = [pair for pair in zip(*encoded, strict=True) if max(map(len, pair)) <= chosen["max_length"]]
         vocabularies = len(tokenizers.source), len(tokenizers.target)

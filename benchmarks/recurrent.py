@@ -12,7 +12,7 @@ from common import row, run, split_files
 
 from zhuyi.config.sizing import count_weights
 from zhuyi.runs.planning import hardware
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.training.checkpoint import read_records
 
 TRAINING, VALID, TEST = (split_files("multi30k", split, ("de", "en")) for split in ("train", "valid", "test"))
@@ -41,7 +41,7 @@ def matmul_rate() -> float:
         return sum(at.workers.map(work, range(at.workers.count)))
 
 
-def speed(model: Folder) -> None:
+def speed(model: ModelFolder) -> None:
     """Counts six operations for each weight and target token: no padding, optimiser, attention or activation."""
     row("Layers, width", "Parameters", "Target tokens/s", "GFLOP/s", "Matrix products before and after", "Share")
     for layers, width in SIZES:
@@ -74,4 +74,4 @@ if __name__ == "__main__":
         if "quality" in options.parts:
             quality(options.keep or Path(scratch), options.arch or MODELS, options.time)
         if "speed" in options.parts:
-            speed(Folder(Path(scratch, "speed")))
+            speed(ModelFolder(Path(scratch, "speed")))

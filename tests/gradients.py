@@ -6,7 +6,7 @@ import transformers
 
 import zhuyi
 from zhuyi.runs.objectives import objective_of
-from zhuyi.storage.pretrained.description import describe
+from zhuyi.storage.pretrained.description import read_pretrained_config
 from zhuyi.storage.pretrained.export import as_stored
 from zhuyi.storage.run_data import RunData
 
@@ -24,7 +24,7 @@ def features(loaded, row):
     if loaded.generations:
         return {"input_ids": frame.around(ids)[0], "labels": loaded.target.frame.around(second)[0]}
     found = {"input_ids": ids}
-    if second[0] and loaded.module.blueprint.token_types > 1:
+    if second[0] and loaded.module.config.token_types > 1:
         found["token_type_ids"] = [int(place >= second[0]) for place in range(len(ids))]
     if task == "answer":
         return found | {"start_positions": second[1], "end_positions": second[2]}
@@ -62,7 +62,7 @@ def gaps(folder, exported, count=4):
         (part := theirs(**given).loss * share).backward()
         total += float(part.detach())
 
-    description = describe(loaded.family_files)
+    description = read_pretrained_config(loaded.family_files)
     ours, wanted = as_stored(description, gradients), dict(theirs.named_parameters(remove_duplicate=False))
     pairs = [(ours[name], it.grad.numpy()) for name, it in wanted.items() if name in ours and it.grad is not None]
     assert len(pairs) >= len(ours) - 1  # There, an encoder-decoder's output bias is no parameter.

@@ -5,7 +5,7 @@ import itertools
 import torch
 
 from zhuyi.config import sizing
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.data.lossless import END, START
@@ -46,7 +46,7 @@ _SMALL |= {"dropout": 0, "token_dropout": 0, "source_vocabulary": 1, "target_voc
 
 
 def small_settings(variant, **changes):
-    data, budget = sizing.Data(1000, 1000, 12), Budget(unit="steps", amount=100)
+    data, budget = sizing.DataSize(1000, 1000, 12), Budget(unit="steps", amount=100)
     fixed = VARIANTS.get(variant) or preset(variant)
     depth = {"decoder_layers": min(2, fixed.get("decoder_layers", 2))}
     return sizing.plan(fixed | _SMALL | depth | changes, data, budget, sizing.Machine(1, False)).settings
@@ -54,7 +54,7 @@ def small_settings(variant, **changes):
 
 def random_network(variant, vocabulary=12, seed=0, **changes):
     """Every weight is perturbed: norms, biases and zeroed branches as they start would hide faults."""
-    module = EncoderDecoder(Blueprint.of(small_settings(variant, **changes)), vocabulary, vocabulary)
+    module = EncoderDecoder(ModelConfig.of(small_settings(variant, **changes)), vocabulary, vocabulary)
     module.initialise(seed, torch.ones(vocabulary))
     generator = torch.Generator().manual_seed(seed)
     for parameter in module.parameters():

@@ -10,7 +10,7 @@ from PIL import Image
 from zhuyi.attention import record
 from zhuyi.config.limits import Limits
 from zhuyi.models.network import Padded
-from zhuyi.models.reader import Reader
+from zhuyi.models.reader import EncoderModel
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -40,14 +40,14 @@ class Reference:
     @torch.inference_mode()
     def gaps(self, model, texts):
         """On one padded batch, the largest differences in logits, relative to the largest logit, and in weights."""
-        module, is_reader = model.module, isinstance(model.module, Reader)
+        module, is_reader = model.module, isinstance(model.module, EncoderModel)
         inputs = dict(self.batch(texts, *[texts[1:] + texts[:1]] * is_reader, padding_side="right"))
         real = {"encoder": inputs["attention_mask"].bool(), "decoder": inputs["attention_mask"].bool()}
         source = Padded(inputs["input_ids"], real["encoder"].sum(1))
         if not is_reader and self.model.config.is_encoder_decoder:
             target = self.batch(text_target=texts[::-1], padding_side="right")
             inputs["decoder_input_ids"], real["decoder"] = target["input_ids"], target["attention_mask"].bool()
-        if not module.blueprint.token_types:
+        if not module.config.token_types:
             inputs.pop("token_type_ids", None)
         theirs = self.model(**inputs, output_attentions=True)
 
@@ -75,7 +75,7 @@ def whisper_gaps(model, reference, extractor, file):
     """The largest differences from transformers: in the features of a recording at 16 kHz, and in the logits."""
     features = extractor(soundfile.read(file)[0], sampling_rate=16_000, return_tensors="pt").input_features
     loaded, start = model._loaded, reference.config.decoder_start_token_id
-    vectors = torch.from_numpy(loaded.sense(file, Limits.parse({})))
+    vectors = torch.from_numpy(loaded.feature_extractor(file, Limits.parse({})))
     frames, tokens = (
         vectors.view(-1, features.shape[1]),
         torch.tensor([[start, *model.tokenizer.encode(" He could wait.")]]),

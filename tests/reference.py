@@ -12,7 +12,7 @@ from zhuyi.cli import commands
 from zhuyi.config.presets import BY_TASK
 from zhuyi.config.serve_options import ServeOptions, ServerLimits
 from zhuyi.config.settings import Settings
-from zhuyi.config.tuning import Tuning
+from zhuyi.config.tuning import FinetuneConfig
 from zhuyi.server.app import build_app
 from zhuyi.server.service import Service
 from zhuyi.tasks.flags import FLAGS
@@ -109,7 +109,7 @@ def public_names():
     things = dict([*_python(), *_routes()])
     for name, command in _commands().items():
         things[f"zhuyi {name}"] = [flag for it in _options(command) for flag in (*it.opts, *it.secondary_opts)]
-    things |= {"--set": [*Settings.model_fields, *Tuning.model_fields], "--limit": ServerLimits.model_fields}
+    things |= {"--set": [*Settings.model_fields, *FinetuneConfig.model_fields], "--limit": ServerLimits.model_fields}
     things |= {"flags": FLAGS} | {f"--arch for {task}": presets for task, presets in BY_TASK.items()}
     return {(thing, part) for thing, parts in things.items() for part in ("", *parts)}
 

@@ -11,8 +11,8 @@ from senses import picture, pictures
 from support import write
 
 import zhuyi
-from zhuyi.tasks.eye import Eye
-from zhuyi.views.canvas import content_of
+from zhuyi.tasks.eye import FrozenViT
+from zhuyi.views.canvas import decode_data_url
 
 SMALL = {"width": 32, "layers": 1, "batch_tokens": 100, "dropout": 0, "token_dropout": 0}
 
@@ -35,8 +35,10 @@ def test_any_decoder_learns_to_caption(cli, arch):
 
 
 def test_a_frozen_vit_looks_once_and_stays_in_the_folder(cli, checkpoint, monkeypatch):
-    looks, look = [], Eye.__call__
-    monkeypatch.setattr(Eye, "__call__", lambda self, path, limits: looks.append(path) or look(self, path, limits))
+    looks, look = [], FrozenViT.__call__
+    monkeypatch.setattr(
+        FrozenViT, "__call__", lambda self, path, limits: looks.append(path) or look(self, path, limits)
+    )
     learn(base=(base := changed(checkpoint("vit"))))
     assert len(looks) == len(set(looks)) == 16
     assert (
@@ -72,5 +74,5 @@ def test_vit_gives_what_transformers_gives_from_the_file_on(cli, checkpoint):
 def test_a_trace_keeps_no_notes_of_the_photograph(checkpoint):
     Image.open(picture("a.png")).save("a.jpg", comment="At home", exif=b"Exif\0\0damaged")
     zhuyi.load(checkpoint("vit")).trace("a.jpg").save("a.safetensors")
-    content = content_of(zhuyi.Trace.load("a.safetensors")._contents.axes["source"].canvas.picture).read()
+    content = decode_data_url(zhuyi.Trace.load("a.safetensors")._contents.axes["source"].canvas.picture).read()
     assert b"At home" not in content and b"Exif" not in content

@@ -15,7 +15,7 @@ from support import run_result, write
 
 import zhuyi
 from zhuyi.data.trees import Malformed, balanced_tree, leaves, parse_tree, reaches
-from zhuyi.layers.spelling import Spelt
+from zhuyi.layers.spelling import CharNgramEmbedding
 from zhuyi.training.trainable import merged_parameters
 
 SMALL = {"width": 16, "batch_tokens": 100, "dropout": 0, "token_dropout": 0, "learning_rate": 0.02}
@@ -113,7 +113,7 @@ def test_other_models_read_a_tree_as_its_words_and_learn_its_root_alone():
 
 def test_tokens_that_are_spelt_alike_learn_from_each_other_and_merge():
     table = torch.nn.Embedding.from_pretrained(torch.zeros(5, 2), freeze=False)
-    holder = torch.nn.Sequential(spelt := Spelt(table, ["boring", "Bored", "fun", "好吃", "好"], 0))
+    holder = torch.nn.Sequential(spelt := CharNgramEmbedding(table, ["boring", "Bored", "fun", "好吃", "好"], 0))
     spelt(torch.tensor([[0, 3]])).sum().backward()
     spelt.runs.weight.data -= spelt.runs.weight.grad
     [(name, merged)] = merged_parameters(holder)

@@ -11,7 +11,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from support import TINY, run_result, write, write_pairs
 
 import zhuyi
-from zhuyi.runs.scoreboard import Scoreboard
+from zhuyi.runs.scoreboard import Bootstrap
 from zhuyi.views.standings import table
 
 NAMES, FOLDERS = ["seq2seq", "luong:cell=gru,seed=1"], ["seq2seq", "luong-cell=gru-seed=1"]
@@ -66,7 +66,7 @@ def test_intervals_agree_with_sacrebleus_own_and_gaps_are_paired(monkeypatch, pa
     references = [english for _, english in pairs[:70]]
     better = [text.replace("the", "a") if number % 3 else text for number, text in enumerate(references)]
     worse = [text.replace("will", "shall") for text in better]
-    board = Scoreboard([references], "en", np.ones(70, np.int32))
+    board = Bootstrap([references], "en", np.ones(70, np.int32))
     behind, ahead = board.add("worse", worse), board.add("better", better)
     for key, metric in (("bleu", BLEU()), ("chrf", CHRF())):
         theirs, (low, high) = metric.corpus_score(better, [references], n_bootstrap=1000), ahead[f"{key}_interval"]

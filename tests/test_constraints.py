@@ -6,7 +6,7 @@ import pytest
 import torch
 from networks import SOURCES, VARIANTS, padded, random_network
 
-from zhuyi.config.settings import Ranking
+from zhuyi.config.settings import RankingConfig
 from zhuyi.data.lossless import END, START
 from zhuyi.search import constraints as module_of_constraints
 from zhuyi.search.beam import beam_search
@@ -30,7 +30,7 @@ def find(network, constraints, limit, method, *arguments):
     sources, limits = SOURCES[: len(constraints)], [limit] * len(constraints)
     state, prompt = network.decoder.start(network.encoder(*padded(sources))), torch.full((len(sources), 1), START)
     rule = ConstraintRule(constraints, limits, [END], rewards=method is beam_search)
-    search = Search(network.decoder, state, prompt, [END], Ranking.parse({}), constraints=rule)
+    search = Search(network.decoder, state, prompt, [END], RankingConfig.parse({}), constraints=rule)
     found = method(search, limits, *arguments)
     return found if method is beam_search else found.finish()
 

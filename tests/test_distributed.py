@@ -25,7 +25,7 @@ def free_port():
 
 
 @contextlib.contextmanager
-def team(size, *arguments):
+def group(size, *arguments):
     shared = {"WORLD_SIZE": str(size), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "OMP_NUM_THREADS": "1"}
     with contextlib.ExitStack() as stack:
         processes = [spawn(*arguments, env=os.environ | shared | {"RANK": str(rank)}) for rank in range(size)]
@@ -72,7 +72,7 @@ def test_two_nodes_with_no_shared_folder_give_the_model_of_one_process(train, pa
 @pytest.mark.parametrize("number, status", [(signal.SIGKILL, 1), (signal.SIGTERM, 130)])
 def test_a_worker_that_is_stopped_ends_the_run_and_one_process_goes_on(cli, pairs, number, status):
     files = write_pairs("train", pairs[:120])
-    with team(2, "train", "translate", *files, "-o", "model", "--steps", 150, "--save-every=0.01s", *SAME) as both:
+    with group(2, "train", "translate", *files, "-o", "model", "--steps", 150, "--save-every=0.01s", *SAME) as both:
         wait_for_step(both)
         both[1].send_signal(number)
         assert "zhuyi resume" in both[0].communicate(timeout=60)[1] and both[0].returncode == status

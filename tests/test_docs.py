@@ -10,7 +10,7 @@ from zhuyi.config.limits import Limits
 from zhuyi.config.presets import BY_TASK, PRESETS
 from zhuyi.config.serve_options import ServerLimits
 from zhuyi.config.settings import Settings
-from zhuyi.config.tuning import Tuning
+from zhuyi.config.tuning import FinetuneConfig
 from zhuyi.tasks.flags import FLAGS
 
 GUIDE = ROOT / "docs" / "guide"
@@ -25,7 +25,7 @@ def examples(page):
     [
         (["files.md"], Limits.model_fields),
         (["serving.md"], ServerLimits.__annotations__),
-        (["settings.md"], [*Settings.model_fields, *Tuning.model_fields]),
+        (["settings.md"], [*Settings.model_fields, *FinetuneConfig.model_fields]),
         (["records.md"], FLAGS),
         (["training.md"], PRESETS),
         (["language-models.md", "classifiers.md"], {*BY_TASK["generate"], *BY_TASK["classify"]}),

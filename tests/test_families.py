@@ -254,13 +254,13 @@ def with_another_output(folder):
 def test_marian_ignores_a_stale_output_matrix(checkpoint):
     first, second = (zhuyi.load(it) for it in (checkpoint("marian"), with_another_output(checkpoint("marian"))))
     torch.testing.assert_close(second.module.state_dict(), first.module.state_dict(), rtol=0, atol=0)
-    assert zhuyi.load(changed("copy", tie_word_embeddings=False)).module.blueprint.tied is False
+    assert zhuyi.load(changed("copy", tie_word_embeddings=False)).module.config.tied is False
 
 
 @pytest.mark.parametrize("name", ["t5", "bart", "gpt2"])
 def test_other_families_use_the_output_matrix_that_they_store(checkpoint, name):
     model = zhuyi.load(with_another_output(checkpoint(name)), device="cpu")
-    assert not model.module.blueprint.tied and max(Reference("copy").gaps(model, TEXTS)) < 1e-5
+    assert not model.module.config.tied and max(Reference("copy").gaps(model, TEXTS)) < 1e-5
     config = json.loads((model.export("out") / "config.json").read_text())
     assert config["tie_word_embeddings"] is (name == "t5") and max(Reference("out").gaps(model, TEXTS)) < 1e-5
 

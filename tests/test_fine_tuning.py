@@ -12,7 +12,7 @@ from support import TINY, read_records, run_result, write, write_pairs
 
 import zhuyi
 from zhuyi.config import tuning
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.budget import Budget
 from zhuyi.config.sizing import Machine
 
@@ -234,8 +234,10 @@ def test_a_summarizer_and_a_replier_are_trained_from_scratch(cli, task, arch):
 
 def test_the_rates_follow_the_base_and_the_batch_the_budget():
     def first(spread, width, **fixed):
-        body = tuning.Body(Blueprint.parse({"width": width, "dropout": 0.1, "encoder_layers": 6}), 510, spread, False)
-        return tuning.first_settings(fixed, "classify", body, has_bfloat16=False)
+        body = tuning.BaseModelInfo(
+            ModelConfig.parse({"width": width, "dropout": 0.1, "encoder_layers": 6}), 510, spread, False
+        )
+        return tuning.initial_config(fixed, "classify", body, has_bfloat16=False)
 
     assert 2e-5 < first(0.04, 768).learning_rate < 6e-5  # As BERT's authors advise.
     assert 3e-4 < first(0.4, 512).learning_rate < 1e-3  # And T5's.
@@ -243,7 +245,7 @@ def test_the_rates_follow_the_base_and_the_batch_the_budget():
 
     def plan(budget, rows=10_000):
         return tuning.plan(
-            first(0.04, 768), {}, tuning.Work(rows, 100 * rows, 5e10 * rows), budget, Machine(2, False), 1e11
+            first(0.04, 768), {}, tuning.EpochSize(rows, 100 * rows, 5e10 * rows), budget, Machine(2, False), 1e11
         )
 
     short, long = (plan(Budget(unit="seconds", amount=seconds)) for seconds in (600, 36_000))

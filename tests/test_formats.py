@@ -10,7 +10,7 @@ from samples import FIXTURES, MADE_IN, behaviour, data_of
 from support import read_records, write
 
 import zhuyi
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
@@ -65,7 +65,7 @@ def test_a_half_finished_run_ends_where_it_would_have(folder, expected):
         zhuyi.resume(copy, data=data, quiet=True, device="cpu")
     with pytest.warns(zhuyi.InputWarning, match="were in the training data"):
         zhuyi.load(copy).evaluate(data)
-    assert not any(map(Path.exists, Folder(Path(copy)).own_data.all))
+    assert not any(map(Path.exists, ModelFolder(Path(copy)).own_data.all))
     last = read_records("copy/metrics.jsonl")[-1]
     assert (last["step"], last["epoch"]) == (expected["last"]["step"], expected["last"]["epoch"])
     assert last["loss"] == pytest.approx(expected["last"]["loss"], rel=0.02)

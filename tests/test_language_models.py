@@ -29,34 +29,34 @@ def learn(folder, task="generate", steps=40, lines=SENTENCES * 4, settings=SMALL
 
 
 @pytest.fixture(scope="module", params=BY_TASK["generate"])
-def writer(request, tmp_path_factory):
+def generator(request, tmp_path_factory):
     layers = {} if request.param == "nnlm" else {"layers": 1}
     return learn(tmp_path_factory.mktemp("writer"), arch=request.param, tokens="words", settings=SMALL | layers)
 
 
-def test_a_model_learns_its_lines_and_stops_at_their_end(writer):
-    assert [f"Tom sat in {place}" + writer.generate(f"Tom sat in {place}", beam=1) for place in ("New", "the")] == [
+def test_a_model_learns_its_lines_and_stops_at_their_end(generator):
+    assert [f"Tom sat in {place}" + generator.generate(f"Tom sat in {place}", beam=1) for place in ("New", "the")] == [
         "Tom sat in New York.",
         "Tom sat in the park.",
     ]
 
 
 @pytest.mark.filterwarnings("ignore:.*repeats itself")
-def test_steps_equal_one_pass_and_a_batch_each_alone(writer):
-    decoder, tokens = writer.module.decoder, torch.arange(5, 17).view(2, 6)
+def test_steps_equal_one_pass_and_a_batch_each_alone(generator):
+    decoder, tokens = generator.module.decoder, torch.arange(5, 17).view(2, 6)
     with torch.inference_mode():
         state = decoder.start(None)
         steps = torch.cat([decoder(part, state).states for part in tokens.split([3, 1, 1, 1], 1)], 1)
         assert torch.allclose(steps, decoder(tokens, decoder.start(None)).states, atol=1e-5)
     prompts, options = ["Tom", "Mary sat in", "Jerry runs"], {"beam": 2, "min_tokens": 40, "max_tokens": 40}
-    together = writer.generate(prompts, **options)
-    assert together == [writer.generate(prompt, **options) for prompt in prompts]
-    assert all(len(writer.tokenizer.encode(text)) == 40 for text in together)  # Which is past its context.
+    together = generator.generate(prompts, **options)
+    assert together == [generator.generate(prompt, **options) for prompt in prompts]
+    assert all(len(generator.tokenizer.encode(text)) == 40 for text in together)  # Which is past its context.
 
 
-def test_each_token_is_scored_once(writer):
+def test_each_token_is_scored_once(generator):
     text = "".join(f"{line}\n" for line in SENTENCES)
-    scores = writer.evaluate(write("test.txt", text))
+    scores = generator.evaluate(write("test.txt", text))
     assert scores["tokens"] == 7 * len(SENTENCES) and scores["perplexity"] < 2.5
     assert scores["bits_per_char"] == pytest.approx(scores["loss"] * scores["tokens"] / len(text) / math.log(2))
 

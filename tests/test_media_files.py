@@ -17,17 +17,17 @@ from support import need, write
 import zhuyi
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.media.activity import ShortenedAudio, VoiceActivity, amplify_quiet_speech
 from zhuyi.data.media.images import read_image
 from zhuyi.data.media.pauses import is_silent, quietest
-from zhuyi.data.media.recordings import Tape
+from zhuyi.data.media.recordings import AudioStream
 
 LIMITS = Limits.parse({})
 
 
 def heard(name):
-    return Tape(Path(name), Limits()).ahead(10**6)
+    return AudioStream(Path(name), Limits()).ahead(10**6)
 
 
 def is_the_same_sound(found, wanted):
@@ -125,13 +125,13 @@ def test_channels_that_are_wired_against_each_other_do_not_cancel():
 
 def test_a_long_recording_is_read_in_flat_memory():
     soundfile.write("long.wav", np.zeros(8000 * 900, np.int16), 8000)
-    tape = Tape(Path("long.wav"), Limits())
+    audio_stream = AudioStream(Path("long.wav"), Limits())
     tracemalloc.start()
-    while len(samples := tape.ahead(160_000)):
-        tape.advance(len(samples))
+    while len(samples := audio_stream.ahead(160_000)):
+        audio_stream.advance(len(samples))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert tape.place == 16_000 * 900 and peak < 15e6
+    assert audio_stream.place == 16_000 * 900 and peak < 15e6
 
 
 def test_a_broken_recording_is_named():
@@ -222,5 +222,5 @@ def test_tables_of_captions_agree_and_their_paths_start_from_their_folder():
         (write("coco/rows.tsv", "val2017\\a.png\tOne.\nval2017\\a.png\tTwo.\n"), None),
         (write("away.csv", "Caption,File\nOne.,a.png\nTwo.,a.png\n"), "coco/val2017"),
     ):
-        [example] = COURSES["caption"].read([table], FileOptions.parse({"media": media}), print)
+        [example] = DATASETS["caption"].read([table], FileOptions.parse({"media": media}), print)
         assert Path(example.text("image")).resolve() == file and example.parts["caption"] == texts

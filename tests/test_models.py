@@ -8,11 +8,11 @@ from torch.testing import assert_close
 
 from zhuyi.attention import record
 from zhuyi.config import sizing
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.layers.loss import smoothed_loss
-from zhuyi.layers.positions import Rotation, sinusoids
+from zhuyi.layers.positions import RotaryEmbedding, sinusoids
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.randomness import dropout, seeded
 from zhuyi.runtime.workers import Workers
@@ -144,12 +144,12 @@ def test_muon_moves_a_kernel_as_it_does_the_same_linear_layer(convolution):
 
 
 def test_positions_follow_their_papers():
-    narrow, wide = (Blueprint.of(small_settings("transformer", width=width, heads=1)) for width in (4, 8))
+    narrow, wide = (ModelConfig.of(small_settings("transformer", width=width, heads=1)) for width in (4, 8))
     close(
         sinusoids(torch.tensor([3]), narrow)[0],
         torch.tensor([math.sin(3), math.cos(3), math.sin(0.03), math.cos(0.03)]),
     )
-    turned = Rotation(torch.arange(6), wide)(torch.arange(8.0).expand(1, 6, 1, 8).contiguous() / 8)[0, :, 0]
+    turned = RotaryEmbedding(torch.arange(6), wide)(torch.arange(8.0).expand(1, 6, 1, 8).contiguous() / 8)[0, :, 0]
     close(turned[0] @ turned[2], turned[3] @ turned[5])
     assert turned[0] @ turned[2] < turned[0] @ turned[0] - 0.01
 
@@ -167,9 +167,9 @@ def test_dropout_keeps_the_mean_and_follows_its_seed():
 @pytest.mark.parametrize("arch, width, heads, millions", [("base", 512, 8, 63), ("big", 1024, 16, 214)])
 def test_the_papers_models_have_its_sizes_and_schedule(arch, width, heads, millions):
     fixed = preset(f"transformer-{arch}") | {"source_vocabulary": 37_000, "target_vocabulary": 37_000}
-    data, budget = sizing.Data(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
+    data, budget = sizing.DataSize(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
     settings = sizing.plan(fixed, data, budget, sizing.Machine(1, True)).settings
-    module = EncoderDecoder(Blueprint.of(settings), 37_000, 37_000)
+    module = EncoderDecoder(ModelConfig.of(settings), 37_000, 37_000)
     assert round(sum(parameter.numel() for parameter in module.parameters()) / 1e6) == millions
     assert (settings.width, settings.heads, settings.batch_tokens, settings.norm_first) == (width, heads, 25_000, False)
     assert settings.learning_rate == pytest.approx(width**-0.5 * 4000**-0.5)

@@ -19,7 +19,7 @@ from support import TINY, read_records, run_result, write, write_pairs
 import zhuyi
 from zhuyi.data.selection import fingerprints
 from zhuyi.storage.cache import CacheEntry
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import RunData
 
 SAME = "that the run began with"
@@ -40,7 +40,7 @@ def leaks(folder, pairs, model):
     """The files of a folder that hold a text of the pairs, a fingerprint of one, or a row of the model's tokens."""
     secrets = [text.encode() for pair in pairs for text in pair if len(text.encode()) > 30]
     secrets += [number.tobytes() for number in fingerprints(pairs)]
-    rows = RunData.read(Folder(Path(model)).data).training.target
+    rows = RunData.read(ModelFolder(Path(model)).data).training.target
     secrets += [np.array(rows[n], np.int32).tobytes() for n in range(len(rows)) if rows.lengths[n] > 5]
     contents = {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
     return sorted(path.name for path, content in contents.items() if any(secret in content for secret in secrets))
@@ -93,11 +93,11 @@ def test_without_the_cache_every_task_makes_the_same_data_again(cli, checkpoint,
     model = ["--base", checkpoint(base)] if base else ["--set=width=8", "--set=layers=1"]
     stop(1)
     assert cli("train", task, data, *model, "--steps=2", "--device=cpu", "-o", "model").status == 130
-    before = RunData.read(Folder(Path("model")).data)
+    before = RunData.read(ModelFolder(Path("model")).data)
     shutil.rmtree(cache)
     outcome = cli("resume", "model")
     assert outcome.status == 0 and "will be read again" in outcome.err
-    after = RunData.read(Folder(Path("model")).data)
+    after = RunData.read(ModelFolder(Path("model")).data)
     assert after.training.equals(before.training) and after.files == before.files
     assert [it.parts for it in after.validation] == [it.parts for it in before.validation]
 
@@ -112,7 +112,7 @@ def test_a_run_resumes_to_the_same_weights_from_its_files(cli, train, pairs, sto
     stop()
     assert train(*options, files=["project/train.tsv"], out="project/model").status == 130
     if place == "damaged":
-        write(Folder(Path("project/model")).data, "broken")
+        write(ModelFolder(Path("project/model")).data, "broken")
     else:
         shutil.rmtree(cache)
     folder, given = "project/model", []
@@ -214,7 +214,7 @@ def test_the_cache_drops_what_is_idle_and_then_what_was_used_longest_ago(cache, 
 def test_resume_notices_a_changed_recording_or_image(cli, cache, task, table, change):
     listed = table()
     assert cli("train", task, listed, "--set=width=8", "--set=layers=1", "--steps=1", "-o", "model").status == 0
-    held = Path(next(iter(RunData.read(Folder(Path("model")).data).validation[0].parts.values()))[0])
+    held = Path(next(iter(RunData.read(ModelFolder(Path("model")).data).validation[0].parts.values()))[0])
     other = next(path for path in sorted(held.parent.glob(f"*{held.suffix}")) if path != held)
     change(other, *(["high high low"] if task == "transcribe" else ["red", "left", 9]))
     assert f"{other} has changed" in cli("resume", "model", "--steps=1").refusal
@@ -233,7 +233,7 @@ def test_a_folder_of_format_1_gives_up_its_data_and_can_then_do_without_the_cach
     write(folder / "dropped.jsonl", '{"file": "pairs.tsv", "line": 7, "reason": "an empty side"}\n')
     assert cli("dropped", folder).records[0]["line"] == 7
     outcome = cli("resume", folder, "--saved-data", "--steps=1")
-    assert "has moved to" in outcome.err and not any(map(Path.exists, Folder(folder).own_data.all))
+    assert "has moved to" in outcome.err and not any(map(Path.exists, ModelFolder(folder).own_data.all))
     assert cli("dropped", folder).records[0]["line"] == 7
     shutil.rmtree(cache)
     mine = write(folder / "dropped.jsonl", "mine")

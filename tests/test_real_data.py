@@ -7,7 +7,7 @@ from support import write
 
 from zhuyi.config.options import FileOptions
 from zhuyi.data.lines import read_lines
-from zhuyi.data.slips import find_slip
+from zhuyi.data.slips import find_misalignment
 
 CORPORA = [("multi30k", "de", "en"), ("tatoeba_zh_en", "zh", "en"), ("tatoeba_zh_en", "en", "zh")]
 
@@ -33,7 +33,7 @@ def test_a_clean_corpus_raises_no_warning(cli, train, shared_data, corpus, sourc
 def test_a_slip_is_found_near_its_place(shared_data, corpus, source, target, first, last):
     sources, targets = (lines_of(shared_data / corpus / f"train.{code}.gz") for code in (source, target))
     del sources[first], targets[last]
-    slip = find_slip(sources, targets)
+    slip = find_misalignment(sources, targets)
     assert slip.offset == 1 and abs(slip.first - first) < 40
 
 
@@ -41,7 +41,9 @@ def test_a_slip_is_found_near_its_place(shared_data, corpus, source, target, fir
 def test_no_stretch_of_a_clean_corpus_seems_to_slip(shared_data, corpus, source, target):
     sources, targets = (lines_of(shared_data / corpus / f"train.{code}.gz") for code in (source, target))
     for size in (30, 200, 2000):
-        assert not any(find_slip(sources[i : i + size], targets[i : i + size]) for i in range(0, len(sources), size))
+        assert not any(
+            find_misalignment(sources[i : i + size], targets[i : i + size]) for i in range(0, len(sources), size)
+        )
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ from torch.testing import assert_close
 import zhuyi
 from zhuyi.cli import run
 from zhuyi.config import sizing
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
-from zhuyi.layers.recurrent import Reader
+from zhuyi.layers.recurrent import RecurrentEncoderLayer
 from zhuyi.models.encoder_decoder import EncoderDecoder
 
 ATTENDING, TOM = ["bahdanau", "luong", "gnmt"], "汤姆追逐杰瑞"
@@ -30,7 +30,7 @@ SOURCE, TARGET = SOURCES[2], TARGETS[1]
 
 @pytest.mark.parametrize("cell, kind", [("rnn", nn.RNN), ("gru", nn.GRU), ("lstm", nn.LSTM)])
 def test_padding_reaches_no_state_just_as_with_packed_sequences(cell, kind):
-    reader, reference = Reader(cell, 6, 2), kind(6, 3, batch_first=True, bidirectional=True)
+    reader, reference = RecurrentEncoderLayer(cell, 6, 2), kind(6, 3, batch_first=True, bidirectional=True)
     for layer, weights in zip(reader.directions, reference.all_weights, strict=True):
         for ours, theirs in zip(layer.parameters(), weights, strict=True):
             ours.data = theirs.data
@@ -131,16 +131,16 @@ def test_only_a_step_that_needs_the_last_is_in_a_loop_and_keys_are_projected_onc
 
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if "transformer" not in name])
 def test_sizing_counts_the_weights_that_a_token_meets(variant):
-    module = EncoderDecoder(Blueprint.of(small_settings(variant, heads=1)), 12, 12)
+    module = EncoderDecoder(ModelConfig.of(small_settings(variant, heads=1)), 12, 12)
     apart = ("encoder.embedding", "bridge", "vector")  # A look-up, once a sentence, and no matrix.
     matrices = [p.numel() for name, p in module.named_parameters() if p.ndim > 1 and not any(a in name for a in apart)]
-    assert sizing.count_weights(module.blueprint, 12) == sum(matrices)
+    assert sizing.count_weights(module.config, 12) == sum(matrices)
 
 
 def test_gnmt_8_has_the_papers_depth_whatever_the_budget():
     fixed = preset("gnmt-8") | {"source_vocabulary": 500, "target_vocabulary": 500}
     budget = Budget(unit="steps", amount=10)
-    settings = sizing.plan(fixed, sizing.Data(10**4, 10**4, 500), budget, sizing.Machine(1, False)).settings
+    settings = sizing.plan(fixed, sizing.DataSize(10**4, 10**4, 500), budget, sizing.Machine(1, False)).settings
     assert (settings.encoder_layers, settings.decoder_layers, settings.cell, settings.residual) == (8, 8, "lstm", True)
 
 

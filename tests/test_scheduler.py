@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from serving import wait_until
 
-from zhuyi.config.tickets import check_wanted
-from zhuyi.runtime.devices import for_changing_shapes
+from zhuyi.config.tickets import check_cancelled
+from zhuyi.runtime.devices import without_cudnn_attention
 from zhuyi.server.scheduler import Scheduler
 
 STEP = 1 / 16  # Seconds: a little more than a slice.
@@ -22,7 +22,7 @@ class Trial:
     def work(self, name, size, steps, is_cancelled=lambda: False):
         with self.scheduler.scheduled(size, is_cancelled):
             for _ in range(steps):
-                check_wanted()
+                check_cancelled()
                 self.steps += name
                 self.now += STEP
 
@@ -73,7 +73,7 @@ def test_only_on_a_cpu_does_a_batch_start_beside_one_that_does_not_pause(monkeyp
 
 
 def test_cudnns_attention_stays_off_until_the_last_batch_ends():
-    first, second = (for_changing_shapes(torch.device("cuda")) for _ in range(2))
+    first, second = (without_cudnn_attention(torch.device("cuda")) for _ in range(2))
     with contextlib.ExitStack() as later:
         with first:
             later.enter_context(second)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from networks import SOURCES, VARIANTS, padded, random_network
 
-from zhuyi.config.settings import Ranking
+from zhuyi.config.settings import RankingConfig
 from zhuyi.data.lossless import END, START
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
@@ -24,7 +24,7 @@ def module(request):
 
 def find(method, module, sources, limits, *arguments, rules=(), **ranking):
     memory, prompt = module.encoder(*padded(sources)), torch.full((len(sources), 1), START)
-    state, ranking = module.decoder.start(memory), Ranking.parse(ranking)
+    state, ranking = module.decoder.start(memory), RankingConfig.parse(ranking)
     return method(
         Search(module.decoder, state, prompt, [END], ranking, valid=memory.valid, rules=rules), limits, *arguments
     )
@@ -43,7 +43,7 @@ def forced(module, source, outputs):
 
 
 def rankings(module):
-    gnmt = {"length_penalty": 0.6, "length_offset": 5, "coverage_penalty": 0.2 * module.blueprint.attends}
+    gnmt = {"length_penalty": 0.6, "length_offset": 5, "coverage_penalty": 0.2 * module.config.attends}
     return [{"length_penalty": 0}, {"length_penalty": 1}, gnmt]
 
 
@@ -128,7 +128,7 @@ class Scripted:
 
 @pytest.mark.parametrize("weight, expected", [(0, [[], [3]]), (1, [[4], [4, 3]])])
 def test_a_full_beam_goes_on_while_an_open_hypothesis_covers_more(weight, expected):
-    ranking, decoder = Ranking.parse({"length_penalty": 0, "coverage_penalty": weight}), Scripted()
+    ranking, decoder = RankingConfig.parse({"length_penalty": 0, "coverage_penalty": weight}), Scripted()
     prompt, valid = torch.tensor([[START]]), torch.ones(1, 2, dtype=torch.bool)
     search = Search(decoder, decoder.start(None), prompt, [END], ranking, valid=valid)
     assert tokens(beam_search(search, [5], 2)) == [expected]

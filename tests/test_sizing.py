@@ -19,7 +19,7 @@ GPU = sizing.Machine(1, True, sizing.Speed(30e12, 0.02, 400e12), has_bfloat16=Tr
 def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):
     budget = Budget(unit="seconds", amount=seconds)
     sizes = sizing.vocabulary_sizes(70 * pairs, 60 * pairs, budget, shared=False)
-    data = sizing.Data(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
+    data = sizing.DataSize(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
     return sizing.plan(preset(arch) | sizes | fixed, data, budget, machine).settings
 
 
@@ -60,21 +60,25 @@ def test_a_time_needs_its_unit(text):
 
 
 def test_the_rate_reaches_zero_with_the_clock_however_the_speed_changes():
-    recipe, schedule, factors = settings(29_000, 60, warmup=10), Schedule(budget=Budget(unit="seconds", amount=60)), []
+    training_config, schedule, factors = (
+        settings(29_000, 60, warmup=10),
+        Schedule(budget=Budget(unit="seconds", amount=60)),
+        [],
+    )
     schedule.used = 6  # Start-up.
     for step in itertools.takewhile(lambda _: not schedule.finished, itertools.count(1)):
-        factors.append(schedule.rate_factor(recipe, step))
+        factors.append(schedule.rate_factor(training_config, step))
         schedule.advance(0.05 if step < 300 else 0.2, reserve=2)
     assert schedule.used == pytest.approx(58, abs=0.11)
     assert (factors[0], factors[9], factors[200]) == (0.1, 1, 1) and 0 < factors[-1] < 0.02
 
 
 def test_the_papers_schedule_rises_and_then_falls_with_the_root():
-    recipe, schedule = (
+    training_config, schedule = (
         settings(500, 60, schedule="inverse_sqrt", warmup=4000),
         Schedule(budget=Budget(unit="steps", amount=1)),
     )
-    assert [schedule.rate_factor(recipe, step) for step in (1000, 4000, 16_000)] == [0.25, 1, 0.5]
+    assert [schedule.rate_factor(training_config, step) for step in (1000, 4000, 16_000)] == [0.25, 1, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import zhuyi
 from zhuyi.attention import attend
 from zhuyi.runtime import products
-from zhuyi.search.ranking import highest
+from zhuyi.search.ranking import topk
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def all_matrices_count(monkeypatch):
 def test_the_highest_scores_are_those_of_topk(size, count, mostly_banned):
     scores = torch.randn(3, size, generator=torch.Generator().manual_seed(size))
     scores[:, : (size - 2) * mostly_banned] = -torch.inf
-    values, places = highest(scores, count)
+    values, places = topk(scores, count)
     assert values.equal(scores.topk(min(count, size)).values) and scores.gather(1, places).equal(values)
     assert all(len(set(row)) == len(row) for row in places.tolist())
 
@@ -41,7 +41,7 @@ def test_causal_attention_in_blocks_is_that_of_one_mask(queries, keys, axes):
 
 def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(trained, pairs, monkeypatch):
     plain, quick = (zhuyi.load(trained, device="cpu") for _ in range(2))
-    plain._loaded.packing, lines = None, [source for source, _ in pairs[:70]]
+    plain._loaded.packed_weights, lines = None, [source for source, _ in pairs[:70]]
     wanted = plain.translate(lines, details=True)
     monkeypatch.setattr("zhuyi.runtime.workers.usable_threads", lambda: 2)
     monkeypatch.setattr("zhuyi.tasks.writer.BATCH_TOKENS", 1000)
@@ -56,7 +56,7 @@ def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(tra
 def test_a_slice_of_a_matrix_is_kept_from_the_kernel_that_is_slow_with_it():
     queries, states = torch.randn(64, 192).T.chunk(3)[0], torch.randn(2, 64)
     products._works(products._packed)
-    with torch.no_grad(), products.Packing(int8=False).active(), mock.patch.object(products, "_onednn") as slow:
+    with torch.no_grad(), products.PackedWeights(int8=False).active(), mock.patch.object(products, "_onednn") as slow:
         torch.testing.assert_close(products.linear(states, queries), states @ queries.T)
     slow.assert_not_called()
 
@@ -67,7 +67,7 @@ def test_one_row_is_left_to_mkl_where_that_is_quicker(monkeypatch, tuned, rows, 
     weight, bias, states = torch.randn(32, 64), torch.randn(32), torch.randn(rows, 1, 64)
     monkeypatch.setattr(products, "has_tuned_mkl", lambda: tuned)
     monkeypatch.setattr(products, "_onednn", kernel := mock.Mock(wraps=products._onednn))
-    with torch.no_grad(), products.Packing(int8=False).active():
+    with torch.no_grad(), products.PackedWeights(int8=False).active():
         for _ in range(products._USES):
             products.linear(torch.randn(4, 64), weight)
         kernel.reset_mock()

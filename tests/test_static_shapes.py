@@ -15,12 +15,12 @@ from networks import SOURCES, VARIANTS, padded, random_network, small_settings
 from support import TINY, read_records, write_pairs
 
 import zhuyi
-from zhuyi.data.batching import bucket_lengths, cut_by_length, static_shape
+from zhuyi.data.batching import batch_by_length, bucket_lengths, static_shape
 from zhuyi.layers.loss import masked_loss
 from zhuyi.runtime.graphs import GraphPool
 from zhuyi.runtime.workers import Workers
 from zhuyi.search import static_decoder
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.training.static_step import StaticStepper
 from zhuyi.training.step import Loss, Stepper
 
@@ -53,7 +53,7 @@ def replays(device, monkeypatch):
 def test_a_static_shape_holds_its_batch_within_the_budget(pairs, tokens):
     lengths = [np.array(side, np.int32) for side in zip(*pairs, strict=True)]
     sides = [bucket_lengths(side) for side in lengths]
-    for batch in cut_by_length(sides, tokens):
+    for batch in batch_by_length(sides, tokens):
         rows, longest = static_shape(sides, batch, tokens)
         assert len(batch) <= rows < 2 * len(batch)
         assert rows == 1 or rows * (np.mean(longest) + 1) <= tokens
@@ -102,7 +102,7 @@ class PaddedLoss:
 def test_replayed_steps_train_as_ordinary_ones_do(device, replays, monkeypatch, variant):
     ordinary = random_network(variant).to(device).train()
     static = copy.deepcopy(ordinary).to(device)
-    recipe = small_settings(variant, learning_rate=1e-3, muon_rate=1e-3)
+    training_config = small_settings(variant, learning_rate=1e-3, muon_rate=1e-3)
 
     def loss(batch):
         source, target = (padded([rows[index] for index in batch]) for rows in (SOURCES, TARGETS))
@@ -111,7 +111,10 @@ def test_replayed_steps_train_as_ordinary_ones_do(device, replays, monkeypatch, 
 
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # Its LSTM has state that a recording cannot see.
     with Workers(1, 1) as workers, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        steppers = Stepper(ordinary, loss, recipe, workers, 0), StaticStepper(static, PaddedLoss(static), recipe, 0)
+        steppers = (
+            Stepper(ordinary, loss, training_config, workers, 0),
+            StaticStepper(static, PaddedLoss(static), training_config, 0),
+        )
         for step in range(1, 6):
             batches = [np.array([step % 3]), np.array([1, (step + 1) % 3])]
             expected, found = (take_step(batches, step, 1 / step) for take_step in steppers)
@@ -180,7 +183,7 @@ def test_replayed_decoding_gives_the_same_results(
     texts = [chinese for chinese, _ in pairs[:9]] if name == "own" else TEXTS
 
     def results(pool):
-        monkeypatch.setattr(Loaded, "graph_pool", lambda _: pool)
+        monkeypatch.setattr(LoadedModel, "graph_pool", lambda _: pool)
         return getattr(model, task)(texts, details=True, **{"max_tokens": 24} | search)
 
     expected = results(None)
@@ -197,5 +200,5 @@ def test_an_idle_row_does_not_run_past_the_context(checkpoint, device, monkeypat
     model, prompts = zhuyi.load(checkpoint("gpt2"), device=device.type), ["Who came? " * 18, "Who"]
     expected = model.generate(prompts, max_tokens=60, beam=1)
     pool = GraphPool(device)
-    monkeypatch.setattr(Loaded, "graph_pool", lambda _: pool)
+    monkeypatch.setattr(LoadedModel, "graph_pool", lambda _: pool)
     assert model.generate(prompts, max_tokens=60, beam=1) == expected

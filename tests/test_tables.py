@@ -11,7 +11,7 @@ from test_readers import PAIRS, as_csv, as_tsv, as_xliff, pairs_in, read
 
 from zhuyi import InputError
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.labels import classes_of
 from zhuyi.tasks.labels import match_labels
 from zhuyi.text.protected import find_protected
@@ -22,7 +22,7 @@ MOODS = ["good", "bad"] * 10
 
 
 def examples(task, *files, **options):
-    return COURSES[task].read(list(files), FileOptions.parse(options), print)
+    return DATASETS[task].read(list(files), FileOptions.parse(options), print)
 
 
 def table(header, *columns):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from zhuyi.data.batching import EncodedPairs, Sequences, shuffled_batches
 from zhuyi.data.grammar import generate_pairs
-from zhuyi.data.lossless import END, PAD, START, UNKNOWN, LosslessTokenizer
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.lossless import END, PAD, START, UNKNOWN, SentencePieceTokenizer
+from zhuyi.data.tokenizer import SpecialTokens
 
 AWKWARD = [
     "▁",
@@ -32,7 +32,7 @@ texts = st.lists(st.text(max_size=4) | st.sampled_from(AWKWARD), max_size=12).ma
 @pytest.fixture(scope="module", params=[(t, s) for t in ("subwords", "characters") for s in (True, False)], ids=str)
 def tokenizer(request, pairs):
     lines = [text for pair in pairs[:300] for text in pair] + ["a▁b  </s> <unk>\t<0x41> \0 \ufffd"] * 30
-    return LosslessTokenizer.learn(lines, 600, tokens=request.param[0], spaced=request.param[1])
+    return SentencePieceTokenizer.learn(lines, 600, tokens=request.param[0], spaced=request.param[1])
 
 
 @given(texts)
@@ -48,24 +48,24 @@ def test_any_text_comes_back_unchanged(tokenizer, text):
 
 @given(st.lists(texts, min_size=1, max_size=5), st.integers(1, 400), st.booleans())
 def test_any_text_can_be_learnt_from(lines, size, spaced):
-    tokenizer = LosslessTokenizer.learn(lines, size, spaced=spaced)
+    tokenizer = SentencePieceTokenizer.learn(lines, size, spaced=spaced)
     assert [tokenizer.decode(tokenizer.encode(line)) for line in lines] == lines
 
 
 @pytest.mark.parametrize("size", [1, 1000])
 def test_a_space_comes_back_though_the_corpus_has_none(pairs, size):
-    tokenizer = LosslessTokenizer.learn([chinese for chinese, _ in pairs[:2000]], size, spaced=False)
+    tokenizer = SentencePieceTokenizer.learn([chinese for chinese, _ in pairs[:2000]], size, spaced=False)
     assert tokenizer.decode(tokenizer.encode(" 猫 ▁ 狗")) == " 猫 ▁ 狗"
 
 
 def test_common_words_are_single_tokens(pairs):
-    tokenizer = LosslessTokenizer.learn([english for _, english in pairs[:1000]], 1000)
+    tokenizer = SentencePieceTokenizer.learn([english for _, english in pairs[:1000]], 1000)
     assert tokenizer.pieces(tokenizer.encode("The clever cat will")) == ["▁The", "▁clever", "▁cat", "▁will"]
 
 
 def test_the_vocabulary_grows_to_hold_a_large_alphabet():
     lines = ["".join(chr(0x4E00 + 20 * row + column) for column in range(20)) for row in range(100)]
-    tokenizer = LosslessTokenizer.learn(lines * 2, 500, spaced=False)
+    tokenizer = SentencePieceTokenizer.learn(lines * 2, 500, spaced=False)
     assert len(tokenizer.encode(lines[50])) == 20
 
 
@@ -75,7 +75,7 @@ def test_batches_hold_each_pair_once_within_the_token_count(lengths, tokens):
     batches = shuffled_batches([pairs.target.lengths, pairs.source.lengths], tokens, seed=1, epoch=0)
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     for batch in batches:
-        sizes = (side.padded(batch, Frame(after=(END,)))[0].size for side in (pairs.source, pairs.target))
+        sizes = (side.padded(batch, SpecialTokens(after=(END,)))[0].size for side in (pairs.source, pairs.target))
         assert len(batch) == 1 or sum(sizes) <= 2 * tokens
 
 

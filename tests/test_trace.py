@@ -105,7 +105,7 @@ def test_a_paragraph_is_traced_as_it_is_translated(model):
 
 
 def test_a_text_past_the_limit_is_refused_before_any_decoding(model, monkeypatch):
-    monkeypatch.setattr("zhuyi.tasks.writer.Writer.write", None)
+    monkeypatch.setattr("zhuyi.tasks.writer.SequenceGenerator.write", None)
     with pytest.raises(InputError, match="--layers and --heads"):
         model.trace(SOURCE * 1500, limit={"tokens": 10_000})
     with pytest.raises(InputError, match="empty"):
@@ -262,7 +262,7 @@ def test_from_weights_takes_tensors_lists_and_arrays():
     ],
 )
 def test_subwords_merge_into_words(labels, words):
-    assert [group.label for group in Axis.of_labels(labels).token_groups(words=True)] == words.split()
+    assert [group.label for group in Axis.from_labels(labels).token_groups(words=True)] == words.split()
 
 
 @given(

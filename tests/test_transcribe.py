@@ -18,11 +18,11 @@ from support import need_downloads, run_result, write
 import zhuyi
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.batching import Vectors
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.metrics import error_rates
 from zhuyi.tasks.timing import beginnings
-from zhuyi.tasks.whisper import Specials, Whisperer, segments_of, timestamp_rule
+from zhuyi.tasks.whisper import Specials, WhisperTranscriber, segments_of, timestamp_rule
 from zhuyi.views.subtitles import subtitle_lines
 
 SMALL = ["--set=width=32", "--set=layers=1", "--set=batch_tokens=200", "--device=cpu"]
@@ -82,9 +82,9 @@ def test_a_run_with_specaugment_resumes_bit_for_bit_and_a_batch_equals_each_alon
     assert cli(*arguments, "broken").status == 130 and cli("resume", "broken").status == 0
     assert run_result("broken") == run_result("whole")
     model = zhuyi.load("whole")._loaded
-    sounds = Vectors.of(model.sense.vectors(tones(text).astype(np.float32)) for text in ("low", "high low"))
+    sounds = Vectors.of(model.feature_extractor.vectors(tones(text).astype(np.float32)) for text in ("low", "high low"))
     together, alone = (
-        model.module.encode(model.padded(sounds, np.arange(count), Frame())).states[0] for count in (2, 1)
+        model.module.encode(model.padded(sounds, np.arange(count), SpecialTokens())).states[0] for count in (2, 1)
     )
     assert torch.allclose(together[: len(alone)], alone, atol=1e-5)
 
@@ -151,11 +151,11 @@ def test_whisper_gives_what_transformers_gives(checkpoint, monkeypatch):
 def test_a_whisper_with_a_pruned_decoder_does_not_translate(checkpoint):
     model = zhuyi.load(checkpoint("whisper"))._loaded
     with pytest.raises(zhuyi.InputError, match="script cannot be chosen"):
-        Whisperer(model, TranscribeOptions.parse({"language": "zh", "target_lang": "zh-TW"}))
-    model.module.blueprint = model.module.blueprint.model_copy(update={"encoder_layers": 32})
-    Whisperer(model, TranscribeOptions.parse({"language": "en", "target_lang": "English"}))
+        WhisperTranscriber(model, TranscribeOptions.parse({"language": "zh", "target_lang": "zh-TW"}))
+    model.module.config = model.module.config.model_copy(update={"encoder_layers": 32})
+    WhisperTranscriber(model, TranscribeOptions.parse({"language": "en", "target_lang": "English"}))
     with pytest.raises(zhuyi.InputError, match="not trained to translate"):
-        Whisperer(model, TranscribeOptions.parse({"target_lang": "en"}))
+        WhisperTranscriber(model, TranscribeOptions.parse({"target_lang": "en"}))
 
 
 def test_timestamps_come_in_pairs_and_never_go_back():
@@ -187,7 +187,7 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
                 tokens += [zero + round(50 * min(30, end))] * bool(end <= 30 or closes_what_is_cut)
         return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
 
-    monkeypatch.setattr(Whisperer, "_decoded", decoded)
+    monkeypatch.setattr(WhisperTranscriber, "_decoded", decoded)
     record = model.transcribe("talk.wav", details=True)
     assert record["text"] == "a b c d e f g h i j k"
     assert np.allclose([(it["start"], it["end"]) for it in record["segments"]], spans, atol=0.15)
@@ -204,7 +204,7 @@ def test_speech_that_whisper_skips_is_decoded_alone(checkpoint, monkeypatch):
         tokens = [zero, *model.tokenizer.encode(" b c d" if place[1] else " a"), zero + round(50 * end)]
         return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
 
-    monkeypatch.setattr(Whisperer, "_decoded", decoded)
+    monkeypatch.setattr(WhisperTranscriber, "_decoded", decoded)
     record = model.transcribe("talk.wav", timestamps="segments")
     times = [(it["start"], it["end"]) for it in record["segments"]]
     assert record["text"] == "a b c d" and np.allclose(times, [(0, 2.16), (12.24, 14.4)], atol=0.06)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import zhuyi
-from zhuyi.views.charts import tidy
+from zhuyi.views.charts import style_axes
 
 Found = dict[str, Any]
 """A chapter's results. Those under "figures" are the ones that its text gives."""
@@ -89,5 +89,5 @@ def draw_bars(axes: Axes, labels: Sequence[str], results: Sequence[Found], title
     axes.bar_label(bars, [f"{value:.1f}" for value in values], label_type="center", color="white")
     axes.invert_yaxis()
     axes.set_title(title, fontsize=9.5)
-    tidy(axes)
+    style_axes(axes)
     axes.grid(False)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import zhuyi
 from chapters.bench import Found, Pairs, Say, compare, multi30k, sheet
-from zhuyi.views.charts import styles, tidy
+from zhuyi.views.charts import line_styles, style_axes
 
 PASSES, LONGEST_TRAINED, TESTED = 4, 4, (1, 2, 3, 4, 6, 8)
 MODELS = ("seq2seq", "bahdanau:context_from=summary", "bahdanau")
@@ -46,12 +46,12 @@ def draw(found: Found, say: Say) -> Figure:
         say("one vector, at every step", "一个向量，每一步都给出"),
         say("attention", "注意力"),
     )
-    for label, name, style in zip(labels, MODELS, styles(), strict=False):
+    for label, name, style in zip(labels, MODELS, line_styles(), strict=False):
         axes.plot(TESTED, found["figures"]["bleu"][name], label=f"{label} ({name})", **style)
     axes.axvspan(LONGEST_TRAINED + 0.15, TESTED[-1] + 0.3, color="#000000", alpha=0.05, linewidth=0)
     axes.text(LONGEST_TRAINED + 0.25, 43.5, say("longer than in training", "比训练时更长"), color="#595959")
     axes.set(xlabel=say("sentences joined into one input", "拼成一条输入的句子数"), ylabel="BLEU", xticks=TESTED)
     axes.set(ylim=(0, 48), xlim=(0.7, TESTED[-1] + 0.3))
     figure.legend(loc="outside upper center", frameon=False, reverse=True)
-    tidy(axes)
+    style_axes(axes)
     return figure

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from chapters.bench import Found, Say, sheet
 from zhuyi.attention import Attention
-from zhuyi.views.charts import styles, tidy
+from zhuyi.views.charts import line_styles, style_axes
 
 WIDTH, TOKENS, LENGTHS = 256, 8192, (16, 64, 256, 1024, 2048, 4096, 8192)
 SENTENCE, BATCHES = 64, (1, 2, 4, 16, 64, 128)
@@ -47,7 +47,7 @@ def draw(found: Found, say: Say) -> Figure:
     )
     for axes, (key, places, label) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
         names = say("self-attention", "自注意力"), "LSTM"
-        for name, times, style in zip(names, found["figures"][key].values(), styles(), strict=False):
+        for name, times, style in zip(names, found["figures"][key].values(), line_styles(), strict=False):
             axes.plot(places, times, label=name, **style)
         axes.set(xscale="log", yscale="log", xlabel=label, ylabel=say("microseconds a token", "每个词元的微秒数"))
         axes.set_xticks(places, map(str, places))
@@ -56,6 +56,6 @@ def draw(found: Found, say: Say) -> Figure:
         axes.xaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_minor_locator(NullLocator())
         axes.label_outer()
-        tidy(axes)
+        style_axes(axes)
     figure.axes[0].legend(frameon=False)
     return figure

@@ -21,7 +21,7 @@ from chapters.bench import (
     transformers,
 )
 from zhuyi.attention import Attention
-from zhuyi.views.charts import styles, tidy
+from zhuyi.views.charts import line_styles, style_axes
 
 TITLES, SHELF, WIDTH = 64, 16, 64
 HEAD_WIDTHS, SEEDS = (2, 3, 4, 6, 8, 16), (0, 1, 2)
@@ -72,12 +72,12 @@ def draw(found: Found, say: Say) -> Figure:
         above.subplots(),
         (say("keys and values apart", "键与值分开"), say("one vector as both", "键与值是同一个向量")),
     )
-    for label, values, style in zip(labels, found["figures"]["accuracy"].values(), styles(), strict=False):
+    for label, values, style in zip(labels, found["figures"]["accuracy"].values(), line_styles(), strict=False):
         axes.plot(list(map(str, HEAD_WIDTHS)), values, label=label, **style)
     axes.set(xlabel=say("features of a key or a value", "键或值的维数"), ylim=(0, 1.05))
     axes.set(ylabel=say("books found", "找对的比例"))
     axes.legend(frameon=False, loc="lower right")
-    tidy(axes)
+    style_axes(axes)
     titles = say("Encoder: self|Decoder: self|Cross", "编码器自注意力|解码器自注意力|交叉注意力").split("|")
     for axes, each, title in zip(below.subplots(1, 3), found["maps"].values(), titles, strict=True):
         draw_map(axes, each, title)

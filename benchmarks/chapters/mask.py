@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from chapters.bench import BLUE, ORANGE, Found, Say, draw_map, fit, multi30k, sheet
 from zhuyi.attention import Attention
-from zhuyi.views.charts import tidy
+from zhuyi.views.charts import style_axes
 
 WIDTH, LENGTH, STEPS = 64, 32, 800
 SHOWN, PROMPT = "A man is riding", "A man is "
@@ -76,5 +76,5 @@ def draw(found: Found, say: Say) -> Figure:
     curves.set_title(say("Loss in training, and in use (★)", "训练时的损失，与使用时的损失（★）"), fontsize=9.5)
     curves.set(xlabel=say("step", "步"), ylim=(0, None))
     curves.legend(frameon=False, loc="upper center")
-    tidy(curves)
+    style_axes(curves)
     return figure

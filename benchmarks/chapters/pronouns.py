@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import zhuyi
 from chapters.bench import BLUE, ORANGE, Found, Say, sheet
-from zhuyi.views.charts import tidy
+from zhuyi.views.charts import style_axes
 
 FRAME, ENDINGS = "The animal didn't cross the street because {} was too {}.", ("tired", "wide")
 CHINESE = "他是学校足球队的主力所以没有去上英语课"
@@ -77,5 +77,5 @@ def draw(found: Found, say: Say) -> Figure:
         say("What 他 attends to, as a mean of all 144 heads", "“他”注意到的字，144 个头的平均"), fontsize=9.5
     )
     bars.tick_params("x", labelsize=8.5)
-    tidy(bars)
+    style_axes(bars)
     return figure

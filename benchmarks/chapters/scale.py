@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from chapters.bench import ONE_HEAD, Found, Say, scores, sheet, transformers
 from zhuyi.attention import attend
-from zhuyi.views.charts import styles, tidy
+from zhuyi.views.charts import line_styles, style_axes
 
 WIDTHS, KEYS, QUERIES = (4, 16, 64, 256, 1024, 4096), 32, 2000
 
@@ -36,11 +36,11 @@ def draw(found: Found, say: Say) -> Figure:
     titles = say("Spread of the scores|Largest weight|Gradient of the scores", "分数的标准差|最大的权重|分数的梯度")
     labels = say("scaled dot|dot", "缩放点积|点积").split("|")
     for column, (axes, title) in enumerate(zip(figure.subplots(1, 3), titles.split("|"), strict=True)):
-        for label, rows, style in zip(labels, found["figures"]["random"].values(), styles(), strict=False):
+        for label, rows, style in zip(labels, found["figures"]["random"].values(), line_styles(), strict=False):
             axes.plot(WIDTHS, [row[column] for row in rows], label=label, **style)
         axes.set(title=title, xscale="log", yscale="log" if column == 2 else "linear", xlabel=say("width", "维数"))
         axes.set_xticks(WIDTHS, map(str, WIDTHS))
         axes.xaxis.set_minor_locator(NullLocator())
-        tidy(axes)
+        style_axes(axes)
     figure.axes[0].legend(frameon=False)
     return figure

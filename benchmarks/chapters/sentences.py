@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import zhuyi
 from chapters.bench import BLUE, ORANGE, Found, Say, multi30k, sheet
-from zhuyi.views.charts import tidy
+from zhuyi.views.charts import style_axes
 
 MODELS = ("nnlm:window=1", "nnlm:window=2", "nnlm:window=5", "rnn", "lstm", "gpt:layers=2")
 SHOWN = "A man in a red shirt is riding his bike down the street."
@@ -47,7 +47,7 @@ def draw(found: Found, say: Say) -> Figure:
         axes.bar(np.arange(len(tokens)) + shift, shares, 0.4, label=label, color=colour)
     axes.set_xticks(range(len(tokens)), [token["text"].strip() or "↵" for token in tokens])
     axes.set(ylabel=say("probability given to the word", "给这个词的概率"), ylim=(0, 1))
-    tidy(axes)
+    style_axes(axes)
     axes.xaxis.grid(False)
     figure.legend(loc="outside upper center", frameon=False, ncols=2)
     return figure

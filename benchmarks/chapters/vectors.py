@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import zhuyi
 from chapters.bench import Found, Say
 from chapters.sentences import language_models
-from zhuyi.tasks.vectors import unit
+from zhuyi.tasks.vectors import unit_length
 from zhuyi.views.scatter import Point, draw_words
 
 WORDS = ("dog", "red", "running", "beach", "three")
@@ -23,7 +23,7 @@ RELATIONS = (
 
 def exported(model: zhuyi.Model, path: Path) -> dict[str, np.ndarray]:
     model.words(export=path)
-    return {word: unit(np.array(numbers, np.float32)) for word, *numbers in map(str.split, read_lines(path)[1:])}
+    return {word: unit_length(np.array(numbers, np.float32)) for word, *numbers in map(str.split, read_lines(path)[1:])}
 
 
 def analogies(vectors: dict[str, np.ndarray]) -> Found:

@@ -123,7 +123,7 @@ def _train_eole(bench: Bench, shape: Shape, steps: int, dropout: float, rate: fl
         "embeddings": {"word_vec_size": shape.width, "position_encoding_type": "Rotary", "normalize": True},
         **{"share_decoder_embeddings": True, "rope_config": {"rotary_interleave": False}},
     }
-    recipe = {
+    training_config = {
         **{"model_path": "theirs", "train_steps": steps, "save_checkpoint_steps": steps, "compute_dtype": "fp32"},
         **{"batch_type": "tokens", "batch_size": shape.batch_tokens, "normalization": "tokens", "bucket_size": 29_000},
         **{"optim": "adamw", "adam_beta2": 0.98, "learning_rate": rate, "weight_decay": 0.05, "max_grad_norm": 1},
@@ -137,7 +137,7 @@ def _train_eole(bench: Bench, shape: Shape, steps: int, dropout: float, rate: fl
     }
     data = {"src_vocab": "counts.de", "tgt_vocab": "counts.en", "report_every": steps // 4, "seed": 1}
     data |= {"data": {"corpus": {"path_src": "train.de", "path_tgt": "train.en"}}}
-    return _eole(bench, "train", data | {"model": model, "training": recipe})
+    return _eole(bench, "train", data | {"model": model, "training": training_config})
 
 
 def _score_of_eole(bench: Bench, files: list[Path]) -> float:

@@ -19,7 +19,7 @@ from zhuyi.data.files import file_or_text
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.runs import commands, comparison
 from zhuyi.server import launch
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.tasks import loading
 from zhuyi.views.trace import Trace
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from zhuyi.tasks.continuation import Continuation
-    from zhuyi.tasks.loaded import Loaded
+    from zhuyi.tasks.loaded import LoadedModel
     from zhuyi.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
@@ -43,7 +43,7 @@ class Model:
     result is the record that `--json` prints.
     """
 
-    def __init__(self, loaded: "Loaded") -> None:
+    def __init__(self, loaded: "LoadedModel") -> None:
         self._loaded = loaded
 
     def __repr__(self) -> str:
@@ -60,8 +60,8 @@ class Model:
 
     @property
     def module(self) -> "nn.Module":
-        if self._loaded.packing:
-            self._loaded.packing.may_change = True
+        if self._loaded.packed_weights:
+            self._loaded.packed_weights.may_change = True
         return self._loaded.module
 
     @property
@@ -75,7 +75,7 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         """What the model is; and if zhuyi trained it, how, and what it scored."""
-        return loading.facts_of(self._loaded)
+        return loading.model_info(self._loaded)
 
     def translate(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
         """The translation. `align`, or `n_best` above 1, gives records too."""
@@ -132,7 +132,9 @@ class Model:
         self, text: PathLike | Pair | Iterable[PathLike | Pair], *, details: bool = False, **options: Any
     ) -> Any:
         """The label of a text, of a tuple of two, or for a ViT of an image file; None for a blank one."""
-        return _results(self._task("classify", options), text, details, _is_pair(text) and not self._loaded.sense)
+        return _results(
+            self._task("classify", options), text, details, _is_pair(text) and not self._loaded.feature_extractor
+        )
 
     def tag(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
         """A list of entities, each with its `text`, `start`, `end`, `label` and `probability`."""
@@ -182,7 +184,7 @@ class Model:
         """What attention does as the model goes through a text or a file, and what it writes or the `target`."""
         from zhuyi.tasks.tracing import trace
 
-        _warn_of_file(None if self._loaded.sense else text)
+        _warn_of_file(None if self._loaded.feature_extractor else text)
         return trace(self._loaded, cast(str, text), options)
 
     def align(self, *data: Any, details: bool = False, **options: Any) -> Any:
@@ -201,10 +203,10 @@ class Model:
 
         With `similarity`, a last record has `spearman`. `plot` and `export` name files to write.
         """
-        from zhuyi.tasks.words import look_up
+        from zhuyi.tasks.words import query_word_vectors
 
         given = words[0] if len(words) == 1 and isinstance(words[0], list | tuple) else words
-        return look_up(self._loaded, given, options, notifier(quiet=True))
+        return query_word_vectors(self._loaded, given, options, notifier(quiet=True))
 
     def dropped(self) -> list[dict[str, Any]]:
         """List the examples left out of its training, each with its `file`, `line`, `reason`, `source` and `target`."""
@@ -219,9 +221,9 @@ class Model:
         return export(self._loaded, ExportOptions.parse(options | {"out": out}), notifier(quiet=True))
 
     def _task(self, name: str, options: dict[str, Any]) -> "Task[Any]":
-        from zhuyi.tasks.catalogue import open_task
+        from zhuyi.tasks.catalogue import create_task
 
-        return open_task(self._loaded, name, options)
+        return create_task(self._loaded, name, options)
 
 
 def _is_pair(given: object) -> bool:
@@ -234,10 +236,10 @@ def _warn_of_file(text: object) -> None:
 
 
 def _results(task: "Task[Any]", given: Any, details: bool, is_one: bool = False) -> Any:
-    is_one = is_one or isinstance(given, str | os.PathLike if task.model.sense else str)
+    is_one = is_one or isinstance(given, str | os.PathLike if task.model.feature_extractor else str)
     if not is_one and (isinstance(given, bytes | Mapping) or not isinstance(given, Iterable)):
         raise InputError(f"The input is a string or a list of strings, not {type(given).__name__}.")
-    _warn_of_file(None if task.model.sense else given)
+    _warn_of_file(None if task.model.feature_extractor else given)
 
     def result(record: dict[str, Any]) -> Any:
         if "error" in record and is_one:
@@ -322,7 +324,7 @@ def resume(folder: PathLike, **options: Any) -> Any:
 
     It gives what the call that began the run would have: the model, or the records of a comparison.
     """
-    if (study := Folder(_path(folder))).comparison.exists():
+    if (study := ModelFolder(_path(folder))).comparison.exists():
         return comparison.resume(study, options, time.monotonic()) or []
     resumed = commands.resume(Path(folder), options, time.monotonic())
     return resumed and load(resumed.path, device=options.get("device"))
@@ -335,7 +337,7 @@ def serve(*models: PathLike | Model | Mapping[str, PathLike | Model], **options:
     """
     parsed, loaders = ServeOptions.parse(options), {}
 
-    def loaded(model: PathLike | Model) -> "Loaded":
+    def loaded(model: PathLike | Model) -> "LoadedModel":
         if isinstance(model, Model):
             return model._loaded
         return load(model, device=parsed.device, precision=parsed.precision)._loaded

@@ -10,7 +10,7 @@ from zhuyi.config.messages import say
 from zhuyi.data.grammar import generate_pairs
 from zhuyi.runs import commands
 from zhuyi.storage.atomic import write_whole
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 
 _TRAINING, _VALIDATION, _TEST, _SHOWN = 10_000, 200, 300, 6
 # So few phrases recur here that each would become one token. Characters show more of what attention does.
@@ -26,7 +26,7 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     pairs = [(pair.chinese, pair.english) for pair in generate_pairs(_TEST + _VALIDATION + _TRAINING)]
     test, validation, training = (pairs[:_TEST], pairs[_TEST : _TEST + _VALIDATION], pairs[_TEST + _VALIDATION :])
 
-    folder = Folder(out)
+    folder = ModelFolder(out)
     mark = folder.path / "demo.tsv"
     table = "".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]).encode()
     settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "set": _MODEL}
@@ -48,7 +48,7 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     show("  zhuyi train translate train.zh train.en -o zh-en --time 5m")
 
 
-def _holds_demo(folder: Folder, mark: Path, table: bytes) -> bool:
+def _holds_demo(folder: ModelFolder, mark: Path, table: bytes) -> bool:
     """Tell whether the folder is an earlier demo's, which may be replaced, and has no model of the user's own."""
     if not mark.is_file() or mark.read_bytes() != table:
         return False

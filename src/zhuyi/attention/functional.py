@@ -10,7 +10,7 @@ from zhuyi.attention.masks import causal_mask, require_boolean
 from zhuyi.attention.recording import current_recorder
 from zhuyi.attention.scores import BilinearScore, Score, times
 from zhuyi.attention.weighting import check_weighting, weigh
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.runtime import randomness
 
 DOT_SCORES = ("scaled_dot", "dot")
@@ -172,7 +172,7 @@ def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, score
         raise InputError(f"The {score} score has parameters: pass score={name}(width), or use Attention.")
     if isinstance(score, str):
         if score not in DOT_SCORES:
-            raise unknown("score", score, DOT_SCORES)
+            raise unknown_choice("score", score, DOT_SCORES)
         if query.shape[-1] != key.shape[-1]:
             raise InputError(
                 f"A dot product needs equal widths, but queries have {query.shape[-1]} features and keys "

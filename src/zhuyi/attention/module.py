@@ -11,8 +11,8 @@ from zhuyi.attention.masks import require_boolean
 from zhuyi.attention.recording import Caller, ablated_heads, current_recorder
 from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting
-from zhuyi.config.errors import InputError, unknown
-from zhuyi.runtime.products import Linear, through_each
+from zhuyi.config.errors import InputError, unknown_choice
+from zhuyi.runtime.products import Linear, fused_linear
 
 _Change = Callable[[Tensor], Tensor]
 _PROJECTIONS = ("query", "key", "value", "output")
@@ -128,7 +128,7 @@ class Attention(nn.Module):
         if cache.fixed and (key is not None or value is not None):
             raise InputError("A cache from remember() holds the keys and values already: pass neither.")
         if key is None and value is None and not cache.fixed:
-            queries, *projected = through_each(query, self.query, self.key, self.value)
+            queries, *projected = fused_linear(query, self.query, self.key, self.value)
         else:
             queries = self.query(query)
             projected = [] if cache.fixed else self._projected(query if key is None else key, value)
@@ -169,7 +169,7 @@ class Attention(nn.Module):
         return cache
 
     def _projected(self, key: Tensor, value: Tensor | None) -> list[Tensor]:
-        return [*through_each(key, self.key, self.value)] if value is None else [self.key(key), self.value(value)]
+        return [*fused_linear(key, self.key, self.value)] if value is None else [self.key(key), self.value(value)]
 
     def _extend(self, cache: KeyValueCache, projected: list[Tensor], rotate: _Change | None) -> None:
         (keys, values), heads = projected, self.key_value_heads
@@ -195,7 +195,7 @@ def _split(projected: Tensor, count: int, *changes: _Change | None) -> Tensor:
 def _check_projections(names: Collection[str], heads: int, inner: int, widths: dict[str, int], mixed: int) -> None:
     for name in [names] if isinstance(names, str) else names:
         if name not in _PROJECTIONS:
-            raise unknown("projection", name, _PROJECTIONS)
+            raise unknown_choice("projection", name, _PROJECTIONS)
     for name, width in widths.items():
         if name not in names and width != inner:
             raise InputError(f"With no {name} projection, a {name} needs {inner} features for its heads, not {width}.")
@@ -209,5 +209,5 @@ def _build_score(score: str | Score, head_width: int, heads: int) -> str | Score
     if score == "bilinear":
         return BilinearScore(head_width, heads=heads)
     if isinstance(score, str) and score not in DOT_SCORES:
-        raise unknown("score", score, [*DOT_SCORES, "additive", "bilinear"])
+        raise unknown_choice("score", score, [*DOT_SCORES, "additive", "bilinear"])
     return score

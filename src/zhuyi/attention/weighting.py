@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.runtime.randomness import current_generator
 
 WEIGHTINGS = ("soft", "argmax", "sample", "top_k")
@@ -11,7 +11,7 @@ WEIGHTINGS = ("soft", "argmax", "sample", "top_k")
 
 def check_weighting(weighting: str, top_k: int | None) -> None:
     if weighting not in WEIGHTINGS:
-        raise unknown("weighting", weighting, WEIGHTINGS)
+        raise unknown_choice("weighting", weighting, WEIGHTINGS)
     if weighting == "top_k" and (top_k is None or top_k < 1):
         raise InputError("weighting='top_k' needs top_k, the number of keys to keep: 1 or more.")
     if weighting != "top_k" and top_k is not None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from zhuyi.cli.app import load
 from zhuyi.cli.flags import take
 from zhuyi.cli.streams import input_blocks, is_standard_input, json_line, write_blocks, write_pieces
-from zhuyi.config.errors import InputError, counted, held_warnings, warn
+from zhuyi.config.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.config.options import TASK_OPTIONS, TextFileOptions
 from zhuyi.data.encodings import printable
 from zhuyi.storage.output import LINES, check_output, refuse_inputs
@@ -39,12 +39,12 @@ class Run:
         self.blocks = input_blocks(texts or [], file, TextFileOptions.parse(take(options, TextFileOptions)))
         model = load(options["model"], options)
 
-        from zhuyi.tasks.catalogue import open_task
+        from zhuyi.tasks.catalogue import create_task
 
-        self._task = open_task(model, task, chosen)
-        if model.sense:
+        self._task = create_task(model, task, chosen)
+        if model.feature_extractor:
             self.blocks = self._files([[text] for text in texts] if texts and task == "transcribe" else self.blocks)
-        for text in () if model.sense else filter(os.path.isfile, texts or ()):
+        for text in () if model.feature_extractor else filter(os.path.isfile, texts or ()):
             warn(f"{text} is a file's name, and is taken as text. For its lines, use -i {text}.")
 
     def _files(self, blocks: Blocks) -> Iterator[Sequence[str]]:
@@ -128,7 +128,7 @@ class Run:
 
         self._write_lines(map(lines, blocks))
         if errors:
-            raise InputError(f"{counted(len(errors), 'file')} could not be read. Each has a result that is blank.")
+            raise InputError(f"{pluralize(len(errors), 'file')} could not be read. Each has a result that is blank.")
 
     def _write_lines(self, blocks: Iterable[Iterable[str]]) -> None:
         write_blocks(blocks, self._out, [*self._inputs, *self._task.model.files], self._overwrite, self._format)

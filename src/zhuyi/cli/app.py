@@ -15,7 +15,7 @@ from zhuyi.config.options import LoadOptions, TextFileOptions
 from zhuyi.config.version import __version__
 
 if TYPE_CHECKING:
-    from zhuyi.tasks.loaded import Loaded
+    from zhuyi.tasks.loaded import LoadedModel
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -60,7 +60,7 @@ def limit_kernel_caches() -> None:
         os.environ.setdefault(cache, "128")
 
 
-def load(model: str, options: dict[str, Any]) -> "Loaded":
+def load(model: str, options: dict[str, Any]) -> "LoadedModel":
     from zhuyi.tasks import loading
 
     limit_kernel_caches()

@@ -33,7 +33,7 @@ _OF_TASKS = tuple(TASK_OPTIONS.values())
 def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: Any) -> None:
     """Score a model on test data: BLEU, ROUGE, perplexity, accuracy, F1 or WER, as its task has it."""
     from zhuyi.cli.streams import json_line, show
-    from zhuyi.views.classes import class_table
+    from zhuyi.views.classes import classification_report
     from zhuyi.views.standings import flagged
 
     DecodingOptions.parse(take(options, DecodingOptions))
@@ -53,7 +53,7 @@ def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: A
             if isinstance(value, float):
                 show(f"{name} {value:.{2 if name.startswith(('rouge', 'perplexity')) else 4}f}")
     if scores.get("classes"):
-        show("\n".join(["", *class_table(scores)]))
+        show("\n".join(["", *classification_report(scores)]))
     if scores["flags"]:
         say(f"Lines flagged: {flagged(scores['flags'])}.")
 
@@ -134,7 +134,7 @@ def show_attention(
         for schema in (TraceOptions, DecodingOptions):
             schema.parse(take(tracing, schema))
         loaded = load(model, options)
-        refuse_inputs(out, [*loaded.files, Path(text)] if loaded.sense else loaded.files)
+        refuse_inputs(out, [*loaded.files, Path(text)] if loaded.feature_extractor else loaded.files)
         trace = api.Model(loaded).trace(as_text(text), **tracing)
         say(_summary(trace.source, trace.target, trace.findings[-1 if "classify" in loaded.tasks else 0 :]))
     trace.save(out, overwrite=overwrite, **picture)
@@ -158,7 +158,7 @@ def align(model: ModelName, files: Files, out: Out = None, as_json: Json = False
     from zhuyi.cli.streams import json_line, show, write_blocks
     from zhuyi.storage.output import check_output
     from zhuyi.views.links import to_pharaoh
-    from zhuyi.views.trace import PICTURES, check_suffix
+    from zhuyi.views.trace import FIGURE_SUFFIXES, check_suffix
 
     parsed = AlignOptions.parse(given := take(options, AlignOptions))
     loaded = load(model, options)
@@ -166,7 +166,7 @@ def align(model: ModelName, files: Files, out: Out = None, as_json: Json = False
     if out:
         check_output(out, inputs, parsed.overwrite)
     if parsed.plot:
-        check_output(parsed.plot, inputs, parsed.overwrite, check_suffix(parsed.plot, PICTURES))
+        check_output(parsed.plot, inputs, parsed.overwrite, check_suffix(parsed.plot, FIGURE_SUFFIXES))
     from zhuyi.tasks.align import align
 
     result = align(loaded, files, given, say)
@@ -202,18 +202,20 @@ def words(
 
     WordsOptions.parse(given := take(options, WordsOptions))
     loaded = load(model, options)
-    from zhuyi.tasks.words import look_up
+    from zhuyi.tasks.words import query_word_vectors
 
-    write_blocks([map(json_line if as_json else line, look_up(loaded, list(map(as_text, words or ())), given, say))])
+    write_blocks(
+        [map(json_line if as_json else line, query_word_vectors(loaded, list(map(as_text, words or ())), given, say))]
+    )
 
 
 @app.command()
 def info(model: ModelName, as_json: Json = False) -> None:
     """Say what a model is and does; and of one that zhuyi trained, how, and what it scored."""
     from zhuyi.cli.streams import json_line, show
-    from zhuyi.tasks.loading import facts_by_name
+    from zhuyi.tasks.loading import model_info_by_name
 
-    facts = facts_by_name(model)
+    facts = model_info_by_name(model)
     if as_json:
         show(json_line(facts))
         return

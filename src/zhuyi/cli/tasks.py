@@ -10,7 +10,7 @@ import typer
 
 from zhuyi.cli.app import ContextFile, Json, ModelName, Out, app, read_context
 from zhuyi.cli.flags import Command, with_flags, with_parameters
-from zhuyi.config.errors import InputError, unknown, warn
+from zhuyi.config.errors import InputError, unknown_choice, warn
 from zhuyi.config.options import TASK_OPTIONS, LoadOptions, OutputOptions, TextFileOptions
 from zhuyi.views.subtitles import SUBTITLES
 
@@ -185,7 +185,7 @@ def transcribe(
     suffix = (options["out"] or Path()).suffix.lower()[1:].replace("jsonl", "json")
     kind = format or ("json" if options["as_json"] else suffix if suffix in formats else "text")
     if kind not in formats:
-        raise unknown("format", kind, formats)
+        raise unknown_choice("format", kind, formats)
     if options["as_json"] and {kind, suffix} & {"text", *SUBTITLES}:
         raise InputError(f"--json and {f'--format {format}' if format else options['out']} ask for different things.")
     if format == "text" and options["timestamps"]:

@@ -58,10 +58,10 @@ def resume(
 ) -> None:
     """Finish a stopped run or comparison, or train on with a new budget."""
     from zhuyi.runs import commands, comparison
-    from zhuyi.storage.folder import Folder
+    from zhuyi.storage.folder import ModelFolder
 
-    if Folder(folder).comparison.exists():
-        _show_results(comparison.resume(Folder(folder), options, context.obj), as_json=False)
+    if ModelFolder(folder).comparison.exists():
+        _show_results(comparison.resume(ModelFolder(folder), options, context.obj), as_json=False)
     else:
         commands.resume(folder, options, context.obj)
 

@@ -9,7 +9,7 @@ from zhuyi.config.settings import BANDS, CELL, FRAMES, Architecture
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh"]
 
 
-class Blueprint(Architecture):
+class ModelConfig(Architecture):
     """The defaults are those of zhuyi's own models. With no layers on a side, there is no encoder or no decoder."""
 
     encoder_layers: int = Field(0, ge=0, le=1000)
@@ -36,7 +36,7 @@ class Blueprint(Architecture):
     positions: Literal["rotary", "sinusoidal", "none", "learnt", "buckets"] = "rotary"  # type: ignore[assignment]
     in_halves: bool = False
     """The two features of an angle lie half a vector apart, not side by side."""
-    wavelength: float = Field(10_000, gt=0)
+    rope_theta: float = Field(10_000, gt=0)
     learnt_positions: int = Field(0, ge=0)
     first_position: int = Field(0, ge=0)
     buckets: int = Field(32, ge=4)
@@ -75,7 +75,7 @@ class Blueprint(Architecture):
         return bool(self.encoder_layers) and self.front == "tokens"
 
     @property
-    def features_a_head(self) -> int:
+    def head_dim(self) -> int:
         return self.head_width or self.width // self.heads
 
     @property

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from zhuyi.config.errors import counted
+from zhuyi.config.errors import pluralize
 from zhuyi.config.run_options import RunOptions
 from zhuyi.config.schema import Schema, format_duration
 
@@ -26,4 +26,4 @@ class Budget(Schema):
         if self.unit == "seconds":
             return format_duration(self.amount)
         whole = self.amount == int(self.amount)
-        return counted(int(self.amount), self.unit[:-1]) if whole else f"{self.amount:g} {self.unit}"
+        return pluralize(int(self.amount), self.unit[:-1]) if whole else f"{self.amount:g} {self.unit}"

@@ -8,7 +8,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.presets import MEDIA_TASKS, SEARCHING_TASKS, TEXT_PAIR_TASKS, changed_preset, idle_settings
 from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
-from zhuyi.config.settings import Settings, Tokenization
+from zhuyi.config.settings import Settings, TokenizationConfig
 
 _THE_LINE: dict[str, tuple[str, ...]] = dict.fromkeys(
     TEXT_PAIR_TASKS, ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
@@ -18,11 +18,11 @@ _USUAL = (
     | {"generate": ("nnlm", "rnn", "lstm", "gpt")}
     | dict.fromkeys(MEDIA_TASKS, ("seq2seq", "luong", "transformer"))
 )
-_OF_TOKENIZERS = (*Tokenization.model_fields, "shared_vocabulary", "image_size")
+_OF_TOKENIZERS = (*TokenizationConfig.model_fields, "shared_vocabulary", "image_size")
 _SIDES = {"encoder_layers", "decoder_layers"}  # `layers` sets both, and one of them is enough.
 
 
-class Contender(NamedTuple):
+class ModelSpec(NamedTuple):
     name: str
     options: TrainOptions
     """Those of the `train` that makes it."""
@@ -30,7 +30,7 @@ class Contender(NamedTuple):
     """Its settings before sizing."""
 
 
-def read_contenders(task: str, options: CompareOptions) -> list[Contender]:
+def parse_model_specs(task: str, options: CompareOptions) -> list[ModelSpec]:
     """`--set` applies to each model that has a use for it. All that can be wrong is refused here, before any work."""
     options.limit.check("beam", options.beam, f"--beam {options.beam}")
     if "beam" in options.model_fields_set and task not in SEARCHING_TASKS:
@@ -52,7 +52,7 @@ def read_contenders(task: str, options: CompareOptions) -> list[Contender]:
     return found
 
 
-def _contender(task: str, given: str, common: dict[str, Any], options: CompareOptions) -> Contender:
+def _contender(task: str, given: str, common: dict[str, Any], options: CompareOptions) -> ModelSpec:
     arch, _, changes = "".join(given.split()).replace("，", ",").replace("：", ":").partition(":")
     if "," in arch:
         raise InputError(f"Give each model an --arch of its own, as in --arch {' --arch '.join(arch.split(','))}.")
@@ -66,4 +66,4 @@ def _contender(task: str, given: str, common: dict[str, Any], options: CompareOp
     inherited = {field: getattr(options, field) for field in NewRunOptions.model_fields}
     folder = options.out / re.sub(r"[^\w.=-]", "-", name).lower()
     training = TrainOptions.parse(inherited | {"arch": arch, "seed": seed, "set": settings, "out": folder})
-    return Contender(name, training, changed_preset(arch, settings, task))
+    return ModelSpec(name, training, changed_preset(arch, settings, task))

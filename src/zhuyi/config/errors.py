@@ -62,18 +62,18 @@ def require(module: str, extra: str, work: str) -> ModuleType:
         raise InputError(f"{work} needs the '{extra}' extra. Install it with: pip install {_EXTRAS[extra]}") from None
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word, list(choices), n=1)), None)
 
 
-def unknown(kind: str, word: object, choices: Iterable[str]) -> InputError:
+def unknown_choice(kind: str, word: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with the one most likely meant."""
     names = list(choices)
-    match = nearest(str(word), names)
+    match = did_you_mean(str(word), names)
     hint = f"Did you mean {match!r}?" if match else f"Choose from: {', '.join(names)}."
     return InputError(f"Unknown {kind} {word!r}. {hint}")
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     """As in "1 line" and "1,000 lines"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

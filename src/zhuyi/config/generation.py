@@ -5,10 +5,10 @@ from typing import Any, Self
 from pydantic import Field
 
 from zhuyi.config.options import DecodingOptions
-from zhuyi.config.settings import Ranking
+from zhuyi.config.settings import RankingConfig
 
 
-class Generation(Ranking):
+class GenerationConfig(RankingConfig):
     prompt: str = ""
     """It stands before each input."""
     start: int | None = Field(None, ge=0)
@@ -40,7 +40,7 @@ class Generation(Ranking):
     top_k: int | None = Field(None, ge=1)
     top_p: float | None = Field(None, gt=0, le=1)
 
-    following_heads: tuple[tuple[int, int], ...] = ()
+    alignment_heads: tuple[tuple[int, int], ...] = ()
     """The layer and number of each head of cross-attention that is known to move along a recording."""
 
     unsupported: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Generation(Ranking):
         return {"beam": self.beam} | self.model_dump(include=names, exclude_defaults=True)
 
     def changed_by(self, options: DecodingOptions) -> Self:
-        names = set(Generation.model_fields) - {"prompt"}
+        names = set(GenerationConfig.model_fields) - {"prompt"}
         changes = options.model_dump(include=names, exclude_none=True)
         changes["sampling"] = options.sampling or (self.sampling and options.beam is None)
         changes["beam"] = options.beam or max(self.beam, options.results)

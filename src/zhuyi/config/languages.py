@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from zhuyi.config.errors import unknown
+from zhuyi.config.errors import unknown_choice
 
 Languages = tuple[str | None, str | None]
 """The codes of a source and a target language, as far as they are known."""
@@ -86,7 +86,7 @@ def require_language(name: object) -> str:
         return code
     if tag := _TAG.fullmatch(text):
         return tag[1]
-    raise unknown("language", name, _CODES)
+    raise unknown_choice("language", name, _CODES)
 
 
 def language_of_file(file: str) -> str | None:

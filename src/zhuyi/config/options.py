@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.languages import language_tag, require_language
 from zhuyi.config.limits import Limits
 from zhuyi.config.schema import Schema
@@ -56,7 +56,7 @@ def _heads(values: object) -> list[Head]:
         if match is None:
             raise InputError(f"--ablate takes KIND:LAYER:HEAD, as in cross:1:0 or cross:1:0-3; not {value!r:.60}.")
         if match[1] not in get_args(Kind):
-            raise unknown("kind of attention", match[1], get_args(Kind))
+            raise unknown_choice("kind of attention", match[1], get_args(Kind))
         layers, numbers = _numbers(match[2]), _numbers(match[3])
         if len(heads) + len(layers) * len(numbers) > 20_000:
             raise InputError("--ablate names more heads than any model has.")
@@ -80,7 +80,7 @@ Heads = Annotated[list[Head], BeforeValidator(_heads, list[str])]
 Sources = Annotated[list[Any], BeforeValidator(as_list)]
 """Files, or from Python also pairs of text."""
 Language = Annotated[str, BeforeValidator(require_language)]
-Variety = Annotated[str, BeforeValidator(_variety)]
+LanguageTag = Annotated[str, BeforeValidator(_variety)]
 Text = Annotated[str, BeforeValidator(_valid_text)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -180,7 +180,7 @@ class PromptOptions(Schema):
 
 class DirectionOptions(PromptOptions):
     source_lang: Language | None = Field(None, description="For a model that reads several languages.")
-    target_lang: Variety | None = Field(
+    target_lang: LanguageTag | None = Field(
         None, description="For a model that writes several; a script or region counts too, as in zh-Hant or pt-BR."
     )
 
@@ -247,7 +247,7 @@ class AnswerOptions(TaskOptions):
 
 class TranscribeOptions(DecodingOptions):
     language: Language | None = Field(None, description="The language spoken; by default Whisper detects it.")
-    target_lang: Variety | None = Field(None, description="en has Whisper translate into English.")
+    target_lang: LanguageTag | None = Field(None, description="en has Whisper translate into English.")
     timestamps: Literal["segments", "words"] | None = Field(
         None, description="Give full records, with the times of segments, or of words too."
     )

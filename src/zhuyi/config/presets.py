@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.settings import Architecture
 
 _COMMON: dict[str, Any] = {
@@ -91,7 +91,7 @@ def preset(arch: str, task: str = "translate") -> dict[str, Any]:
     if others := arch not in presets and [other for other in BY_TASK if arch in BY_TASK[other]]:
         raise InputError(f"{arch} is for {', '.join(others)}. For {task}, choose from: {', '.join(presets)}.")
     if arch not in presets:
-        raise unknown("architecture", arch, presets)
+        raise unknown_choice("architecture", arch, presets)
     return presets[arch]
 
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import require_language
-from zhuyi.config.options import DeviceOptions, FileOptions, Language, Seed, Sources, Text, Variety, as_list
+from zhuyi.config.options import DeviceOptions, FileOptions, Language, LanguageTag, Seed, Sources, Text, as_list
 from zhuyi.config.presets import BY_TASK
 from zhuyi.config.schema import Assignments, Duration, Schema, flag
 
@@ -48,7 +48,7 @@ class NewRunOptions(RunOptions):
         None, description="What a token is; by default subwords, but see the docs for classify and tag."
     )
     source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
-    target_lang: Variety | None = Field(None, description="The same for the target; it chooses BLEU's tokenizer.")
+    target_lang: LanguageTag | None = Field(None, description="The same for the target; it chooses BLEU's tokenizer.")
     seed: Seed = Field(0, description="Seeds the weights, the order of batches and dropout.")
     set: Assignments = Field({}, description="Change a setting, as KEY=VALUE; for example dropout=0.1.")
     overwrite: bool = Field(False, description="Replace zhuyi's own files in the folder.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 
 
 class Schema(BaseModel):
@@ -44,7 +44,7 @@ class Schema(BaseModel):
     def check_names(cls, values: Mapping[str, Any]) -> None:
         for name in values:
             if name not in cls.model_fields:
-                raise unknown(cls.noun, name, cls.model_fields)
+                raise unknown_choice(cls.noun, name, cls.model_fields)
 
     @classmethod
     def explain(cls, error: ValidationError, name: str | None = None) -> InputError:
@@ -58,7 +58,7 @@ class Schema(BaseModel):
         if first["type"] == "missing":
             return InputError(f"The {cls.noun} {label} is required.")
         if choices := choices_of(annotation):
-            return unknown(label, first["input"], choices)
+            return unknown_choice(label, first["input"], choices)
         return InputError(f"{label} cannot be {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}.")
 
 

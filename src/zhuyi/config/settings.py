@@ -136,7 +136,7 @@ class Architecture(Schema, noun="setting"):
             (["window"], self.decoder == "window", "the feed-forward language model"),
             (["pooling", "phrases"], self.decoder == "none" and self.encoder in _LAYERED, "a classifier"),
             (["spelling"], self.decoder == "none", "a classifier or a tagger"),
-            (Ranking.model_fields, self.decoder != "none", "a model that writes"),
+            (RankingConfig.model_fields, self.decoder != "none", "a model that writes"),
         ]
         return {name: need for names, is_met, need in needs if not is_met for name in names}
 
@@ -164,7 +164,7 @@ class Architecture(Schema, noun="setting"):
         return self
 
 
-class Recipe(Schema, noun="setting"):
+class TrainingConfig(Schema, noun="setting"):
     """How it is trained."""
 
     optimizer: Literal["muon", "adam"] = Field(
@@ -188,7 +188,7 @@ class Recipe(Schema, noun="setting"):
     static_shapes: bool = Field(False, description="Pad batches to a few shapes, so that steps run as CUDA graphs.")
 
 
-class Lengths(Schema, noun="setting"):
+class LengthConfig(Schema, noun="setting"):
     """How much of an example a model learns from at once."""
 
     max_length: int = Field(ge=1, description="The most tokens on a side of an example.")
@@ -196,14 +196,14 @@ class Lengths(Schema, noun="setting"):
     lines: bool | None = Field(None, description="Each line is an example, so a language model stops at its end.")
 
 
-class Tokenization(Lengths):
+class TokenizationConfig(LengthConfig):
     """How text becomes examples."""
 
     source_vocabulary: int = Field(ge=1, le=1_000_000, description="Source tokens to learn; it adapts to the text.")
     target_vocabulary: int = Field(ge=1, le=1_000_000, description="The same for the target, or for both if shared.")
 
 
-class Ranking(Schema, noun="setting"):
+class RankingConfig(Schema, noun="setting"):
     """How its hypotheses are ranked, unless a call says otherwise (Wu et al., 2016)."""
 
     length_penalty: LengthPenalty = Field(1.0, description="Divide the log-probability by length^this.")
@@ -214,7 +214,7 @@ class Ranking(Schema, noun="setting"):
         return log_probability / ((self.length_offset + length) / (self.length_offset + 1)) ** self.length_penalty
 
 
-class Settings(Ranking, Tokenization, Recipe, Architecture):
+class Settings(RankingConfig, TokenizationConfig, TrainingConfig, Architecture):
     @classmethod
     def parse_some(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """`layers` stands for the encoder's and the decoder's, and `vocabulary` for the source's and the target's."""

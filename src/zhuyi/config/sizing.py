@@ -9,7 +9,7 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.config.settings import BANDS, Architecture, Settings
 
-MOST_WORDS = 30_000
+MAX_WORD_VOCABULARY = 30_000
 _KERNEL_LATENCY = 2e6  # In a graph, starting a layer's kernels takes as long as running them on so many features.
 
 
@@ -39,7 +39,7 @@ _WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score
 """The settings that change how fast a weight is trained."""
 
 
-def _ladder(shape: Architecture, data: "Data") -> list[dict[str, int]]:
+def _ladder(shape: Architecture, data: "DataSize") -> list[dict[str, int]]:
     """The sizes of this kind of model, smallest first."""
     if shape.front != "tokens":
         sizes = _LISTENERS if shape.front == "sound" else _CAPTIONERS
@@ -55,7 +55,7 @@ def _ladder(shape: Architecture, data: "Data") -> list[dict[str, int]]:
 
 
 @dataclass(frozen=True)
-class Data:
+class DataSize:
     """The training set, in tokens."""
 
     source_tokens: int
@@ -122,7 +122,7 @@ def labelling_vocabulary(text_bytes: int) -> int:
     return int(min(32_000, round(300 + 12 * math.sqrt(text_bytes), -2)))
 
 
-def probe(fixed: Mapping[str, Any], data: Data, machine: Machine) -> Settings:
+def probe(fixed: Mapping[str, Any], data: DataSize, machine: Machine) -> Settings:
     """A small model of the same kind, by whose steps the speed of the others is foreseen."""
     vocabularies = dict.fromkeys(["source_vocabulary", "target_vocabulary"], data.target_vocabulary)
     wiring = {name: fixed[name] for name in _WIRING if name in fixed}
@@ -138,7 +138,7 @@ def probe(fixed: Mapping[str, Any], data: Data, machine: Machine) -> Settings:
     return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
 
 
-def plan(fixed: Mapping[str, Any], data: Data, budget: Budget, machine: Machine) -> Plan:
+def plan(fixed: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> Plan:
     """Fill in every setting that is not `fixed`, with the largest model that data and budget can train."""
     shape = Architecture.draft(fixed)
     unit = shape.width_unit
@@ -160,7 +160,7 @@ def _suits_graphs(shape: Architecture, machine: Machine) -> bool:
     return machine.has_graphs and shape.front == "tokens" and shape.decoder != "none"
 
 
-def _plan(values: dict[str, Any], data: Data, budget: Budget, machine: Machine) -> Plan:
+def _plan(values: dict[str, Any], data: DataSize, budget: Budget, machine: Machine) -> Plan:
     derive = values.setdefault
     width, shape = values["width"], Architecture.draft(values)
     heads = next(h for h in range(max(1, round(width / 56)), 0, -1) if width % (2 * h) == 0 or h == 1)
@@ -243,7 +243,7 @@ def _weights_by_side(shape: Architecture, target_vocabulary: int) -> tuple[int, 
     return width * (front + encoder + cross), width * (decoder - cross + target_vocabulary)
 
 
-def _tokens(values: Mapping[str, Any], data: Data, budget: Budget, machine: Machine) -> float:
+def _tokens(values: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> float:
     """How many target tokens the budget covers."""
     each_step = values["batch_tokens"] * data.target_share
     if budget.unit != "seconds":

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 Item = TypeVar("Item")
 
 
-class Ticket(int):
+class RequestContext(int):
     """An input's number, with which its caller stays in touch. Whatever takes a number takes one of these."""
 
     has_left: Callable[[], bool]
@@ -16,16 +16,16 @@ class Ticket(int):
     """Is given the text so far, as it is written."""
 
     def __new__(cls, number: int, has_left: Callable[[], bool], listener: Callable[[str], None] | None = None) -> Self:
-        ticket = super().__new__(cls, number)
-        ticket.has_left, ticket.listener = has_left, listener
-        return ticket
+        context = super().__new__(cls, number)
+        context.has_left, context.listener = has_left, listener
+        return context
 
 
-def is_unwanted(number: int) -> bool:
-    return isinstance(number, Ticket) and number.has_left()
+def is_cancelled(number: int) -> bool:
+    return isinstance(number, RequestContext) and number.has_left()
 
 
-class CalledOff(Exception):
+class Cancelled(Exception):
     pass
 
 
@@ -34,8 +34,8 @@ _pause: ContextVar[Callable[[], None]] = ContextVar("pause", default=lambda: Non
 
 
 @contextlib.contextmanager
-def until(all_have_left: Callable[[], bool]) -> Iterator[None]:
-    """Once that is so, the work in this block ends at its next `check_wanted`."""
+def cancel_when(all_have_left: Callable[[], bool]) -> Iterator[None]:
+    """Once that is so, the work in this block ends at its next `check_cancelled`."""
     token = _all_have_left.set(all_have_left)
     try:
         yield
@@ -45,7 +45,7 @@ def until(all_have_left: Callable[[], bool]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def pausing(pause: Callable[[], None]) -> Iterator[None]:
-    """Have each `check_wanted` in this block call `pause`, which returns when the work may go on."""
+    """Have each `check_cancelled` in this block call `pause`, which returns when the work may go on."""
     token = _pause.set(pause)
     try:
         yield
@@ -53,15 +53,15 @@ def pausing(pause: Callable[[], None]) -> Iterator[None]:
         _pause.reset(token)
 
 
-def check_wanted() -> None:
+def check_cancelled() -> None:
     """Let the server pause or cancel the work here. Long work calls this often, and never while it holds a lock."""
     _pause.get()()
     if _all_have_left.get()():
-        raise CalledOff
+        raise Cancelled
 
 
 def interruptible(items: Iterable[Item]) -> Iterator[Item]:
-    """Yield the items, with a `check_wanted` before each."""
+    """Yield the items, with a `check_cancelled` before each."""
     for item in items:
-        check_wanted()
+        check_cancelled()
         yield item

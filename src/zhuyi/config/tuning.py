@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError
 from zhuyi.config.presets import TEXT_PAIR_TASKS
-from zhuyi.config.settings import Lengths, Recipe, Settings
+from zhuyi.config.settings import LengthConfig, Settings, TrainingConfig
 from zhuyi.config.sizing import Machine, rounded
 
-LABELLING = ("classify", "tag", "answer")
+LABELLING_TASKS = ("classify", "tag", "answer")
 """The tasks whose head scores no words."""
 
 _LONGEST = {"translate": 256, "generate": 256}
@@ -21,7 +21,7 @@ _USUAL_LONGEST, _USUAL_HISTORY = 512, 2
 _HOURS_AT_MOST = 4
 
 
-class Tuning(Lengths, Recipe):
+class FinetuneConfig(LengthConfig, TrainingConfig):
     dropout: float = Field(ge=0, lt=1, description="Dropout of embeddings and of each layer's or branch's output.")
     head_rate: float = Field(gt=0, description="The highest rate for the head of a model that writes nothing.")
     lora: int = Field(0, ge=0, le=4096, description="Train only an update of this rank to each matrix; 0 for all.")
@@ -35,10 +35,10 @@ class Tuning(Lengths, Recipe):
         super().check_names(values)
 
 
-class Body(NamedTuple):
+class BaseModelInfo(NamedTuple):
     """What the rules know of the base."""
 
-    blueprint: Blueprint
+    config: ModelConfig
     room: int
     """The most tokens of text that it reads at once."""
     spread: float
@@ -46,7 +46,7 @@ class Body(NamedTuple):
     keeps_head: bool
 
 
-class Work(NamedTuple):
+class EpochSize(NamedTuple):
     """One epoch."""
 
     rows: int
@@ -55,8 +55,8 @@ class Work(NamedTuple):
     operations: float
 
 
-class TuningPlan(NamedTuple):
-    settings: Tuning
+class FinetunePlan(NamedTuple):
+    settings: FinetuneConfig
     budget: Budget
     tokens: float
     """That the budget is expected to cover."""
@@ -69,46 +69,51 @@ class TuningPlan(NamedTuple):
         return max(1.0, self.tokens / self.step_tokens)
 
 
-def usual_history(longest: int) -> int:
+def default_history(longest: int) -> int:
     return min(longest, _USUAL_HISTORY)
 
 
-def first_settings(
-    fixed: Mapping[str, Any], task: str, body: Body, has_bfloat16: bool, has_graphs: bool = False
-) -> Tuning:
+def initial_config(
+    fixed: Mapping[str, Any], task: str, body: BaseModelInfo, has_bfloat16: bool, has_graphs: bool = False
+) -> FinetuneConfig:
     """All but those that follow from the size of the data and the budget, for which `plan` gives true values."""
-    blueprint, values = body.blueprint, dict(fixed)
-    derive, layers = values.setdefault, max(blueprint.encoder_layers, blueprint.decoder_layers)
-    if (frozen := values.get("freeze_layers", 0)) > layers - (task not in LABELLING):
+    config, values = body.config, dict(fixed)
+    derive, layers = values.setdefault, max(config.encoder_layers, config.decoder_layers)
+    if (frozen := values.get("freeze_layers", 0)) > layers - (task not in LABELLING_TASKS):
         raise InputError(f"--freeze-layers {frozen} is too many: the base has {layers}, and something must learn.")
-    if values.get("lora") and not {*blueprint.stacks} <= {"transformer", "none"}:
+    if values.get("lora") and not {*config.stacks} <= {"transformer", "none"}:
         raise InputError(
             "--lora needs a Transformer, which the base is not. A recurrent one can do with --freeze-layers."
         )
     if values.get("max_length", 0) > body.room:
         raise InputError(f"max_length={values['max_length']} is more than the {body.room:,} that the base can read.")
     is_partial = bool(frozen or values.get("lora"))
-    if not derive("freeze_embeddings", is_partial or task in LABELLING) and is_partial:
+    if not derive("freeze_embeddings", is_partial or task in LABELLING_TASKS) and is_partial:
         raise InputError("--lora and --freeze-layers leave the embeddings as they are, so those cannot be trained.")
 
     # Adam moves each weight by about the rate, so the rate follows the weights' size, and the sums that they enter.
-    rate = 0.8 * body.spread / blueprint.width
+    rate = 0.8 * body.spread / config.width
     derive("learning_rate", rounded(min(8 * rate, max(rate, 2e-3)) if values.get("lora") else rate))
     derive("head_rate", rounded(rate if body.keeps_head else max(rate, 5e-4)))
     derive("muon_rate", rounded(10 * rate))
     derive("max_length", min(body.room, _LONGEST.get(task, _USUAL_LONGEST)))
-    derive("dropout", min(0.1, blueprint.dropout))
+    derive("dropout", min(0.1, config.dropout))
     derive("label_smoothing", 0.0)
-    is_wide = blueprint.width >= 256 and "recurrent" not in blueprint.stacks
+    is_wide = config.width >= 256 and "recurrent" not in config.stacks
     derive("precision", "bfloat16" if has_bfloat16 and is_wide else "float32")
     derive("static_shapes", has_graphs and task in (*TEXT_PAIR_TASKS, "generate"))
     usual = {"optimizer": "adam", "schedule": "linear", "weight_decay": 0.01, "embedding_decay": 0.0, "clip": 1.0}
-    return Tuning.parse(usual | {"warmup": 0, "batch_tokens": 1, "micro_batches": 1} | values)
+    return FinetuneConfig.parse(usual | {"warmup": 0, "batch_tokens": 1, "micro_batches": 1} | values)
 
 
 def plan(
-    first: Tuning, fixed: Mapping[str, Any], work: Work, budget: Budget | None, machine: Machine, rate: float
-) -> TuningPlan:
+    first: FinetuneConfig,
+    fixed: Mapping[str, Any],
+    work: EpochSize,
+    budget: Budget | None,
+    machine: Machine,
+    rate: float,
+) -> FinetunePlan:
     """`rate` is the operations that training does in a second. With no budget it chooses one."""
     speed, usual = rate * work.tokens / work.operations, 16 * work.tokens / work.rows
     if budget is None:
@@ -127,4 +132,4 @@ def plan(
     tokens = budget.amount * step_tokens if budget.unit == "steps" else reach
     warmup = fixed.get("warmup", min(500, round(tokens / step_tokens / 12)))
     settings = first.model_copy(update={"batch_tokens": batch, "micro_batches": passes, "warmup": warmup})
-    return TuningPlan(settings, budget, tokens, tokens / speed, step_tokens)
+    return FinetunePlan(settings, budget, tokens, tokens / speed, step_tokens)

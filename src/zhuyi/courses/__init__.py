@@ -2,24 +2,33 @@
 
 from typing import Any
 
-from zhuyi.config.errors import unknown
-from zhuyi.courses.answers import Answers
-from zhuyi.courses.course import Course
-from zhuyi.courses.dialogues import Dialogues
-from zhuyi.courses.labels import Labels
-from zhuyi.courses.media import Captions, Transcripts
-from zhuyi.courses.pairs import Summaries, Translations
-from zhuyi.courses.tags import Tags
-from zhuyi.courses.text import MaskedText, RunningText
+from zhuyi.config.errors import unknown_choice
+from zhuyi.courses.answers import AnswerDataset
+from zhuyi.courses.course import TaskDataset
+from zhuyi.courses.dialogues import ChatDataset
+from zhuyi.courses.labels import ClassifyDataset
+from zhuyi.courses.media import CaptionDataset, TranscribeDataset
+from zhuyi.courses.pairs import SummarizeDataset, TranslateDataset
+from zhuyi.courses.tags import TagDataset
+from zhuyi.courses.text import FillDataset, GenerateDataset
 
-COURSES: dict[str, Course] = {
-    course.task: course
-    for course in (Translations(), Summaries(), Dialogues(), RunningText(), MaskedText(), Labels(), Tags(), Answers())
+DATASETS: dict[str, TaskDataset] = {
+    dataset.task: dataset
+    for dataset in (
+        TranslateDataset(),
+        SummarizeDataset(),
+        ChatDataset(),
+        GenerateDataset(),
+        FillDataset(),
+        ClassifyDataset(),
+        TagDataset(),
+        AnswerDataset(),
+    )
 }
-COURSES |= {course.task: course for course in (Captions(), Transcripts())}
+DATASETS |= {dataset.task: dataset for dataset in (CaptionDataset(), TranscribeDataset())}
 
 
-def course_for(task: Any) -> Course:
-    if not isinstance(task, str) or task not in COURSES:
-        raise unknown("task", task, COURSES)
-    return COURSES[task]
+def dataset_for(task: Any) -> TaskDataset:
+    if not isinstance(task, str) or task not in DATASETS:
+        raise unknown_choice("task", task, DATASETS)
+    return DATASETS[task]

@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from zhuyi.config.errors import counted, warn
+from zhuyi.config.errors import pluralize, warn
 from zhuyi.config.languages import Languages
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.courses.course import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.data.columns import Part
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.example import Example
 from zhuyi.data.fields import read_examples
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.data.windows import windows
 
 _STARTS = "answers.answer_start answer.answer_start answer_start answers.start answer.start start"
@@ -29,7 +29,7 @@ _FORM = (
 _WINDOW = 384  # Tokens. It is what nearly all such models were fine-tuned with, whatever their context.
 
 
-def room_for_both(room: int, frame: Frame) -> int:
+def room_for_both(room: int, frame: SpecialTokens) -> int:
     """For a question and a window of its context. The question has half at most."""
     return min(room, _WINDOW - frame.size(2))
 
@@ -38,7 +38,7 @@ def context_windows(length: int, question: int, room: int) -> list[range]:
     return [window.places for window in windows(length, room - question, room // 3)]
 
 
-class Answers(Course):
+class AnswerDataset(TaskDataset):
     """Each window is a row. Its second side ends with the answer's first and last token, or if it lacks it, 0 and 0."""
 
     task, noun, metric = "answer", "question", Metric("f1", "F1", is_share=True)
@@ -59,7 +59,7 @@ class Answers(Course):
                     corpus.problems |= {index: "an answer that is not in its context"} if start is None else {}
         if astray:
             warn(
-                f"The answer is not at its offset in {counted(len(astray), 'question')}: {'; '.join(astray[:5])}. "
+                f"The answer is not at its offset in {pluralize(len(astray), 'question')}: {'; '.join(astray[:5])}. "
                 "Where it stands elsewhere in the context, the nearest place is taken."
             )
         return corpora
@@ -67,11 +67,11 @@ class Answers(Course):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("context"), f"{example.text('question')} {''.join(example.parts['answer'][:1])}"
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        frame, locate = coding.source.frame, functools.lru_cache(1)(coding.source.locate)
-        room = room_for_both(coding.room(2), frame)
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        frame, locate = encoding_config.source.frame, functools.lru_cache(1)(encoding_config.source.locate)
+        room = room_for_both(encoding_config.room(2), frame)
         for example in examples:
-            question, context = coding.source.encode(example.text("question")), locate(example.text("context"))
+            question, context = encoding_config.source.encode(example.text("question")), locate(example.text("context"))
             answer, start = example.parts["answer"][0], _start(example) or 0
             bounds = start + len(answer) - len(answer.lstrip()), start + len(answer.rstrip())
             first = bisect.bisect_right([end for _, end in context.offsets], bounds[0])
@@ -83,7 +83,7 @@ class Answers(Course):
                 span = [second + place - seen.start for place in (first, last)]
                 rows.append((ids, [second, *(span if seen.start <= first <= last < seen.stop else (0, 0))]))
             is_seen = any(wanted[1] for _, wanted in rows)
-            yield Made(rows * is_seen, "an answer that no window holds", len(asked) < len(question))
+            yield EncodedExample(rows * is_seen, "an answer that no window holds", len(asked) < len(question))
 
 
 def _stated_start(example: Example, otherwise: int | None) -> int:

@@ -33,7 +33,7 @@ Row = tuple[Sequence[int], Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Coding:
+class EncodingConfig:
     """What a course needs to know of the model."""
 
     source: Tokenizer
@@ -47,7 +47,7 @@ class Coding:
     ends: Sequence[int] = ()
     labels: Sequence[str] = ()
     reads_trees: bool = False
-    sense: Callable[[Path], Floats] | None = None
+    feature_extractor: Callable[[Path], Floats] | None = None
     """If its source is an image or a recording."""
     masker: Masker | None = None
     """If it is a translator that learns placeholders."""
@@ -63,7 +63,7 @@ class Coding:
 
 
 @dataclass
-class Losses:
+class DroppedExamples:
     """What encoding could not keep of some examples, by their numbers."""
 
     dropped: dict[int, str] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Losses:
     """With each one's place."""
 
 
-class Made(NamedTuple):
+class EncodedExample(NamedTuple):
     """Of one example."""
 
     rows: Sequence[Row]
@@ -80,7 +80,7 @@ class Made(NamedTuple):
     shortened: bool = False
 
 
-class Course(ABC):
+class TaskDataset(ABC):
     task: ClassVar[str]
     metric: ClassVar[Metric]
     noun: ClassVar[str] = "example"
@@ -95,7 +95,7 @@ class Course(ABC):
         """Its input and its output. Examples with one input are never parted by the validation split."""
 
     @abstractmethod
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
         """One for each example."""
 
     def shown(self, source: str) -> str:
@@ -142,12 +142,16 @@ class Course(ABC):
             found.append(Corpus(file, lines, inputs, outputs, problems=problems, examples=examples))
         return found
 
-    def encode(self, examples: Iterable[Example], coding: Coding) -> tuple[EncodedPairs, Losses]:
+    def encode(
+        self, examples: Iterable[Example], encoding_config: EncodingConfig
+    ) -> tuple[EncodedPairs, DroppedExamples]:
         examples, passed = itertools.tee(examples)
-        losses = Losses()
+        losses = DroppedExamples()
 
         def rows() -> Iterator[Row]:
-            for number, (example, made) in enumerate(zip(examples, self.made_of(passed, coding), strict=True)):
+            for number, (example, made) in enumerate(
+                zip(examples, self.encode_examples(passed, encoding_config), strict=True)
+            ):
                 if not made.rows and made.fault:
                     losses.dropped[number] = made.fault
                 elif made.shortened:

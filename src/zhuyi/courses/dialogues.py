@@ -7,7 +7,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import PERPLEXITY
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.courses.course import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.data.columns import Part
 from zhuyi.data.dialogue import ChatTemplate, Message, Turns, as_messages, message, split_system
 from zhuyi.data.encodings import printable
@@ -28,7 +28,7 @@ _PAIRS = (
 NO_REPLY = "no reply of the assistant's"
 
 
-class Dialogues(Course):
+class ChatDataset(TaskDataset):
     task, noun, metric = "chat", "dialogue", PERPLEXITY
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
@@ -48,8 +48,8 @@ class Dialogues(Course):
         *before, last = example.parts.get("turns") or [example.text("message"), example.text("reply")]
         return "\n".join(before), last
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        return (made_of_dialogue(messages_of(example), coding) for example in examples)
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        return (encode_dialogue(messages_of(example), encoding_config) for example in examples)
 
 
 def _example(file: str, line: int, messages: list[Message]) -> Example:
@@ -122,25 +122,25 @@ def _replies(messages: Sequence[Message]) -> list[int]:
     return [i for i, each in enumerate(messages) if i and each["role"] == "assistant" and each["content"].strip()]
 
 
-def made_of_dialogue(messages: Sequence[Message], coding: Coding) -> Made:
+def encode_dialogue(messages: Sequence[Message], encoding_config: EncodingConfig) -> EncodedExample:
     """What is too long goes on in a further row, without its oldest turns."""
-    longest, template = coding.max_length, coding.template
+    longest, template = encoding_config.max_length, encoding_config.template
     if isinstance(template, Turns):
         rows: list[Row] = [
-            (template.tokens(messages[:i]).ids, coding.target.encode(messages[i]["content"].strip()))
+            (template.tokens(messages[:i]).ids, encoding_config.target.encode(messages[i]["content"].strip()))
             for i in _replies(messages)
         ]
         kept: list[Row] = [(source[-longest:], reply) for source, reply in rows if len(reply) <= longest]
     else:
         assert template is not None
-        rows = list(_templated(messages, template, coding))
+        rows = list(_templated(messages, template, encoding_config))
         # Only a single exchange can be too long.
         ends = ((ids, spans, max(0, len(ids) - longest)) for ids, spans in rows)
         kept = [(ids[cut:], [place - cut for place in spans]) for ids, spans, cut in ends if cut < spans[0]]
-    return Made(kept, f"a reply {coding.too_long}", kept != rows)
+    return EncodedExample(kept, f"a reply {encoding_config.too_long}", kept != rows)
 
 
-def _templated(messages: Sequence[Message], template: ChatTemplate, coding: Coding) -> Iterator[Row]:
+def _templated(messages: Sequence[Message], template: ChatTemplate, encoding_config: EncodingConfig) -> Iterator[Row]:
     """As many replies as fit are one row, unless the template rewrites earlier turns."""
     system, turns = split_system(template.protected(messages))
     ids: list[int] = []
@@ -154,8 +154,8 @@ def _templated(messages: Sequence[Message], template: ChatTemplate, coding: Codi
             goes_on = start >= len(written) and whole.startswith(written)
             prompt = [*rest, *template.tokenizer.locate_marked(whole[len(written) : start], bool(written)).ids]
             answer = template.tokenizer.locate_marked(whole[start:], continued=True).ids
-            size = next((place + 1 for place, id_ in enumerate(answer) if id_ in coding.ends), len(answer))
-            if not spans or (goes_on and len(ids) + len(prompt) + size <= coding.max_length):
+            size = next((place + 1 for place, id_ in enumerate(answer) if id_ in encoding_config.ends), len(answer))
+            if not spans or (goes_on and len(ids) + len(prompt) + size <= encoding_config.max_length):
                 break
             yield ids, spans
             ids, spans, written, rest = [], [], "", []

@@ -12,7 +12,7 @@ from zhuyi.config.languages import Languages
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made
+from zhuyi.courses.course import EncodedExample, EncodingConfig, TaskDataset
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Kind, Part
 from zhuyi.data.corpus import Corpus, is_path
@@ -22,7 +22,7 @@ from zhuyi.data.formats import is_table
 from zhuyi.data.labels import label_key, spelling_of
 from zhuyi.data.lines import read_lines
 from zhuyi.data.lossless import END
-from zhuyi.data.tokenizer import Frame, Tokenizer
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer
 from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 
@@ -38,7 +38,7 @@ _TEXTS = (
 )
 
 
-class Labels(Course):
+class ClassifyDataset(TaskDataset):
     """Each piece of a long text has its label, whose number is the last of a row's second side.
 
     For a model that reads trees, that side has the place and the label's number of each node, in turn.
@@ -83,18 +83,22 @@ class Labels(Course):
     def label_count(self, rows: EncodedPairs) -> int:
         return int(np.sum(rows.target.lengths // 2))
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        numbers = {label: number for number, label in enumerate(coding.labels)}
-        spelling = spelling_of(coding.labels)
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        numbers = {label: number for number, label in enumerate(encoding_config.labels)}
+        spelling = spelling_of(encoding_config.labels)
         for example in examples:
             label = spelling(example.text("label"))
-            if coding.reads_trees:
-                yield _made_of_tree(example, label, coding, numbers)
+            if encoding_config.reads_trees:
+                yield _made_of_tree(example, label, encoding_config, numbers)
                 continue
-            first, second = (coding.source.encode(example.text(name)) for name in ("text", "pair"))
+            first, second = (encoding_config.source.encode(example.text(name)) for name in ("text", "pair"))
             number = numbers.get(label)
-            found = pieces(first, second, coding.source.frame, coding.room(1 + bool(second))) if first else []
-            yield Made([] if number is None else [(ids, [start or 0, number]) for ids, start in found])
+            found = (
+                pieces(first, second, encoding_config.source.frame, encoding_config.room(1 + bool(second)))
+                if first
+                else []
+            )
+            yield EncodedExample([] if number is None else [(ids, [start or 0, number]) for ids, start in found])
 
 
 def _read_trees(sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
@@ -128,7 +132,9 @@ def tree_tokens(nodes: Sequence[Node], tokenizer: Tokenizer) -> tuple[list[int],
     return ids, places
 
 
-def _made_of_tree(example: Example, label: str, coding: Coding, numbers: dict[str, int]) -> Made:
+def _made_of_tree(
+    example: Example, label: str, encoding_config: EncodingConfig, numbers: dict[str, int]
+) -> EncodedExample:
     try:
         nodes = parse_tree(example.text("tree"))
     except Malformed:
@@ -136,11 +142,14 @@ def _made_of_tree(example: Example, label: str, coding: Coding, numbers: dict[st
             f"{example.place} is no tree. tree-lstm learns from lines such as (3 (2 It) (4 works))."
         ) from None
     nodes[-1] = nodes[-1]._replace(label=label)
-    ids, places = tree_tokens(nodes, coding.source)
+    ids, places = tree_tokens(nodes, encoding_config.source)
     wanted = [
         it for node, at in zip(nodes, places, strict=True) if node.label in numbers for it in (at, numbers[node.label])
     ]
-    return Made([(ids, [0, *wanted])] * (len(ids) <= coding.max_length and bool(wanted)), f"a tree {coding.too_long}")
+    return EncodedExample(
+        [(ids, [0, *wanted])] * (len(ids) <= encoding_config.max_length and bool(wanted)),
+        f"a tree {encoding_config.too_long}",
+    )
 
 
 def rooms(first: int, second: int, room: int) -> tuple[int, int]:
@@ -148,7 +157,7 @@ def rooms(first: int, second: int, room: int) -> tuple[int, int]:
     return max(room // 2, room - second), max(room - room // 2, room - first)
 
 
-def pieces(first: list[int], second: list[int], frame: Frame, room: int) -> list[tuple[list[int], int | None]]:
+def pieces(first: list[int], second: list[int], frame: SpecialTokens, room: int) -> list[tuple[list[int], int | None]]:
     """What the model reads at a time, and where in it the second text begins."""
 
     def cut(ids: list[int], size: int) -> list[list[int]]:

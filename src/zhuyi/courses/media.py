@@ -15,7 +15,7 @@ from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.courses.course import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.courses.labels import LABEL
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
 from zhuyi.data.columns import Kind, Part
@@ -27,7 +27,7 @@ from zhuyi.data.selection import fingerprints
 _PATHS = "path file file_name filename filepath file_path 文件 路径"
 
 
-class Media(Course):
+class MediaDataset(TaskDataset):
     """An example's first part is the whole path of its file. Each of its texts is a row."""
 
     form: ClassVar[tuple[Part, Part]]
@@ -68,16 +68,19 @@ class Media(Course):
     def texts(self, example: Example) -> list[str]:
         return list(filter(None, example.parts[self.form[1].name]))
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        assert coding.sense is not None
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        assert encoding_config.feature_extractor is not None
         for example in examples:
             try:
-                vectors: Any = coding.sense(Path(self.sides(example)[0])).astype(np.float16)
+                vectors: Any = encoding_config.feature_extractor(Path(self.sides(example)[0])).astype(np.float16)
             except Unreadable as error:
-                yield Made([], f"a file that cannot be used ({error.fault})")
+                yield EncodedExample([], f"a file that cannot be used ({error.fault})")
                 continue
-            texts = coding.target.encode_all([coding.prompt + text for text in self.texts(example)])
-            yield Made([(vectors, ids) for ids in texts if len(ids) <= coding.max_length], f"a text {coding.too_long}")
+            texts = encoding_config.target.encode_all([encoding_config.prompt + text for text in self.texts(example)])
+            yield EncodedExample(
+                [(vectors, ids) for ids in texts if len(ids) <= encoding_config.max_length],
+                f"a text {encoding_config.too_long}",
+            )
 
     def stacked(self, rows: Iterable[Row]) -> EncodedPairs:
         rows = list(rows)
@@ -105,7 +108,7 @@ def _folder_of(table: str, paths: Sequence[str], given: Path | None) -> Path:
     )
 
 
-class Transcripts(Media):
+class TranscribeDataset(MediaDataset):
     task, noun, metric = "transcribe", "recording", Metric("wer", "WER", rises=False, is_share=True)
     form = (
         Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音", Kind.PATH),
@@ -122,7 +125,7 @@ class Transcripts(Media):
         return examples
 
 
-class Captions(Media):
+class CaptionDataset(MediaDataset):
     task, noun, metric = "caption", "image", Metric("bleu", "BLEU", 1)
     form = (
         Part("image", f"image image_path image_name image.path photo picture {_PATHS} 图片 图像", Kind.PATH),
@@ -139,7 +142,7 @@ class Captions(Media):
         return list(examples.values())
 
 
-class LabelledImages(Media):
+class ImageClassifyDataset(MediaDataset):
     """For evaluation alone."""
 
-    form = (Captions.form[0], LABEL)
+    form = (CaptionDataset.form[0], LABEL)

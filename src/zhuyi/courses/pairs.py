@@ -10,7 +10,7 @@ from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.courses.augmentation import synthetic_pairs
-from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.courses.course import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.data.columns import Part
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
@@ -31,7 +31,7 @@ _PLAIN_SHARE = 0.1  # Of the pairs stay unmasked, so that the model also works o
 _ROTATED_SHARE = 0.25  # Of the pairs begin with another symbol than the first, so that all are learnt.
 
 
-class Translations(Course):
+class TranslateDataset(TaskDataset):
     """A pair with a side that is too long is dropped: a part of one side would not match the other."""
 
     task, noun, metric = "translate", "pair", Metric("bleu", "BLEU", 1)
@@ -47,19 +47,25 @@ class Translations(Course):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("source"), example.text("target")
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        pairs, tags = map(self.sides, examples), getattr(coding.source, "tags", ())
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        pairs, tags = map(self.sides, examples), getattr(encoding_config.source, "tags", ())
         while block := list(itertools.islice(pairs, BLOCK)):
-            if coding.masker:
-                yield from _masked(block, coding, coding.masker)
+            if encoding_config.masker:
+                yield from _masked(block, encoding_config, encoding_config.masker)
                 continue
-            sources = [text if tags and LANGUAGE_TAG.match(text) else coding.prompt + text for text, _ in block]
-            targets = coding.target.encode_all([text for _, text in block])
-            for text, row in zip(sources, zip(coding.source.encode_all(sources), targets, strict=True), strict=True):
-                if len(tags) > 1 and not text.startswith((*tags, *filter(None, [coding.prompt]))):
-                    yield Made([], "no language tag that the model has")
+            sources = [
+                text if tags and LANGUAGE_TAG.match(text) else encoding_config.prompt + text for text, _ in block
+            ]
+            targets = encoding_config.target.encode_all([text for _, text in block])
+            for text, row in zip(
+                sources, zip(encoding_config.source.encode_all(sources), targets, strict=True), strict=True
+            ):
+                if len(tags) > 1 and not text.startswith((*tags, *filter(None, [encoding_config.prompt]))):
+                    yield EncodedExample([], "no language tag that the model has")
                 else:
-                    yield Made([row] * (max(map(len, row)) <= coding.max_length), f"a side {coding.too_long}")
+                    yield EncodedExample(
+                        [row] * (max(map(len, row)) <= encoding_config.max_length), f"a side {encoding_config.too_long}"
+                    )
 
 
 def training_masker(source: Tokenizer, languages: Languages) -> Masker:
@@ -67,32 +73,38 @@ def training_masker(source: Tokenizer, languages: Languages) -> Masker:
     return Masker(Lexicon(source.encode, source.unknown, None, source.has_words), languages, is_trained=True)
 
 
-def _masked(block: Sequence[tuple[str, str]], coding: Coding, masker: Masker) -> Iterator[Made]:
+def _masked(
+    block: Sequence[tuple[str, str]], encoding_config: EncodingConfig, masker: Masker
+) -> Iterator[EncodedExample]:
     """Encode pairs with placeholders. For training, some stay plain, and some are joined by a synthetic pair."""
     generator, pairs = random.Random(0), []
     for source, target in block:
-        draw = generator.random() if coding.augments else 1.0
+        draw = generator.random() if encoding_config.augments else 1.0
         first = generator.randrange(len(Slot.TEXT.value)) if draw < _PLAIN_SHARE + _ROTATED_SHARE else 0
         masked = mask_pair(masker, source, target, first) if draw >= _PLAIN_SHARE else None
         pairs.append((masked.source.text, masked.target) if masked else (source, target))
 
     def encoded(texts: Sequence[tuple[str, str]]) -> list[Row]:
-        sources = coding.source.encode_all([source for source, _ in texts])
-        return list(zip(sources, coding.target.encode_all([target for _, target in texts]), strict=True))
+        sources = encoding_config.source.encode_all([source for source, _ in texts])
+        return list(zip(sources, encoding_config.target.encode_all([target for _, target in texts]), strict=True))
 
     rows = encoded(pairs)
-    added = synthetic_pairs(pairs, rows, (coding.source, coding.target), masker) if coding.augments else {}
+    added = (
+        synthetic_pairs(pairs, rows, (encoding_config.source, encoding_config.target), masker)
+        if encoding_config.augments
+        else {}
+    )
     added_rows = dict(zip(added, encoded(list(added.values())), strict=True))
     for index, row in enumerate(rows):
-        if max(map(len, row)) > coding.max_length:
-            yield Made([], f"a side {coding.too_long}")
-        elif index in added_rows and max(map(len, added_rows[index])) <= coding.max_length:
-            yield Made([row, added_rows[index]])
+        if max(map(len, row)) > encoding_config.max_length:
+            yield EncodedExample([], f"a side {encoding_config.too_long}")
+        elif index in added_rows and max(map(len, added_rows[index])) <= encoding_config.max_length:
+            yield EncodedExample([row, added_rows[index]])
         else:
-            yield Made([row])
+            yield EncodedExample([row])
 
 
-class Summaries(Course):
+class SummarizeDataset(TaskDataset):
     """Each summary of a document is a row. Of a document that is too long, the start is read."""
 
     task, metric = "summarize", Metric("rougeL", "ROUGE-L", 1)
@@ -103,9 +115,15 @@ class Summaries(Course):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("document"), example.text("summary")
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
         for example in examples:
-            document = coding.source.encode(coding.prompt + example.text("document"))
-            summaries = coding.target.encode_all(list(filter(None, example.parts["summary"])))
-            rows = [(document[: coding.max_length], ids) for ids in summaries if len(ids) <= coding.max_length]
-            yield Made(rows, f"a summary {coding.too_long}", len(document) > coding.max_length)
+            document = encoding_config.source.encode(encoding_config.prompt + example.text("document"))
+            summaries = encoding_config.target.encode_all(list(filter(None, example.parts["summary"])))
+            rows = [
+                (document[: encoding_config.max_length], ids)
+                for ids in summaries
+                if len(ids) <= encoding_config.max_length
+            ]
+            yield EncodedExample(
+                rows, f"a summary {encoding_config.too_long}", len(document) > encoding_config.max_length
+            )

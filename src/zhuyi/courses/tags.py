@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.errors import counted, warn
+from zhuyi.config.errors import pluralize, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.courses.course import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.conll import breaks, entities, has_spans, prefixes_of, read_tagged, running
 from zhuyi.data.example import Example
@@ -24,7 +24,7 @@ Words = list[tuple[Span, int]]
 """Each word, and its first token, whose tag it takes."""
 
 
-class Tags(Course):
+class TagDataset(TaskDataset):
     """A row's second side has the place and the label's number of each word, in turn."""
 
     task, noun, metric = "tag", "sentence", Metric("f1", "F1", is_share=True)
@@ -37,7 +37,7 @@ class Tags(Course):
                 f"{_place(it, at)} ({' '.join(it.parts['tags'][max(0, at - 1) : at + 1])})" for it, at in broken[:5]
             )
             warn(
-                f"The tag sequence is broken in {counted(len(broken), 'place')}: {'; '.join(named)}. An entity is "
+                f"The tag sequence is broken in {pluralize(len(broken), 'place')}: {'; '.join(named)}. An entity is "
                 "taken to begin where none goes on, and to end where its tags stop."
             )
         return sentences
@@ -58,17 +58,20 @@ class Tags(Course):
             return sorted(tags)
         return ["O", *(f"{prefix}-{label}" for label in super().outputs(examples) for prefix in "BI")]
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        numbers, room = {label: number for number, label in enumerate(coding.labels)}, coding.max_length
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        numbers, room = (
+            {label: number for number, label in enumerate(encoding_config.labels)},
+            encoding_config.max_length,
+        )
         for example in examples:
-            tokens, tags = _tagged_tokens(example, coding)
+            tokens, tags = _tagged_tokens(example, encoding_config)
             known = [(token, numbers[tag]) for token, tag in tags.items() if tag in numbers]
             rows: list[Row] = []
             for seen, own in windows(len(tokens), room, room // 4):
-                ids, start = coding.source.frame.around(tokens.ids[seen.start : seen.stop])
+                ids, start = encoding_config.source.frame.around(tokens.ids[seen.start : seen.stop])
                 wanted = [it for token, tag in known if token in own for it in (start + token - seen.start, tag)]
                 rows += [(ids, [0, *wanted])] * bool(wanted)
-            yield Made(rows)
+            yield EncodedExample(rows)
 
 
 def _place(sentence: Example, word: int) -> str:
@@ -76,10 +79,10 @@ def _place(sentence: Example, word: int) -> str:
     return sentence._replace(line=sentence.line + word * is_columns).place
 
 
-def _tagged_tokens(example: Example, coding: Coding) -> tuple[Tokens, dict[int, str]]:
+def _tagged_tokens(example: Example, encoding_config: EncodingConfig) -> tuple[Tokens, dict[int, str]]:
     """The tag of each token that begins a word: by the file, or by `found_words`, which parts "U.S." in four."""
     text, spans = running(example.parts["words"])
-    tokens, in_spans = coding.source.locate(text), has_spans(coding.labels)
+    tokens, in_spans = encoding_config.source.locate(text), has_spans(encoding_config.labels)
     firsts = {token: span.start for span, token in (*found_words(tokens), *given_words(tokens, spans))}
     found = entities(example.parts["tags"])
     starts, tags, last = [spans[entity.first].start for entity in found], {}, None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from zhuyi.config.messages import Notify
 from zhuyi.config.metric import PERPLEXITY, Metric
 from zhuyi.config.options import FileOptions
-from zhuyi.courses.course import Coding, Course, Made, Row
+from zhuyi.courses.course import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.data.columns import Part
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
@@ -41,7 +41,7 @@ def _passage(file: str, line: int, text: str) -> Example:
     return Example(file, line, {"text": [text]}, "bytes that do not decode" if is_undecodable(text) else None)
 
 
-class RunningText(Course):
+class GenerateDataset(TaskDataset):
     """Its examples are passages, which validation can take some of. The others are joined again."""
 
     task, noun, metric = "generate", "passage", PERPLEXITY
@@ -65,18 +65,18 @@ class RunningText(Course):
         known = {line for passage in others for line in lines(passage)}
         return np.array([sum(line in known for line in it) > share * len(it) for it in map(lines, sources)], bool)
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
-        before, room = list(coding.source.frame.before), max(2, coding.max_length)
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+        before, room = list(encoding_config.source.frame.before), max(2, encoding_config.max_length)
         for _, group in itertools.groupby(examples, lambda example: example.file):
             texts = [example.text("text") for example in group]
-            ids = [*coding.opening[-1:], *coding.source.encode(texts[0])]
-            ids += (id_ for text in texts[1:] for id_ in coding.source.encode_continued(text))
+            ids = [*encoding_config.opening[-1:], *encoding_config.source.encode(texts[0])]
+            ids += (id_ for text in texts[1:] for id_ in encoding_config.source.encode_continued(text))
             # A window's first token is only read. A model that begins each text with its own has that in its place.
-            found = line_windows(ids, room + len(before), getattr(coding.source, "line_end", None), 1)
+            found = line_windows(ids, room + len(before), getattr(encoding_config.source, "line_end", None), 1)
             parts = ((before or ids[it.start : it.start + 1]) + ids[it.start + 1 : it.stop] for it in found)
             rows: list[Row] = [(part, (1, len(part))) for part in parts]
-            yield Made(rows)
-            yield from [Made((), "")] * (len(texts) - 1)
+            yield EncodedExample(rows)
+            yield from [EncodedExample((), "")] * (len(texts) - 1)
 
 
 def has_a_line_each(passages: Iterable[Example]) -> bool:
@@ -103,7 +103,7 @@ def _passages(lines: Lines, size: int) -> Iterator[tuple[int, str]]:
     yield first, "".join(parts)
 
 
-class MaskedText(Course):
+class FillDataset(TaskDataset):
     """Each line stands alone. A row's second side is only its 0: what is hidden is drawn anew at each step."""
 
     task, noun, metric = "fill", "line", Metric("loss", "loss", rises=False)
@@ -115,8 +115,8 @@ class MaskedText(Course):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("text"), ""
 
-    def made_of(self, examples: Iterable[Example], coding: Coding) -> Iterator[Made]:
+    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
         for example in examples:
-            ids = coding.source.encode(example.text("text"))
-            parts = (ids[places.start : places.stop] for places, _ in windows(len(ids), coding.max_length, 0))
-            yield Made([(coding.source.frame.around(part)[0], [0]) for part in parts if part])
+            ids = encoding_config.source.encode(example.text("text"))
+            parts = (ids[places.start : places.stop] for places, _ in windows(len(ids), encoding_config.max_length, 0))
+            yield EncodedExample([(encoding_config.source.frame.around(part)[0], [0]) for part in parts if part])

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.data.tokenizer import Frame, Tokenizer
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer
 
 Indices = NDArray[np.int64]
 _ENCODED_AT_ONCE = 10_000
@@ -52,7 +52,7 @@ class Sequences:
     def where(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(self.tokens[np.repeat(keep, self.lengths)], self.lengths[keep])
 
-    def padded(self, indices: Indices, frame: Frame, longest: int = 0) -> tuple[Indices, Indices]:
+    def padded(self, indices: Indices, frame: SpecialTokens, longest: int = 0) -> tuple[Indices, Indices]:
         """Return tokens `[batch, length]`, each row in its frame and then zeros, and their lengths.
 
         There is room for `longest` tokens in a frame, even if all rows are shorter.
@@ -86,7 +86,7 @@ class Vectors(Sequences):
         starts = np.cumsum(lengths, dtype=np.int64) - lengths
         return cls(np.concatenate(held) if held else np.zeros((0, 1), np.float16), lengths[numbers], starts[numbers])
 
-    def padded(self, indices: Indices, frame: Frame, longest: int = 0) -> tuple[Indices, Indices]:
+    def padded(self, indices: Indices, frame: SpecialTokens, longest: int = 0) -> tuple[Indices, Indices]:
         """`[batch, length, features]`, with zeros at the ends; and their lengths. They have no frame."""
         lengths = self.lengths[indices].astype(np.int64)
         vectors = np.zeros((len(indices), max(longest, lengths.max()), self.tokens.shape[1]), self.tokens.dtype)
@@ -118,7 +118,7 @@ class EncodedPairs:
 
     def batches(self, tokens: float) -> list[Indices]:
         """Batches of pairs of like length."""
-        return cut_by_length([self.target.lengths, self.source.lengths], tokens)
+        return batch_by_length([self.target.lengths, self.source.lengths], tokens)
 
 
 def shuffled_batches(
@@ -129,14 +129,14 @@ def shuffled_batches(
     If `balanced`, each batch of short texts is next to one of long texts, so that any two hold about as many examples.
     """
     generator = np.random.default_rng([seed, epoch])
-    batches = cut_by_length(sides, tokens, generator.permutation(len(sides[0])))
+    batches = batch_by_length(sides, tokens, generator.permutation(len(sides[0])))
     if not balanced:
         return [batches[index] for index in generator.permutation(len(batches))]
     half, odd = divmod(len(batches), 2)
     return [batches[i] for index in generator.permutation(half) for i in (index, -1 - index)] + [batches[half]] * odd
 
 
-def cut_by_length(sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None) -> list[Indices]:
+def batch_by_length(sides: list[NDArray[np.int32]], tokens: float, order: Indices | None = None) -> list[Indices]:
     """Batches of at most `tokens`, padding included, as a mean over the sides; but of one example at least."""
     order = np.arange(len(sides[0])) if order is None else order
     # The second side runs up and down in turn, so that it has no jump where the first side's length changes.

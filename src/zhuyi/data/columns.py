@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, counted
+from zhuyi.config.errors import InputError, pluralize
 from zhuyi.config.languages import Languages, language_named
 from zhuyi.config.messages import shortened
 from zhuyi.data.cells import are_categories, are_codes, are_numbers, are_sentences, are_texts
@@ -102,7 +102,7 @@ class Layout:
             facts.append(f"not used: {', '.join(unused[:_MOST_LISTED])}")
         if self.title:
             text = shortened(" ".join(cell for row in self.title for cell in row.filled), 40)
-            facts.append(f"{counted(len(self.title), 'line')} above taken as a title ({text!r})")
+            facts.append(f"{pluralize(len(self.title), 'line')} above taken as a title ({text!r})")
         return "; ".join(facts)
 
 
@@ -215,7 +215,7 @@ def _as_wanted(columns: Sequence[Column], form: Form, wanted: Sequence[str]) -> 
     listed = [part for part in form if not part.unlisted]
     parts = listed if len(wanted) == len(listed) else [part for part in listed if not part.optional]
     if len(parts) != len(wanted):
-        raise _DoubtError(f"needs {counted(len(parts), 'column')} here, but --columns gives {len(wanted)}")
+        raise _DoubtError(f"needs {pluralize(len(parts), 'column')} here, but --columns gives {len(wanted)}")
     found = [_wanted_column(columns, name) for name in wanted]
     if len({column.places[0] for column in found}) < len(found):
         raise _DoubtError("needs different columns here, but --columns gives one twice")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.messages import shortened
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
@@ -22,7 +22,7 @@ _MOST_ADDED = 1_000_000  # Characters that a template may write beyond the messa
 
 def message(role: str, content: str) -> Message:
     if role.lower() not in _ROLES:
-        raise unknown("role", role[:50], dict.fromkeys(_ROLES.values()))
+        raise unknown_choice("role", role[:50], dict.fromkeys(_ROLES.values()))
     return {"role": _ROLES[role.lower()], "content": content}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, pluralize, warn
 
 
 class Example(NamedTuple):
@@ -28,5 +28,5 @@ def usable(examples: Sequence[Example]) -> list[Example]:
     if len(problems) == len(examples):
         raise InputError(" ".join(["No usable example is left.", *problems[:1]]))
     if problems:
-        warn(f"Passing over {counted(len(problems), 'example')}. {problems[0]}")
+        warn(f"Passing over {pluralize(len(problems), 'example')}. {problems[0]}")
     return [example for example in examples if not example.problem]

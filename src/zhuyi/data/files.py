@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from zhuyi.config.errors import InputError, nearest
+from zhuyi.config.errors import InputError, did_you_mean
 from zhuyi.config.languages import language_of_file
 from zhuyi.config.limits import Limits
 
@@ -28,7 +28,7 @@ def suffix(path: Path) -> str:
 def similar_path(path: Path, *, folders: bool = False) -> str:
     """A hint for a path that does not exist, or nothing."""
     try:
-        match = nearest(path.name, (other.name for other in path.parent.iterdir() if other.is_dir() == folders))
+        match = did_you_mean(path.name, (other.name for other in path.parent.iterdir() if other.is_dir() == folders))
     except (OSError, ValueError):
         match = None
     return f" Did you mean {path.parent / match}?" if match else ""

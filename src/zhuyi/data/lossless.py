@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import sentencepiece
 
 from zhuyi.config.presets import PAIR_TASKS
-from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer, Tokens
 from zhuyi.text.words import spelling_offsets
 
 PAD, START, END, UNKNOWN = range(4)
@@ -27,19 +27,23 @@ class OwnTokenizer(Tokenizer):
     model: bytes
     """Its file."""
     line_end: int
-    frame = Frame(after=(END,))
+    frame = SpecialTokens(after=(END,))
     specials: Mapping[str, int] = {"[MASK]": PAD, "<s>": START, "</s>": END, "<unk>": UNKNOWN}
     """Lengths tell what is padding, so that token is free to be the mask."""
 
     def for_task(self, task: str) -> Self:
         """A language model's text has no bounds but its line ends, and a reader's has both."""
         self.frame = (
-            Frame() if task == "generate" else self.frame if task in PAIR_TASKS else Frame((START,), (END,), (END,))
+            SpecialTokens()
+            if task == "generate"
+            else self.frame
+            if task in PAIR_TASKS
+            else SpecialTokens((START,), (END,), (END,))
         )
         return self
 
 
-class LosslessTokenizer(OwnTokenizer):
+class SentencePieceTokenizer(OwnTokenizer):
     """Nothing is normalised, and what has no token is spelt in bytes."""
 
     suffix, unknown = ".spm", None

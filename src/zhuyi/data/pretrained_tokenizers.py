@@ -8,7 +8,7 @@ import sentencepiece
 import tokenizers
 
 from zhuyi.config.languages import UNSPACED_CHARACTER
-from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens, without_space
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer, Tokens, without_space
 
 _MARIAN_TAG = re.compile(r">>[^\s<>]{1,20}<<")
 _MADLAD_TAG = re.compile(r"<2[a-z]{2,3}(?:[-_][A-Za-z]{2,4})*>")
@@ -104,7 +104,7 @@ class LibraryTokenizer(Tokenizer):
         return Tokens.joined(parts)
 
 
-def _frame(inner: tokenizers.Tokenizer) -> Frame:
+def _frame(inner: tokenizers.Tokenizer) -> SpecialTokens:
     """As its post-processor lays out one text and two."""
 
     def stretches(encoding: tokenizers.Encoding) -> list[tuple[int, ...]]:
@@ -114,7 +114,7 @@ def _frame(inner: tokenizers.Tokenizer) -> Frame:
 
     single, pair = stretches(inner.encode("a")), inner.encode("a", "a")
     between = stretches(pair)[1:-1]
-    return Frame(single[0], single[-1], between[0] if between else (), pair.type_ids[-1] if between else 0)
+    return SpecialTokens(single[0], single[-1], between[0] if between else (), pair.type_ids[-1] if between else 0)
 
 
 class PieceTokenizer(Tokenizer):
@@ -124,7 +124,7 @@ class PieceTokenizer(Tokenizer):
         self._inner = inner = sentencepiece.SentencePieceProcessor(model_proto=model)
         self._ids = vocabulary or {inner.id_to_piece(id_): id_ for id_ in range(len(inner))}
         self._pieces = {id_: piece for piece, id_ in self._ids.items()}
-        self.unknown, self.frame = self._ids["<unk>"], Frame(after=(self._ids["</s>"],))
+        self.unknown, self.frame = self._ids["<unk>"], SpecialTokens(after=(self._ids["</s>"],))
         self.tags = list(filter(LANGUAGE_TAG.fullmatch, self._ids))
         self._silent = {"<unk>", "</s>", "<s>", "<pad>", *self.tags}
 

@@ -15,7 +15,7 @@ from zhuyi.data import spool
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
-from zhuyi.data.slips import find_slip
+from zhuyi.data.slips import find_misalignment
 
 
 @dataclass
@@ -86,9 +86,9 @@ def fingerprints(pairs: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
     return np.fromiter((int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) for text in texts), np.uint64)
 
 
-def warn_of_slips(corpora: Sequence[Corpus]) -> None:
+def warn_if_misaligned(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
-        if slip := not corpus.examples and find_slip(corpus.sources, corpus.targets):
+        if slip := not corpus.examples and find_misalignment(corpus.sources, corpus.targets):
             distance = f"{abs(slip.offset)} {'below' if slip.offset > 0 else 'above'}"
             warn(
                 f"The sides seem to slip out of step near {corpus.place(slip.first)}: from there to about line "

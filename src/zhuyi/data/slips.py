@@ -10,14 +10,14 @@ _OFFSETS = (1, -1, 2, -2, 3, -3)
 _DOUBT = 0.25  # Taken off each line's evidence, so that chance cannot add up.
 
 
-class Slip(NamedTuple):
+class Misalignment(NamedTuple):
     first: int
     last: int
     offset: int
     """Between these indices, source `i` fits target `i + offset` better than its own."""
 
 
-def find_slip(sources: Sequence[str], targets: Sequence[str]) -> Slip | None:
+def find_misalignment(sources: Sequence[str], targets: Sequence[str]) -> Misalignment | None:
     count = len(sources)
     if count < 20:
         return None
@@ -32,5 +32,5 @@ def find_slip(sources: Sequence[str], targets: Sequence[str]) -> Slip | None:
         rises = totals - np.minimum.accumulate(totals)
         end = int(rises.argmax())
         if rises[end] > best:
-            found, best = Slip(int(totals[:end].argmin()), end - 1, offset), rises[end]
+            found, best = Misalignment(int(totals[:end].argmin()), end - 1, offset), rises[end]
     return found

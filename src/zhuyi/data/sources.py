@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError, counted
+from zhuyi.config.errors import InputError, pluralize
 from zhuyi.config.languages import language_of_file
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
@@ -89,6 +89,6 @@ def _check_lengths(first: TextFile, second: TextFile) -> None:
 def require_equal_lengths(first: object, first_count: int, second: object, second_count: int, hint: str = "") -> None:
     if first_count != second_count:
         raise InputError(
-            f"{first} has {counted(first_count, 'line')} but {second} has {second_count:,}. "
+            f"{first} has {pluralize(first_count, 'line')} but {second} has {second_count:,}. "
             f"They must match line for line, blank lines included.{hint}"
         )

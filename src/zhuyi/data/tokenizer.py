@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 Offsets = list[tuple[int, int]]
 
 
-class Frame(NamedTuple):
+class SpecialTokens(NamedTuple):
     """The special tokens that a model expects around a text, and between two."""
 
     before: tuple[int, ...] = ()
@@ -59,7 +59,7 @@ class Tokens:
         shifted = [(start - first, end - first) for start, end in offsets]
         return type(self)(self.text[first:last], self.ids[places.start : places.stop], shifted)
 
-    def framed(self, frame: Frame, second: "Tokens | None" = None) -> Self:
+    def framed(self, frame: SpecialTokens, second: "Tokens | None" = None) -> Self:
         more: list[Tokens] = [] if second is None else [self.special(frame.between, " "), second]
         return self.joined([self.special(frame.before), self, *more, self.special(frame.after)])
 
@@ -67,7 +67,7 @@ class Tokens:
 class Tokenizer(ABC):
     """Text to ids and back. A special token's name in a text is text like any other."""
 
-    frame: Frame
+    frame: SpecialTokens
     unknown: int | None
     """The token for what it cannot spell."""
     spaced: bool = True
@@ -125,7 +125,7 @@ class Tokenizer(ABC):
 class NoTokenizer(Tokenizer):
     """Of a model that neither reads nor writes text."""
 
-    frame, unknown = Frame(), None
+    frame, unknown = SpecialTokens(), None
 
     def __len__(self) -> int:
         return 0

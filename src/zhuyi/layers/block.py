@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zhuyi.attention import Attention, KeyValueCache
-from zhuyi.config.blueprint import Blueprint
-from zhuyi.layers.positions import Rotation
-from zhuyi.layers.source import Source
-from zhuyi.runtime.products import Linear, through_each
-from zhuyi.runtime.randomness import add_dropped
+from zhuyi.config.blueprint import ModelConfig
+from zhuyi.layers.positions import RotaryEmbedding
+from zhuyi.layers.source import CrossAttentionCache
+from zhuyi.runtime.products import Linear, fused_linear
+from zhuyi.runtime.randomness import dropout_add
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
@@ -24,52 +24,52 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class Places(NamedTuple):
+class PositionInfo(NamedTuple):
     """What every self-attention of a stack is told of where its tokens are."""
 
     valid: Tensor | None
     """`[batch, keys]`, False at padding."""
-    rotation: Rotation | None
+    rotation: RotaryEmbedding | None
     bias: Tensor | None
     """`[1, heads, queries, keys]`"""
 
 
-def norm(blueprint: Blueprint) -> nn.Module:
-    return (nn.LayerNorm if blueprint.norm == "layer" else nn.RMSNorm)(blueprint.width, blueprint.norm_epsilon)
+def norm(config: ModelConfig) -> nn.Module:
+    return (nn.LayerNorm if config.norm == "layer" else nn.RMSNorm)(config.width, config.norm_epsilon)
 
 
 class FeedForward(nn.Module):
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, inner, bias = blueprint.width, blueprint.feed_forward, blueprint.bias
-        self.activation = ACTIVATIONS[blueprint.activation]
+        width, inner, bias = config.width, config.feed_forward, config.bias
+        self.activation = ACTIVATIONS[config.activation]
         self.input = Linear(width, inner, bias)
-        self.gate = Linear(width, inner, bias) if blueprint.gated else None
+        self.gate = Linear(width, inner, bias) if config.gated else None
         self.output = Linear(inner, width, bias)
 
     def forward(self, states: Tensor) -> Tensor:
         if self.gate is None:
             return self.output(self.activation(self.input(states)))
-        gate, inner = through_each(states, self.gate, self.input)
+        gate, inner = fused_linear(states, self.gate, self.input)
         return self.output(self.activation(gate) * inner)
 
 
 class Block(nn.Module):
-    def __init__(self, blueprint: Blueprint, *, decoder: bool) -> None:
+    def __init__(self, config: ModelConfig, *, decoder: bool) -> None:
         super().__init__()
-        self.causal, self.norm_first, self.dropout = decoder, blueprint.norm_first, blueprint.dropout
-        self.self_norm, self.self_attention = norm(blueprint), _attention(blueprint)
-        if decoder and blueprint.encoder_layers:
-            self.cross_norm, self.cross_attention = norm(blueprint), _attention(blueprint)
-        self.feed_norm, self.feed_forward = norm(blueprint), FeedForward(blueprint)
+        self.causal, self.norm_first, self.dropout = decoder, config.norm_first, config.dropout
+        self.self_norm, self.self_attention = norm(config), _attention(config)
+        if decoder and config.encoder_layers:
+            self.cross_norm, self.cross_attention = norm(config), _attention(config)
+        self.feed_norm, self.feed_forward = norm(config), FeedForward(config)
 
     def forward(
         self,
         states: Tensor,
-        places: Places,
+        places: PositionInfo,
         *,
         past: KeyValueCache | None = None,
-        source: Source | None = None,
+        source: CrossAttentionCache | None = None,
         return_weights: bool = False,
         kept: int | None = None,
     ) -> tuple[Tensor, Tensor | None]:
@@ -93,15 +93,15 @@ class Block(nn.Module):
         return norm(states) if self.norm_first else states
 
     def _after(self, norm: nn.Module, states: Tensor, change: Tensor) -> Tensor:
-        states = add_dropped(states, change, self.dropout if self.training else 0)
+        states = dropout_add(states, change, self.dropout if self.training else 0)
         return states if self.norm_first else norm(states)
 
 
-def _attention(blueprint: Blueprint) -> Attention:
+def _attention(config: ModelConfig) -> Attention:
     # Unscaled, a bilinear score between three learnt matrices soon saturates the softmax.
-    scale = blueprint.features_a_head**-0.5 if blueprint.score == "bilinear" else None
-    options = blueprint.model_dump(include={"head_width", "key_value_heads", "bias", "qk_norm"})
-    attention = Attention(blueprint.width, scale=scale, **options, **blueprint.attending)
-    if not blueprint.key_bias:
+    scale = config.head_dim**-0.5 if config.score == "bilinear" else None
+    options = config.model_dump(include={"head_width", "key_value_heads", "bias", "qk_norm"})
+    attention = Attention(config.width, scale=scale, **options, **config.attending)
+    if not config.key_bias:
         attention.key.register_parameter("bias", None)
     return attention

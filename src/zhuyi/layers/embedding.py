@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from zhuyi.runtime.randomness import keep_mask
+from zhuyi.runtime.randomness import dropout_mask
 
 
-def empty_table(rows: int, width: int) -> nn.Embedding:
+def empty_embedding(rows: int, width: int) -> nn.Embedding:
     # The plain constructor's random fill, even of a tensor without data, imports seconds of code.
     return nn.Embedding.from_pretrained(torch.empty(rows, width), freeze=False)
 
@@ -19,4 +19,4 @@ def embed(table: nn.Embedding | None, tokens: Tensor, blanked: float, scaled: bo
     if table is None:
         return tokens
     states = table(tokens) * table.embedding_dim**0.5 if scaled else table(tokens)
-    return states * keep_mask(states[..., :1].shape, blanked, states) if blanked else states
+    return states * dropout_mask(states[..., :1].shape, blanked, states) if blanked else states

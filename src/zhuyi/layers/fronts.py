@@ -8,29 +8,29 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, linear, pad
 
 from zhuyi.attention import padding_mask
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.runtime.randomness import current_generator
 
 
-class Sound(nn.Module):
+class AudioFrontend(nn.Module):
     """Two convolutions over time, which together take the frames of a position to one vector."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.first = nn.Conv1d(blueprint.bands, blueprint.width, 3, blueprint.frames // 2, 1)
-        self.second = nn.Conv1d(blueprint.width, blueprint.width, 3, 2, 1)
+        self.config = config
+        self.first = nn.Conv1d(config.bands, config.width, 3, config.frames // 2, 1)
+        self.second = nn.Conv1d(config.width, config.width, 3, 2, 1)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        blueprint, real = self.blueprint, padding_mask(lengths, vectors.shape[1])[..., None]
-        if missing := max(0, blueprint.source_positions - vectors.shape[1]):
+        config, real = self.config, padding_mask(lengths, vectors.shape[1])[..., None]
+        if missing := max(0, config.source_positions - vectors.shape[1]):
             vectors, real = pad(vectors, (0, 0, 0, missing)), pad(real, (0, 0, 0, missing))
-        if blueprint.source_positions:  # What is shorter ends in a silent frame, and goes on with that.
+        if config.source_positions:  # What is shorter ends in a silent frame, and goes on with that.
             vectors = torch.where(real, vectors, vectors[range(len(vectors)), lengths - 1, -1][:, None, None])
-            lengths = torch.full_like(lengths, blueprint.source_positions)
-        frames = vectors.reshape(len(vectors), -1, blueprint.bands)
-        if self.training and blueprint.token_dropout:
-            frames = _augmented(frames, lengths * blueprint.frames, blueprint.token_dropout)
+            lengths = torch.full_like(lengths, config.source_positions)
+        frames = vectors.reshape(len(vectors), -1, config.bands)
+        if self.training and config.token_dropout:
+            frames = _augmented(frames, lengths * config.frames, config.token_dropout)
         return gelu(self.second(gelu(self.first(frames.mT)))).mT, lengths
 
 
@@ -50,16 +50,16 @@ def _augmented(frames: Tensor, lengths: Tensor, share: float) -> Tensor:
     )
 
 
-class Pixels(nn.Module):
+class ConvFrontend(nn.Module):
     """A small convolutional network. A cell sees little beyond itself, so attention to it means that place."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, self.cell = blueprint.width, blueprint.cell_size
+        width, self.cell = config.width, config.cell_size
         sizes = (3, max(8, width // 4), max(8, width // 2), width)
         self.layers = nn.ModuleList(nn.Conv2d(*pair, 4, 2, 1) for pair in itertools.pairwise(sizes))
         self.mixing = nn.Linear(width, width)
-        self.places = nn.Parameter(torch.empty((blueprint.image_size // self.cell) ** 2, width))
+        self.places = nn.Parameter(torch.empty((config.image_size // self.cell) ** 2, width))
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         side, cell = math.isqrt(vectors.shape[1]), self.cell
@@ -71,35 +71,35 @@ class Pixels(nn.Module):
         return states + gelu(self.mixing(states + self.places)) + self.places, lengths
 
 
-class Features(nn.Module):
+class FeatureFrontend(nn.Module):
     """The states of a frozen model, brought to the width."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.projection = nn.Linear(blueprint.features, blueprint.width)
+        self.projection = nn.Linear(config.features, config.width)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return self.projection(vectors), lengths
 
 
-class Patches(nn.Module):
+class PatchEmbedding(nn.Module):
     """ViT's: each cell projected, after a token that stands for the whole image."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, cell = blueprint.width, blueprint.cell_size
+        width, cell = config.width, config.cell_size
         self.projection = nn.Conv2d(3, width, cell, cell)
         self.whole = nn.Parameter(torch.empty(1, width))
-        self.places = nn.Parameter(torch.empty(1 + (blueprint.image_size // cell) ** 2, width))
+        self.places = nn.Parameter(torch.empty(1 + (config.image_size // cell) ** 2, width))
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         states = linear(vectors, self.projection.weight.flatten(1), self.projection.bias)
         return torch.cat([self.whole.expand(len(states), 1, -1), states], 1) + self.places, lengths + 1
 
 
-FRONTS: dict[str, type[Sound | Pixels | Features | Patches]] = {
-    "sound": Sound,
-    "pixels": Pixels,
-    "features": Features,
-    "patches": Patches,
+FRONTENDS: dict[str, type[AudioFrontend | ConvFrontend | FeatureFrontend | PatchEmbedding]] = {
+    "sound": AudioFrontend,
+    "pixels": ConvFrontend,
+    "features": FeatureFrontend,
+    "patches": PatchEmbedding,
 }

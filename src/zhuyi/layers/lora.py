@@ -7,7 +7,7 @@ from torch.nn.functional import linear
 _ALPHA = 16  # Over the rank it scales the update, so that one learning rate suits all ranks.
 
 
-class LowRank(nn.Module):
+class LoRALinear(nn.Module):
     """In the place of a linear layer, whose parameters keep their names. At first it gives the same."""
 
     def __init__(self, layer: nn.Linear, rank: int, generator: torch.Generator) -> None:

@@ -11,7 +11,7 @@ _SCALE = 10  # At this, the rate and the decay of an embedding suit it.
 _MOST_WEIGHTS, _ROWS_A_TOKEN = 2**20, 64
 
 
-class Phrases(nn.Embedding):
+class BagOfNgrams(nn.Embedding):
     """Pairs share its rows by a hash."""
 
     def __init__(self, vocabulary: int, labels: int, rate: float) -> None:

@@ -15,7 +15,7 @@ _CELLS: dict[str, tuple[type[nn.RNN | nn.GRU | nn.LSTM], Callable[..., Tensor | 
 }
 
 
-class Recurrent(nn.Module):
+class RecurrentLayer(nn.Module):
     """One layer in one direction."""
 
     def __init__(self, cell: str, input_width: int, width: int) -> None:
@@ -54,7 +54,7 @@ def _at(states: Tensor, places: Tensor) -> Tensor:
     return states.flatten(0, 1).index_select(0, (firsts + places).flatten())
 
 
-class Reader(nn.Module):
+class RecurrentEncoderLayer(nn.Module):
     """A layer over whole padded sequences, in one direction or two, which share the width.
 
     Each direction meets the padding last, so that it reaches no real state. Packed sequences would
@@ -63,7 +63,7 @@ class Reader(nn.Module):
 
     def __init__(self, cell: str, width: int, directions: int) -> None:
         super().__init__()
-        self.directions = nn.ModuleList(Recurrent(cell, width, width // directions) for _ in range(directions))
+        self.directions = nn.ModuleList(RecurrentLayer(cell, width, width // directions) for _ in range(directions))
 
     def forward(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """`[batch, length, width]` to the same, and each direction's last output, together `[batch, width]`."""

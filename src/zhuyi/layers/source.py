@@ -5,7 +5,7 @@ from torch import Tensor
 from zhuyi.attention import Attention
 
 
-class Source:
+class CrossAttentionCache:
     """Its keys and values are projected once, and never copied for a hypothesis."""
 
     def __init__(self, attention: Attention, states: Tensor, valid: Tensor) -> None:

@@ -13,7 +13,7 @@ _RUN_BYTES = range(3, 6)  # Three to five Latin letters, or one Chinese characte
 _MOST_RUNS = 32
 
 
-class Spelt(nn.Embedding):
+class CharNgramEmbedding(nn.Embedding):
     """In the place of a table while it is trained. To a token's own row it adds one for each run of its characters."""
 
     def __init__(self, table: nn.Embedding, spellings: Sequence[str], rate: float) -> None:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.settings import Settings
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.models.reader import Reader
+from zhuyi.models.reader import EncoderModel
 
 _HEADS: dict[str, dict[str, Any]] = {
     "fill": {"head": "words", "head_activation": "gelu"},
@@ -17,9 +17,11 @@ SPECIAL_TOKENS = 3
 """The most that stand around the texts of a row."""
 
 
-def assemble(settings: Settings, task: str, vocabularies: tuple[int, int], labels: int) -> EncoderDecoder | Reader:
+def build_model(
+    settings: Settings, task: str, vocabularies: tuple[int, int], labels: int
+) -> EncoderDecoder | EncoderModel:
     """Without its weights."""
     more = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS} | _HEADS.get(task, {})
     more |= {"head": "tokens"} if settings.encoder == "tree" else {}  # Each node has a label.
-    blueprint = Blueprint.of(settings, **more)
-    return Reader(blueprint, vocabularies[0]) if task in _HEADS else EncoderDecoder(blueprint, *vocabularies)
+    config = ModelConfig.of(settings, **more)
+    return EncoderModel(config, vocabularies[0]) if task in _HEADS else EncoderDecoder(config, *vocabularies)

@@ -4,43 +4,43 @@ import torch
 from torch import Tensor
 
 from zhuyi.attention import padding_mask
-from zhuyi.config.blueprint import Blueprint
-from zhuyi.layers.embedding import empty_table
+from zhuyi.config.blueprint import ModelConfig
+from zhuyi.layers.embedding import empty_embedding
 from zhuyi.layers.loss import log_probabilities, masked_loss, smoothed_loss
-from zhuyi.models.network import Network, Padded
-from zhuyi.models.plain import PlainEncoder
+from zhuyi.models.network import BaseNetwork, Padded
+from zhuyi.models.plain import IdentityEncoder
 from zhuyi.models.protocol import DecoderState, Memory
 from zhuyi.models.recurrent import RecurrentDecoder, RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
-from zhuyi.models.window import WindowDecoder
+from zhuyi.models.window import NNLMDecoder
 
-_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | PlainEncoder]] = {
-    "plain": PlainEncoder,
+_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | IdentityEncoder]] = {
+    "plain": IdentityEncoder,
     "transformer": TransformerEncoder,
     "recurrent": RecurrentEncoder,
 }
-_DECODERS: dict[str, type[TransformerDecoder | RecurrentDecoder | WindowDecoder]] = {
-    "window": WindowDecoder,
+_DECODERS: dict[str, type[TransformerDecoder | RecurrentDecoder | NNLMDecoder]] = {
+    "window": NNLMDecoder,
     "transformer": TransformerDecoder,
     "recurrent": RecurrentDecoder,
 }
 
 
-class EncoderDecoder(Network):
+class EncoderDecoder(BaseNetwork):
     """A target begins with the start token, which is read but not predicted. A language model's source is None."""
 
-    def __init__(self, blueprint: Blueprint, source_vocabulary: int, target_vocabulary: int) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: ModelConfig, source_vocabulary: int, target_vocabulary: int) -> None:
+        super().__init__(config)
         with torch.device("meta"):
-            target = empty_table(target_vocabulary, blueprint.width)
-            target.padding_idx = blueprint.padding_token
-            source = target if blueprint.shared_vocabulary else empty_table(source_vocabulary, blueprint.width)
+            target = empty_embedding(target_vocabulary, config.width)
+            target.padding_idx = config.padding_token
+            source = target if config.shared_vocabulary else empty_embedding(source_vocabulary, config.width)
             table = None if self.front else source
-            self.encoder = _ENCODERS[blueprint.encoder](blueprint, table) if blueprint.encoder_layers else None
-            self.decoder = _DECODERS[blueprint.decoder](blueprint, target)
+            self.encoder = _ENCODERS[config.encoder](config, table) if config.encoder_layers else None
+            self.decoder = _DECODERS[config.decoder](config, target)
 
     def encode(self, source: Padded | None) -> Memory | None:
-        return None if self.encoder is None or source is None else self.encoder(*self.sensed(source))
+        return None if self.encoder is None or source is None else self.encoder(*self.apply_frontend(source))
 
     def start(self, source: Padded | None) -> DecoderState:
         return self.decoder.start(self.encode(source))

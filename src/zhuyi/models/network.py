@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention
-from zhuyi.config.blueprint import Blueprint
-from zhuyi.layers.fronts import FRONTS
+from zhuyi.config.blueprint import ModelConfig
+from zhuyi.layers.fronts import FRONTENDS
 
 
 class Padded(NamedTuple):
@@ -17,20 +17,20 @@ class Padded(NamedTuple):
     """`[batch]`"""
 
 
-class Network(nn.Module):
+class BaseNetwork(nn.Module):
     """Its weights are unset, and take neither memory nor time, until `assign` gives them values."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
+        self.config = config
         with torch.device("meta"):
-            self.front = FRONTS[blueprint.front](blueprint) if blueprint.front in FRONTS else None
+            self.front = FRONTENDS[config.front](config) if config.front in FRONTENDS else None
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def sensed(self, source: Padded) -> Padded:
+    def apply_frontend(self, source: Padded) -> Padded:
         """As the encoder takes it."""
         if self.front is None:
             return source
@@ -53,7 +53,7 @@ class Network(nn.Module):
         self.assign({name: self._initial(name, p.shape, generator) for name, p in self.named_parameters()})
 
     def _initial(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        if name.endswith("bias_ih_l0") and self.blueprint.cell == "lstm":  # The forget gates start open.
+        if name.endswith("bias_ih_l0") and self.config.cell == "lstm":  # The forget gates start open.
             return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
         if name.endswith("phrases.weight"):
             return torch.zeros(shape)
@@ -68,7 +68,7 @@ class Network(nn.Module):
             return torch.randn(shape, generator=generator) * (
                 0.3 if "places" in name else (2 / shape[1:].numel()) ** 0.5
             )
-        if not self.blueprint.norm_first:
+        if not self.config.norm_first:
             return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
         if name.endswith("output.weight") and not name.startswith("head."):  # Each block starts as the identity.
             return torch.zeros(shape)

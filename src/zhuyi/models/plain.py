@@ -3,15 +3,15 @@
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention, padding_mask
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.models.protocol import Memory
 from zhuyi.runtime.randomness import dropout
 
 
-class PlainEncoder(nn.Module):
-    def __init__(self, blueprint: Blueprint, _: nn.Embedding | None) -> None:
+class IdentityEncoder(nn.Module):
+    def __init__(self, config: ModelConfig, _: nn.Embedding | None) -> None:
         super().__init__()
-        self.dropout, self.norm = blueprint.dropout, nn.LayerNorm(blueprint.width)
+        self.dropout, self.norm = config.dropout, nn.LayerNorm(config.width)
 
     def forward(self, cells: Tensor, lengths: Tensor) -> Memory:
         """`cells` is `[images, cells, width]`, with no padding. The summary is their mean."""

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention, padding_mask
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.layers.block import ACTIVATIONS, norm
-from zhuyi.layers.embedding import empty_table
-from zhuyi.layers.phrases import Phrases
+from zhuyi.layers.embedding import empty_embedding
+from zhuyi.layers.phrases import BagOfNgrams
 from zhuyi.layers.pooling import Pooling
-from zhuyi.models.network import Network, Padded
+from zhuyi.models.network import BaseNetwork, Padded
 from zhuyi.models.recurrent import RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
 from zhuyi.models.tree import TreeEncoder
@@ -24,17 +24,17 @@ _ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | TreeEncoder]] 
 
 
 class Head(nn.Module):
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding) -> None:
+    def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
         super().__init__()
-        words = blueprint.head == "words"
-        outputs = embedding.num_embeddings if words else blueprint.labels
-        self.activation = blueprint.head_activation and ACTIVATIONS[blueprint.head_activation]
-        self.hidden = nn.Linear(blueprint.width, blueprint.width) if self.activation else nn.Identity()
-        self.norm = norm(blueprint) if words else nn.Identity()
-        self.output = embedding if words and blueprint.tied else empty_table(outputs, blueprint.width)
+        words = config.head == "words"
+        outputs = embedding.num_embeddings if words else config.labels
+        self.activation = config.head_activation and ACTIVATIONS[config.head_activation]
+        self.hidden = nn.Linear(config.width, config.width) if self.activation else nn.Identity()
+        self.norm = norm(config) if words else nn.Identity()
+        self.output = embedding if words and config.tied else empty_embedding(outputs, config.width)
         self.output_bias = nn.Parameter(torch.zeros(outputs))
-        has_phrases = blueprint.phrases and blueprint.head == "sequence"
-        self.phrases = Phrases(embedding.num_embeddings, outputs, blueprint.dropout) if has_phrases else None
+        has_phrases = config.phrases and config.head == "sequence"
+        self.phrases = BagOfNgrams(embedding.num_embeddings, outputs, config.dropout) if has_phrases else None
 
     def forward(self, states: Tensor) -> Tensor:
         """`[..., width]` to logits `[..., outputs]`."""
@@ -42,27 +42,25 @@ class Head(nn.Module):
         return nn.functional.linear(states, self.output.weight, self.output_bias)
 
 
-class Reader(Network):
+class EncoderModel(BaseNetwork):
     """If it has a decoder too, that reads the text again after the token `start`, and its last state is the summary."""
 
-    def __init__(self, blueprint: Blueprint, vocabulary: int, start: int | None = None) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: ModelConfig, vocabulary: int, start: int | None = None) -> None:
+        super().__init__(config)
         with torch.device("meta"):
-            embedding = empty_table(vocabulary, blueprint.width)
-            self.encoder = _ENCODERS[blueprint.encoder](
-                blueprint, cast(nn.Embedding, None if self.front else embedding)
-            )
-            self.decoder = TransformerDecoder(blueprint, embedding) if blueprint.decoder_layers else None
-            self.head = Head(blueprint, embedding) if blueprint.head else nn.Identity()
-            pools = blueprint.head == "sequence" and blueprint.pooling != "first"
-            self.pooling = Pooling(blueprint.pooling, blueprint.width) if pools else None
-        self.start = start if blueprint.decoder_layers else None
+            embedding = empty_embedding(vocabulary, config.width)
+            self.encoder = _ENCODERS[config.encoder](config, cast(nn.Embedding, None if self.front else embedding))
+            self.decoder = TransformerDecoder(config, embedding) if config.decoder_layers else None
+            self.head = Head(config, embedding) if config.head else nn.Identity()
+            pools = config.head == "sequence" and config.pooling != "first"
+            self.pooling = Pooling(config.pooling, config.width) if pools else None
+        self.start = start if config.decoder_layers else None
 
     def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
-        if self.blueprint.head == "sequence" and not (self.pooling or self.decoder):
-            return self.encoder(*self.sensed(text), types, kept=1).states[:, 0]
-        memory = self.encoder(*self.sensed(text)) if types is None else self.encoder(*text, types)
+        if self.config.head == "sequence" and not (self.pooling or self.decoder):
+            return self.encoder(*self.apply_frontend(text), types, kept=1).states[:, 0]
+        memory = self.encoder(*self.apply_frontend(text)) if types is None else self.encoder(*text, types)
         if self.pooling:
             # The start and end tokens have states that sum up the text, and would draw the weight from its words.
             words = padding_mask(text.lengths - 1, text.tokens.shape[1])
@@ -76,11 +74,11 @@ class Reader(Network):
     def attentions(self) -> dict[str, list[Attention]]:
         return super().attentions() | ({"cross": [self.pooling.attention]} if self.pooling else {})
 
-    def opinions(self, text: Padded, states: Tensor) -> Tensor:
+    def class_logits(self, text: Padded, states: Tensor) -> Tensor:
         """`[opinions, ..., outputs]`: logits of the head, and of its phrases. Each learns alone; their mean counts."""
         phrases = getattr(self.head, "phrases", None)
         return torch.stack([self.head(states), phrases.logits(*text)]) if phrases else self.head(states)[None]
 
     def forward(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """The logits for each of `states`; with no head, those themselves."""
-        return self.opinions(text, self.states(text, types)).mean(0)
+        return self.class_logits(text, self.states(text, types)).mean(0)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from zhuyi.attention import Attention, padding_mask
 from zhuyi.config.settings import Architecture
 from zhuyi.layers.embedding import embed
-from zhuyi.layers.recurrent import Hidden, Reader, Recurrent, flip
-from zhuyi.layers.source import Source
+from zhuyi.layers.recurrent import Hidden, RecurrentEncoderLayer, RecurrentLayer, flip
+from zhuyi.layers.source import CrossAttentionCache
 from zhuyi.models.protocol import Decoded, Memory
 from zhuyi.runtime.products import linear
 from zhuyi.runtime.randomness import dropout
@@ -35,7 +35,9 @@ class RecurrentEncoder(_Stack):
     def __init__(self, architecture: Architecture, embedding: nn.Embedding | None) -> None:
         super().__init__(architecture, embedding)
         cell, width = architecture.cell, architecture.width
-        self.layers = nn.ModuleList(Reader(cell, width, count) for count in architecture.layer_directions)
+        self.layers = nn.ModuleList(
+            RecurrentEncoderLayer(cell, width, count) for count in architecture.layer_directions
+        )
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Memory:
         """`tokens` is `[sources, length]`, and `lengths` `[sources]`. The summary is the top layer's last output."""
@@ -56,7 +58,7 @@ class RecurrentState:
     """For each layer. A language model's are empty at the start."""
     fed: Tensor | None
     """`[hypotheses, 1, width]`, read beside the next token: the summary, or with input feeding the last output."""
-    source: Source | None
+    source: CrossAttentionCache | None
 
     def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> None:
         self.hidden = [tuple(part[hypotheses] for part in layer) for layer in self.hidden]
@@ -81,7 +83,7 @@ class RecurrentDecoder(_Stack):
     def __init__(self, architecture: Architecture, embedding: nn.Embedding) -> None:
         super().__init__(architecture, embedding)
         width = architecture.width
-        layers = [Recurrent(architecture.cell, count * width, width) for count in architecture.layer_inputs]
+        layers = [RecurrentLayer(architecture.cell, count * width, width) for count in architecture.layer_inputs]
         has_source = architecture.encoder != "none"
         if has_source:
             self.bridge = nn.Linear(width, sum(layer.parts for layer in layers) * width)
@@ -98,7 +100,7 @@ class RecurrentDecoder(_Stack):
         hidden = [(output.tanh(), *cell) for output, *cell in (layer.unbind(1) for layer in parts.unbind(1))]
         fed = memory.summary[:, None] if self.architecture.context_from == "summary" else None
         fed = torch.zeros_like(memory.summary[:, None]) if self.architecture.input_feeding else fed
-        source = Source(self.attention, memory.states, memory.valid) if self.attention else None
+        source = CrossAttentionCache(self.attention, memory.states, memory.valid) if self.attention else None
         return RecurrentState(hidden, fed, source)
 
     def forward(self, tokens: Tensor, state: RecurrentState, *, attention: bool = False) -> Decoded:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention, KeyValueCache, padding_mask
-from zhuyi.config.blueprint import Blueprint
-from zhuyi.layers.block import Block, Places, norm
-from zhuyi.layers.embedding import embed, empty_table
-from zhuyi.layers.positions import Rotation, distance_buckets, sinusoids
-from zhuyi.layers.source import Source
+from zhuyi.config.blueprint import ModelConfig
+from zhuyi.layers.block import Block, PositionInfo, norm
+from zhuyi.layers.embedding import embed, empty_embedding
+from zhuyi.layers.positions import RotaryEmbedding, distance_buckets, sinusoids
+from zhuyi.layers.source import CrossAttentionCache
 from zhuyi.models.protocol import Decoded, Memory
 from zhuyi.runtime.products import linear
 from zhuyi.runtime.randomness import dropout
@@ -21,21 +21,21 @@ from zhuyi.runtime.randomness import dropout
 class _Stack(nn.Module):
     """Embeddings, blocks and a last norm."""
 
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding | None, *, decoder: bool) -> None:
+    def __init__(self, config: ModelConfig, embedding: nn.Embedding | None, *, decoder: bool) -> None:
         super().__init__()
-        layers, width = blueprint.decoder_layers if decoder else blueprint.encoder_layers, blueprint.width
-        self.blueprint, self.embedding, self.causal = blueprint, embedding, decoder
-        if blueprint.positions == "learnt":
-            self.positions = empty_table(
-                (not decoder and blueprint.source_positions) or blueprint.learnt_positions, width
+        layers, width = config.decoder_layers if decoder else config.encoder_layers, config.width
+        self.config, self.embedding, self.causal = config, embedding, decoder
+        if config.positions == "learnt":
+            self.positions = empty_embedding(
+                (not decoder and config.source_positions) or config.learnt_positions, width
             )
-        if blueprint.positions == "buckets":
-            self.distances = empty_table(blueprint.buckets, blueprint.heads)
-        if blueprint.token_types:
-            self.types = empty_table(blueprint.token_types, width)
-        self.embedding_norm = norm(blueprint) if blueprint.embedding_norm else nn.Identity()
-        self.blocks = nn.ModuleList(Block(blueprint, decoder=decoder) for _ in range(layers))
-        self.norm = norm(blueprint) if blueprint.norm_first else nn.Identity()
+        if config.positions == "buckets":
+            self.distances = empty_embedding(config.buckets, config.heads)
+        if config.token_types:
+            self.types = empty_embedding(config.token_types, width)
+        self.embedding_norm = norm(config) if config.embedding_norm else nn.Identity()
+        self.blocks = nn.ModuleList(Block(config, decoder=decoder) for _ in range(layers))
+        self.norm = norm(config) if config.norm_first else nn.Identity()
 
     def embed(
         self,
@@ -44,32 +44,32 @@ class _Stack(nn.Module):
         valid: Tensor | None,
         past: int | Tensor = 0,
         types: Tensor | None = None,
-    ) -> tuple[Tensor, Places]:
+    ) -> tuple[Tensor, PositionInfo]:
         """`[batch, length]` to `[batch, length, width]`, after `past` tokens. `positions` broadcasts to the tokens."""
-        blueprint, rotation, bias = self.blueprint, None, None
-        blanked = blueprint.token_dropout if self.training else 0
-        states = embed(self.embedding, tokens, blanked, blueprint.embedding_scale)
-        if blueprint.token_types:
+        config, rotation, bias = self.config, None, None
+        blanked = config.token_dropout if self.training else 0
+        states = embed(self.embedding, tokens, blanked, config.embedding_scale)
+        if config.token_types:
             states = states + (self.types.weight[0] if types is None else self.types(types))
-        match blueprint.positions:
+        match config.positions:
             case "rotary":
-                rotation = Rotation(positions, blueprint)
+                rotation = RotaryEmbedding(positions, config)
             case "sinusoidal":
-                states = states + sinusoids(positions, blueprint).to(states.dtype)
+                states = states + sinusoids(positions, config).to(states.dtype)
             case "learnt":
-                states = states + self.positions(positions + blueprint.first_position)
+                states = states + self.positions(positions + config.first_position)
             case "buckets":
                 queries = past + torch.arange(tokens.shape[1], device=tokens.device)
                 keys = torch.arange(int(past) + len(queries) if valid is None else valid.shape[1], device=tokens.device)
-                buckets = distance_buckets(queries[:, None] - keys, blueprint, self.causal)
+                buckets = distance_buckets(queries[:, None] - keys, config, self.causal)
                 bias = self.distances(buckets).permute(2, 0, 1)[None].contiguous()
-        states = dropout(self.embedding_norm(states), blueprint.dropout if self.training else 0)
-        return states, Places(valid, rotation, bias)
+        states = dropout(self.embedding_norm(states), config.dropout if self.training else 0)
+        return states, PositionInfo(valid, rotation, bias)
 
 
 class TransformerEncoder(_Stack):
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding | None) -> None:
-        super().__init__(blueprint, embedding, decoder=False)
+    def __init__(self, config: ModelConfig, embedding: nn.Embedding | None) -> None:
+        super().__init__(config, embedding, decoder=False)
 
     def forward(
         self,
@@ -84,7 +84,7 @@ class TransformerEncoder(_Stack):
         With a `depth`, only so many layers run. With `kept`, the memory is of so many first tokens, which saves work.
         """
         valid = padding_mask(lengths, tokens.shape[1])
-        positions, is_padded = torch.arange(tokens.shape[1], device=tokens.device), not self.blueprint.source_positions
+        positions, is_padded = torch.arange(tokens.shape[1], device=tokens.device), not self.config.source_positions
         states, places = self.embed(tokens, positions, valid if is_padded else None, types=types)
         for block in list(self.blocks)[:depth]:
             states, _ = block(states, places, kept=kept if block is self.blocks[-1] else None)
@@ -101,7 +101,7 @@ class TransformerState:
     """For each layer: what every hypothesis has written, and what every source says."""
 
     pasts: list[KeyValueCache]
-    sources: Sequence[Source | None]
+    sources: Sequence[CrossAttentionCache | None]
     padding: Tensor | None = None
     """`[hypotheses, 1]`: how many tokens at the start of each are padding."""
     cursor: Tensor | None = None
@@ -121,15 +121,18 @@ class TransformerDecoder(_Stack):
 
     embedding: nn.Embedding
 
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding) -> None:
-        super().__init__(blueprint, embedding, decoder=True)
-        self.output = None if blueprint.tied else empty_table(*embedding.weight.shape)
-        self.output_bias = nn.Parameter(torch.zeros(embedding.num_embeddings)) if blueprint.output_bias else None
+    def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
+        super().__init__(config, embedding, decoder=True)
+        self.output = None if config.tied else empty_embedding(*embedding.weight.shape)
+        self.output_bias = nn.Parameter(torch.zeros(embedding.num_embeddings)) if config.output_bias else None
 
     def start(self, memory: Memory | None, padding: Tensor | None = None) -> TransformerState:
         """`padding` `[sources]` counts the tokens before each prompt, which make all end at one place."""
         blocks = cast(Sequence[Block], self.blocks)
-        sources = [Source(block.cross_attention, memory.states, memory.valid) if memory else None for block in blocks]
+        sources = [
+            CrossAttentionCache(block.cross_attention, memory.states, memory.valid) if memory else None
+            for block in blocks
+        ]
         padding = padding[:, None] if padding is not None and padding.any() else None
         return TransformerState([KeyValueCache() for _ in blocks], sources, padding)
 
@@ -149,12 +152,12 @@ class TransformerDecoder(_Stack):
         for block, cache, source in zip(self.blocks, state.pasts, state.sources, strict=True):
             states, weights = block(states, places, past=cache, source=source, return_weights=attention)
             layers.append(weights)
-        states = self.norm(states) * self.blueprint.width**-0.5 if self.blueprint.output_scale else self.norm(states)
+        states = self.norm(states) * self.config.width**-0.5 if self.config.output_scale else self.norm(states)
         return Decoded(states, torch.stack(layers) if attention else None)
 
     def attentions(self) -> dict[str, list[Attention]]:
         blocks = cast(Sequence[Block], self.blocks)
-        cross = {"cross": [b.cross_attention for b in blocks]} if self.blueprint.encoder_layers else {}
+        cross = {"cross": [b.cross_attention for b in blocks]} if self.config.encoder_layers else {}
         return {"decoder": [b.self_attention for b in blocks]} | cross
 
     @property

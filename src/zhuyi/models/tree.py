@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention, padding_mask
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.layers.embedding import embed
 from zhuyi.models.protocol import Memory
 from zhuyi.runtime.randomness import dropout
@@ -41,18 +41,18 @@ def levels_of(tokens: Tensor, lengths: Tensor) -> list[Level]:
 
 
 class TreeEncoder(nn.Module):
-    def __init__(self, blueprint: Blueprint, embedding: nn.Embedding) -> None:
+    def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
         super().__init__()
-        self.blueprint, self.embedding = blueprint, embedding
-        self.leaf = nn.Linear(blueprint.width, 2 * blueprint.width)
-        self.node = nn.Linear(2 * blueprint.width, 5 * blueprint.width)
+        self.config, self.embedding = config, embedding
+        self.leaf = nn.Linear(config.width, 2 * config.width)
+        self.node = nn.Linear(2 * config.width, 5 * config.width)
 
     def forward(self, tokens: Tensor, lengths: Tensor, gates: Tensor | None = None) -> Memory:
         """A state for each node of `tokens` `[trees, length]`. The summary is the root's.
 
         `gates` `[trees * length]` gets how far each node's parent keeps its cell: the mean of that forget gate.
         """
-        rate, blanked = (self.blueprint.dropout, self.blueprint.token_dropout) if self.training else (0, 0)
+        rate, blanked = (self.config.dropout, self.config.token_dropout) if self.training else (0, 0)
         cell, shown = self.leaf(dropout(embed(self.embedding, tokens, blanked), rate)).flatten(0, 1).chunk(2, 1)
         both = torch.cat([shown.sigmoid() * cell.tanh(), cell], 1)
         for nodes, children in levels_of(tokens, lengths):
@@ -63,7 +63,7 @@ class TreeEncoder(nn.Module):
             both = both.index_copy_(0, nodes, torch.cat([shown * cell.tanh(), cell], 1))
             if gates is not None:
                 gates[children] = torch.stack([left.mean(1), right.mean(1)], 1).to(gates.dtype)
-        states = dropout(both[:, : self.blueprint.width].unflatten(0, tokens.shape), rate)
+        states = dropout(both[:, : self.config.width].unflatten(0, tokens.shape), rate)
         return Memory(states, states[range(len(states)), lengths - 1], padding_mask(lengths, tokens.shape[1]))
 
     def attentions(self) -> dict[str, list[Attention]]:

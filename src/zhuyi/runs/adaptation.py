@@ -15,29 +15,29 @@ from zhuyi.config.options import DirectionOptions, TranscribeOptions
 from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.data.conll import entities
-from zhuyi.runs.base import Base
-from zhuyi.runs.texts import Texts
+from zhuyi.runs.base import BaseCheckpoint
+from zhuyi.runs.texts import RunExamples
 from zhuyi.storage.folder import BASE_FILES
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.pretrained.files import Files
-from zhuyi.storage.pretrained.retasking import Purpose, retasked
+from zhuyi.storage.pretrained.retasking import Purpose, adapt_configs
 from zhuyi.tasks.direction import choose_direction, language_tags, prompted
 from zhuyi.tasks.labels import match_labels
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.media import each_file
 from zhuyi.tasks.pretrained import Checkpoint
-from zhuyi.tasks.whisper import Whisperer
+from zhuyi.tasks.whisper import WhisperTranscriber
 
 _PER_LABEL = ("head.output.weight", "head.output_bias")
 
 
-def spread(model: Loaded) -> float:
+def weight_scale(model: LoadedModel) -> float:
     """The median root mean square of its layers' matrices."""
     matrices = (it for name, it in model.module.named_parameters() if it.ndim == 2 and "embedding" not in name)
     return max(1e-3, statistics.median(float(matrix.detach().norm()) / matrix.numel() ** 0.5 for matrix in matrices))
 
 
-def choose_labels(old: Loaded, task: str, wanted: Sequence[str]) -> tuple[Sequence[str], dict[int, int]]:
+def choose_labels(old: LoadedModel, task: str, wanted: Sequence[str]) -> tuple[Sequence[str], dict[int, int]]:
     """The new model's, and for each that the base knows its number there. Its own stay if they cover the data's."""
     known = list(old.labels) if task in old.tasks else []
     if set(wanted) <= set(known):
@@ -51,7 +51,7 @@ def choose_labels(old: Loaded, task: str, wanted: Sequence[str]) -> tuple[Sequen
     return wanted, {n: known.index(matched[label]) for n, label in enumerate(wanted) if matched.get(label) in known}
 
 
-def choose_prompt(old: Loaded, task: str, languages: Languages, options: TrainOptions) -> tuple[str, Languages]:
+def choose_prompt(old: LoadedModel, task: str, languages: Languages, options: TrainOptions) -> tuple[str, Languages]:
     """The base's own for this work, or one like it; and the languages, of which its prompts may tell more."""
     if task not in ("translate", "summarize") or old.profile:
         if options.prompt is not None:
@@ -75,19 +75,21 @@ def choose_prompt(old: Loaded, task: str, languages: Languages, options: TrainOp
     return "", languages
 
 
-def spoken_language(old: Loaded, texts: Texts) -> Languages:
+def spoken_language(old: LoadedModel, texts: RunExamples) -> Languages:
     """As given or as the script tells, else as Whisper had it before, else as it hears the first recordings."""
     language = texts.languages[0] or old.languages[0]
     if language is None:
         sample = [Path(source) for source in itertools.compress(texts.training.sources, texts.training.kept)][:5]
-        heard = Counter(it for it, _ in each_file(sample, Whisperer(old, TranscribeOptions.parse({})).detect) if it)
+        heard = Counter(
+            it for it, _ in each_file(sample, WhisperTranscriber(old, TranscribeOptions.parse({})).detect) if it
+        )
         language = max(heard, key=heard.__getitem__, default="en")
         texts.notify(f"The recordings sound like {english_name(language)}. If they are not, give --source-lang.")
     return language, language
 
 
 def small_files(
-    base: Base, old: Loaded, task: str, labels: Sequence[str], languages: Languages, prompt: str
+    base: BaseCheckpoint, old: LoadedModel, task: str, labels: Sequence[str], languages: Languages, prompt: str
 ) -> dict[str, bytes]:
     """The new model's tokenizers and configs, by their names in its folder."""
     if base.checkpoint is None:
@@ -101,20 +103,27 @@ def small_files(
         if (end_of_turn := next(names, None)) is None:
             raise InputError(f"{old.name} names no token for the end of a text (eos_token_id), so no reply could end.")
     checkpoint = base.checkpoint
-    contents = retasked(checkpoint.files, checkpoint.description, Purpose(task, labels, languages, prompt, end_of_turn))
+    contents = adapt_configs(
+        checkpoint.files, checkpoint.description, Purpose(task, labels, languages, prompt, end_of_turn)
+    )
     return {f"{BASE_FILES}/{name}": content for name, content in contents.items()}
 
 
-def adapted(
-    base: Base, old: Loaded, manifest: Manifest, files: Mapping[str, bytes], rows: Mapping[int, int], scratch: Path
-) -> Loaded:
+def adapt_model(
+    base: BaseCheckpoint,
+    old: LoadedModel,
+    manifest: Manifest,
+    files: Mapping[str, bytes],
+    rows: Mapping[int, int],
+    scratch: Path,
+) -> LoadedModel:
     """The base's body in copies, and its head if that is for the same task, with these `rows` for its labels."""
     weights: dict[str, Tensor] = dict(old.module.named_parameters())
     if manifest.task not in old.tasks:
         gone = ("head.",) if manifest.task in PAIR_TASKS else ("head.", "pooling.", "decoder.output")
         weights = {name: tensor for name, tensor in weights.items() if not name.startswith(gone)}
     if base.manifest and base.manifest.settings:
-        model = Loaded.own(base.folder.read_tokenizers(base.manifest), manifest)
+        model = LoadedModel.own(base.folder.read_tokenizers(base.manifest), manifest)
     else:
         for name, content in files.items():
             (scratch / Path(name).name).write_bytes(content)

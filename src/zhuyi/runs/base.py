@@ -7,7 +7,7 @@ from zhuyi.config.languages import Languages
 from zhuyi.config.options import TASK_OPTIONS
 from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import Settings
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.origin import portable
 from zhuyi.storage.pretrained.files import pretrained_files
@@ -25,7 +25,7 @@ SUGGESTED_BASES = {
 def refuse_as_output(name: str, out: Path) -> None:
     base = Path(name).expanduser()
     if base.exists() and out.resolve().is_relative_to(base.resolve()):
-        more = f" To train that model on in place: zhuyi resume {name} --data FILE" * Folder(base).state.exists()
+        more = f" To train that model on in place: zhuyi resume {name} --data FILE" * ModelFolder(base).state.exists()
         raise InputError(f"-o names {out}, which would change the base. Choose another folder.{more}")
 
 
@@ -42,10 +42,10 @@ def _tasks_of(shape: Settings) -> list[str]:
     return ["fill", "classify", "tag", "answer"] if shape.decoder == "none" else list(TEXT_PAIR_TASKS)
 
 
-class Base:
+class BaseCheckpoint:
     def __init__(self, name: str, task: str) -> None:
         """One that cannot learn the `task` is refused."""
-        files, self.folder = pretrained_files(name), Folder(Path(name))
+        files, self.folder = pretrained_files(name), ModelFolder(Path(name))
         self.manifest: Manifest | None = None if files else self.folder.read_manifest()
         if self.manifest and not self.manifest.settings:
             files = self.folder.read_base_files(self.manifest)
@@ -54,7 +54,7 @@ class Base:
         able = _tasks_of(self.manifest.settings) if self.manifest and self.manifest.settings else []
         if self.checkpoint:
             able = [each for each in TASK_OPTIONS if variant_for(self.checkpoint.description, each)]
-            able += ["caption"] * (self.checkpoint.description.blueprint.front == "patches")
+            able += ["caption"] * (self.checkpoint.description.model_config.front == "patches")
         if not able:
             raise InputError(f"{name} cannot be a base. To train it on: zhuyi resume {name} --data FILE --time 5m")
         if task == "classify" and able == ["caption"]:

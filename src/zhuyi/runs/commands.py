@@ -18,39 +18,39 @@ from zhuyi.config.presets import BY_TASK, MEDIA_TASKS, PAIR_TASKS, changed_prese
 from zhuyi.config.run_options import BUDGETS, TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
 from zhuyi.config.schema import flag
 from zhuyi.config.settings import Settings, read_config
-from zhuyi.config.tuning import Tuning
-from zhuyi.courses import course_for
-from zhuyi.courses.course import Course
+from zhuyi.config.tuning import FinetuneConfig
+from zhuyi.courses import dataset_for
+from zhuyi.courses.course import TaskDataset
 from zhuyi.data.corpus import files_among
-from zhuyi.data.media.senses import own_sense, remembering
-from zhuyi.runs.base import SUGGESTED_BASES, Base, refuse_as_output
-from zhuyi.runs.preparation import Material, prepare, usual_tokens, warn_if_slow, with_form
+from zhuyi.data.media.senses import cached_extractor, default_feature_extractor
+from zhuyi.runs.base import SUGGESTED_BASES, BaseCheckpoint, refuse_as_output
+from zhuyi.runs.preparation import RunInputs, prepare, usual_tokens, warn_if_slow, with_form
 from zhuyi.runs.saved_data import migrate, report_dropped
-from zhuyi.runs.teamwork import teamwork
-from zhuyi.runs.texts import read_texts
-from zhuyi.storage.folder import Folder
+from zhuyi.runs.teamwork import distributed_command
+from zhuyi.runs.texts import read_run_examples
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
 
 if TYPE_CHECKING:
     from zhuyi.runs.new_run import NewRun
-    from zhuyi.tasks.eye import Eye
+    from zhuyi.tasks.eye import FrozenViT
 
 _MEDIA_BYTES = 1000  # Of text, that take as long to learn from as an image or a recording.
 
 
-@teamwork
-def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> Folder | None:
+@distributed_command
+def train(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> ModelFolder | None:
     """The folder of the trained model; None after a dry run."""
-    course, options = course_for(task), _with_config(task, given)
-    fixed, folder = _fixed_settings(task, options), Folder(options.out)
+    dataset, options = dataset_for(task), _with_config(task, given)
+    fixed, folder = _fixed_settings(task, options), ModelFolder(options.out)
     if options.base:
         refuse_as_output(options.base, folder.path)
     with folder.locked():
         folder.check_free(options.overwrite, files_among([*data, *options.valid]))
         with _noted(folder, task, data, options):
             begin = _from_base if _tunes(task, options) else _from_scratch
-            with begin(course, data, options, fixed, started) as run:
+            with begin(dataset, data, options, fixed, started) as run:
                 if options.dry_run:
                     report_dropped(run.data.dropped, notifier(options.quiet))
                     return None
@@ -70,7 +70,9 @@ def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
     if _tunes(task, options):
         for name in sorted(given & {"arch", "tokens"}):
             raise InputError(f"{flag(name)} is for training from scratch. With --base, the base has its own.")
-        return Tuning.parse_some(options.set | {name: getattr(options, name) for name in TUNING_FLAGS if name in given})
+        return FinetuneConfig.parse_some(
+            options.set | {name: getattr(options, name) for name in TUNING_FLAGS if name in given}
+        )
     if options.base:
         for name in sorted(given & {*TUNING_FLAGS, "prompt"} | options.set.keys() & {"image_size"}):
             raise InputError(f"A captioner's base stays as it is, so {name} does not apply.")
@@ -78,7 +80,7 @@ def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
             update={"set": {k: it for k, it in options.set.items() if k not in ("front", "features")}}
         )
     require_scratch(task)
-    for name in options.set.keys() & (Tuning.model_fields.keys() - Settings.model_fields.keys()):
+    for name in options.set.keys() & (FinetuneConfig.model_fields.keys() - Settings.model_fields.keys()):
         raise InputError(f"The setting {name} is for fine-tuning, so it needs --base MODEL.")
     return changed_preset(options.arch or default_arch(task), Settings.parse_some(options.set), task)
 
@@ -89,43 +91,43 @@ def require_scratch(task: str) -> None:
 
 
 def _from_base(
-    course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
+    dataset: TaskDataset, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
 ) -> AbstractContextManager["NewRun"]:
-    base, given = Base(str(options.base), course.task), options.languages
-    likely = base.languages if course.task == "translate" else (None, None)
-    texts = read_texts(course, data, options.valid, options, notifier(options.quiet), given, likely)
+    base, given = BaseCheckpoint(str(options.base), dataset.task), options.languages
+    likely = base.languages if dataset.task == "translate" else (None, None)
+    texts = read_run_examples(dataset, data, options.valid, options, notifier(options.quiet), given, likely)
     from zhuyi.runs import fine_tuning
 
     return fine_tuning.planned(base, texts, fixed, options, started)
 
 
 def _from_scratch(
-    course: Course, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
+    dataset: TaskDataset, data: Sequence[Any], options: TrainOptions, fixed: Mapping[str, Any], started: float
 ) -> AbstractContextManager["NewRun"]:
-    eye = None
+    vit = None
     if options.base:
-        checkpoint = Base(options.base, course.task).checkpoint
+        checkpoint = BaseCheckpoint(options.base, dataset.task).checkpoint
         assert checkpoint is not None
-        from zhuyi.tasks.eye import Eye
+        from zhuyi.tasks.eye import FrozenViT
 
-        eye = Eye(checkpoint.load(LoadOptions.parse({"device": options.device})))
-        fixed = {**fixed, "front": "features", "features": eye.module.blueprint.width}
+        vit = FrozenViT(checkpoint.load(LoadOptions.parse({"device": options.device})))
+        fixed = {**fixed, "front": "features", "features": vit.module.config.width}
         started += checkpoint.files.waited  # A download is no part of the budget.
-    material = gather(course, data, options, fixed, started, eye)
+    material = gather(dataset, data, options, fixed, started, vit)
     from zhuyi.runs import launch
 
     return launch.planned(material, fixed, options, started)
 
 
 def gather(
-    course: Course,
+    dataset: TaskDataset,
     data: Sequence[Any],
     options: NewRunOptions,
     fixed: Mapping[str, Any],
     started: float,
-    eye: "Eye | None" = None,
+    vit: "FrozenViT | None" = None,
     masks: bool = True,
-) -> Material:
+) -> RunInputs:
     """Read the data, settle the budget, learn the tokenizers and report. Torch is imported meanwhile.
 
     `masks` says whether a translator is to learn placeholders.
@@ -134,33 +136,33 @@ def gather(
     files, budget, notify = files_among([*data, *options.valid]), Budget.given(options), notifier(options.quiet)
     if budget:
         warn_if_slow(files, budget, started)
-    texts = read_texts(course, data, options.valid, options, notify, options.languages)
+    texts = read_run_examples(dataset, data, options.valid, options, notify, options.languages)
     if budget is None:
         budget = sizing.choose_budget(
-            sum(texts.sizes()) + _MEDIA_BYTES * len(texts.training) * (course.task in MEDIA_TASKS)
+            sum(texts.sizes()) + _MEDIA_BYTES * len(texts.training) * (dataset.task in MEDIA_TASKS)
         )
         notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
 
     tokens, sizes = options.tokens or usual_tokens(texts, fixed), texts.sizes()
     derived = sizing.vocabulary_sizes(
-        sizes[0], sizes[1] * (course.task in PAIR_TASKS), budget, fixed["shared_vocabulary"]
+        sizes[0], sizes[1] * (dataset.task in PAIR_TASKS), budget, fixed["shared_vocabulary"]
     )
-    if tokens == "words" or course.task in ("classify", "tag"):
+    if tokens == "words" or dataset.task in ("classify", "tag"):
         derived = dict.fromkeys(
-            derived, sizing.MOST_WORDS if tokens == "words" else sizing.labelling_vocabulary(sizes[0])
+            derived, sizing.MAX_WORD_VOCABULARY if tokens == "words" else sizing.labelling_vocabulary(sizes[0])
         )
-    derived |= with_form({}, texts, True, course.task != "generate")
-    if eye:
+    derived |= with_form({}, texts, True, dataset.task != "generate")
+    if vit:
         notify(f"{options.model_dump()['base']} looks at each image once. That is a part of the budget.")
-    sense = remembering(eye or own_sense(Settings.draft(fixed)))
-    placeholders = masks and course.task == "translate"
+    feature_extractor = cached_extractor(vit or default_feature_extractor(Settings.draft(fixed)))
+    placeholders = masks and dataset.task == "translate"
     with ThreadPoolExecutor(1) as pool:  # SentencePiece works while Python imports.
-        looking = functools.partial(sense, limits=options.limit) if sense else None
+        looking = functools.partial(feature_extractor, limits=options.limit) if feature_extractor else None
         preparing = pool.submit(prepare, texts, derived | dict(fixed), tokens, budget, looking, placeholders)
         importlib.import_module("zhuyi.runs.launch")
         prepared = preparing.result()
-    return Material(
-        course.task,
+    return RunInputs(
+        dataset.task,
         prepared,
         texts.languages,
         budget,
@@ -168,14 +170,14 @@ def gather(
         texts.digests(),
         texts.reading,
         texts.dropped(),
-        eye,
-        sense,
+        vit,
+        feature_extractor,
     )
 
 
-@teamwork
-def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
-    options, folder = ResumeOptions.parse(given), Folder(path)
+@distributed_command
+def resume(path: Path, given: dict[str, Any], started: float) -> ModelFolder:
+    options, folder = ResumeOptions.parse(given), ModelFolder(path)
     if folder.request.exists() and not _holds_work(folder):
         request = read_record(folder.request, Request)
         repeated = request.changed_by(options) | {"out": path, "overwrite": True}
@@ -193,7 +195,7 @@ def resume(path: Path, given: dict[str, Any], started: float) -> Folder:
     return folder
 
 
-def _holds_work(folder: Folder) -> bool:
+def _holds_work(folder: ModelFolder) -> bool:
     """Then a request is that of an `--overwrite` which was stopped in time, and `resume` must not carry it out."""
     return folder.state.exists() or (folder.weights.exists() and bool(folder.read_manifest().scores))
 
@@ -232,7 +234,7 @@ def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:
 
 
 @contextlib.contextmanager
-def _noted(folder: Folder, task: str, data: Sequence[Any], options: TrainOptions) -> Iterator[None]:
+def _noted(folder: ModelFolder, task: str, data: Sequence[Any], options: TrainOptions) -> Iterator[None]:
     """Keep the request on disk while it is prepared, so that even a kill at the start can be resumed."""
     if options.dry_run:
         yield

@@ -11,22 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.contenders import Contender, read_contenders
-from zhuyi.config.errors import InputError, TrainingError, counted, warn
+from zhuyi.config.contenders import ModelSpec, parse_model_specs
+from zhuyi.config.errors import InputError, TrainingError, pluralize, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.presets import SEARCHING_TASKS
 from zhuyi.config.run_options import CompareOptions, ResumeOptions
 from zhuyi.config.schema import format_duration
-from zhuyi.courses import course_for
+from zhuyi.courses import dataset_for
 from zhuyi.data.corpus import files_among
 from zhuyi.runs import commands
-from zhuyi.runs.preparation import Material
+from zhuyi.runs.preparation import RunInputs
 from zhuyi.runs.saved_data import migrate, report_dropped
-from zhuyi.runs.teamwork import teamwork
-from zhuyi.storage.folder import Folder
+from zhuyi.runs.teamwork import distributed_command
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
-from zhuyi.storage.study import Study
+from zhuyi.storage.study import ComparisonFolder
 
 Result = dict[str, Any]
 _OTHER = {"budget": "another budget", "seed": "another seed", "settings": "other settings"}
@@ -34,24 +34,24 @@ _OTHER |= {"data": "other data or tokenizers"}
 _USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the same for quick and slow models.
 
 
-@teamwork
+@distributed_command
 def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> list[Result]:
     """A result for each model, in the order given; none after a dry run."""
-    commands.require_scratch((course := course_for(task)).task)
+    commands.require_scratch((dataset := dataset_for(task)).task)
     options = CompareOptions.parse(given)
-    contenders, study, notify = read_contenders(task, options), Study(options.out), notifier(options.quiet)
-    folders = [Folder(contender.options.out) for contender in contenders]
+    specs, study, notify = parse_model_specs(task, options), ComparisonFolder(options.out), notifier(options.quiet)
+    folders = [ModelFolder(spec.options.out) for spec in specs]
     with study.root.locked():
         study.check_free(folders, options.overwrite, files_among([*data, *options.valid, *options.test]))
         # All models read the same tokens, so a comparison that began without placeholders goes on without.
         trained = [it for it in folders if not options.overwrite and (it.weights.exists() or it.state.exists())]
         masks = all(folder.read_manifest().placeholders for folder in trained)
-        material = commands.gather(course, data, options, contenders[0].fixed, started, masks=masks)
+        material = commands.gather(dataset, data, options, specs[0].fixed, started, masks=masks)
         material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
         from zhuyi.runs import juries, results
 
-        jury = juries.jury_for(options, material)
-        _rehearse(contenders, material, options)
+        evaluator = juries.evaluator_for(options, material)
+        _rehearse(specs, material, options)
         if others := [folder.path.name for folder in study.others(folders)]:
             notify(f"Left as they are, and out of the report, since no --arch names them: {', '.join(others)}.")
         if options.dry_run:
@@ -61,7 +61,7 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
             with folder.locked():
                 folder.clear()
         # A later release may have other defaults.
-        settled: dict[str, Any] = {"arch": [each.name for each in contenders], "seed": options.seed}
+        settled: dict[str, Any] = {"arch": [each.name for each in specs], "seed": options.seed}
         settled |= {"beam": options.beam} if task in SEARCHING_TASKS else {}
         study.begin(Request.of(task, data, options.model_copy(update=settled)))
         for folder in (*folders, *study.others(folders)):
@@ -69,14 +69,14 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
                 with folder.locked():
                     migrate(folder, notify)
         try:
-            errors = _train_all(contenders, material, options)
-            return results.write_results(study, contenders, errors, jury, options, material)
+            errors = _train_all(specs, material, options)
+            return results.write_results(study, specs, errors, evaluator, options, material)
         except KeyboardInterrupt:
             notify(f"To go on with the whole comparison: zhuyi resume {shlex.quote(str(study.root))}")
             raise
 
 
-def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result] | None:
+def resume(folder: ModelFolder, given: dict[str, Any], started: float) -> list[Result] | None:
     options, request = ResumeOptions.parse(given), read_record(folder.comparison, Request)
     again = "To go on, run the same zhuyi compare again, with the data where it is now."
     if Budget.given(options):
@@ -89,13 +89,13 @@ def resume(folder: Folder, given: dict[str, Any], started: float) -> list[Result
     return compare(request.task, request.paths, request.changed_by(options) | {"out": folder.path}, started)
 
 
-def _conditions(contender: Contender, material: Material) -> dict[str, str]:
+def _conditions(spec: ModelSpec, material: RunInputs) -> dict[str, str]:
     """What a model must have been trained with to stand for the contender."""
 
     def digest(*parts: bytes) -> str:
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
-    prepared, options = material.prepared, contender.options
+    prepared, options = material.prepared, spec.options
     validation = json.dumps([example.parts for example in prepared.validation]).encode()
     vocabularies = [tokenizer.pieces(list(range(len(tokenizer)))) for tokenizer in prepared.tokenizers]
     return {
@@ -112,19 +112,17 @@ def _conditions(contender: Contender, material: Material) -> dict[str, str]:
     }
 
 
-def _rehearse(contenders: Sequence[Contender], material: Material, options: CompareOptions) -> None:
+def _rehearse(specs: Sequence[ModelSpec], material: RunInputs, options: CompareOptions) -> None:
     """Meet every refusal before anything is trained or removed."""
     from zhuyi.runs import launch
 
-    for contender in contenders:
-        folder = Folder(contender.options.out)
+    for spec in specs:
+        folder = ModelFolder(spec.options.out)
         if options.overwrite or not (folder.weights.exists() or folder.state.exists()):
-            planning = contender.options.model_copy(
-                update={"quiet": options.quiet or not options.dry_run, "dry_run": True}
-            )
-            with launch.planned(material, contender.fixed, planning, time.monotonic()):
+            planning = spec.options.model_copy(update={"quiet": options.quiet or not options.dry_run, "dry_run": True})
+            with launch.planned(material, spec.fixed, planning, time.monotonic()):
                 continue
-        found, wanted = folder.read_manifest().conditions, _conditions(contender, material)
+        found, wanted = folder.read_manifest().conditions, _conditions(spec, material)
         if found != wanted:
             others = [_OTHER[name] for name in wanted if found and found.get(name) != wanted[name]]
             how = f"with {' and '.join(others)}" if others else "apart from this comparison, or further since"
@@ -134,32 +132,32 @@ def _rehearse(contenders: Sequence[Contender], material: Material, options: Comp
             )
 
 
-def _train_all(contenders: Sequence[Contender], material: Material, options: CompareOptions) -> dict[str, str]:
+def _train_all(specs: Sequence[ModelSpec], material: RunInputs, options: CompareOptions) -> dict[str, str]:
     """Train what is not trained yet. One that fails does not stop the others: its error is given by its name."""
     notify, errors = notifier(options.quiet), {}
-    waiting = [contender for contender in contenders if not _is_trained(Folder(contender.options.out))]
-    if len(waiting) < len(contenders):
-        notify(f"Trained already: {', '.join(each.name for each in contenders if each not in waiting)}.")
+    waiting = [spec for spec in specs if not _is_trained(ModelFolder(spec.options.out))]
+    if len(waiting) < len(specs):
+        notify(f"Trained already: {', '.join(each.name for each in specs if each not in waiting)}.")
     if waiting and (seconds := material.budget.seconds):
-        notify(f"Training {counted(len(waiting), 'model')} takes up to {format_duration(seconds * len(waiting))}.")
-    for contender in waiting:
-        notify(f"\n{contender.name} ({contenders.index(contender) + 1} of {len(contenders)})")
+        notify(f"Training {pluralize(len(waiting), 'model')} takes up to {format_duration(seconds * len(waiting))}.")
+    for spec in waiting:
+        notify(f"\n{spec.name} ({specs.index(spec) + 1} of {len(specs)})")
         try:
-            _train(contender, material)
+            _train(spec, material)
         except TrainingError as error:
-            warn(f"{contender.name}: {error}")
-            errors[contender.name] = str(error)
+            warn(f"{spec.name}: {error}")
+            errors[spec.name] = str(error)
     return errors
 
 
-def _is_trained(folder: Folder) -> bool:
+def _is_trained(folder: ModelFolder) -> bool:
     return folder.weights.exists() and bool(folder.read_manifest().training.get("finished"))
 
 
-def _train(contender: Contender, material: Material) -> None:
+def _train(spec: ModelSpec, material: RunInputs) -> None:
     from zhuyi.runs import launch, planning
 
-    options, folder, started = contender.options, Folder(contender.options.out), time.monotonic()
+    options, folder, started = spec.options, ModelFolder(spec.options.out), time.monotonic()
     if folder.state.exists() and folder.weights.exists():
         # The data is at hand, so the run does not depend on what the cache has kept.
         count = folder.read_manifest().training["validation_examples"]
@@ -169,6 +167,6 @@ def _train(contender: Contender, material: Material) -> None:
             data.write_origin(folder)
         commands.resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
         return
-    with folder.locked(), launch.planned(material, contender.fixed, options, started) as run:
-        run.manifest = run.manifest.model_copy(update={"conditions": _conditions(contender, material)})
+    with folder.locked(), launch.planned(material, spec.fixed, options, started) as run:
+        run.manifest = run.manifest.model_copy(update={"conditions": _conditions(spec, material)})
         run.begin(folder, options.quiet).run(started)

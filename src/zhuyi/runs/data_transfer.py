@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zhuyi.config.errors import InputError
-from zhuyi.runtime.team import Team, current_team
+from zhuyi.runtime.team import ProcessGroup, current_group
 from zhuyi.storage.cache import CacheEntry
 
 _BLOCK_BYTES = 2**24
@@ -19,25 +19,25 @@ class DataOffer(NamedTuple):
 
 def send_data(entry: CacheEntry) -> None:
     """Offer the data to any other processes, and send its file if one of them lacks it."""
-    team = current_team()
-    if team.size == 1:
+    group = current_group()
+    if group.size == 1:
         return
     if not entry.data.exists():
         raise InputError("The other processes get the data through the cache. ZHUYI_CACHE names a folder for it.")
-    team.share(DataOffer(entry.name))
-    if team.anyone(False):
+    group.share(DataOffer(entry.name))
+    if group.anyone(False):
         with entry.data.open("rb") as file:
             for block in iter(functools.partial(file.read, _BLOCK_BYTES), b""):
-                team.share(block)
-        team.share(None)
+                group.share(block)
+        group.share(None)
 
 
-def receive_data(team: Team, offer: DataOffer, scratch: Path) -> Path:
+def receive_data(group: ProcessGroup, offer: DataOffer, scratch: Path) -> Path:
     """Give the file of the offered data: in this process's cache, or else received into the `scratch` folder."""
     cached, received = CacheEntry(offer.name).data, scratch / offer.name
     is_missing = not (cached.exists() or received.exists())
-    if team.anyone(is_missing):
-        for block in iter(team.share, None):
+    if group.anyone(is_missing):
+        for block in iter(group.share, None):
             if is_missing:
                 with received.open("ab") as file:
                     file.write(block)

@@ -14,19 +14,22 @@ from zhuyi.views.report import Example, Picture
 _EXAMPLES, _PICTURED_LENGTHS, _LONGEST_PICTURED = 8, (10, 20), 60
 
 
-class Exhibits:
+class SampleSentences:
     def __init__(self, sources: Sequence[str], references: Sequence[str], tokenizers: Tokenizers) -> None:
         self.pairs = pairs = EncodedPairs(*map(Sequences.encode, tokenizers, (sources, references)))
         ranks = (np.linspace(0.05, 0.98, _EXAMPLES) * len(pairs)).astype(np.int64)
         shown = np.argsort(pairs.source.lengths, kind="stable")[ranks].tolist()
         self.examples = {index: Example(sources[index], references[index], {}) for index in shown}
 
-        longer, (reader, speller) = np.maximum(pairs.source.lengths, pairs.target.lengths), tokenizers
+        longer, (reader, target_tokenizer) = np.maximum(pairs.source.lengths, pairs.target.lengths), tokenizers
         self.pictures: dict[int, Picture] = {}
         for length in _PICTURED_LENGTHS:
             index = int(np.abs(longer - length).argmin())
             if longer[index] <= _LONGEST_PICTURED:
-                source, target = reader.pieces([*pairs.source[index], END]), speller.pieces([*pairs.target[index], END])
+                source, target = (
+                    reader.pieces([*pairs.source[index], END]),
+                    target_tokenizer.pieces([*pairs.target[index], END]),
+                )
                 self.pictures[index] = Picture((sources[index], references[index]), source, target, {})
 
     def add(self, name: str, translator: Translator, outputs: Sequence[str]) -> None:
@@ -35,4 +38,4 @@ class Exhibits:
         for index, picture in self.pictures.items():
             picture.weights[name] = None
             if choice := translator.alignment:
-                picture.weights[name] = translator.writer.attention(self.pairs, np.array([index]))[choice.layer, 0]
+                picture.weights[name] = translator.generator.attention(self.pairs, np.array([index]))[choice.layer, 0]

@@ -12,30 +12,30 @@ from torch import nn
 
 from zhuyi.config import tuning
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import counted, warn
+from zhuyi.config.errors import pluralize, warn
 from zhuyi.config.options import LoadOptions, TranslateOptions
 from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.schema import format_duration
-from zhuyi.config.tuning import Tuning
+from zhuyi.config.tuning import FinetuneConfig
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.runs import adaptation, planning
-from zhuyi.runs.base import Base
+from zhuyi.runs.base import BaseCheckpoint
 from zhuyi.runs.jobs import token_sides
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.preparation import profile, with_form
 from zhuyi.runs.saved_data import SavedData
-from zhuyi.runs.texts import Texts
+from zhuyi.runs.texts import RunExamples
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import digests_of
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
 from zhuyi.tasks import loading
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.translate import Translator
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
-from zhuyi.training.trainable import restrict
+from zhuyi.training.trainable import freeze_and_add_lora
 
 _OF_BARE_PRODUCTS = 0.6  # The share of their rate that a step reaches.
 _FEWEST_STEPS, _FEWEST_EXAMPLES = 10, 100
@@ -44,15 +44,15 @@ _VALIDATION_SHARE = 0.025  # Of the run, for each validation.
 
 @contextlib.contextmanager
 def planned(
-    base: Base, texts: Texts, fixed: Mapping[str, Any], options: TrainOptions, started: float
+    base: BaseCheckpoint, texts: RunExamples, fixed: Mapping[str, Any], options: TrainOptions, started: float
 ) -> Iterator[NewRun]:
     """Load the base, encode the data for it, size the run, and say what was chosen."""
-    noun, budget = texts.course.noun, Budget.given(options)
+    noun, budget = texts.dataset.noun, Budget.given(options)
     with planning.hardware(options.device) as at, tempfile.TemporaryDirectory() as scratch:
         model, manifest, files = _first_model(base, texts, fixed, options, at, Path(scratch))
         started += base.checkpoint.files.waited if base.checkpoint else 0  # A download is no part of the budget.
         assert manifest.tuning is not None
-        split = texts.split(texts.held_out(), model.coding(manifest.tuning.max_length, options.limit))
+        split = texts.split(texts.held_out(), model.encoding_config(manifest.tuning.max_length, options.limit))
         _warn_of_unknown_tokens(model, split.training)
 
         plan = expected(
@@ -70,7 +70,7 @@ def planned(
 
         epochs = plan.tokens / _work(model, split.training).tokens
         time = "" if budget.seconds else f", {format_duration(max(1, plan.seconds))}"
-        part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(split.validation) else ""
+        part = f"; validation on {pluralize(len(validation), noun)}" if len(validation) < len(split.validation) else ""
         texts.notify(
             f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
             f"{plan.steps:,.0f} steps of {plan.step_tokens:,.0f} tokens, "
@@ -85,28 +85,33 @@ def planned(
         )
         encoded = RunData(split.training, validation, texts.digests())
         fingerprints = texts.training.fingerprints[split.learnt]
-        data = SavedData.of(texts.course, encoded, fingerprints, texts.dropped(), texts.reading)
+        data = SavedData.of(texts.dataset, encoded, fingerprints, texts.dropped(), texts.reading)
         yield NewRun(model, manifest, files, data, state, at, started)
 
 
 def _first_model(
-    base: Base, texts: Texts, fixed: Mapping[str, Any], options: TrainOptions, at: planning.Hardware, scratch: Path
-) -> tuple[Loaded, Manifest, dict[str, bytes]]:
+    base: BaseCheckpoint,
+    texts: RunExamples,
+    fixed: Mapping[str, Any],
+    options: TrainOptions,
+    at: planning.Hardware,
+    scratch: Path,
+) -> tuple[LoadedModel, Manifest, dict[str, bytes]]:
     reads_trees = bool(base.manifest and base.manifest.settings and base.manifest.settings.encoder == "tree")
-    task, wanted, on_cpu = texts.course.task, texts.outputs(reads_trees), LoadOptions.parse({"device": "cpu"})
+    task, wanted, on_cpu = texts.dataset.task, texts.outputs(reads_trees), LoadOptions.parse({"device": "cpu"})
     old = loading.load(base.name, on_cpu) if base.manifest or not base.checkpoint else base.checkpoint.load(on_cpu)
     parameters = sum(parameter.numel() for parameter in old.module.parameters())
     options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
     labels, rows = adaptation.choose_labels(old, task, wanted) if wanted else ((), {})
-    is_headless = task in ("fill", *tuning.LABELLING) and task not in old.tasks
-    body = tuning.Body(
-        old.module.blueprint,
+    is_headless = task in ("fill", *tuning.LABELLING_TASKS) and task not in old.tasks
+    body = tuning.BaseModelInfo(
+        old.module.config,
         (old.longest if task in PAIR_TASKS else old.room)(options.limit),
-        adaptation.spread(old),
+        adaptation.weight_scale(old),
         not is_headless and len(rows) == len(labels),
     )
     given = with_form(fixed, texts, old.profile is not None, not old.is_language_model)
-    settings = tuning.first_settings(given, task, body, has_bfloat16(at.device), at.machine.has_graphs)
+    settings = tuning.initial_config(given, task, body, has_bfloat16(at.device), at.machine.has_graphs)
 
     prompt, languages = adaptation.choose_prompt(old, task, texts.languages, options)
     if task == "transcribe" and not old.profile:
@@ -120,31 +125,31 @@ def _first_model(
         | {"tuning": settings, "base": {"name": base.name} | ({"prompt": prompt} if prompt else {})}
         | {"labels": list(labels) if labels and old.profile else None}
     )
-    model = adaptation.adapted(base, old, manifest, files, rows, scratch)
+    model = adaptation.adapt_model(base, old, manifest, files, rows, scratch)
     if task == "translate":  # One that writes several languages must be told which.
         Translator(model, TranslateOptions.parse({})).tag(texts.training.sources[int(texts.training.kept.argmax())])
-    restrict(model.module, settings, options.seed)
+    freeze_and_add_lora(model.module, settings, options.seed)
 
-    head = f", with a fresh head for {counted(len(labels), 'label')}" if labels else ", with a fresh head"
+    head = f", with a fresh head for {pluralize(len(labels), 'label')}" if labels else ", with a fresh head"
     size = f"{old.arch}, {parameters / 1e6:.1f}M parameters"
     texts.notify(f"Base: {options.base} ({size}){head * is_headless}. {_learning(model, settings, prompt)}")
     return model, manifest, files
 
 
-def _learning(model: Loaded, settings: Tuning, prompt: str) -> str:
+def _learning(model: LoadedModel, settings: FinetuneConfig, prompt: str) -> str:
     trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
     lora, prompted = f" (LoRA of rank {settings.lora})" * bool(settings.lora), f" Prompt: {prompt!r}" * bool(prompt)
     return f"Training {trained / 1e6:.2f}M{lora} at a rate of {settings.learning_rate:g}.{prompted}"
 
 
-def _warn_of_unknown_tokens(model: Loaded, rows: EncodedPairs) -> None:
+def _warn_of_unknown_tokens(model: LoadedModel, rows: EncodedPairs) -> None:
     sides = [("input", model.source, rows.source), ("output", model.target, rows.target)]
-    for name, tokenizer, side in sides[bool(model.sense) : len(token_sides(model, rows))]:
+    for name, tokenizer, side in sides[bool(model.feature_extractor) : len(token_sides(model, rows))]:
         if (share := float((side.tokens == tokenizer.unknown).sum()) / max(1, len(side.tokens))) > 0.02:
             warn(f"{share:.0%} of the {name}'s tokens are unknown to the base. Does it know the language?")
 
 
-def _work(model: Loaded, rows: EncodedPairs) -> tuning.Work:
+def _work(model: LoadedModel, rows: EncodedPairs) -> tuning.EpochSize:
     """A weight takes two operations for a token forwards, two backwards, and two for its own gradient."""
     sides = token_sides(model, rows)
     totals = [float(lengths.sum()) + len(rows) for lengths in sides]
@@ -157,25 +162,25 @@ def _work(model: Loaded, rows: EncodedPairs) -> tuning.Work:
             operations += weight.numel() * (2 + 2 * below + 2 * weight.requires_grad) * totals[side]
     # Each pair of the encoder's tokens costs as two weights do for each feature. With sound that is much of the work.
     pairs = float((sides[-1].astype(float) ** 2).sum()) * len(model.module.attentions().get("encoder", ()))
-    operations += 12 * model.module.blueprint.width * pairs
+    operations += 12 * model.module.config.width * pairs
     if model.generations:
-        operations += 6 * len(model.target) * model.module.blueprint.width * totals[0]
-    return tuning.Work(len(rows), sum(totals) / len(totals), operations)
+        operations += 6 * len(model.target) * model.module.config.width * totals[0]
+    return tuning.EpochSize(len(rows), sum(totals) / len(totals), operations)
 
 
 def expected(
-    model: Loaded,
-    first: Tuning,
+    model: LoadedModel,
+    first: FinetuneConfig,
     fixed: Mapping[str, Any],
     rows: EncodedPairs,
     budget: Budget | None,
     at: planning.Hardware,
-) -> tuning.TuningPlan:
-    rate = at.rate(first.precision) * _OF_BARE_PRODUCTS * min(1.0, math.sqrt(model.module.blueprint.width / 768))
+) -> tuning.FinetunePlan:
+    rate = at.rate(first.precision) * _OF_BARE_PRODUCTS * min(1.0, math.sqrt(model.module.config.width / 768))
     return tuning.plan(first, fixed, _work(model, rows), budget, at.machine, rate)
 
 
-def validation_cost(model: Loaded, settings: Tuning, rows: EncodedPairs, examples: int) -> float:
+def validation_cost(model: LoadedModel, settings: FinetuneConfig, rows: EncodedPairs, examples: int) -> float:
     """Of one example, in tokens of training. It runs in float32: forwards once or twice, and perhaps step by step."""
     assert model.manifest is not None
     passes = {"translate": 3, "summarize": 3, "tag": 2, "answer": 2}.get(model.manifest.task, 1)

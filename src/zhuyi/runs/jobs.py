@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 
 from zhuyi.config.messages import shortened
 from zhuyi.config.options import TASK_OPTIONS, DecodingOptions, TranslateOptions
-from zhuyi.courses import COURSES
-from zhuyi.data.batching import EncodedPairs, Indices, cut_by_length, shuffled_batches
-from zhuyi.models.reader import Reader
+from zhuyi.courses import DATASETS
+from zhuyi.data.batching import EncodedPairs, Indices, batch_by_length, shuffled_batches
+from zhuyi.models.reader import EncoderModel
 from zhuyi.runs.objectives import objective_of
 from zhuyi.runs.static_loss import StaticTeacherForcing
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
-from zhuyi.tasks.alignment_choice import AlignmentJudge
-from zhuyi.tasks.catalogue import open_task
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.alignment_choice import AlignmentLayerSelector
+from zhuyi.tasks.catalogue import create_task
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.metrics import bleu_metric
 from zhuyi.tasks.translate import Translator
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 from zhuyi.training.job import Validation
 from zhuyi.training.step import Loss
 
@@ -30,15 +30,15 @@ _GREEDY = {"beam": 1, "coverage_penalty": 0}
 _CPU_VALIDATION_TOKENS = 750  # In a batch, so that each core gets several.
 
 
-def job_for(model: Loaded, manifest: Manifest, data: RunData) -> "TaskJob":
+def job_for(model: LoadedModel, manifest: Manifest, data: RunData) -> "TaskJob":
     return (TranslationJob if manifest.task == "translate" else TaskJob)(model, manifest, data)
 
 
-def token_sides(model: Loaded, rows: EncodedPairs) -> list[NDArray[np.int32]]:
+def token_sides(model: LoadedModel, rows: EncodedPairs) -> list[NDArray[np.int32]]:
     """The lengths of those sides of the rows that the model reads."""
-    has_target = not (model.is_language_model or isinstance(model.module, Reader))
+    has_target = not (model.is_language_model or isinstance(model.module, EncoderModel))
     sources = rows.source.lengths
-    if fixed := model.module.blueprint.source_positions:
+    if fixed := model.module.config.source_positions:
         sources = np.full_like(sources, fixed)
     return [rows.target.lengths, sources][not has_target :]
 
@@ -46,76 +46,84 @@ def token_sides(model: Loaded, rows: EncodedPairs) -> list[NDArray[np.int32]]:
 class TaskJob:
     """Follows `training.job.Job`. Its validation is the task's own evaluation, with greedy decoding."""
 
-    def __init__(self, model: Loaded, manifest: Manifest, data: RunData) -> None:
-        self._model, self._manifest, self._data, self._course = model, manifest, data, COURSES[manifest.task]
-        self.module, self.metric = model.module, self._course.metric
+    def __init__(self, model: LoadedModel, manifest: Manifest, data: RunData) -> None:
+        self._model, self._manifest, self._data, self._dataset = model, manifest, data, DATASETS[manifest.task]
+        self.module, self.metric = model.module, self._dataset.metric
         self._objective = objective_of(model, manifest.task)
-        recipe = manifest.recipe
-        self.static_loss = StaticTeacherForcing(model, data.training, recipe) if recipe.static_shapes else None
+        training_config = manifest.training_config
+        self.static_loss = (
+            StaticTeacherForcing(model, data.training, training_config) if training_config.static_shapes else None
+        )
 
     @functools.cached_property
     def _rows(self) -> EncodedPairs:
         """Of validation."""
-        return self._course.encode(self._data.validation, self._model.coding(self._manifest.recipe.max_length))[0]
+        return self._dataset.encode(
+            self._data.validation, self._model.encoding_config(self._manifest.training_config.max_length)
+        )[0]
 
     def __len__(self) -> int:
         return len(self._data.training)
 
     def batches(self, epoch: int) -> Sequence[Indices]:
-        recipe = self._manifest.recipe
+        training_config = self._manifest.training_config
         sides = self.static_loss.sides if self.static_loss else token_sides(self._model, self._data.training)
         # With one label for a whole text, a step of long ones alone would give a few examples the weight of many.
-        balanced = self._course.has_classes
-        return shuffled_batches(sides, recipe.batch_tokens / recipe.micro_batches, self._manifest.seed, epoch, balanced)
+        balanced = self._dataset.has_classes
+        return shuffled_batches(
+            sides, training_config.batch_tokens / training_config.micro_batches, self._manifest.seed, epoch, balanced
+        )
 
     def tokens(self, batch: Indices) -> int:
         sides = token_sides(self._model, self._data.training)
         return int(sides[0][batch].sum()) + len(batch) * (len(sides) - 1)  # A target has yet to get its end token.
 
     def loss(self, batch: Indices) -> Loss:
-        return self._objective(self._model, self._data.training, batch, self._manifest.recipe.label_smoothing)
+        return self._objective(self._model, self._data.training, batch, self._manifest.training_config.label_smoothing)
 
     def validate(self, workers: Workers) -> Validation:
-        name, examples = self._course.task, self._data.validation
-        task = open_task(self._model, name, _GREEDY if issubclass(TASK_OPTIONS[name], DecodingOptions) else {})
+        name, examples = self._dataset.task, self._data.validation
+        task = create_task(self._model, name, _GREEDY if issubclass(TASK_OPTIONS[name], DecodingOptions) else {})
         task.warns_of = ()
-        found, records = task.judge(examples)
+        found, records = task.evaluate_examples(examples)
         scores = {key: value for key, value in found.items() if isinstance(value, float)}
         scores = scores if "loss" in scores else {"loss": self._validation_loss(workers), **scores}
         return Validation(scores, self._sample(task.line(records[0])) if records else "", examples=len(examples))
 
     def _sample(self, output: str) -> str:
         first = self._data.validation[0]
-        return f"{self._course.shown(first.text('question') or self._course.sides(first)[0])} → {shortened(output)}"
+        return f"{self._dataset.shown(first.text('question') or self._dataset.sides(first)[0])} → {shortened(output)}"
 
     def _validation_loss(self, workers: Workers) -> float:
         @torch.inference_mode()
         def run(batch: Indices) -> Loss:
             return self._objective(self._model, self._rows, batch, 0)
 
-        recipe = self._manifest.recipe
+        training_config = self._manifest.training_config
         tokens = (
-            _CPU_VALIDATION_TOKENS if self.module.device.type == "cpu" else recipe.batch_tokens / recipe.micro_batches
+            _CPU_VALIDATION_TOKENS
+            if self.module.device.type == "cpu"
+            else training_config.batch_tokens / training_config.micro_batches
         )
-        sums = workers.map(run, cut_by_length(token_sides(self._model, self._rows), tokens))
+        sums = workers.map(run, batch_by_length(token_sides(self._model, self._rows), tokens))
         return sum(float(it.reported) for it in sums) / max(1, sum(it.items for it in sums))
 
 
 class TranslationJob(TaskJob):
     """Its validation scores only BLEU, and also chooses the attention that aligns words best."""
 
-    def __init__(self, model: Loaded, manifest: Manifest, data: RunData) -> None:
+    def __init__(self, model: LoadedModel, manifest: Manifest, data: RunData) -> None:
         super().__init__(model, manifest, data)
-        self._writer = Writer(model, model.generations[""], DecodingOptions.parse(_GREEDY))
+        self._generator = SequenceGenerator(model, model.generations[""], DecodingOptions.parse(_GREEDY))
         self._bleu = bleu_metric(manifest.target_lang, [[example.text("target") for example in data.validation]])
-        self._judge = AlignmentJudge(data.training) if model.profile else None
+        self._judge = AlignmentLayerSelector(data.training) if model.profile else None
 
     def validate(self, workers: Workers) -> Validation:
         # Early in a run many outputs loop, and searching those again would take time from training.
-        no_repeat = self._writer.generation.no_repeat
+        no_repeat = self._generator.generation.no_repeat
         translator = Translator(self._model, TranslateOptions.parse(_GREEDY | {"split": False, "no_repeat": no_repeat}))
         sources = [example.text("source") for example in self._data.validation]
         outputs = [record["text"] for record in translator.records(sources, range(1, len(sources) + 1))]
         scores = {"loss": self._validation_loss(workers), "bleu": self._bleu.corpus_score(outputs, None).score}
-        [alignment] = workers.map(self._judge.choose, [self._writer]) if self._judge else [None]
+        [alignment] = workers.map(self._judge.choose, [self._generator]) if self._judge else [None]
         return Validation(scores, self._sample(outputs[0]), {"alignment": alignment and alignment.model_dump()})

@@ -4,62 +4,62 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import counted
+from zhuyi.config.errors import pluralize
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import TranslateOptions
 from zhuyi.config.presets import SEARCHING_TASKS
 from zhuyi.config.run_options import CompareOptions
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import usable
-from zhuyi.runs.exhibits import Exhibits
-from zhuyi.runs.preparation import Material
-from zhuyi.runs.scoreboard import Scoreboard
+from zhuyi.runs.exhibits import SampleSentences
+from zhuyi.runs.preparation import RunInputs
+from zhuyi.runs.scoreboard import Bootstrap
 from zhuyi.storage.atomic import write_whole
-from zhuyi.storage.folder import Folder
-from zhuyi.tasks.catalogue import open_task
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.storage.folder import ModelFolder
+from zhuyi.tasks.catalogue import create_task
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.references import TestSet, read_test_set
 from zhuyi.tasks.task import count_flags, warn_of_overlap
 from zhuyi.tasks.translate import Translator
 from zhuyi.views.report import Example, Picture
 
 
-def jury_for(options: CompareOptions, material: Material) -> "Jury | TranslationJury":
+def evaluator_for(options: CompareOptions, material: RunInputs) -> "Evaluator | TranslationEvaluator":
     """It reads the test data at once, so that a fault in that is met before any training."""
     if not options.test:
-        noun, notify = COURSES[material.task].noun, notifier(options.quiet)
+        noun, notify = DATASETS[material.task].noun, notifier(options.quiet)
         notify(f"No --test is given, so the scores are on the validation {noun}s, which choose the models too.")
-    return (TranslationJury if material.task == "translate" else Jury)(options, material)
+    return (TranslationEvaluator if material.task == "translate" else Evaluator)(options, material)
 
 
-class Jury:
+class Evaluator:
     """Each model gets its task's own evaluation."""
 
-    def __init__(self, options: CompareOptions, material: Material) -> None:
-        self._task, self._examples, course = material.task, material.prepared.validation, COURSES[material.task]
+    def __init__(self, options: CompareOptions, material: RunInputs) -> None:
+        self._task, self._examples, dataset = material.task, material.prepared.validation, DATASETS[material.task]
         self._options = {"limit": options.limit} | ({"beam": options.beam} if self._task in SEARCHING_TASKS else {})
         if options.test:
-            self._examples = usable(course.read(options.test, options, notifier(options.quiet)))
-            warn_of_overlap(course, self._examples, material.prepared.fingerprints)
+            self._examples = usable(dataset.read(options.test, options, notifier(options.quiet)))
+            warn_of_overlap(dataset, self._examples, material.prepared.fingerprints)
         self.count = len(self._examples)
-        self.work = f"Evaluating each model on {counted(self.count, course.noun)}."
+        self.work = f"Evaluating each model on {pluralize(self.count, dataset.noun)}."
 
-    def score(self, name: str, model: Loaded, folder: Folder) -> dict[str, Any]:
-        scores, records = open_task(model, self._task, self._options).judge(self._examples)
+    def score(self, name: str, model: LoadedModel, folder: ModelFolder) -> dict[str, Any]:
+        scores, records = create_task(model, self._task, self._options).evaluate_examples(self._examples)
         return scores | {"flags": count_flags(records)}
 
     def against_best(self, name: str) -> dict[str, Any]:
         return {}
 
-    def exhibits(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+    def samples(self) -> tuple[Sequence[Example], Sequence[Picture]]:
         return (), ()
 
 
-class TranslationJury:
+class TranslationEvaluator:
     """Its scores have intervals, and it keeps sample outputs and attention for the report."""
 
-    def __init__(self, options: CompareOptions, material: Material) -> None:
+    def __init__(self, options: CompareOptions, material: RunInputs) -> None:
         prepared = material.prepared
         if options.test:
             self._test = read_test_set(options.test, [], options, material.languages, prepared.fingerprints)
@@ -67,15 +67,15 @@ class TranslationJury:
             sources, targets = ([it.text(side) for it in prepared.validation] for side in ("source", "target"))
             self._test = TestSet(sources, [targets], [True] * len(sources))
         sources, references = self._test.keep(self._test.lines), self._test.references
-        self._exhibits = Exhibits(sources, references[0], prepared.tokenizers)
-        self._board = Scoreboard(references, material.languages[1], self._exhibits.pairs.source.lengths)
+        self._exhibits = SampleSentences(sources, references[0], prepared.tokenizers)
+        self._board = Bootstrap(references, material.languages[1], self._exhibits.pairs.source.lengths)
         self._search = TranslateOptions.parse({"beam": options.beam, "limit": options.limit})
         self.count = len(sources)
-        self.work = f"Translating {counted(self.count, 'sentence')} with each model."
+        self.work = f"Translating {pluralize(self.count, 'sentence')} with each model."
 
-    def score(self, name: str, model: Loaded, folder: Folder) -> dict[str, Any]:
+    def score(self, name: str, model: LoadedModel, folder: ModelFolder) -> dict[str, Any]:
         translator = Translator(model, self._search)
-        translator.writer.write(Sequences.of([[0]]))  # The first call sets up kernels, which is not to be timed.
+        translator.generator.write(Sequences.of([[0]]))  # The first call sets up kernels, which is not to be timed.
         began = time.perf_counter()
         records = translator.whole(self._test.lines)
         speed = {"sentences_per_second": round(len(records) / (time.perf_counter() - began), 1)}
@@ -87,5 +87,5 @@ class TranslationJury:
     def against_best(self, name: str) -> dict[str, Any]:
         return self._board.against_best(name)
 
-    def exhibits(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+    def samples(self) -> tuple[Sequence[Example], Sequence[Picture]]:
         return list(self._exhibits.examples.values()), list(self._exhibits.pictures.values())

@@ -16,10 +16,10 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, counted
+from zhuyi.config.errors import InputError, pluralize
 from zhuyi.config.messages import Notify
 from zhuyi.config.version import __version__
-from zhuyi.courses.course import Coding, Course, Losses
+from zhuyi.courses.course import DroppedExamples, EncodingConfig, TaskDataset
 from zhuyi.courses.pairs import BLOCK
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
@@ -33,11 +33,15 @@ _SIDES = ("source", "target")
 
 
 def encode_once(
-    course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding, notify: Notify
-) -> tuple[EncodedPairs, Losses]:
-    """As `Course.encode`, for a course whose rows follow from the two sides of an example."""
+    dataset: TaskDataset,
+    selection: Selection,
+    chosen: NDArray[np.bool_],
+    encoding_config: EncodingConfig,
+    notify: Notify,
+) -> tuple[EncodedPairs, DroppedExamples]:
+    """As `TaskDataset.encode`, for a course whose rows follow from the two sides of an example."""
     folder = cache_folder("corpora")
-    path = folder / f"{_key(course, selection, chosen, coding)}.safetensors"
+    path = folder / f"{_key(dataset, selection, chosen, encoding_config)}.safetensors"
     with contextlib.suppress(InputError):  # It is missing, or damaged.
         found = _read(path)
         notify(f"Taking the tokens of an earlier run on the same text, from {path}.")
@@ -51,35 +55,39 @@ def encode_once(
     with FileLock(folder / "lock"):  # One run at a time writes here, so any partial file is a dead run's.
         with contextlib.suppress(InputError):  # The run that was waited for may have made it.
             return _read(path)
-        notify(f"Tokenising {counted(int(chosen.sum()), course.noun)} into {path}.")
+        notify(f"Tokenising {pluralize(int(chosen.sum()), dataset.noun)} into {path}.")
         kept = sorted(folder.glob("*.safetensors"), key=lambda it: -it.stat().st_mtime)
         for old in (*kept[_KEPT_FILES - 1 :], *folder.glob(".*.partial")):
             with contextlib.suppress(OSError):
                 old.unlink()
-        vocabulary = max(len(coding.source), len(coding.target))
-        _write(path, _encoded(course, selection.examples(chosen), coding), vocabulary)
+        vocabulary = max(len(encoding_config.source), len(encoding_config.target))
+        _write(path, _encoded(dataset, selection.examples(chosen), encoding_config), vocabulary)
         return _read(path)
 
 
-def _key(course: Course, selection: Selection, chosen: NDArray[np.bool_], coding: Coding) -> str:
+def _key(dataset: TaskDataset, selection: Selection, chosen: NDArray[np.bool_], encoding_config: EncodingConfig) -> str:
     """Of every pair's text, and of the tokenizers: their tokens, and how they cut the first pairs."""
-    probe, _ = course.encode(itertools.islice(selection.examples(chosen), BLOCK), coding)
-    tokens = [side.pieces(range(len(side))) for side in (coding.source, coding.target)]
-    digest = hashlib.sha256(json.dumps([__version__, coding.max_length, coding.prompt, tokens]).encode())
+    probe, _ = dataset.encode(itertools.islice(selection.examples(chosen), BLOCK), encoding_config)
+    tokens = [side.pieces(range(len(side))) for side in (encoding_config.source, encoding_config.target)]
+    digest = hashlib.sha256(
+        json.dumps([__version__, encoding_config.max_length, encoding_config.prompt, tokens]).encode()
+    )
     for array in (selection.fingerprints[chosen], probe.source.tokens, probe.target.tokens):
         digest.update(array.data)
     return digest.hexdigest()[:32]
 
 
-def _encoded(course: Course, examples: Iterator[Example], coding: Coding) -> Iterator[tuple[EncodedPairs, Losses]]:
+def _encoded(
+    dataset: TaskDataset, examples: Iterator[Example], encoding_config: EncodingConfig
+) -> Iterator[tuple[EncodedPairs, DroppedExamples]]:
     """Encode a block at a time, in order, on all cores."""
     blocks = iter(lambda: list(itertools.islice(examples, BLOCK)), [])
     count = min(_MOST_WORKERS, loky.cpu_count())
     # The tokenizers work without Python's lock, but masking does not.
-    with _processes(count) if coding.masker else ThreadPoolExecutor(count) as pool:
-        pending = [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, count + 1)]
+    with _processes(count) if encoding_config.masker else ThreadPoolExecutor(count) as pool:
+        pending = [pool.submit(dataset.encode, block, encoding_config) for block in itertools.islice(blocks, count + 1)]
         while pending:
-            pending += [pool.submit(course.encode, block, coding) for block in itertools.islice(blocks, 1)]
+            pending += [pool.submit(dataset.encode, block, encoding_config) for block in itertools.islice(blocks, 1)]
             yield pending.pop(0).result()
 
 
@@ -90,7 +98,7 @@ def _processes(count: int) -> Executor:
     )
 
 
-def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, Losses]], vocabulary: int) -> None:
+def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, DroppedExamples]], vocabulary: int) -> None:
     kind, reasons = np.uint16 if vocabulary <= 2**16 else np.int32, dict[str, list[int]]()
     with contextlib.ExitStack() as stack:
         files = {side: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for side in _SIDES}
@@ -110,8 +118,8 @@ def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, Losses]], vocabulary
     path.chmod(0o600)
 
 
-def _read(path: Path) -> tuple[EncodedPairs, Losses]:
+def _read(path: Path) -> tuple[EncodedPairs, DroppedExamples]:
     arrays, _ = read_tensors(path, mapped=True)
     source, target = (Sequences(arrays.pop(f"{side}.tokens"), arrays.pop(f"{side}.lengths")) for side in _SIDES)
     dropped = {number: name.removeprefix("dropped.") for name, numbers in arrays.items() for number in numbers.tolist()}
-    return EncodedPairs(source, target), Losses(dropped)
+    return EncodedPairs(source, target), DroppedExamples(dropped)

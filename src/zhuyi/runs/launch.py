@@ -7,39 +7,39 @@ from typing import Any
 
 import torch
 
-from zhuyi.config.errors import counted, warn
+from zhuyi.config.errors import pluralize, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.presets import PAIR_TASKS, default_arch
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.settings import Architecture
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.lossless import END
 from zhuyi.runs import planning
 from zhuyi.runs.base import saved_name
 from zhuyi.runs.new_run import NewRun
-from zhuyi.runs.preparation import Material
+from zhuyi.runs.preparation import RunInputs
 from zhuyi.storage.folder import digests_of
 from zhuyi.storage.manifest import Manifest
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
-from zhuyi.training.trainable import share_spelling
+from zhuyi.training.trainable import add_char_ngrams
 
 
 @contextlib.contextmanager
-def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions, started: float) -> Iterator[NewRun]:
+def planned(material: RunInputs, fixed: Mapping[str, Any], options: TrainOptions, started: float) -> Iterator[NewRun]:
     """Size the run to the data, the budget and this machine, and say what was chosen."""
     prepared, languages, budget = material.prepared, material.languages, material.budget
     notify = notifier(options.quiet)
     with planning.hardware(options.device) as at:
-        rows, noun = prepared.training, COURSES[material.task].noun
+        rows, noun = prepared.training, DATASETS[material.task].noun
         data = planning.data_size(material.task, rows, len(prepared.tokenizers.target))
         plan = planning.plan(material.derived | dict(fixed), data, budget, at, started)
         settings, cost = plan.settings, planning.validation_cost(material.task, rows, len(prepared.fingerprints))
         reach = (material.reach or plan.tokens) if budget.seconds else math.inf
         validation = planning.affordable(prepared.validation, reach / 60 / cost)
         sizes = {"examples": len(prepared.fingerprints), "validation_examples": len(validation)}
-        files = prepared.tokenizers.files | (material.eye.files if material.eye else {})
+        files = prepared.tokenizers.files | (material.vit.files if material.vit else {})
         manifest = Manifest.parse(
             {
                 "task": material.task,
@@ -53,13 +53,15 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             | {"training": sizes | {"hardware": at.name}, "labels": prepared.labels or None}
             | {"base": options.base and {"name": saved_name(options.base)}}
         )
-        model = Loaded.own(prepared.tokenizers, manifest)
-        model.sense = material.sense
+        model = LoadedModel.own(prepared.tokenizers, manifest)
+        model.feature_extractor = material.feature_extractor
         parameters = sum(parameter.numel() for parameter in model.module.parameters())
         options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
 
         notify(f"Model: {manifest.arch}, {_outline(settings)}; {parameters / 1e6:.2f}M parameters.")
-        part = f"; validation on {counted(len(validation), noun)}" if len(validation) < len(prepared.validation) else ""
+        part = (
+            f"; validation on {pluralize(len(validation), noun)}" if len(validation) < len(prepared.validation) else ""
+        )
         notify(
             f"Plan: {budget} on {at.name}; about {plan.steps:,.0f} steps of {settings.batch_tokens:,} tokens, "
             f"{plan.tokens / data.target_tokens:.1f} epochs{part}."
@@ -77,8 +79,8 @@ def planned(material: Material, fixed: Mapping[str, Any], options: TrainOptions,
             counts[END] = len(rows) * is_pair
             model.module.initialise(manifest.seed, torch.from_numpy(counts))
             if settings.spelling:
-                share_spelling(model.module, model.source)
-        yield NewRun(model, manifest, files, material.saved_data(validation), state, at, started, material.eye)
+                add_char_ngrams(model.module, model.source)
+        yield NewRun(model, manifest, files, material.saved_data(validation), state, at, started, material.vit)
 
 
 def _outline(shape: Architecture) -> str:
@@ -89,6 +91,6 @@ def _outline(shape: Architecture) -> str:
     if "heads" in idle:
         parts += ["no attention"] * ("none" not in shape.stacks)
     else:
-        parts += [counted(shape.heads, "head")] + [f"{shape.score} scores"] * (shape.score != "scaled_dot")
+        parts += [pluralize(shape.heads, "head")] + [f"{shape.score} scores"] * (shape.score != "scaled_dot")
         parts += [f"{shape.weighting} weighting"] * (shape.weighting != "soft")
     return ", ".join([*parts, f"dropout {shape.dropout:g}"])

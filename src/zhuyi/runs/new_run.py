@@ -8,17 +8,17 @@ from zhuyi.runs.data_transfer import send_data
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.planning import Hardware
 from zhuyi.runs.saved_data import SavedData
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
-from zhuyi.tasks.eye import Eye
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.eye import FrozenViT
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.training.state import RunState
 from zhuyi.training.trainer import Trainer
 
 
 @dataclass
 class NewRun:
-    model: Loaded
+    model: LoadedModel
     manifest: Manifest
     files: Mapping[str, bytes]
     """Of its tokenizers and configs, by their names in the folder."""
@@ -27,9 +27,9 @@ class NewRun:
     at: Hardware
     started: float
     """When its budget began to count."""
-    eye: Eye | None = None
+    vit: FrozenViT | None = None
 
-    def begin(self, folder: Folder, quiet: bool) -> Trainer:
+    def begin(self, folder: ModelFolder, quiet: bool) -> Trainer:
         """Take over the folder, and write the first checkpoint."""
         self.model.module.to(self.at.device)
         self.data.write_to_cache(folder, notifier(quiet))
@@ -39,8 +39,8 @@ class NewRun:
         folder.clear()
         folder.write_manifest(self.manifest)
         folder.write_files(self.files)
-        if self.eye:
-            self.eye.write(folder)
+        if self.vit:
+            self.vit.write(folder)
         self.data.write_origin(folder)
         trainer.saver.save_frozen()
         trainer.save()

@@ -10,39 +10,39 @@ from torch import Tensor
 
 from zhuyi.attention import padding_mask
 from zhuyi.data.batching import EncodedPairs, Indices
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.layers.loss import cross_entropy
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
-from zhuyi.models.reader import Reader
-from zhuyi.runtime.devices import sent
+from zhuyi.models.reader import EncoderModel
+from zhuyi.runtime.devices import to_device
 from zhuyi.runtime.randomness import current_generator
 from zhuyi.tasks.fill import HIDDEN_SHARE, mask_of
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.reading import token_types
 from zhuyi.training.step import Loss
 
-Objective = Callable[[Loaded, EncodedPairs, Indices, float], Loss]
+Objective = Callable[[LoadedModel, EncodedPairs, Indices, float], Loss]
 """The last argument is the label smoothing."""
 
 
-def objective_of(model: Loaded, task: str) -> Objective:
-    if model.module.blueprint.encoder == "tree":
+def objective_of(model: LoadedModel, task: str) -> Objective:
+    if model.module.config.encoder == "tree":
         return _tags
-    if isinstance(model.module, Reader):
+    if isinstance(model.module, EncoderModel):
         return {"classify": _label, "tag": _tags, "answer": _span, "fill": _hidden_tokens}[task]
     return _next_tokens if model.is_language_model else _target
 
 
-def _target(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+def _target(model: LoadedModel, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     source = model.padded(rows.source, batch, model.source.frame)
     target = model.padded(rows.target, batch, frame := model.target_frame())
     counted = np.arange(target.tokens.shape[1]) < rows.target.lengths[batch, None] + frame.size()
     return _written(model, source, target, counted, smoothing)
 
 
-def _next_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
-    text = model.padded(rows.source, batch, Frame())
+def _next_tokens(model: LoadedModel, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+    text = model.padded(rows.source, batch, SpecialTokens())
     return _written(model, None, text, predicted_spans(rows, batch, text.tokens.shape[1]), smoothing)
 
 
@@ -56,55 +56,57 @@ def predicted_spans(rows: EncodedPairs, batch: Indices, length: int) -> NDArray[
     return counted
 
 
-def _written(model: Loaded, source: Padded | None, target: Padded, counted: NDArray[Any], smoothing: float) -> Loss:
-    places = sent(np.flatnonzero(counted[:, 1:]), model.module.device)
+def _written(
+    model: LoadedModel, source: Padded | None, target: Padded, counted: NDArray[Any], smoothing: float
+) -> Loss:
+    places = to_device(np.flatnonzero(counted[:, 1:]), model.module.device)
     return Loss(*cast(EncoderDecoder, model.module).loss(source, target, smoothing, places), len(places))
 
 
-def _read(model: Loaded, rows: EncodedPairs, batch: Indices) -> tuple[Padded, Tensor, list[list[int]]]:
+def _read(model: LoadedModel, rows: EncodedPairs, batch: Indices) -> tuple[Padded, Tensor, list[list[int]]]:
     """The text, the states that the head takes, and what each row's course says."""
-    text, seconds = model.padded(rows.source, batch, Frame()), [rows.target[index] for index in batch]
+    text, seconds = model.padded(rows.source, batch, SpecialTokens()), [rows.target[index] for index in batch]
     types = token_types(model, [row[0] or None for row in seconds], text.tokens.shape[1])
-    return text, cast(Reader, model.module).states(text, types), [row[1:] for row in seconds]
+    return text, cast(EncoderModel, model.module).states(text, types), [row[1:] for row in seconds]
 
 
-def _judged(model: Loaded, states: Tensor, wanted: Tensor, smoothing: float) -> Loss:
+def _judged(model: LoadedModel, states: Tensor, wanted: Tensor, smoothing: float) -> Loss:
     """`states` is `[items, width]`, and `wanted` `[items]`."""
-    return Loss(*cross_entropy(cast(Reader, model.module).head(states), wanted, smoothing), len(wanted))
+    return Loss(*cross_entropy(cast(EncoderModel, model.module).head(states), wanted, smoothing), len(wanted))
 
 
-def _label(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+def _label(model: LoadedModel, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     text, states, labels = _read(model, rows, batch)
-    opinions = cast(Reader, model.module).opinions(text, states)
+    class_logits = cast(EncoderModel, model.module).class_logits(text, states)
     wanted = torch.tensor(labels, device=states.device)[:, 0]
-    objective, _ = cross_entropy(opinions.flatten(0, 1), wanted.repeat(len(opinions)), smoothing)
-    return Loss(objective, cross_entropy(opinions.mean(0), wanted, 0)[1], len(wanted))
+    objective, _ = cross_entropy(class_logits.flatten(0, 1), wanted.repeat(len(class_logits)), smoothing)
+    return Loss(objective, cross_entropy(class_logits.mean(0), wanted, 0)[1], len(wanted))
 
 
-def _tags(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+def _tags(model: LoadedModel, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     _, states, tagged = _read(model, rows, batch)
     items = [(number, *pair) for number, row in enumerate(tagged) for pair in zip(row[::2], row[1::2], strict=True)]
     numbers, places, tags = torch.tensor(items, device=states.device).T
     return _judged(model, states[numbers, places], tags, smoothing)
 
 
-def _span(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+def _span(model: LoadedModel, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     """The first and the last token are a choice each. There is no smoothing, which would reach the padding."""
     text, states, bounds = _read(model, rows, batch)
-    logits = cast(Reader, model.module).head(states).mT
+    logits = cast(EncoderModel, model.module).head(states).mT
     logits = logits.masked_fill(~padding_mask(text.lengths, states.shape[1])[:, None], -torch.inf)
     wanted = torch.tensor(bounds, device=states.device).flatten()
     return Loss(*cross_entropy(logits.flatten(0, 1), wanted, 0), len(wanted))
 
 
-def _hidden_tokens(model: Loaded, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
+def _hidden_tokens(model: LoadedModel, rows: EncodedPairs, batch: Indices, smoothing: float) -> Loss:
     """Of the tokens to predict, eight in ten are masked, one is changed and one stays (Devlin et al., 2019)."""
-    (tokens, lengths), frame = model.padded(rows.source, batch, Frame()), model.source.frame
+    (tokens, lengths), frame = model.padded(rows.source, batch, SpecialTokens()), model.source.frame
     order, fate, other = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
     real = padding_mask(lengths - len(frame.after), tokens.shape[1])
     real[:, : len(frame.before)] = False
     order = order.masked_fill(~real, 1)
     chosen = real & ((order < HIDDEN_SHARE) | (order == order.amin(1, keepdim=True)))
     shown = torch.where(fate < 0.8, mask_of(model), torch.where(fate < 0.9, (other * len(model.source)).long(), tokens))
-    states = cast(Reader, model.module).states(Padded(torch.where(chosen, shown, tokens), lengths))
+    states = cast(EncoderModel, model.module).states(Padded(torch.where(chosen, shown, tokens), lengths))
     return _judged(model, states[chosen], tokens[chosen], smoothing)

@@ -13,19 +13,26 @@ from torch import Tensor
 
 from zhuyi.config import sizing
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import InputError, counted
+from zhuyi.config.errors import InputError, pluralize
 from zhuyi.config.presets import PAIR_TASKS
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.example import Example
 from zhuyi.layers.loss import cross_entropy
-from zhuyi.models.assembly import assemble
+from zhuyi.models.assembly import build_model
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.tree import JOIN
-from zhuyi.runtime.devices import describe, find_device, for_changing_shapes, has_bfloat16, matmul_rate, usable_threads
+from zhuyi.runtime.devices import (
+    describe_device,
+    find_device,
+    has_bfloat16,
+    matmul_rate,
+    usable_threads,
+    without_cudnn_attention,
+)
 from zhuyi.runtime.graphs import graphs_enabled
-from zhuyi.runtime.team import current_team
+from zhuyi.runtime.team import current_group
 from zhuyi.runtime.workers import Workers, worker_count
 from zhuyi.training.static_step import StaticStepper
 from zhuyi.training.step import BaseStepper, Loss, Stepper
@@ -58,29 +65,29 @@ class Hardware(NamedTuple):
 
 @contextlib.contextmanager
 def hardware(device_name: str) -> Iterator[Hardware]:
-    device, team = find_device(device_name), current_team()
-    if device.type == "cuda" and team.size > 1:
-        torch.cuda.set_device(device := find_device(f"cuda:{team.local_rank}"))
-    if device.type == "mps" and team.size > 1:
+    device, group = find_device(device_name), current_group()
+    if device.type == "cuda" and group.size > 1:
+        torch.cuda.set_device(device := find_device(f"cuda:{group.local_rank}"))
+    if device.type == "mps" and group.size > 1:
         if device_name != "auto":
             raise InputError("Several processes cannot train together on MPS. Take --device cpu, or one process.")
         device = find_device("cpu")
     threads = usable_threads() if device.type == "cpu" else 1
     count = worker_count(threads)
-    name = describe(device) + (f" ({counted(threads, 'thread')})" if device.type == "cpu" else "")
-    with Workers(count, threads // count) as workers, for_changing_shapes(device):
-        yield Hardware(device, workers, f"{team.size} × {name}" if team.size > 1 else name, team.size)
+    name = describe_device(device) + (f" ({pluralize(threads, 'thread')})" if device.type == "cpu" else "")
+    with Workers(count, threads // count) as workers, without_cudnn_attention(device):
+        yield Hardware(device, workers, f"{group.size} × {name}" if group.size > 1 else name, group.size)
 
 
-def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.Data:
+def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.DataSize:
     source, target = (int(side.lengths.sum()) + len(side) for side in (rows.source, rows.target))
     if task in PAIR_TASKS:
-        return sizing.Data(source, target, vocabulary)
-    labels, tokens = COURSES[task].label_count(rows), len(rows.source.tokens)
-    return sizing.Data(tokens, tokens, 8 if labels else vocabulary // 6 if task == "fill" else vocabulary, labels)
+        return sizing.DataSize(source, target, vocabulary)
+    labels, tokens = DATASETS[task].label_count(rows), len(rows.source.tokens)
+    return sizing.DataSize(tokens, tokens, 8 if labels else vocabulary // 6 if task == "fill" else vocabulary, labels)
 
 
-def plan(fixed: Mapping[str, Any], data: sizing.Data, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
+def plan(fixed: Mapping[str, Any], data: sizing.DataSize, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
     machine = at.machine
     if budget.seconds:
         machine = dataclasses.replace(machine, speed=_measure(fixed, data, machine, at))
@@ -111,10 +118,10 @@ class _ProbeLoss:
         return self._module.masked_loss(Padded(tokens, counted.sum(1)), tokens, counted, 0.1)
 
 
-def _measure(fixed: Mapping[str, Any], data: sizing.Data, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
+def _measure(fixed: Mapping[str, Any], data: sizing.DataSize, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
     """Bare products alone would mislead: wider vector units double their rate, and do little for a small model."""
     settings, vocabulary, length = sizing.probe(fixed, data, machine), data.target_vocabulary, 16
-    module = assemble(settings, "tag" if settings.decoder == "none" else "", (vocabulary, vocabulary), vocabulary)
+    module = build_model(settings, "tag" if settings.decoder == "none" else "", (vocabulary, vocabulary), vocabulary)
     module.initialise(0, torch.ones(vocabulary))
     module.to(at.device)
     sentences = max(1, settings.batch_tokens // settings.micro_batches // length)

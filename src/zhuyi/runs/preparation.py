@@ -13,28 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, pluralize, warn
 from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.config.presets import MEDIA_TASKS, PAIR_TASKS
 from zhuyi.config.schema import format_duration
-from zhuyi.config.tuning import usual_history
-from zhuyi.courses import COURSES
-from zhuyi.courses.course import Coding
+from zhuyi.config.tuning import default_history
+from zhuyi.courses import DATASETS
+from zhuyi.courses.course import EncodingConfig
 from zhuyi.courses.dialogues import longest_history
-from zhuyi.courses.media import Media
+from zhuyi.courses.media import MediaDataset
 from zhuyi.courses.pairs import training_masker
 from zhuyi.courses.text import has_a_line_each
 from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.dialogue import Turns
 from zhuyi.data.example import Example
 from zhuyi.data.files import size_of
-from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
-from zhuyi.data.media import Floats, Sense
+from zhuyi.data.lossless import OwnTokenizer, SentencePieceTokenizer
+from zhuyi.data.media import FeatureExtractor, Floats
 from zhuyi.data.selection import Selection
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.runs.saved_data import SavedData
-from zhuyi.runs.texts import Texts
+from zhuyi.runs.texts import RunExamples
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
 from zhuyi.storage.origin import Reading
@@ -42,7 +42,7 @@ from zhuyi.storage.run_data import RunData
 from zhuyi.text.masking import SYMBOLS
 
 if TYPE_CHECKING:
-    from zhuyi.tasks.eye import Eye
+    from zhuyi.tasks.eye import FrozenViT
 
 # Rates on one core of an ordinary server, in bytes of text a second.
 _READING_RATE, _LEARNING_RATE = 4e6, 0.7e6
@@ -51,7 +51,7 @@ _WORDS_SAMPLE = 5e7  # Bytes. Counting words is quick.
 
 
 @dataclass
-class Prepared:
+class TokenizedData:
     tokenizers: Tokenizers
     training: EncodedPairs
     validation: list[Example]
@@ -65,11 +65,11 @@ class Prepared:
 
 
 @dataclass
-class Material:
+class RunInputs:
     """All that a new run needs but its architecture. The runs of a comparison share one."""
 
     task: str
-    prepared: Prepared
+    prepared: TokenizedData
     languages: Languages
     budget: Budget
     derived: dict[str, int]
@@ -78,8 +78,8 @@ class Material:
     """The digest of each file read."""
     reading: Reading
     dropped: bytes
-    eye: "Eye | None" = None
-    sense: Sense | None = None
+    vit: "FrozenViT | None" = None
+    feature_extractor: FeatureExtractor | None = None
     """What made the vectors of the images or the sound, and may still know those of validation."""
     reach: float | None = None
     """The training tokens that validation is sized for; by default those that the run itself expects."""
@@ -87,7 +87,7 @@ class Material:
     def saved_data(self, validation: Sequence[Example]) -> SavedData:
         """Gather what a run keeps of it, with those of the validation examples that the run can afford."""
         encoded = RunData(self.prepared.training, validation, self.files)
-        return SavedData.of(COURSES[self.task], encoded, self.prepared.fingerprints, self.dropped, self.reading)
+        return SavedData.of(DATASETS[self.task], encoded, self.prepared.fingerprints, self.dropped, self.reading)
 
 
 def warn_if_slow(files: Sequence[Path], budget: Budget, started: float) -> None:
@@ -111,19 +111,24 @@ def _sample_bytes(budget: Budget) -> float:
 
 
 def learn_tokenizers(
-    texts: Texts, training: NDArray[np.bool_], settings: Mapping[str, Any], tokens: str, budget: Budget, symbols: str
+    texts: RunExamples,
+    training: NDArray[np.bool_],
+    settings: Mapping[str, Any],
+    tokens: str,
+    budget: Budget,
+    symbols: str,
 ) -> Tokenizers:
     """Each of the `symbols` gets a token."""
     shared = settings["shared_vocabulary"]
     numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
-    task, is_pair = texts.course.task, texts.course.task in PAIR_TASKS
+    task, is_pair = texts.dataset.task, texts.dataset.task in PAIR_TASKS
     sampled = _WORDS_SAMPLE if tokens == "words" else _sample_bytes(budget) / (1 + (shared and is_pair))
     share = min(1.0, sampled / max(texts.sizes(None)))
     numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
     sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
     if task in MEDIA_TASKS:
         examples = itertools.compress(texts.training.examples(training), np.isin(np.flatnonzero(training), numbers))
-        sources, targets = [], [text for it in examples for text in cast(Media, texts.course).texts(it)]
+        sources, targets = [], [text for it in examples for text in cast(MediaDataset, texts.dataset).texts(it)]
     if task != "translate" and tokens != "words":  # A tokenizer learns from the start of each line.
         sources = [
             line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
@@ -135,7 +140,7 @@ def learn_tokenizers(
         if tokens == "words":
             return WordTokenizer.learn(sample, size, symbols).for_task(task)
         spaced = spaced and task != "generate"
-        return LosslessTokenizer.learn(sample, size, tokens=tokens, spaced=spaced, symbols=symbols).for_task(task)
+        return SentencePieceTokenizer.learn(sample, size, tokens=tokens, spaced=spaced, symbols=symbols).for_task(task)
 
     if shared:
         both = learn(
@@ -148,12 +153,12 @@ def learn_tokenizers(
         return Tokenizers(source.result(), target)
 
 
-def with_form(fixed: Mapping[str, Any], texts: Texts, is_own: bool, has_encoder: bool) -> dict[str, Any]:
+def with_form(fixed: Mapping[str, Any], texts: RunExamples, is_own: bool, has_encoder: bool) -> dict[str, Any]:
     """The settings, with those that follow from the form of the data."""
-    task, examples = texts.course.task, texts.training.examples(texts.training.kept)
+    task, examples = texts.dataset.task, texts.training.examples(texts.training.kept)
     found: dict[str, Any] = {}
     if task == "chat" and has_encoder:
-        found["history"] = usual_history(longest_history(examples))
+        found["history"] = default_history(longest_history(examples))
     if task == "generate" and is_own:
         found["lines"] = has_a_line_each(examples)
     for name, need in (("history", "an encoder-decoder that chats"), ("lines", "a language model of zhuyi's own")):
@@ -162,37 +167,39 @@ def with_form(fixed: Mapping[str, Any], texts: Texts, is_own: bool, has_encoder:
     return found | dict(fixed)
 
 
-def usual_tokens(texts: Texts, fixed: Mapping[str, Any]) -> str:
+def usual_tokens(texts: RunExamples, fixed: Mapping[str, Any]) -> str:
     """With no spaces between words, a subword might straddle an entity's bounds, and is too rare to learn labels by."""
     if fixed.get("encoder") == "tree":
         return "words"
-    only_reads = texts.course.task in ("fill", "tag", "classify")
+    only_reads = texts.dataset.task in ("fill", "tag", "classify")
     return "characters" if only_reads and not is_spaced(texts.languages[0]) else "subwords"
 
 
 def prepare(
-    texts: Texts,
+    texts: RunExamples,
     settings: Mapping[str, Any],
     tokens: str,
     budget: Budget,
-    sense: Callable[[Path], Floats] | None,
+    feature_extractor: Callable[[Path], Floats] | None,
     placeholders: bool,
-) -> Prepared:
+) -> TokenizedData:
     reads_trees = settings.get("encoder") == "tree"
-    task, labels, held = texts.course.task, texts.outputs(reads_trees), texts.held_out()
+    task, labels, held = texts.dataset.task, texts.outputs(reads_trees), texts.held_out()
     learnt = texts.training.kept & ~held
     tokenizers = learn_tokenizers(
         texts, learnt if learnt.any() else held, settings, tokens, budget, SYMBOLS if placeholders else ""
     )
     template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
     masker = training_masker(tokenizers.source, texts.languages) if placeholders else None
-    coding = Coding(*tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, sense, masker)
-    rows, validation, learnt = texts.split(held, coding)
+    encoding_config = EncodingConfig(
+        *tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, feature_extractor, masker
+    )
+    rows, validation, learnt = texts.split(held, encoding_config)
 
     if task in MEDIA_TASKS:
         sources, targets = rows.source.lengths, rows.target.lengths
         texts.notify(
-            f"{counted(len(rows), 'text')} of {targets.mean():.0f} tokens (vocabulary {len(tokenizers.target):,}), "
+            f"{pluralize(len(rows), 'text')} of {targets.mean():.0f} tokens (vocabulary {len(tokenizers.target):,}), "
             f"for sources of {sources.mean():.0f} positions (longest {sources.max()})."
         )
     elif task in PAIR_TASKS:
@@ -211,7 +218,7 @@ def prepare(
             f"few for one window of {settings['max_length']}. Give more text, or lower --set max_length."
         )
     found = profile(texts.training, learnt, rows, tokenizers.source)
-    return Prepared(
+    return TokenizedData(
         tokenizers, rows, validation, found, texts.training.fingerprints[learnt], tokens, labels, placeholders
     )
 

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.contenders import Contender
+from zhuyi.config.contenders import ModelSpec
 from zhuyi.config.errors import warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import LoadOptions
 from zhuyi.config.run_options import CompareOptions
-from zhuyi.courses import COURSES
+from zhuyi.courses import DATASETS
 from zhuyi.data.selection import fingerprints
-from zhuyi.runs.juries import Jury, TranslationJury
-from zhuyi.runs.preparation import Material
+from zhuyi.runs.juries import Evaluator, TranslationEvaluator
+from zhuyi.runs.preparation import RunInputs
 from zhuyi.storage.atomic import remove, write_whole
 from zhuyi.storage.cache import CacheEntry
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, to_json
-from zhuyi.storage.study import Study
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.storage.study import ComparisonFolder
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.loading import load
 from zhuyi.training.checkpoint import read_records
 from zhuyi.views.charts import Records
@@ -32,22 +32,22 @@ from zhuyi.views.standings import UNTESTED, flagged
 
 
 def write_results(
-    study: Study,
-    contenders: Sequence[Contender],
+    study: ComparisonFolder,
+    specs: Sequence[ModelSpec],
     errors: Mapping[str, str],
-    jury: Jury | TranslationJury,
+    evaluator: Evaluator | TranslationEvaluator,
     options: CompareOptions,
-    material: Material,
+    material: RunInputs,
 ) -> list[dict[str, Any]]:
     """`errors` has the message of each contender whose training failed."""
     notify = notifier(options.quiet)
-    notify(f"\n{jury.work}")
+    notify(f"\n{evaluator.work}")
     results: list[dict[str, Any]] = []
     curves: dict[str, Records] = {}
-    is_private = _shows_training_data(jury, options, material)
+    is_private = _shows_training_data(evaluator, options, material)
     private_files: dict[str, bytes] = {}
-    for name, training, _ in contenders:
-        folder = Folder(training.out)
+    for name, training, _ in specs:
+        folder = ModelFolder(training.out)
         result: dict[str, Any] = {"name": name, "model": str(folder)}
         results.append(result)
         if name in errors:
@@ -55,15 +55,15 @@ def write_results(
             continue
         model, curves[name] = load(folder.path, LoadOptions.parse({"device": options.device})), read_records(folder)
         with tempfile.TemporaryDirectory(prefix="zhuyi-") as scratch:
-            written = Folder(Path(scratch)) if is_private else folder
-            result |= jury.score(name, model, written) | _costs(model, curves[name])
+            written = ModelFolder(Path(scratch)) if is_private else folder
+            result |= evaluator.score(name, model, written) | _costs(model, curves[name])
             if is_private:
                 remove(folder.outputs)
                 private_files[f"{folder.path.name}.txt"] = written.outputs.read_bytes()
         if result["flags"]:
             notify(f"{name}: lines flagged: {flagged(result['flags'])}.")
     for result in results:
-        result |= {} if "error" in result else jury.against_best(result["name"])
+        result |= {} if "error" in result else evaluator.against_best(result["name"])
 
     translates = material.task == "translate"
     if not translates:
@@ -73,14 +73,14 @@ def write_results(
         len(material.prepared.fingerprints),
         material.budget,
         _hardware_of(results),
-        jury.count,
+        evaluator.count,
         bool(options.test),
         options.beam if translates else None,
-        COURSES[material.task].metric,
+        DATASETS[material.task].metric,
     )
     movable = [result | {"model": Path(result["model"]).name} for result in results]
     write_whole(study.results, to_json({"format_version": FORMAT_VERSION, "results": movable}))
-    report = render_report(conditions, results, curves, *jury.exhibits(), options.label_lang)
+    report = render_report(conditions, results, curves, *evaluator.samples(), options.label_lang)
     if is_private:
         entry = CacheEntry.named_by(os.fsencode(study.root.path.resolve()))
         if entry.write(private_files | {study.report.name: report.encode()}):
@@ -94,9 +94,11 @@ def write_results(
     return results
 
 
-def _shows_training_data(jury: Jury | TranslationJury, options: CompareOptions, material: Material) -> bool:
+def _shows_training_data(
+    evaluator: Evaluator | TranslationEvaluator, options: CompareOptions, material: RunInputs
+) -> bool:
     """Tell whether the report's samples come from the data of training and validation."""
-    examples, pictures = jury.exhibits()
+    examples, pictures = evaluator.samples()
     pairs = [*((example.source, example.reference) for example in examples), *(picture.pair for picture in pictures)]
     if not options.test:
         return bool(pairs)
@@ -110,10 +112,10 @@ def _hardware_of(results: Sequence[Mapping[str, Any]]) -> list[str]:
     return hardware
 
 
-def _costs(model: Loaded, records: Records) -> dict[str, Any]:
+def _costs(model: LoadedModel, records: Records) -> dict[str, Any]:
     manifest = model.manifest
     assert manifest is not None
-    training, settings = manifest.training, manifest.recipe
+    training, settings = manifest.training, manifest.training_config
     speeds = [record["tokens_per_second"] for record in records if record["split"] == "train"]
     return {
         "parameters": sum(parameter.numel() for parameter in model.module.parameters()),

@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, counted, held_warnings, warn
+from zhuyi.config.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.options import FileOptions
 from zhuyi.config.run_options import ResumeOptions
-from zhuyi.courses import COURSES
-from zhuyi.courses.course import Coding
+from zhuyi.courses import DATASETS
+from zhuyi.courses.course import EncodingConfig
 from zhuyi.data.corpus import files_among
 from zhuyi.data.files import size_of
 from zhuyi.runs import planning
 from zhuyi.runs.preparation import profile
 from zhuyi.runs.saved_data import SavedData, data_digest
-from zhuyi.runs.texts import Chosen, Texts, read_texts
-from zhuyi.storage.folder import Folder
+from zhuyi.runs.texts import Chosen, RunExamples, read_run_examples
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest, read_record
 from zhuyi.storage.origin import DataFile, Locator, Origin, Reading, expanded, given_file_options
 from zhuyi.storage.run_data import RunData, digests
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.training.state import RunState
 
 
@@ -40,7 +40,7 @@ class _Encoded(NamedTuple):
     """Data that has just been read and encoded."""
 
     saved: SavedData
-    texts: Texts
+    texts: RunExamples
     learnt: Chosen
     """Which of the training examples the rows are of."""
     shortened: dict[int, str]
@@ -49,11 +49,11 @@ class _Encoded(NamedTuple):
 class DataFinder:
     """Finds the data of a run that has begun, wherever that is now."""
 
-    def __init__(self, folder: Folder, manifest: Manifest, model: Loaded, options: ResumeOptions) -> None:
+    def __init__(self, folder: ModelFolder, manifest: Manifest, model: LoadedModel, options: ResumeOptions) -> None:
         self.manifest = manifest
         """It follows the data, if `to_resume` has taken other data."""
         self._folder, self._model, self._options = folder, model, options
-        self._course, self._notify = COURSES[manifest.task], notifier(options.quiet)
+        self._dataset, self._notify = DATASETS[manifest.task], notifier(options.quiet)
         recorded = read_record(folder.origin, Origin)
         self._hints = [file.parent for file in files_among([*options.data, *options.valid])]
         if options.media:
@@ -98,7 +98,7 @@ class DataFinder:
         files = [*(before.files or ()), *(before.valid or ())]
         resized = [file for file in files if file.has_changed]
         names = [str(expanded(file.path)) for file in resized[:1] or files]
-        if self._model.sense and not resized:
+        if self._model.feature_extractor and not resized:
             names.append("a file that is listed there")
         raise _LostDataError(f"{' or '.join(names)} has changed since training began")
 
@@ -108,11 +108,11 @@ class DataFinder:
         if not (self._options.data or self._options.saved_data):
             _require_unchanged(files)
         new_folders = dict.fromkeys(Path(name).parent for name in files if name not in saved.encoded.files)
-        validation = self._course.found_again(saved.encoded.validation, [*self._hints, *new_folders])
-        now = digests(self._course.files(validation))
+        validation = self._dataset.found_again(saved.encoded.validation, [*self._hints, *new_folders])
+        now = digests(self._dataset.files(validation))
         if changed := [name for name, digest in now.items() if files.get(name, digest) != digest]:
             warn(
-                f"Validation reads {counted(len(changed), 'file')} changed since training began, such as "
+                f"Validation reads {pluralize(len(changed), 'file')} changed since training began, such as "
                 f"{changed[0]}, so its scores do not compare with the earlier ones."
             )
         return dataclasses.replace(saved, encoded=RunData(saved.encoded.training, validation, files))
@@ -120,14 +120,14 @@ class DataFinder:
     def _with_given_files(self, old: SavedData, state: RunState) -> SavedData:
         """Train on the files of `--data`. The examples of validation stay, so that scores compare with earlier ones."""
         options = self._options
-        texts = read_texts(self._course, options.data, [], options, self._notify, self.manifest.languages)
+        texts = read_run_examples(self._dataset, options.data, [], options, self._notify, self.manifest.languages)
         self._require_known_labels(texts)
         new = self._beside_validation(texts, old)
         if (new.saved.latest or new.saved.first).digest == self._current.digest:
-            self._notify(f"These are the {self._course.noun}s that the run began with.")
+            self._notify(f"These are the {self._dataset.noun}s that the run began with.")
         else:
             texts.report_losses(new.shortened, self._coding(texts))
-            count = counted(int(new.learnt.sum()), self._course.noun)
+            count = pluralize(int(new.learnt.sum()), self._dataset.noun)
             self._notify(f"Training on {count}, none of which shares a source with validation.")
             self._take_other_data(new, state)
         return new.saved
@@ -141,11 +141,11 @@ class DataFinder:
         self._require_known_labels(texts)
         new = self._split(texts)
         if new.saved.first.has_same_data(self._current):
-            self._notify(f"These are the {self._course.noun}s that the run began with.")
+            self._notify(f"These are the {self._dataset.noun}s that the run began with.")
             return new.saved
         if options.valid or not first.valid or any(file.has_changed for file in first.valid):
             warn(
-                f"Validation has other {self._course.noun}s from here on, so its earlier scores are dropped, and the "
+                f"Validation has other {self._dataset.noun}s from here on, so its earlier scores are dropped, and the "
                 "next validation chooses the model anew."
             )
             state.records = [record for record in state.records if record["split"] != "valid"]
@@ -167,43 +167,47 @@ class DataFinder:
                 raise _LostDataError(f"{path} is no longer there", option)
         return paths
 
-    def _read(self, files: Sequence[Any], valid: Sequence[Any], like: Reading, quiet: bool) -> Texts:
+    def _read(self, files: Sequence[Any], valid: Sequence[Any], like: Reading, quiet: bool) -> RunExamples:
         """Read files with the options of an earlier reading, under any that are given now."""
         options = FileOptions.parse(like.options | given_file_options(self._options))
-        return read_texts(self._course, files, valid, options, notifier(quiet), like.languages, like.likely_languages)
+        return read_run_examples(
+            self._dataset, files, valid, options, notifier(quiet), like.languages, like.likely_languages
+        )
 
-    def _coding(self, texts: Texts) -> Coding:
-        return self._model.coding(self.manifest.recipe.max_length, FileOptions.parse(texts.reading.options).limit)
+    def _coding(self, texts: RunExamples) -> EncodingConfig:
+        return self._model.encoding_config(
+            self.manifest.training_config.max_length, FileOptions.parse(texts.reading.options).limit
+        )
 
-    def _split(self, texts: Texts) -> _Encoded:
+    def _split(self, texts: RunExamples) -> _Encoded:
         """Take validation from the texts, and encode the rest, as the run did at its start."""
         split = texts.split(texts.held_out(), self._coding(texts))
         count = self.manifest.training.get("validation_examples", len(split.validation))
         encoded = RunData(split.training, planning.affordable(split.validation, count), texts.digests())
         fingerprints = texts.training.fingerprints[split.learnt]
-        saved = SavedData.of(self._course, encoded, fingerprints, texts.dropped(), texts.reading)
+        saved = SavedData.of(self._dataset, encoded, fingerprints, texts.dropped(), texts.reading)
         return _Encoded(saved, texts, split.learnt, {})
 
-    def _beside_validation(self, texts: Texts, old: SavedData) -> _Encoded:
+    def _beside_validation(self, texts: RunExamples, old: SavedData) -> _Encoded:
         """Encode texts to train on, leaving out the old validation examples, or just what the run left out at first."""
-        course, selection, validation = self._course, texts.training, old.encoded.validation
-        held = {course.sides(example)[0].strip() for example in validation}
+        dataset, selection, validation = self._dataset, texts.training, old.encoded.validation
+        held = {dataset.sides(example)[0].strip() for example in validation}
         fresh = np.array([source not in held for source in selection.sources], bool)
-        fresh &= ~np.isin(selection.fingerprints, course.fingerprints(map(course.sides, validation)))
-        apart = fresh & ~course.overlapping(selection.sources, held)
+        fresh &= ~np.isin(selection.fingerprints, dataset.fingerprints(map(dataset.sides, validation)))
+        apart = fresh & ~dataset.overlapping(selection.sources, held)
         choices = [apart] if self._origin.latest else [selection.kept, ~texts.held_out(), apart]
         for chosen in choices:
             rows, shortened = texts.encode(selection, chosen & selection.kept, self._coding(texts))
             learnt = chosen & selection.kept
-            digest = data_digest(course, rows, selection.fingerprints[learnt], validation)
+            digest = data_digest(dataset, rows, selection.fingerprints[learnt], validation)
             if digest == self._current.digest:
                 break
         if not len(rows):
-            raise InputError(f"Nothing is left to train on: all these {course.noun}s are the run's validation data.")
+            raise InputError(f"Nothing is left to train on: all these {dataset.noun}s are the run's validation data.")
 
         files = texts.digests()
         first, latest = old.first, texts.reading.with_digests(digest, files)
-        encoded = RunData(rows, validation, digests(course.files(validation)) | files)
+        encoded = RunData(rows, validation, digests(dataset.files(validation)) | files)
         fingerprints = np.union1d(old.fingerprints, selection.fingerprints[learnt])
         saved = SavedData(encoded, fingerprints, texts.dropped(), first, latest)
         if digest == first.digest:  # They are the first files, in another place.
@@ -211,9 +215,9 @@ class DataFinder:
             saved = dataclasses.replace(saved, dropped=old.dropped, first=first, latest=None)
         return _Encoded(saved, texts, learnt, shortened)
 
-    def _require_known_labels(self, texts: Texts) -> None:
+    def _require_known_labels(self, texts: RunExamples) -> None:
         examples = texts.training.examples(texts.training.kept)
-        if new := sorted({*self._course.outputs(examples, self._coding(texts).reads_trees)} - {*self._model.labels}):
+        if new := sorted({*self._dataset.outputs(examples, self._coding(texts).reads_trees)} - {*self._model.labels}):
             raise InputError(
                 f"The model has no label {new[0]!r}. For new labels, train another with --base {self._folder}."
             )
@@ -230,7 +234,7 @@ class DataFinder:
         self.manifest = self.manifest.model_copy(update=changes)
 
 
-def dropped_examples(model: Loaded) -> list[dict[str, Any]]:
+def dropped_examples(model: LoadedModel) -> list[dict[str, Any]]:
     """List the examples that were left out of a model's training, reading its files again if the cache lacks them."""
     folder, manifest = model.folder, model.manifest
     if folder is None or manifest is None:
@@ -255,7 +259,7 @@ def _require_unchanged(files: dict[str, str]) -> None:
     changed = [name for name, digest in files.items() if now.get(name, "") != digest]
     if changed:
         fault = "has changed" if changed[0] in now else "is no longer there"
-        others = f", like {counted(len(changed) - 1, 'other file')}" if changed[1:] else ""
+        others = f", like {pluralize(len(changed) - 1, 'other file')}" if changed[1:] else ""
         raise InputError(
             f"{changed[0]} {fault} since training began{others}. Go on with the cache's copy of the data "
             "(--saved-data), or name the training files (--data FILE, for each)."

@@ -4,26 +4,26 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.run_options import ResumeOptions
-from zhuyi.data.media.senses import remembering
+from zhuyi.data.media.senses import cached_extractor
 from zhuyi.runs import fine_tuning, planning
 from zhuyi.runs.data_transfer import send_data
 from zhuyi.runs.jobs import job_for
 from zhuyi.runs.resumed_data import DataFinder
 from zhuyi.runtime.devices import has_bfloat16
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
 from zhuyi.storage.tensors import Arrays
 from zhuyi.storage.weights import to_tensors
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.loading import unfilled
 from zhuyi.training.checkpoint import read_checkpoint, read_frozen
 from zhuyi.training.schedule import Schedule
-from zhuyi.training.trainable import restrict, share_spelling
+from zhuyi.training.trainable import add_char_ngrams, freeze_and_add_lora
 from zhuyi.training.trainer import Trainer
 
 
-def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
+def resume(folder: ModelFolder, options: ResumeOptions, started: float) -> None:
     notify, budget = notifier(options.quiet), Budget.given(options)
     manifest = folder.read_manifest()
     state, arrays = read_checkpoint(folder)
@@ -36,7 +36,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
     model = model_of(folder, manifest, arrays)
     with planning.hardware(options.device) as at:
         model.move(at.device)
-        model.sense = remembering(model.sense)
+        model.feature_extractor = cached_extractor(model.feature_extractor)
         finder = DataFinder(folder, manifest, model, options)
         saved = finder.to_resume(state)
         saved.write_to_cache(folder, notify)
@@ -46,10 +46,10 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
             manifest = manifest.model_copy(update={"conditions": None})
         if at.name not in (before := manifest.training.get("hardware", at.name)):
             manifest.training["hardware"] = f"{before}, then {at.name}"
-        if manifest.recipe.precision == "bfloat16" and not has_bfloat16(at.device):
+        if manifest.training_config.precision == "bfloat16" and not has_bfloat16(at.device):
             notify("This machine is slow in bfloat16, so the run goes on in float32.")
-            recipe = manifest.recipe.model_copy(update={"precision": "float32"})
-            manifest = manifest.model_copy(update={"tuning" if manifest.tuning else "settings": recipe})
+            training_config = manifest.training_config.model_copy(update={"precision": "float32"})
+            manifest = manifest.model_copy(update={"tuning" if manifest.tuning else "settings": training_config})
         state.save_every = options.save_every or state.save_every
         if budget:
             state.schedule, state.validation_seconds, state.stalls = Schedule(budget=budget), 0, 0
@@ -59,7 +59,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
         trainer.saver.restore(state, arrays)
         extent = f"for {budget} more" if budget else f"{state.schedule.done:.0%} through {state.schedule.budget}"
         notify(f"Resuming at step {state.step:,}, {extent}, on {at.name}.")
-        if at.processes > (shares := manifest.recipe.micro_batches):
+        if at.processes > (shares := manifest.training_config.micro_batches):
             warn(f"A step of this run has {shares} micro-batches, so only that many processes have work.")
         reached = state.step
         send_data(saved.entry)
@@ -68,7 +68,7 @@ def resume(folder: Folder, options: ResumeOptions, started: float) -> None:
             warn(f"No step after {reached:,} did better in validation, so the model in {folder} is as it was.")
 
 
-def model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
+def model_of(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -> LoadedModel:
     """As it was trained, but for the weights that serve training alone, which are restored with the optimiser."""
     weights = {name.removeprefix("weights/"): it for name, it in checkpoint.items() if name.startswith("weights/")}
     weights |= read_frozen(folder, manifest)
@@ -76,16 +76,16 @@ def model_of(folder: Folder, manifest: Manifest, checkpoint: Arrays) -> Loaded:
     expected = dict(model.module.named_parameters())
     model.module.assign(to_tensors({name: weights[name] for name in expected.keys() & weights}, expected, folder.state))
     if manifest.tuning:
-        restrict(model.module, manifest.tuning, manifest.seed)
+        freeze_and_add_lora(model.module, manifest.tuning, manifest.seed)
     elif manifest.settings and manifest.settings.spelling:
-        share_spelling(model.module, model.source)
+        add_char_ngrams(model.module, model.source)
     return model
 
 
 def _validation_count(
-    manifest: Manifest, model: Loaded, data: RunData, budget: Budget, at: planning.Hardware, started: float
+    manifest: Manifest, model: LoadedModel, data: RunData, budget: Budget, at: planning.Hardware, started: float
 ) -> int:
-    fixed, rows = manifest.recipe.model_dump(), data.training
+    fixed, rows = manifest.training_config.model_dump(), data.training
     examples = manifest.training.get("examples", len(rows))
     if manifest.tuning:
         tokens = fine_tuning.expected(model, manifest.tuning, fixed, rows, budget, at).tokens

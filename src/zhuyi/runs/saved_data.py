@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import Notify
-from zhuyi.courses import COURSES
-from zhuyi.courses.course import Course
+from zhuyi.courses import DATASETS
+from zhuyi.courses.course import TaskDataset
 from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.files import size_of
 from zhuyi.storage.atomic import remove, write_whole
 from zhuyi.storage.cache import CacheEntry
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, to_json
 from zhuyi.storage.origin import DataFile, Origin, Reading, portable
 from zhuyi.storage.run_data import RunData, read_fingerprints, write_fingerprints
@@ -43,9 +43,11 @@ class SavedData:
     latest: Reading | None = None
 
     @classmethod
-    def of(cls, course: Course, encoded: RunData, fingerprints: Fingerprints, dropped: bytes, reading: Reading) -> Self:
+    def of(
+        cls, dataset: TaskDataset, encoded: RunData, fingerprints: Fingerprints, dropped: bytes, reading: Reading
+    ) -> Self:
         """Gather the data that a run begins with."""
-        digest = data_digest(course, encoded.training, fingerprints, encoded.validation)
+        digest = data_digest(dataset, encoded.training, fingerprints, encoded.validation)
         return cls(encoded, np.unique(fingerprints), dropped, reading.with_digests(digest, encoded.files))
 
     @classmethod
@@ -67,13 +69,13 @@ class SavedData:
         texts = json.dumps([self.encoded.validation, self.encoded.files]).encode()
         return CacheEntry.named_by(texts, self.dropped, *(np.ascontiguousarray(array).data for array in arrays))
 
-    def origin(self, folder: Folder) -> Origin:
+    def origin(self, folder: ModelFolder) -> Origin:
         return Origin(data_id=self.entry.name, folder=portable(folder.path), first=self.first, latest=self.latest)
 
-    def write_origin(self, folder: Folder) -> None:
+    def write_origin(self, folder: ModelFolder) -> None:
         write_whole(folder.origin, to_json(self.origin(folder).model_dump()))
 
-    def write_to_cache(self, folder: Folder, notify: Notify) -> None:
+    def write_to_cache(self, folder: ModelFolder, notify: Notify) -> None:
         """Write the examples to the cache unless they are there, and say where that is."""
         entry = self.entry
         files: dict[str, Any] = {
@@ -88,14 +90,16 @@ class SavedData:
             notify(f"To list what was dropped, with line numbers: zhuyi dropped {shlex.quote(str(folder))}")
 
 
-def data_digest(course: Course, rows: EncodedPairs, fingerprints: Fingerprints, validation: Sequence[Example]) -> str:
+def data_digest(
+    dataset: TaskDataset, rows: EncodedPairs, fingerprints: Fingerprints, validation: Sequence[Example]
+) -> str:
     """Make one digest of a run's training and validation examples, which is the same on every machine.
 
     Validation has no digest of its own: it may be a single example, and a guess at that could then be confirmed.
     """
-    sides = list(map(course.sides, validation))
+    sides = list(map(dataset.sides, validation))
     digest = hashlib.sha256(json.dumps([target for _, target in sides]).encode())
-    digest.update(course.fingerprints(sides).tobytes() + np.unique(fingerprints).tobytes())
+    digest.update(dataset.fingerprints(sides).tobytes() + np.unique(fingerprints).tobytes())
     for side in (rows.source, rows.target):
         digest.update(side.lengths.astype(np.int32).data)
         if not isinstance(side, Vectors):  # Those are rounded differently elsewhere. The fingerprints stand for them.
@@ -111,7 +115,7 @@ def report_dropped(dropped: bytes, notify: Notify) -> None:
         notify(f"What was dropped is listed in {entry.dropped}, with line numbers.")
 
 
-def migrate(folder: Folder, notify: Notify) -> None:
+def migrate(folder: ModelFolder, notify: Notify) -> None:
     """Move the examples that a folder of format 1 holds into the cache."""
     old = [path for path in folder.own_data.all if path.exists()]
     if not old:
@@ -135,7 +139,7 @@ def migrate(folder: Folder, notify: Notify) -> None:
         remove(path)
 
 
-def _first_reading(folder: Folder, manifest: Manifest) -> Reading:
+def _first_reading(folder: ModelFolder, manifest: Manifest) -> Reading:
     """Work out how a run of format 1 read its data. It listed the training files, and then those of validation."""
     data = RunData.read(folder.own_data.data)
     files = [DataFile(path=portable(Path(name)), size=size_of(Path(name))) for name in data.files]
@@ -144,7 +148,7 @@ def _first_reading(folder: Folder, manifest: Manifest) -> Reading:
     fingerprints = folder.read_fingerprints()
     if fingerprints is None:
         fingerprints = np.zeros(0, np.uint64)
-    digest = data_digest(COURSES[manifest.task], data.training, fingerprints, data.validation)
+    digest = data_digest(DATASETS[manifest.task], data.training, fingerprints, data.validation)
     return Reading(
         files=files[:first_valid] or None, valid=files[first_valid:], languages=manifest.languages, digest=digest
     )

@@ -14,7 +14,7 @@ _RESAMPLES = 1000
 _MOST_GROUPS, _SENTENCES_A_GROUP = 6, 40
 
 
-class Scoreboard:
+class Bootstrap:
     def __init__(self, references: Sequence[Sequence[str]], language: str | None, lengths: NDArray[np.int32]) -> None:
         """`lengths` are those of the sources."""
         self._references, self._language = references, language

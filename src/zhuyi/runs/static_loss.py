@@ -7,22 +7,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.settings import Recipe
+from zhuyi.config.settings import TrainingConfig
 from zhuyi.data.batching import EncodedPairs, Indices, bucket_lengths, static_shape
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.runs.objectives import predicted_spans
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 
 
 class StaticTeacherForcing:
     """Follows `training.static_step.StaticLoss`, for a language model or an encoder-decoder."""
 
-    def __init__(self, model: Loaded, rows: EncodedPairs, recipe: Recipe) -> None:
-        if not isinstance(model.module, EncoderDecoder) or model.sense:
+    def __init__(self, model: LoadedModel, rows: EncodedPairs, training_config: TrainingConfig) -> None:
+        if not isinstance(model.module, EncoderDecoder) or model.feature_extractor:
             raise InputError("The setting static_shapes is for models that read text and write text.")
-        self._model, self._rows, self._recipe = model, rows, recipe
+        self._model, self._rows, self._recipe = model, rows, training_config
         sides = [rows.source] if model.is_language_model else [rows.target, rows.source]
         self.sides = [bucket_lengths(side.lengths) for side in sides]
         """The padded length of each row, on each side. Batches must be cut by these."""
@@ -33,7 +33,7 @@ class StaticTeacherForcing:
         count, lengths = static_shape(self.sides, batch, self._recipe.batch_tokens / self._recipe.micro_batches)
         filled = np.resize(batch, count)  # Examples repeat to fill the batch, and the repeats do not count.
         if model.is_language_model:
-            target, _ = rows.source.padded(filled, Frame(), lengths[0])
+            target, _ = rows.source.padded(filled, SpecialTokens(), lengths[0])
             counted, source = predicted_spans(rows, filled, target.shape[1]), []
         else:
             target, target_lengths = rows.target.padded(filled, model.target_frame(), lengths[0])

@@ -9,24 +9,24 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def teamwork(command: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
+def distributed_command(command: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
     """In the other processes it gives None."""
 
     @functools.wraps(command)
     def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result | None:
         if os.environ.get("WORLD_SIZE", "1") == "1" or not {"RANK", "MASTER_ADDR"} <= os.environ.keys():
             return command(*arguments, **options)
-        from zhuyi.runs.following import follow
-        from zhuyi.runtime.team import current_team, joined
+        from zhuyi.runs.following import run_worker
+        from zhuyi.runtime.team import current_group, join_process_group
 
-        is_inner = current_team().size > 1
-        with joined() as team:
-            if team.rank:
-                follow(team)
+        is_inner = current_group().size > 1
+        with join_process_group() as group:
+            if group.rank:
+                run_worker(group)
                 return None
             result = command(*arguments, **options)
             if not is_inner:
-                team.share(None)
+                group.share(None)
             return result
 
     return run

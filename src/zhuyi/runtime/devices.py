@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.runtime.kernels import cpu_supports
 
 _PRESENT: dict[str, Callable[[], bool]] = {
@@ -31,13 +31,13 @@ def find_device(name: str = "auto") -> torch.device:
         return torch.device(next(kind for kind, is_present in _PRESENT.items() if is_present()))
     kind, colon, index = name.partition(":")
     if kind not in _PRESENT or (colon and not (index.isascii() and index.isdigit())):
-        raise unknown("device", name, ["auto", *_PRESENT])
+        raise unknown_choice("device", name, ["auto", *_PRESENT])
     if not _PRESENT[kind]() or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
         raise InputError(f"PyTorch finds no device {name!r} on this machine. Try --device cpu.")
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
-def placement(device: str, precision: str) -> tuple[torch.device, torch.dtype]:
+def device_and_dtype(device: str, precision: str) -> tuple[torch.device, torch.dtype]:
     """Where a model's weights are kept, and as what. int8 is a matter of the CPU's products alone."""
     found = find_device("cpu" if (device, precision) == ("auto", "int8") else device)
     if precision == "int8" and found.type != "cpu":
@@ -45,14 +45,14 @@ def placement(device: str, precision: str) -> tuple[torch.device, torch.dtype]:
     return found, torch.bfloat16 if precision == "bfloat16" else torch.float32
 
 
-def sent(values: NDArray[Any], device: torch.device) -> torch.Tensor:
+def to_device(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     """On the device. A copy from ordinary memory would first wait for all that a GPU has been asked to do."""
     tensor = torch.from_numpy(values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 @contextlib.contextmanager
-def for_changing_shapes(device: torch.device) -> Iterator[None]:
+def without_cudnn_attention(device: torch.device) -> Iterator[None]:
     """On recent GPUs PyTorch prefers cuDNN's attention in bfloat16, which builds a plan for each new shape."""
     if device.type != "cuda":
         yield
@@ -95,7 +95,7 @@ def _words(path: Path) -> list[str]:
         return []
 
 
-def describe(device: torch.device) -> str:
+def describe_device(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 

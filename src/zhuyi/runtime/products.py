@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.tickets import check_wanted
+from zhuyi.config.tickets import check_cancelled
 from zhuyi.runtime.devices import has_tuned_mkl
 from zhuyi.runtime.kernels import cpu_supports
 
@@ -26,14 +26,19 @@ _SMALL = 2**17  # Weights. Below that the call itself is the cost, and PyTorch's
 # A packed copy takes memory, and gains only with a few rows, as in the steps of decoding.
 _FEW_ROWS, _USES, _MOST_PACKED = range(2, 400), 16, 2**28
 _quietly = threading.Lock()  # The filters on warnings are those of the whole process.
-_packing: ContextVar["Packing | None"] = ContextVar("packing", default=None)
+_packing: ContextVar["PackedWeights | None"] = ContextVar("packing", default=None)
 
 
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if (packing := _packing.get()) is None or weight.numel() < _SMALL or torch.is_grad_enabled() or not weight.is_cpu:
+    if (
+        (packed_weights := _packing.get()) is None
+        or weight.numel() < _SMALL
+        or torch.is_grad_enabled()
+        or not weight.is_cpu
+    ):
         return nn.functional.linear(states, weight, bias)
-    check_wanted()  # On a CPU, one pass over a large batch takes seconds.
-    return packing.product(weight, states)(states, bias)
+    check_cancelled()  # On a CPU, one pass over a large batch takes seconds.
+    return packed_weights.product(weight, states)(states, bias)
 
 
 class Linear(nn.Linear):
@@ -41,10 +46,10 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-def through_each(states: Tensor, *layers: Any) -> Sequence[Tensor]:
+def fused_linear(states: Tensor, *layers: Any) -> Sequence[Tensor]:
     """What each of these layers makes of the same states. In int8 that is one product, which rounds them once."""
-    packing = _packing.get()
-    if packing is None or torch.is_grad_enabled() or (joined := packing.joined(layers)) is None:
+    packed_weights = _packing.get()
+    if packed_weights is None or torch.is_grad_enabled() or (joined := packed_weights.joined(layers)) is None:
         return [layer(states) for layer in layers]
     return joined(states)
 
@@ -56,7 +61,7 @@ class _Copy(NamedTuple):
     checksum: Tensor
 
 
-class Packing:
+class PackedWeights:
     """Copies of one model's matrices, each made when it is needed. Two threads at worst make the same one."""
 
     def __init__(self, int8: bool) -> None:

@@ -25,11 +25,11 @@ def derive_seed(*parts: int) -> int:
 
 
 def seeded(device: torch.device, *parts: int) -> AbstractContextManager[None]:
-    return drawing_from(torch.Generator(device).manual_seed(derive_seed(*parts)))
+    return use_generator(torch.Generator(device).manual_seed(derive_seed(*parts)))
 
 
 @contextmanager
-def drawing_from(generator: torch.Generator) -> Iterator[None]:
+def use_generator(generator: torch.Generator) -> Iterator[None]:
     token = _generator.set(generator)
     try:
         yield
@@ -37,7 +37,7 @@ def drawing_from(generator: torch.Generator) -> Iterator[None]:
         _generator.reset(token)
 
 
-def keep_mask(shape: torch.Size, rate: float, like: Tensor) -> Tensor:
+def dropout_mask(shape: torch.Size, rate: float, like: Tensor) -> Tensor:
     """Zeros with probability `rate`, else ones, with the type and device of `like`."""
     generator = current_generator()
     if like.device.type != "cpu":
@@ -51,11 +51,11 @@ def keep_mask(shape: torch.Size, rate: float, like: Tensor) -> Tensor:
 def dropout(states: Tensor, rate: float) -> Tensor:
     if rate == 0:
         return states
-    return states * keep_mask(states.shape, rate, states).div_(1 - rate)
+    return states * dropout_mask(states.shape, rate, states).div_(1 - rate)
 
 
-def add_dropped(states: Tensor, change: Tensor, rate: float) -> Tensor:
+def dropout_add(states: Tensor, change: Tensor, rate: float) -> Tensor:
     """`states + dropout(change, rate)` in one pass."""
     if rate == 0:
         return states + change
-    return torch.addcmul(states, change, keep_mask(change.shape, rate, change).div_(1 - rate))
+    return torch.addcmul(states, change, dropout_mask(change.shape, rate, change).div_(1 - rate))

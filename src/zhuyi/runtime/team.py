@@ -20,13 +20,13 @@ _PATIENCE_IN_A_STEP = datetime.timedelta(minutes=30)  # A machine that loses pow
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every process must make the same calls in the same order. In a team of one they do nothing."""
 
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    adders: Any = None
+    reduce_group: Any = None
     """The process group for sums."""
 
     def share(self, message: Any = None) -> Any:
@@ -37,27 +37,27 @@ class Team:
                 distributed.broadcast_object_list(box, 0, device=torch.device("cpu"))
         return box[0]
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
+    def all_reduce(self, tensors: Sequence[Tensor]) -> None:
         """Each becomes its sum over the processes. They travel as one."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             with _connected():
-                distributed.all_reduce(flat, group=self.adders)
+                distributed.all_reduce(flat, group=self.reduce_group)
             for tensor, total in zip(tensors, flat.split([it.numel() for it in tensors]), strict=True):
                 tensor.copy_(total.view(tensor.shape))
 
     def anyone(self, says_so: bool) -> bool:
-        self.add_up([votes := torch.tensor(float(says_so))])
+        self.all_reduce([votes := torch.tensor(float(says_so))])
         return bool(votes)
 
 
-ALONE = Team()
-_current = ContextVar("team", default=ALONE)
-current_team = _current.get
+SINGLE_PROCESS = ProcessGroup()
+_current = ContextVar("team", default=SINGLE_PROCESS)
+current_group = _current.get
 
 
 @contextlib.contextmanager
-def joined() -> Iterator[Team]:
+def join_process_group() -> Iterator[ProcessGroup]:
     token = _current.set(_launched())
     try:
         yield _current.get()
@@ -66,16 +66,18 @@ def joined() -> Iterator[Team]:
 
 
 @functools.cache
-def _launched() -> Team:
+def _launched() -> ProcessGroup:
     """A program that has made a process group of its own has its own plans for the other processes."""
     if distributed.is_initialized():
-        return ALONE
+        return SINGLE_PROCESS
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
     with _connected():
         distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
-        adders = distributed.new_group(timeout=_PATIENCE_IN_A_STEP)
+        reduce_group = distributed.new_group(timeout=_PATIENCE_IN_A_STEP)
     atexit.register(distributed.destroy_process_group)
-    return Team(distributed.get_rank(), distributed.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)), adders)
+    return ProcessGroup(
+        distributed.get_rank(), distributed.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)), reduce_group
+    )
 
 
 @contextlib.contextmanager

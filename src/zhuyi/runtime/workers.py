@@ -19,7 +19,7 @@ def worker_count(threads: int) -> int:
     return max(n for n in range(1, _MOST_WORKERS + 1) if threads % n == 0 or threads > 2 * _MOST_WORKERS)
 
 
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Over the CPU's cores, in the caller's context. The last, which is taken to be the largest, begins first."""
     if len(items) < 2 or (count := min(len(items), worker_count(threads := usable_threads()))) < 2:
         return list(map(work, items))

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from zhuyi.search.hypothesis import Hypothesis, Search, best_first
-from zhuyi.search.ranking import highest
+from zhuyi.search.ranking import topk
 
 
 def beam_search(
     search: Search,
     limits: Sequence[int],
     beam: int,
-    hasty: bool = False,
+    early_stopping: bool = False,
     ended_first: bool = True,
     gives_up: Callable[[int], bool] = lambda source: False,
 ) -> list[list[Hypothesis]]:
@@ -45,7 +45,7 @@ def beam_search(
         going_on, length = [], written.shape[1] + 1
         for row, (source, *scored) in enumerate(zip(active, totals.tolist(), coverage.tolist(), strict=True)):
             ends, still_open = found[source], [pair for pair in zip(*scored, strict=True) if math.isfinite(pair[0])]
-            worst = -math.inf if len(ends) < beam else math.inf if hasty else ends[-1].score
+            worst = -math.inf if len(ends) < beam else math.inf if early_stopping else ends[-1].score
             if length >= limits[source] or gives_up(source):
                 room = beam - len(ends) * ended_first
                 cut = torch.cat([written[parents[row]], tokens[row, :, None]], 1)[:room].tolist()
@@ -70,6 +70,6 @@ def _best_candidates(totals: Tensor, scores: Tensor, count: int) -> tuple[Tensor
     sources, hypotheses = totals.shape
     vocabulary = scores.shape[-1]
     candidates = scores.add_(totals.view(-1, 1)).view(sources, -1)
-    totals, places = highest(candidates, count)
+    totals, places = topk(candidates, count)
     first = torch.arange(sources, device=scores.device)[:, None] * hypotheses
     return totals, first + places // vocabulary, places % vocabulary

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zhuyi.config.settings import Ranking
-from zhuyi.config.tickets import check_wanted
+from zhuyi.config.settings import RankingConfig
+from zhuyi.config.tickets import check_cancelled
 from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.search.constraints import ConstraintRule
 from zhuyi.search.rules import Rule
@@ -39,7 +39,7 @@ class Search:
         state: DecoderState,
         prompt: Tensor,
         ends: Collection[int],
-        ranking: Ranking,
+        ranking: RankingConfig,
         *,
         valid: Tensor | None = None,
         rules: Sequence[Rule] = (),
@@ -68,7 +68,7 @@ class Search:
 
     def next_scores(self) -> Tensor:
         """Log-probabilities `[hypotheses, vocabulary]` of the next token, with what the rules forbid at -inf."""
-        check_wanted()
+        check_cancelled()
         count = self.written.shape[1]
         unread = self._seen[:, -1:] if count else self._seen.clamp_min(0)
         states, attention = self._decoder(unread, self._state, attention=self._attended is not None)

@@ -6,7 +6,7 @@ from torch import Tensor
 _BLOCK = 128
 
 
-def highest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def topk(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """As `scores.topk(count)` of `[rows, scores]`. That is slow on a CPU, so it gets only the best blocks."""
     blocks = scores.shape[1] // _BLOCK
     if not scores.is_cpu or blocks < 8 * count + 16:

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from zhuyi.search.hypothesis import Hypothesis, Search, best_first
-from zhuyi.search.ranking import highest
+from zhuyi.search.ranking import topk
 
 Choice = Callable[[Tensor, list[int]], Tensor]
 """Scores `[hypotheses, vocabulary]` of the listed sources to the chosen tokens `[hypotheses]`."""
-Stops = Callable[[int, list[int]], bool]
+StopCondition = Callable[[int, list[int]], bool]
 """Is told a source's place and the tokens of one of its open hypotheses, and says whether that ends there."""
 
 
 def greedy(scores: Tensor, sources: list[int]) -> Tensor:
-    return highest(scores, 1)[1][:, 0]
+    return topk(scores, 1)[1][:, 0]
 
 
 class Sampler:
@@ -35,12 +35,12 @@ class Sampler:
         draws = np.concatenate([self._generators[it].standard_exponential(shape, np.float32) for it in sources])
         waits, tokens = torch.from_numpy(draws).to(scores.device).clamp_min_(1e-20), None
         if self._top_k or self._top_p:
-            scores, tokens = highest(scores, self._top_k or shape[1])
+            scores, tokens = topk(scores, self._top_k or shape[1])
             waits = waits.gather(1, tokens)
         shares = ((scores - scores.amax(1, keepdim=True)) / max(self._temperature, 1e-30)).softmax(-1)
         if self._top_p:
             shares = shares.masked_fill(shares.cumsum(-1) - shares >= self._top_p, 0)
-        first = highest(shares / waits, 1)[1]
+        first = topk(shares / waits, 1)[1]
         return (first if tokens is None else tokens.gather(1, first))[:, 0]
 
 
@@ -48,7 +48,12 @@ class Decoding:
     """`count` hypotheses for each source, of at most its `limits` tokens, or until `stops` says so of one."""
 
     def __init__(
-        self, search: Search, limits: Sequence[int], choose: Choice = greedy, count: int = 1, stops: Stops | None = None
+        self,
+        search: Search,
+        limits: Sequence[int],
+        choose: Choice = greedy,
+        count: int = 1,
+        stops: StopCondition | None = None,
     ) -> None:
         self._search, self._limits, self._choose, self._count, self._stops = search, limits, choose, count, stops
         self._found: list[list[Hypothesis]] = [[] for _ in limits]

@@ -39,7 +39,7 @@ class _StaticStep:
         pasts: list[KeyValueCache] = [StaticCache(store[0], store[1], cursor) for store in self._cache]
         self._state = TransformerState(pasts, state.sources, padding, cursor)
         self._tokens = torch.zeros(self.rows, 1, dtype=torch.int64, device=keys.device)
-        self._output = keys.new_zeros(self.rows, 1, decoder.blueprint.width)
+        self._output = keys.new_zeros(self.rows, 1, decoder.config.width)
         self._graph = GraphedFunction(functools.partial(_step, decoder, self._state, self._tokens, self._output), pool)
 
     def __call__(self, tokens: Tensor) -> Tensor:

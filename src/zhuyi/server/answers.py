@@ -13,7 +13,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.messages import on_one_line, shortened
 
 
-class Refusal(InputError):
+class HTTPError(InputError):
     def __init__(self, message: str, status: int = 400, *, code: str | None = None, param: str | None = None) -> None:
         """`code` and `param` are for OpenAI's protocol."""
         super().__init__(message)
@@ -40,7 +40,7 @@ def in_terms_of_json(message: str) -> str:
 
 
 def error_body(error: InputError, path: str) -> dict[str, Any]:
-    refusal = error if isinstance(error, Refusal) else Refusal(str(error))
+    refusal = error if isinstance(error, HTTPError) else HTTPError(str(error))
     message = shortened(in_terms_of_json(str(refusal)), 1000)
     if not path.startswith("/v1/"):
         return {"error": message}

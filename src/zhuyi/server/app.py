@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from zhuyi.config.errors import InputError
 from zhuyi.config.version import __version__
 from zhuyi.server import libretranslate, openai, routes
-from zhuyi.server.answers import Json, Refusal, refuse
-from zhuyi.server.gate import Gate
+from zhuyi.server.answers import HTTPError, Json, refuse
+from zhuyi.server.gate import GuardMiddleware
 from zhuyi.server.schemas import explained
 from zhuyi.server.service import Service
 from zhuyi.views.playground import playground_page
@@ -45,7 +45,7 @@ def build_app(service: Service, is_loopback: bool) -> FastAPI:
         description = app.openapi()
         description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         description["security"] = [{"key": []}]
-    app.add_middleware(Gate, options=options, is_loopback=is_loopback, keyless=_KEYLESS)
+    app.add_middleware(GuardMiddleware, options=options, is_loopback=is_loopback, keyless=_KEYLESS)
     if options.allow_origin:  # Outside the gate, so that a page can read a refusal too.
         app.add_middleware(
             CORSMiddleware,
@@ -61,5 +61,5 @@ async def _refused(request: Request, error: Exception) -> Response:
     path = request.scope["path"]
     if isinstance(error, HTTPException):
         hint = " The routes are in /openapi.json." * (error.status_code in (404, 405))
-        return refuse(Refusal(f"{error.detail.rstrip('.')}.{hint}", error.status_code), path, error.headers)
+        return refuse(HTTPError(f"{error.detail.rstrip('.')}.{hint}", error.status_code), path, error.headers)
     return refuse(error if isinstance(error, InputError) else explained(error.errors()), path)  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from zhuyi.config.errors import held_warnings
-from zhuyi.config.tickets import CalledOff, Ticket, until
+from zhuyi.config.tickets import Cancelled, RequestContext, cancel_when
 from zhuyi.server.scheduler import Scheduler
 
 # A batch takes no further job once it has so many inputs, or characters.
@@ -32,7 +32,7 @@ _PATIENCE, _PATIENCE_WITH_ITS_LIKE = 0.1, 0.5
 # of the last one's time, and these seconds. Else they would stay in two groups that take turns.
 _LINGERING, _LONGEST_LINGERING = 0.2, 0.03
 
-Work = Callable[[Sequence[Any], Sequence[Ticket]], list[Any]]
+Work = Callable[[Sequence[Any], Sequence[RequestContext]], list[Any]]
 """A result for each input."""
 
 
@@ -48,7 +48,7 @@ class Job:
     """Jobs of one kind have the same `work`."""
     work: Work
     inputs: Sequence[Any]
-    tickets: Sequence[Ticket]
+    tickets: Sequence[RequestContext]
     size: int
     """Of its inputs, in characters."""
     output_size: int
@@ -167,12 +167,12 @@ def _outcomes(jobs: Sequence[Job]) -> list[Done | Exception]:
     """A batch that fails or warns is halved, until it is clear whose fault that is."""
     inputs, tickets = [it for job in jobs for it in job.inputs], [it for job in jobs for it in job.tickets]
     try:
-        with until(lambda: _all_have_left(jobs)), held_warnings() as warnings:
+        with cancel_when(lambda: _all_have_left(jobs)), held_warnings() as warnings:
             results = iter(jobs[0].work(inputs, tickets))
         if len(jobs) == 1 or not warnings:
             return [Done([next(results) for _ in job.inputs], warnings) for job in jobs]
     except Exception as error:
-        if len(jobs) == 1 or isinstance(error, CalledOff):
+        if len(jobs) == 1 or isinstance(error, Cancelled):
             return [error] * len(jobs)
     half = len(jobs) // 2
     return _outcomes(jobs[:half]) + _outcomes(jobs[half:])

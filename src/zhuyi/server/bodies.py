@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope
 
 from zhuyi.config.serve_options import ServerLimits
-from zhuyi.server.answers import Refusal
+from zhuyi.server.answers import HTTPError
 
 
 class BodyReader:
@@ -33,7 +33,7 @@ class BodyReader:
 
     def _check_size(self, size: int) -> None:
         if size > self._limits.body_bytes:
-            raise Refusal(str(self._limits.refusal("body_bytes", "The body", size)), 413)
+            raise HTTPError(str(self._limits.refusal("body_bytes", "The body", size)), 413)
 
     async def _next_part(self, receive: Receive, size: int) -> Message:
         deadline = asyncio.timeout(self._patience)
@@ -43,7 +43,7 @@ class BodyReader:
                 self._drop_excess()
                 return await receive()
         except TimeoutError:
-            raise Refusal("The server has given up waiting for the rest of the body.", 408) from None
+            raise HTTPError("The server has given up waiting for the rest of the body.", 408) from None
         finally:
             self._waiting.pop(deadline, None)
 

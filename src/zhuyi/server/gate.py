@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import notifier, say
 from zhuyi.config.serve_options import ServeOptions
-from zhuyi.server.answers import Refusal, refuse
+from zhuyi.server.answers import HTTPError, refuse
 from zhuyi.server.bodies import BodyReader
 
 PATIENCE = 30.0
@@ -39,7 +39,7 @@ def bearer(headers: Headers) -> str | None:
     return key.strip() if scheme.lower() == "bearer" else None
 
 
-class Gate:
+class GuardMiddleware:
     def __init__(self, app: ASGIApp, options: ServeOptions, is_loopback: bool, keyless: Container[str]) -> None:
         """The `keyless` paths need no key, or check it themselves."""
         self._app, self._options, self._keyless, self._notify = app, options, keyless, notifier(options.quiet)
@@ -68,12 +68,12 @@ class Gate:
             await refuse(refusal, path, _HEADERS.get(getattr(refusal, "status", 400)))(scope, receive, noted)
         except asyncio.CancelledError:  # By a second Ctrl-C.
             if status == _LEFT:
-                await refuse(Refusal("The server has been stopped.", 503), path)(scope, receive, noted)
+                await refuse(HTTPError("The server has been stopped.", 503), path)(scope, receive, noted)
         except Exception as error:
             # Its message may quote a user's text, so only the place is told.
             say(f"error: {type(error).__name__}, at:\n{''.join(traceback.format_tb(error.__traceback__)).rstrip()}")
             if status == _LEFT:
-                await refuse(Refusal("The server failed. Its log says where.", 500), path)(scope, receive, noted)
+                await refuse(HTTPError("The server failed. Its log says where.", 500), path)(scope, receive, noted)
         if scope["method"] == "POST":
             route, status = getattr(scope.get("route"), "path", "-"), status if is_whole else _LEFT
             self._notify(f"{time.strftime('%F %T')} {route} {status} {1000 * (time.monotonic() - began):.0f} ms")
@@ -82,13 +82,15 @@ class Gate:
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
         # A page can point its own name at this machine, and the browser then takes the server for that page's own.
         if self._checks_host and not self._is_own(host):
-            raise Refusal("The server does not answer to this Host. It would if started with --allow-host.", 403)
+            raise HTTPError("The server does not answer to this Host. It would if started with --allow-host.", 403)
         # A browser sends a form to any server without asking it first.
         is_same = origin.partition("://")[2] == host or headers.get("sec-fetch-site") == "same-origin"
         if origin and not (is_same or {origin, "*"} & {*self._options.allow_origin}):
-            raise Refusal("Pages of this origin may not call. They could if it were started with --allow-origin.", 403)
+            raise HTTPError(
+                "Pages of this origin may not call. They could if it were started with --allow-origin.", 403
+            )
         if path not in self._keyless and not has_key(bearer(headers), self._options):
-            raise Refusal("Give the API key in a header: Authorization: Bearer KEY.", 401, code="invalid_api_key")
+            raise HTTPError("Give the API key in a header: Authorization: Bearer KEY.", 401, code="invalid_api_key")
 
     def _is_own(self, host: str) -> bool:
         try:
@@ -120,7 +122,7 @@ class Gate:
 
     def _check_queue(self, is_known: bool) -> None:
         if self._accepted[is_known] >= self._options.limit.queue:
-            raise Refusal("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
+            raise HTTPError("The server has too many requests waiting. Try again shortly.", 429, code="queue_full")
 
     async def _until_client_leaves(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         unread: asyncio.Queue[Message] = asyncio.Queue()

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from zhuyi.config.errors import InputError, require, warn
 from zhuyi.config.messages import notifier
 from zhuyi.config.serve_options import KEY_VARIABLE, ServeOptions
-from zhuyi.data.media.spectra import Hearing
+from zhuyi.data.media.spectra import LogMelExtractor
 
 if TYPE_CHECKING:
     from uvicorn import Server
 
     from zhuyi.server.batcher import Batcher
-    from zhuyi.tasks.loaded import Loaded
+    from zhuyi.tasks.loaded import LoadedModel
 
-Loaders = Mapping[str, Callable[[], "Loaded"]]
+Loaders = Mapping[str, Callable[[], "LoadedModel"]]
 """By the name that requests give."""
 
 
@@ -54,7 +54,11 @@ def prepare(loaders: Loaders, options: ServeOptions) -> Prepared:
     try:
         models = {name: thread.submit(load).result() for name, load in loaders.items()}
         for name, model in models.items():
-            for module in ("soundfile", "soxr") if isinstance(model.sense, Hearing) else ("PIL",) * bool(model.sense):
+            for module in (
+                ("soundfile", "soxr")
+                if isinstance(model.feature_extractor, LogMelExtractor)
+                else ("PIL",) * bool(model.feature_extractor)
+            ):
                 require(module, "image" if module == "PIL" else "audio", name)
     except BaseException:
         thread.shutdown(wait=False)

@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field, ValidationError
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import english_name, has_own_script, language_of_text, require_language
 from zhuyi.config.messages import shortened
-from zhuyi.server.answers import Json, Refusal
+from zhuyi.server.answers import HTTPError, Json
 from zhuyi.server.gate import bearer, has_key
 from zhuyi.server.schemas import Body, explained, refusals
 from zhuyi.server.service import Service
 from zhuyi.tasks.direction import directions
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 
 _TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
 _MOST_FIELDS = 2000
@@ -67,7 +67,7 @@ def router(service: Service) -> APIRouter:
         given = await _parameters(request)
         keys = (given.get("api_key") if isinstance(given, dict) else None, bearer(request.headers))
         if not any(has_key(key, service.options) for key in keys):
-            raise Refusal("Invalid API key", 403)
+            raise HTTPError("Invalid API key", 403)
         if isinstance(given, dict):  # LibreTranslate too passes over other keys, and takes an empty one as absent.
             given = {
                 name: given[name] for name in TranslationRequest.model_fields if given.get(name) != "" and name in given
@@ -101,7 +101,7 @@ async def _parameters(request: Request) -> Any:
 
 
 async def _translation(
-    service: Service, translators: dict[tuple[str, str], Loaded], body: TranslationRequest
+    service: Service, translators: dict[tuple[str, str], LoadedModel], body: TranslationRequest
 ) -> dict[str, Any]:
     texts = [body.q] if isinstance(body.q, str) else body.q
     service.check_size(len(texts), texts)
@@ -127,7 +127,9 @@ async def _translation(
     return shaped | ({"warnings": warnings} if warnings else {})
 
 
-def _detect(texts: list[str], target: str, translators: dict[tuple[str, str], Loaded]) -> tuple[str, dict[str, Any]]:
+def _detect(
+    texts: list[str], target: str, translators: dict[tuple[str, str], LoadedModel]
+) -> tuple[str, dict[str, Any]]:
     sources = sorted(source for source, other in translators if other == target)
     if (seen := language_of_text(texts)) in sources:
         return seen, {"language": seen, "confidence": 100}

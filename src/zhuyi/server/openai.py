@@ -9,9 +9,9 @@ from typing import Any, cast
 from fastapi import APIRouter, Response
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.tickets import until
+from zhuyi.config.tickets import cancel_when
 from zhuyi.data.dialogue import as_messages
-from zhuyi.server.answers import Json, Refusal, event_stream
+from zhuyi.server.answers import HTTPError, Json, event_stream
 from zhuyi.server.batcher import Done
 from zhuyi.server.gate import is_over
 from zhuyi.server.openai_schemas import (
@@ -87,7 +87,7 @@ class _Exchange:
         """What stands before each input's text."""
 
     async def response(self) -> Response:
-        with until(is_over.get().is_set):
+        with cancel_when(is_over.get().is_set):
             read = await asyncio.to_thread(self._prompt_tokens)
         if self._body.stream:
             return await event_stream(self._chunks(read), "/v1/")
@@ -104,11 +104,11 @@ class _Exchange:
         counts = [len(task.ids(given, number, flags)) for number, given in enumerate(self._inputs, 1)]
         name = "messages" if self._is_chat else "prompt"
         if 0 in counts:
-            raise Refusal(f"{'The last message' if self._is_chat else 'A prompt'} has nothing but space.", param=name)
+            raise HTTPError(f"{'The last message' if self._is_chat else 'A prompt'} has nothing but space.", param=name)
         if "start_unread" in flags:
             room = task.prompt_room if task.model.is_language_model else task.room
             message = f"The input is longer than the {room:,} tokens that {task.model.name} has room for here."
-            raise Refusal(message, code="context_length_exceeded", param=name)
+            raise HTTPError(message, code="context_length_exceeded", param=name)
         return sum(counts)
 
     def _results(self, done: Done) -> Iterator[Record]:

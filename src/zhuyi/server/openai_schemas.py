@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from zhuyi.server.answers import Refusal
+from zhuyi.server.answers import HTTPError
 from zhuyi.server.schemas import MOST_TURNS, Body
 
 _ANY: tuple[Any, ...] = ()
@@ -23,7 +23,7 @@ class _Partial(Body):
         for name, neutral in cls.others.items():
             if values.get(name) is not None and neutral is not _ANY and values[name] not in neutral:
                 message = f"zhuyi does not support this value of {name}, which would change the result."
-                raise Refusal(message, code="unsupported_parameter", param=name)
+                raise HTTPError(message, code="unsupported_parameter", param=name)
         return {name: value for name, value in values.items() if name not in cls.others}
 
 
@@ -69,7 +69,7 @@ class TextPart(_Partial):
     @classmethod
     def _is_text(cls, values: object) -> object:
         if isinstance(values, dict) and values.get("type", "text") != "text":
-            raise Refusal("A message's content can only be text.", code="unsupported_parameter", param="messages")
+            raise HTTPError("A message's content can only be text.", code="unsupported_parameter", param="messages")
         return values
 
 
@@ -107,7 +107,7 @@ class ChatCompletionRequest(Sampling):
         for name in ("tool_choice", "function_call"):
             if isinstance(values, dict) and not _allows_text(values.get(name)):
                 message = f'zhuyi calls no tools, so {name} can only be "auto" or "none".'
-                raise Refusal(message, code="unsupported_parameter", param=name)
+                raise HTTPError(message, code="unsupported_parameter", param=name)
         return values
 
 

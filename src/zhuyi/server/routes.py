@@ -10,16 +10,16 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.options import TASK_OPTIONS, PictureOptions, TraceOptions
 from zhuyi.config.version import __version__
 from zhuyi.data.dialogue import as_messages
-from zhuyi.data.media.spectra import Hearing
+from zhuyi.data.media.spectra import LogMelExtractor
 from zhuyi.server import schemas
 from zhuyi.server.answers import Json, event_stream, in_terms_of_json
 from zhuyi.server.batcher import Done
-from zhuyi.server.service import Order, Service
+from zhuyi.server.service import Service, TaskRequest
 from zhuyi.server.uploads import uploaded
 from zhuyi.tasks import tracing
 from zhuyi.tasks.direction import directions, languages_asked
 from zhuyi.tasks.generate import NO_PROMPT
-from zhuyi.views.trace import encoded
+from zhuyi.views.trace import serialize_trace
 
 WARNINGS_HEADER = "Zhuyi-Warnings"
 _EVENT = {"type": "object", "properties": {"data": {"type": "string"}}, "required": ["data"]}
@@ -45,7 +45,11 @@ def router(service: Service) -> APIRouter:
                 name=name,
                 arch=model.arch,
                 tasks=list(model.tasks),
-                reads="sound" if isinstance(model.sense, Hearing) else "image" if model.sense else "text",
+                reads="sound"
+                if isinstance(model.feature_extractor, LogMelExtractor)
+                else "image"
+                if model.feature_extractor
+                else "text",
                 directions=directions(model),
                 labels=list(model.labels),
             )
@@ -70,7 +74,9 @@ def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
         model, options = service.model(body.model, task, asked), body.given(TASK_OPTIONS[task])
         inputs: list[Any] = [body.input] if isinstance(body.input, str) else body.input
         history = as_messages([turn.model_dump() for turn in getattr(body, "history", ())])
-        service.check_size(len(inputs), [] if model.sense else inputs, [options, [it["content"] for it in history]])
+        service.check_size(
+            len(inputs), [] if model.feature_extractor else inputs, [options, [it["content"] for it in history]]
+        )
         if task == "answer":  # Questions on different contexts can then share a batch.
             if not (context := options.pop("context", "")).strip():
                 raise InputError("Give the text that holds the answers, as context.")
@@ -83,7 +89,7 @@ def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
         order = service.order(model, task, options)
         if getattr(body, "stream", False):
             return await event_stream(_events(service, order, inputs), "/api/")
-        if model.sense:
+        if model.feature_extractor:
             return Json(_answer(order, await _records_of_files(service, order, inputs, isinstance(body.input, str))))
         return Json(_answer(order, await service.records(order, inputs)))
 
@@ -92,17 +98,17 @@ def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
     return route
 
 
-def _answer(order: Order, done: Done) -> dict[str, Any]:
+def _answer(order: TaskRequest, done: Done) -> dict[str, Any]:
     results = [{"index": n} | it for n, record in enumerate(done.results) for it in order.task.results(record)]
     return {"model": order.task.model.name, "results": results, "warnings": done.warnings}
 
 
-async def _events(service: Service, order: Order, inputs: Sequence[Any]) -> AsyncGenerator[Any, None]:
+async def _events(service: Service, order: TaskRequest, inputs: Sequence[Any]) -> AsyncGenerator[Any, None]:
     async for news in service.pieces(order, inputs):
         yield _answer(order, news) if isinstance(news, Done) else {"index": news[0], "text": news[1]}
 
 
-async def _records_of_files(service: Service, order: Order, contents: Sequence[str], is_one: bool) -> Done:
+async def _records_of_files(service: Service, order: TaskRequest, contents: Sequence[str], is_one: bool) -> Done:
     """In a list, a file that cannot be read keeps its place."""
     with uploaded(contents) as files:
         records, warnings = await service.records(order, files)
@@ -118,16 +124,16 @@ async def _records_of_files(service: Service, order: Order, contents: Sequence[s
 
 async def _trace(service: Service, body: Any) -> Response:
     model, options = service.model(body.model, body.task), body.given(TraceOptions, *TASK_OPTIONS.values())
-    service.check_size(1, [] if model.sense else body.input, options)
+    service.check_size(1, [] if model.feature_extractor else body.input, options)
     picture = {name: value for name, value in body.given(PictureOptions).items() if name != "heads"}
     if picture and body.format != "html":
         raise InputError(f'The parameter {min(picture)} says how the viewer opens, so it needs "format": "html".')
 
     def work(inputs: Sequence[Any], _: object) -> list[bytes]:
         found = tracing.trace(model, inputs[0], options | {"limit": service.limits})
-        return [encoded(found, f".{body.format}", picture)]
+        return [serialize_trace(found, f".{body.format}", picture)]
 
-    with uploaded([body.input] if model.sense else []) as files:
+    with uploaded([body.input] if model.feature_extractor else []) as files:
         [content], warnings = await service.run(model, work, work, files or [body.input])
     told = json.dumps([in_terms_of_json(files.told(warning)) for warning in warnings])
     return Response(content, media_type=_TRACE_TYPES[body.format], headers={WARNINGS_HEADER: told} if warnings else {})

@@ -9,7 +9,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.messages import shortened
 from zhuyi.config.options import NOT_FOR_ONE_RESULT, TASK_OPTIONS, PictureOptions, TraceOptions
 from zhuyi.config.schema import Schema
-from zhuyi.server.answers import Refusal, in_terms_of_json
+from zhuyi.server.answers import HTTPError, in_terms_of_json
 
 MOST_TURNS = 1000
 _INPUT = "A text; for a model of images or sound, a file's content in base64."
@@ -41,14 +41,16 @@ def explained(faults: Sequence[Mapping[str, Any]]) -> InputError:
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return cause
     if fault["type"] == "json_invalid":
-        return Refusal(f"The body is not valid JSON: {cause}, at character {fault['loc'][-1]}.")
+        return HTTPError(f"The body is not valid JSON: {cause}, at character {fault['loc'][-1]}.")
     name = ".".join(str(part) for part in fault["loc"] if part not in _NO_KEYS and "[" not in str(part))
     if fault["type"] == "missing":
-        return Refusal(f"The parameter {name} is required." if name else "The request has no body.", param=name or None)
+        return HTTPError(
+            f"The parameter {name} is required." if name else "The request has no body.", param=name or None
+        )
     if not name:
-        return Refusal("The body must be a JSON object, sent with the header Content-Type: application/json.")
+        return HTTPError("The body must be a JSON object, sent with the header Content-Type: application/json.")
     message = fault["msg"].removeprefix("Value error, ")
-    return Refusal(f"The parameter {name} is wrong: {message[0].lower()}{message[1:]}.", param=name)
+    return HTTPError(f"The parameter {name} is wrong: {message[0].lower()}{message[1:]}.", param=name)
 
 
 _NO_KEYS = ("body", "str", "int")  # Where FastAPI found it, and the sides of a union.
@@ -58,11 +60,11 @@ class _Named(Body):
     model: str | None = Field(None, description="A name from /api/models. Not needed if only one does the task.")
 
 
-class TaskRequest(_Named):
+class TaskBody(_Named):
     input: str | list[str] = Field(description=f"{_INPUT} Or a list of such.")
 
 
-class StreamingRequest(TaskRequest):
+class StreamingRequest(TaskBody):
     stream: bool = Field(False, description="Send events: `index` and more `text`, and last the whole answer.")
 
 
@@ -93,7 +95,7 @@ def with_options(name: str, base: type[Body], *schemas: type[Schema], without: I
 
 _BASES: dict[str, type[Body]] = {"generate": StreamingRequest, "chat": ChatRequest}
 TASK_REQUESTS = {
-    task: with_options(f"{task.capitalize()}Request", _BASES.get(task, TaskRequest), options)
+    task: with_options(f"{task.capitalize()}Request", _BASES.get(task, TaskBody), options)
     for task, options in reversed(TASK_OPTIONS.items())
 }
 WholeTraceRequest = with_options(

@@ -8,19 +8,19 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mappin
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, counted, held_warnings, unknown
+from zhuyi.config.errors import InputError, held_warnings, pluralize, unknown_choice
 from zhuyi.config.languages import Languages
 from zhuyi.config.messages import shortened
 from zhuyi.config.serve_options import ServeOptions
-from zhuyi.config.tickets import Ticket
-from zhuyi.server.answers import Refusal, in_terms_of_json
+from zhuyi.config.tickets import RequestContext
+from zhuyi.server.answers import HTTPError, in_terms_of_json
 from zhuyi.server.batcher import Batcher, Done, Job, Work
 from zhuyi.server.gate import is_over
-from zhuyi.tasks.catalogue import open_task
+from zhuyi.tasks.catalogue import create_task
 from zhuyi.tasks.continuation import Continuation, beyond
 from zhuyi.tasks.direction import directions, fits
 from zhuyi.tasks.flags import FlagReport
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.task import Task
 
 _BYTES_A_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
@@ -29,7 +29,7 @@ _LONGEST_USUAL_OUTPUT = 500  # Tokens. A higher limit says little, since most re
 
 
 @dataclasses.dataclass
-class Order:
+class TaskRequest:
     """A task with its options, as one request wants it."""
 
     task: Task[Any]
@@ -46,21 +46,21 @@ class Order:
         """The characters to expect from a task that writes on, however short its input."""
         if not isinstance(self.task, Continuation):
             return 0
-        return _CHARACTERS_A_TOKEN * min(self.task.writer.generation.max_tokens or 0, _LONGEST_USUAL_OUTPUT)
+        return _CHARACTERS_A_TOKEN * min(self.task.generator.generation.max_tokens or 0, _LONGEST_USUAL_OUTPUT)
 
 
 class Service:
-    def __init__(self, models: Mapping[str, Loaded], options: ServeOptions, batcher: Batcher) -> None:
+    def __init__(self, models: Mapping[str, LoadedModel], options: ServeOptions, batcher: Batcher) -> None:
         # Messages then tell no client where a model lies.
         self.models = {name: dataclasses.replace(model, name=name) for name, model in models.items()}
         self.options, self.limits, self.batcher = options, options.limit, batcher
 
-    def model(self, name: str | None, task: str | None = None, asked: Languages = (None, None)) -> Loaded:
+    def model(self, name: str | None, task: str | None = None, asked: Languages = (None, None)) -> LoadedModel:
         """With no `name`, the only one that does the task, and is not for other languages than those `asked`."""
         if name is not None:
             if name not in self.models:
-                message = str(unknown("model", shortened(name), self.models))
-                raise Refusal(message, 404, code="model_not_found", param="model")
+                message = str(unknown_choice("model", shortened(name), self.models))
+                raise HTTPError(message, 404, code="model_not_found", param="model")
             return self.models[name]
         able = [model for model in self.models.values() if task in (None, *model.tasks)]
         if len(able := [model for model in able if _may_translate(model, asked)] or able) > 1:
@@ -73,14 +73,14 @@ class Service:
         """Of a request's inputs, and of its text, however nested. What is `shared` is worked on for each input."""
         self.limits.check("inputs", count, f"A request of {count:,} inputs")
         total = _characters(own) + count * _characters(shared)
-        self.limits.check("request_chars", total, f"A request of {counted(total, 'character')}")
+        self.limits.check("request_chars", total, f"A request of {pluralize(total, 'character')}")
 
-    def order(self, model: Loaded, task: str, options: Mapping[str, Any]) -> Order:
+    def order(self, model: LoadedModel, task: str, options: Mapping[str, Any]) -> TaskRequest:
         with held_warnings() as warnings:
-            return Order(open_task(model, task, {**options, "limit": self.limits}), warnings)
+            return TaskRequest(create_task(model, task, {**options, "limit": self.limits}), warnings)
 
     async def records(
-        self, order: Order, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
+        self, order: TaskRequest, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
     ) -> Done:
         """One for each input."""
         task = order.task
@@ -91,7 +91,7 @@ class Service:
 
     async def run(
         self,
-        model: Loaded,
+        model: LoadedModel,
         kind: Hashable,
         work: Work,
         inputs: Sequence[Any],
@@ -102,12 +102,12 @@ class Service:
         if not inputs:
             return Done([], [])
         tickets = [
-            Ticket(place + 1, is_over.get().is_set, listener and functools.partial(listener, place))
+            RequestContext(place + 1, is_over.get().is_set, listener and functools.partial(listener, place))
             for place in range(len(inputs))
         ]
         return await self.batcher.submit(Job(model.name, kind, work, inputs, tickets, _characters(inputs), output_size))
 
-    async def pieces(self, order: Order, inputs: Sequence[Any]) -> AsyncGenerator[tuple[int, str] | Done, None]:
+    async def pieces(self, order: TaskRequest, inputs: Sequence[Any]) -> AsyncGenerator[tuple[int, str] | Done, None]:
         """An input's place and more of its text, as that is written; and last, all records.
 
         With several results for an input, only the records come.
@@ -137,7 +137,7 @@ class Service:
         yield done
 
 
-def _may_translate(model: Loaded, asked: Languages) -> bool:
+def _may_translate(model: LoadedModel, asked: Languages) -> bool:
     known = directions(model)
     return not known or any(fits(asked, pair) for pair in known)
 

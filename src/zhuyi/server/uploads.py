@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zhuyi.config.errors import InputError
-from zhuyi.server.answers import Refusal
+from zhuyi.server.answers import HTTPError
 
 
 class Uploads(list[Path]):
@@ -26,8 +26,8 @@ def uploaded(contents: Sequence[str]) -> Iterator[Uploads]:
                 plain = "".join(re.sub("^data:[^,]{0,200};base64,", "", content).split())
                 file.write_bytes(base64.b64decode(plain, validate=True))
             except ValueError:
-                raise Refusal(f"The {file.name} must be a file's content in base64, not a path or a URL.") from None
+                raise HTTPError(f"The {file.name} must be a file's content in base64, not a path or a URL.") from None
         try:
             yield files
         except InputError as error:
-            raise Refusal(files.told(str(error))) from None
+            raise HTTPError(files.told(str(error))) from None

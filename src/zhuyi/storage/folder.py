@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from zhuyi.config.errors import InputError
 from zhuyi.data.files import similar_path
-from zhuyi.data.lossless import LosslessTokenizer, OwnTokenizer
+from zhuyi.data.lossless import OwnTokenizer, SentencePieceTokenizer
 from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.storage import atomic
 from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_whole
@@ -41,11 +41,11 @@ def digests_of(files: Mapping[str, bytes]) -> dict[str, str]:
     return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
 
-class Folder:
+class ModelFolder:
     def __init__(self, path: Path) -> None:
         self.path = path = path.expanduser()
         self.manifest, self.weights = path / "zhuyi.json", path / "model.safetensors"
-        self.eye = path / "base.safetensors"
+        self.vit = path / "base.safetensors"
         """The frozen base that a captioner sees through."""
         self.settings = path / "settings.json"
         self.metrics, self.curve = path / "metrics.jsonl", path / "learning-curve.png"
@@ -69,11 +69,11 @@ class Folder:
         tokenizers = [
             self.path / f"{side}{kind.suffix}"
             for side in ("source", "target")
-            for kind in (LosslessTokenizer, WordTokenizer)
+            for kind in (SentencePieceTokenizer, WordTokenizer)
         ]
         tokenizers += [self.path / BASE_FILES / name for name in SMALL_FILES]
         records = [self.settings, self.metrics, self.curve, self.outputs, *self.own_data.all]
-        return [self.state, self.origin, self.frozen, self.weights, self.eye, *tokenizers, *records, self.manifest]
+        return [self.state, self.origin, self.frozen, self.weights, self.vit, *tokenizers, *records, self.manifest]
 
     def require_model(self) -> None:
         if not self.path.is_dir():
@@ -92,7 +92,7 @@ class Folder:
         return read_record(self.manifest, Manifest)
 
     def read_tokenizers(self, manifest: Manifest) -> Tokenizers:
-        kind = WordTokenizer if manifest.tokens == "words" else LosslessTokenizer
+        kind = WordTokenizer if manifest.tokens == "words" else SentencePieceTokenizer
 
         def read(side: str) -> OwnTokenizer:
             return kind(self._checked(side + kind.suffix, manifest)).for_task(manifest.task)

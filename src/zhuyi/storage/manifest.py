@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
 from zhuyi.config.settings import Settings
-from zhuyi.config.tuning import Tuning
+from zhuyi.config.tuning import FinetuneConfig
 from zhuyi.config.version import __version__
 from zhuyi.storage.atomic import retry_in_use
 from zhuyi.storage.cache import ENTRY_NAME
@@ -64,7 +64,7 @@ class Manifest(Versioned):
     target_lang: str | None = None
     settings: Settings | None = None
     """How it was made, unless it is of a pretrained family."""
-    tuning: Tuning | None = None
+    tuning: FinetuneConfig | None = None
     base: dict[str, Any] | None = None
     """These two, if it was fine-tuned: how, and the `name` and validation scores of what it began as."""
     tokenizers: dict[str, str]
@@ -97,11 +97,11 @@ class Manifest(Versioned):
         return self.model_dump(exclude={name for name in parts if getattr(self, name) is None})
 
     @property
-    def recipe(self) -> Settings | Tuning:
+    def training_config(self) -> Settings | FinetuneConfig:
         """The settings of its own run."""
-        recipe = self.tuning or self.settings
-        assert recipe is not None
-        return recipe
+        training_config = self.tuning or self.settings
+        assert training_config is not None
+        return training_config
 
     @property
     def languages(self) -> tuple[str | None, str | None]:

@@ -4,30 +4,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, pluralize, warn
 from zhuyi.config.messages import Notify, say
 from zhuyi.config.options import AlignOptions
 from zhuyi.data.corpus import files_among
 from zhuyi.data.encodings import printable
 from zhuyi.data.lines import read_lines
 from zhuyi.data.sources import require_equal_lengths
-from zhuyi.models.reader import Reader
+from zhuyi.models.reader import EncoderModel
 from zhuyi.storage.output import write_output
 from zhuyi.tasks.alignment import WordPair, Words
-from zhuyi.tasks.catalogue import open_task, share_out
+from zhuyi.tasks.catalogue import create_task, split_options
 from zhuyi.tasks.direction import languages_asked
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.matching import align_by_similarity, choose_depth
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.translate import Translator
 from zhuyi.text.words import characters, is_unspaced, spaced_words
 from zhuyi.views.links import GoldAlignment, Link, alignment_scores, must_be_one_based, parse_gold
-from zhuyi.views.trace import PICTURES, check_suffix
+from zhuyi.views.trace import FIGURE_SUFFIXES, check_suffix
 
 _MIN_PAIRS_TO_SUSPECT_ONE_BASED = 3
 
 
-def align(model: Loaded, data: Sequence[Any], raw_options: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
+def align(model: LoadedModel, data: Sequence[Any], raw_options: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
     """Align each sentence pair by a translator's cross-attention, or by an encoder's hidden states.
 
     The result has the `links` of each pair, the `layer` (and a translator's `step`) that was used, and with gold
@@ -35,11 +35,11 @@ def align(model: Loaded, data: Sequence[Any], raw_options: Mapping[str, Any], no
     """
     options, translator = _parse_options(model, data, raw_options)
     if options.plot:
-        check_suffix(options.plot, PICTURES)
+        check_suffix(options.plot, FIGURE_SUFFIXES)
     pairs, locations = _read_word_pairs(data, options, translator, notify)
     golds = _read_gold(options.gold, pairs, options) if options.gold else None
     if options.plot and options.line > len(pairs):
-        raise InputError(f"--line {options.line} is past the last of {counted(len(pairs), 'pair')}.")
+        raise InputError(f"--line {options.line} is past the last of {pluralize(len(pairs), 'pair')}.")
 
     if translator:
         alignments, settings = _align_with_translator(translator, pairs, options, notify)
@@ -63,21 +63,21 @@ def align(model: Loaded, data: Sequence[Any], raw_options: Mapping[str, Any], no
 
 
 def _parse_options(
-    model: Loaded, data: Sequence[Any], raw_options: Mapping[str, Any]
+    model: LoadedModel, data: Sequence[Any], raw_options: Mapping[str, Any]
 ) -> tuple[AlignOptions, Translator | None]:
     """Check that the model can align, and return the options with its translator, or with None for an encoder."""
     model.require_text("align")
     AlignOptions.check_names(raw_options)
-    if isinstance(model.module, Reader):
-        options, _ = share_out(model, None, raw_options, AlignOptions, data)
+    if isinstance(model.module, EncoderModel):
+        options, _ = split_options(model, None, raw_options, AlignOptions, data)
         if options.step or options.prompt:
             raise InputError(f"--step and --prompt apply to a translator, and {model.name} is an encoder.")
         return options, None
 
-    options, task_options = share_out(model, "translate", raw_options, AlignOptions, data)
+    options, task_options = split_options(model, "translate", raw_options, AlignOptions, data)
     if "translate" not in model.tasks:
         raise InputError(f"align takes a translator or a multilingual encoder, and {model.name} is neither.")
-    translator = cast(Translator, open_task(model, "translate", task_options))
+    translator = cast(Translator, create_task(model, "translate", task_options))
     translator.require_alignment()
     return options, translator
 
@@ -134,15 +134,15 @@ def _align_with_translator(
 
 
 def _align_with_encoder(
-    model: Loaded, pairs: Sequence[WordPair], options: AlignOptions, notify: Notify
+    model: LoadedModel, pairs: Sequence[WordPair], options: AlignOptions, notify: Notify
 ) -> tuple[list[list[Link] | None], dict[str, Any]]:
     """Return each pair's links, and the layer that was used."""
     depth = choose_depth(model, options.layer)
-    notify(f"Aligning by the hidden states after {counted(depth, 'layer')}.")
+    notify(f"Aligning by the hidden states after {pluralize(depth, 'layer')}.")
     return align_by_similarity(model, pairs, depth, options.limit), {"layer": depth}
 
 
-def _warn_of_unfamiliar_text(model: Loaded, pairs: Sequence[WordPair], locations: Sequence[str]) -> None:
+def _warn_of_unfamiliar_text(model: LoadedModel, pairs: Sequence[WordPair], locations: Sequence[str]) -> None:
     """Warn of the first pair that is mostly outside the model's vocabulary."""
     for pair, location in zip(pairs, locations, strict=True):
         if any("unfamiliar" in model.familiarity.flags(side.text) for side in pair):

@@ -10,9 +10,9 @@ from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.config.tickets import interruptible
 from zhuyi.data.batching import EncodedPairs, Sequences
-from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer, Tokens
 from zhuyi.storage.manifest import AlignmentChoice
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 from zhuyi.text.spans import Span
 from zhuyi.views.links import Link, extract_links, word_weights
 from zhuyi.views.maps import Floats
@@ -62,7 +62,7 @@ class Aligner:
     `prompt` is put before each source, and `normalize` is applied to each source word.
     """
 
-    def __init__(self, generator: Writer, prompt: str, normalize: Callable[[str], str]) -> None:
+    def __init__(self, generator: SequenceGenerator, prompt: str, normalize: Callable[[str], str]) -> None:
         self._generator = generator
         self._model = generator.model
         self._prompt = prompt
@@ -137,7 +137,7 @@ class Aligner:
 
 def _with_start_tokens(tokens: Tokens, tokenizer: Tokenizer) -> Tokens:
     """Prepend the tokenizer's leading special tokens, so that indices match those of the attention matrix."""
-    return tokens.framed(Frame(before=tokenizer.frame.before))
+    return tokens.framed(SpecialTokens(before=tokenizer.frame.before))
 
 
 def _detokenize(words: Words, tokenizer: Tokenizer, normalize: Callable[[str], str]) -> Words:

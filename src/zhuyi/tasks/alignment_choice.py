@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.storage.manifest import AlignmentChoice
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 
 _COUNTED_PAIRS = 2000
 _SCORED_PAIRS = 64
@@ -13,7 +13,7 @@ _MAX_TOKENS = 60
 _BATCH_SIZE = 16
 
 
-class AlignmentJudge:
+class AlignmentLayerSelector:
     """Scores each cross-attention layer by how much it attends to source tokens that co-occur with the target token.
 
     Co-occurrences are counted once, on a sample of the training data.
@@ -29,7 +29,7 @@ class AlignmentJudge:
             for index in self._scored
         ]
 
-    def choose(self, generator: Writer) -> AlignmentChoice | None:
+    def choose(self, generator: SequenceGenerator) -> AlignmentChoice | None:
         """Return the best layer and decoder step, or None if the model has no cross-attention."""
         layers = generator.module.attentions().get("cross")
         if not layers:

@@ -13,11 +13,11 @@ from zhuyi.courses.answers import context_windows, room_for_both
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.metrics import answer_scores
-from zhuyi.tasks.reading import ReadingTask, refuse_target
+from zhuyi.tasks.reading import EncoderTask, refuse_target
 from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
 from zhuyi.text.values import with_whole_values
 from zhuyi.text.words import splits_word
-from zhuyi.views.findings import Finding
+from zhuyi.views.findings import Prediction
 
 _ROWS_AT_ONCE = 2000
 
@@ -30,7 +30,7 @@ class _Span(NamedTuple):
     window: range
 
 
-class Answerer(ReadingTask[AnswerOptions]):
+class Answerer(EncoderTask[AnswerOptions]):
     """An input is a question, or a tuple of a question and its context."""
 
     name = "answer"
@@ -96,7 +96,7 @@ class Answerer(ReadingTask[AnswerOptions]):
         probability = float((logit - logits.logsumexp(0).sum()).exp())
         return _Span(logit, probability, window[first], window[last], window)
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         if self.options.context is not None:
             raise InputError("Each example has its own context, so evaluate takes no --context.")
         records = self.judged([(example.text("question"), example.text("context")) for example in examples])
@@ -115,7 +115,7 @@ class Answerer(ReadingTask[AnswerOptions]):
         second = self.row(question.ids, []).second or 0
         first, last = (second + place - span.window.start for place in (span.first, span.last))
         bounds = _answer_bounds(framed, first, last)
-        return Replay(framed, None, second, [Finding.at("answer", span.probability, bounds, first)])
+        return Replay(framed, None, second, [Prediction.at("answer", span.probability, bounds, first)])
 
 
 def _answer_bounds(tokens: Tokens, first: int, last: int) -> tuple[int, int]:

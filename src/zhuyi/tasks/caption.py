@@ -9,34 +9,34 @@ from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.media.images import read_image
-from zhuyi.tasks.loaded import Loaded
-from zhuyi.tasks.media import FILES_AT_ONCE, MediaWriter, each_file, require_read, traced_file
+from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, each_file, require_read, traced_file
 from zhuyi.tasks.metrics import translation_scores
 from zhuyi.tasks.task import Evaluation, Record, Replay
 from zhuyi.views.canvas import image_axis
 
 
-class Captioner(MediaWriter[DecodingOptions]):
+class Captioner(MediaToTextTask[DecodingOptions]):
     name = "caption"
 
-    def __init__(self, model: Loaded, options: DecodingOptions) -> None:
+    def __init__(self, model: LoadedModel, options: DecodingOptions) -> None:
         super().__init__(model, options, model.generations[""])
-        assert model.sense is not None
-        self._sense = model.sense
+        assert model.feature_extractor is not None
+        self._feature_extractor = model.feature_extractor
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        sensed = each_file(inputs, lambda path: self._sense(path, self.options.limit))
-        seen, records = zip(sensed, numbers, strict=True), []
+        apply_frontend = each_file(inputs, lambda path: self._feature_extractor(path, self.options.limit))
+        seen, records = zip(apply_frontend, numbers, strict=True), []
         while block := list(itertools.islice(seen, FILES_AT_ONCE)):
             images = [(vectors, (number, 0)) for (vectors, _), number in block if vectors is not None]
-            found = iter(self.writer.write(Vectors.of(it for it, _ in images), [place for _, place in images]))
+            found = iter(self.generator.write(Vectors.of(it for it, _ in images), [place for _, place in images]))
             for (vectors, start), _ in block:
                 outputs = [] if vectors is None else [(self.text(each), each) for each in next(found)]
                 flags = self.faults("", *outputs[0]) if outputs else set()
                 records.append(self.record([outputs] * bool(outputs), flags) | start)
         return records
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """Against all captions of each image."""
         require_read(records := self.judged([example.text("image") for example in examples]))
         references: Any = list(itertools.zip_longest(*(filter(None, it.parts["caption"]) for it in examples)))
@@ -44,6 +44,6 @@ class Captioner(MediaWriter[DecodingOptions]):
         return Evaluation(scores | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
-        vectors = self._sense(path := traced_file(text), self.options.limit)
+        vectors = self._feature_extractor(path := traced_file(text), self.options.limit)
         axis = image_axis(path.name, read_image(path, self.options.limit), math.isqrt(len(vectors)))
         return self.replay_sensed(vectors, axis, target)

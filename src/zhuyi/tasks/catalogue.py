@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from zhuyi.config.errors import InputError, unknown, warn
+from zhuyi.config.errors import InputError, unknown_choice, warn
 from zhuyi.config.options import TASK_OPTIONS, TaskOptions
 from zhuyi.config.schema import Schema, flag
 from zhuyi.data.corpus import is_path
@@ -18,13 +18,13 @@ from zhuyi.tasks.classify_trees import TreeClassifier
 from zhuyi.tasks.direction import languages_in_names
 from zhuyi.tasks.fill import Filler
 from zhuyi.tasks.generate import Generator
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.summarize import Summarizer
 from zhuyi.tasks.tag import Tagger
 from zhuyi.tasks.task import Task
 from zhuyi.tasks.transcribe import Transcriber
 from zhuyi.tasks.translate import Translator
-from zhuyi.tasks.whisper import Whisperer
+from zhuyi.tasks.whisper import WhisperTranscriber
 
 Own = TypeVar("Own", bound=Schema)
 _TASKS: dict[str, type[Task[Any]]] = {
@@ -33,35 +33,34 @@ _TASKS: dict[str, type[Task[Any]]] = {
 _TASKS |= {"caption": Captioner, "transcribe": Transcriber}
 
 
-def open_task(model: Loaded, name: str, options: Mapping[str, Any]) -> Task[Any]:
+def create_task(model: LoadedModel, name: str, options: Mapping[str, Any]) -> Task[Any]:
     if name not in _TASKS:
-        raise unknown("task", name, _TASKS)
+        raise unknown_choice("task", name, _TASKS)
     if name not in model.tasks:
-        raise refusal(model, name)
+        raise unsupported_task(model, name)
     if name not in (*model.intended_tasks, "generate"):
         warn(f"{model.name} has settings only for {' and '.join(model.intended_tasks)}, so it may not {name}.")
     return task_class(model, name)(model, TASK_OPTIONS[name].parse(options))
 
 
-def task_class(model: Loaded, name: str) -> type[Task[Any]]:
-    blueprint = model.module.blueprint
+def task_class(model: LoadedModel, name: str) -> type[Task[Any]]:
+    config = model.module.config
     if name == "transcribe" and not model.manifest:
-        return Whisperer
-    if blueprint.encoder == "tree":
+        return WhisperTranscriber
+    if config.encoder == "tree":
         return TreeClassifier
-    return ImageClassifier if blueprint.front == "patches" else _TASKS[name]
+    return ImageClassifier if config.front == "patches" else _TASKS[name]
 
 
-def refusal(model: Loaded, name: str) -> InputError:
+def unsupported_task(model: LoadedModel, name: str) -> InputError:
     lack = "has no chat template" if name == "chat" and model.is_language_model else f"has no head for {name}"
     lack = lack if model.is_language_model or not model.generations else f"was not made for {name}"
     lack = "writes no text, so it gives none a probability" if name == "score" else lack
-    return InputError(
-        f"{model.name} {lack}. It is for: {', '.join(model.tasks or (['show'] if model.sense else ['show', 'align']))}."
-    )
+    uses = model.tasks or (["show"] if model.feature_extractor else ["show", "align"])
+    return InputError(f"{model.name} {lack}. It is for: {', '.join(uses)}.")
 
 
-def choose_task(model: Loaded, options: Mapping[str, Any], data: Sequence[Any] | None = None) -> str | None:
+def choose_task(model: LoadedModel, options: Mapping[str, Any], data: Sequence[Any] | None = None) -> str | None:
     """For a command that serves any task: the one named, else the one that the options or the `data` point to."""
     if options.get("task") is not None:
         return str(options["task"])
@@ -82,8 +81,8 @@ def choose_task(model: Loaded, options: Mapping[str, Any], data: Sequence[Any] |
     raise InputError(f"{model.name} has several tasks. Choose with --task: {', '.join(judged)}.")
 
 
-def share_out(
-    model: Loaded, name: str | None, given: Mapping[str, Any], own: type[Own], data: Sequence[Any] = ()
+def split_options(
+    model: LoadedModel, name: str | None, given: Mapping[str, Any], own: type[Own], data: Sequence[Any] = ()
 ) -> tuple[Own, dict[str, Any]]:
     """A command's `own` options, and those that it passes on to the task."""
     given = {key: value for key, value in given.items() if value is not None}
@@ -93,6 +92,6 @@ def share_out(
     for key in given.keys() - own.model_fields.keys() - fields.keys():
         if any(key in other.model_fields for other in TASK_OPTIONS.values()):
             raise InputError(f"{flag(key)} does not apply to {f'the task {name}' if name else model.name}.")
-        raise unknown("option", key, [*own.model_fields, *fields])
+        raise unknown_choice("option", key, [*own.model_fields, *fields])
     ours, theirs = ({key: it for key, it in given.items() if key in names} for names in (own.model_fields, fields))
     return own.parse(ours), theirs

@@ -9,15 +9,15 @@ import numpy as np
 
 from zhuyi.config.errors import InputError, warn
 from zhuyi.config.options import ChatOptions
-from zhuyi.courses.course import Coding, Row
-from zhuyi.courses.dialogues import made_of_dialogue, messages_of
+from zhuyi.courses.course import EncodingConfig, Row
+from zhuyi.courses.dialogues import encode_dialogue, messages_of
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.dialogue import Message, message, split_system
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.likelihood import token_log_probabilities
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.metrics import loss_scores
 from zhuyi.tasks.task import Evaluation, Replay
 from zhuyi.tasks.writer import BATCH_TOKENS
@@ -30,7 +30,7 @@ class Chat(Continuation[ChatOptions]):
 
     name = "chat"
 
-    def __init__(self, model: Loaded, options: ChatOptions) -> None:
+    def __init__(self, model: LoadedModel, options: ChatOptions) -> None:
         super().__init__(model, options, model.generations[""], _USUAL_LIMIT)
         assert model.template is not None
         self._template = model.template
@@ -72,13 +72,15 @@ class Chat(Continuation[ChatOptions]):
             return messages
         return [message("system", self.options.system), *messages[messages[0]["role"] == "system" :]]
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """The loss on the replies alone, each with its end token."""
         model, limit = self.model, self.options.limit
         # A language model's rows may have any length: it goes through them in windows.
         longest = sys.maxsize if model.is_language_model else model.longest(limit)
-        coding = Coding(model.source, model.target, longest, template=self._template, ends=self.writer.generation.ends)
-        made = [made_of_dialogue(self._with_system(messages_of(example)), coding) for example in examples]
+        encoding_config = EncodingConfig(
+            model.source, model.target, longest, template=self._template, ends=self.generator.generation.ends
+        )
+        made = [encode_dialogue(self._with_system(messages_of(example)), encoding_config) for example in examples]
         if cut := [it.place for it, each in zip(examples, made, strict=True) if each.shortened and self.warns_of]:
             warn(f"{model.too_long(limit, f'A turn in {cut[0]}')} Turns like it are cut, or if replies, not scored.")
         if not (rows := [row for each in made for row in each.rows]):
@@ -94,8 +96,8 @@ class Chat(Continuation[ChatOptions]):
             return float(scored.sum()), len(scored)
         pairs = EncodedPairs.of(rows)
         with self.model.running(self.options.ablate):
-            total = sum(float(self.writer.score_batch(pairs, it).sum()) for it in pairs.batches(BATCH_TOKENS / 2))
-        return total, int(np.sum(pairs.target.lengths + self.writer.target_frame.size() - 1))
+            total = sum(float(self.generator.score_batch(pairs, it).sum()) for it in pairs.batches(BATCH_TOKENS / 2))
+        return total, int(np.sum(pairs.target.lengths + self.generator.target_frame.size() - 1))
 
     def replay(self, text: str, target: str | None) -> Replay:
         flags: set[str] = set()
@@ -108,5 +110,5 @@ class Chat(Continuation[ChatOptions]):
         if target is not None:
             reply = self.whole_or_first(target, self.model.context - len(read), "--target")
             return Replay(Tokens.joined([read, reply]))
-        written = self.writer.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
+        written = self.generator.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
         return Replay(Tokens.joined([read, self.model.target.spelt(written)]))

@@ -15,12 +15,12 @@ from zhuyi.data.tokenizer import Tokens
 from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import label_scores
-from zhuyi.tasks.reading import ReadingTask, Row
+from zhuyi.tasks.reading import EncoderTask, Row
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.views.findings import Finding
+from zhuyi.views.findings import Prediction
 
 
-class Classifier(ReadingTask[ClassifyOptions]):
+class Classifier(EncoderTask[ClassifyOptions]):
     """An input is a text, or a tuple of two. A long one goes in pieces, whose logits are averaged."""
 
     name, result = "classify", "label"
@@ -81,7 +81,7 @@ class Classifier(ReadingTask[ClassifyOptions]):
     def input_of(self, example: Example) -> Any:
         return (example.text("text"), example.text("pair")) if example.text("pair") else example.text("text")
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged(list(map(self.input_of, examples)))
         spelling = spelling_of(self.model.labels)
         wanted = [spelling(example.text("label")) for example in examples]
@@ -98,6 +98,6 @@ class Classifier(ReadingTask[ClassifyOptions]):
         first, second = self.traced_pair(text, self.options.pair, target)
         row = self.row(first.ids, second.ids if second else None)
         record = self._record([logits for _, logits in self.read([row])])
-        reader = len(row.ids) - 1 if self.model.module.blueprint.decoder_layers else 0
+        reader = len(row.ids) - 1 if self.model.module.config.decoder_layers else 0
         framed = first.framed(self.model.source.frame, second)
-        return Replay(framed, None, row.second, [Finding.at(record["label"], record["probability"], (0, 0), reader)])
+        return Replay(framed, None, row.second, [Prediction.at(record["label"], record["probability"], (0, 0), reader)])

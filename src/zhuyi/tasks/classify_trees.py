@@ -11,7 +11,7 @@ from zhuyi.config.errors import InputError, warn
 from zhuyi.courses.labels import tree_tokens
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.data.trees import (
     Malformed,
     Node,
@@ -23,16 +23,16 @@ from zhuyi.data.trees import (
     reaches,
     without_brackets,
 )
-from zhuyi.models.reader import Reader
+from zhuyi.models.reader import EncoderModel
 from zhuyi.tasks.classify import Classifier
 from zhuyi.tasks.flags import FLAGS
 from zhuyi.tasks.reading import Row, refuse_target
 from zhuyi.tasks.task import Evaluation
 from zhuyi.text.words import running_words
 from zhuyi.views.axis import Axis
-from zhuyi.views.findings import Finding
-from zhuyi.views.maps import Layout, Maps
-from zhuyi.views.trace_file import Contents
+from zhuyi.views.findings import Prediction
+from zhuyi.views.maps import AttentionMaps, MapLayout
+from zhuyi.views.trace_file import TraceData
 
 
 class TreeClassifier(Classifier):
@@ -63,9 +63,9 @@ class TreeClassifier(Classifier):
     def input_of(self, example: Example) -> Any:
         return example.text("tree") or example.text("text")
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """The scores are of the roots, but for `node_accuracy`."""
-        scores, records = super().judge(examples)
+        scores, records = super().evaluate_examples(examples)
         trees = [self._nodes(it.text("tree"), 1, set()) for it in examples if "tree" in it.parts]
         rows = [Row(ids, None, places) for ids, places in (tree_tokens(it, self.model.source) for it in trees)]
         right = [
@@ -77,7 +77,7 @@ class TreeClassifier(Classifier):
         return Evaluation(scores | ({"node_accuracy": float(np.mean(right))} if right else {}), records)
 
     @torch.inference_mode()
-    def contents(self, text: str, target: str | None) -> Contents:
+    def contents(self, text: str, target: str | None) -> TraceData:
         """For a trace. Each node is a finding, and a row of weights: how much of each word its forget gates let up."""
         refuse_target(self.model, target)
         flags: set[str] = set()
@@ -85,11 +85,11 @@ class TreeClassifier(Classifier):
             raise InputError("The text is empty, so there is nothing to trace.")
         for flag in flags:
             warn(f"The text {FLAGS[flag]} [{flag}]")
-        words, spans, module = leaves(nodes), list(reaches(nodes)), cast(Reader, self.model.module)
+        words, spans, module = leaves(nodes), list(reaches(nodes)), cast(EncoderModel, self.model.module)
         self.options.limit.check("trace_weights", len(nodes) * len(words), f"A tree of {len(words):,} words")
         ids, places = tree_tokens(nodes, self.model.source)
         gates = torch.ones(len(ids), device=module.device)
-        states = module.encoder(*self.model.padded(Sequences.of([ids]), np.array([0]), Frame()), gates).states
+        states = module.encoder(*self.model.padded(Sequences.of([ids]), np.array([0]), SpecialTokens()), gates).states
         shares, best = (it.tolist() for it in module.head(states[0, places]).float().softmax(1).max(1))
 
         weights, kept = np.zeros((len(nodes), len(words)), np.float32), gates[places].tolist()
@@ -106,9 +106,11 @@ class TreeClassifier(Classifier):
         bounds = [(starts[span.start], starts[span.stop] - 1) for span in spans]
         labels = [self.model.labels[number] for number in best]
         source = Axis(text=" ".join(words), labels=words, offsets=[(a, b - 1) for a, b in itertools.pairwise(starts)])
-        axes = {"source": source, "target": Axis.of_labels(labels)}
-        maps = Maps(
-            Layout(queries="target", keys="source", layers=[0], heads=[0]), weights[None, None], weights[None, None] > 0
+        axes = {"source": source, "target": Axis.from_labels(labels)}
+        maps = AttentionMaps(
+            MapLayout(queries="target", keys="source", layers=[0], heads=[0]),
+            weights[None, None],
+            weights[None, None] > 0,
         )
-        findings = [Finding.at(*each) for each in zip(labels, shares, bounds, range(len(nodes)), strict=True)]
-        return Contents(axes, {"cross": maps}, None, self.name, findings)
+        findings = [Prediction.at(*each) for each in zip(labels, shares, bounds, range(len(nodes)), strict=True)]
+        return TraceData(axes, {"cross": maps}, None, self.name, findings)

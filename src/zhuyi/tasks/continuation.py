@@ -6,13 +6,13 @@ from collections.abc import Generator, Sequence
 from typing import Any, TypeVar
 
 from zhuyi.config.options import StopOptions
-from zhuyi.config.tickets import Ticket
+from zhuyi.config.tickets import RequestContext
 from zhuyi.data.batching import Sequences
 from zhuyi.search.hypothesis import Hypothesis
-from zhuyi.search.sampling import Stops
+from zhuyi.search.sampling import StopCondition
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.task import LINE_BREAKS, Record, in_order
-from zhuyi.tasks.writing import WritingTask
+from zhuyi.tasks.writing import GenerativeTask
 
 Options = TypeVar("Options", bound=StopOptions)
 
@@ -22,7 +22,7 @@ def beyond(shown: str, text: str) -> str:
     return text[len(shown) :] if text.startswith(shown) else ""
 
 
-class Continuation(WritingTask[Options]):
+class Continuation(GenerativeTask[Options]):
     @abstractmethod
     def ids(self, given: Any, number: int, flags: set[str]) -> list[int]:
         """What the model reads of an input; nothing of a blank one."""
@@ -31,7 +31,7 @@ class Continuation(WritingTask[Options]):
     def prompt_room(self) -> int:
         """A language model's prompt and what it writes share the context. Writing gets half of it at most."""
         context = self.model.context
-        return min(self.options.limit.tokens, context - min(self.writer.generation.max_tokens or 0, context // 2))
+        return min(self.options.limit.tokens, context - min(self.generator.generation.max_tokens or 0, context // 2))
 
     def spelt(self, prompt: list[int], ids: list[int]) -> str:
         return self.model.target.decode_after(prompt if self.model.is_language_model else [], ids)
@@ -45,7 +45,7 @@ class Continuation(WritingTask[Options]):
         prompts = [self.ids(*each) for each in zip(inputs, numbers, flags, strict=True)]
         places = [(number, 0) for number, ids in zip(numbers, prompts, strict=True) if ids]
         read, stops = list(filter(None, prompts)), self.stops()
-        listeners = [number.listener if isinstance(number, Ticket) else None for number, _ in places]
+        listeners = [number.listener if isinstance(number, RequestContext) else None for number, _ in places]
 
         def tell(source: int, ids: list[int]) -> bool:
             if listener := listeners[source]:
@@ -53,7 +53,7 @@ class Continuation(WritingTask[Options]):
             return bool(stops and stops(source, ids))
 
         is_followed = any(listeners) and self.options.results == 1
-        found = iter(self.writer.write(Sequences.of(read), places, tell if is_followed else stops))
+        found = iter(self.generator.write(Sequences.of(read), places, tell if is_followed else stops))
         return [self._record(ids, next(found) if ids else [], marks) for ids, marks in zip(prompts, flags, strict=True)]
 
     def pieces(self, given: Any, number: int = 1) -> Generator[str, None, Record]:
@@ -61,7 +61,7 @@ class Continuation(WritingTask[Options]):
         flags: set[str] = set()
         prompt, shown = self.ids(given, number, flags), ""
         found: list[Hypothesis] = []
-        steps = self.writer.stream(prompt, (number, 0), self.stops())
+        steps = self.generator.stream(prompt, (number, 0), self.stops())
         while prompt:
             try:
                 text = self._settled(prompt, next(steps))
@@ -77,7 +77,7 @@ class Continuation(WritingTask[Options]):
         FlagReport(self.warns_of).add([(number, record["flags"])])
         return record
 
-    def stops(self) -> Stops | None:
+    def stops(self) -> StopCondition | None:
         """It only saves steps: the text is cut afterwards in any case."""
         stops, decode = self.options.stop, self.model.target.decode
         tail = 8 + max((len(stop.encode()) for stop in stops), default=0)
@@ -104,7 +104,7 @@ class Continuation(WritingTask[Options]):
             outputs.append((text, hypothesis))
             judged = dataclasses.replace(hypothesis, ended=True) if stopped != whole else hypothesis
             faults.append(flags | self.faults(read, text, judged))
-            if not judged.ended and len(judged.tokens) < (self.writer.generation.max_tokens or 0):
+            if not judged.ended and len(judged.tokens) < (self.generator.generation.max_tokens or 0):
                 faults[-1] = faults[-1] - {"length_limit"} | {"context_full"}
         record = self.record([outputs] * bool(outputs), faults[0] if faults else flags)
         for result, marks in zip(record["n_best"], faults, strict=False):

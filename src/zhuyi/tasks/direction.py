@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.generation import Generation
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.languages import Languages, language_named, language_of_file, require_language
 from zhuyi.config.messages import shortened
 from zhuyi.config.options import DirectionOptions
 from zhuyi.data.corpus import is_path
 from zhuyi.data.formats import is_table
 from zhuyi.tasks.language_tags import best_tag, is_same_language, parse_locale, tags_of_language
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 
 # Common characters that only one of the two scripts of Chinese has.
 _TELLING_CHARACTERS = {"Hans": "这个为时对开发", "Hant": "這個為時對開發"}
 
 
-def choose_direction(model: Loaded, options: DirectionOptions) -> tuple[Generation, Languages]:
+def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[GenerationConfig, Languages]:
     """Return the settings, with the prompt or tag, that translate as the options ask; and the two languages."""
     asked, general = languages_asked(options), model.generations[""]
     tag = _choose_tag(model, options.target_lang) if options.prompt is None else None
@@ -46,12 +46,12 @@ def choose_direction(model: Loaded, options: DirectionOptions) -> tuple[Generati
     return general.model_copy(update={"prompt": f"{tag} "}) if tag else general, languages
 
 
-def can_be_told_target(model: Loaded) -> bool:
+def can_be_told_target(model: LoadedModel) -> bool:
     """Whether a target language means something to it: it can be steered, or translating is its only task."""
     return bool(model.tasks == ["translate"] or model.manifest or prompted(model) or language_tags(model))
 
 
-def _choose_tag(model: Loaded, wanted: str | None) -> str | None:
+def _choose_tag(model: LoadedModel, wanted: str | None) -> str | None:
     """Return the tag of the `wanted` language, or by default of the model's own. Refuse one that it has no tag for."""
     tags, own = language_tags(model), model.languages[1]
     learnt = model.generations[""].prompt.strip()
@@ -66,7 +66,7 @@ def _choose_tag(model: Loaded, wanted: str | None) -> str | None:
     return tag
 
 
-def _check_script(model: Loaded, wanted: str) -> None:
+def _check_script(model: LoadedModel, wanted: str) -> None:
     """Refuse one script of Chinese for a model whose vocabulary shows that it writes the other."""
     locale = parse_locale(wanted)
     if locale.language != "zh" or not (locale.script or locale.region):
@@ -80,7 +80,7 @@ def _check_script(model: Loaded, wanted: str) -> None:
         raise InputError(f"{model.name} writes {written} Chinese, so --target-lang cannot be {wanted!r}.")
 
 
-def directions(model: Loaded) -> list[tuple[str, str]]:
+def directions(model: LoadedModel) -> list[tuple[str, str]]:
     """Each source and target language that it is known to translate between."""
     source, target = model.languages
     tagged = [language_named(parse_locale(tag).language) for tag in language_tags(model)]
@@ -95,7 +95,7 @@ def languages_asked(options: DirectionOptions) -> Languages:
     return options.source_lang, language_named(code) or parse_locale(code).language
 
 
-def prompted(model: Loaded, asked: Languages = (None, None)) -> dict[tuple[str, str], Generation]:
+def prompted(model: LoadedModel, asked: Languages = (None, None)) -> dict[tuple[str, str], GenerationConfig]:
     """By source and target language, those of its prompts that fit what is `asked`."""
     named = ((name.split(" ", 2), it) for name, it in model.generations.items() if name.startswith("translate "))
     return {(source, target): it for (_, source, target), it in named if fits(asked, (source, target))}
@@ -105,11 +105,11 @@ def fits(asked: Languages, pair: tuple[str, str]) -> bool:
     return all(not wanted or is_same_language(wanted, code) for wanted, code in zip(asked, pair, strict=True))
 
 
-def language_tags(model: Loaded) -> list[str]:
+def language_tags(model: LoadedModel) -> list[str]:
     return getattr(model.source, "tags", [])
 
 
-def languages_in_names(model: Loaded, data: Sequence[Any], columns: object) -> dict[str, str]:
+def languages_in_names(model: LoadedModel, data: Sequence[Any], columns: object) -> dict[str, str]:
     """What the names of two files, or of two columns, tell of the languages that the model leaves open."""
     if columns:
         names = columns.split(",") if isinstance(columns, str) else columns if isinstance(columns, Sequence) else ()

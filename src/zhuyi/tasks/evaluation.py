@@ -10,17 +10,17 @@ from zhuyi.config.schema import flag
 from zhuyi.data.corpus import is_path
 from zhuyi.storage.output import output_file
 from zhuyi.tasks import scoring
-from zhuyi.tasks.catalogue import choose_task, open_task, refusal, share_out
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.catalogue import choose_task, create_task, split_options, unsupported_task
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.task import Record, count_flags
-from zhuyi.tasks.writing import WritingTask
+from zhuyi.tasks.writing import GenerativeTask
 
 
-def evaluate(model: Loaded, data: Sequence[Any], given: Mapping[str, Any]) -> Record:
+def evaluate(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> Record:
     if (name := choose_task(model, given, data)) is None:
-        raise refusal(model, "any task")
-    options, passed = share_out(model, name, given, EvaluateOptions, data)
-    task = open_task(model, name, passed)
+        raise unsupported_task(model, "any task")
+    options, passed = split_options(model, name, given, EvaluateOptions, data)
+    task = create_task(model, name, passed)
     if options.reference and name != "translate":
         raise InputError(f"--reference does not apply to the task {name}.")
     if options.out and name in ("generate", "chat", "fill"):
@@ -33,17 +33,17 @@ def evaluate(model: Loaded, data: Sequence[Any], given: Mapping[str, Any]) -> Re
     return scores | {"flags": count_flags(records)}
 
 
-def score(model: Loaded, data: Sequence[Any], given: Mapping[str, Any]) -> list[Record]:
+def score(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> list[Record]:
     ScoreOptions.check_names(given)
     if not model.generations:
-        raise refusal(model, "score")
+        raise unsupported_task(model, "score")
     model.require_text("score")
     name = given.get("task") or ("generate" if model.is_language_model else choose_task(model, given, data))
-    options, passed = share_out(model, name, given, ScoreOptions, data)
+    options, passed = split_options(model, name, given, ScoreOptions, data)
     if name == "chat":
         raise InputError("score takes plain text. For the loss on the replies of dialogues, use evaluate.")
     if idle := [key for key in ("source_lang", "target_lang", "prompt") if given.get(key) and key not in passed]:
         raise InputError(f"{flag(idle[0])} does not apply to the task {name}.")
-    task = open_task(model, str(name), passed)
-    assert isinstance(task, WritingTask)
+    task = create_task(model, str(name), passed)
+    assert isinstance(task, GenerativeTask)
     return scoring.score(task, data, options)

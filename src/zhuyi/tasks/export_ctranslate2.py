@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from zhuyi.config.errors import InputError, require
-from zhuyi.config.generation import Generation
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.limits import Limits
 from zhuyi.config.messages import Notify
-from zhuyi.data.lossless import LosslessTokenizer
+from zhuyi.data.lossless import SentencePieceTokenizer
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.data.tokenizer import Tokenizer
 from zhuyi.layers.positions import sinusoids
@@ -20,24 +20,24 @@ from zhuyi.storage.pretrained.export import CTRANSLATE2_WEIGHTS, MARK, clear
 from zhuyi.storage.pretrained.files import CONFIG
 from zhuyi.storage.weights import to_arrays
 from zhuyi.tasks.direction import language_tags
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.whisper import Specials
 from zhuyi.text.masking import SYMBOLS
 
 
-def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
+def export_ctranslate2(model: LoadedModel, out: Path, notify: Notify) -> None:
     if lack := _inexpressible(model):
         raise InputError(f"CTranslate2 cannot express {model.name}: it has no {lack}.")
     require("ctranslate2", "ctranslate2", "This export")
     from zhuyi.storage.ctranslate2_spec import build_spec
 
-    blueprint, generation = model.module.blueprint, model.generations[""]
+    model_config, generation = model.module.config, model.generations[""]
     if model.has_placeholders:  # Nothing there would put their text back.
         symbols = [model.target.encode(symbol)[-1] for symbol in SYMBOLS]
         generation = generation.model_copy(update={"banned": (*generation.banned, *symbols)})
     weights = to_arrays((name, it.float()) for name, it in model.module.named_parameters(remove_duplicate=False))
-    positions = sinusoids(torch.arange(max(model.context, Limits.parse({}).tokens) + 2), blueprint).numpy()
-    spec = build_spec(blueprint, weights, positions, generation)
+    positions = sinusoids(torch.arange(max(model.context, Limits.parse({}).tokens) + 2), model_config).numpy()
+    spec = build_spec(model_config, weights, positions, generation)
     _name_tokens(spec, model, generation)
     spec.config.add_attribute(*MARK)
     spec.validate()
@@ -52,9 +52,9 @@ def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
         for path in sorted(Path(scratch).iterdir(), key=lambda it: (it.name != CONFIG, it.name == CTRANSLATE2_WEIGHTS)):
             with path.open("rb") as made, replacing(out / path.name) as file:
                 shutil.copyfileobj(made, file)
-    kind = "models.Whisper" if model.sense else "Generator" if model.is_language_model else "Translator"
+    kind = "models.Whisper" if model.feature_extractor else "Generator" if model.is_language_model else "Translator"
     notify(f"Wrote {out}, for ctranslate2.{kind}.")
-    if not model.sense:
+    if not model.feature_extractor:
         for purpose, each in model.generations.items():
             prompt = f", with {each.prompt!r} before each input" if each.prompt else ""
             notify(f"To {purpose or 'write'} as zhuyi does{prompt}: {_call_options(model, each)}")
@@ -62,31 +62,31 @@ def export_ctranslate2(model: Loaded, out: Path, notify: Notify) -> None:
         notify(f"It writes several languages. The first token of each source is a tag, such as {tags[0]}.")
 
 
-def _inexpressible(model: Loaded) -> str | None:
-    blueprint = model.module.blueprint
+def _inexpressible(model: LoadedModel) -> str | None:
+    model_config = model.module.config
     lacks = {
-        "heads for labels or gaps. It takes models that write": not blueprint.decoder_layers or blueprint.head,
-        "recurrent or feed-forward models": {*blueprint.stacks} - {"transformer", "none", "plain"},
-        "models of images or sound but Whisper": model.sense and model.profile,
-        f"{blueprint.score} scores": blueprint.score not in ("dot", "scaled_dot"),
-        f"{blueprint.weighting} weighting": blueprint.weighting != "soft",
-        "counterpart of qk_norm": blueprint.qk_norm,
-        "tokenizer of whole words": model.profile and not isinstance(model.target, LosslessTokenizer),
+        "heads for labels or gaps. It takes models that write": not model_config.decoder_layers or model_config.head,
+        "recurrent or feed-forward models": {*model_config.stacks} - {"transformer", "none", "plain"},
+        "models of images or sound but Whisper": model.feature_extractor and model.profile,
+        f"{model_config.score} scores": model_config.score not in ("dot", "scaled_dot"),
+        f"{model_config.weighting} weighting": model_config.weighting != "soft",
+        "counterpart of qk_norm": model_config.qk_norm,
+        "tokenizer of whole words": model.profile and not isinstance(model.target, SentencePieceTokenizer),
     }
     return next((lack for lack, applies in lacks.items() if applies), None)
 
 
-def _name_tokens(spec: Any, model: Loaded, generation: Generation) -> None:
+def _name_tokens(spec: Any, model: LoadedModel, generation: GenerationConfig) -> None:
     def names(tokenizer: Tokenizer, table: Any) -> list[str]:
         return tokenizer.pieces(range(len(table.weight)))
 
     target, config = names(model.target, spec.decoder.embeddings), spec.config
-    if model.sense:
+    if model.feature_extractor:
         config.suppress_ids, config.suppress_ids_begin = generation.banned, generation.banned_first
         config.lang_ids = sorted(Specials.of(model).languages.values())
-        layers, heads = model.module.blueprint.decoder_layers, model.module.blueprint.heads
+        layers, heads = model.module.config.decoder_layers, model.module.config.heads
         upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
-        config.alignment_heads = generation.following_heads or upper
+        config.alignment_heads = generation.alignment_heads or upper
         spec.register_vocabulary(target)
         return
     start = target[model.opening[0] if model.is_language_model else generation.start or 0]
@@ -101,7 +101,7 @@ def _name_tokens(spec: Any, model: Loaded, generation: Generation) -> None:
     spec.register_target_vocabulary(target)
 
 
-def _tokenizer_files(model: Loaded) -> dict[str, bytes]:
+def _tokenizer_files(model: LoadedModel) -> dict[str, bytes]:
     """Return the files of the model's tokenizers. SentencePiece is always source.spm and target.spm."""
     if model.family_files:
         files = model.family_files.small_files()
@@ -112,10 +112,10 @@ def _tokenizer_files(model: Loaded) -> dict[str, bytes]:
             files |= {"source.spm": pieces, "target.spm": pieces}
         return files
     sides = {"source.spm": model.source, "target.spm": model.target}
-    return {name: it.model for name, it in sides.items() if isinstance(it, LosslessTokenizer)}
+    return {name: it.model for name, it in sides.items() if isinstance(it, SentencePieceTokenizer)}
 
 
-def _call_options(model: Loaded, generation: Generation) -> str:
+def _call_options(model: LoadedModel, generation: GenerationConfig) -> str:
     """What belongs to a call in CTranslate2, and to the model in zhuyi."""
     length = "length" if model.is_language_model else "decoding_length"
     options = {

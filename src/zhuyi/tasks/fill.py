@@ -12,22 +12,22 @@ from zhuyi.config.options import EvaluateOptions, FillOptions
 from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.likelihood import read_texts
-from zhuyi.tasks.loaded import Loaded
-from zhuyi.tasks.reading import ReadingTask
+from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tasks.reading import EncoderTask
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.views.findings import Finding
+from zhuyi.views.findings import Prediction
 
 MASK = "[MASK]"
 HIDDEN_SHARE = 0.15
 
 
-def mask_of(model: Loaded) -> int:
+def mask_of(model: LoadedModel) -> int:
     if model.mask is None:
         raise InputError(f"The tokenizer of {model.name} has no mask token.")
     return model.mask
 
 
-class Filler(ReadingTask[FillOptions]):
+class Filler(EncoderTask[FillOptions]):
     name, result = "fill", "candidates"
 
     @property
@@ -84,7 +84,7 @@ class Filler(ReadingTask[FillOptions]):
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         return read_texts(data, options, say, self.checked)
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """In each line, the same 15% of the tokens are hidden at every run, and one at least."""
         lines = [line for example in examples for line in example.text("text").split("\n")]
         texts = list(filter(None, self.model.source.encode_all(lines)))
@@ -109,7 +109,7 @@ class Filler(ReadingTask[FillOptions]):
         framed = tokens.framed(self.model.source.frame)
         places = [place for place, id_ in enumerate(framed.ids) if id_ == self._mask]
         findings = [
-            Finding.at(best["text"], best["probability"], framed.offsets[place], place)
+            Prediction.at(best["text"], best["probability"], framed.offsets[place], place)
             for place, [best, *_] in zip(places, self._candidates([tokens])[0], strict=True)
         ]
         return Replay(framed, findings=findings)

@@ -10,11 +10,11 @@ from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, GenerateOptions
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import Frame, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokens
 from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.flags import FLAGS
 from zhuyi.tasks.likelihood import read_texts, token_log_probabilities
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.metrics import loss_scores
 from zhuyi.tasks.task import Evaluation, Record, Replay
 
@@ -26,7 +26,7 @@ _USUAL_LIMIT = 100
 class Generator(Continuation[GenerateOptions]):
     name = "generate"
 
-    def __init__(self, model: Loaded, options: GenerateOptions) -> None:
+    def __init__(self, model: LoadedModel, options: GenerateOptions) -> None:
         super().__init__(model, options, model.generations[""], _USUAL_LIMIT)
         if model.is_language_model:  # Running text has no end of its own.
             self.warns_of = FLAGS.keys() - {"length_limit"}
@@ -56,7 +56,7 @@ class Generator(Continuation[GenerateOptions]):
             raise InputError(f"{self.model.name} is no language model. Evaluate it with --task translate or summarize.")
         return read_texts(data, options, say, self.checked)
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """A file is one running text, line ends and all."""
         files = itertools.groupby(examples, lambda example: example.file)
         texts = list(filter(str.strip, ("".join(it.text("text") for it in passages) for _, passages in files)))
@@ -80,8 +80,8 @@ class Generator(Continuation[GenerateOptions]):
             return super().replay(text, target)
         writes = target is None and self.options.max_tokens
         room = self.prompt_room - len(self.model.lead) if writes else self.room - bool(self.model.profile)
-        read = self.whole_or_first(text + (target or ""), room).framed(Frame(tuple(self.model.lead)))
+        read = self.whole_or_first(text + (target or ""), room).framed(SpecialTokens(tuple(self.model.lead)))
         if not writes:
             return Replay(read)
-        written = self.writer.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
+        written = self.generator.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
         return Replay(Tokens.joined([read, self.model.target.spelt(written, read.ids)]))

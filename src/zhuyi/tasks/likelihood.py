@@ -12,18 +12,18 @@ from zhuyi.config.errors import warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions, TaskOptions
 from zhuyi.courses.text import numbered_lines
-from zhuyi.data.batching import Sequences, cut_by_length
+from zhuyi.data.batching import Sequences, batch_by_length
 from zhuyi.data.example import Example
 from zhuyi.data.lossless import OwnTokenizer
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.data.windows import line_windows, windows
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 
 _BATCH_TOKENS = 3000
 
 
 def token_log_probabilities(
-    model: Loaded, sequences: Sequence[Sequence[int]], options: TaskOptions
+    model: LoadedModel, sequences: Sequence[Sequence[int]], options: TaskOptions
 ) -> list[NDArray[np.float64]]:
     """Of each token but the first, exactly once. Past the context, windows overlap by half."""
     room = max(2, min(model.context, options.limit.tokens))
@@ -36,8 +36,8 @@ def token_log_probabilities(
     parts = [(number, places) for number, ids in enumerate(sequences) if ids[1:] for places in cut(ids)]
     rows = Sequences.of(sequences[number][places.start : places.stop] for number, places in parts)
     scored: dict[int, NDArray[np.float32]] = {}
-    for batch in cut_by_length([rows.lengths], _BATCH_TOKENS):
-        padded = model.padded(rows, batch, Frame())
+    for batch in batch_by_length([rows.lengths], _BATCH_TOKENS):
+        padded = model.padded(rows, batch, SpecialTokens())
         with torch.inference_mode(), model.running(options.ablate):
             scored |= dict(zip(batch.tolist(), model.module(None, padded).cpu().numpy(), strict=True))
     found = [np.zeros(max(0, len(ids) - 1)) for ids in sequences]

@@ -16,27 +16,27 @@ from numpy.typing import NDArray
 from zhuyi.attention import ablate
 from zhuyi.attention.recording import current_recorder
 from zhuyi.config.errors import InputError
-from zhuyi.config.generation import Generation
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.languages import Languages
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
-from zhuyi.config.settings import Ranking
-from zhuyi.config.tickets import check_wanted
-from zhuyi.courses.course import Coding
+from zhuyi.config.settings import RankingConfig
+from zhuyi.config.tickets import check_cancelled
+from zhuyi.courses.course import EncodingConfig
 from zhuyi.courses.pairs import training_masker
-from zhuyi.data.batching import Indices, Sequences, cut_by_length
+from zhuyi.data.batching import Indices, Sequences, batch_by_length
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.lossless import END, PAD, START, UNKNOWN, OwnTokenizer
-from zhuyi.data.media import Sense
-from zhuyi.data.media.senses import own_sense
-from zhuyi.data.tokenizer import Frame, Tokenizer
-from zhuyi.models.assembly import SPECIAL_TOKENS, assemble
-from zhuyi.models.network import Network, Padded
-from zhuyi.runtime.devices import for_changing_shapes, sent
+from zhuyi.data.media import FeatureExtractor
+from zhuyi.data.media.senses import default_feature_extractor
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer
+from zhuyi.models.assembly import SPECIAL_TOKENS, build_model
+from zhuyi.models.network import BaseNetwork, Padded
+from zhuyi.runtime.devices import to_device, without_cudnn_attention
 from zhuyi.runtime.graphs import GraphPool, graphs_enabled
-from zhuyi.runtime.products import Packing
-from zhuyi.runtime.workers import Item, Result, spread, worker_count
-from zhuyi.storage.folder import Folder, Tokenizers
+from zhuyi.runtime.products import PackedWeights
+from zhuyi.runtime.workers import Item, Result, parallel_map, worker_count
+from zhuyi.storage.folder import ModelFolder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.tasks.flags import Familiarity
@@ -48,16 +48,16 @@ _MOST_FEATURES = 2**15  # Texts times width. More gain nothing on a CPU, and fal
 
 
 @dataclass
-class Loaded:
+class LoadedModel:
     name: str
     arch: str
     tasks: Sequence[str]
-    module: Network
+    module: BaseNetwork
     source: Tokenizer
     target: Tokenizer
     context: int
     """The most tokens that it has learnt to read at once, special ones included."""
-    generations: Mapping[str, Generation] = field(default_factory=dict)
+    generations: Mapping[str, GenerationConfig] = field(default_factory=dict)
     """By what they are for: "" for any task, "summarize", or "translate en de"."""
     languages: Languages = (None, None)
     labels: Sequence[str] = ()
@@ -65,15 +65,15 @@ class Loaded:
     """Else each has a probability of its own."""
     mask: int | None = None
     template: ChatTemplate | Turns | None = None
-    sense: Sense | None = None
+    feature_extractor: FeatureExtractor | None = None
     """If it reads images or sound: what makes vectors of a file."""
     files: Sequence[Path] = ()
     family_files: Files | None = None
     """Its config and tokenizer, if it is of a pretrained family."""
     manifest: Manifest | None = None
-    folder: Folder | None = None
+    folder: ModelFolder | None = None
     """These two, if zhuyi trained it."""
-    packing: Packing | None = None
+    packed_weights: PackedWeights | None = None
     """Unless it is being trained."""
     copies: dict[tuple[str, str], bool] = field(default_factory=dict)
     """By prompt and word: whether a translator has been found to give the word back as it is."""
@@ -82,25 +82,34 @@ class Loaded:
     @classmethod
     def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
         """Of one of zhuyi's own architectures. Its weights are yet to be assigned."""
-        settings, recipe, task, labels = manifest.settings, manifest.recipe, manifest.task, manifest.labels or ()
+        settings, training_config, task, labels = (
+            manifest.settings,
+            manifest.training_config,
+            manifest.task,
+            manifest.labels or (),
+        )
         assert settings is not None
         source, target = (tokenizer.for_task(task) for tokenizer in tokenizers)
-        shape = settings.model_copy(update={"dropout": recipe.dropout})
-        longest = settings.max_length if settings.positions == "learnt" else max(settings.max_length, recipe.max_length)
+        shape = settings.model_copy(update={"dropout": training_config.dropout})
+        longest = (
+            settings.max_length
+            if settings.positions == "learnt"
+            else max(settings.max_length, training_config.max_length)
+        )
         return cls(
-            *("the model", manifest.arch, [task], assemble(shape, task, (len(source), len(target)), len(labels))),
+            *("the model", manifest.arch, [task], build_model(shape, task, (len(source), len(target)), len(labels))),
             *(source, target, longest + source.frame.size()),
             generations={"": _own_generation(target, manifest)} if settings.decoder != "none" else {},
             languages=manifest.languages,
             labels=labels,
             mask=PAD,
-            template=Turns(source, recipe.history or 0) if task == "chat" else None,
-            sense=own_sense(settings),
+            template=Turns(source, training_config.history or 0) if task == "chat" else None,
+            feature_extractor=default_feature_extractor(settings),
             manifest=manifest,
         )
 
     def move(self, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
-        for module in filter(None, (self.module, getattr(self.sense, "module", None))):
+        for module in filter(None, (self.module, getattr(self.feature_extractor, "module", None))):
             module.to(device, dtype)
 
     @property
@@ -130,7 +139,7 @@ class Loaded:
     def graph_pool(self) -> GraphPool | None:
         """Return the pool for CUDA graphs of decoding steps, or None if the steps must run in Python."""
         device = self.module.device
-        may_have_hooks = self.packing is not None and self.packing.may_change
+        may_have_hooks = self.packed_weights is not None and self.packed_weights.may_change
         if not graphs_enabled(device) or may_have_hooks or current_recorder():
             return None
         if device not in self.graph_pools:
@@ -151,17 +160,17 @@ class Loaded:
         """What stands before a language model's prompt. For zhuyi's own, each begins a line."""
         return self.opening if self.profile else list(self.source.frame.before)
 
-    def target_frame(self, generation: Generation | None = None) -> Frame:
+    def target_frame(self, generation: GenerationConfig | None = None) -> SpecialTokens:
         """Around what an encoder-decoder writes, from the start token on."""
         before, after, *_ = self.target.frame
-        return Frame(((generation or self.generations[""]).start or 0, *before), after)
+        return SpecialTokens(((generation or self.generations[""]).start or 0, *before), after)
 
-    def padded(self, sequences: Sequences, batch: Indices, frame: Frame) -> Padded:
-        return Padded(*(sent(array, self.module.device) for array in sequences.padded(batch, frame)))
+    def padded(self, sequences: Sequences, batch: Indices, frame: SpecialTokens) -> Padded:
+        return Padded(*(to_device(array, self.module.device) for array in sequences.padded(batch, frame)))
 
-    def coding(self, max_length: int, limits: Limits | None = None) -> Coding:
+    def encoding_config(self, max_length: int, limits: Limits | None = None) -> EncodingConfig:
         """For the course of a model that is trained."""
-        general = self.generations.get("", Generation.parse({}))
+        general = self.generations.get("", GenerationConfig.parse({}))
         opening = self.opening if self.is_language_model else ()
         parts = (
             general.prompt,
@@ -169,11 +178,15 @@ class Loaded:
             opening,
             general.ends,
             self.labels,
-            self.module.blueprint.encoder == "tree",
+            self.module.config.encoder == "tree",
         )
-        sense = functools.partial(self.sense, limits=limits or Limits.parse({})) if self.sense else None
+        feature_extractor = (
+            functools.partial(self.feature_extractor, limits=limits or Limits.parse({}))
+            if self.feature_extractor
+            else None
+        )
         masker = training_masker(self.source, self.languages) if self.has_placeholders else None
-        return Coding(self.source, self.target, max_length, *parts, sense, masker)
+        return EncodingConfig(self.source, self.target, max_length, *parts, feature_extractor, masker)
 
     @property
     def intended_tasks(self) -> list[str]:
@@ -185,7 +198,7 @@ class Loaded:
 
     @property
     def is_language_model(self) -> bool:
-        return not self.module.blueprint.encoder_layers
+        return not self.module.config.encoder_layers
 
     def room(self, limits: Limits, texts: int = 1) -> int:
         """The most tokens of text that it is given at once."""
@@ -195,7 +208,7 @@ class Loaded:
         """The same where text cannot be cut. zhuyi's own models run at any length, if not well."""
         return (
             limits.tokens
-            if self.profile and self.module.blueprint.positions != "learnt"
+            if self.profile and self.module.config.positions != "learnt"
             else min(self.room(limits), self.context - SPECIAL_TOKENS)
         )
 
@@ -205,18 +218,18 @@ class Loaded:
         return f"{what} is past the model's context of {self.context:,} tokens."
 
     def require_text(self, command: str) -> None:
-        if self.sense:
+        if self.feature_extractor:
             raise InputError(f"{self.name} reads images or sound, and {command} is for models that read text.")
 
     def require_attention(self, consequence: str, kind: str | None = "cross") -> None:
         """Refuse to go on if the model lacks this `kind` of attention; with None, if it has none at all."""
         kinds = self.module.attentions()
-        if not kinds and "none" in self.module.blueprint.stacks:
+        if not kinds and "none" in self.module.config.stacks:
             raise InputError(f"This {self.arch} model has no attention, so {consequence}. A Transformer has.")
         if not kinds:
             raise InputError(
                 f"This {self.arch} model has no attention, so {consequence}. All that its decoder gets of "
-                f"the source is one vector (context_from={self.module.blueprint.context_from}). To see attention, "
+                f"the source is one vector (context_from={self.module.config.context_from}). To see attention, "
                 "train bahdanau, luong, gnmt or transformer as they come."
             )
         if kind and kind not in kinds:
@@ -225,7 +238,7 @@ class Loaded:
     @contextlib.contextmanager
     def running(self, heads: Sequence[Head] = ()) -> Iterator[None]:
         """A block for running it, in which these heads are off."""
-        check_wanted()
+        check_cancelled()
         attentions, off = self.module.attentions() if heads else {}, defaultdict(list)
         for kind, layer, head in heads:
             self.require_attention("--ablate has no head to switch off", kind)
@@ -236,52 +249,56 @@ class Loaded:
                     f"layers 0 to {len(stack) - 1} and heads 0 to {stack[0].heads - 1}."
                 )
             off[stack[layer]].append(head)
-        packed = self.packing.active() if self.packing else contextlib.nullcontext()
-        with ablate(off), packed, for_changing_shapes(self.module.device):
+        packed = self.packed_weights.active() if self.packed_weights else contextlib.nullcontext()
+        with ablate(off), packed, without_cudnn_attention(self.module.device):
             yield
 
     def batches(self, lengths: NDArray[np.int32], tokens: float) -> list[Indices]:
         """Of like length, and of at most so many `tokens`. On a CPU, enough of them for every core."""
         if self.module.device.type != "cpu":
-            return cut_by_length([lengths], tokens)
+            return batch_by_length([lengths], tokens)
         workers, order = worker_count(torch.get_num_threads()), np.argsort(lengths, kind="stable")
-        most = max(_FEWEST_IN_A_BATCH, _MOST_FEATURES // self.module.blueprint.width)
+        most = max(_FEWEST_IN_A_BATCH, _MOST_FEATURES // self.module.config.width)
         parts = min(2 * workers * (workers > 1), len(lengths) // _FEWEST_IN_A_BATCH)
         parts = max(parts, -(-len(lengths) // most))
         if parts < 2:
-            return cut_by_length([lengths], tokens)
+            return batch_by_length([lengths], tokens)
         # As many for each core, with as many tokens in each, so that all cores end together.
         parts, totals = workers * -(-parts // workers), np.cumsum(lengths[order] + 1)
         shares = np.split(order, np.searchsorted(totals, totals[-1] * np.arange(1, parts) / parts))
-        return [batch for share in shares for batch in cut_by_length([lengths], tokens, share)]
+        return [batch for share in shares for batch in batch_by_length([lengths], tokens, share)]
 
     def run_each(self, work: Callable[[Item], Result], batches: Sequence[Item], heads: Sequence[Head]) -> list[Result]:
         """On a CPU a batch to a core, unless a recording needs the calls in their order."""
 
         def if_wanted(batch: Item) -> Result:
-            check_wanted()
+            check_cancelled()
             return work(batch)
 
         with self.running(heads):
             is_serial = self.module.device.type != "cpu" or current_recorder()
-            return list(map(if_wanted, batches)) if is_serial else spread(if_wanted, batches)
+            return list(map(if_wanted, batches)) if is_serial else parallel_map(if_wanted, batches)
 
 
-def _own_generation(speller: OwnTokenizer, manifest: Manifest) -> Generation:
+def _own_generation(target_tokenizer: OwnTokenizer, manifest: Manifest) -> GenerationConfig:
     assert manifest.settings is not None and manifest.source_profile is not None
-    values: dict[str, Any] = manifest.settings.model_dump(include=set(Ranking.model_fields))
+    values: dict[str, Any] = manifest.settings.model_dump(include=set(RankingConfig.model_fields))
     banned, by_character = [PAD, START, UNKNOWN], manifest.tokens == "characters"
     if manifest.task == "generate":  # Its likeliest text soon goes round in circles, so it draws.
-        lines = manifest.recipe.lines
-        values |= {"start": speller.line_end, "ends": [speller.line_end] if lines else [], "banned": [*banned, END]}
-        return Generation.parse(
+        lines = manifest.training_config.lines
+        values |= {
+            "start": target_tokenizer.line_end,
+            "ends": [target_tokenizer.line_end] if lines else [],
+            "banned": [*banned, END],
+        }
+        return GenerationConfig.parse(
             values | {"sampling": True, "temperature": 0.8, "max_tokens": 400 if lines or by_character else 100}
         )
     if manifest.task != "chat":
-        banned += [token for token in range(len(speller)) if {*"\n\r"} & {*speller.decode([token])}]
-    return Generation.parse(
+        banned += [token for token in range(len(target_tokenizer)) if {*"\n\r"} & {*target_tokenizer.decode([token])}]
+    return GenerationConfig.parse(
         values
         | {"start": START, "ends": [END], "banned": banned, "min_tokens": 1, "beam": 5, "ended_first": True}
         | {"length_ratio": manifest.source_profile.length_ratio}
-        | {"no_repeat": 3 * (manifest.task in ("summarize", "chat") and not by_character and speller.spaced)}
+        | {"no_repeat": 3 * (manifest.task in ("summarize", "chat") and not by_character and target_tokenizer.spaced)}
     )

@@ -11,7 +11,9 @@ from zhuyi.text.masking import CAPITALS, SYMBOL, Masked, Slot
 from zhuyi.text.spans import Edit, Span, span_before_edits
 
 
-def originals(masked: Masked, spellings: Mapping[str, str] | None = None, is_source: bool = False) -> dict[str, str]:
+def placeholder_texts(
+    masked: Masked, spellings: Mapping[str, str] | None = None, is_source: bool = False
+) -> dict[str, str]:
     """Map each placeholder, as the model sees it, to the text that it stands for.
 
     The model sees a placeholder's symbol, unless `spellings` maps the symbols to other strings.
@@ -29,10 +31,10 @@ def originals(masked: Masked, spellings: Mapping[str, str] | None = None, is_sou
     return texts
 
 
-def relocated(tokens: Tokens, text: str, placeholder_texts: Mapping[str, str]) -> Tokens:
+def with_original_offsets(tokens: Tokens, text: str, placeholder_texts: Mapping[str, str]) -> Tokens:
     """Return the tokens of a masked text with offsets into the unmasked `text`.
 
-    `placeholder_texts` is the result of `originals`.
+    `placeholder_texts` comes from the function of that name.
     """
     if tokens.text == text:
         return tokens

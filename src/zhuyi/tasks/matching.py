@@ -9,9 +9,9 @@ from torch import Tensor
 from zhuyi.attention import attend
 from zhuyi.config.errors import InputError
 from zhuyi.config.limits import Limits
-from zhuyi.models.reader import Reader
+from zhuyi.models.reader import EncoderModel
 from zhuyi.tasks.alignment import WordPair, Words
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.reading import batches_of
 from zhuyi.views.links import Link, Spans, links_where, word_weights
 
@@ -26,12 +26,12 @@ class _EncodedSentence(NamedTuple):
     word_spans: Spans
 
 
-def choose_depth(model: Loaded, requested: int | None) -> int:
+def choose_depth(model: LoadedModel, requested: int | None) -> int:
     """Return the number of encoder layers to run.
 
     The default is two thirds of them: of multilingual BERT's twelve, the paper found eight best.
     """
-    layers = model.module.blueprint.encoder_layers
+    layers = model.module.config.encoder_layers
     if requested is None:
         return round(2 * layers / 3)
     if requested > layers:
@@ -41,7 +41,7 @@ def choose_depth(model: Loaded, requested: int | None) -> int:
 
 @torch.inference_mode()
 def align_by_similarity(
-    model: Loaded, pairs: Sequence[WordPair], depth: int, limits: Limits
+    model: LoadedModel, pairs: Sequence[WordPair], depth: int, limits: Limits
 ) -> list[list[Link] | None]:
     """Return the links of each pair, or None for a pair that is too long for the model."""
     alignments: list[list[Link] | None] = []
@@ -56,9 +56,11 @@ def align_by_similarity(
     return alignments
 
 
-def _encode(model: Loaded, sentences: Sequence[Words], depth: int, limits: Limits) -> list[_EncodedSentence | None]:
+def _encode(
+    model: LoadedModel, sentences: Sequence[Words], depth: int, limits: Limits
+) -> list[_EncodedSentence | None]:
     """Run the first `depth` layers on each sentence. A sentence that is too long gives None."""
-    encoder = cast(Reader, model.module).encoder
+    encoder = cast(EncoderModel, model.module).encoder
     special_tokens = model.source.frame
     first_token = len(special_tokens.before)
     tokenized = [model.source.locate(sentence.text) for sentence in sentences]

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from zhuyi.config.errors import InputError
 from zhuyi.data.batching import Vectors
 from zhuyi.data.media import Floats, Unreadable
-from zhuyi.data.tokenizer import Frame, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokens
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.flags import FLAGS
 from zhuyi.tasks.task import LINE_BREAKS, Record, Replay
-from zhuyi.tasks.writing import Options, WritingTask
+from zhuyi.tasks.writing import GenerativeTask, Options
 from zhuyi.views.axis import Axis
 
 Result = TypeVar("Result")
@@ -51,7 +51,7 @@ def traced_file(given: object) -> Path:
     return path
 
 
-class MediaWriter(WritingTask[Options]):
+class MediaToTextTask(GenerativeTask[Options]):
     warns_of = WARNS_OF
 
     def text(self, hypothesis: Hypothesis) -> str:
@@ -59,8 +59,8 @@ class MediaWriter(WritingTask[Options]):
 
     def replay_sensed(self, vectors: Floats, axis: Axis, target: str | None) -> Replay:
         if target is None:
-            written = self.model.target.spelt(self.writer.write(Vectors.of([vectors]), [(1, 0)])[0][0].tokens)
+            written = self.model.target.spelt(self.generator.write(Vectors.of([vectors]), [(1, 0)])[0][0].tokens)
         else:
             self.check_traceable(written := self.model.target.locate(self.prompt + target.strip()))
-        frame = Frame(self.writer.lead, self.writer.target_frame.after)
-        return Replay(Tokens.special([0] * len(axis.labels)), written.framed(frame), sensed=(vectors, axis))
+        frame = SpecialTokens(self.generator.lead, self.generator.target_frame.after)
+        return Replay(Tokens.special([0] * len(axis.labels)), written.framed(frame), apply_frontend=(vectors, axis))

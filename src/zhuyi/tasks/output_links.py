@@ -13,7 +13,7 @@ from zhuyi.text.spans import Span
 from zhuyi.text.words import running_words
 
 
-def output_links(
+def align_translations(
     aligner: Aligner,
     sources: Sequence[tuple[str, int]],
     outputs: Sequence[Assembled],

@@ -9,15 +9,15 @@ from zhuyi.config.options import LoadOptions
 from zhuyi.data.dialogue import ChatTemplate, Turns
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer
 from zhuyi.storage.manifest import Manifest
-from zhuyi.storage.pretrained.description import Description, describe
+from zhuyi.storage.pretrained.description import PretrainedConfig, read_pretrained_config
 from zhuyi.storage.pretrained.files import CONFIG, Files
-from zhuyi.storage.pretrained.senses import read_sense
+from zhuyi.storage.pretrained.senses import read_feature_extractor
 from zhuyi.storage.pretrained.vocabulary import read_vocabulary
 from zhuyi.storage.pretrained.writing import read_chat_template, read_generations
 from zhuyi.storage.tensors import damaged
 
 if TYPE_CHECKING:
-    from zhuyi.tasks.loaded import Loaded
+    from zhuyi.tasks.loaded import LoadedModel
 
 _TEXT_BOUND = "<|endoftext|>"
 
@@ -26,15 +26,15 @@ class Checkpoint:
     """What its small files say. They come first, so that what cannot work is refused before its weights are fetched."""
 
     def __init__(self, files: Files) -> None:
-        self.files, self.description = files, describe(files)
-        blueprint = self.description.blueprint
+        self.files, self.description = files, read_pretrained_config(files)
+        model_config = self.description.model_config
         self.source, self.target, self.settings = read_vocabulary(files, self.description)
-        self.sense = read_sense(files, blueprint)
-        self.writes = bool(blueprint.decoder_layers and not blueprint.head)
+        self.feature_extractor = read_feature_extractor(files, model_config)
+        self.writes = bool(model_config.decoder_layers and not model_config.head)
         self.generations, self.template = read_generations(files, self.description) if self.writes else {}, None
-        if not (blueprint.encoder_layers or blueprint.decoder_layers):
+        if not (model_config.encoder_layers or model_config.decoder_layers):
             raise damaged(files.require(CONFIG), "it has no layers")
-        if self.writes and not blueprint.encoder_layers and isinstance(self.source, LibraryTokenizer):
+        if self.writes and not model_config.encoder_layers and isinstance(self.source, LibraryTokenizer):
             names = {key: it for key, it in self.settings.items() if key.endswith("_token") and isinstance(it, str)}
             text = read_chat_template(files, self.settings)
             self.template = ChatTemplate(text, self.source, names) if text else None
@@ -44,26 +44,26 @@ class Checkpoint:
         source, target = (language_named(str(self.settings.get(f"{side}_lang"))) for side in ("source", "target"))
         return source, target
 
-    def load(self, options: LoadOptions) -> "Loaded":
-        from zhuyi.runtime.devices import placement
-        from zhuyi.runtime.products import Packing
+    def load(self, options: LoadOptions) -> "LoadedModel":
+        from zhuyi.runtime.devices import device_and_dtype
+        from zhuyi.runtime.products import PackedWeights
         from zhuyi.storage.pretrained.weights import Weights, weight_files
 
-        place, paths = placement(options.device, options.precision), weight_files(self.files)
+        place, paths = device_and_dtype(options.device, options.precision), weight_files(self.files)
         self.files.close()
         weights = Weights(self.files, paths, self.description)
         model = self.unfilled(weights.description)
         model.module.assign(weights.fill(dict(model.module.named_parameters()), *place))
-        model.packing = Packing(options.precision == "int8")
+        model.packed_weights = PackedWeights(options.precision == "int8")
         return model
 
-    def tuned(self, manifest: Manifest, weights: Container[str]) -> "Loaded":
+    def tuned(self, manifest: Manifest, weights: Container[str]) -> "LoadedModel":
         """Without its weights. Their names tell whether its output layer is tied, and has a bias."""
-        blueprint, task, tuning = self.description.blueprint, manifest.task, manifest.recipe
-        output = "head.output.weight" if blueprint.head == "words" else "decoder.output.weight"
+        model_config, task, tuning = self.description.model_config, manifest.task, manifest.training_config
+        output = "head.output.weight" if model_config.head == "words" else "decoder.output.weight"
         changes = {"tied": output not in weights, "output_bias": "decoder.output_bias" in weights}
-        blueprint = blueprint.model_copy(update=changes | {"dropout": tuning.dropout})
-        model = self.unfilled(dataclasses.replace(self.description, blueprint=blueprint))
+        model_config = model_config.model_copy(update=changes | {"dropout": tuning.dropout})
+        model = self.unfilled(dataclasses.replace(self.description, model_config=model_config))
         model.manifest, model.languages = manifest, manifest.languages
         if task == "transcribe":
             from zhuyi.tasks.whisper import prepare_for_tuning
@@ -74,17 +74,17 @@ class Checkpoint:
             model.template = Turns(self.source, tuning.history or 0) if task == "chat" else None
         return model
 
-    def unfilled(self, description: Description | None = None) -> "Loaded":
+    def unfilled(self, description: PretrainedConfig | None = None) -> "LoadedModel":
         from zhuyi.models.encoder_decoder import EncoderDecoder
-        from zhuyi.models.reader import Reader
-        from zhuyi.tasks.loaded import Loaded
+        from zhuyi.models.reader import EncoderModel
+        from zhuyi.tasks.loaded import LoadedModel
 
         description = description or self.description
-        blueprint, size, config = description.blueprint, description.vocabulary, description.config
+        model_config, size, config = description.model_config, description.vocabulary, description.config
         module = (
-            EncoderDecoder(blueprint, size, size)
+            EncoderDecoder(model_config, size, size)
             if self.writes
-            else Reader(blueprint, size, config.get("decoder_start_token_id"))
+            else EncoderModel(model_config, size, config.get("decoder_start_token_id"))
         )
         specials, tasks = getattr(self.source, "specials", {}), description.variant.tasks
         masks = (str(self.settings.get("mask_token")), "[MASK]", "<mask>")
@@ -92,7 +92,7 @@ class Checkpoint:
         # A chat model's own start token begins a turn, and no plain text.
         if self.template and _TEXT_BOUND in specials:
             generations[""] = generations[""].model_copy(update={"start": specials[_TEXT_BOUND]})
-        return Loaded(
+        return LoadedModel(
             name=self.files.name,
             arch=config["model_type"],
             tasks=[*tasks, *["chat"] * bool(self.template)],
@@ -106,7 +106,7 @@ class Checkpoint:
             exclusive_labels=len(description.labels) > 1 and config.get("problem_type") != "multi_label_classification",
             mask=next((specials[name] for name in masks if name in specials), None),
             template=self.template,
-            sense=self.sense,
+            feature_extractor=self.feature_extractor,
             files=sorted(self.files.folder.iterdir()),
             family_files=self.files,
         )

@@ -10,12 +10,12 @@ from torch import Tensor
 from zhuyi.config.errors import InputError
 from zhuyi.config.options import ClassifyOptions, TaskOptions
 from zhuyi.courses.labels import rooms
-from zhuyi.data.batching import Indices, Sequences, cut_by_length
-from zhuyi.data.tokenizer import Frame, Tokens
+from zhuyi.data.batching import Indices, Sequences, batch_by_length
+from zhuyi.data.tokenizer import SpecialTokens, Tokens
 from zhuyi.data.windows import Window, windows
 from zhuyi.models.network import Padded
-from zhuyi.models.reader import Reader
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.models.reader import EncoderModel
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.task import Replay, Task
 
 Options = TypeVar("Options", bound=TaskOptions)
@@ -34,40 +34,40 @@ class Row(NamedTuple):
     """The places to give logits for, unless the head gives them for the whole."""
 
 
-def token_types(model: Loaded, seconds: Sequence[int | None], length: int) -> Tensor | None:
+def token_types(model: LoadedModel, seconds: Sequence[int | None], length: int) -> Tensor | None:
     """`[batch, length]`; None where all are of the first type."""
     kind = model.source.frame.second_type
-    if not 0 < kind < model.module.blueprint.token_types or all(second is None for second in seconds):
+    if not 0 < kind < model.module.config.token_types or all(second is None for second in seconds):
         return None
     starts = torch.tensor([length if second is None else second for second in seconds], device=model.module.device)
     return (torch.arange(length, device=starts.device) >= starts[:, None]) * kind
 
 
-def batches_of(model: Loaded, rows: Sequence[Sequence[int]]) -> Iterator[tuple[list[int], Padded]]:
+def batches_of(model: LoadedModel, rows: Sequence[Sequence[int]]) -> Iterator[tuple[list[int], Padded]]:
     """The rows' numbers and their tokens, those of like length together."""
     sequences = Sequences.of(rows)
-    for batch in cut_by_length([sequences.lengths], _BATCH_TOKENS):
-        yield batch.tolist(), model.padded(sequences, batch, Frame())
+    for batch in batch_by_length([sequences.lengths], _BATCH_TOKENS):
+        yield batch.tolist(), model.padded(sequences, batch, SpecialTokens())
 
 
-class ReadingTask(Task[Options]):
+class EncoderTask(Task[Options]):
     def read(self, rows: Sequence[Row]) -> Iterator[tuple[int, Tensor]]:
         """Each row's number and logits, `[wanted, outputs]` or `[outputs]`, in no fixed order."""
-        module = cast(Reader, self.model.module)
+        module = cast(EncoderModel, self.model.module)
         sequences = Sequences.of(row.ids for row in rows)
 
         @torch.inference_mode()
         def read(batch: Indices) -> Iterable[tuple[int, Tensor]]:
-            numbers, text = batch.tolist(), self.model.padded(sequences, batch, Frame())
+            numbers, text = batch.tolist(), self.model.padded(sequences, batch, SpecialTokens())
             states = module.states(
                 text, token_types(self.model, [rows[n].second for n in numbers], text.tokens.shape[1])
             )
             if states.ndim == 2:
-                return zip(numbers, module.opinions(text, states).mean(0).float().cpu(), strict=True)
+                return zip(numbers, module.class_logits(text, states).mean(0).float().cpu(), strict=True)
             chosen = [states[index, list(rows[number].wanted)] for index, number in enumerate(numbers)]
             return zip(numbers, module.head(torch.cat(chosen)).float().cpu().split(list(map(len, chosen))), strict=True)
 
-        tokens = min(_BATCH_TOKENS, _CPU_FEATURES // module.blueprint.width)
+        tokens = min(_BATCH_TOKENS, _CPU_FEATURES // module.config.width)
         tokens = tokens if module.device.type == "cpu" else _BATCH_TOKENS
         batches, count = self.model.batches(sequences.lengths, tokens), _TOKENS_AT_ONCE // tokens
         for start in range(0, len(batches), count):
@@ -108,13 +108,13 @@ class ReadingTask(Task[Options]):
         return self.whole_or_first(text, room), self.whole_or_first(pair, other, "--pair")
 
 
-class Headless(ReadingTask[ClassifyOptions]):
+class Headless(EncoderTask[ClassifyOptions]):
     """An encoder with no head has no task, but its attention can be traced."""
 
     def records(self, *_: Any) -> NoReturn:
         raise InputError(f"{self.model.name} has no head.")
 
-    def judge(self, *_: Any) -> NoReturn:
+    def evaluate_examples(self, *_: Any) -> NoReturn:
         self.records()
 
     def replay(self, text: str, target: str | None) -> Replay:
@@ -126,6 +126,6 @@ class Headless(ReadingTask[ClassifyOptions]):
         )
 
 
-def refuse_target(model: Loaded, target: str | None) -> None:
+def refuse_target(model: LoadedModel, target: str | None) -> None:
     if target is not None:
         raise InputError(f"{model.name} writes no text, so it takes no --target.")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, pluralize, warn
 from zhuyi.config.languages import Languages
 from zhuyi.config.messages import say
 from zhuyi.config.options import FileOptions
 from zhuyi.data.corpus import Corpus, is_path, read_corpora
 from zhuyi.data.encodings import printable
 from zhuyi.data.formats import is_table
-from zhuyi.data.selection import fingerprints, warn_of_slips
+from zhuyi.data.selection import fingerprints, warn_if_misaligned
 from zhuyi.data.sources import read_text_lines, require_equal_lengths
 
 
@@ -56,13 +56,13 @@ def read_test_set(
     referenced = [bool("".join(texts).strip()) for texts in zip(*references, strict=True)]
     lines = [source if is_usable else "" for source, is_usable in zip(sources, usable, strict=True)]
     if missing := sum(bool(line.strip()) and not has for line, has in zip(lines, referenced, strict=True)):
-        warn(f"Passing over {counted(missing, 'pair')} with an empty reference.")
+        warn(f"Passing over {pluralize(missing, 'pair')} with an empty reference.")
     scored = [is_usable and has for is_usable, has in zip(usable, referenced, strict=True)]
     if not any(scored):
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
     pairs = zip(sources, references[0], strict=True)
     if trained is not None and (seen := int(np.isin(fingerprints(pairs), trained).sum())):
-        warn(f"{seen:,} of the {counted(len(sources), 'pair')} were in the training data, which flatters the scores.")
+        warn(f"{seen:,} of the {pluralize(len(sources), 'pair')} were in the training data, which flatters the scores.")
     return TestSet(lines, [list(itertools.compress(side, scored)) for side in references], scored)
 
 
@@ -77,10 +77,10 @@ def _reference_sets(references: Sequence[Any]) -> list[Any]:
 
 def read_pairs(data: Sequence[Any], options: FileOptions, languages: Languages) -> list[Corpus]:
     corpora = read_corpora(data, options, say, languages)
-    warn_of_slips(corpora)
+    warn_if_misaligned(corpora)
     for corpus in corpora:
         if corpus.problems:
             first = min(corpus.problems)
             example = f"{corpus.place(first)}: {corpus.problems[first]}"
-            warn(f"Passing over {counted(len(corpus.problems), 'pair')}. {example}.")
+            warn(f"Passing over {pluralize(len(corpus.problems), 'pair')}. {example}.")
     return corpora

@@ -16,17 +16,17 @@ from zhuyi.courses.text import TEXT
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.data.tokenizer import Frame, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokens
 from zhuyi.tasks.flags import FlagReport
 from zhuyi.tasks.likelihood import token_log_probabilities
 from zhuyi.tasks.masked_tokens import token_labels
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.task import Record, in_order
 from zhuyi.tasks.writer import BATCH_TOKENS
-from zhuyi.tasks.writing import WritingTask
+from zhuyi.tasks.writing import GenerativeTask
 
 
-def score(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
+def score(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
     """A record for each line or pair. One that cannot be scored keeps its place, with None."""
     return (_score_texts if task.model.is_language_model else _score_pairs)(task, data, options)
 
@@ -38,7 +38,7 @@ def _read_texts(path: Path, options: ScoreOptions) -> list[tuple[int, str]]:
     return list(enumerate(read_lines(path, options, say), 1))
 
 
-def _score_texts(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
+def _score_texts(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
     if not data:
         raise InputError("There is nothing to score: give a text, or a file with one on each line.")
     lines: list[tuple[int, Any]] = []
@@ -57,9 +57,9 @@ def _score_texts(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
     return records
 
 
-def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
+def _score_pairs(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
     model, records = task.model, []
-    frame = Frame(task.writer.target_frame.before[1:], task.writer.target_frame.after)
+    frame = SpecialTokens(task.generator.target_frame.before[1:], task.generator.target_frame.after)
     for corpus in read_pairs(data, options, getattr(task, "languages", (None, None))):
         sources, targets = (
             ["" if index in corpus.problems else text.strip() for index, text in enumerate(side)]
@@ -77,7 +77,7 @@ def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
         found: dict[int, NDArray[np.float32]] = {}
         for batch in kept.batches(BATCH_TOKENS / 2):
             with torch.inference_mode(), model.running(options.ablate):
-                rows = zip(numbers[batch].tolist(), task.writer.score_batch(kept, batch), strict=True)
+                rows = zip(numbers[batch].tolist(), task.generator.score_batch(kept, batch), strict=True)
             found |= {number: row[: pairs.target.lengths[number] + frame.size()] for number, row in rows}
         for index, text in enumerate(targets):
             flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
@@ -89,7 +89,7 @@ def _score_pairs(task: WritingTask[Any], data: Sequence[Any], options: ScoreOpti
     return records
 
 
-def _record(task: WritingTask[Any], tokens: Tokens, values: NDArray[Any], options: ScoreOptions) -> Record:
+def _record(task: GenerativeTask[Any], tokens: Tokens, values: NDArray[Any], options: ScoreOptions) -> Record:
     record: Record = {"log_probability": float(values.sum()) if len(values) else None, "tokens": len(values)}
     if options.by_token:
         parts = zip(token_labels(task.model.target, tokens), tokens.offsets, values.tolist(), strict=True)

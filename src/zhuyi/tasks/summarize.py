@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from zhuyi.config.languages import is_spaced, language_of_text
 from zhuyi.config.options import SummarizeOptions
 from zhuyi.data.example import Example
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.metrics import rouge_scores
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record
-from zhuyi.tasks.writing import WritingTask
+from zhuyi.tasks.writing import GenerativeTask
 from zhuyi.text.sentences import cut_to_fit
 
 _USUAL_LIMIT = 200
 
 
-class Summarizer(WritingTask[SummarizeOptions]):
+class Summarizer(GenerativeTask[SummarizeOptions]):
     name = "summarize"
 
-    def __init__(self, model: Loaded, options: SummarizeOptions) -> None:
+    def __init__(self, model: LoadedModel, options: SummarizeOptions) -> None:
         super().__init__(model, options, model.generations.get("summarize", model.generations[""]), _USUAL_LIMIT)
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
         flags: list[set[str]] = [set() for _ in inputs]
         documents = [self._cut(*each) for each in zip(inputs, numbers, flags, strict=True)]
         places = [(number, i) for number, pieces in zip(numbers, documents, strict=True) for i in range(len(pieces))]
-        found = iter(self.writer.write(self.encode([piece for pieces in documents for piece in pieces]), places))
+        found = iter(self.generator.write(self.encode([piece for pieces in documents for piece in pieces]), places))
         records = []
         for pieces, marks in zip(documents, flags, strict=True):
             outputs = [[(self._text(each.tokens), each) for each in next(found)] for _ in pieces]
@@ -45,7 +45,7 @@ class Summarizer(WritingTask[SummarizeOptions]):
         flags.update(["in_pieces"] * (len(pieces) > 1), self.model.familiarity.flags(document))
         return pieces
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged([example.text("document") for example in examples])
         scores = rouge_scores([record["text"] for record in records], [each.parts["summary"] for each in examples])
         return Evaluation(scores | {"examples": len(examples)}, records)

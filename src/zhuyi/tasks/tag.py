@@ -13,12 +13,12 @@ from zhuyi.data.example import Example
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.tasks.labels import match_labels
 from zhuyi.tasks.metrics import entity_scores
-from zhuyi.tasks.reading import ReadingTask
+from zhuyi.tasks.reading import EncoderTask
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.views.findings import Finding
+from zhuyi.views.findings import Prediction
 
 
-class Tagger(ReadingTask[TaskOptions]):
+class Tagger(EncoderTask[TaskOptions]):
     name, result = "tag", "entities"
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
@@ -58,7 +58,7 @@ class Tagger(ReadingTask[TaskOptions]):
         names = {tag: tag.removesuffix(label) + matched.get(label, label) for tag, label in tags.items()}
         return [it._replace(parts=it.parts | {"tags": [names.get(t, t) for t in it.parts["tags"]]}) for it in sentences]
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """By the file's own words. An entity is right if its bounds and its type are."""
         texts, words, flags, wanted = [], [], [set[str]() for _ in examples], set()
         for number, example in enumerate(examples):
@@ -79,7 +79,7 @@ class Tagger(ReadingTask[TaskOptions]):
         )
         firsts = {span.start: token + len(self.model.source.frame.before) for span, token in found_words(tokens)}
         findings = [
-            Finding.at(
+            Prediction.at(
                 entity["label"], entity["probability"], (entity["start"], entity["end"]), firsts[entity["start"]]
             )
             for entity in record["entities"]

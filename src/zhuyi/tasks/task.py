@@ -9,21 +9,21 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, pluralize, warn
 from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, TaskOptions
-from zhuyi.config.tickets import check_wanted
-from zhuyi.courses import COURSES
-from zhuyi.courses.course import Course
+from zhuyi.config.tickets import check_cancelled
+from zhuyi.courses import DATASETS
+from zhuyi.courses.course import TaskDataset
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
 from zhuyi.data.media import Floats
 from zhuyi.data.tokenizer import Tokens
 from zhuyi.storage.output import refuse_inputs
 from zhuyi.tasks.flags import FLAGS, FlagReport
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.views.axis import Axis
-from zhuyi.views.findings import Finding
+from zhuyi.views.findings import Prediction
 
 Record = dict[str, Any]
 Options = TypeVar("Options", bound=TaskOptions)
@@ -39,8 +39,8 @@ class Replay(NamedTuple):
     """The start token of an encoder-decoder, and all that follows."""
     second: int | None = None
     """Where the second text of a pair begins."""
-    findings: Sequence[Finding] = ()
-    sensed: tuple[Floats, Axis] | None = None
+    findings: Sequence[Prediction] = ()
+    apply_frontend: tuple[Floats, Axis] | None = None
     """If the source is an image or a recording: its vectors, and what the encoder's positions stand for."""
 
 
@@ -56,29 +56,29 @@ class Task(ABC, Generic[Options]):
     """The key of a record that a caller gets who wants no details."""
     warns_of: Container[str] = FLAGS
 
-    def __init__(self, model: Loaded, options: Options) -> None:
+    def __init__(self, model: LoadedModel, options: Options) -> None:
         self.model, self.options = model, options
-        if model.packing:
-            model.packing.forget_changed()
+        if model.packed_weights:
+            model.packed_weights.forget_changed()
 
     @abstractmethod
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         """One for each input, with `flags`. Its number names it in messages, and seeds what is sampled for it."""
 
     @abstractmethod
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """On examples of its course."""
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
-        return self.judge(self.examples(data, options))
+        return self.evaluate_examples(self.examples(data, options))
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        course = COURSES[self.name]
-        examples = usable(course.read(data, options, say))
+        dataset = DATASETS[self.name]
+        examples = usable(dataset.read(data, options, say))
         if options.out:
-            refuse_inputs(options.out, course.files(examples))
+            refuse_inputs(options.out, dataset.files(examples))
         if (trained := training_fingerprints(self.model)) is not None:
-            warn_of_overlap(course, examples, trained)
+            warn_of_overlap(dataset, examples, trained)
         return examples
 
     @abstractmethod
@@ -121,7 +121,7 @@ class Task(ABC, Generic[Options]):
 
     def checked(self, text: object, number: int, flags: set[str], fill: str = "") -> str:
         """An input as valid text. What does not decode is replaced by `fill`."""
-        check_wanted()
+        check_cancelled()
         if not isinstance(text, str):
             raise InputError(f"Input {number:,} is not text: {text!r:.80}.")
         self.options.limit.check("line_chars", len(text), f"Line {number:,}")
@@ -164,7 +164,7 @@ class Task(ABC, Generic[Options]):
         return tokens.part(range(min(room, len(tokens))))
 
 
-def training_fingerprints(model: Loaded) -> NDArray[np.uint64] | None:
+def training_fingerprints(model: LoadedModel) -> NDArray[np.uint64] | None:
     """Read the fingerprints of what zhuyi trained a model on, and say so if they are not to be had."""
     if model.folder is None:
         return None
@@ -174,9 +174,9 @@ def training_fingerprints(model: Loaded) -> NDArray[np.uint64] | None:
     return fingerprints
 
 
-def warn_of_overlap(course: Course, examples: Sequence[Example], trained: NDArray[np.uint64]) -> None:
-    if seen := int(np.isin(course.fingerprints(map(course.sides, examples)), trained).sum()):
-        count = counted(len(examples), course.noun)
+def warn_of_overlap(dataset: TaskDataset, examples: Sequence[Example], trained: NDArray[np.uint64]) -> None:
+    if seen := int(np.isin(dataset.fingerprints(map(dataset.sides, examples)), trained).sum()):
+        count = pluralize(len(examples), dataset.noun)
         warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
 
 

@@ -15,31 +15,31 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.options import ClassifyOptions, TraceOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.encodings import is_undecodable
-from zhuyi.data.tokenizer import Frame, Tokenizer, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokenizer, Tokens
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
-from zhuyi.models.reader import Reader
+from zhuyi.models.reader import EncoderModel
 from zhuyi.storage.manifest import AlignmentChoice
-from zhuyi.tasks.catalogue import choose_task, open_task, share_out
+from zhuyi.tasks.catalogue import choose_task, create_task, split_options
 from zhuyi.tasks.classify_images import ImageClassifier
 from zhuyi.tasks.classify_trees import TreeClassifier
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.masked_tokens import token_labels
 from zhuyi.tasks.reading import Headless, token_types
 from zhuyi.tasks.task import Replay, Task
 from zhuyi.tasks.translate import Translator
 from zhuyi.views.axis import Axis
-from zhuyi.views.maps import Maps, block_diagonal, join_steps
+from zhuyi.views.maps import AttentionMaps, block_diagonal, join_steps
 from zhuyi.views.trace import Trace
-from zhuyi.views.trace_file import Contents
+from zhuyi.views.trace_file import TraceData
 
 LayersByKind = dict[str, dict[int, Attention]]
 """The `Attention` modules to trace, by kind and then by layer number."""
 
 
-def trace(model: Loaded, text: str, raw_options: Mapping[str, Any]) -> Trace:
+def trace(model: LoadedModel, text: str, raw_options: Mapping[str, Any]) -> Trace:
     """Run a model on a text, or on the image or recording at that path, and record its attention."""
-    if model.module.blueprint.encoder != "tree":
+    if model.module.config.encoder != "tree":
         model.require_attention("there is nothing to show", None)
     task_name, task, options = _open_traced_task(model, raw_options)
     if isinstance(task, TreeClassifier):
@@ -49,7 +49,7 @@ def trace(model: Loaded, text: str, raw_options: Mapping[str, Any]) -> Trace:
     layers = _select_layers(model, options)
     if options.target:
         _check_text(options.target, "--target", options)
-    if not model.sense:
+    if not model.feature_extractor:
         _check_text(text, "The text", options)
         # Refuse a long input before any time is spent on decoding it.
         _check_size(layers, options, _estimate_source_length(task, text, options), target_length=1)
@@ -67,8 +67,8 @@ def trace(model: Loaded, text: str, raw_options: Mapping[str, Any]) -> Trace:
         if stack:
             layer_calls = {number: calls[module] for number, module in stack.items()}
             arithmetic_layers = options.arithmetic or [_default_arithmetic_layer(kind, stack, alignment)]
-            maps[kind] = Maps.from_calls(layer_calls, arithmetic_layers, *_axis_names(kind, axes))
-    contents = Contents(
+            maps[kind] = AttentionMaps.from_calls(layer_calls, arithmetic_layers, *_axis_names(kind, axes))
+    contents = TraceData(
         axes,
         maps,
         alignment=alignment if model.profile else None,
@@ -79,24 +79,24 @@ def trace(model: Loaded, text: str, raw_options: Mapping[str, Any]) -> Trace:
     return Trace(contents)
 
 
-def _open_traced_task(model: Loaded, raw_options: Mapping[str, Any]) -> tuple[str | None, Task[Any], TraceOptions]:
+def _open_traced_task(model: LoadedModel, raw_options: Mapping[str, Any]) -> tuple[str | None, Task[Any], TraceOptions]:
     """Return the task's name, the task and the trace's options. The name is None for an encoder without a head."""
     name = choose_task(model, raw_options)
     # Any encoder can take a pair of texts, but only the options of `classify` include one.
     is_bare_pair = name in (None, "fill") and raw_options.get("pair") is not None
-    options, task_options = share_out(model, "classify" if is_bare_pair else name, raw_options, TraceOptions)
+    options, task_options = split_options(model, "classify" if is_bare_pair else name, raw_options, TraceOptions)
     if is_bare_pair and name in model.tasks:
         name = None
     if name:
-        return name, open_task(model, name, task_options), options
-    task_class = ImageClassifier if model.sense else Headless
+        return name, create_task(model, name, task_options), options
+    task_class = ImageClassifier if model.feature_extractor else Headless
     return name, task_class(model, ClassifyOptions.parse(task_options)), options
 
 
-def _select_layers(model: Loaded, options: TraceOptions) -> LayersByKind:
+def _select_layers(model: LoadedModel, options: TraceOptions) -> LayersByKind:
     """Return the modules that `--layers` selects, in each kind of attention that has all of `--heads`."""
     attentions = model.module.attentions()
-    if model.module.blueprint.source_positions:
+    if model.module.config.source_positions:
         # With every source padded to full length, these weights take hundreds of megabytes, mostly for padding.
         del attentions["encoder"]
     _check_range("heads", options.heads, max(stack[0].heads for stack in attentions.values()))
@@ -164,15 +164,15 @@ def _record_calls(
     return {module: block_diagonal(module_calls) for module, module_calls in per_replay.items()}
 
 
-def _forward(model: Loaded, replay: Replay) -> None:
+def _forward(model: LoadedModel, replay: Replay) -> None:
     """Run one teacher-forced forward pass, for the attention calls that it makes."""
-    if replay.sensed:
-        features, _ = replay.sensed
-        source = model.padded(Vectors.of([features]), np.array([0]), Frame())
+    if replay.apply_frontend:
+        features, _ = replay.apply_frontend
+        source = model.padded(Vectors.of([features]), np.array([0]), SpecialTokens())
     else:
         source = _batch_of_one(replay.source, model.module.device)
 
-    if isinstance(model.module, Reader):
+    if isinstance(model.module, EncoderModel):
         model.module.states(source, token_types(model, [replay.second], len(replay.source)))
         return
     module = cast(EncoderDecoder, model.module)
@@ -186,16 +186,16 @@ def _batch_of_one(tokens: Tokens, device: torch.device) -> Padded:
     return Padded(torch.tensor([tokens.ids], device=device), torch.tensor([len(tokens)], device=device))
 
 
-def _build_axes(model: Loaded, replay: Replay) -> dict[str, Axis]:
+def _build_axes(model: LoadedModel, replay: Replay) -> dict[str, Axis]:
     """Build the "source" axis and, for a decoder, the axes of its output ("target") and its input ("read")."""
-    if replay.sensed:
-        _, source_axis = replay.sensed
+    if replay.apply_frontend:
+        _, source_axis = replay.apply_frontend
     else:
         source_axis = _token_axis(model.source, replay.source)
     axes = {"source": source_axis}
 
     decoder_tokens = replay.written
-    if isinstance(model.module, Reader):
+    if isinstance(model.module, EncoderModel):
         if model.module.start is not None:  # An encoder-decoder that classifies gives its decoder the source too.
             decoder_tokens = Tokens.joined([Tokens.special([model.module.start]), replay.source])
         if model.module.pooling:  # Attention pooling has one query, which is labelled with the prediction.

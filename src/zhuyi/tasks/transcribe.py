@@ -16,14 +16,14 @@ from zhuyi.data.example import Example
 from zhuyi.data.media import Floats
 from zhuyi.data.media.activity import ShortenedAudio, amplify_quiet_speech
 from zhuyi.data.media.pauses import is_audible, is_silent, quietest
-from zhuyi.data.media.recordings import RATE, Tape
-from zhuyi.data.media.spectra import Hearing
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.media.recordings import RATE, AudioStream
+from zhuyi.data.media.spectra import LogMelExtractor
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.models.protocol import Memory
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.language_tags import parse_locale
-from zhuyi.tasks.loaded import Loaded
-from zhuyi.tasks.media import FILES_AT_ONCE, MediaWriter, each_file, require_read, traced_file
+from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, each_file, require_read, traced_file
 from zhuyi.tasks.metrics import error_rates
 from zhuyi.tasks.task import Evaluation, Record, Replay
 from zhuyi.tasks.timing import Word, align_words
@@ -48,12 +48,12 @@ class Piece(NamedTuple):
         return cls([], [], [times] if is_audible(samples) else [])
 
 
-class Transcriber(MediaWriter[TranscribeOptions]):
+class Transcriber(MediaToTextTask[TranscribeOptions]):
     name = "transcribe"
 
-    def __init__(self, model: Loaded, options: TranscribeOptions) -> None:
+    def __init__(self, model: LoadedModel, options: TranscribeOptions) -> None:
         super().__init__(model, options, model.generations[""])
-        self.hearing = cast(Hearing, model.sense)
+        self.hearing = cast(LogMelExtractor, model.feature_extractor)
         self.window = self.hearing.step * (model.profile.longest if model.profile else self.hearing.longest)
         """The most samples that it hears at once."""
         self.language = model.languages[0]
@@ -77,30 +77,37 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         for start in range(0, len(inputs), FILES_AT_ONCE):
             tapes = list(each_file(inputs[start : start + FILES_AT_ONCE], self._opened))
             # Recordings of one piece go through the model together.
-            short = {n: tape for n, (tape, _) in enumerate(tapes, start) if isinstance(tape, np.ndarray)}
+            short = {
+                n: audio_stream
+                for n, (audio_stream, _) in enumerate(tapes, start)
+                if isinstance(audio_stream, np.ndarray)
+            }
             pieces = dict(zip(short, self._heard([(numbers[n], 0, it) for n, it in short.items()]), strict=True))
-            for n, (tape, record) in enumerate(tapes, start):
-                if isinstance(tape, Path):
-                    [(found, record)] = each_file([tape], lambda it: self.pieces(self.tape(it), numbers[n]))  # noqa: B023
+            for n, (audio_stream, record) in enumerate(tapes, start):
+                if isinstance(audio_stream, Path):
+                    [(found, record)] = each_file(
+                        [audio_stream],
+                        lambda it: self.pieces(self.audio_stream(it), numbers[n]),  # noqa: B023
+                    )
                 else:
-                    found = None if tape is None else [pieces[n]]
+                    found = None if audio_stream is None else [pieces[n]]
                 records.append(self._record(found) | record)
         return records
 
-    def tape(self, path: Path) -> Tape:
-        return Tape(path, self.options.limit)
+    def audio_stream(self, path: Path) -> AudioStream:
+        return AudioStream(path, self.options.limit)
 
     def _opened(self, path: Path) -> Floats | Path:
         """Its samples, if they are one piece."""
-        samples = self.tape(path).ahead(self.window + 1)
+        samples = self.audio_stream(path).ahead(self.window + 1)
         return samples if len(samples) <= self.window else path
 
-    def pieces(self, tape: Tape, number: int) -> list[Piece]:
+    def pieces(self, audio_stream: AudioStream, number: int) -> list[Piece]:
         def cut() -> Iterator[tuple[int, int, Floats]]:
-            while len(samples := tape.ahead(self.window + 1)):
+            while len(samples := audio_stream.ahead(self.window + 1)):
                 end = len(samples) if len(samples) <= self.window else quietest(samples, self.window // 2, self.window)
-                yield number, tape.place, samples[: max(1, end)]
-                tape.advance(max(1, end))
+                yield number, audio_stream.place, samples[: max(1, end)]
+                audio_stream.advance(max(1, end))
 
         stretches = cut()
         blocks = iter(lambda: list(itertools.islice(stretches, FILES_AT_ONCE)), [])
@@ -111,25 +118,27 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         sounds = [amplify_quiet_speech(samples) for _, _, samples in stretches]
         spoken = {n: ShortenedAudio(sound) for n, sound in enumerate(sounds) if not is_silent(sound)}
         features = {n: self.hearing.vectors(audio.samples) for n, audio in spoken.items()}
-        found = self.writer.write(Vectors.of(features.values()), [stretches[n][:2] for n in spoken])
+        found = self.generator.write(Vectors.of(features.values()), [stretches[n][:2] for n in spoken])
         pieces = {n: Piece.wordless(it[2], it[1]) for n, it in enumerate(stretches) if n not in spoken}
         has_attention = "cross" in self.model.module.attentions()
         for (n, audio), outputs in zip(spoken.items(), found, strict=True):
             parts = [(outputs[0].tokens, 0, len(audio.samples))]
             aligns = (self.options.timestamps or audio.has_long_pause(0, len(audio.samples))) and has_attention
             memory = self.memory_of(features[n]) if aligns else None
-            pieces[n] = Piece(outputs, self.segments(parts, audio, stretches[n][1], memory, self.writer.lead))
+            pieces[n] = Piece(outputs, self.segments(parts, audio, stretches[n][1], memory, self.generator.lead))
         return [pieces[n] for n in range(len(stretches))]
 
     @torch.inference_mode()
     def memory_of(self, vectors: Floats) -> Memory | None:
         with self.model.running(self.options.ablate):
-            return self.writer.module.encode(self.model.padded(Vectors.of([vectors]), np.array([0]), Frame()))
+            return self.generator.module.encode(
+                self.model.padded(Vectors.of([vectors]), np.array([0]), SpecialTokens())
+            )
 
     @property
     def has_alignment_heads(self) -> bool:
         """Whether the checkpoint names the heads that follow the sound, which makes the times of words reliable."""
-        return bool(self.writer.generation.following_heads)
+        return bool(self.generator.generation.alignment_heads)
 
     def segments(
         self, parts: Sequence[Part], audio: ShortenedAudio, place: int, memory: Memory | None, lead: Sequence[int]
@@ -168,10 +177,10 @@ class Transcriber(MediaWriter[TranscribeOptions]):
     @torch.inference_mode()
     def _attention(self, ids: list[int], memory: Memory | None, lead: Sequence[int]) -> Floats:
         """`[heads, tokens + 1, positions]`, of the heads that follow the sound."""
-        decoder, tokens = self.writer.module.decoder, torch.tensor([[*lead, *ids]], device=self.model.module.device)
+        decoder, tokens = self.generator.module.decoder, torch.tensor([[*lead, *ids]], device=self.model.module.device)
         with self.model.running(self.options.ablate):
             weights = decoder(tokens, decoder.start(memory), attention=True).attention[:, 0, :, len(lead) - 1 :]
-        listed = self.writer.generation.following_heads
+        listed = self.generator.generation.alignment_heads
         chosen = (
             torch.stack([weights[head] for head in listed]) if listed else weights[len(weights) // 2 :].flatten(0, 1)
         )
@@ -196,13 +205,13 @@ class Transcriber(MediaWriter[TranscribeOptions]):
         found = {"language": self.language if heard else None, "segments": segments, "passed_over": passed_over}
         return self.record(heard, flags, gap) | found
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         require_read(records := self.judged([example.text("audio") for example in examples]))
         scores = error_rates([record["text"] for record in records], [it.text("transcript") for it in examples])
         return Evaluation(scores | {"examples": len(examples)}, records)
 
     def traced(self, path: Path) -> Floats:
-        samples = self.tape(path).ahead(self.window + 1)
+        samples = self.audio_stream(path).ahead(self.window + 1)
         if is_silent(samples):
             raise InputError(f"{path} begins with silence or a steady noise, so there is nothing to trace.")
         if len(samples) > self.window:
@@ -212,7 +221,7 @@ class Transcriber(MediaWriter[TranscribeOptions]):
     def replay(self, text: str, target: str | None) -> Replay:
         samples = self.traced(path := traced_file(text))
         vectors = self.hearing.vectors(samples)
-        positions = self.model.module.blueprint.source_positions or len(vectors)
+        positions = self.model.module.config.source_positions or len(vectors)
         return self.replay_sensed(vectors, sound_axis(path.name, samples, self.hearing.step, positions), target)
 
 

@@ -12,20 +12,20 @@ from zhuyi.config.options import EvaluateOptions, TranslateOptions
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.pretrained_tokenizers import LANGUAGE_TAG
-from zhuyi.data.tokenizer import Frame, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokens
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.alignment import Aligner
 from zhuyi.tasks.direction import choose_direction, language_tags
 from zhuyi.tasks.flags import FLAGS
-from zhuyi.tasks.loaded import Loaded
-from zhuyi.tasks.masked_tokens import originals, relocated
+from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tasks.masked_tokens import placeholder_texts, with_original_offsets
 from zhuyi.tasks.metrics import translation_scores
-from zhuyi.tasks.output_links import output_links
+from zhuyi.tasks.output_links import align_translations
 from zhuyi.tasks.references import read_test_set
 from zhuyi.tasks.segments.drafts import Draft, Request
 from zhuyi.tasks.segments.pipeline import Result, SegmentTranslator
 from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order, training_fingerprints
-from zhuyi.tasks.writing import WritingTask
+from zhuyi.tasks.writing import GenerativeTask
 from zhuyi.text import casing
 from zhuyi.text.assembly import Assembled, assemble, split_by_segment
 from zhuyi.text.checks import is_intact
@@ -48,18 +48,18 @@ class _Input:
     flags: set[str]
 
 
-class Translator(WritingTask[TranslateOptions]):
+class Translator(GenerativeTask[TranslateOptions]):
     name = "translate"
 
-    def __init__(self, model: Loaded, options: TranslateOptions) -> None:
+    def __init__(self, model: LoadedModel, options: TranslateOptions) -> None:
         generation, self.languages = choose_direction(model, options)
         super().__init__(model, options, generation)
         layers = len(model.module.attentions().get("cross", ()))
         usual = AlignmentChoice(layer=max(0, layers - 2), step="writes") if layers else None
         self.alignment = (model.manifest and model.manifest.alignment) or usual
         """None if the model has no cross-attention."""
-        self.aligner = Aligner(self.writer, self.prompt, self.readable)
-        self._segments = SegmentTranslator(self.writer, options, self.languages, self.alignment)
+        self.aligner = Aligner(self.generator, self.prompt, self.readable)
+        self._segments = SegmentTranslator(self.generator, options, self.languages, self.alignment)
 
     @property
     def needs_records(self) -> bool:
@@ -76,7 +76,7 @@ class Translator(WritingTask[TranslateOptions]):
             outputs.append(output)
         if choice:
             sources = [(each.message.source, each.offset) for each in parsed]
-            found = output_links(self.aligner, sources, outputs, choice, self.options)
+            found = align_translations(self.aligner, sources, outputs, choice, self.options)
             records = [record | {"links": links} for record, links in zip(records, found, strict=True)]
         return records
 
@@ -140,7 +140,7 @@ class Translator(WritingTask[TranslateOptions]):
         intact = sum(is_intact(source, output, self.languages) for source, output in pairs) / len(outputs)
         return Evaluation(scores | {"intact": intact, "examples": len(outputs)}, records)
 
-    def judge(self, examples: Sequence[Example]) -> Evaluation:
+    def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         records = self.whole([example.text("source") for example in examples])
         references = [[example.text("target") for example in examples]]
         return Evaluation(translation_scores([it["text"] for it in records], references, self.languages[1]), records)
@@ -160,7 +160,7 @@ class Translator(WritingTask[TranslateOptions]):
 
     def locate_target(self, source: str, target: str) -> Tokens:
         if pair := self._masked_pair(source, target):
-            return relocated(self.model.target.locate(pair.target), target, originals(pair.source))
+            return with_original_offsets(self.model.target.locate(pair.target), target, placeholder_texts(pair.source))
         return super().locate_target(source, target)
 
     def _masked_pair(self, source: str, target: str) -> MaskedPair | None:
@@ -193,14 +193,14 @@ class Translator(WritingTask[TranslateOptions]):
         self.check_traceable(tokens := self.model.source.locate(parsed.prompt + read))
         if pair is None:
             return self.replay_of(tokens, target)
-        source_tokens = relocated(tokens, source, originals(pair.source, is_source=True))
+        source_tokens = with_original_offsets(tokens, source, placeholder_texts(pair.source, is_source=True))
         if target is not None:
             self.check_traceable(written := self.locate_target(source, target.strip()))
             return self._framed(source_tokens, written)
-        written = self.model.target.spelt(self.writer.write(Sequences.of([tokens.ids]), [(1, 0)])[0][0].tokens)
-        replaced = dict.fromkeys(SYMBOLS, "") | originals(pair.source)
+        written = self.model.target.spelt(self.generator.write(Sequences.of([tokens.ids]), [(1, 0)])[0][0].tokens)
+        replaced = dict.fromkeys(SYMBOLS, "") | placeholder_texts(pair.source)
         output = written.text.translate(str.maketrans(replaced))
-        return self._framed(source_tokens, relocated(written, output, replaced))
+        return self._framed(source_tokens, with_original_offsets(written, output, replaced))
 
     def _replay_of_draft(self, draft: Draft, source: str, output: str) -> Replay:
         """Replay one segment, with the offsets of its tokens in its part of the user's text and of the result."""
@@ -209,14 +209,16 @@ class Translator(WritingTask[TranslateOptions]):
         self.check_traceable(tokens)
         written = self.model.target.spelt(draft.hypothesis.tokens)
         return self._framed(
-            relocated(tokens, prompt + source, originals(masked, spellings, is_source=True)),
-            relocated(written, output, originals(masked, spellings)),
+            with_original_offsets(tokens, prompt + source, placeholder_texts(masked, spellings, is_source=True)),
+            with_original_offsets(written, output, placeholder_texts(masked, spellings)),
         )
 
     def _framed(self, source: Tokens, written: Tokens) -> Replay:
-        frame = self.writer.target_frame
+        frame = self.generator.target_frame
         # The model writes any special token after the first itself.
-        return Replay(source.framed(self.model.source.frame), written.framed(Frame(frame.before[:1], frame.after)))
+        return Replay(
+            source.framed(self.model.source.frame), written.framed(SpecialTokens(frame.before[:1], frame.after))
+        )
 
     def require_alignment(self) -> AlignmentChoice:
         self.model.require_attention("it cannot align words")

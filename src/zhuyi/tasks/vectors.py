@@ -9,7 +9,7 @@ import numpy as np
 from zhuyi.config.errors import InputError
 from zhuyi.config.languages import WORDLESS_LETTER
 from zhuyi.data.media import Floats
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 
 _WORD = re.compile(r"\S*\w\S*")
 _BYTE_TOKEN = re.compile("<0x..>")
@@ -24,12 +24,12 @@ class WordVectors:
     Their mean is subtracted, because all words share it and it carries no meaning.
     """
 
-    def __init__(self, model: Loaded) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         if not model.generations:
             model.require_text("words")
         self._tokenizer = model.source
         self._context_length = len(self._tokenizer.encode(_CONTEXT_WORD))
-        stack = model.module.get_submodule("encoder" if model.module.blueprint.reads_text else "decoder")
+        stack = model.module.get_submodule("encoder" if model.module.config.reads_text else "decoder")
         self._embeddings: Floats = stack.get_parameter("embedding.weight").detach().float().cpu().numpy()
 
         word_ids = self._whole_word_ids()
@@ -49,7 +49,7 @@ class WordVectors:
 
     def nearest(self, vector: Floats, count: int, exclude: Sequence[str]) -> list[dict[str, object]]:
         """Return the `count` words of highest cosine similarity, leaving out `exclude` in any letter case."""
-        similarities = self._unit_vectors @ unit(vector)
+        similarities = self._unit_vectors @ unit_length(vector)
         excluded = {word.strip().casefold() for word in exclude}
         candidate_count = count + _MAX_CASE_VARIANTS * len(excluded)
         candidates = np.argsort(-similarities, kind="stable")[:candidate_count].tolist()
@@ -58,7 +58,7 @@ class WordVectors:
 
     @functools.cached_property
     def _unit_vectors(self) -> Floats:
-        return unit(self.vectors)
+        return unit_length(self.vectors)
 
     def _whole_word_ids(self) -> dict[str, int]:
         """Map each word that is tokenized as a single token to that token's id."""
@@ -85,6 +85,6 @@ class WordVectors:
         return not any(_BYTE_TOKEN.fullmatch(piece) for piece in self._tokenizer.pieces(ids))
 
 
-def unit(vectors: Floats) -> Floats:
+def unit_length(vectors: Floats) -> Floats:
     """Scale vectors to unit length along the last axis. A zero vector stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

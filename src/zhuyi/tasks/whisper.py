@@ -9,20 +9,20 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.media import Floats
 from zhuyi.data.media.activity import ShortenedAudio, Span, VoiceActivity, amplify_quiet_speech
 from zhuyi.data.media.pauses import is_silent, quietest
-from zhuyi.data.media.recordings import RATE, Tape
-from zhuyi.data.tokenizer import Frame
+from zhuyi.data.media.recordings import RATE, AudioStream
+from zhuyi.data.tokenizer import SpecialTokens
 from zhuyi.models.protocol import Memory
 from zhuyi.search import rules
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.storage.pretrained.files import GENERATION
 from zhuyi.tasks.flags import loops
 from zhuyi.tasks.language_tags import is_same_language
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.media import traced_file
 from zhuyi.tasks.task import Record, Replay
 from zhuyi.tasks.transcribe import Part, Piece, Transcriber, target_language
@@ -48,7 +48,7 @@ class Specials(NamedTuple):
     tasks: dict[str, int]
 
     @classmethod
-    def of(cls, model: Loaded) -> Self:
+    def of(cls, model: LoadedModel) -> Self:
         named: dict[str, int] = getattr(model.target, "specials", {})
         try:
             start, end, untimed = (named[f"<|{name}|>"] for name in ("startoftranscript", "endoftext", "notimestamps"))
@@ -63,7 +63,7 @@ class Specials(NamedTuple):
     def code(self, language: str) -> str:
         code = _OTHER_CODES.get(language, language)
         if code not in (self.languages or ["en"]):
-            raise unknown("language for this Whisper", language, self.languages or ["en"])
+            raise unknown_choice("language for this Whisper", language, self.languages or ["en"])
         return code
 
     def prompt(self, language: str | None, translates: bool = False) -> tuple[int, ...]:
@@ -72,18 +72,18 @@ class Specials(NamedTuple):
         return (self.languages[self.code(language or "en")], task) if self.languages else ()
 
 
-def prepare_for_tuning(model: Loaded, language: str | None) -> None:
+def prepare_for_tuning(model: LoadedModel, language: str | None) -> None:
     """A fine-tuned Whisper has one prompt. It learns no timestamps, so it listens as zhuyi's own models do."""
     specials, generation = Specials.of(model), model.generations[""]
-    model.target.frame = Frame((*specials.prompt(language), specials.untimed), (specials.end,))
+    model.target.frame = SpecialTokens((*specials.prompt(language), specials.untimed), (specials.end,))
     banned = (*generation.banned, *range(specials.end + 1, len(model.module.get_parameter("decoder.embedding.weight"))))
     model.generations = {"": generation.model_copy(update={"banned": banned, "prompt": " "})}
 
 
-class Whisperer(Transcriber):
+class WhisperTranscriber(Transcriber):
     """A recording of one window gets no timestamps unless they are asked for, since its text is better without."""
 
-    def __init__(self, model: Loaded, options: TranscribeOptions) -> None:
+    def __init__(self, model: LoadedModel, options: TranscribeOptions) -> None:
         self._specials = Specials.of(model)
         super().__init__(model, options)
         self.prompt = " "
@@ -91,8 +91,8 @@ class Whisperer(Transcriber):
 
     def _ban(self, stop: int) -> None:
         """The special tokens before this one, but for the end."""
-        banned = (*self.writer.generation.banned, *range(self._specials.end + 1, stop))
-        self.writer.generation = self.writer.generation.model_copy(update={"banned": banned})
+        banned = (*self.generator.generation.banned, *range(self._specials.end + 1, stop))
+        self.generator.generation = self.generator.generation.model_copy(update={"banned": banned})
 
     def _check_options(self) -> None:
         self._given = self.options.language and self._specials.code(self.options.language)
@@ -104,8 +104,8 @@ class Whisperer(Transcriber):
                 "Whisper translates only into English (--target-lang en). --language names what is spoken."
             )
         # Turbo and the distilled models have a pruned decoder, which was trained anew on transcription alone.
-        blueprint = self.model.module.blueprint
-        if self._translates and blueprint.decoder_layers < blueprint.encoder_layers:
+        config = self.model.module.config
+        if self._translates and config.decoder_layers < config.encoder_layers:
             raise InputError(
                 f"{self.model.name} is a turbo or distilled Whisper, which was not trained to translate. "
                 "Leave out --target-lang, or take openai/whisper-medium or openai/whisper-large-v3."
@@ -114,14 +114,14 @@ class Whisperer(Transcriber):
     def _opened(self, path: Path) -> Path:
         return path
 
-    def pieces(self, tape: Tape, number: int) -> list[Piece]:
+    def pieces(self, audio_stream: AudioStream, number: int) -> list[Piece]:
         self.language, pieces = self._given if self._specials.languages else "en", []
-        while len(samples := tape.ahead(self.window + 1)):
+        while len(samples := audio_stream.ahead(self.window + 1)):
             is_last, samples = len(samples) <= self.window, samples[: self.window]
-            is_timed = bool(self.options.timestamps or tape.place or not is_last)
-            found, passed = self._window(samples, (number, tape.place), is_timed, is_last)
+            is_timed = bool(self.options.timestamps or audio_stream.place or not is_last)
+            found, passed = self._window(samples, (number, audio_stream.place), is_timed, is_last)
             pieces += found
-            tape.advance(passed)
+            audio_stream.advance(passed)
         return pieces
 
     def _window(self, source: Floats, place: Place, is_timed: bool, is_last: bool) -> tuple[list[Piece], int]:
@@ -204,7 +204,7 @@ class Whisperer(Transcriber):
 
     def first_step(self, memory: Memory | None) -> tuple[Any, float, str | None]:
         """The decoder's state after the start token, the probability that nobody speaks, and the language."""
-        decoder, specials = self.writer.module.decoder, self._specials
+        decoder, specials = self.generator.module.decoder, self._specials
         state, start = decoder.start(memory), torch.tensor([[specials.start]], device=self.model.module.device)
         shares = decoder.logits(decoder(start, state).states[0, 0]).float().softmax(0).cpu()
         likeliest = max(specials.languages, key=lambda code: float(shares[specials.languages[code]]), default="en")
@@ -214,7 +214,7 @@ class Whisperer(Transcriber):
         self, memory: Memory | None, place: Place, is_timed: bool, seconds: float
     ) -> tuple[list[Hypothesis], str | None, bool]:
         """No hypothesis if nobody speaks; the language; and whether it was written anew, with repeats forbidden."""
-        timestamps = range(self._specials.untimed + 1, len(self.writer.module.decoder.output_layer[0]))
+        timestamps = range(self._specials.untimed + 1, len(self.generator.module.decoder.output_layer[0]))
         rule = timestamp_rule(timestamps.start, self._specials.end) if is_timed else _ban_from(timestamps.start)
         for more in ([rule], [rules.no_repeat(4), rule]):
             state, silence, language = self.first_step(memory)
@@ -222,13 +222,13 @@ class Whisperer(Transcriber):
                 return [], None, False
             lead = self._lead(language)[: -1 if is_timed else None]
             if not lead[1:]:  # Search has to read a token itself.
-                state = self.writer.module.decoder.start(memory)
+                state = self.generator.module.decoder.start(memory)
             limit = min(
-                self.writer.generation.max_tokens or self.model.context, self.model.context - len(lead) - is_timed
+                self.generator.generation.max_tokens or self.model.context, self.model.context - len(lead) - is_timed
             )
             prompt = torch.tensor([lead[1:] or lead], device=self.model.module.device)
-            search = self.writer.search(state, prompt, limit, memory.valid if memory else None, *more)
-            [outputs] = self.writer.finish(search, [limit], [place])
+            search = self.generator.search(state, prompt, limit, memory.valid if memory else None, *more)
+            [outputs] = self.generator.finish(search, [limit], [place])
             # People repeat themselves too, but no faster than they speak.
             is_sayable = outputs[0].ended and len(outputs[0].tokens) < 20 + _MOST_TOKENS_A_SECOND * seconds
             if is_sayable or not loops(self.text(outputs[0])):
@@ -255,12 +255,12 @@ class Whisperer(Transcriber):
 
     def detect(self, path: Path) -> str | None:
         with torch.inference_mode():
-            return self.first_step(self.memory_of(self.hearing.vectors(self.tape(path).ahead(self.window))))[2]
+            return self.first_step(self.memory_of(self.hearing.vectors(self.audio_stream(path).ahead(self.window))))[2]
 
     def replay(self, text: str, target: str | None) -> Replay:
         self.language = self._given
-        self._ban(len(self.writer.module.decoder.output_layer[0]))
-        self.writer.lead = self._lead(self.detect(traced_file(text)))
+        self._ban(len(self.generator.module.decoder.output_layer[0]))
+        self.generator.lead = self._lead(self.detect(traced_file(text)))
         return super().replay(text, target)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, counted, warn
+from zhuyi.config.errors import InputError, pluralize, warn
 from zhuyi.config.messages import Notify, shortened
 from zhuyi.config.options import WordsOptions
 from zhuyi.data.columns import Kind, Part
@@ -19,10 +19,10 @@ from zhuyi.data.lines import read_lines
 from zhuyi.data.media import Floats
 from zhuyi.data.table import Row, Table
 from zhuyi.storage.output import check_output, output_file, write_output
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.task import Record
-from zhuyi.tasks.vectors import WordVectors, unit
-from zhuyi.views.trace import PICTURES, check_suffix
+from zhuyi.tasks.vectors import WordVectors, unit_length
+from zhuyi.views.trace import FIGURE_SUFFIXES, check_suffix
 
 _SIMILARITY_COLUMNS = (
     Part("word1", "word1 word_1 w1 first 词1"),
@@ -31,7 +31,9 @@ _SIMILARITY_COLUMNS = (
 )
 
 
-def look_up(model: Loaded, words: Sequence[str], raw_options: Mapping[str, Any], notify: Notify) -> list[Record]:
+def query_word_vectors(
+    model: LoadedModel, words: Sequence[str], raw_options: Mapping[str, Any], notify: Notify
+) -> list[Record]:
     """Return a record of neighbours for each word, or a single one for an analogy, and write any plot or export.
 
     With a word similarity data set, a last record holds the Spearman correlation.
@@ -46,7 +48,7 @@ def look_up(model: Loaded, words: Sequence[str], raw_options: Mapping[str, Any],
         notify(f"Wrote {options.plot}.")
     if options.export:
         _export(vectors, options.export, options.overwrite)
-        notify(f"Wrote {counted(len(vectors.words), 'vector')} to {options.export}.")
+        notify(f"Wrote {pluralize(len(vectors.words), 'vector')} to {options.export}.")
     if options.similarity:
         pairs = usable(_read_similarity_pairs(options.similarity, options, notify))
         records.append(_evaluate_similarity(vectors, pairs))
@@ -63,20 +65,20 @@ def _check_arguments(words: Sequence[str], options: WordsOptions) -> None:
         raise InputError("--analogy takes three words, as in: man king woman.")
 
 
-def _check_outputs(model: Loaded, options: WordsOptions) -> None:
+def _check_outputs(model: LoadedModel, options: WordsOptions) -> None:
     """Refuse an output file that cannot be written or would replace an input, before any work is done."""
     inputs = list(model.files)
     if options.similarity:
         inputs.append(options.similarity)
     if options.plot:
-        suffix = check_suffix(options.plot, PICTURES)
+        suffix = check_suffix(options.plot, FIGURE_SUFFIXES)
         check_output(options.plot, inputs, options.overwrite, suffix)
     if options.export:
         check_output(options.export, inputs, options.overwrite)
 
 
 def _neighbour_records(
-    model: Loaded, vectors: WordVectors, words: Sequence[str], options: WordsOptions
+    model: LoadedModel, vectors: WordVectors, words: Sequence[str], options: WordsOptions
 ) -> list[Record]:
     known = _find_all(vectors, words)
     unknown = [repr(shortened(word, 30)) for word in words if word not in known]
@@ -87,7 +89,7 @@ def _neighbour_records(
         warn(message)
 
     if options.analogy:  # a is to b as c is to b - a + c.
-        a, b, c = (unit(known[word]) for word in words)
+        a, b, c = (unit_length(known[word]) for word in words)
         return [{"words": list(words), "neighbours": vectors.nearest(b - a + c, options.top_k, exclude=words)}]
     records = []
     for word in words:
@@ -120,7 +122,7 @@ def _plot(vectors: WordVectors, records: Sequence[Record], path: Path, overwrite
             for word in record["words"]:
                 points[word] = Point(word, group, is_query=True)
 
-    unit_vectors = unit(np.stack(list(_find_all(vectors, points).values())))
+    unit_vectors = unit_length(np.stack(list(_find_all(vectors, points).values())))
     figure = draw_words(list(points.values()), unit_vectors)
     write_output(path, figure_bytes(figure, path.suffix.lower()), overwrite=overwrite)
 
@@ -159,7 +161,7 @@ def _evaluate_similarity(vectors: WordVectors, pairs: Sequence[Example]) -> Reco
             if vector is None:
                 unknown_words.append(word)
             else:
-                unit_vectors.append(unit(vector))
+                unit_vectors.append(unit_length(vector))
         if len(unit_vectors) == 2:
             cosines.append(float(unit_vectors[0] @ unit_vectors[1]))
             scores.append(_parse_score(pair))
@@ -169,7 +171,7 @@ def _evaluate_similarity(vectors: WordVectors, pairs: Sequence[Example]) -> Reco
     skipped = len(pairs) - len(scores)
     if skipped:
         examples = ", ".join(list(dict.fromkeys(unknown_words))[:10])
-        warn(f"Skipping {counted(skipped, 'pair')} with an unknown word, such as {examples}.")
+        warn(f"Skipping {pluralize(skipped, 'pair')} with an unknown word, such as {examples}.")
     spearman = float(np.corrcoef(_ranks(cosines), _ranks(scores))[0, 1])
     return {"spearman": spearman, "pairs": len(scores), "unknown_pairs": skipped}
 

@@ -11,24 +11,24 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zhuyi.config.errors import InputError
-from zhuyi.config.generation import Generation
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import DecodingOptions
-from zhuyi.config.tickets import Ticket, is_unwanted
+from zhuyi.config.tickets import RequestContext, is_cancelled
 from zhuyi.data.batching import EncodedPairs, Indices, Sequences
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.network import Padded
 from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.models.transformer import TransformerDecoder, TransformerState
-from zhuyi.models.window import Sliding
+from zhuyi.models.window import SlidingWindowDecoder
 from zhuyi.runtime.graphs import graphs_enabled
 from zhuyi.runtime.randomness import derive_seed
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
 from zhuyi.search.constraints import ConstraintRule, Constraints
 from zhuyi.search.hypothesis import Hypothesis, Search
-from zhuyi.search.sampling import Decoding, Sampler, Stops, greedy
+from zhuyi.search.sampling import Decoding, Sampler, StopCondition, greedy
 from zhuyi.search.static_decoder import StaticDecoder, StaticState
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 
 BATCH_TOKENS = 6000  # Tokens times hypotheses.
 _MOST_GPU_BATCH_TOKENS, _GPU_MEMORY_SHARE = 100_000, 0.15
@@ -36,14 +36,14 @@ Places = Sequence[tuple[int, ...]]
 """For each source: its input's number, and its own place within that."""
 
 
-class Writer:
+class SequenceGenerator:
     """The sources of a language model are its prompts, whole. Others get their special tokens here."""
 
-    def __init__(self, model: Loaded, generation: Generation, options: DecodingOptions) -> None:
+    def __init__(self, model: LoadedModel, generation: GenerationConfig, options: DecodingOptions) -> None:
         self.model, self.module, self._options = model, cast(EncoderDecoder, model.module), options
         self.generation = generation.changed_by(options)
         self.target_frame = model.target_frame(generation)
-        self.lead = self.target_frame.before[: None if model.sense else 1]
+        self.lead = self.target_frame.before[: None if model.feature_extractor else 1]
         """What an encoder-decoder is given of its target. A model of text writes the other special tokens itself."""
         if options.coverage_penalty:
             model.require_attention("it takes no --coverage-penalty")
@@ -52,7 +52,9 @@ class Writer:
         source = self.model.padded(pairs.source, batch, self.model.source.frame)
         return source, self.model.padded(pairs.target, batch, self.target_frame)
 
-    def write(self, sources: Sequences, places: Places = (), stops: Stops | None = None) -> list[list[Hypothesis]]:
+    def write(
+        self, sources: Sequences, places: Places = (), stops: StopCondition | None = None
+    ) -> list[list[Hypothesis]]:
         """Hypotheses for each source, best first. In sampling, a source's seed follows from its place."""
         return [found[: self._options.results] for found in self.candidates(sources, places, stops)]
 
@@ -60,7 +62,7 @@ class Writer:
         self,
         sources: Sequences,
         places: Places = (),
-        stops: Stops | None = None,
+        stops: StopCondition | None = None,
         constraints: Sequence[Constraints] = (),
     ) -> list[list[Hypothesis]]:
         """All hypotheses that the search ends with. `constraints`, if there are any, has an entry for each source."""
@@ -84,7 +86,7 @@ class Writer:
         sources: Sequences,
         batch: Indices,
         places: Places = (),
-        stops: Stops | None = None,
+        stops: StopCondition | None = None,
         constraints: Sequence[Constraints] = (),
     ) -> list[list[Hypothesis]]:
         """The `places`, the `constraints`, and what `stops` is told, count among all `sources`."""
@@ -96,10 +98,10 @@ class Writer:
         return self.finish(self._search(sources, batch, limits, rule), limits, own, in_batch)
 
     def finish(
-        self, search: Search, limits: list[int], places: Places = (), stops: Stops | None = None
+        self, search: Search, limits: list[int], places: Places = (), stops: StopCondition | None = None
     ) -> list[list[Hypothesis]]:
         def gives_up(source: int) -> bool:
-            return bool(places) and is_unwanted(places[source][0])
+            return bool(places) and is_cancelled(places[source][0])
 
         def ends(source: int, ids: list[int]) -> bool:
             return gives_up(source) or bool(stops and stops(source, ids))
@@ -107,11 +109,11 @@ class Writer:
         it = self.generation
         if self._searches:
             return beam_search(search, limits, it.beam, it.early_stopping, it.ended_first, gives_up)
-        is_watched = stops or any(isinstance(number, Ticket) for number, *_ in places)
+        is_watched = stops or any(isinstance(number, RequestContext) for number, *_ in places)
         return self._decoding(search, limits, places, ends if is_watched else None).finish()
 
     def stream(
-        self, source: list[int], place: tuple[int, ...], stops: Stops | None
+        self, source: list[int], place: tuple[int, ...], stops: StopCondition | None
     ) -> Generator[list[int], None, list[Hypothesis]]:
         """The tokens so far after each step, where they are settled, and in the end what `write` gives."""
         sources = Sequences.of([source])
@@ -131,11 +133,11 @@ class Writer:
 
     def _batch_tokens(self) -> float:
         """Return the tokens times hypotheses of a batch. With graphs, as many as a share of the GPU's memory holds."""
-        device, blueprint = self.module.device, self.module.blueprint
+        device, config = self.module.device, self.module.config
         if not graphs_enabled(device):
             return BATCH_TOKENS
         # Keys and values for an output of twice the length, and their copy; and the scores, if a source is one word.
-        floats = 8 * blueprint.decoder_layers * blueprint.width + len(self.model.target)
+        floats = 8 * config.decoder_layers * config.width + len(self.model.target)
         affordable = _GPU_MEMORY_SHARE * torch.cuda.get_device_properties(device).total_memory / (4 * floats)
         return min(_MOST_GPU_BATCH_TOKENS, max(BATCH_TOKENS, affordable))
 
@@ -153,11 +155,11 @@ class Writer:
         usual = [generation.max_tokens or int(2 * length * generation.length_ratio) + 12 for length in lengths]
         if self.model.is_language_model and not self._slides:
             usual = [min(limit, self.model.context - length) for limit, length in zip(usual, lengths, strict=True)]
-        elif self.module.blueprint.positions == "learnt" and not self._slides:
+        elif self.module.config.positions == "learnt" and not self._slides:
             usual = [min(limit, self.model.context - len(self.lead)) for limit in usual]
         return [min(limit, self._options.limit.tokens) for limit in usual]
 
-    def _decoding(self, search: Search, limits: list[int], places: Places, stops: Stops | None) -> Decoding:
+    def _decoding(self, search: Search, limits: list[int], places: Places, stops: StopCondition | None) -> Decoding:
         generation = self.generation
         if not generation.sampling:
             return Decoding(search, limits, greedy, 1, stops)
@@ -187,7 +189,7 @@ class Writer:
         pool = self.model.graph_pool()
         if pool and isinstance(decoder, TransformerDecoder) and not self._options.ablate:
             decoder = StaticDecoder(decoder, pool)
-        return Sliding(decoder, self.model.context) if self._slides else decoder
+        return SlidingWindowDecoder(decoder, self.model.context) if self._slides else decoder
 
     def search(
         self,

@@ -4,26 +4,28 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from zhuyi.config.errors import InputError, warn
-from zhuyi.config.generation import Generation
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import EncodedPairs, Sequences
-from zhuyi.data.tokenizer import Frame, Tokens
+from zhuyi.data.tokenizer import SpecialTokens, Tokens
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.flags import loops
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.task import Record, Replay, Task, in_order
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 
 Options = TypeVar("Options", bound=DecodingOptions)
 Outputs = Sequence[tuple[str, Hypothesis]]
 """Of one piece of an input, best first."""
 
 
-class WritingTask(Task[Options]):
-    def __init__(self, model: Loaded, options: Options, generation: Generation, usual_limit: int | None = None) -> None:
+class GenerativeTask(Task[Options]):
+    def __init__(
+        self, model: LoadedModel, options: Options, generation: GenerationConfig, usual_limit: int | None = None
+    ) -> None:
         super().__init__(model, options)
         changes = {"max_tokens": generation.max_tokens or usual_limit}
-        self.writer = Writer(model, generation.model_copy(update=changes), options)
+        self.generator = SequenceGenerator(model, generation.model_copy(update=changes), options)
         prompt = getattr(options, "prompt", None)
         self.prompt: str = generation.prompt if prompt is None else prompt
         self.room = model.room(options.limit) - len(model.source.encode(self.prompt))
@@ -63,11 +65,11 @@ class WritingTask(Task[Options]):
         """One result, whose text is made of these hypotheses."""
         total = sum(hypothesis.log_probability for hypothesis in hypotheses)
         length = sum(len(hypothesis.tokens) + hypothesis.ended for hypothesis in hypotheses)
-        score = self.writer.generation.normalised(total, max(1, length)) + sum(it.coverage for it in hypotheses)
+        score = self.generator.generation.normalised(total, max(1, length)) + sum(it.coverage for it in hypotheses)
         return {"text": text, "score": score, "log_probability": float(total), "tokens": length}
 
     def faults(self, source: str, output: str, hypothesis: Hypothesis) -> set[str]:
-        faults = {"empty": not output.strip(), "length_limit": self.writer.is_cut(hypothesis)}
+        faults = {"empty": not output.strip(), "length_limit": self.generator.is_cut(hypothesis)}
         faults["loop"] = loops(output) and not loops(source)
         faults["unknown_output"] = self.model.target.unknown in hypothesis.tokens
         return {flag for flag, is_so in faults.items() if is_so}
@@ -77,12 +79,12 @@ class WritingTask(Task[Options]):
         return self.replay_of(self.whole_or_first(self.prompt + text, self.model.room(self.options.limit)), target)
 
     def replay_of(self, source: Tokens, target: str | None) -> Replay:
-        speller, frame = self.model.target, self.writer.target_frame
+        target_tokenizer, frame = self.model.target, self.generator.target_frame
         if target is None:
-            written = speller.spelt(self.writer.write(Sequences.of([source.ids]), [(1, 0)])[0][0].tokens)
-            frame = Frame(frame.before[:1], frame.after)  # It writes any others itself.
+            written = target_tokenizer.spelt(self.generator.write(Sequences.of([source.ids]), [(1, 0)])[0][0].tokens)
+            frame = SpecialTokens(frame.before[:1], frame.after)  # It writes any others itself.
         else:
-            written = speller.locate(target.strip())
+            written = target_tokenizer.locate(target.strip())
             self.check_traceable(written)
         return Replay(source.framed(self.model.source.frame), written.framed(frame))
 

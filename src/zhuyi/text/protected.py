@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import regex
 
-from zhuyi.config.tickets import check_wanted
+from zhuyi.config.tickets import check_cancelled
 from zhuyi.text import printf
 from zhuyi.text.icu import Choice, find_choices
 from zhuyi.text.kinds import KINDS, POSSIBLE_START, Role
@@ -59,7 +59,7 @@ def _scan(text: str, within: Span, language: str | None, in_plural: bool) -> lis
         if match is None:
             position = start.end()
             continue
-        check_wanted()
+        check_cancelled()
         assert match.lastgroup is not None
         kind, span = KINDS[int(match.lastgroup[1:])], Span(*match.span())
         if kind.name == "number":

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from zhuyi.config.languages import Languages, is_spaced
-from zhuyi.config.tickets import check_wanted
+from zhuyi.config.tickets import check_cancelled
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.kinds import Role
 from zhuyi.text.layout import Layout
@@ -140,7 +140,7 @@ class Message:
         yield from self._fitting(Span(start, line.end))
 
     def _fitting(self, span: Span, is_piece: bool = False) -> Iterator[Segment]:
-        check_wanted()
+        check_cancelled()
         span = self._layout.trimmed(span)
         segment = Segment(self.text, span, self.protected_within(span), self._reserved, is_piece)
         if not any(map(str.isalpha, segment.free_text)):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import regex
 import sentencex
 
-from zhuyi.config.tickets import check_wanted
+from zhuyi.config.tickets import check_cancelled
 from zhuyi.text.locales import ORDINALS_TAKE_A_STOP, month_names
 from zhuyi.text.skeleton import CLOSE, MARK, OPEN, WORD
 from zhuyi.text.spans import Span
@@ -113,7 +113,7 @@ def best_cut(text: str) -> int:
 
 def cut_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
     """Halve `text` until every piece fits. No character but space is lost."""
-    check_wanted()
+    check_cancelled()
     if len(text) < 2 or fits(text):
         return [text]
     cut = best_cut(text)

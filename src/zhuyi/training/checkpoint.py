@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from zhuyi.config.version import __version__
 from zhuyi.storage.atomic import write_whole
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, parse_record, to_json
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 from zhuyi.storage.weights import to_arrays, to_tensors
@@ -17,12 +17,12 @@ from zhuyi.training.state import RunState
 from zhuyi.training.trainable import merged_parameters
 
 
-def read_checkpoint(folder: Folder) -> tuple[RunState, Arrays]:
+def read_checkpoint(folder: ModelFolder) -> tuple[RunState, Arrays]:
     arrays, record = read_tensors(folder.state)
     return parse_record(record, folder.state, RunState), arrays
 
 
-def read_records(folder: Folder) -> list[dict[str, Any]]:
+def read_records(folder: ModelFolder) -> list[dict[str, Any]]:
     """The run's records of training and validation; none if the file has been deleted."""
     try:
         return [json.loads(line) for line in folder.metrics.read_bytes().splitlines()]
@@ -32,7 +32,7 @@ def read_records(folder: Folder) -> list[dict[str, Any]]:
         raise damaged(folder.metrics, error) from None
 
 
-def read_frozen(folder: Folder, manifest: Manifest) -> Arrays:
+def read_frozen(folder: ModelFolder, manifest: Manifest) -> Arrays:
     return read_tensors(folder.frozen)[0] if manifest.tuning else {}
 
 
@@ -40,8 +40,10 @@ def _scores(record: dict[str, Any], *without: str) -> dict[str, Any]:
     return {name: value for name, value in record.items() if name not in ("split", "seconds", *without)}
 
 
-class Saver:
-    def __init__(self, folder: Folder, manifest: Manifest, module: nn.Module, optimizer: dict[str, Tensor]) -> None:
+class Checkpointer:
+    def __init__(
+        self, folder: ModelFolder, manifest: Manifest, module: nn.Module, optimizer: dict[str, Tensor]
+    ) -> None:
         self.folder, self._manifest, self._module = folder, manifest, module
         self._weights = {f"weights/{name}": tensor for name, tensor in trained_parameters(module).items()}
         self._optimizer = optimizer
@@ -81,7 +83,7 @@ class Saver:
             origin |= {"prompt": base["prompt"]} if "prompt" in base else {}
         languages = manifest.model_dump(include={"source_lang", "target_lang"}, exclude_none=True)
         repeat = origin | languages | {"seed": manifest.seed, "steps": max(1, state.step)}
-        write_whole(self.folder.settings, to_json(repeat | manifest.recipe.model_dump(exclude_none=True)))
+        write_whole(self.folder.settings, to_json(repeat | manifest.training_config.model_dump(exclude_none=True)))
         record = state.model_dump() | {"format_version": FORMAT_VERSION}
         write_tensors(self.folder.state, to_arrays(self._changing(state).items()), record)
 

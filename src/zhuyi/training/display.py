@@ -13,7 +13,7 @@ from zhuyi.config.schema import format_duration
 _REDRAW = 0.5  # Seconds. Drawing holds Python's lock, which the workers need.
 
 
-class Display:
+class ProgressDisplay:
     def __init__(self, quiet: bool) -> None:
         self.say = notifier(quiet)
         self._bar: Progress | None = None

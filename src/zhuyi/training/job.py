@@ -7,7 +7,7 @@ from torch import nn
 
 from zhuyi.config.metric import Metric
 from zhuyi.data.batching import Indices
-from zhuyi.runtime.team import Team
+from zhuyi.runtime.team import ProcessGroup
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Manifest
 from zhuyi.training.static_step import StaticLoss, StaticStepper
@@ -49,7 +49,7 @@ class Job(Protocol):
     def validate(self, workers: Workers) -> Validation: ...
 
 
-def build_stepper(job: Job, manifest: Manifest, workers: Workers, team: Team) -> BaseStepper:
+def build_stepper(job: Job, manifest: Manifest, workers: Workers, group: ProcessGroup) -> BaseStepper:
     if job.static_loss is not None:
-        return StaticStepper(job.module, job.static_loss, manifest.recipe, manifest.seed, team)
-    return Stepper(job.module, job.loss, manifest.recipe, workers, manifest.seed, team)
+        return StaticStepper(job.module, job.static_loss, manifest.training_config, manifest.seed, group)
+    return Stepper(job.module, job.loss, manifest.training_config, workers, manifest.seed, group)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.settings import Recipe
-from zhuyi.config.tuning import Tuning
+from zhuyi.config.settings import TrainingConfig
+from zhuyi.config.tuning import FinetuneConfig
 from zhuyi.runtime.kernels import adamw, foreach
 
 
@@ -88,7 +88,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 Group = Adam | Muon
 
 
-def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
+def build_groups(module: nn.Module, training_config: TrainingConfig, parts: int) -> list[Group]:
     """The module's parameters in groups that can be updated at once, each kind in `parts` shares."""
     tables = {id(part.weight) for part in module.modules() if isinstance(part, nn.Embedding)}
     kernels = {id(part.weight) for part in module.modules() if isinstance(part, nn.Conv1d | nn.Conv2d)}
@@ -101,14 +101,24 @@ def build_groups(module: nn.Module, recipe: Recipe, parts: int) -> list[Group]:
     groups: list[Group] = []
     # A GPU multiplies many times faster in bfloat16, and the orthogonalisation is rough anyway.
     on_gpu = next(module.parameters()).is_cuda
-    dtype = torch.bfloat16 if on_gpu and recipe.precision == "bfloat16" else torch.float32
+    dtype = torch.bfloat16 if on_gpu and training_config.precision == "bfloat16" else torch.float32
     for (kind, of_kernels, in_head), members in kinds.items():
-        decay = recipe.embedding_decay if kind == "table" else 0 if kind == "vector" else recipe.weight_decay
-        muon = isinstance(kind, torch.Size) and recipe.optimizer == "muon" and not in_head
-        rate = recipe.head_rate if in_head and isinstance(recipe, Tuning) else recipe.learning_rate
+        decay = (
+            training_config.embedding_decay
+            if kind == "table"
+            else 0
+            if kind == "vector"
+            else training_config.weight_decay
+        )
+        muon = isinstance(kind, torch.Size) and training_config.optimizer == "muon" and not in_head
+        rate = (
+            training_config.head_rate
+            if in_head and isinstance(training_config, FinetuneConfig)
+            else training_config.learning_rate
+        )
         for share in filter(None, (dict(members[part::parts]) for part in range(parts))):
             if muon:
-                groups.append(Muon(share, recipe.muon_rate, decay, of_kernels, dtype))
+                groups.append(Muon(share, training_config.muon_rate, decay, of_kernels, dtype))
             else:
                 groups.append(Adam(share, rate, decay))
     return groups

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zhuyi.data.batching import Indices
-from zhuyi.runtime.team import Team
-from zhuyi.storage.folder import Folder
+from zhuyi.runtime.team import ProcessGroup
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import digests
 
 _BLOCK = 2**24
 
 
-class Begin(NamedTuple):
+class StartMessage(NamedTuple):
     """Take up the run from the checkpoint in this folder."""
 
     folder: Path
@@ -23,34 +23,34 @@ class Begin(NamedTuple):
     device: str
 
 
-class Step(NamedTuple):
+class StepMessage(NamedTuple):
     batches: Sequence[Indices]
     number: int
     factor: float
 
 
-def _digests(folder: Folder) -> list[str]:
+def _digests(folder: ModelFolder) -> list[str]:
     return list(digests([folder.manifest, folder.state]).values())
 
 
-def hand_over(team: Team, folder: Folder, device: str) -> None:
+def broadcast_checkpoint(group: ProcessGroup, folder: ModelFolder, device: str) -> None:
     """Its files are sent only if some process cannot see them."""
-    team.share(Begin(folder.path, _digests(folder), device))
-    if team.anyone(False):
+    group.share(StartMessage(folder.path, _digests(folder), device))
+    if group.anyone(False):
         for path in filter(Path.exists, folder.run_files):
             with path.open("rb") as file:
                 for block in iter(functools.partial(file.read, _BLOCK), b""):
-                    team.share((path.relative_to(folder.path), block))
-        team.share(None)
+                    group.share((path.relative_to(folder.path), block))
+        group.share(None)
 
 
 @contextlib.contextmanager
-def taken_over(team: Team, order: Begin) -> Iterator[Folder]:
-    is_unseen = _digests(Folder(order.folder)) != order.digests
+def receive_checkpoint(group: ProcessGroup, order: StartMessage) -> Iterator[ModelFolder]:
+    is_unseen = _digests(ModelFolder(order.folder)) != order.digests
     with tempfile.TemporaryDirectory(prefix="zhuyi-") as scratch:
-        for name, block in iter(team.share, None) if team.anyone(is_unseen) else ():
+        for name, block in iter(group.share, None) if group.anyone(is_unseen) else ():
             if is_unseen:
                 Path(scratch, name).parent.mkdir(exist_ok=True)
                 with Path(scratch, name).open("ab") as file:
                     file.write(block)
-        yield Folder(Path(scratch) if is_unseen else order.folder)
+        yield ModelFolder(Path(scratch) if is_unseen else order.folder)

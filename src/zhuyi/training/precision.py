@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
-from zhuyi.layers.lora import LowRank
+from zhuyi.layers.lora import LoRALinear
 from zhuyi.runtime.kernels import foreach
 
 
-class Mixed:
+class MixedPrecision:
     """Keeps a bfloat16 copy of each matrix. Autocast alone would make one anew for each micro-batch."""
 
     def __init__(self, module: nn.Module, precision: str, all_parameters: bool = False) -> None:
         """With `all_parameters`, embeddings, norms and biases have copies too, and a pass needs no autocast."""
         self._is_on, self._device = precision == "bfloat16", next(module.parameters()).device.type
-        matrices = [layer.weight for layer in module.modules() if isinstance(layer, nn.Linear | LowRank)]
+        matrices = [layer.weight for layer in module.modules() if isinstance(layer, nn.Linear | LoRALinear)]
         self._copied: list[Tensor] = []
         if self._is_on:
             self._copied += module.parameters() if all_parameters else matrices

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.settings import Recipe
+from zhuyi.config.settings import TrainingConfig
 
 _DECAY_BEGINS = 0.4
 
@@ -39,9 +39,9 @@ class Schedule(BaseModel, extra="forbid"):
         self.budget = self.budget.model_copy(update={"amount": amount})
         self.done, self.ending_early = max(self.done, _DECAY_BEGINS), True
 
-    def rate_factor(self, recipe: Recipe, step: int) -> float:
+    def rate_factor(self, training_config: TrainingConfig, step: int) -> float:
         """The share of the highest rate for step number `step` of the whole run, counted from 1."""
-        warmup = max(1, recipe.warmup)
-        if recipe.schedule == "inverse_sqrt":
+        warmup = max(1, training_config.warmup)
+        if training_config.schedule == "inverse_sqrt":
             return min(step / warmup, (warmup / step) ** 0.5)
         return min(1.0, (self.steps + 1) / warmup, (1 - self.done) / (1 - _DECAY_BEGINS))

@@ -7,13 +7,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from zhuyi.config.settings import Recipe
+from zhuyi.config.settings import TrainingConfig
 from zhuyi.data.batching import Indices
 from zhuyi.runtime.graphs import GraphedFunction, GraphPool
-from zhuyi.runtime.randomness import derive_seed, drawing_from
-from zhuyi.runtime.team import ALONE, Team
+from zhuyi.runtime.randomness import derive_seed, use_generator
+from zhuyi.runtime.team import SINGLE_PROCESS, ProcessGroup
 from zhuyi.training.optimizer import build_groups, trained_parameters
-from zhuyi.training.precision import Mixed
+from zhuyi.training.precision import MixedPrecision
 from zhuyi.training.step import BaseStepper
 
 
@@ -33,11 +33,18 @@ class StaticStepper(BaseStepper):
     In bfloat16, all of a pass runs in that type, on copies of the weights. Gradients are summed in float32.
     """
 
-    def __init__(self, module: nn.Module, loss: StaticLoss, recipe: Recipe, seed: int, team: Team = ALONE) -> None:
-        super().__init__(recipe, seed, team)
-        self.groups = build_groups(module, recipe, 1)
+    def __init__(
+        self,
+        module: nn.Module,
+        loss: StaticLoss,
+        training_config: TrainingConfig,
+        seed: int,
+        process_group: ProcessGroup = SINGLE_PROCESS,
+    ) -> None:
+        super().__init__(training_config, seed, process_group)
+        self.groups = build_groups(module, training_config, 1)
         self._loss = loss
-        self._mixed = Mixed(module, recipe.precision, all_parameters=True)
+        self._mixed = MixedPrecision(module, training_config.precision, all_parameters=True)
         named = trained_parameters(module)
         self._parameters = list(named.values())
         self._device = self._parameters[0].device
@@ -65,7 +72,7 @@ class StaticStepper(BaseStepper):
         for number, batch in batches:
             for _ in self._in_parts(self._pass, batch, step, number):
                 pass
-        self._team.add_up([self._sums])
+        self._group.all_reduce([self._sums])
         self._graphed_update(torch.tensor([factor, step], dtype=torch.float32))
         return self._result
 
@@ -74,7 +81,7 @@ class StaticStepper(BaseStepper):
         self._graphed_pass(*map(torch.from_numpy, self._loss.pad(batch)))
 
     def _accumulate(self, *tensors: Tensor) -> None:
-        with self._mixed.copies_in_place(), drawing_from(self._generator):
+        with self._mixed.copies_in_place(), use_generator(self._generator):
             objective, reported, items = self._loss(*tensors)
             gradients = torch.autograd.grad(objective, self._parameters, materialize_grads=True)
         flat = torch.cat([gradient.flatten() for gradient in gradients])

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.config.errors import TrainingError, is_out_of_memory
-from zhuyi.config.settings import Recipe
+from zhuyi.config.settings import TrainingConfig
 from zhuyi.data.batching import Indices
 from zhuyi.runtime.kernels import foreach
 from zhuyi.runtime.randomness import seeded
-from zhuyi.runtime.team import ALONE, Team
+from zhuyi.runtime.team import SINGLE_PROCESS, ProcessGroup
 from zhuyi.runtime.workers import Result, Workers
 from zhuyi.training.optimizer import Group, build_groups, trained_parameters
-from zhuyi.training.precision import Mixed
+from zhuyi.training.precision import MixedPrecision
 
 _LARGE_TABLE = 2**22
 
@@ -42,14 +42,14 @@ class BaseStepper(abc.ABC):
 
     groups: list[Group]
 
-    def __init__(self, recipe: Recipe, seed: int, team: Team) -> None:
-        self._clip, self._seed, self._team = recipe.clip, seed, team
+    def __init__(self, training_config: TrainingConfig, seed: int, process_group: ProcessGroup) -> None:
+        self._clip, self._seed, self._group = training_config.clip, seed, process_group
         self.parts = 1
         """The number of parts that each micro-batch is cut into, so that it fits the device's memory."""
 
     def __call__(self, batches: Sequence[Indices], step: int, factor: float) -> tuple[float, int]:
         """Take step number `step`, from 1, at `factor` of the peak learning rate. Return the loss and its count."""
-        own = list(enumerate(batches))[self._team.rank :: self._team.size]
+        own = list(enumerate(batches))[self._group.rank :: self._group.size]
         loss, items, norm = self._step(own, step, factor).tolist()
         if not math.isfinite(loss + norm):  # The weights are spoilt, and must not be saved.
             raise TrainingError(f"The loss is not finite at step {step:,}.")
@@ -89,20 +89,20 @@ class Stepper(BaseStepper):
         self,
         module: nn.Module,
         loss: Callable[[Indices], Loss],
-        recipe: Recipe,
+        training_config: TrainingConfig,
         workers: Workers,
         seed: int,
-        team: Team = ALONE,
+        process_group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        super().__init__(recipe, seed, team)
+        super().__init__(training_config, seed, process_group)
         self._loss, self._workers = loss, workers
         self._names, self._parameters = zip(*trained_parameters(module).items(), strict=True)
-        self._mixed = Mixed(module, recipe.precision)
+        self._mixed = MixedPrecision(module, training_config.precision)
         self._totals: dict[str, Tensor] = {}
         for table in module.modules():  # Else each use of a table would fill a gradient of its whole size.
             if isinstance(table, nn.Embedding) and table.weight.numel() > _LARGE_TABLE and table.weight.is_cpu:
                 table.sparse = True
-        self.groups = build_groups(module, recipe, workers.count)
+        self.groups = build_groups(module, training_config, workers.count)
 
     def _step(self, batches: Sequence[tuple[int, Indices]], step: int, factor: float) -> Tensor:
         count = min(self._workers.count, len(batches))
@@ -112,12 +112,12 @@ class Stepper(BaseStepper):
         zero = self._parameters[0].new_zeros(())
         loss, items = sum((part.reported for part in sums), zero), zero + sum(part.items for part in sums)
         norms = [norm for _, norms in gradients for norm in norms]
-        if self._team.size > 1:
+        if self._group.size > 1:
             # The groups follow the number of workers, which may differ from machine to machine.
             pairs = zip(self.groups, gradients, strict=True)
             named = {name: it for group, (own, _) in pairs for name, it in zip(group.parameters, own, strict=True)}
             totals = [named[name] for name in self._names]
-            self._team.add_up([*totals, loss, items])
+            self._group.all_reduce([*totals, loss, items])
             norms = list(foreach("norm", totals))
         norm = torch.linalg.vector_norm(torch.stack(norms)) / items
         scale = self._gradient_scale(norm, items)

@@ -7,17 +7,17 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.tuning import Tuning
+from zhuyi.config.tuning import FinetuneConfig
 from zhuyi.data.tokenizer import Tokenizer
-from zhuyi.layers.lora import LowRank
-from zhuyi.layers.spelling import Spelt
-from zhuyi.models.network import Network
+from zhuyi.layers.lora import LoRALinear
+from zhuyi.layers.spelling import CharNgramEmbedding
+from zhuyi.models.network import BaseNetwork
 
 _EMBEDDING = re.compile(r"front\.|\w+\.(embedding|embedding_norm|positions|types|distances)\.")
 _LAYER = re.compile(r"\w+\.(?:blocks|layers)\.(\d+)\.")
 
 
-def restrict(module: nn.Module, tuning: Tuning, seed: int) -> None:
+def freeze_and_add_lora(module: nn.Module, tuning: FinetuneConfig, seed: int) -> None:
     """Freeze what is to stay, and give LoRA's updates to the matrices of the layers above. A head always learns."""
 
     def is_frozen(name: str) -> bool:
@@ -31,20 +31,22 @@ def restrict(module: nn.Module, tuning: Tuning, seed: int) -> None:
     generator = torch.Generator().manual_seed(seed)
     for name, layer in list(module.named_modules()) if tuning.lora else ():
         if isinstance(layer, nn.Linear) and _LAYER.match(name) and not is_frozen(name):
-            module.set_submodule(name, LowRank(layer, tuning.lora, generator))
+            module.set_submodule(name, LoRALinear(layer, tuning.lora, generator))
 
 
-def share_spelling(module: Network, tokenizer: Tokenizer) -> None:
+def add_char_ngrams(module: BaseNetwork, tokenizer: Tokenizer) -> None:
     """Of the tokens that its encoder reads."""
     spellings = [tokenizer.decode([token]).strip("\ufffd") for token in range(len(tokenizer))]
     table = cast(nn.Embedding, module.get_submodule("encoder.embedding"))
-    module.set_submodule("encoder.embedding", Spelt(table, spellings, module.blueprint.dropout))
+    module.set_submodule("encoder.embedding", CharNgramEmbedding(table, spellings, module.config.dropout))
 
 
 @torch.no_grad()
 def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
     """Those of a plain model that gives the same."""
-    merging = {name: layer for name, layer in module.named_modules() if isinstance(layer, LowRank | Spelt)}
+    merging = {
+        name: layer for name, layer in module.named_modules() if isinstance(layer, LoRALinear | CharNgramEmbedding)
+    }
     for name, parameter in module.named_parameters():
         owner, _, attribute = name.replace(".runs.weight", ".runs").rpartition(".")
         if owner not in merging or attribute == "bias":

@@ -6,22 +6,22 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import TrainingError, counted, warn
+from zhuyi.config.errors import TrainingError, pluralize, warn
 from zhuyi.config.schema import format_duration
 from zhuyi.data.batching import Indices
-from zhuyi.runtime.team import current_team
+from zhuyi.runtime.team import current_group
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.atomic import write_whole
-from zhuyi.storage.folder import Folder
+from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
-from zhuyi.training.checkpoint import Saver
-from zhuyi.training.display import Display
+from zhuyi.training.checkpoint import Checkpointer
+from zhuyi.training.display import ProgressDisplay
 from zhuyi.training.interrupts import deferred_interrupts
 from zhuyi.training.job import Job, Validation, build_stepper
 from zhuyi.training.optimizer import named_state
-from zhuyi.training.orders import Step, hand_over
+from zhuyi.training.orders import StepMessage, broadcast_checkpoint
 from zhuyi.training.state import RunState, Window
-from zhuyi.views.curve import draw_curve
+from zhuyi.views.curve import draw_learning_curve
 
 _CLOSING_SECONDS = 0.9  # To draw the curve and leave the process.
 _VALIDATION_SHARE = 0.08  # Of a time budget, at most.
@@ -32,13 +32,13 @@ _RECORDS = 100  # Of the training loss, for each budget.
 
 class Trainer:
     def __init__(
-        self, job: Job, state: RunState, folder: Folder, manifest: Manifest, workers: Workers, quiet: bool
+        self, job: Job, state: RunState, folder: ModelFolder, manifest: Manifest, workers: Workers, quiet: bool
     ) -> None:
-        self.job, self.state, self._settings, self._workers = job, state, manifest.recipe, workers
-        self._team = current_team()
-        self._step = build_stepper(job, manifest, workers, self._team)
-        self.saver = Saver(folder, manifest, job.module, named_state(self._step.groups))
-        self._display = Display(quiet)
+        self.job, self.state, self._settings, self._workers = job, state, manifest.training_config, workers
+        self._group = current_group()
+        self._step = build_stepper(job, manifest, workers, self._group)
+        self.saver = Checkpointer(folder, manifest, job.module, named_state(self._step.groups))
+        self._display = ProgressDisplay(quiet)
         self._epoch: Sequence[Indices] = job.batches(state.epoch)
         self._clock = self._saved_at = time.monotonic()
         self._validation_seconds = self._saving_seconds = 0.0
@@ -52,8 +52,8 @@ class Trainer:
         self.saver.rewrite_records(state)
         if self._saved_step < 0:
             self.save()
-        if self._team.size > 1:
-            hand_over(self._team, self.saver.folder, next(self.job.module.parameters()).device.type)
+        if self._group.size > 1:
+            broadcast_checkpoint(self._group, self.saver.folder, next(self.job.module.parameters()).device.type)
         with deferred_interrupts() as interrupted, self._display:
             if self._base and not state.before:
                 self._validate_base()
@@ -62,7 +62,7 @@ class Trainer:
             self.job.module.train()
             while not state.schedule.finished:
                 self._train_step()
-                stops = self._team.anyone(interrupted.is_set())
+                stops = self._group.anyone(interrupted.is_set())
                 if self._validation_is_due():
                     self._validate()
                     self.save()
@@ -73,7 +73,7 @@ class Trainer:
                     raise KeyboardInterrupt
         self.job.module.eval()
         self._display.say(
-            f"Done: {counted(state.step, 'step')} in {format_duration(state.seconds)}. {self.saver.folder} holds the "
+            f"Done: {pluralize(state.step, 'step')} in {format_duration(state.seconds)}. {self.saver.folder} holds the "
             f"model of step {state.best['step']:,}, with validation {self.job.metric.shown(state.best)}."
         )
         if self._base:
@@ -131,7 +131,7 @@ class Trainer:
         batches, done_before = self._next_batches(), schedule.done
         factor, parts = schedule.rate_factor(self._settings, state.step + 1), self._step.parts
         try:
-            loss, items = self._step(*self._team.share(Step(batches, state.step + 1, factor)))
+            loss, items = self._step(*self._group.share(StepMessage(batches, state.step + 1, factor)))
         except TrainingError as error:
             raise self._diverged(str(error)) from None
         if self._step.parts > parts:
@@ -202,7 +202,7 @@ class Trainer:
         self._display.validation(schedule.done, state.step, record["loss"], metric.shown(record), is_best, sample)
 
         if schedule.finished:
-            curve = draw_curve(state.records, metric, state.best["step"])
+            curve = draw_learning_curve(state.records, metric, state.best["step"])
             write_whole(self.saver.folder.curve, curve)
         elif schedule.budget.automatic and state.stalls >= _PATIENCE and not schedule.ending_early:
             self._display.say("Validation has stopped improving: lowering the rate to zero, and ending early.")

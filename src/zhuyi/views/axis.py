@@ -90,7 +90,7 @@ class Axis(Schema):
         return self
 
     @classmethod
-    def of_labels(cls, labels: Iterable[object]) -> Self:
+    def from_labels(cls, labels: Iterable[object]) -> Self:
         """Build an axis from token labels alone, reconstructing the text that they spell.
 
         The labels are words, or subwords in the style of SentencePiece (▁), GPT-2 (Ġ) or BERT (##). A single

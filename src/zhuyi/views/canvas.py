@@ -50,7 +50,7 @@ def sound_axis(name: str, samples: Floats, samples_per_frame: int, positions: in
     return _media_axis("sound", name, times + padding, canvas)
 
 
-def content_of(data_url: str) -> io.BytesIO:
+def decode_data_url(data_url: str) -> io.BytesIO:
     """Decode a base64 data URL into an in-memory file."""
     _, _, payload = data_url.partition(",")
     return io.BytesIO(base64.b64decode(payload))

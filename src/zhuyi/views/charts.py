@@ -19,13 +19,13 @@ _TRAINING_MARKER_SPACING = 0.2  # As a fraction of the plot's diagonal.
 _DODGE_WIDTH = 0.25  # Runs are spread over this much of a tick, so that their error bars do not overlap.
 
 
-def styles() -> Iterator[dict[str, Any]]:
+def line_styles() -> Iterator[dict[str, Any]]:
     """Yield `plot` keywords for one line after another. Markers tell lines apart where colours do not."""
     for colour, marker in zip(itertools.cycle(_LINE_COLOURS), itertools.cycle(_MARKERS)):
         yield {"color": colour, "marker": marker, "markersize": 4.5}
 
 
-def tidy(axes: Axes) -> None:
+def style_axes(axes: Axes) -> None:
     """Add a light grid, and hide the top and right spines."""
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
@@ -33,18 +33,18 @@ def tidy(axes: Axes) -> None:
 
 def plot_curves(axes: Axes, runs: Mapping[str, Records], split: str, y_key: str, x_key: str) -> None:
     """Plot one line a run: `y_key` against `x_key`, from its `metrics.jsonl` records of one `split`."""
-    for (name, records), style in zip(runs.items(), styles(), strict=False):
+    for (name, records), style in zip(runs.items(), line_styles(), strict=False):
         rows = [record for record in records if record["split"] == split]
         if split == "train":
             style["markevery"] = _TRAINING_MARKER_SPACING
         axes.plot([row[x_key] for row in rows], [row[y_key] for row in rows], label=name, **style)
     axes.set_xlim(left=0)
-    tidy(axes)
+    style_axes(axes)
 
 
 def plot_by_length(axes: Axes, runs: Mapping[str, Records]) -> None:
     """Plot each run's BLEU and its confidence interval for each bucket of sentence lengths."""
-    for index, ((name, buckets), style) in enumerate(zip(runs.items(), styles(), strict=False)):
+    for index, ((name, buckets), style) in enumerate(zip(runs.items(), line_styles(), strict=False)):
         dodge = _DODGE_WIDTH * ((index + 0.5) / len(runs) - 0.5)
         x = np.arange(len(buckets)) + dodge
         lower, upper = np.array([bucket["bleu_interval"] for bucket in buckets]).T
@@ -53,7 +53,7 @@ def plot_by_length(axes: Axes, runs: Mapping[str, Records]) -> None:
         axes.set_xticks(range(len(buckets)), [_bucket_label(bucket) for bucket in buckets])
         axes.set_xlim(-0.5, len(buckets) - 0.5)
     axes.set_ylim(bottom=0)
-    tidy(axes)
+    style_axes(axes)
 
 
 def _bucket_label(bucket: Mapping[str, Any]) -> str:

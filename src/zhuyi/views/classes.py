@@ -13,7 +13,7 @@ _MAX_HEADER_LENGTH = 12
 _MAX_LABEL_LENGTH = 30
 
 
-def class_table(scores: Mapping[str, Any]) -> list[str]:
+def classification_report(scores: Mapping[str, Any]) -> list[str]:
     """Format each class's precision, recall, F1 and count, with the confusion matrix if the classes are few."""
     classes = scores["classes"]
     shows_confusion = scores.get("confusion") and len(classes) <= _MAX_CONFUSION_COLUMNS
@@ -26,10 +26,10 @@ def class_table(scores: Mapping[str, Any]) -> list[str]:
         metrics = [f"{class_scores[name]:.3f}" for name in _METRICS]
         confusion = [str(scores["confusion"][label].get(predicted, 0)) for predicted in predicted_labels]
         rows.append([shortened(label, _MAX_LABEL_LENGTH), *metrics, str(class_scores["count"]), *confusion])
-    return aligned(rows)
+    return format_table(rows)
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def format_table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Format rows as lines of a table, with the first column left-aligned and the others right-aligned.
 
     Widths are counted in terminal cells, of which a Chinese character takes two.

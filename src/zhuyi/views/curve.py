@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from zhuyi.config.metric import Metric
-from zhuyi.views.charts import BLUE, ORANGE, Records, tidy
+from zhuyi.views.charts import BLUE, ORANGE, Records, style_axes
 
 
-def draw_curve(records: Records, metric: Metric, best_step: int) -> bytes:
+def draw_learning_curve(records: Records, metric: Metric, best_step: int) -> bytes:
     """Return a PNG of the losses and the validation `metric`, from the records of `metrics.jsonl`."""
     training = [record for record in records if record["split"] == "train"]
     validation = [record for record in records if record["split"] == "valid"]
@@ -24,7 +24,7 @@ def draw_curve(records: Records, metric: Metric, best_step: int) -> bytes:
     for axes in (loss_axes, metric_axes):
         axes.set(xlabel="step", xlim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        tidy(axes)
+        style_axes(axes)
 
     png = io.BytesIO()
     FigureCanvasAgg(figure).print_png(png)

@@ -10,7 +10,7 @@ _IMPORT_STATEMENT = re.compile(r'^import [^;]* from "\./([\w.]+)";\n', re.MULTIL
 _EXPORT_KEYWORD = re.compile("^export ", re.MULTILINE)
 
 
-def document(
+def html_page(
     title: str, style: str, body: str, *, language: str = "en", allow_scripts: bool = False, allow_fetch: bool = False
 ) -> str:
     """Wrap CSS and an HTML body in a complete page.

@@ -19,10 +19,10 @@ from zhuyi.config.options import PictureOptions
 from zhuyi.views.charts import BLUE, GREY, LIGHT_GREY, ORANGE
 from zhuyi.views.fonts import is_right_to_left
 from zhuyi.views.links import GoldAlignment, Link
-from zhuyi.views.maps import Floats, Layout, merge_token_groups
+from zhuyi.views.maps import Floats, MapLayout, merge_token_groups
 from zhuyi.views.overlays import draw_overlay
 from zhuyi.views.sheet import Plot, capped_dpi
-from zhuyi.views.trace_file import Contents, Selection
+from zhuyi.views.trace_file import Selection, TraceData
 from zhuyi.views.tree import draw_tree
 
 # Lengths are in inches.
@@ -84,7 +84,7 @@ _LINK_STYLES = {
 }
 
 
-def draw_trace(contents: Contents, options: PictureOptions) -> Figure:
+def draw_trace(contents: TraceData, options: PictureOptions) -> Figure:
     """Draw the view of a trace that the options ask for, by default the one that suits its input."""
     if contents.shows_tree(options):
         return draw_tree(contents)
@@ -145,7 +145,7 @@ def _mean_over_heads(weights: Floats) -> Floats:
     return np.where(masked, np.float32("nan"), np.nan_to_num(weights).mean(0))
 
 
-def _title(contents: Contents, selection: Selection, averaged_heads: Sequence[int], captions: Captions) -> str:
+def _title(contents: TraceData, selection: Selection, averaged_heads: Sequence[int], captions: Captions) -> str:
     """Describe a figure, as in "Cross-attention, layer 2, head 0 + 3"."""
     kind, layer = selection.kind, selection.layer
     layout = contents.maps[kind].layout
@@ -226,7 +226,7 @@ def _label_cells(plot: Plot, axes: Axes, rows: list[str], columns: list[str], st
     axes.set_yticks(np.arange(0, len(rows), stride) + 0.5, plot.labels(rows[::stride]), **row_style)
 
 
-def _draw_overview(weights: list[Floats], layout: Layout, selection: Selection, captions: Captions) -> Figure:
+def _draw_overview(weights: list[Floats], layout: MapLayout, selection: Selection, captions: Captions) -> Figure:
     """Draw a grid of small heat maps, with a row for each layer and a column for each selected head."""
     layers, heads = layout.layers, selection.heads
     plot = Plot(_THUMBNAIL_SIZE * len(heads) + 1.2, _THUMBNAIL_SIZE * len(layers) + 0.7, list(captions.values()))

@@ -5,7 +5,7 @@ from typing import Self
 from zhuyi.config.schema import Schema
 
 
-class Finding(Schema):
+class Prediction(Schema):
     """One prediction: a class label, an entity, an answer span or a filled mask."""
 
     label: str

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.views.axis import Axis
-from zhuyi.views.maps import PAIRWISE_ARRAYS, PER_KEY_ARRAYS, Floats, Layout, Maps, join_steps
+from zhuyi.views.maps import PAIRWISE_ARRAYS, PER_KEY_ARRAYS, AttentionMaps, Floats, MapLayout, join_steps
 
 if TYPE_CHECKING:
     from zhuyi.attention.recording import Call
@@ -20,7 +20,7 @@ _KINDS = ("encoder", "decoder", "cross")
 _MAX_WEIGHT = 1.001  # It allows for rounding.
 
 
-def maps_from_weights(array_like: Any, axes: dict[str, Axis]) -> dict[str, Maps]:
+def maps_from_weights(array_like: Any, axes: dict[str, Axis]) -> dict[str, AttentionMaps]:
     """Check bare attention weights against their labels, and infer their kind.
 
     They are cross-attention if there is a target axis, else the decoder's if they are causal, else the encoder's.
@@ -37,8 +37,8 @@ def maps_from_weights(array_like: Any, axes: dict[str, Axis]) -> dict[str, Maps]
         kind = "decoder"
     mask = causal_mask if kind == "decoder" else np.ones(shape, bool)
     layer_count, head_count = weights.shape[:2]
-    layout = Layout(queries=queries, keys="source", layers=list(range(layer_count)), heads=list(range(head_count)))
-    return {kind: Maps(layout, weights, mask[None, None])}
+    layout = MapLayout(queries=queries, keys="source", layers=list(range(layer_count)), heads=list(range(head_count)))
+    return {kind: AttentionMaps(layout, weights, mask[None, None])}
 
 
 def _query_axis(axes: dict[str, Axis]) -> str:
@@ -81,7 +81,7 @@ def maps_from_recording(
     kinds: Kinds | None,
     example: int,
     arithmetic_layers: Sequence[int] | None,
-) -> dict[str, Maps]:
+) -> dict[str, AttentionMaps]:
     """Sort recorded calls into kinds and layers, for one example of their batch. See `Trace.from_recording`."""
     if not calls:
         raise InputError("Nothing was recorded: no Attention or attend ran inside `with record()`.")
@@ -99,7 +99,7 @@ def maps_from_recording(
             for steps in _split_into_layers(module_calls, query_count):
                 layers[len(layers)] = _extract_example(steps, example, query_count, key_count)
         kept_layers = [max(layers)] if arithmetic_layers is None else arithmetic_layers
-        maps[kind] = Maps.from_calls(layers, kept_layers, queries, keys)
+        maps[kind] = AttentionMaps.from_calls(layers, kept_layers, queries, keys)
     return maps
 
 
@@ -121,7 +121,7 @@ def _group_calls(
     for call, stated_kind in zip(calls, stated_kinds, strict=True):
         kind = stated_kind or _infer_kind(call, axes)
         if kind not in groups:
-            raise unknown("kind of attention", kind, _KINDS)
+            raise unknown_choice("kind of attention", kind, _KINDS)
         groups[kind].setdefault(call.layer, []).append(call)
     return groups
 

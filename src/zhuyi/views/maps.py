@@ -32,7 +32,7 @@ class Formula(Schema):
     weighting: str
 
 
-class Layout(Schema):
+class MapLayout(Schema):
     """The metadata of one kind of attention: its axes, and which layers and heads were recorded."""
 
     queries: str
@@ -56,10 +56,10 @@ class Layout(Schema):
 
 
 @dataclass
-class Maps:
+class AttentionMaps:
     """The attention maps of one kind (encoder, decoder or cross), for all recorded layers and heads."""
 
-    layout: Layout
+    layout: MapLayout
     weights: Floats
     """`[layers, heads, queries, keys]`"""
     mask: NDArray[np.bool_]
@@ -90,7 +90,7 @@ class Maps:
             if layer in arithmetic_layers:
                 formulas[layer] = Formula(score=call.score, scale=call.scale, weighting=call.weighting)
                 arithmetic[layer] = _arithmetic_arrays(call)
-        layout = Layout(
+        layout = MapLayout(
             queries=queries,
             keys=keys,
             reading=reading,

@@ -9,7 +9,7 @@ from matplotlib.image import imread
 
 from zhuyi.config.errors import InputError
 from zhuyi.views.axis import Canvas
-from zhuyi.views.canvas import content_of
+from zhuyi.views.canvas import decode_data_url
 from zhuyi.views.maps import Floats
 from zhuyi.views.sheet import Plot
 
@@ -29,9 +29,9 @@ def draw_overlay(canvas: Canvas, weights: Floats, labels: Sequence[str], title: 
     """Draw `weights` `[labels, positions]` over an image or a recording, with each row scaled separately."""
     strengths = _scale_rows(np.nan_to_num(weights[:, canvas.cells.start : canvas.cells.stop]))
     if canvas.seconds:
-        spectrogram = imread(content_of(canvas.picture), "png")
+        spectrogram = imread(decode_data_url(canvas.picture), "png")
         return _draw_timeline(spectrogram, canvas.seconds, strengths, labels, title)
-    image = imread(content_of(canvas.picture), "jpeg")
+    image = imread(decode_data_url(canvas.picture), "jpeg")
     return _draw_image_panels(image, strengths.reshape(-1, canvas.rows, canvas.columns), labels, title)
 
 

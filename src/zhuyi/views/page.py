@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from zhuyi.config.messages import shortened
 from zhuyi.config.options import PictureOptions
 from zhuyi.views.axis import Axis
-from zhuyi.views.document import bundle_script, document, read_asset
-from zhuyi.views.findings import Finding
-from zhuyi.views.maps import Floats, Maps
-from zhuyi.views.trace_file import Contents
+from zhuyi.views.document import bundle_script, html_page, read_asset
+from zhuyi.views.findings import Prediction
+from zhuyi.views.maps import AttentionMaps, Floats
+from zhuyi.views.trace_file import TraceData
 
 _MAX_FLOAT32_VALUES = 120_000
 _MAX_UINT16_VALUES = 650_000
@@ -47,7 +47,7 @@ class _Quantization(NamedTuple):
         return _compress(np.nan_to_num(codes, nan=masked_code).astype(self.dtype))
 
 
-def render_page(contents: Contents, options: PictureOptions) -> str:
+def render_page(contents: TraceData, options: PictureOptions) -> str:
     """Return the viewer's HTML for a trace. The options choose what it shows first."""
     # With no "<" in the JSON, no text can end the script element or begin a comment.
     trace_json = json.dumps(_viewer_data(contents, options), separators=(",", ":")).replace("<", "\\u003c")
@@ -56,10 +56,10 @@ def render_page(contents: Contents, options: PictureOptions) -> str:
 <script type="module">{bundle_script("main.js")}</script>
 """
     title = shortened(contents.axes["source"].text, 60)
-    return document(title, read_asset("viewer.css"), body, allow_scripts=True)
+    return html_page(title, read_asset("viewer.css"), body, allow_scripts=True)
 
 
-def _viewer_data(contents: Contents, options: PictureOptions) -> dict[str, Any]:
+def _viewer_data(contents: TraceData, options: PictureOptions) -> dict[str, Any]:
     """Build the JSON that the viewer reads, as `viewer/types.d.ts` declares it."""
     initial_state = contents.select(options)._asdict()
     initial_state.update(view=options.view or "reading", words=options.words, language=options.label_lang)
@@ -83,7 +83,7 @@ def _viewer_data(contents: Contents, options: PictureOptions) -> dict[str, Any]:
     }
 
 
-def _choose_quantization(all_maps: Sequence[Maps], budget_bytes: float) -> _Quantization:
+def _choose_quantization(all_maps: Sequence[AttentionMaps], budget_bytes: float) -> _Quantization:
     """Return the most precise quantization that fits the budget, or else the coarsest."""
     count = sum(maps.weights.size for maps in all_maps)
     if count <= _MAX_FLOAT32_VALUES:
@@ -99,7 +99,7 @@ def _choose_quantization(all_maps: Sequence[Maps], budget_bytes: float) -> _Quan
     return quantization
 
 
-def _sample_rows(all_maps: Sequence[Maps], stride: int) -> Floats:
+def _sample_rows(all_maps: Sequence[AttentionMaps], stride: int) -> Floats:
     """Return every `stride`-th row of each layer's weights, as one flat array."""
     samples = []
     for maps in all_maps:
@@ -115,7 +115,7 @@ def _displayed_arrays(arrays: dict[str, Floats]) -> dict[str, Floats]:
     return {name: arrays[name] for name in sorted(arrays) if name != "states"}
 
 
-def _choose_vector_dtype(all_maps: Sequence[Maps]) -> str:
+def _choose_vector_dtype(all_maps: Sequence[AttentionMaps]) -> str:
     """Store queries, keys and values in float16 if they are many and within its range, else in float32."""
     arrays: list[Floats] = []
     for maps in all_maps:
@@ -127,7 +127,7 @@ def _choose_vector_dtype(all_maps: Sequence[Maps]) -> str:
     return "float32"
 
 
-def _encode_arithmetic(maps: Maps, dtype: str) -> dict[int, Any]:
+def _encode_arithmetic(maps: AttentionMaps, dtype: str) -> dict[int, Any]:
     layers = {}
     for layer, arrays in maps.arithmetic.items():
         compressed = {name: _compress(array.astype(dtype)) for name, array in _displayed_arrays(arrays).items()}
@@ -135,7 +135,7 @@ def _encode_arithmetic(maps: Maps, dtype: str) -> dict[int, Any]:
     return layers
 
 
-def _encode_maps(maps: Maps, arithmetic: dict[int, Any], quantization: _Quantization) -> dict[str, Any]:
+def _encode_maps(maps: AttentionMaps, arithmetic: dict[int, Any], quantization: _Quantization) -> dict[str, Any]:
     encoded = maps.layout.model_dump(exclude={"formulas"})
     encoded["habits"] = maps.head_statistics()
     encoded["arithmetic"] = arithmetic
@@ -150,7 +150,7 @@ def _encode_axis(axis: Axis) -> dict[str, Any]:
     }
 
 
-def _encode_finding(finding: Finding, source: Axis) -> dict[str, Any]:
+def _encode_finding(finding: Prediction, source: Axis) -> dict[str, Any]:
     """Encode a finding with the range of tokens that it covers, instead of its range of characters."""
     tokens = [
         index for index, (start, end) in enumerate(source.offsets) if max(start, finding.start) < min(end, finding.end)

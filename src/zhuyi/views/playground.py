@@ -2,7 +2,7 @@
 
 import functools
 
-from zhuyi.views.document import bundle_script, document, read_asset
+from zhuyi.views.document import bundle_script, html_page, read_asset
 
 
 @functools.cache
@@ -11,4 +11,4 @@ def playground_page() -> str:
     body = f"""<noscript>This page needs JavaScript.</noscript>
 <script type="module">{bundle_script("playground.js")}</script>
 """
-    return document("Playground", style, body, allow_scripts=True, allow_fetch=True)
+    return html_page("Playground", style, body, allow_scripts=True, allow_fetch=True)

@@ -15,7 +15,7 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.messages import shortened
 from zhuyi.config.metric import Metric
 from zhuyi.views.charts import Records, plot_by_length, plot_curves
-from zhuyi.views.document import document
+from zhuyi.views.document import html_page
 from zhuyi.views.maps import Floats
 from zhuyi.views.standings import NOTES, UNTESTED, Result, flagged, table
 
@@ -169,7 +169,7 @@ def render_report(
 {_scores(results, language)}
 {note}
 """
-    return document(title, _STYLE, head + body, language=language)
+    return html_page(title, _STYLE, head + body, language=language)
 
 
 def _cells(tag: str, contents: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from zhuyi.views.charts import LIGHT_GREY, styles
+from zhuyi.views.charts import LIGHT_GREY, line_styles
 from zhuyi.views.maps import Floats
 from zhuyi.views.sheet import Plot
 
@@ -32,7 +32,7 @@ def draw_words(points: Sequence[Point], vectors: Floats) -> Figure:
     plot = Plot(9, 7, [point.word for point in points])
     axes = plot.figure.subplots()
     group_count = 1 + max(point.group for point in points)
-    group_styles = dict(zip(range(group_count), styles(), strict=False))
+    group_styles = dict(zip(range(group_count), line_styles(), strict=False))
 
     for point, (x, y) in zip(points, coordinates, strict=True):
         style = group_styles[point.group]

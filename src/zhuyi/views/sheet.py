@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from zhuyi.config.messages import shortened
-from zhuyi.views.document import document
+from zhuyi.views.document import html_page
 from zhuyi.views.fonts import Fonts
 
 _MAX_DPI = 200
@@ -58,4 +58,4 @@ def figure_page(figure: Figure, title: str) -> str:
     svg = base64.b64encode(figure_bytes(figure, ".svg")).decode()
     style = "body { margin: 2em; background: #fff } img { max-width: 100% }"
     body = f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{svg}">'
-    return document(shortened(title), style, body)
+    return html_page(shortened(title), style, body)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zhuyi.config.schema import format_duration
-from zhuyi.views.classes import aligned
+from zhuyi.views.classes import format_table
 
 Result = Mapping[str, Any]
 _HEADINGS = {
@@ -97,7 +97,7 @@ def flagged(counts: Mapping[str, int]) -> str:
 
 
 def text_table(results: Sequence[Result]) -> list[str]:
-    lines = aligned(table(results, "en"))
+    lines = format_table(table(results, "en"))
     if any("bleu_interval" in result for result in results):
         return [*lines, "", *NOTES["en"].replace(". ", ".\n").split("\n")]
     return lines

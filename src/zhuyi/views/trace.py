@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, unknown
+from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.options import PictureOptions
 from zhuyi.storage.output import write_output
 from zhuyi.views import foreign, trace_file
 from zhuyi.views.axis import Axis
-from zhuyi.views.maps import Floats, Maps
+from zhuyi.views.maps import AttentionMaps, Floats
 from zhuyi.views.page import render_page
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
     from zhuyi.attention.recording import Call
 
-PICTURES = (".svg", ".png", ".pdf")
-_SUFFIXES = (".html", *PICTURES, ".json", ".safetensors")
+FIGURE_SUFFIXES = (".svg", ".png", ".pdf")
+_SUFFIXES = (".html", *FIGURE_SUFFIXES, ".json", ".safetensors")
 
 
 def check_suffix(path: Path, allowed: Sequence[str] = _SUFFIXES) -> str:
@@ -41,7 +41,7 @@ class Trace:
     heads count from 0. Get one from `Model.trace`, `load`, `from_weights` or `from_recording`.
     """
 
-    def __init__(self, contents: trace_file.Contents) -> None:
+    def __init__(self, contents: trace_file.TraceData) -> None:
         self._contents = contents
 
     @classmethod
@@ -51,7 +51,7 @@ class Trace:
         The first two axes may be left out. `source` labels the keys, and `target` the queries of cross-attention.
         """
         axes = _axes_from_labels(source, target)
-        return cls(trace_file.Contents(axes, foreign.maps_from_weights(weights, axes)))
+        return cls(trace_file.TraceData(axes, foreign.maps_from_weights(weights, axes)))
 
     @classmethod
     def from_recording(
@@ -73,7 +73,7 @@ class Trace:
         axes = _axes_from_labels(source, target)
         arithmetic_layers = [arithmetic] if isinstance(arithmetic, int) else arithmetic
         maps = foreign.maps_from_recording(calls, axes, kinds, example, arithmetic_layers)
-        return cls(trace_file.Contents(axes, maps))
+        return cls(trace_file.TraceData(axes, maps))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -176,7 +176,7 @@ class Trace:
         A file of another kind, such as a photograph or a model's weights, is replaced only with `overwrite`.
         """
         file = Path(path)
-        content = encoded(self, check_suffix(file), options)
+        content = serialize_trace(self, check_suffix(file), options)
         write_output(file, content, overwrite=overwrite)
 
     def _repr_html_(self) -> str:
@@ -188,9 +188,9 @@ class Trace:
         shapes = ", ".join(f"{kind} {list(maps.weights.shape)}" for kind, maps in self._contents.maps.items())
         return f"<zhuyi.Trace of {self.source[:40]!r}: {shapes}>"
 
-    def _maps(self, kind: str) -> Maps:
+    def _maps(self, kind: str) -> AttentionMaps:
         if kind not in self._contents.maps:
-            raise unknown("kind of attention", kind, self.kinds)
+            raise unknown_choice("kind of attention", kind, self.kinds)
         return self._contents.maps[kind]
 
     def _axes(self, kind: str) -> tuple[Axis, Axis]:
@@ -198,10 +198,10 @@ class Trace:
         return self._contents.axes[layout.queries], self._contents.axes[layout.keys]
 
 
-def encoded(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes:
+def serialize_trace(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes:
     """Serialize a trace in the format of a file suffix."""
     PictureOptions.parse(options)  # Reject wrong options even for a format that ignores them.
-    if suffix in PICTURES:
+    if suffix in FIGURE_SUFFIXES:
         from zhuyi.views.sheet import figure_bytes
 
         return figure_bytes(trace.figure(**options), suffix)
@@ -219,7 +219,7 @@ def _read_only(array: Floats) -> Floats:
 
 
 def _axes_from_labels(source: Iterable[str], target: Iterable[str] | None) -> dict[str, Axis]:
-    axes = {"source": Axis.of_labels(source)}
+    axes = {"source": Axis.from_labels(source)}
     if target is not None:
-        axes["target"] = Axis.of_labels(target)
+        axes["target"] = Axis.from_labels(target)
     return axes

@@ -16,8 +16,8 @@ from zhuyi.data.files import similar_path
 from zhuyi.storage.manifest import AlignmentChoice, parse_record
 from zhuyi.storage.tensors import damaged, read_tensors, tensors_to_bytes
 from zhuyi.views.axis import Axis
-from zhuyi.views.findings import Finding
-from zhuyi.views.maps import Floats, Layout, Maps
+from zhuyi.views.findings import Prediction
+from zhuyi.views.maps import AttentionMaps, Floats, MapLayout
 
 TRACE_VERSION = 1
 _JSON_DECIMALS = 7
@@ -34,17 +34,17 @@ class Selection(NamedTuple):
 
 
 @dataclass
-class Contents:
+class TraceData:
     """The data behind a `Trace`."""
 
     axes: dict[str, Axis]
     """By name: "source", and where they apply "target" and "read", which is the decoder's input."""
-    maps: dict[str, Maps]
+    maps: dict[str, AttentionMaps]
     """By kind: "encoder", "decoder" or "cross"."""
     alignment: AlignmentChoice | None = None
     """The cross-attention layer that aligns words best, if that is known."""
     task: str | None = None
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Prediction] = ()
     ablated: Sequence[str] = ()
     """Each ablated head as KIND:LAYER:HEAD, including those of layers that were not traced."""
 
@@ -80,7 +80,7 @@ class Contents:
         return Selection(kind, layer, heads, options.step or default_step)
 
 
-def _default_layer(layout: Layout, alignment: AlignmentChoice | None) -> int:
+def _default_layer(layout: MapLayout, alignment: AlignmentChoice | None) -> int:
     """Return the layer that aligns best, else the first whose queries and keys were kept, else the last."""
     if alignment and alignment.layer in layout.layers:
         return alignment.layer
@@ -92,14 +92,14 @@ class _Metadata(Schema):
 
     format_version: int = TRACE_VERSION
     axes: dict[str, Axis]
-    maps: dict[str, Layout]
+    maps: dict[str, MapLayout]
     alignment: AlignmentChoice | None
     task: str | None = None
-    findings: list[Finding] = []  # noqa: RUF012 (pydantic copies it.)
+    findings: list[Prediction] = []  # noqa: RUF012 (pydantic copies it.)
     ablated: list[str] = []  # noqa: RUF012
 
 
-def _dump_metadata(contents: Contents) -> dict[str, Any]:
+def _dump_metadata(contents: TraceData) -> dict[str, Any]:
     metadata = _Metadata(
         axes=contents.axes,
         maps={kind: maps.layout for kind, maps in contents.maps.items()},
@@ -111,7 +111,7 @@ def _dump_metadata(contents: Contents) -> dict[str, Any]:
     return metadata.model_dump(mode="json")
 
 
-def to_safetensors(contents: Contents) -> bytes:
+def to_safetensors(contents: TraceData) -> bytes:
     """Serialize a trace with its arrays named KIND/weights, KIND/mask and KIND/LAYER/NAME."""
     arrays: dict[str, NDArray[Any]] = {}
     for kind, maps in contents.maps.items():
@@ -123,7 +123,7 @@ def to_safetensors(contents: Contents) -> bytes:
     return tensors_to_bytes(arrays, _dump_metadata(contents))
 
 
-def to_json(contents: Contents) -> bytes:
+def to_json(contents: TraceData) -> bytes:
     """Serialize a trace as one line of JSON, with its arrays as nested lists."""
     document = _dump_metadata(contents)
     for kind, maps in contents.maps.items():
@@ -139,7 +139,7 @@ def _rounded_list(array: Floats) -> Any:
     return array.astype(np.float64).round(_JSON_DECIMALS).tolist()
 
 
-def read_safetensors(path: Path) -> Contents:
+def read_safetensors(path: Path) -> TraceData:
     """Read a trace that `to_safetensors` wrote, and check that its weights fit its labels."""
     if not path.exists():
         raise InputError(f"There is no file {path}.{similar_path(path)}")
@@ -156,11 +156,11 @@ def read_safetensors(path: Path) -> Contents:
         if weights is None or weights.shape != _expected_shape(layout, metadata.axes):
             raise damaged(path, f"its {kind} weights do not fit their labels")
         arithmetic = {layer: _arrays_under(f"{kind}/{layer}/", arrays) for layer in layout.formulas}
-        maps[kind] = Maps(layout, weights, arrays[f"{kind}/mask"], arithmetic)
-    return Contents(metadata.axes, maps, metadata.alignment, metadata.task, metadata.findings, metadata.ablated)
+        maps[kind] = AttentionMaps(layout, weights, arrays[f"{kind}/mask"], arithmetic)
+    return TraceData(metadata.axes, maps, metadata.alignment, metadata.task, metadata.findings, metadata.ablated)
 
 
-def _expected_shape(layout: Layout, axes: Mapping[str, Axis]) -> tuple[int, ...] | None:
+def _expected_shape(layout: MapLayout, axes: Mapping[str, Axis]) -> tuple[int, ...] | None:
     """Return the shape that a layout gives its weights, or None if it names an axis that does not exist."""
     if layout.queries not in axes or layout.keys not in axes:
         return None

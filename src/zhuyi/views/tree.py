@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from zhuyi.config.errors import InputError
 from zhuyi.views.charts import GREY
-from zhuyi.views.findings import Finding
+from zhuyi.views.findings import Prediction
 from zhuyi.views.sheet import Plot, capped_dpi
-from zhuyi.views.trace_file import Contents
+from zhuyi.views.trace_file import TraceData
 
 _MAX_WORDS = 150
 _MAX_PIXELS_PER_SIDE = 8000
@@ -29,7 +29,7 @@ class _Node(NamedTuple):
     children: tuple["_Node", ...] = ()
 
 
-def draw_tree(contents: Contents) -> Figure:
+def draw_tree(contents: TraceData) -> Figure:
     """Draw the tree whose nodes are the findings of a trace.
 
     A thicker branch carries more of its parent's weight. A label is paler where the model is less confident.
@@ -77,7 +77,7 @@ def _draw_words(plot: Plot, axes: Axes, words: Sequence[str], min_width: float) 
 
 
 def _lay_out(
-    findings: Sequence[Finding], word_offsets: Sequence[tuple[int, int]], word_centres: Sequence[float]
+    findings: Sequence[Prediction], word_offsets: Sequence[tuple[int, int]], word_centres: Sequence[float]
 ) -> list[_Node]:
     """Rebuild the tree by shift-reduce from findings in post-order, and return a positioned node for each."""
     nodes = []
@@ -98,7 +98,7 @@ def _lay_out(
     return nodes
 
 
-def _draw_node(plot: Plot, axes: Axes, node: _Node, finding: Finding, class_index: int) -> None:
+def _draw_node(plot: Plot, axes: Axes, node: _Node, finding: Prediction, class_index: int) -> None:
     palette = matplotlib.colormaps["tab10"]
     colour = palette(class_index % palette.N)[:3]
     fill = [1 - (1 - channel) * _MAX_FILL_STRENGTH * finding.probability for channel in colour]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from zhuyi.config.errors import InputError, counted
+from zhuyi.config.errors import InputError, pluralize
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.lines import read_lines
@@ -60,7 +60,9 @@ def _usual_width(widths: Iterable[int]) -> tuple[int, int]:
 def _table(file: str, rows: Sequence[Row], lines: Sequence[str], notify: Notify) -> Table:
     if len(rows) < len(lines):
         spanning = [row.line for row in rows if any("\n" in cell for cell in row.cells)]
-        notify(f"{file}: a quoted cell spans lines in {counted(len(spanning), 'row')}, first at line {spanning[0]:,}.")
+        notify(
+            f"{file}: a quoted cell spans lines in {pluralize(len(spanning), 'row')}, first at line {spanning[0]:,}."
+        )
     return Table(file, rows, delimited=True)
 
 

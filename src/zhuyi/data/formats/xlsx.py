@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, require, unknown, warn
+from zhuyi.config.errors import InputError, require, unknown_choice, warn
 from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
 from zhuyi.data.files import chunks_for_memory
@@ -31,7 +31,7 @@ def read_xlsx(path: Path, options: FileOptions, notify: Notify) -> Table:
             )
             names = [sheet.title for sheet in typed.worksheets if sheet.sheet_state == "visible"]
             if options.sheet is not None and options.sheet not in typed.sheetnames:
-                raise unknown(f"sheet of {path}", options.sheet, typed.sheetnames)
+                raise unknown_choice(f"sheet of {path}", options.sheet, typed.sheetnames)
             sheets = {
                 name: _rows(typed[name], computed[name]) for name in ([options.sheet] if options.sheet else names)
             }

@@ -17,7 +17,7 @@ from zhuyi.data.files import similar_path
 Floats = NDArray[np.float32]
 
 
-class Sense(Protocol):
+class FeatureExtractor(Protocol):
     def __call__(self, path: Path, limits: Limits) -> Floats:
         """`[positions, features]`"""
 

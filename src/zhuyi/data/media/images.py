@@ -53,7 +53,7 @@ def _undecoded(pillow: Any, file: BinaryIO, path: Path) -> Any:
 
 
 @dataclass(frozen=True)
-class Sight:
+class ImageProcessor:
     """The whole image is scaled to a square, and cut into cells."""
 
     size: int

@@ -11,7 +11,7 @@ import numpy as np
 
 from zhuyi.config.errors import require, warn
 from zhuyi.config.limits import Limits
-from zhuyi.config.tickets import check_wanted
+from zhuyi.config.tickets import check_cancelled
 from zhuyi.data.media import Floats, Unreadable, ffmpeg, opened
 
 RATE = 16_000
@@ -20,7 +20,7 @@ _UNKNOWN_LENGTH = 2**62  # Frames.
 Blocks = Generator[Floats, None, None]
 
 
-class Tape:
+class AudioStream:
     """It holds only what has been looked at and not yet passed."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
@@ -37,7 +37,7 @@ class Tape:
                 raise Unreadable(self._path, "it holds samples that are no numbers")
             parts.append(block)
             held += len(block)
-            check_wanted()
+            check_cancelled()
             _check_length(self._path, (self.place + held) / RATE, self._limits)
         self._held = np.concatenate(parts) if parts[1:] else self._held
         return self._held[:count]

@@ -8,7 +8,7 @@ import numpy as np
 
 from zhuyi.config.limits import Limits
 from zhuyi.data.media import Floats, Unreadable
-from zhuyi.data.media.recordings import RATE, Tape
+from zhuyi.data.media.recordings import RATE, AudioStream
 
 HOP, _WINDOW = 160, 400
 _RANGE = 8  # Powers of ten below the loudest that are told apart.
@@ -35,7 +35,7 @@ def log_mel(samples: Floats, bands: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Hearing:
+class LogMelExtractor:
     bands: int
     frames: int
     """In each position."""
@@ -57,7 +57,7 @@ class Hearing:
         return scaled.astype(np.float32).reshape(positions, -1)
 
     def __call__(self, path: Path, limits: Limits) -> Floats:
-        samples = Tape(path, limits).ahead((room := self.longest * self.step) + 1)
+        samples = AudioStream(path, limits).ahead((room := self.longest * self.step) + 1)
         if not 0 < len(samples) <= room:
             raise Unreadable(path, f"it is over {room / RATE:g} s long" if len(samples) else "it has no sound")
         return self.vectors(samples)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from zhuyi.config.blueprint import Blueprint
+from zhuyi.config.blueprint import ModelConfig
 from zhuyi.config.errors import InputError
 from zhuyi.config.messages import shortened
 from zhuyi.storage.pretrained.families import FAMILIES
@@ -17,12 +17,12 @@ _ALWAYS_FIXED: Config = {"quantization_config": None, "pruned_heads": {}}
 
 
 @dataclass(frozen=True)
-class Description:
+class PretrainedConfig:
     family: Family
     config: Config
     """With the family's defaults."""
     variant: Variant
-    blueprint: Blueprint
+    model_config: ModelConfig
     names: Names
     context: int
     vocabulary: int
@@ -45,7 +45,7 @@ class Description:
         return self.family.stem + next(ending for ending, it in self.family.variants.items() if it == variant)
 
 
-def describe(files: Files, variant: Variant | None = None) -> Description:
+def read_pretrained_config(files: Files, variant: Variant | None = None) -> PretrainedConfig:
     """`variant` overrides the one that the config names."""
     given = files.json(CONFIG)
     kind = given.get("model_type")
@@ -64,11 +64,11 @@ def describe(files: Files, variant: Variant | None = None) -> Description:
         labels = _labels(config)
         if "classify" in variant.tasks and config.get("problem_type") == "regression":
             raise Unsupported("problem_type")
-        blueprint = Blueprint.parse({**family.blueprint(config), "labels": len(labels), **variant.blueprint})
+        model_config = ModelConfig.parse({**family.model_config(config), "labels": len(labels), **variant.model_config})
         context, vocabulary = family.context(config), config["vocab_size"] if family.tokenizer_files else 0
         if family.tokenizer_files and not all(isinstance(size, int) and size >= 8 for size in (context, vocabulary)):
             raise ValueError("its context or vocabulary is too small")
-        if (blueprint.padding_token or -1) >= vocabulary:
+        if (model_config.padding_token or -1) >= vocabulary:
             raise ValueError("its pad_token_id is past its vocabulary")
         names = {**family.names(config), **variant.names}
     except Unsupported as refusal:
@@ -76,7 +76,7 @@ def describe(files: Files, variant: Variant | None = None) -> Description:
         raise InputError(f"{files} sets {setting(key, config[key])}, which zhuyi does not implement.") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(files.require(CONFIG), error) from None
-    return Description(family, config, variant, blueprint, names, context, vocabulary, labels)
+    return PretrainedConfig(family, config, variant, model_config, names, context, vocabulary, labels)
 
 
 def _variant(files: Files, family: Family, config: Config) -> Variant:

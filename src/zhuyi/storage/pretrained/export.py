@@ -12,7 +12,7 @@ from zhuyi.config.errors import InputError
 from zhuyi.config.version import __version__
 from zhuyi.storage.atomic import remove, replacing, write_whole
 from zhuyi.storage.manifest import to_json
-from zhuyi.storage.pretrained.description import Description
+from zhuyi.storage.pretrained.description import PretrainedConfig
 from zhuyi.storage.pretrained.files import CONFIG, SMALL_FILES
 from zhuyi.storage.tensors import Arrays, write_safetensors
 
@@ -50,15 +50,15 @@ def clear(out: Path) -> None:
             remove(out / name)
 
 
-def write_checkpoint(out: Path, description: Description, files: Mapping[str, bytes], weights: Arrays) -> None:
+def write_checkpoint(out: Path, description: PretrainedConfig, files: Mapping[str, bytes], weights: Arrays) -> None:
     """`files` are the small ones, and `weights` have zhuyi's names. Those come last, so a part never loads."""
     config = json.loads(files[CONFIG])
     config |= {"architectures": [description.class_of(description.variant)]} | dict([MARK])
     config |= dict.fromkeys({"dtype"} | ({"torch_dtype"} & config.keys()), "float32")
-    blueprint = description.blueprint
-    has_output_layer = blueprint.head == "words" or (blueprint.decoder_layers and not blueprint.head)
+    model_config = description.model_config
+    has_output_layer = model_config.head == "words" or (model_config.decoder_layers and not model_config.head)
     if has_output_layer and description.family.stem != "T5":  # There the same key also turns on a scale.
-        config["tie_word_embeddings"] = blueprint.tied  # The base's config may say otherwise.
+        config["tie_word_embeddings"] = model_config.tied  # The base's config may say otherwise.
     clear(out)
     write_whole(out / CONFIG, to_json(config))
     for name in files.keys() - {CONFIG}:
@@ -67,7 +67,7 @@ def write_checkpoint(out: Path, description: Description, files: Mapping[str, by
         write_safetensors(file, as_stored(description, weights), {"format": "pt"})
 
 
-def as_stored(description: Description, weights: Arrays) -> Arrays:
+def as_stored(description: PretrainedConfig, weights: Arrays) -> Arrays:
     parts: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
     for name, array in weights.items():
         stored = description.stored(name)
@@ -75,7 +75,7 @@ def as_stored(description: Description, weights: Arrays) -> Arrays:
         parts[stored.name.replace("~", description.family.prefix)][stored.third or 0] = laid
     # Thirds of the outputs are stored only transposed, so they lie along the last axis.
     arrays = {name: np.concatenate([it[0], it[1], it[2]], -1) if 1 in it else it[0] for name, it in parts.items()}
-    if not description.blueprint.tied:  # transformers then ties no other tensor either.
+    if not description.model_config.tied:  # transformers then ties no other tensor either.
         copies = (
             [name.replace("~", description.family.prefix) for name in it] for it in description.family.copies.items()
         )

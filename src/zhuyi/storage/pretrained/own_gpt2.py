@@ -2,9 +2,9 @@
 
 from tokenizers import Tokenizer, decoders, models, normalizers, processors
 
-from zhuyi.config.blueprint import Blueprint
-from zhuyi.config.generation import Generation
-from zhuyi.data.lossless import UNKNOWN, LosslessTokenizer
+from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config.generation import GenerationConfig
+from zhuyi.data.lossless import UNKNOWN, SentencePieceTokenizer
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.pretrained.families import FAMILIES
 from zhuyi.storage.pretrained.families.table import ACTIVATIONS, Config
@@ -13,20 +13,23 @@ from zhuyi.storage.pretrained.files import CONFIG, GENERATION
 _OF_TRAINING = {"token_dropout", "pooling", "labels", "encoder", "encoder_layers"}
 
 
-def gpt2_config(blueprint: Blueprint, vocabulary: int) -> Config | None:
-    """None unless that family's table gives this very blueprint back."""
-    if blueprint.stacks != ("none", "transformer"):
+def gpt2_config(model_config: ModelConfig, vocabulary: int) -> Config | None:
+    """None unless that family's table gives this very model_config back."""
+    if model_config.stacks != ("none", "transformer"):
         return None
-    family, activation = FAMILIES["gpt2"], next(name for name, it in ACTIVATIONS.items() if it == blueprint.activation)
+    family, activation = (
+        FAMILIES["gpt2"],
+        next(name for name, it in ACTIVATIONS.items() if it == model_config.activation),
+    )
     config = {"model_type": "gpt2", "vocab_size": vocabulary, "activation_function": activation}
-    config |= {"n_embd": blueprint.width, "n_layer": blueprint.decoder_layers, "n_head": blueprint.heads}
-    config |= {"n_inner": blueprint.feed_forward, "n_positions": blueprint.learnt_positions, "attn_pdrop": 0.0}
-    config |= dict.fromkeys(["resid_pdrop", "embd_pdrop"], blueprint.dropout)
-    theirs = Blueprint.parse(family.blueprint({**family.defaults, **config}))
-    return config if theirs.model_dump(exclude=_OF_TRAINING) == blueprint.model_dump(exclude=_OF_TRAINING) else None
+    config |= {"n_embd": model_config.width, "n_layer": model_config.decoder_layers, "n_head": model_config.heads}
+    config |= {"n_inner": model_config.feed_forward, "n_positions": model_config.learnt_positions, "attn_pdrop": 0.0}
+    config |= dict.fromkeys(["resid_pdrop", "embd_pdrop"], model_config.dropout)
+    theirs = ModelConfig.parse(family.model_config({**family.defaults, **config}))
+    return config if theirs.model_dump(exclude=_OF_TRAINING) == model_config.model_dump(exclude=_OF_TRAINING) else None
 
 
-def gpt2_files(config: Config, tokenizer: LosslessTokenizer, generation: Generation) -> dict[str, bytes]:
+def gpt2_files(config: Config, tokenizer: SentencePieceTokenizer, generation: GenerationConfig) -> dict[str, bytes]:
     """Its tokenizer puts a line's end before each text, as zhuyi does."""
     # No text can spell a name with a space, which it writes otherwise.
     pieces = [(" " * (id_ <= UNKNOWN) + name, score) for id_, (name, score) in enumerate(tokenizer.scored_pieces())]

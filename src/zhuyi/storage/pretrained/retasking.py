@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zhuyi.config.languages import Languages
 from zhuyi.data.dialogue import PLAIN_TEMPLATE
 from zhuyi.storage.manifest import to_json
-from zhuyi.storage.pretrained.description import Description
+from zhuyi.storage.pretrained.description import PretrainedConfig
 from zhuyi.storage.pretrained.families.table import Config, Variant
 from zhuyi.storage.pretrained.files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.pretrained.writing import GENERATION_KEYS, generation_configs
@@ -34,15 +34,15 @@ class Purpose(NamedTuple):
     """For a language model that needs a chat template: the name of its end token."""
 
 
-def variant_for(description: Description, task: str) -> Variant | None:
+def variant_for(description: PretrainedConfig, task: str) -> Variant | None:
     """Any encoder-decoder can learn to write for an input, and any language model to chat."""
     like = {"translate", "generate"} if task == "chat" else {"translate"} if task == "summarize" else {task}
-    if (task == "generate" and description.blueprint.encoder_layers) or description.blueprint.front == "patches":
+    if (task == "generate" and description.model_config.encoder_layers) or description.model_config.front == "patches":
         return None
     return next((variant for variant in description.family.variants.values() if like & {*variant.tasks}), None)
 
 
-def retasked(files: Files, description: Description, purpose: Purpose) -> dict[str, bytes]:
+def adapt_configs(files: Files, description: PretrainedConfig, purpose: Purpose) -> dict[str, bytes]:
     """All of the small files, by name."""
     variant = variant_for(description, purpose.task)
     assert variant is not None
@@ -71,7 +71,7 @@ def _name_in_config(purpose: Purpose) -> str | None:
     return "summarization" if purpose.task == "summarize" else None
 
 
-def _generation(files: Files, description: Description, purpose: Purpose) -> dict[str, Any]:
+def _generation(files: Files, description: PretrainedConfig, purpose: Purpose) -> dict[str, Any]:
     """Its settings, all of them in the one file that transformers reads."""
     task, listed = purpose.task, generation_configs(files, description)
     own = listed.get("translate {} {}".format(*purpose.languages) if task == "translate" else task)
@@ -80,6 +80,6 @@ def _generation(files: Files, description: Description, purpose: Purpose) -> dic
         key: given[key] for key in sorted((GENERATION_KEYS | _TOKEN_KEYS) - _HABITS) if given.get(key) is not None
     }
     values = {**_USUAL[task], **values}
-    room = description.context - 1 if description.blueprint.encoder_layers else description.context // 2
+    room = description.context - 1 if description.model_config.encoder_layers else description.context // 2
     values["max_new_tokens"] = min(values["max_new_tokens"], room)
     return values

@@ -9,7 +9,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 from zhuyi.config.errors import InputError, warn
 from zhuyi.data.pretrained_tokenizers import LibraryTokenizer, PieceTokenizer
 from zhuyi.data.tokenizer import NoTokenizer, Tokenizer
-from zhuyi.storage.pretrained.description import Description
+from zhuyi.storage.pretrained.description import PretrainedConfig
 from zhuyi.storage.pretrained.files import Files
 from zhuyi.storage.tensors import damaged
 
@@ -25,14 +25,14 @@ class Vocabulary(NamedTuple):
     """Those of its config files, with each special token as its name."""
 
 
-def read_vocabulary(files: Files, description: Description) -> Vocabulary:
+def read_vocabulary(files: Files, description: PretrainedConfig) -> Vocabulary:
     if not description.family.tokenizer_files:
         return Vocabulary(NoTokenizer(), NoTokenizer(), {})
     path = files.require(*description.family.tokenizer_files)
     settings = files.json("special_tokens_map.json") | files.json("tokenizer_config.json")
     settings |= {key: token.get("content") for key, token in settings.items() if _is_token(key, token)}
     try:
-        source, target = _read(path, files, settings, description.blueprint.reads_text)
+        source, target = _read(path, files, settings, description.model_config.reads_text)
     except InputError:
         raise
     except Exception as error:  # The libraries raise plain exceptions.

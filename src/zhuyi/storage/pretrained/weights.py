@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from zhuyi.config.errors import InputError
-from zhuyi.storage.pretrained.description import Description, describe
+from zhuyi.storage.pretrained.description import PretrainedConfig, read_pretrained_config
 from zhuyi.storage.pretrained.families.table import Stored
 from zhuyi.storage.pretrained.files import CONFIG, Files
 from zhuyi.storage.pretrained.tensor_files import StoredTensor, stored_tensors
@@ -34,7 +34,7 @@ def weight_files(files: Files) -> list[Path]:
 class Weights:
     """The tensors stay in their files, mapped into memory, unless their type or device has to change."""
 
-    def __init__(self, files: Files, paths: list[Path], description: Description) -> None:
+    def __init__(self, files: Files, paths: list[Path], description: PretrainedConfig) -> None:
         self._files, self._family = files, description.family
         self._tensors: dict[str, StoredTensor] = {}
         self._copies: list[tuple[str, str, StoredTensor]] = []
@@ -51,7 +51,7 @@ class Weights:
         stem, dot, ending = name.removeprefix("~").removeprefix(self._family.prefix).rpartition(".")
         return stem + dot + _OLD_ENDINGS.get(ending, ending)
 
-    def _as_stored(self, description: Description) -> Description:
+    def _as_stored(self, description: PretrainedConfig) -> PretrainedConfig:
         """What a config does not tell, or tells wrongly: whether there is a head, a tied output and its bias."""
         masked = self._family.variants.get("ForMaskedLM")
         if (
@@ -59,17 +59,17 @@ class Weights:
             and not description.variant.tasks
             and self._plain(str(masked.names["head.output_bias"])) in self._tensors
         ):
-            description = describe(self._files, masked)
+            description = read_pretrained_config(self._files, masked)
         self.description, changes = description, {}
-        writes = description.blueprint.head is None and description.blueprint.decoder_layers
-        if writes or description.blueprint.head == "words":
-            side, first = ("decoder", "encoder" if description.blueprint.reads_text else "decoder")
+        writes = description.model_config.head is None and description.model_config.decoder_layers
+        if writes or description.model_config.head == "words":
+            side, first = ("decoder", "encoder" if description.model_config.reads_text else "decoder")
             output = self._stored(f"{side if writes else 'head'}.output.weight").name
             embedding = self._stored(f"{first}.embedding.weight").name
             changes["tied"] = bool(description.config["tie_word_embeddings"]) and self._tie(output, embedding)
-        if description.blueprint.decoder_layers and description.blueprint.output_bias:
+        if description.model_config.decoder_layers and description.model_config.output_bias:
             changes["output_bias"] = self._stored("decoder.output_bias").name in self._tensors
-        return dataclasses.replace(description, blueprint=description.blueprint.model_copy(update=changes))
+        return dataclasses.replace(description, model_config=description.model_config.model_copy(update=changes))
 
     def _tie(self, output: str, embedding: str) -> bool:
         """Decide whether an output layer that the config ties is tied, and if so keep only the embedding.

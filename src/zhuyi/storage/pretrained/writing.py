@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from zhuyi.config.generation import Generation
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.languages import language_named
-from zhuyi.storage.pretrained.description import Description, setting
+from zhuyi.storage.pretrained.description import PretrainedConfig, setting
 from zhuyi.storage.pretrained.families.table import Config
 from zhuyi.storage.pretrained.files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.tensors import damaged
@@ -29,7 +29,7 @@ GENERATION_KEYS |= {"max_length", "min_length", "max_new_tokens", "min_new_token
 GENERATION_KEYS |= {"forced_bos_token_id", "forced_eos_token_id"}
 
 
-def read_generations(files: Files, description: Description) -> dict[str, Generation]:
+def read_generations(files: Files, description: PretrainedConfig) -> dict[str, GenerationConfig]:
     """By what they are for: "" for any task, "summarize", or "translate en de"."""
     try:
         return {
@@ -40,7 +40,7 @@ def read_generations(files: Files, description: Description) -> dict[str, Genera
         raise damaged(files.require(GENERATION, CONFIG), error) from None
 
 
-def generation_configs(files: Files, description: Description) -> dict[str, Config]:
+def generation_configs(files: Files, description: PretrainedConfig) -> dict[str, Config]:
     """The same in the checkpoint's own terms."""
     config, values = description.config, files.json(GENERATION)
     shared = {key: config.get(key) for key in ("decoder_start_token_id", "bos_token_id", "prefix")}
@@ -55,10 +55,10 @@ def _task_name(task: str) -> str | None:
     return "summarize" if task == "summarization" else None
 
 
-def _generation(given: Config, description: Description, prompt: str = "") -> Generation:
+def _generation(given: Config, description: PretrainedConfig, prompt: str = "") -> GenerationConfig:
     values = {key: value for key, value in given.items() if value is not None}
-    has_source = bool(description.blueprint.encoder_layers)
-    layers, heads = description.blueprint.decoder_layers, description.blueprint.heads
+    has_source = bool(description.model_config.encoder_layers)
+    layers, heads = description.model_config.decoder_layers, description.model_config.heads
 
     def tokens(key: str) -> list[int]:
         """Those that exist. Many a config keeps the ids of the vocabulary that it was copied from."""
@@ -67,7 +67,7 @@ def _generation(given: Config, description: Description, prompt: str = "") -> Ge
 
     ends, words = tokens("eos_token_id"), values.get("bad_words_ids", [])
     values["banned"] = [id_ for word in words for id_ in word if id_ not in ends] + values.get("suppress_tokens", [])
-    if description.blueprint.front == "sound":  # They are its language and task, which a call chooses.
+    if description.model_config.front == "sound":  # They are its language and task, which a call chooses.
         values.pop("forced_decoder_ids", None)
     unsupported = [key for key, idle in _NOT_IMPLEMENTED.items() if values.get(key, idle) != idle]
     unsupported += ["bad_words_ids"] * any(len(word) > 1 for word in words)
@@ -83,7 +83,7 @@ def _generation(given: Config, description: Description, prompt: str = "") -> Ge
         **{ours: values.get(theirs) for ours, theirs in _SAME.items()},
         **{"prompt": prompt, "ends": ends, "banned": tokens("banned"), "start": next(iter(starts), None)},
         "banned_first": tokens("begin_suppress_tokens"),
-        "following_heads": [(n, head) for n, head in values.get("alignment_heads", ()) if n < layers and head < heads],
+        "alignment_heads": [(n, head) for n, head in values.get("alignment_heads", ()) if n < layers and head < heads],
         "first": next(iter(tokens("forced_bos_token_id")), None),
         "last": next(iter(tokens("forced_eos_token_id")), None),
         "early_stopping": values.get("early_stopping") is True,
@@ -93,7 +93,7 @@ def _generation(given: Config, description: Description, prompt: str = "") -> Ge
         "top_k": values.get("top_k", 50) or None,
         "unsupported": [setting(key, values[key]) for key in unsupported],
     }
-    return Generation.parse(translated)
+    return GenerationConfig.parse(translated)
 
 
 def read_chat_template(files: Files, settings: Config) -> str | None:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import Sequences
-from zhuyi.tasks.loaded import Loaded
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tasks.writer import SequenceGenerator
 from zhuyi.text.masking import Masker, Slot
 
 _LONGEST_COPY = 6  # Tokens.
@@ -13,10 +13,10 @@ _MOST_REMEMBERED = 100_000
 
 
 class CopyProbe:
-    def __init__(self, model: Loaded, masker: Masker) -> None:
+    def __init__(self, model: LoadedModel, masker: Masker) -> None:
         self._model, self._masker = model, masker
         # A model that is being trained changes, so its answers are not kept with it.
-        self._answers = model.copies if model.packing else {}
+        self._answers = model.copies if model.packed_weights else {}
 
     def copied(self, words: Collection[str], prompt: str = "") -> set[str]:
         """Return the words that the model, given each alone, writes back unchanged."""
@@ -31,6 +31,6 @@ class CopyProbe:
     def _ask(self, words: list[str], prompt: str) -> list[bool]:
         model, options = self._model, DecodingOptions.parse({"beam": 1, "max_tokens": _LONGEST_COPY})
         texts = [prompt + (self._masker.mask_word(word) if model.has_placeholders else word) for word in words]
-        found = Writer(model, model.generations[""], options).write(Sequences.encode(model.source, texts))
+        found = SequenceGenerator(model, model.generations[""], options).write(Sequences.encode(model.source, texts))
         outputs = (model.target.decode(hypotheses[0].tokens).strip(" .。") for hypotheses in found)
         return [output in (word, Slot.COPY.value[0]) for word, output in zip(words, outputs, strict=True)]

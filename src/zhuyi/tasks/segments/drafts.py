@@ -13,7 +13,7 @@ from zhuyi.data.batching import Sequences
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.flags import loops
 from zhuyi.tasks.segments.stand_ins import ModelInput, Presenter
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 from zhuyi.text.checks import Fault, count_sentences, find_faults
 from zhuyi.text.masking import Masked
 from zhuyi.text.repair import mend_text
@@ -56,9 +56,11 @@ def best_drafts(drafts: Sequence[Draft], count: int) -> list[Draft]:
 
 
 class Drafter:
-    def __init__(self, writer: Writer, presenter: Presenter, options: TranslateOptions, languages: Languages) -> None:
-        self._writer, self._presenter, self._options, self._languages = writer, presenter, options, languages
-        self._model = writer.model
+    def __init__(
+        self, generator: SequenceGenerator, presenter: Presenter, options: TranslateOptions, languages: Languages
+    ) -> None:
+        self._generator, self._presenter, self._options, self._languages = generator, presenter, options, languages
+        self._model = generator.model
 
     def search(self, requests: Sequence[Request], segments: Sequence[Masked], strict: bool) -> list[list[Draft]]:
         """Give the best drafts of each request, as it is masked. A `strict` search may not write the unknown token."""
@@ -68,7 +70,7 @@ class Drafter:
         texts = [request.prompt + given.text for request, given in zip(requests, inputs, strict=True)]
         constraints = [self._presenter.constraints(given, strict) for given in interruptible(inputs)]
         sources, places = Sequences.encode(self._model.source, texts), [request.place for request in requests]
-        found = self._writer.candidates(sources, places, None, constraints)
+        found = self._generator.candidates(sources, places, None, constraints)
         return [self._verified(*each) for each in interruptible(zip(requests, inputs, found, strict=True))]
 
     def _verified(self, request: Request, given: ModelInput, hypotheses: Sequence[Hypothesis]) -> list[Draft]:
@@ -90,7 +92,7 @@ class Drafter:
         faults = find_faults(draft.masked, draft.text, self._languages, draft.given.spellings)
         if self._model.target.unknown in draft.hypothesis.tokens:
             faults.add(Fault.UNKNOWN_TOKEN)
-        if self._writer.is_cut(draft.hypothesis):
+        if self._generator.is_cut(draft.hypothesis):
             faults.add(Fault.CUT_OFF)
         if loops(draft.text) and not loops(draft.masked.text):
             faults.add(Fault.LOOP)
@@ -103,5 +105,5 @@ class Drafter:
         count = count_sentences(draft.masked.text, self._languages[0])
         if count == 1 or count_sentences(draft.text, self._languages[1]) >= count:
             return False
-        usual = len(self._model.source.encode(draft.given.text)) * self._writer.generation.length_ratio
+        usual = len(self._model.source.encode(draft.given.text)) * self._generator.generation.length_ratio
         return len(draft.hypothesis.tokens) < _SUSPICIOUSLY_SHORT * usual

@@ -13,7 +13,7 @@ from zhuyi.tasks.segments.copying import CopyProbe
 from zhuyi.tasks.segments.drafts import Draft, Drafter, Request, best_drafts
 from zhuyi.tasks.segments.placement import Placer
 from zhuyi.tasks.segments.stand_ins import Presenter
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 from zhuyi.text.checks import Fault, absent_words
 from zhuyi.text.masking import Masked, Masker, has_enough_symbols
 from zhuyi.text.repair import mend_first_letter
@@ -34,21 +34,27 @@ class Result(NamedTuple):
 
 class SegmentTranslator:
     def __init__(
-        self, writer: Writer, options: TranslateOptions, languages: Languages, alignment: AlignmentChoice | None
+        self,
+        generator: SequenceGenerator,
+        options: TranslateOptions,
+        languages: Languages,
+        alignment: AlignmentChoice | None,
     ) -> None:
-        model = writer.model
+        model = generator.model
         self._model, self._options, self._languages = model, options, languages
         self.masker = Masker(model.lexicon, languages, model.has_placeholders)
         # A segment is masked to see whether it fits, and again to translate it.
         self._masked = functools.lru_cache(_CACHED_SEGMENTS)(self._mask)
         self._probe = CopyProbe(model, self.masker)
         presenter = Presenter(model, self._probe, languages)
-        self._drafter = Drafter(writer, presenter, options, languages)
-        self._placer = Placer(writer, self._drafter, options, languages, alignment)
+        self._drafter = Drafter(generator, presenter, options, languages)
+        self._placer = Placer(generator, self._drafter, options, languages, alignment)
         self._drafter_without_repeats = None
         # A checkpoint's own settings decide about repeats, and so does the user's option.
         if model.has_placeholders and options.no_repeat is None:
-            unrepeated = Writer(model, writer.generation, options.model_copy(update={"no_repeat": _UNREPEATED_TOKENS}))
+            unrepeated = SequenceGenerator(
+                model, generator.generation, options.model_copy(update={"no_repeat": _UNREPEATED_TOKENS})
+            )
             self._drafter_without_repeats = Drafter(unrepeated, presenter, options, languages)
 
     def _mask(self, segment: Segment) -> Masked:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from zhuyi.config.languages import Languages, is_spaced
 from zhuyi.config.options import TranslateOptions
-from zhuyi.config.tickets import check_wanted, interruptible
+from zhuyi.config.tickets import check_cancelled, interruptible
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.alignment import Aligner, Words
 from zhuyi.tasks.segments.drafts import Draft, Drafter
-from zhuyi.tasks.writer import Writer
+from zhuyi.tasks.writer import SequenceGenerator
 from zhuyi.text import casing
 from zhuyi.text.checks import Fault, find_faults, has_placeholders
 from zhuyi.text.masking import SYMBOL, Masked, without_symbols
@@ -26,13 +26,13 @@ from zhuyi.text.words import running_words
 class Placer:
     def __init__(
         self,
-        writer: Writer,
+        generator: SequenceGenerator,
         drafter: Drafter,
         options: TranslateOptions,
         languages: Languages,
         alignment: AlignmentChoice | None,
     ) -> None:
-        self._writer, self._drafter, self._options = writer, drafter, options
+        self._generator, self._drafter, self._options = generator, drafter, options
         self._languages, self._alignment = languages, alignment
 
     def complete(self, drafts: Sequence[Draft]) -> None:
@@ -49,7 +49,7 @@ class Placer:
             if not is_whole:
                 draft.text = placeable(draft.masked, draft.text)
         for draft, is_whole, weights in zip(drafts, are_whole, self._attention(drafts, prompt), strict=True):
-            check_wanted()
+            check_cancelled()
             projection = Projection(draft.masked, draft.text, weights, is_spaced(self._languages[1]))
             projection.capitalise(functools.partial(casing.upper, language=self._languages[1]))
             if is_whole:
@@ -66,7 +66,7 @@ class Placer:
         for draft in interruptible(drafts):
             shown = {symbol: it for symbol, it in draft.given.spellings.items() if symbol in draft.text}
             pairs.append((_spelt_words(draft.masked.text, shown), _spelt_words(draft.text, shown)))
-        aligner = Aligner(self._writer, prompt, str)
+        aligner = Aligner(self._generator, prompt, str)
         return aligner.weights(pairs, self._alignment, self._options.limit, self._options.ablate)
 
     def _translate_runs(self, drafts: Sequence[Draft]) -> None:

@@ -10,7 +10,7 @@ import regex
 from zhuyi.config.languages import Languages
 from zhuyi.config.tickets import interruptible
 from zhuyi.search.constraints import Constraints, Phrase
-from zhuyi.tasks.loaded import Loaded
+from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.segments.copying import CopyProbe
 from zhuyi.text.kinds import Role
 from zhuyi.text.masking import CLOSING, SYMBOL, SYMBOLS, Masked, Placeholder, Slot, without_symbols
@@ -58,7 +58,7 @@ def spell_out(text: str, spellings: Mapping[str, str]) -> str:
 class Presenter:
     """Prepares a masked segment for one model, with the constraints on its translation."""
 
-    def __init__(self, model: Loaded, probe: CopyProbe, languages: Languages) -> None:
+    def __init__(self, model: LoadedModel, probe: CopyProbe, languages: Languages) -> None:
         self._model, self._probe, self._languages = model, probe, languages
         self._token_sequences: Callable[[str], tuple[tuple[int, ...], ...]] = functools.cache(self._find_sequences)
 

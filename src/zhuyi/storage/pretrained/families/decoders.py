@@ -22,7 +22,7 @@ GPT2 = Family(
     | {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "scale_attn_weights": True}
     | {"vocab_size": 50257, "bos_token_id": 50256, "eos_token_id": 50256},
     fixed={"scale_attn_by_inverse_layer_idx": False, "add_cross_attention": False},
-    blueprint=lambda config: {
+    model_config=lambda config: {
         **{"gated": False, "bias": True, "positions": "learnt", "embedding_scale": False, "output_bias": False},
         **renamed(config, width="n_embd", decoder_layers="n_layer", heads="n_head", learnt_positions="n_positions"),
         **renamed(config, norm_epsilon="layer_norm_epsilon", dropout="resid_pdrop"),
@@ -69,7 +69,7 @@ def _llama(config: Config) -> Config:
         **renamed(config, feed_forward="intermediate_size", norm_epsilon="rms_norm_eps", bias="attention_bias"),
         **renamed(config, head_width="head_dim", key_value_heads="num_key_value_heads"),
         "activation": activation(config, "hidden_act"),
-        "wavelength": rotation.get("rope_theta", config["rope_theta"]),
+        "rope_theta": rotation.get("rope_theta", config["rope_theta"]),
         "padding_token": pad if (pad := config.get("pad_token_id")) in range(config["vocab_size"]) else None,
     }
 
@@ -83,7 +83,7 @@ LLAMA = Family(
     | {"head_dim": None, "num_key_value_heads": None, "attention_bias": False, "mlp_bias": False}
     | {"tie_word_embeddings": False, "vocab_size": 32000, "bos_token_id": 1, "eos_token_id": 2},
     fixed={"rope_interleaved": False, "partial_rotary_factor": 1, "sliding_window": None},
-    blueprint=_llama,
+    model_config=_llama,
     names=lambda _: (
         {"decoder.embedding": "~embed_tokens", "decoder.norm": "~norm", "decoder.output": "lm_head"}
         | under(

@@ -45,7 +45,7 @@ BART = Family(
     | {"vocab_size": 50265, "decoder_start_token_id": 2, "eos_token_id": 2, "forced_eos_token_id": 2}
     | {"num_labels": 3},
     fixed=_BART_FIXED | {"normalize_embedding": True, "static_position_embeddings": False},
-    blueprint=lambda config: {
+    model_config=lambda config: {
         **_bart(config),
         **{"positions": "learnt", "first_position": 2, "embedding_norm": True},
         "learnt_positions": config["max_position_embeddings"] + 2,
@@ -86,7 +86,7 @@ MARIAN = dataclasses.replace(
     | {"eos_token_id": 0, "forced_eos_token_id": 0},
     fixed=_BART_FIXED
     | {"normalize_embedding": False, "static_position_embeddings": True, "share_encoder_decoder_embeddings": True},
-    blueprint=lambda config: {
+    model_config=lambda config: {
         **_bart(config),
         "positions": "sinusoidal",
         "in_halves": True,
@@ -132,7 +132,7 @@ T5 = Family(
     | {"feed_forward_proj": "relu", "tie_word_embeddings": True, "n_positions": 512}
     | {"vocab_size": 32128, "decoder_start_token_id": 0, "eos_token_id": 1},
     fixed={"is_encoder_decoder": True},
-    blueprint=_t5,
+    model_config=_t5,
     context=lambda config: config["n_positions"],
     names=lambda config: {
         **_SHARED,

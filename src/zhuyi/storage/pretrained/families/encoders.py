@@ -60,7 +60,7 @@ BERT = Family(
     | {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "max_position_embeddings": 512, "type_vocab_size": 2}
     | {"hidden_dropout_prob": 0.1, "vocab_size": 30522},
     fixed={"position_embedding_type": "absolute", "is_decoder": False, "add_cross_attention": False},
-    blueprint=_bert,
+    model_config=_bert,
     names=lambda _: (
         _EMBEDDINGS
         | under(
@@ -91,7 +91,11 @@ ROBERTA = dataclasses.replace(
     stem="Roberta",
     prefix="roberta.",
     defaults={**BERT.defaults, "vocab_size": 50265, "pad_token_id": 1},
-    blueprint=lambda config: {**_bert(config), "first_position": config["pad_token_id"] + 1, "head_activation": "gelu"},
+    model_config=lambda config: {
+        **_bert(config),
+        "first_position": config["pad_token_id"] + 1,
+        "head_activation": "gelu",
+    },
     context=lambda config: config["max_position_embeddings"] - config["pad_token_id"] - 1,
     variants=_variants(
         _head("lm_head.decoder", "lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
@@ -110,7 +114,7 @@ DISTILBERT = Family(
     defaults={"dim": 768, "n_layers": 6, "n_heads": 12, "hidden_dim": 3072, "activation": "gelu", "dropout": 0.1}
     | {"max_position_embeddings": 512, "vocab_size": 30522},
     fixed={},
-    blueprint=lambda config: {
+    model_config=lambda config: {
         **_SHAPE,
         **dict.fromkeys(["activation", "head_activation"], activation(config, "activation")),
         **renamed(config, width="dim", encoder_layers="n_layers", heads="n_heads", feed_forward="hidden_dim"),

@@ -21,8 +21,8 @@ WHISPER = Family(
     | {"activation_function": "gelu", "scale_embedding": False, "vocab_size": 51865, "num_mel_bins": 80}
     | {"max_source_positions": 1500, "max_target_positions": 448},
     fixed={"scale_embedding": False, "is_encoder_decoder": True},
-    blueprint=lambda config: {
-        **BART.blueprint({**config, "max_position_embeddings": 0}),
+    model_config=lambda config: {
+        **BART.model_config({**config, "max_position_embeddings": 0}),
         **{"norm_first": True, "embedding_norm": False, "first_position": 0, "key_bias": False, "output_bias": False},
         **renamed(config, learnt_positions="max_target_positions", source_positions="max_source_positions"),
         **{"front": "sound", "frames": 2, "bands": config["num_mel_bins"], "padding_token": config.get("pad_token_id")},
@@ -54,7 +54,7 @@ VIT = Family(
     defaults={"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
     | {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "image_size": 224, "patch_size": 16, "hidden_dropout_prob": 0.0},
     fixed={"num_channels": 3, "qkv_bias": True},
-    blueprint=_vit,
+    model_config=_vit,
     context=lambda config: 1 + (config["image_size"] // config["patch_size"]) ** 2,
     names=lambda _: {
         "front.projection": "~embeddings.patch_embeddings.projection",

@@ -33,7 +33,7 @@ class Variant:
     """A family's body with one kind of head."""
 
     tasks: tuple[str, ...]
-    blueprint: Config = field(default_factory=dict)
+    model_config: Config = field(default_factory=dict)
     names: Names = field(default_factory=dict)
 
 
@@ -48,7 +48,7 @@ class Family:
     """For the keys that a config leaves out."""
     fixed: Config
     """Keys that must have these values if they are there."""
-    blueprint: Callable[[Config], Config]
+    model_config: Callable[[Config], Config]
     names: Callable[[Config], Names]
     variants: Mapping[str, Variant]
     """By the end of the class's name in `architectures`."""
