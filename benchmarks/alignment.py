@@ -7,8 +7,8 @@ from pathlib import Path
 from common import DATA, row, run, write_lines
 
 import zhuyi
-from zhuyi.data.grammar import generate_pairs
-from zhuyi.views.links import to_pharaoh
+from zhuyi.data.synthetic import generate_pairs
+from zhuyi.views.word_alignment import to_pharaoh
 
 
 def table(model: zhuyi.Model, name: str, files: list[Path], **gold: object) -> None:

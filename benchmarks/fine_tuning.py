@@ -19,8 +19,8 @@ from common import DATA, read_lines, row, run, split_files, write_lines
 
 import zhuyi
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import DATASETS
 from zhuyi.data.conll import entities
+from zhuyi.datasets import DATASETS
 from zhuyi.tasks import metrics
 
 DISTILBERT, T5 = "distilbert/distilbert-base-uncased", "google-t5/t5-small"

@@ -27,7 +27,7 @@ import zhuyi
 from zhuyi.config.options import FileOptions
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.data.corpus import read_corpora
-from zhuyi.data.selection import Selection
+from zhuyi.data.filtering import Selection
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import RunData
 from zhuyi.training.checkpoint import read_checkpoint

@@ -30,7 +30,7 @@ MODELS += ["distilbert/distilbert-base-uncased", SENTIMENT, SQUAD]
 # In a process of its own: the memory that loading and one use add to that of torch, and the time of loading.
 # getrusage would start from the peak of the parent.
 LOADING = """
-import sys, time, torch, zhuyi.api, zhuyi.tasks.catalogue
+import sys, time, torch, zhuyi.api, zhuyi.tasks.registry
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 before, began = peak(), time.perf_counter()
 model = zhuyi.load(sys.argv[1], device="cpu")

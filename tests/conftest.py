@@ -11,7 +11,7 @@ from support import DATA, TINY, Command, need, write_pairs
 
 import zhuyi
 from zhuyi.cli import run
-from zhuyi.data.grammar import generate_pairs
+from zhuyi.data.synthetic import generate_pairs
 from zhuyi.training.step import BaseStepper
 
 settings.register_profile(

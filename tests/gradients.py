@@ -5,9 +5,9 @@ import torch
 import transformers
 
 import zhuyi
+from zhuyi.export.transformers import as_stored
+from zhuyi.pretrained.config import read_pretrained_config
 from zhuyi.runs.objectives import objective_of
-from zhuyi.storage.pretrained.description import read_pretrained_config
-from zhuyi.storage.pretrained.export import as_stored
 from zhuyi.storage.run_data import RunData
 
 IGNORED = -100

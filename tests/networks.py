@@ -4,13 +4,13 @@ import itertools
 
 import torch
 
-from zhuyi.config import sizing
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import preset
-from zhuyi.data.lossless import END, START
+from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.models.network import Padded
+from zhuyi.tokenization.sentencepiece import END, START
 
 _ATTENDING = ["bahdanau", "luong", "gnmt"]
 _CELLS, _SCORES = ["rnn", "gru", "lstm"], ["scaled_dot", "dot", "additive", "bilinear"]
@@ -46,10 +46,10 @@ _SMALL |= {"dropout": 0, "token_dropout": 0, "source_vocabulary": 1, "target_voc
 
 
 def small_settings(variant, **changes):
-    data, budget = sizing.DataSize(1000, 1000, 12), Budget(unit="steps", amount=100)
+    data, budget = autosize.DataSize(1000, 1000, 12), Budget(unit="steps", amount=100)
     fixed = VARIANTS.get(variant) or preset(variant)
     depth = {"decoder_layers": min(2, fixed.get("decoder_layers", 2))}
-    return sizing.plan(fixed | _SMALL | depth | changes, data, budget, sizing.Machine(1, False)).settings
+    return autosize.plan(fixed | _SMALL | depth | changes, data, budget, autosize.Machine(1, False)).settings
 
 
 def random_network(variant, vocabulary=12, seed=0, **changes):

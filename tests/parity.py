@@ -9,8 +9,8 @@ from PIL import Image
 
 from zhuyi.attention import record
 from zhuyi.config.limits import Limits
-from zhuyi.models.network import Padded
-from zhuyi.models.reader import EncoderModel
+from zhuyi.models.base import Padded
+from zhuyi.models.encoder_only import EncoderModel
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()

@@ -9,13 +9,13 @@ from support import ROOT
 import zhuyi
 import zhuyi.attention
 from zhuyi.cli import commands
+from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.presets import BY_TASK
 from zhuyi.config.serve_options import ServeOptions, ServerLimits
 from zhuyi.config.settings import Settings
-from zhuyi.config.tuning import FinetuneConfig
+from zhuyi.inference.flags import FLAGS
 from zhuyi.server.app import build_app
 from zhuyi.server.service import Service
-from zhuyi.tasks.flags import FLAGS
 
 PAGE, PUBLIC = ROOT / "docs" / "commands.md", ROOT / "tests" / "public.txt"
 _INTRODUCTION = """# Commands

@@ -15,7 +15,7 @@ from senses import picture, pictures, recording, recordings
 from support import ROOT, write
 
 import zhuyi
-from zhuyi.data.grammar import generate_pairs
+from zhuyi.data.synthetic import generate_pairs
 from zhuyi.storage.manifest import FORMAT_VERSION
 from zhuyi.training.step import Stepper
 
@@ -136,7 +136,7 @@ def _make(samples, names):
     expected["comparison"] = [{key: it[key] for key in ("name", "chrf")} for it in compared(samples / "comparison")]
     _trim(samples / "comparison", False)
     with (
-        mock.patch("zhuyi.runs.commands.read_texts", side_effect=KeyboardInterrupt),
+        mock.patch("zhuyi.runs.train.read_texts", side_effect=KeyboardInterrupt),
         contextlib.suppress(KeyboardInterrupt),
     ):
         _train("luong", samples / "request")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support import write, write_pairs
 
-from zhuyi.data.grammar import generate_pairs
+from zhuyi.data.synthetic import generate_pairs
 from zhuyi.text.words import is_unspaced
-from zhuyi.views.links import GoldAlignment, alignment_scores, extract_links, to_pharaoh
+from zhuyi.views.word_alignment import GoldAlignment, alignment_scores, extract_links, to_pharaoh
 
 PAIRS = generate_pairs(100)
 

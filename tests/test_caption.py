@@ -11,8 +11,8 @@ from senses import picture, pictures
 from support import write
 
 import zhuyi
-from zhuyi.tasks.eye import FrozenViT
-from zhuyi.views.canvas import decode_data_url
+from zhuyi.inference.frozen_vit import FrozenViT
+from zhuyi.views.media_axes import decode_data_url
 
 SMALL = {"width": 32, "layers": 1, "batch_tokens": 100, "dropout": 0, "token_dropout": 0}
 

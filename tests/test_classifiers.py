@@ -15,8 +15,8 @@ from support import run_result, write
 
 import zhuyi
 from zhuyi.data.trees import Malformed, balanced_tree, leaves, parse_tree, reaches
-from zhuyi.layers.spelling import CharNgramEmbedding
-from zhuyi.training.trainable import merged_parameters
+from zhuyi.layers.char_ngrams import CharNgramEmbedding
+from zhuyi.training.freezing import merged_parameters
 
 SMALL = {"width": 16, "batch_tokens": 100, "dropout": 0, "token_dropout": 0, "learning_rate": 0.02}
 

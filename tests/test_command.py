@@ -29,7 +29,7 @@ def test_nothing_public_is_ever_lost_or_added_unawares():
 
 @pytest.mark.parametrize("error, message", [(MemoryError(), "not enough memory"), (MemoryError("For x."), "For x.")])
 def test_a_lack_of_memory_is_one_line(cli, monkeypatch, error, message):
-    monkeypatch.setattr("zhuyi.tasks.loading.load", mock.Mock(side_effect=error))
+    monkeypatch.setattr("zhuyi.inference.loading.load", mock.Mock(side_effect=error))
     outcome = cli("translate", "model", "猫")
     assert outcome.status == 1 and outcome.err.startswith("error: ") and message in outcome.err
 
@@ -54,7 +54,7 @@ def test_the_demo_never_replaces_the_users_model(cli, train):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
 def test_a_terminal_gets_a_bar(pairs):
-    code = "import zhuyi.training.display as d; d._REDRAW = 0; from zhuyi.cli import main; main()"
+    code = "import zhuyi.training.progress as d; d._REDRAW = 0; from zhuyi.cli import main; main()"
     arguments = ["train", "translate", *write_pairs("a", pairs[:60]), "-o", "m", "--steps", "8"]
     screen, terminal = os.openpty()
     environment, shown = os.environ | {"TERM": "xterm", "COLUMNS": "100"}, b""

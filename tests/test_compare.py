@@ -11,8 +11,8 @@ from sacrebleu.metrics import BLEU, CHRF
 from support import TINY, run_result, write, write_pairs
 
 import zhuyi
-from zhuyi.runs.scoreboard import Bootstrap
-from zhuyi.views.standings import table
+from zhuyi.runs.compare.bootstrap import Bootstrap
+from zhuyi.views.results_table import table
 
 NAMES, FOLDERS = ["seq2seq", "luong:cell=gru,seed=1"], ["seq2seq", "luong-cell=gru-seed=1"]
 MARKUP = "<script>alert(1)</script>"
@@ -20,7 +20,7 @@ MARKUP = "<script>alert(1)</script>"
 
 @pytest.fixture(autouse=True)
 def fewer_samples(monkeypatch):
-    monkeypatch.setattr("zhuyi.runs.scoreboard._RESAMPLES", 40)
+    monkeypatch.setattr("zhuyi.runs.compare.bootstrap._RESAMPLES", 40)
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_each_model_is_what_train_makes_and_scores_what_evaluate_gives(cli, trai
 
 
 def test_intervals_agree_with_sacrebleus_own_and_gaps_are_paired(monkeypatch, pairs):
-    monkeypatch.setattr("zhuyi.runs.scoreboard._RESAMPLES", 600)
+    monkeypatch.setattr("zhuyi.runs.compare.bootstrap._RESAMPLES", 600)
     references = [english for _, english in pairs[:70]]
     better = [text.replace("the", "a") if number % 3 else text for number, text in enumerate(references)]
     worse = [text.replace("will", "shall") for text in better]

@@ -7,12 +7,12 @@ import torch
 from networks import SOURCES, VARIANTS, padded, random_network
 
 from zhuyi.config.settings import RankingConfig
-from zhuyi.data.lossless import END, START
 from zhuyi.search import constraints as module_of_constraints
 from zhuyi.search.beam import beam_search
 from zhuyi.search.constraints import ConstraintRule, Constraints, Phrase
-from zhuyi.search.hypothesis import Search
 from zhuyi.search.sampling import Decoding, Sampler
+from zhuyi.search.state import Search
+from zhuyi.tokenization.sentencepiece import END, START
 
 OPEN, CLOSE, INNER, BLANK = 4, 5, 6, 3
 PAIR = (Phrase(((OPEN,),)), Phrase(((CLOSE,),), closes=0))

@@ -14,11 +14,11 @@ from support import write
 
 import zhuyi
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import DATASETS
-from zhuyi.courses.dialogues import messages_of
+from zhuyi.data.chat import Turns
 from zhuyi.data.conll import breaks
-from zhuyi.data.dialogue import Turns
-from zhuyi.data.selection import Selection, hold_out
+from zhuyi.data.filtering import Selection, hold_out
+from zhuyi.datasets import DATASETS
+from zhuyi.datasets.chat import messages_of
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import RunData
 

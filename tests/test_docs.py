@@ -6,12 +6,12 @@ import reference
 from support import ROOT, need_downloads, write_pairs
 
 import zhuyi
+from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.limits import Limits
 from zhuyi.config.presets import BY_TASK, PRESETS
 from zhuyi.config.serve_options import ServerLimits
 from zhuyi.config.settings import Settings
-from zhuyi.config.tuning import FinetuneConfig
-from zhuyi.tasks.flags import FLAGS
+from zhuyi.inference.flags import FLAGS
 
 GUIDE = ROOT / "docs" / "guide"
 
@@ -52,7 +52,7 @@ def test_a_chapter_of_the_guide_runs_and_is_the_same_in_both_languages(chapter, 
     assert ast.dump(ast.parse(english)) == ast.dump(ast.parse(chinese))
     if "google-bert/" in english:
         need_downloads()
-    monkeypatch.setattr("zhuyi.runs.scoreboard._RESAMPLES", 5)
+    monkeypatch.setattr("zhuyi.runs.compare.bootstrap._RESAMPLES", 5)
     write_pairs("train", pairs[:60], ("de", "en"))
     write_pairs("test", pairs[60:63], ("de", "en"))
     exec(re.sub(r"(epochs|steps)=\d+", "steps=1", english).replace("10_000", "60"), {})

@@ -119,8 +119,8 @@ class Reader:
 )
 def test_a_page_runs(page, cli, checkpoint, files, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("zhuyi.runs.scoreboard._RESAMPLES", 5)
-    monkeypatch.setattr("zhuyi.runs.results.render_report", lambda *_: "")
+    monkeypatch.setattr("zhuyi.runs.compare.bootstrap._RESAMPLES", 5)
+    monkeypatch.setattr("zhuyi.runs.compare.results.render_report", lambda *_: "")
     shutil.copytree(files, ".", dirs_exist_ok=True)
     with contextlib.ExitStack() as stack:
         reader = Reader(cli, checkpoint, stack)

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from support import write
 
 import zhuyi
-from zhuyi.tasks.language_tags import best_tag
+from zhuyi.tasks.translate.language_tags import best_tag
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Recommended")
 

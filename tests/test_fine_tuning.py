@@ -11,10 +11,10 @@ from lessons import SENTENCES, data_for, jsonl
 from support import TINY, read_records, run_result, write, write_pairs
 
 import zhuyi
-from zhuyi.config import tuning
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config import finetune
+from zhuyi.config.autosize import Machine
 from zhuyi.config.budget import Budget
-from zhuyi.config.sizing import Machine
+from zhuyi.config.model import ModelConfig
 
 QUICK = ["--set=learning_rate=0.005", "--set=head_rate=0.02", "--set=dropout=0", "--set=freeze_embeddings=false"]
 
@@ -119,7 +119,7 @@ def test_what_is_frozen_stays_as_it_was(tune, checkpoint, options, changed):
     ],
 )
 def test_a_run_resumes_bit_for_bit_with_the_base_gone(cli, tune, checkpoint, at_step, monkeypatch, task, base, options):
-    monkeypatch.setattr("zhuyi.runs.resumption.has_bfloat16", lambda _: True)
+    monkeypatch.setattr("zhuyi.runs.resume.has_bfloat16", lambda _: True)
     monkeypatch.setattr("zhuyi.training.step._LARGE_TABLE", 0)
     base, options = shutil.copytree(checkpoint(base), "base"), ["--steps", 5, "--set=dropout=0.1", *options]
     tune(task, base, *options, out="unbroken")
@@ -234,18 +234,18 @@ def test_a_summarizer_and_a_replier_are_trained_from_scratch(cli, task, arch):
 
 def test_the_rates_follow_the_base_and_the_batch_the_budget():
     def first(spread, width, **fixed):
-        body = tuning.BaseModelInfo(
+        body = finetune.BaseModelInfo(
             ModelConfig.parse({"width": width, "dropout": 0.1, "encoder_layers": 6}), 510, spread, False
         )
-        return tuning.initial_config(fixed, "classify", body, has_bfloat16=False)
+        return finetune.initial_config(fixed, "classify", body, has_bfloat16=False)
 
     assert 2e-5 < first(0.04, 768).learning_rate < 6e-5  # As BERT's authors advise.
     assert 3e-4 < first(0.4, 512).learning_rate < 1e-3  # And T5's.
     assert first(0.04, 768, lora=8).learning_rate > 5 * first(0.04, 768).learning_rate
 
     def plan(budget, rows=10_000):
-        return tuning.plan(
-            first(0.04, 768), {}, tuning.EpochSize(rows, 100 * rows, 5e10 * rows), budget, Machine(2, False), 1e11
+        return finetune.plan(
+            first(0.04, 768), {}, finetune.EpochSize(rows, 100 * rows, 5e10 * rows), budget, Machine(2, False), 1e11
         )
 
     short, long = (plan(Budget(unit="seconds", amount=seconds)) for seconds in (600, 36_000))

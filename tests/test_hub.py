@@ -72,7 +72,7 @@ def mirror(checkpoint, monkeypatch, tmp_path):
             monkeypatch.setattr(huggingface_hub.constants, name, value)
         monkeypatch.delenv("HF_TOKEN", raising=False)
         clock = SimpleNamespace(sleep=server.waits.append, time=time.time)
-        monkeypatch.setattr("zhuyi.storage.pretrained.retries.time", clock)
+        monkeypatch.setattr("zhuyi.pretrained.retries.time", clock)
         yield server
         server.shutdown()
 

@@ -13,10 +13,10 @@ from parity import Reference
 from support import write
 
 import zhuyi
+from zhuyi.analysis.words import _ranks
 from zhuyi.config.presets import BY_TASK
-from zhuyi.data.whole_words import WordTokenizer
 from zhuyi.data.windows import line_windows
-from zhuyi.tasks.words import _ranks
+from zhuyi.tokenization.words import WordTokenizer
 
 SMALL = {"width": 32, "batch_tokens": 200, "max_length": 24, "dropout": 0}
 

@@ -3,8 +3,8 @@
 import pytest
 
 from zhuyi import InputError
-from zhuyi.config.languages import language_named, require_language
 from zhuyi.config.options import TranslateOptions
+from zhuyi.languages import language_named, require_language
 
 
 @pytest.mark.parametrize(

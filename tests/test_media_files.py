@@ -17,11 +17,11 @@ from support import need, write
 import zhuyi
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import DATASETS
-from zhuyi.data.media.activity import ShortenedAudio, VoiceActivity, amplify_quiet_speech
+from zhuyi.data.media.audio import AudioStream
 from zhuyi.data.media.images import read_image
 from zhuyi.data.media.pauses import is_silent, quietest
-from zhuyi.data.media.recordings import AudioStream
+from zhuyi.data.media.voice_activity import ShortenedAudio, VoiceActivity, amplify_quiet_speech
+from zhuyi.datasets import DATASETS
 
 LIMITS = Limits.parse({})
 

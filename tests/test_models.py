@@ -7,16 +7,16 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from zhuyi.attention import record
-from zhuyi.config import sizing
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import preset
 from zhuyi.layers.loss import smoothed_loss
 from zhuyi.layers.positions import RotaryEmbedding, sinusoids
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.runtime.randomness import dropout, seeded
+from zhuyi.runtime.rng import dropout, seeded
 from zhuyi.runtime.workers import Workers
-from zhuyi.training.optimizer import Adam, build_groups, orthogonalise
+from zhuyi.training.optim import Adam, build_groups, orthogonalise
 from zhuyi.training.step import Loss, Stepper
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS)
@@ -167,8 +167,8 @@ def test_dropout_keeps_the_mean_and_follows_its_seed():
 @pytest.mark.parametrize("arch, width, heads, millions", [("base", 512, 8, 63), ("big", 1024, 16, 214)])
 def test_the_papers_models_have_its_sizes_and_schedule(arch, width, heads, millions):
     fixed = preset(f"transformer-{arch}") | {"source_vocabulary": 37_000, "target_vocabulary": 37_000}
-    data, budget = sizing.DataSize(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
-    settings = sizing.plan(fixed, data, budget, sizing.Machine(1, True)).settings
+    data, budget = autosize.DataSize(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
+    settings = autosize.plan(fixed, data, budget, autosize.Machine(1, True)).settings
     module = EncoderDecoder(ModelConfig.of(settings), 37_000, 37_000)
     assert round(sum(parameter.numel() for parameter in module.parameters()) / 1e6) == millions
     assert (settings.width, settings.heads, settings.batch_tokens, settings.norm_first) == (width, heads, 25_000, False)

@@ -13,8 +13,8 @@ from samples import FIXTURES
 from support import need_downloads, write_pairs
 
 import zhuyi
-from zhuyi.data.grammar import generate_pairs
-from zhuyi.tasks.segments.drafts import Drafter
+from zhuyi.data.synthetic import generate_pairs
+from zhuyi.tasks.translate.drafts import Drafter
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"

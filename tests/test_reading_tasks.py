@@ -14,7 +14,7 @@ from support import write
 import zhuyi
 from zhuyi.data.conll import entities
 from zhuyi.data.windows import windows
-from zhuyi.tasks.labels import match_labels
+from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.metrics import answer_scores, label_scores
 from zhuyi.text.values import with_whole_values
 

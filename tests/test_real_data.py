@@ -7,7 +7,7 @@ from support import write
 
 from zhuyi.config.options import FileOptions
 from zhuyi.data.lines import read_lines
-from zhuyi.data.slips import find_misalignment
+from zhuyi.data.misalignment import find_misalignment
 
 CORPORA = [("multi30k", "de", "en"), ("tatoeba_zh_en", "zh", "en"), ("tatoeba_zh_en", "en", "zh")]
 

@@ -17,9 +17,9 @@ from torch.testing import assert_close
 
 import zhuyi
 from zhuyi.cli import run
-from zhuyi.config import sizing
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import preset
 from zhuyi.layers.recurrent import RecurrentEncoderLayer
 from zhuyi.models.encoder_decoder import EncoderDecoder
@@ -134,13 +134,13 @@ def test_sizing_counts_the_weights_that_a_token_meets(variant):
     module = EncoderDecoder(ModelConfig.of(small_settings(variant, heads=1)), 12, 12)
     apart = ("encoder.embedding", "bridge", "vector")  # A look-up, once a sentence, and no matrix.
     matrices = [p.numel() for name, p in module.named_parameters() if p.ndim > 1 and not any(a in name for a in apart)]
-    assert sizing.count_weights(module.config, 12) == sum(matrices)
+    assert autosize.count_weights(module.config, 12) == sum(matrices)
 
 
 def test_gnmt_8_has_the_papers_depth_whatever_the_budget():
     fixed = preset("gnmt-8") | {"source_vocabulary": 500, "target_vocabulary": 500}
     budget = Budget(unit="steps", amount=10)
-    settings = sizing.plan(fixed, sizing.DataSize(10**4, 10**4, 500), budget, sizing.Machine(1, False)).settings
+    settings = autosize.plan(fixed, autosize.DataSize(10**4, 10**4, 500), budget, autosize.Machine(1, False)).settings
     assert (settings.encoder_layers, settings.decoder_layers, settings.cell, settings.residual) == (8, 8, "lstm", True)
 
 

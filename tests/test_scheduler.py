@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from serving import wait_until
 
-from zhuyi.config.tickets import check_cancelled
+from zhuyi.cancellation import check_cancelled
 from zhuyi.runtime.devices import without_cudnn_attention
 from zhuyi.server.scheduler import Scheduler
 

@@ -7,11 +7,11 @@ import torch
 from networks import SOURCES, VARIANTS, padded, random_network
 
 from zhuyi.config.settings import RankingConfig
-from zhuyi.data.lossless import END, START
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
-from zhuyi.search.hypothesis import Search
 from zhuyi.search.sampling import Decoding, Sampler
+from zhuyi.search.state import Search
+from zhuyi.tokenization.sentencepiece import END, START
 
 LIMITS = [7, 4, 9]
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU, CHRF
 
-from zhuyi.config.languages import bleu_tokenizer
+from zhuyi.languages import bleu_tokenizer
 from zhuyi.tasks.sentence_counts import SentenceCounts
 
 TEXTS = st.lists(st.sampled_from(["a ", "dog ", "Dog", ".", "狗", "猫", "\xa0"]), max_size=12).map("".join)

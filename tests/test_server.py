@@ -26,10 +26,10 @@ from serving import answer, events, refusal, running, wait_until
 from support import ROOT, spawn, write
 
 import zhuyi
-from zhuyi.search.hypothesis import Search
-from zhuyi.server import batcher, gate, scheduler
+from zhuyi.search.state import Search
+from zhuyi.server import batcher, middleware, scheduler
 from zhuyi.tasks.generate import Generator
-from zhuyi.tasks.translate import Translator
+from zhuyi.tasks.translate.task import Translator
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
@@ -385,7 +385,7 @@ def test_the_upload_that_has_stalled_longest_goes_when_memory_is_short(model):
 
 
 def test_a_body_that_is_too_large_or_stalls_is_refused(models, monkeypatch):
-    monkeypatch.setattr(gate, "PATIENCE", 0.2)
+    monkeypatch.setattr(middleware, "PATIENCE", 0.2)
     with running({"zh-en": models["zh-en"]}, limit={"body_bytes": 100}) as client:
         for content in (b" " * 101, iter([b" " * 60] * 2)):
             assert "body_bytes=100" in refusal(client.post("/api/translate", content=content), 413)
@@ -395,7 +395,7 @@ def test_a_body_that_is_too_large_or_stalls_is_refused(models, monkeypatch):
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="Only Linux has that timeout")
 def test_a_client_that_stops_reading_does_not_keep_the_server_from_ending(models, monkeypatch):
-    monkeypatch.setattr(gate, "PATIENCE", 0.3)
+    monkeypatch.setattr(middleware, "PATIENCE", 0.3)
     monkeypatch.setattr("zhuyi.server.routes.encoded", lambda *_: bytes(30_000_000))
     with contextlib.ExitStack() as stack, running({"zh-en": models["zh-en"]}) as client:
         stalled = stack.enter_context(connect(client, "/api/trace", {"input": "猫"}))

@@ -5,22 +5,22 @@ import pytest
 from support import write
 
 from zhuyi import InputError
-from zhuyi.config import sizing
+from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
 from zhuyi.config.presets import preset
 from zhuyi.config.schema import parse_duration
 from zhuyi.runtime.devices import cpu_quota
 from zhuyi.training.schedule import Schedule
 
-LAPTOP = sizing.Machine(2, False, sizing.Speed(150e9, 0.04))
-GPU = sizing.Machine(1, True, sizing.Speed(30e12, 0.02, 400e12), has_bfloat16=True)
+LAPTOP = autosize.Machine(2, False, autosize.Speed(150e9, 0.04))
+GPU = autosize.Machine(1, True, autosize.Speed(30e12, 0.02, 400e12), has_bfloat16=True)
 
 
 def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):
     budget = Budget(unit="seconds", amount=seconds)
-    sizes = sizing.vocabulary_sizes(70 * pairs, 60 * pairs, budget, shared=False)
-    data = sizing.DataSize(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
-    return sizing.plan(preset(arch) | sizes | fixed, data, budget, machine).settings
+    sizes = autosize.vocabulary_sizes(70 * pairs, 60 * pairs, budget, shared=False)
+    data = autosize.DataSize(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
+    return autosize.plan(preset(arch) | sizes | fixed, data, budget, machine).settings
 
 
 def test_a_gpu_gets_a_larger_model_and_bfloat16_for_a_wide_one():

@@ -16,11 +16,11 @@ from support import TINY, read_records, write_pairs
 
 import zhuyi
 from zhuyi.data.batching import batch_by_length, bucket_lengths, static_shape
+from zhuyi.inference.model import LoadedModel
 from zhuyi.layers.loss import masked_loss
 from zhuyi.runtime.graphs import GraphPool
 from zhuyi.runtime.workers import Workers
 from zhuyi.search import static_decoder
-from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.training.static_step import StaticStepper
 from zhuyi.training.step import Loss, Stepper
 

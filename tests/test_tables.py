@@ -11,9 +11,9 @@ from test_readers import PAIRS, as_csv, as_tsv, as_xliff, pairs_in, read
 
 from zhuyi import InputError
 from zhuyi.config.options import FileOptions
-from zhuyi.courses import DATASETS
 from zhuyi.data.labels import classes_of
-from zhuyi.tasks.labels import match_labels
+from zhuyi.datasets import DATASETS
+from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.text.protected import find_protected
 
 PLAIN = [(f"Der Hund läuft {n} Meter weit.", f"The dog runs for {n} metres.") for n in range(20)]

@@ -4,9 +4,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from zhuyi.data.batching import EncodedPairs, Sequences, shuffled_batches
-from zhuyi.data.grammar import generate_pairs
-from zhuyi.data.lossless import END, PAD, START, UNKNOWN, SentencePieceTokenizer
-from zhuyi.data.tokenizer import SpecialTokens
+from zhuyi.data.synthetic import generate_pairs
+from zhuyi.tokenization.base import SpecialTokens
+from zhuyi.tokenization.sentencepiece import END, PAD, START, UNKNOWN, SentencePieceTokenizer
 
 AWKWARD = [
     "▁",

@@ -66,7 +66,7 @@ def test_slow_preparation_is_announced_first(train):
 
 
 def test_without_a_budget_it_ends_early_after_the_decay_and_keeps_the_best(cli, train, monkeypatch):
-    from zhuyi.config import sizing
+    from zhuyi.config import autosize
     from zhuyi.config.budget import Budget
 
     scores, seen = iter([10, 30, 20, 20, 20, 25]), []
@@ -75,7 +75,7 @@ def test_without_a_budget_it_ends_early_after_the_decay_and_keeps_the_best(cli, 
         seen.append(job.module.decoder.output_bias.detach().clone())
         return Validation({"loss": 1.0, "bleu": next(scores, 20)}, "")
 
-    monkeypatch.setattr(sizing, "choose_budget", lambda _: Budget(unit="steps", amount=200, automatic=True))
+    monkeypatch.setattr(autosize, "choose_budget", lambda _: Budget(unit="steps", amount=200, automatic=True))
     monkeypatch.setattr("zhuyi.runs.planning.validation_count", lambda *_: 20)
     monkeypatch.setattr(TranslationJob, "validate", validate)
     outcome = train()

@@ -18,11 +18,11 @@ from support import need_downloads, run_result, write
 import zhuyi
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.batching import Vectors
-from zhuyi.data.tokenizer import SpecialTokens
-from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.metrics import error_rates
-from zhuyi.tasks.timing import beginnings
-from zhuyi.tasks.whisper import Specials, WhisperTranscriber, segments_of, timestamp_rule
+from zhuyi.tasks.transcribe.timestamps import beginnings
+from zhuyi.tasks.transcribe.whisper import Specials, WhisperTranscriber, segments_of, timestamp_rule
+from zhuyi.tokenization.base import SpecialTokens
 from zhuyi.views.subtitles import subtitle_lines
 
 SMALL = ["--set=width=32", "--set=layers=1", "--set=batch_tokens=200", "--device=cpu"]
@@ -93,7 +93,7 @@ def test_sound_that_gives_no_words_is_flagged_with_its_times(cli, listener):
     noise = np.random.default_rng(0).normal(size=32_000) / 10
     soundfile.write("a.wav", np.concatenate([tones("low", gap=0.5), noise]), 16_000)
     with pytest.MonkeyPatch.context() as patch:  # The toy model hears too little at once to tell a steady noise.
-        patch.setattr("zhuyi.tasks.transcribe.is_silent", lambda it: np.abs(it).max() > 0.31 or not it.any())
+        patch.setattr("zhuyi.tasks.transcribe.task.is_silent", lambda it: np.abs(it).max() > 0.31 or not it.any())
         [record] = cli("transcribe", listener, "a.wav", "--json").records
     assert "passed_over" in record["flags"] and record["passed_over"][-1]["end"] == 2.7
     assert "--n-best" in cli("transcribe", listener, "a.wav", "--n-best=2", "-o", "a.srt").refusal
@@ -128,7 +128,7 @@ def test_a_trace_carries_its_sound(listener):
 
 @pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 def test_whisper_gives_what_transformers_gives(checkpoint, monkeypatch):
-    monkeypatch.setattr("zhuyi.tasks.whisper.loops", lambda _: False)  # Random weights always do.
+    monkeypatch.setattr("zhuyi.tasks.transcribe.whisper.loops", lambda _: False)  # Random weights always do.
     folder, file = checkpoint("whisper"), recording("a.wav")
     model, reference = zhuyi.load(folder), transformers.WhisperForConditionalGeneration.from_pretrained(folder)
     processor = transformers.WhisperProcessor.from_pretrained(folder)

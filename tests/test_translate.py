@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import spawn, write, write_pairs
 
 import zhuyi
-from zhuyi.tasks.flags import loops
+from zhuyi.inference.flags import loops
 
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
 quietly = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")

@@ -220,8 +220,8 @@ def test_a_large_trace_says_how_it_is_rounded(show, tokens, layers, error):
 
 
 def test_the_footer_says_when_small_weights_are_dropped_to_fit(show, monkeypatch):
-    monkeypatch.setattr("zhuyi.views.page._MAX_PAGE_BYTES", 0)
-    monkeypatch.setattr("zhuyi.views.page._MIN_WEIGHT_BYTES", 300_000)
+    monkeypatch.setattr("zhuyi.views.viewer_page._MAX_PAGE_BYTES", 0)
+    monkeypatch.setattr("zhuyi.views.viewer_page._MIN_WEIGHT_BYTES", 300_000)
     trace = recorded([f"w{n}" for n in range(150)], 6, heads=8)
     assert len(trace.html()) < 650_000 and "are left out" in show(trace).inner_text("footer")
 

@@ -12,7 +12,7 @@ from parity import Reference
 from support import write
 
 import zhuyi
-from zhuyi.data.dialogue import message
+from zhuyi.data.chat import message
 from zhuyi.tasks.metrics import rouge_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
@@ -52,7 +52,7 @@ def test_a_stream_waits_with_what_the_tokenizer_may_yet_close_up(checkpoint, mon
     model = zhuyi.load(folder, device="cpu")
     ids = model.tokenizer.encode("Tom 's dog did n ' t sing , or Mary ' s")
     script = iter(torch.tensor(ids)[:, None])
-    monkeypatch.setattr("zhuyi.tasks.writer.greedy", lambda *_: next(script))
+    monkeypatch.setattr("zhuyi.inference.generator.greedy", lambda *_: next(script))
     pieces = list(model.generate("Tom", stream=True, beam=1, max_tokens=len(ids)))
     assert "".join(pieces) == "Tom's dog didn't sing, or Mary's" and len(pieces) > 5
 

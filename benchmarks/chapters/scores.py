@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 import zhuyi
 from chapters.bench import Found, Say, attention_map, compare, draw_bars, draw_map, on_multi30k, scores, sheet
-from zhuyi.data.grammar import generate_pairs
-from zhuyi.views.links import to_pharaoh
+from zhuyi.data.synthetic import generate_pairs
+from zhuyi.views.word_alignment import to_pharaoh
 
 SCORES = ("additive", "dot", "scaled_dot", "bilinear")
 MODELS = [*(f"luong:score={score}" for score in SCORES), "luong:score=dot,weighting=hard"]

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 import zhuyi
 from chapters.bench import Found, Say
 from chapters.sentences import language_models
-from zhuyi.tasks.vectors import unit_length
-from zhuyi.views.scatter import Point, draw_words
+from zhuyi.analysis.word_vectors import unit_length
+from zhuyi.views.word_scatter import Point, draw_words
 
 WORDS = ("dog", "red", "running", "beach", "three")
 RELATIONS = (

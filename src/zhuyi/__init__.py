@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from zhuyi.config.errors import InputError, InputWarning, TrainingError
-from zhuyi.config.version import __version__
+from zhuyi.errors import InputError, InputWarning, TrainingError
+from zhuyi.version import __version__
 
 if TYPE_CHECKING:
     from zhuyi.api import Model, compare, load, resume, serve, train

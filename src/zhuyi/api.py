@@ -9,26 +9,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import notifier
 from zhuyi.config.options import LoadOptions, as_list
 from zhuyi.config.run_options import ExportOptions
 from zhuyi.config.serve_options import ServeOptions
+from zhuyi.console import notifier
 from zhuyi.data.corpus import is_path
 from zhuyi.data.files import file_or_text
-from zhuyi.data.tokenizer import Tokenizer
-from zhuyi.runs import commands, comparison
+from zhuyi.errors import InputError, warn
+from zhuyi.inference import loading
+from zhuyi.runs import train as commands
+from zhuyi.runs.compare import command as comparison
 from zhuyi.server import launch
 from zhuyi.storage.folder import ModelFolder
-from zhuyi.tasks import loading
+from zhuyi.tokenization.base import Tokenizer
 from zhuyi.views.trace import Trace
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from zhuyi.inference.model import LoadedModel
+    from zhuyi.tasks.base import Task
     from zhuyi.tasks.continuation import Continuation
-    from zhuyi.tasks.loaded import LoadedModel
-    from zhuyi.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
 Pair = tuple[str, str]
@@ -109,7 +110,7 @@ class Model:
         `history` is the turns before: dictionaries with a `role` and a `content`, pairs of a message and its reply,
         or texts that take turns. A list of such dictionaries may also stand in place of the message.
         """
-        from zhuyi.data.dialogue import as_messages
+        from zhuyi.data.chat import as_messages
 
         task, before = self._task("chat", options), as_messages([] if history is None else history)
         is_dialogue = isinstance(message, list) and any(isinstance(turn, Mapping) for turn in message)
@@ -182,7 +183,7 @@ class Model:
 
     def trace(self, text: PathLike, **options: Any) -> Trace:
         """What attention does as the model goes through a text or a file, and what it writes or the `target`."""
-        from zhuyi.tasks.tracing import trace
+        from zhuyi.analysis.trace import trace
 
         _warn_of_file(None if self._loaded.feature_extractor else text)
         return trace(self._loaded, cast(str, text), options)
@@ -193,7 +194,7 @@ class Model:
         With `details` or `gold`, one record: `links`, the `layer` and `step` used, and against `gold`
         the `precision`, `recall` and `aer`.
         """
-        from zhuyi.tasks.align import align
+        from zhuyi.analysis.align import align
 
         result = align(self._loaded, _sources(data), options, notifier(quiet=True))
         return result if details or options.get("gold") else result["links"]
@@ -203,7 +204,7 @@ class Model:
 
         With `similarity`, a last record has `spearman`. `plot` and `export` name files to write.
         """
-        from zhuyi.tasks.words import query_word_vectors
+        from zhuyi.analysis.words import query_word_vectors
 
         given = words[0] if len(words) == 1 and isinstance(words[0], list | tuple) else words
         return query_word_vectors(self._loaded, given, options, notifier(quiet=True))
@@ -216,12 +217,12 @@ class Model:
 
     def export(self, out: PathLike, **options: Any) -> Path:
         """Write it into the folder `out` for another library: `format` is "transformers" or "ctranslate2"."""
-        from zhuyi.tasks.export import export
+        from zhuyi.export.command import export
 
         return export(self._loaded, ExportOptions.parse(options | {"out": out}), notifier(quiet=True))
 
     def _task(self, name: str, options: dict[str, Any]) -> "Task[Any]":
-        from zhuyi.tasks.catalogue import create_task
+        from zhuyi.tasks.registry import create_task
 
         return create_task(self._loaded, name, options)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from zhuyi import api
-from zhuyi.config.messages import say
-from zhuyi.data.grammar import generate_pairs
-from zhuyi.runs import commands
+from zhuyi.console import say
+from zhuyi.data.synthetic import generate_pairs
+from zhuyi.runs import train as commands
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import ModelFolder
 

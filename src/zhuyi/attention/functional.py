@@ -10,8 +10,8 @@ from zhuyi.attention.masks import causal_mask, require_boolean
 from zhuyi.attention.recording import current_recorder
 from zhuyi.attention.scores import BilinearScore, Score, times
 from zhuyi.attention.weighting import check_weighting, weigh
-from zhuyi.config.errors import InputError, unknown_choice
-from zhuyi.runtime import randomness
+from zhuyi.errors import InputError, unknown_choice
+from zhuyi.runtime import rng
 
 DOT_SCORES = ("scaled_dot", "dot")
 _LARGEST_MASK = 2**21
@@ -94,7 +94,7 @@ def attend(
 
     queries, keys = query.shape[-2], key.shape[-2]
     # The fused kernel's dropout draws from the global generator alone.
-    own_noise = dropout > 0 and randomness.current_generator() is not None
+    own_noise = dropout > 0 and rng.current_generator() is not None
     fused = isinstance(score, str) and weighting == "soft" and not (return_weights or own_noise or recorded)
     # Its causal flag aligns top-left, which is right only for a square.
     fused_causal = fused and causal and queries == keys and mask is None and bias is None
@@ -114,7 +114,7 @@ def attend(
         recorder.add(
             causal, name, scale, weighting, weights=weights, scores=None if name in DOT_SCORES else scores, **parts
         )
-    output = randomness.dropout(weights, dropout).to(value.dtype) @ value
+    output = rng.dropout(weights, dropout).to(value.dtype) @ value
     return (output, weights) if return_weights else output
 
 

@@ -11,8 +11,8 @@ from zhuyi.attention.masks import require_boolean
 from zhuyi.attention.recording import Caller, ablated_heads, current_recorder
 from zhuyi.attention.scores import AdditiveScore, BilinearScore, Score
 from zhuyi.attention.weighting import check_weighting
-from zhuyi.config.errors import InputError, unknown_choice
-from zhuyi.runtime.products import Linear, fused_linear
+from zhuyi.errors import InputError, unknown_choice
+from zhuyi.runtime.linear import Linear, fused_linear
 
 _Change = Callable[[Tensor], Tensor]
 _PROJECTIONS = ("query", "key", "value", "output")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from zhuyi.config.errors import InputError
+from zhuyi.errors import InputError
 
 
 @dataclass

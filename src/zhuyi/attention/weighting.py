@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from zhuyi.config.errors import InputError, unknown_choice
-from zhuyi.runtime.randomness import current_generator
+from zhuyi.errors import InputError, unknown_choice
+from zhuyi.runtime.rng import current_generator
 
 WEIGHTINGS = ("soft", "argmax", "sample", "top_k")
 

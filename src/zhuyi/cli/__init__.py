@@ -12,8 +12,8 @@ import warnings
 from typing import Any
 
 from zhuyi.cli.allocator import keep_freed_memory
-from zhuyi.config.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
-from zhuyi.config.messages import say
+from zhuyi.console import say
+from zhuyi.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
 
 _OUT_OF_MEMORY = "There is not enough memory. Try a smaller model, shorter texts or, on a GPU, --device cpu."
 
@@ -34,7 +34,7 @@ def commands() -> Any:
     import typer
 
     # Each adds its own commands, and --help lists them in this order.
-    from zhuyi.cli import training, tasks, looking, serving  # noqa: F401  # isort: skip
+    from zhuyi.cli import training, tasks, analysis, serving  # noqa: F401  # isort: skip
     from zhuyi.cli.app import Command, app
 
     for command in app.registered_commands:

@@ -9,13 +9,13 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from zhuyi.cli.flags import take
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import say
 from zhuyi.config.options import LoadOptions, TextFileOptions
-from zhuyi.config.version import __version__
+from zhuyi.console import say
+from zhuyi.errors import InputError, warn
+from zhuyi.version import __version__
 
 if TYPE_CHECKING:
-    from zhuyi.tasks.loaded import LoadedModel
+    from zhuyi.inference.model import LoadedModel
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -61,7 +61,7 @@ def limit_kernel_caches() -> None:
 
 
 def load(model: str, options: dict[str, Any]) -> "LoadedModel":
-    from zhuyi.tasks import loading
+    from zhuyi.inference import loading
 
     limit_kernel_caches()
     return loading.load(model, LoadOptions.parse(take(options, LoadOptions)))

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import on_one_line, say
 from zhuyi.config.options import TextFileOptions
+from zhuyi.console import on_one_line, say
 from zhuyi.data.files import read_chunks, stream_chunks, suffix
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import stream_lines
+from zhuyi.errors import InputError, warn
 from zhuyi.storage.output import LINES, output_file
 
 

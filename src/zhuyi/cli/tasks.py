@@ -10,12 +10,12 @@ import typer
 
 from zhuyi.cli.app import ContextFile, Json, ModelName, Out, app, read_context
 from zhuyi.cli.flags import Command, with_flags, with_parameters
-from zhuyi.config.errors import InputError, unknown_choice, warn
 from zhuyi.config.options import TASK_OPTIONS, LoadOptions, OutputOptions, TextFileOptions
+from zhuyi.errors import InputError, unknown_choice, warn
 from zhuyi.views.subtitles import SUBTITLES
 
 if TYPE_CHECKING:
-    from zhuyi.cli.answering import Run
+    from zhuyi.cli.predict import Run
 
 Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="Else -i, or standard input.")]
 InputFile = Annotated[Path | None, typer.Option("-i", "--input", metavar="FILE", help="Take its lines.")]
@@ -33,7 +33,7 @@ def _task_command(command: Command) -> Command:
 
 
 def _start(task: str, options: dict[str, Any], format: str = ".txt") -> "Run":
-    from zhuyi.cli.answering import Run
+    from zhuyi.cli.predict import Run
 
     return Run(task, options, format)
 

@@ -7,10 +7,10 @@ import typer
 
 from zhuyi.cli.app import Json, ModelName, app, load
 from zhuyi.cli.flags import take, with_flags
-from zhuyi.config.errors import TrainingError
-from zhuyi.config.messages import say
 from zhuyi.config.options import TASK_OPTIONS
 from zhuyi.config.run_options import CompareOptions, ExportOptions, ResumeOptions, TrainOptions
+from zhuyi.console import say
+from zhuyi.errors import TrainingError
 
 Task = Annotated[
     str, typer.Argument(metavar="TASK", help=f"What the model is to do: {', '.join(reversed(TASK_OPTIONS))}.")
@@ -46,7 +46,7 @@ def train(context: typer.Context, task: Task, files: Files, **options: Any) -> N
     zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
     zhuyi train classify reviews.csv --base google-bert/bert-base-chinese -o reviews --time 10m
     """
-    from zhuyi.runs import commands
+    from zhuyi.runs import train as commands
 
     commands.train(task, files, options, context.obj)
 
@@ -57,7 +57,8 @@ def resume(
     context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Its folder.")], **options: Any
 ) -> None:
     """Finish a stopped run or comparison, or train on with a new budget."""
-    from zhuyi.runs import commands, comparison
+    from zhuyi.runs import train as commands
+    from zhuyi.runs.compare import command as comparison
     from zhuyi.storage.folder import ModelFolder
 
     if ModelFolder(folder).comparison.exists():
@@ -85,7 +86,7 @@ def compare(context: typer.Context, task: Task, files: Files, as_json: Json = Fa
     \b
     zhuyi compare translate train.de train.en --test=test.{de,en} --arch seq2seq --arch luong -o study --time 2m
     """
-    from zhuyi.runs import comparison
+    from zhuyi.runs.compare import command as comparison
 
     _show_results(comparison.compare(task, files, options, context.obj), as_json)
 
@@ -100,14 +101,14 @@ def export(model: ModelName, **options: Any) -> None:
     zhuyi export de-en --format ctranslate2 -o de-en-ct2
     """
     parsed, loaded = ExportOptions.parse(take(options, ExportOptions)), load(model, {"device": "cpu"})
-    from zhuyi.tasks.export import export
+    from zhuyi.export.command import export
 
     export(loaded, parsed, say)
 
 
 def _show_results(results: list[dict[str, Any]] | None, as_json: bool) -> None:
     from zhuyi.cli.streams import json_line, write_blocks
-    from zhuyi.views.standings import text_table
+    from zhuyi.views.results_table import text_table
 
     if results:
         write_blocks([map(json_line, results) if as_json else text_table(results)])

@@ -2,9 +2,9 @@
 
 from typing import Literal, Self
 
-from zhuyi.config.errors import pluralize
 from zhuyi.config.run_options import RunOptions
 from zhuyi.config.schema import Schema, format_duration
+from zhuyi.errors import pluralize
 
 
 class Budget(Schema):

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema, parse_assignments
+from zhuyi.errors import InputError
 
 
 class Limits(Schema, noun="limit"):

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from zhuyi.config.errors import InputError, unknown_choice
-from zhuyi.config.languages import language_tag, require_language
 from zhuyi.config.limits import Limits
 from zhuyi.config.schema import Schema
 from zhuyi.config.settings import CoveragePenalty, LengthOffset, LengthPenalty
+from zhuyi.errors import InputError, unknown_choice
+from zhuyi.languages import language_tag, require_language
 
 
 def as_list(value: object) -> object:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.settings import Architecture
+from zhuyi.errors import InputError, unknown_choice
 
 _COMMON: dict[str, Any] = {
     **{"shared_vocabulary": False, "max_length": 256},

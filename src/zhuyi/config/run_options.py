@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.languages import require_language
 from zhuyi.config.options import DeviceOptions, FileOptions, Language, LanguageTag, Seed, Sources, Text, as_list
 from zhuyi.config.presets import BY_TASK
 from zhuyi.config.schema import Assignments, Duration, Schema, flag
+from zhuyi.errors import InputError
+from zhuyi.languages import require_language
 
 
 def _name(value: object) -> object:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from zhuyi.config.errors import InputError, unknown_choice
+from zhuyi.errors import InputError, unknown_choice
 
 
 class Schema(BaseModel):

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.schema import Schema
+from zhuyi.errors import InputError
 
 LengthPenalty = Annotated[float, Field(ge=-10, le=10)]
 LengthOffset = Annotated[float, Field(ge=0, le=1000)]

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.data.tokenizer import SpecialTokens, Tokenizer
+from zhuyi.tokenization.base import SpecialTokens, Tokenizer
 
 Indices = NDArray[np.int64]
 _ENCODED_AT_ONCE = 10_000

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from zhuyi.config.languages import WORDLESS_LETTER
+from zhuyi.languages import WORDLESS_LETTER
 
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?%?")
 _CODE = re.compile(

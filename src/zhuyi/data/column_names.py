@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from zhuyi.config.languages import language_named
+from zhuyi.languages import language_named
 
 
 def _words(text: str) -> frozenset[str]:

@@ -15,15 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, pluralize
-from zhuyi.config.languages import Languages, language_named
-from zhuyi.config.messages import shortened
+from zhuyi.console import shortened
 from zhuyi.data.cells import are_categories, are_codes, are_numbers, are_sentences, are_texts
 from zhuyi.data.column_names import SOURCE_NAMES, TARGET_NAMES, ColumnName, key_of, parse_name
 from zhuyi.data.header import find_header, is_total, title_length
 from zhuyi.data.labels import label_key
 from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
+from zhuyi.errors import InputError, pluralize
+from zhuyi.languages import Languages, language_named
 
 _SAMPLE = 1000
 _MOST_LISTED = 30

@@ -6,10 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.languages import UNSPACED_CHARACTER
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.columns import Part
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
@@ -22,6 +20,8 @@ from zhuyi.data.formats.delimited import tab_separated
 from zhuyi.data.labels import classes_of
 from zhuyi.data.sources import read_text_lines
 from zhuyi.data.table import Row
+from zhuyi.errors import InputError
+from zhuyi.languages import UNSPACED_CHARACTER
 from zhuyi.text.spans import Span
 
 _TAG = re.compile("([BIESLUM])[-_](.+)")

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.languages import Languages, language_of_file, language_of_text
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.columns import TRANSLATION, Column, find_layout
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
 from zhuyi.data.sources import AlignedFiles, open_sources
 from zhuyi.data.spool import held
 from zhuyi.data.table import Table, table_of_records
+from zhuyi.errors import InputError, warn
+from zhuyi.languages import Languages, language_of_file, language_of_text
 
 
 @dataclass

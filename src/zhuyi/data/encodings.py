@@ -5,8 +5,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify, shortened
+from zhuyi.console import Notify, shortened
+from zhuyi.errors import InputError
 
 UNDECODABLE = "\udcff"
 """Stands for bytes that did not decode. As a lone surrogate it is never real text."""

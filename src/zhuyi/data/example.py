@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError, pluralize, warn
+from zhuyi.errors import InputError, pluralize, warn
 
 
 class Example(NamedTuple):

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.columns import Form, Kind, find_layout
 from zhuyi.data.corpus import is_path
 from zhuyi.data.encodings import is_undecodable
@@ -13,6 +12,7 @@ from zhuyi.data.example import Example
 from zhuyi.data.labels import classes_of
 from zhuyi.data.sources import open_sources
 from zhuyi.data.table import Row, Table, table_of_records
+from zhuyi.errors import InputError
 
 
 def read_examples(sources: Sequence[Any], options: FileOptions, notify: Notify, *forms: Form) -> list[Example]:

@@ -11,9 +11,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from zhuyi.config.errors import InputError, did_you_mean
-from zhuyi.config.languages import language_of_file
 from zhuyi.config.limits import Limits
+from zhuyi.errors import InputError, did_you_mean
+from zhuyi.languages import language_of_file
 
 CHUNK = 2**20
 _UNMEASURED_BYTES = 2**25

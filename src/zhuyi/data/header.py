@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.data.cells import NUMBER, are_categories, are_codes, are_numbers, is_code
 from zhuyi.data.labels import is_missing, label_key
 from zhuyi.data.table import Row
+from zhuyi.languages import UNSPACED_CHARACTER
 
 _FIRST_ROWS = 20
 _MOST_NOTES_ABOVE = 3

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import TextFileOptions
+from zhuyi.console import Notify
 from zhuyi.data.encodings import UNDECODABLE, decode
 from zhuyi.data.files import chunks_for_memory
 from zhuyi.data.spool import held
+from zhuyi.errors import InputError, warn
 
 
 def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> Sequence[str]:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError, pluralize
-from zhuyi.config.languages import language_of_file
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.formats import is_table, read_table
 from zhuyi.data.formats.delimited import tab_separated
 from zhuyi.data.formats.documents import refuse_document
 from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Table
+from zhuyi.errors import InputError, pluralize
+from zhuyi.languages import language_of_file
 
 _SAMPLE_LINES = 1000
 

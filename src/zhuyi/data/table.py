@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError
 from zhuyi.data.spool import held
+from zhuyi.errors import InputError
 
 _MOST_COLUMNS = 1000
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zhuyi.attention import Attention, KeyValueCache
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config.model import ModelConfig
+from zhuyi.layers.cross_attention import CrossAttentionCache
 from zhuyi.layers.positions import RotaryEmbedding
-from zhuyi.layers.source import CrossAttentionCache
-from zhuyi.runtime.products import Linear, fused_linear
-from zhuyi.runtime.randomness import dropout_add
+from zhuyi.runtime.linear import Linear, fused_linear
+from zhuyi.runtime.rng import dropout_add
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,

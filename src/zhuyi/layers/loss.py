@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import nll_loss, pad
 
-from zhuyi.runtime.products import linear
+from zhuyi.runtime.linear import linear
 
 _CPU_CHUNK, _GPU_CHUNK = 2**19, 2**26  # Logits at a time. On a CPU they stay in the cache.
 _ALIGNMENT = 64  # A GPU's fastest matrix products need sizes that are a multiple of this.

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config.model import ModelConfig
 
 
 def _angles(positions: Tensor, width: int, rope_theta: float) -> Tensor:

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 
 from zhuyi.attention import padding_mask
-from zhuyi.config.blueprint import ModelConfig
-from zhuyi.layers.embedding import empty_embedding
+from zhuyi.config.model import ModelConfig
+from zhuyi.layers.embeddings import empty_embedding
 from zhuyi.layers.loss import log_probabilities, masked_loss, smoothed_loss
-from zhuyi.models.network import BaseNetwork, Padded
-from zhuyi.models.plain import IdentityEncoder
+from zhuyi.models.base import BaseNetwork, Padded
+from zhuyi.models.identity_encoder import IdentityEncoder
+from zhuyi.models.nnlm import NNLMDecoder
 from zhuyi.models.protocol import DecoderState, Memory
 from zhuyi.models.recurrent import RecurrentDecoder, RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
-from zhuyi.models.window import NNLMDecoder
 
 _ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | IdentityEncoder]] = {
     "plain": IdentityEncoder,

@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from zhuyi.attention import Attention, padding_mask
 from zhuyi.config.settings import Architecture
-from zhuyi.layers.embedding import embed
+from zhuyi.layers.cross_attention import CrossAttentionCache
+from zhuyi.layers.embeddings import embed
 from zhuyi.layers.recurrent import Hidden, RecurrentEncoderLayer, RecurrentLayer, flip
-from zhuyi.layers.source import CrossAttentionCache
 from zhuyi.models.protocol import Decoded, Memory
-from zhuyi.runtime.products import linear
-from zhuyi.runtime.randomness import dropout
+from zhuyi.runtime.linear import linear
+from zhuyi.runtime.rng import dropout
 
 
 class _Stack(nn.Module):

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention, KeyValueCache, padding_mask
-from zhuyi.config.blueprint import ModelConfig
+from zhuyi.config.model import ModelConfig
 from zhuyi.layers.block import Block, PositionInfo, norm
-from zhuyi.layers.embedding import embed, empty_embedding
+from zhuyi.layers.cross_attention import CrossAttentionCache
+from zhuyi.layers.embeddings import embed, empty_embedding
 from zhuyi.layers.positions import RotaryEmbedding, distance_buckets, sinusoids
-from zhuyi.layers.source import CrossAttentionCache
 from zhuyi.models.protocol import Decoded, Memory
-from zhuyi.runtime.products import linear
-from zhuyi.runtime.randomness import dropout
+from zhuyi.runtime.linear import linear
+from zhuyi.runtime.rng import dropout
 
 
 class _Stack(nn.Module):

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.attention import Attention, padding_mask
-from zhuyi.config.blueprint import ModelConfig
-from zhuyi.layers.embedding import embed
+from zhuyi.config.model import ModelConfig
+from zhuyi.layers.embeddings import embed
 from zhuyi.models.protocol import Memory
-from zhuyi.runtime.randomness import dropout
+from zhuyi.runtime.rng import dropout
 
 JOIN = 2  # The id of the end token, which `courses.labels.tree_tokens` writes for a join.
 

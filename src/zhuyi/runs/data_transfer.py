@@ -4,8 +4,8 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError
-from zhuyi.runtime.team import ProcessGroup, current_group
+from zhuyi.errors import InputError
+from zhuyi.runtime.distributed import ProcessGroup, current_group
 from zhuyi.storage.cache import CacheEntry
 
 _BLOCK_BYTES = 2**24

@@ -16,16 +16,16 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, pluralize
-from zhuyi.config.messages import Notify
-from zhuyi.config.version import __version__
-from zhuyi.courses.course import DroppedExamples, EncodingConfig, TaskDataset
-from zhuyi.courses.pairs import BLOCK
+from zhuyi.console import Notify
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
-from zhuyi.data.selection import Selection
+from zhuyi.data.filtering import Selection
+from zhuyi.datasets.base import DroppedExamples, EncodingConfig, TaskDataset
+from zhuyi.datasets.translate import BLOCK
+from zhuyi.errors import InputError, pluralize
 from zhuyi.storage.cache import cache_folder, make_private
 from zhuyi.storage.tensors import read_tensors, write_tensors
+from zhuyi.version import __version__
 
 _MOST_WORKERS, _KEPT_FILES = 16, 3
 _IDLE_SECONDS = 20  # Then a worker ends, so that none outlives a run that is killed.

@@ -10,16 +10,16 @@ from torch import Tensor
 
 from zhuyi.attention import padding_mask
 from zhuyi.data.batching import EncodedPairs, Indices
-from zhuyi.data.tokenizer import SpecialTokens
+from zhuyi.inference.model import LoadedModel
 from zhuyi.layers.loss import cross_entropy
+from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.models.network import Padded
-from zhuyi.models.reader import EncoderModel
+from zhuyi.models.encoder_only import EncoderModel
 from zhuyi.runtime.devices import to_device
-from zhuyi.runtime.randomness import current_generator
+from zhuyi.runtime.rng import current_generator
+from zhuyi.tasks.encoder import token_types
 from zhuyi.tasks.fill import HIDDEN_SHARE, mask_of
-from zhuyi.tasks.loaded import LoadedModel
-from zhuyi.tasks.reading import token_types
+from zhuyi.tokenization.base import SpecialTokens
 from zhuyi.training.step import Loss
 
 Objective = Callable[[LoadedModel, EncodedPairs, Indices, float], Loss]

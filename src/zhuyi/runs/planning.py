@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zhuyi.config import sizing
+from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
-from zhuyi.config.errors import InputError, pluralize
 from zhuyi.config.presets import PAIR_TASKS
-from zhuyi.courses import DATASETS
 from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.example import Example
+from zhuyi.datasets import DATASETS
+from zhuyi.errors import InputError, pluralize
 from zhuyi.layers.loss import cross_entropy
-from zhuyi.models.assembly import build_model
+from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.models.network import Padded
+from zhuyi.models.factory import build_model
 from zhuyi.models.tree import JOIN
 from zhuyi.runtime.devices import (
     describe_device,
@@ -31,8 +31,8 @@ from zhuyi.runtime.devices import (
     usable_threads,
     without_cudnn_attention,
 )
+from zhuyi.runtime.distributed import current_group
 from zhuyi.runtime.graphs import graphs_enabled
-from zhuyi.runtime.team import current_group
 from zhuyi.runtime.workers import Workers, worker_count
 from zhuyi.training.static_step import StaticStepper
 from zhuyi.training.step import BaseStepper, Loss, Stepper
@@ -48,9 +48,9 @@ class Hardware(NamedTuple):
     processes: int
 
     @property
-    def machine(self) -> sizing.Machine:
+    def machine(self) -> autosize.Machine:
         is_gpu = self.device.type != "cpu"
-        return sizing.Machine(
+        return autosize.Machine(
             workers=self.workers.count * self.processes,
             accelerated=is_gpu,
             has_bfloat16=is_gpu and has_bfloat16(self.device),
@@ -79,19 +79,21 @@ def hardware(device_name: str) -> Iterator[Hardware]:
         yield Hardware(device, workers, f"{group.size} × {name}" if group.size > 1 else name, group.size)
 
 
-def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> sizing.DataSize:
+def data_size(task: str, rows: EncodedPairs, vocabulary: int) -> autosize.DataSize:
     source, target = (int(side.lengths.sum()) + len(side) for side in (rows.source, rows.target))
     if task in PAIR_TASKS:
-        return sizing.DataSize(source, target, vocabulary)
+        return autosize.DataSize(source, target, vocabulary)
     labels, tokens = DATASETS[task].label_count(rows), len(rows.source.tokens)
-    return sizing.DataSize(tokens, tokens, 8 if labels else vocabulary // 6 if task == "fill" else vocabulary, labels)
+    return autosize.DataSize(tokens, tokens, 8 if labels else vocabulary // 6 if task == "fill" else vocabulary, labels)
 
 
-def plan(fixed: Mapping[str, Any], data: sizing.DataSize, budget: Budget, at: Hardware, started: float) -> sizing.Plan:
+def plan(
+    fixed: Mapping[str, Any], data: autosize.DataSize, budget: Budget, at: Hardware, started: float
+) -> autosize.Plan:
     machine = at.machine
     if budget.seconds:
         machine = dataclasses.replace(machine, speed=_measure(fixed, data, machine, at))
-    return sizing.plan(fixed, data, for_training(budget, started), machine)
+    return autosize.plan(fixed, data, for_training(budget, started), machine)
 
 
 def for_training(budget: Budget, started: float) -> Budget:
@@ -118,9 +120,11 @@ class _ProbeLoss:
         return self._module.masked_loss(Padded(tokens, counted.sum(1)), tokens, counted, 0.1)
 
 
-def _measure(fixed: Mapping[str, Any], data: sizing.DataSize, machine: sizing.Machine, at: Hardware) -> sizing.Speed:
+def _measure(
+    fixed: Mapping[str, Any], data: autosize.DataSize, machine: autosize.Machine, at: Hardware
+) -> autosize.Speed:
     """Bare products alone would mislead: wider vector units double their rate, and do little for a small model."""
-    settings, vocabulary, length = sizing.probe(fixed, data, machine), data.target_vocabulary, 16
+    settings, vocabulary, length = autosize.probe(fixed, data, machine), data.target_vocabulary, 16
     module = build_model(settings, "tag" if settings.decoder == "none" else "", (vocabulary, vocabulary), vocabulary)
     module.initialise(0, torch.ones(vocabulary))
     module.to(at.device)
@@ -146,7 +150,7 @@ def _measure(fixed: Mapping[str, Any], data: sizing.DataSize, machine: sizing.Ma
         began = time.perf_counter()
         step([np.arange(sentences)] * (settings.micro_batches // at.processes), number, 0.1)
         seconds.append(time.perf_counter() - began)
-    return sizing.Speed(at.rate(), min(seconds), at.rate("bfloat16") if machine.has_bfloat16 else 0)
+    return autosize.Speed(at.rate(), min(seconds), at.rate("bfloat16") if machine.has_bfloat16 else 0)
 
 
 def affordable(examples: Sequence[Example], count: float) -> list[Example]:

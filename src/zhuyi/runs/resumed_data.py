@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, held_warnings, pluralize, warn
-from zhuyi.config.messages import notifier
 from zhuyi.config.options import FileOptions
 from zhuyi.config.run_options import ResumeOptions
-from zhuyi.courses import DATASETS
-from zhuyi.courses.course import EncodingConfig
+from zhuyi.console import notifier
 from zhuyi.data.corpus import files_among
 from zhuyi.data.files import size_of
+from zhuyi.datasets import DATASETS
+from zhuyi.datasets.base import EncodingConfig
+from zhuyi.errors import InputError, held_warnings, pluralize, warn
+from zhuyi.inference.model import LoadedModel
 from zhuyi.runs import planning
-from zhuyi.runs.preparation import profile
+from zhuyi.runs.data import Chosen, RunExamples, read_run_examples
 from zhuyi.runs.saved_data import SavedData, data_digest
-from zhuyi.runs.texts import Chosen, RunExamples, read_run_examples
+from zhuyi.runs.tokenize import profile
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest, read_record
 from zhuyi.storage.origin import DataFile, Locator, Origin, Reading, expanded, given_file_options
 from zhuyi.storage.run_data import RunData, digests
-from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.training.state import RunState
 
 

@@ -14,13 +14,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
-from zhuyi.courses import DATASETS
-from zhuyi.courses.course import TaskDataset
+from zhuyi.console import Notify
 from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.files import size_of
+from zhuyi.datasets import DATASETS
+from zhuyi.datasets.base import TaskDataset
+from zhuyi.errors import InputError
 from zhuyi.storage.atomic import remove, write_whole
 from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.folder import ModelFolder

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.settings import TrainingConfig
 from zhuyi.data.batching import EncodedPairs, Indices, bucket_lengths, static_shape
-from zhuyi.data.tokenizer import SpecialTokens
+from zhuyi.errors import InputError
+from zhuyi.inference.model import LoadedModel
+from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.models.network import Padded
 from zhuyi.runs.objectives import predicted_spans
-from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tokenization.base import SpecialTokens
 
 
 class StaticTeacherForcing:

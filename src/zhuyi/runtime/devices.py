@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, unknown_choice
+from zhuyi.errors import InputError, unknown_choice
 from zhuyi.runtime.kernels import cpu_supports
 
 _PRESENT: dict[str, Callable[[], bool]] = {

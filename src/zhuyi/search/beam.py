@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from zhuyi.search.hypothesis import Hypothesis, Search, best_first
-from zhuyi.search.ranking import topk
+from zhuyi.search.state import Hypothesis, Search, best_first
+from zhuyi.search.topk import topk
 
 
 def beam_search(

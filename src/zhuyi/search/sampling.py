@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zhuyi.search.hypothesis import Hypothesis, Search, best_first
-from zhuyi.search.ranking import topk
+from zhuyi.search.state import Hypothesis, Search, best_first
+from zhuyi.search.topk import topk
 
 Choice = Callable[[Tensor, list[int]], Tensor]
 """Scores `[hypotheses, vocabulary]` of the listed sources to the chosen tokens `[hypotheses]`."""

@@ -6,13 +6,13 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.version import __version__
+from zhuyi.errors import InputError
 from zhuyi.server import libretranslate, openai, routes
-from zhuyi.server.answers import HTTPError, Json, refuse
-from zhuyi.server.gate import GuardMiddleware
+from zhuyi.server.middleware import GuardMiddleware
+from zhuyi.server.responses import HTTPError, Json, refuse
 from zhuyi.server.schemas import explained
 from zhuyi.server.service import Service
+from zhuyi.version import __version__
 from zhuyi.views.playground import playground_page
 
 # LibreTranslate has the key in the body, so /translate checks that itself.

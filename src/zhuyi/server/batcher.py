@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from zhuyi.config.errors import held_warnings
-from zhuyi.config.tickets import Cancelled, RequestContext, cancel_when
+from zhuyi.cancellation import Cancelled, RequestContext, cancel_when
+from zhuyi.errors import held_warnings
 from zhuyi.server.scheduler import Scheduler
 
 # A batch takes no further job once it has so many inputs, or characters.

@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope
 
 from zhuyi.config.serve_options import ServerLimits
-from zhuyi.server.answers import HTTPError
+from zhuyi.server.responses import HTTPError
 
 
 class BodyReader:

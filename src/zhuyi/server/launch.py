@@ -11,16 +11,16 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
-from zhuyi.config.errors import InputError, require, warn
-from zhuyi.config.messages import notifier
 from zhuyi.config.serve_options import KEY_VARIABLE, ServeOptions
-from zhuyi.data.media.spectra import LogMelExtractor
+from zhuyi.console import notifier
+from zhuyi.data.media.log_mel import LogMelExtractor
+from zhuyi.errors import InputError, require, warn
 
 if TYPE_CHECKING:
     from uvicorn import Server
 
+    from zhuyi.inference.model import LoadedModel
     from zhuyi.server.batcher import Batcher
-    from zhuyi.tasks.loaded import LoadedModel
 
 Loaders = Mapping[str, Callable[[], "LoadedModel"]]
 """By the name that requests give."""
@@ -108,7 +108,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"Cannot listen on {host}, port {port}: {cause}. See --host and --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else an answer's body waits 40 ms for an ACK.
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Else a client that stops reading would keep the server from ending.
-        from zhuyi.server.gate import PATIENCE
+        from zhuyi.server.middleware import PATIENCE
 
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(1000 * PATIENCE))
     return listener

@@ -8,15 +8,15 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, ValidationError
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.languages import english_name, has_own_script, language_of_text, require_language
-from zhuyi.config.messages import shortened
-from zhuyi.server.answers import HTTPError, Json
-from zhuyi.server.gate import bearer, has_key
+from zhuyi.console import shortened
+from zhuyi.errors import InputError
+from zhuyi.inference.model import LoadedModel
+from zhuyi.languages import english_name, has_own_script, language_of_text, require_language
+from zhuyi.server.middleware import bearer, has_key
+from zhuyi.server.responses import HTTPError, Json
 from zhuyi.server.schemas import Body, explained, refusals
 from zhuyi.server.service import Service
-from zhuyi.tasks.direction import directions
-from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.tasks.translate.direction import directions
 
 _TYPES = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
 _MOST_FIELDS = 2000

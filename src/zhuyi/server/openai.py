@@ -8,12 +8,11 @@ from typing import Any, cast
 
 from fastapi import APIRouter, Response
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.tickets import cancel_when
-from zhuyi.data.dialogue import as_messages
-from zhuyi.server.answers import HTTPError, Json, event_stream
+from zhuyi.cancellation import cancel_when
+from zhuyi.data.chat import as_messages
+from zhuyi.errors import InputError
 from zhuyi.server.batcher import Done
-from zhuyi.server.gate import is_over
+from zhuyi.server.middleware import is_over
 from zhuyi.server.openai_schemas import (
     ChatCompletion,
     ChatCompletionRequest,
@@ -24,12 +23,13 @@ from zhuyi.server.openai_schemas import (
     OpenAIError,
     Sampling,
 )
+from zhuyi.server.responses import HTTPError, Json, event_stream
 from zhuyi.server.routes import EVENTS
 from zhuyi.server.schemas import refusals
 from zhuyi.server.service import Service
+from zhuyi.tasks.base import Record
 from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.generate import NO_PROMPT
-from zhuyi.tasks.task import Record
 
 
 def router(service: Service) -> APIRouter:

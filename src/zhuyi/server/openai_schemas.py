@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from zhuyi.server.answers import HTTPError
+from zhuyi.server.responses import HTTPError
 from zhuyi.server.schemas import MOST_TURNS, Body
 
 _ANY: tuple[Any, ...] = ()

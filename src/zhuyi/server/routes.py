@@ -6,19 +6,19 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from zhuyi.config.errors import InputError
+from zhuyi.analysis import trace
 from zhuyi.config.options import TASK_OPTIONS, PictureOptions, TraceOptions
-from zhuyi.config.version import __version__
-from zhuyi.data.dialogue import as_messages
-from zhuyi.data.media.spectra import LogMelExtractor
+from zhuyi.data.chat import as_messages
+from zhuyi.data.media.log_mel import LogMelExtractor
+from zhuyi.errors import InputError
 from zhuyi.server import schemas
-from zhuyi.server.answers import Json, event_stream, in_terms_of_json
 from zhuyi.server.batcher import Done
+from zhuyi.server.responses import Json, event_stream, in_terms_of_json
 from zhuyi.server.service import Service, TaskRequest
 from zhuyi.server.uploads import uploaded
-from zhuyi.tasks import tracing
-from zhuyi.tasks.direction import directions, languages_asked
 from zhuyi.tasks.generate import NO_PROMPT
+from zhuyi.tasks.translate.direction import directions, languages_asked
+from zhuyi.version import __version__
 from zhuyi.views.trace import serialize_trace
 
 WARNINGS_HEADER = "Zhuyi-Warnings"
@@ -130,7 +130,7 @@ async def _trace(service: Service, body: Any) -> Response:
         raise InputError(f'The parameter {min(picture)} says how the viewer opens, so it needs "format": "html".')
 
     def work(inputs: Sequence[Any], _: object) -> list[bytes]:
-        found = tracing.trace(model, inputs[0], options | {"limit": service.limits})
+        found = trace.trace(model, inputs[0], options | {"limit": service.limits})
         return [serialize_trace(found, f".{body.format}", picture)]
 
     with uploaded([body.input] if model.feature_extractor else []) as files:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from zhuyi.config.tickets import pausing
+from zhuyi.cancellation import pausing
 
 # In seconds.
 _SLICE = 0.05

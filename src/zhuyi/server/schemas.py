@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import shortened
 from zhuyi.config.options import NOT_FOR_ONE_RESULT, TASK_OPTIONS, PictureOptions, TraceOptions
 from zhuyi.config.schema import Schema
-from zhuyi.server.answers import HTTPError, in_terms_of_json
+from zhuyi.console import shortened
+from zhuyi.errors import InputError
+from zhuyi.server.responses import HTTPError, in_terms_of_json
 
 MOST_TURNS = 1000
 _INPUT = "A text; for a model of images or sound, a file's content in base64."

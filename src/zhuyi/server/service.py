@@ -8,20 +8,20 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mappin
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, held_warnings, pluralize, unknown_choice
-from zhuyi.config.languages import Languages
-from zhuyi.config.messages import shortened
+from zhuyi.cancellation import RequestContext
 from zhuyi.config.serve_options import ServeOptions
-from zhuyi.config.tickets import RequestContext
-from zhuyi.server.answers import HTTPError, in_terms_of_json
+from zhuyi.console import shortened
+from zhuyi.errors import InputError, held_warnings, pluralize, unknown_choice
+from zhuyi.inference.flags import FlagReport
+from zhuyi.inference.model import LoadedModel
+from zhuyi.languages import Languages
 from zhuyi.server.batcher import Batcher, Done, Job, Work
-from zhuyi.server.gate import is_over
-from zhuyi.tasks.catalogue import create_task
+from zhuyi.server.middleware import is_over
+from zhuyi.server.responses import HTTPError, in_terms_of_json
+from zhuyi.tasks.base import Task
 from zhuyi.tasks.continuation import Continuation, beyond
-from zhuyi.tasks.direction import directions, fits
-from zhuyi.tasks.flags import FlagReport
-from zhuyi.tasks.loaded import LoadedModel
-from zhuyi.tasks.task import Task
+from zhuyi.tasks.registry import create_task
+from zhuyi.tasks.translate.direction import directions, fits
 
 _BYTES_A_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
 _CHARACTERS_A_TOKEN = 4

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from zhuyi.config.errors import InputError
-from zhuyi.server.answers import HTTPError
+from zhuyi.errors import InputError
+from zhuyi.server.responses import HTTPError
 
 
 class Uploads(list[Path]):

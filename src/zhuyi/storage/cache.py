@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
-from zhuyi.config.errors import InputError, warn
+from zhuyi.errors import InputError, warn
 from zhuyi.storage.atomic import write_whole
 
 ENTRY_NAME = "^[0-9a-f]{32}$"

@@ -11,17 +11,17 @@ import filelock
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError
 from zhuyi.data.files import similar_path
-from zhuyi.data.lossless import OwnTokenizer, SentencePieceTokenizer
-from zhuyi.data.whole_words import WordTokenizer
+from zhuyi.errors import InputError
+from zhuyi.pretrained.hub import SMALL_FILES, Files
 from zhuyi.storage import atomic
 from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_whole
 from zhuyi.storage.cache import CacheEntry, DataFiles
 from zhuyi.storage.manifest import Manifest, read_record, to_json
-from zhuyi.storage.pretrained.files import SMALL_FILES, Files
 from zhuyi.storage.run_data import read_fingerprints
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
+from zhuyi.tokenization.sentencepiece import OwnTokenizer, SentencePieceTokenizer
+from zhuyi.tokenization.words import WordTokenizer
 
 
 class Tokenizers(NamedTuple):

@@ -6,14 +6,14 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from zhuyi.config.errors import InputError
+from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.schema import Schema
 from zhuyi.config.settings import Settings
-from zhuyi.config.tuning import FinetuneConfig
-from zhuyi.config.version import __version__
+from zhuyi.errors import InputError
 from zhuyi.storage.atomic import retry_in_use
 from zhuyi.storage.cache import ENTRY_NAME
 from zhuyi.storage.tensors import damaged
+from zhuyi.version import __version__
 
 FORMAT_VERSION = 2
 Record = TypeVar("Record", bound=BaseModel)

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from zhuyi.config.languages import Languages
 from zhuyi.config.options import FileOptions
 from zhuyi.config.schema import Schema
 from zhuyi.data.corpus import files_among
 from zhuyi.data.files import size_of
+from zhuyi.languages import Languages
 from zhuyi.storage.cache import ENTRY_NAME
 from zhuyi.storage.manifest import Versioned
 

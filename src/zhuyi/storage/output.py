@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from zhuyi.config.errors import InputError
+from zhuyi.errors import InputError
 from zhuyi.storage.atomic import replacing
 
 LINES = ".txt"

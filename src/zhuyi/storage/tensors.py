@@ -11,7 +11,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, is_out_of_memory
+from zhuyi.errors import InputError, is_out_of_memory
 from zhuyi.storage.atomic import replacing
 
 Arrays = dict[str, NDArray[Any]]

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from zhuyi.config.errors import InputError, warn
 from zhuyi.config.options import AnswerOptions
-from zhuyi.courses.answers import context_windows, room_for_both
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import Tokens
+from zhuyi.datasets.answer import context_windows, room_for_both
+from zhuyi.errors import InputError, warn
+from zhuyi.tasks.base import Evaluation, Record, Replay, in_order
+from zhuyi.tasks.encoder import EncoderTask, refuse_target
 from zhuyi.tasks.metrics import answer_scores
-from zhuyi.tasks.reading import EncoderTask, refuse_target
-from zhuyi.tasks.task import Evaluation, Record, Replay, in_order
 from zhuyi.text.values import with_whole_values
 from zhuyi.text.words import splits_word
-from zhuyi.views.findings import Prediction
+from zhuyi.tokenization.base import Tokens
+from zhuyi.views.predictions import Prediction
 
 _ROWS_AT_ONCE = 2000
 

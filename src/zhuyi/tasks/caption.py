@@ -9,11 +9,11 @@ from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.media.images import read_image
-from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.inference.model import LoadedModel
+from zhuyi.tasks.base import Evaluation, Record, Replay
 from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, each_file, require_read, traced_file
 from zhuyi.tasks.metrics import translation_scores
-from zhuyi.tasks.task import Evaluation, Record, Replay
-from zhuyi.views.canvas import image_axis
+from zhuyi.views.media_axes import image_axis
 
 
 class Captioner(MediaToTextTask[DecodingOptions]):

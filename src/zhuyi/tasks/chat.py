@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, warn
 from zhuyi.config.options import ChatOptions
-from zhuyi.courses.course import EncodingConfig, Row
-from zhuyi.courses.dialogues import encode_dialogue, messages_of
 from zhuyi.data.batching import EncodedPairs, Sequences
-from zhuyi.data.dialogue import Message, message, split_system
+from zhuyi.data.chat import Message, message, split_system
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import Tokens
+from zhuyi.datasets.base import EncodingConfig, Row
+from zhuyi.datasets.chat import encode_dialogue, messages_of
+from zhuyi.errors import InputError, warn
+from zhuyi.inference.generator import BATCH_TOKENS
+from zhuyi.inference.likelihood import token_log_probabilities
+from zhuyi.inference.model import LoadedModel
+from zhuyi.tasks.base import Evaluation, Replay
 from zhuyi.tasks.continuation import Continuation
-from zhuyi.tasks.likelihood import token_log_probabilities
-from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.metrics import loss_scores
-from zhuyi.tasks.task import Evaluation, Replay
-from zhuyi.tasks.writer import BATCH_TOKENS
+from zhuyi.tokenization.base import Tokens
 
 _USUAL_LIMIT = 512
 

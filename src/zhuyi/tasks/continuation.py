@@ -5,14 +5,14 @@ from abc import abstractmethod
 from collections.abc import Generator, Sequence
 from typing import Any, TypeVar
 
+from zhuyi.cancellation import RequestContext
 from zhuyi.config.options import StopOptions
-from zhuyi.config.tickets import RequestContext
 from zhuyi.data.batching import Sequences
-from zhuyi.search.hypothesis import Hypothesis
+from zhuyi.inference.flags import FlagReport
 from zhuyi.search.sampling import StopCondition
-from zhuyi.tasks.flags import FlagReport
-from zhuyi.tasks.task import LINE_BREAKS, Record, in_order
-from zhuyi.tasks.writing import GenerativeTask
+from zhuyi.search.state import Hypothesis
+from zhuyi.tasks.base import LINE_BREAKS, Record, in_order
+from zhuyi.tasks.generative import GenerativeTask
 
 Options = TypeVar("Options", bound=StopOptions)
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.options import EvaluateOptions, ScoreOptions
 from zhuyi.config.schema import flag
 from zhuyi.data.corpus import is_path
+from zhuyi.errors import InputError
+from zhuyi.inference.model import LoadedModel
 from zhuyi.storage.output import output_file
 from zhuyi.tasks import scoring
-from zhuyi.tasks.catalogue import choose_task, create_task, split_options, unsupported_task
-from zhuyi.tasks.loaded import LoadedModel
-from zhuyi.tasks.task import Record, count_flags
-from zhuyi.tasks.writing import GenerativeTask
+from zhuyi.tasks.base import Record, count_flags
+from zhuyi.tasks.generative import GenerativeTask
+from zhuyi.tasks.registry import choose_task, create_task, split_options, unsupported_task
 
 
 def evaluate(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> Record:

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, FillOptions
+from zhuyi.console import say
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import Tokens
-from zhuyi.tasks.likelihood import read_texts
-from zhuyi.tasks.loaded import LoadedModel
-from zhuyi.tasks.reading import EncoderTask
-from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.views.findings import Prediction
+from zhuyi.errors import InputError
+from zhuyi.inference.likelihood import read_texts
+from zhuyi.inference.model import LoadedModel
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
+from zhuyi.tasks.encoder import EncoderTask
+from zhuyi.tokenization.base import Tokens
+from zhuyi.views.predictions import Prediction
 
 MASK = "[MASK]"
 HIDDEN_SHARE = 0.15

@@ -5,18 +5,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import say
 from zhuyi.config.options import EvaluateOptions, GenerateOptions
+from zhuyi.console import say
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import SpecialTokens, Tokens
+from zhuyi.errors import InputError, warn
+from zhuyi.inference.flags import FLAGS
+from zhuyi.inference.likelihood import read_texts, token_log_probabilities
+from zhuyi.inference.model import LoadedModel
+from zhuyi.tasks.base import Evaluation, Record, Replay
 from zhuyi.tasks.continuation import Continuation
-from zhuyi.tasks.flags import FLAGS
-from zhuyi.tasks.likelihood import read_texts, token_log_probabilities
-from zhuyi.tasks.loaded import LoadedModel
 from zhuyi.tasks.metrics import loss_scores
-from zhuyi.tasks.task import Evaluation, Record, Replay
+from zhuyi.tokenization.base import SpecialTokens, Tokens
 
 NO_PROMPT = object()
 """An input that stands for none, where a blank one would stay blank."""

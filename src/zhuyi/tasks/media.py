@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from zhuyi.config.errors import InputError
 from zhuyi.data.batching import Vectors
 from zhuyi.data.media import Floats, Unreadable
-from zhuyi.data.tokenizer import SpecialTokens, Tokens
-from zhuyi.search.hypothesis import Hypothesis
-from zhuyi.tasks.flags import FLAGS
-from zhuyi.tasks.task import LINE_BREAKS, Record, Replay
-from zhuyi.tasks.writing import GenerativeTask, Options
+from zhuyi.errors import InputError
+from zhuyi.inference.flags import FLAGS
+from zhuyi.search.state import Hypothesis
+from zhuyi.tasks.base import LINE_BREAKS, Record, Replay
+from zhuyi.tasks.generative import GenerativeTask, Options
+from zhuyi.tokenization.base import SpecialTokens, Tokens
 from zhuyi.views.axis import Axis
 
 Result = TypeVar("Result")

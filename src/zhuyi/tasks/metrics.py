@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zhuyi.config.errors import require
-from zhuyi.config.languages import WORDLESS_LETTER, bleu_tokenizer
+from zhuyi.errors import require
+from zhuyi.languages import WORDLESS_LETTER, bleu_tokenizer
 from zhuyi.text.words import plain_words
 
 if TYPE_CHECKING:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, pluralize, warn
-from zhuyi.config.languages import Languages
-from zhuyi.config.messages import say
 from zhuyi.config.options import FileOptions
+from zhuyi.console import say
 from zhuyi.data.corpus import Corpus, is_path, read_corpora
 from zhuyi.data.encodings import printable
+from zhuyi.data.filtering import fingerprints, warn_if_misaligned
 from zhuyi.data.formats import is_table
-from zhuyi.data.selection import fingerprints, warn_if_misaligned
 from zhuyi.data.sources import read_text_lines, require_equal_lengths
+from zhuyi.errors import InputError, pluralize, warn
+from zhuyi.languages import Languages
 
 
 @dataclass

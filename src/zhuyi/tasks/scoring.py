@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, warn
-from zhuyi.config.messages import say
 from zhuyi.config.options import ScoreOptions
-from zhuyi.courses.text import TEXT
+from zhuyi.console import say
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.data.tokenizer import SpecialTokens, Tokens
-from zhuyi.tasks.flags import FlagReport
-from zhuyi.tasks.likelihood import token_log_probabilities
-from zhuyi.tasks.masked_tokens import token_labels
+from zhuyi.datasets.generate import TEXT
+from zhuyi.errors import InputError, warn
+from zhuyi.inference.flags import FlagReport
+from zhuyi.inference.generator import BATCH_TOKENS
+from zhuyi.inference.likelihood import token_log_probabilities
+from zhuyi.tasks.base import Record, in_order
+from zhuyi.tasks.generative import GenerativeTask
 from zhuyi.tasks.references import read_pairs
-from zhuyi.tasks.task import Record, in_order
-from zhuyi.tasks.writer import BATCH_TOKENS
-from zhuyi.tasks.writing import GenerativeTask
+from zhuyi.tasks.translate.masked_tokens import token_labels
+from zhuyi.tokenization.base import SpecialTokens, Tokens
 
 
 def score(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:

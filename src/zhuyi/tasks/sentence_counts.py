@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from zhuyi.config.languages import bleu_tokenizer
+from zhuyi.languages import bleu_tokenizer
 
 Counts = list[list[int]]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from zhuyi.config.languages import is_spaced, language_of_text
 from zhuyi.config.options import SummarizeOptions
 from zhuyi.data.example import Example
-from zhuyi.tasks.loaded import LoadedModel
+from zhuyi.inference.model import LoadedModel
+from zhuyi.languages import is_spaced, language_of_text
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record
+from zhuyi.tasks.generative import GenerativeTask
 from zhuyi.tasks.metrics import rouge_scores
-from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record
-from zhuyi.tasks.writing import GenerativeTask
 from zhuyi.text.sentences import cut_to_fit
 
 _USUAL_LIMIT = 200

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.errors import warn
 from zhuyi.config.options import EvaluateOptions, TaskOptions
-from zhuyi.courses.tags import Words, found_words, given_words
 from zhuyi.data.conll import entities, running, with_prefixes
 from zhuyi.data.example import Example
-from zhuyi.data.tokenizer import Tokens
-from zhuyi.tasks.labels import match_labels
+from zhuyi.datasets.tag import Words, found_words, given_words
+from zhuyi.errors import warn
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
+from zhuyi.tasks.classify.labels import match_labels
+from zhuyi.tasks.encoder import EncoderTask
 from zhuyi.tasks.metrics import entity_scores
-from zhuyi.tasks.reading import EncoderTask
-from zhuyi.tasks.task import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.views.findings import Prediction
+from zhuyi.tokenization.base import Tokens
+from zhuyi.views.predictions import Prediction
 
 
 class Tagger(EncoderTask[TaskOptions]):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from zhuyi.config.languages import UNSPACED_CHARACTER, is_spaced
-from zhuyi.config.tickets import interruptible
+from zhuyi.cancellation import interruptible
+from zhuyi.languages import UNSPACED_CHARACTER, is_spaced
 from zhuyi.text import printf
 from zhuyi.text.accelerators import place_accelerator
 from zhuyi.text.numbers import changes_scale, localize

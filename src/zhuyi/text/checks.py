@@ -6,7 +6,7 @@ from enum import Enum
 
 import regex
 
-from zhuyi.config.languages import Languages, has_own_script
+from zhuyi.languages import Languages, has_own_script
 from zhuyi.text import printf, skeleton
 from zhuyi.text.kinds import Role
 from zhuyi.text.masking import CLOSING, SYMBOL, Masked, Placeholder, Slot

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterator
 
 import regex
 
-from zhuyi.config.languages import is_spaced
+from zhuyi.languages import is_spaced
 from zhuyi.text.kinds import Role
 from zhuyi.text.protected import Protected
 from zhuyi.text.spans import Edit, Span

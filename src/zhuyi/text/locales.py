@@ -10,7 +10,7 @@ from babel import Locale, UnknownLocaleError
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
-from zhuyi.config.languages import is_spaced
+from zhuyi.languages import is_spaced
 from zhuyi.text.spans import Span
 
 MYRIADS = {"zh": ("万", "亿"), "yue": ("萬", "億"), "ja": ("万", "億"), "ko": ("만", "억")}

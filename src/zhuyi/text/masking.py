@@ -12,7 +12,7 @@ from enum import Enum
 
 import regex
 
-from zhuyi.config.languages import Languages, is_spaced
+from zhuyi.languages import Languages, is_spaced
 from zhuyi.text import casing
 from zhuyi.text.kinds import Role
 from zhuyi.text.lexicon import CACHED_WORDS, CASED_WORD, Lexicon

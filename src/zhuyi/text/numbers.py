@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from zhuyi.config.languages import Languages
+from zhuyi.languages import Languages
 from zhuyi.text.locales import MYRIADS, cardinal_finder, number_format, spelt_number_finder
 from zhuyi.text.numerals import Numeral, ascii_digits, find_numerals
 

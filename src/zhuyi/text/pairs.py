@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from zhuyi.config.languages import is_spaced
+from zhuyi.languages import is_spaced
 from zhuyi.text import printf
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.lexicon import CASED_WORD

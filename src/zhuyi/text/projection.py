@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.languages import UNSPACED_CHARACTER
+from zhuyi.languages import UNSPACED_CHARACTER
 from zhuyi.text.checks import stranded
 from zhuyi.text.masking import CLOSING, Masked, Placeholder, Slot, without_symbols
 from zhuyi.text.spans import Span

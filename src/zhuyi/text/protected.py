@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import regex
 
-from zhuyi.config.tickets import check_cancelled
+from zhuyi.cancellation import check_cancelled
 from zhuyi.text import printf
 from zhuyi.text.icu import Choice, find_choices
 from zhuyi.text.kinds import KINDS, POSSIBLE_START, Role

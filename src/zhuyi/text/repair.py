@@ -4,7 +4,7 @@ import difflib
 
 import regex
 
-from zhuyi.config.languages import Languages
+from zhuyi.languages import Languages
 from zhuyi.text import casing, checks
 from zhuyi.text.masking import SYMBOL, Masked, Slot, without_symbols
 from zhuyi.text.numbers import compare_numbers, localize

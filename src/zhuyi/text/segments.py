@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from zhuyi.config.languages import Languages, is_spaced
-from zhuyi.config.tickets import check_cancelled
+from zhuyi.cancellation import check_cancelled
+from zhuyi.languages import Languages, is_spaced
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.kinds import Role
 from zhuyi.text.layout import Layout

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import regex
 import sentencex
 
-from zhuyi.config.tickets import check_cancelled
+from zhuyi.cancellation import check_cancelled
 from zhuyi.text.locales import ORDINALS_TAKE_A_STOP, month_names
 from zhuyi.text.skeleton import CLOSE, MARK, OPEN, WORD
 from zhuyi.text.spans import Span

@@ -2,7 +2,7 @@
 
 import regex
 
-from zhuyi.config.languages import language_of_text
+from zhuyi.languages import language_of_text
 from zhuyi.text.numerals import find_numerals
 from zhuyi.text.spans import Span
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from zhuyi.config.languages import UNSPACED_CHARACTER, WORDLESS_LETTER
+from zhuyi.languages import UNSPACED_CHARACTER, WORDLESS_LETTER
 from zhuyi.text.spans import Span
 
 _SEAM = re.compile(f"{UNSPACED_CHARACTER.pattern}(?=(\\s*){UNSPACED_CHARACTER.pattern})")

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.version import __version__
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, parse_record, to_json
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 from zhuyi.storage.weights import to_arrays, to_tensors
-from zhuyi.training.optimizer import trained_parameters
+from zhuyi.training.freezing import merged_parameters
+from zhuyi.training.optim import trained_parameters
 from zhuyi.training.state import RunState
-from zhuyi.training.trainable import merged_parameters
+from zhuyi.version import __version__
 
 
 def read_checkpoint(folder: ModelFolder) -> tuple[RunState, Arrays]:

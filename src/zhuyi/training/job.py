@@ -7,7 +7,7 @@ from torch import nn
 
 from zhuyi.config.metric import Metric
 from zhuyi.data.batching import Indices
-from zhuyi.runtime.team import ProcessGroup
+from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Manifest
 from zhuyi.training.static_step import StaticLoss, StaticStepper

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from zhuyi.config.settings import TrainingConfig
 from zhuyi.data.batching import Indices
+from zhuyi.runtime.distributed import SINGLE_PROCESS, ProcessGroup
 from zhuyi.runtime.graphs import GraphedFunction, GraphPool
-from zhuyi.runtime.randomness import derive_seed, use_generator
-from zhuyi.runtime.team import SINGLE_PROCESS, ProcessGroup
-from zhuyi.training.optimizer import build_groups, trained_parameters
+from zhuyi.runtime.rng import derive_seed, use_generator
+from zhuyi.training.optim import build_groups, trained_parameters
 from zhuyi.training.precision import MixedPrecision
 from zhuyi.training.step import BaseStepper
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.errors import TrainingError, is_out_of_memory
 from zhuyi.config.settings import TrainingConfig
 from zhuyi.data.batching import Indices
+from zhuyi.errors import TrainingError, is_out_of_memory
+from zhuyi.runtime.distributed import SINGLE_PROCESS, ProcessGroup
 from zhuyi.runtime.kernels import foreach
-from zhuyi.runtime.randomness import seeded
-from zhuyi.runtime.team import SINGLE_PROCESS, ProcessGroup
+from zhuyi.runtime.rng import seeded
 from zhuyi.runtime.workers import Result, Workers
-from zhuyi.training.optimizer import Group, build_groups, trained_parameters
+from zhuyi.training.optim import Group, build_groups, trained_parameters
 from zhuyi.training.precision import MixedPrecision
 
 _LARGE_TABLE = 2**22

@@ -6,22 +6,22 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from zhuyi.config.errors import TrainingError, pluralize, warn
 from zhuyi.config.schema import format_duration
 from zhuyi.data.batching import Indices
-from zhuyi.runtime.team import current_group
+from zhuyi.errors import TrainingError, pluralize, warn
+from zhuyi.runtime.distributed import current_group
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.training.checkpoint import Checkpointer
-from zhuyi.training.display import ProgressDisplay
+from zhuyi.training.distributed import StepMessage, broadcast_checkpoint
 from zhuyi.training.interrupts import deferred_interrupts
 from zhuyi.training.job import Job, Validation, build_stepper
-from zhuyi.training.optimizer import named_state
-from zhuyi.training.orders import StepMessage, broadcast_checkpoint
+from zhuyi.training.optim import named_state
+from zhuyi.training.progress import ProgressDisplay
 from zhuyi.training.state import RunState, Window
-from zhuyi.views.curve import draw_learning_curve
+from zhuyi.views.learning_curve import draw_learning_curve
 
 _CLOSING_SECONDS = 0.9  # To draw the curve and leave the process.
 _VALIDATION_SHARE = 0.08  # Of a time budget, at most.

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.languages import UNSPACED_CHARACTER
 from zhuyi.config.schema import Schema
 from zhuyi.data.encodings import printable
+from zhuyi.errors import InputError
+from zhuyi.languages import UNSPACED_CHARACTER
 from zhuyi.text.words import continues_word, spelling_offsets
 
 _SPECIAL_TOKEN = re.compile(r"</?s>|<pad>|<[be]os>|\[(CLS|SEP|PAD)\]|<\|\w+\|>")

@@ -13,17 +13,17 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import shortened
 from zhuyi.config.options import PictureOptions
+from zhuyi.console import shortened
+from zhuyi.errors import InputError
+from zhuyi.views.attention_maps import Floats, MapLayout, merge_token_groups
 from zhuyi.views.charts import BLUE, GREY, LIGHT_GREY, ORANGE
 from zhuyi.views.fonts import is_right_to_left
-from zhuyi.views.links import GoldAlignment, Link
-from zhuyi.views.maps import Floats, MapLayout, merge_token_groups
 from zhuyi.views.overlays import draw_overlay
-from zhuyi.views.sheet import Plot, capped_dpi
+from zhuyi.views.plot import Plot, capped_dpi
 from zhuyi.views.trace_file import Selection, TraceData
 from zhuyi.views.tree import draw_tree
+from zhuyi.views.word_alignment import GoldAlignment, Link
 
 # Lengths are in inches.
 _MAX_CELL_SIZE = 0.3

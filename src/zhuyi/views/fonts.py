@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.languages import language_of_text
+from zhuyi.errors import InputError
+from zhuyi.languages import language_of_text
 
 _DEFAULT_FAMILY = "DejaVu Sans"  # It comes with matplotlib.
 _PREFERRED_FALLBACKS = (

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from zhuyi.config.errors import InputError
+from zhuyi.errors import InputError
+from zhuyi.views.attention_maps import Floats
 from zhuyi.views.axis import Canvas
-from zhuyi.views.canvas import decode_data_url
-from zhuyi.views.maps import Floats
-from zhuyi.views.sheet import Plot
+from zhuyi.views.media_axes import decode_data_url
+from zhuyi.views.plot import Plot
 
 # Lengths are in inches.
 _PANEL_WIDTH = 1.7

@@ -2,7 +2,7 @@
 
 import functools
 
-from zhuyi.views.document import bundle_script, html_page, read_asset
+from zhuyi.views.html_page import bundle_script, html_page, read_asset
 
 
 @functools.cache

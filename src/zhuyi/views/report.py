@@ -12,12 +12,12 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.messages import shortened
 from zhuyi.config.metric import Metric
+from zhuyi.console import shortened
+from zhuyi.views.attention_maps import Floats
 from zhuyi.views.charts import Records, plot_by_length, plot_curves
-from zhuyi.views.document import html_page
-from zhuyi.views.maps import Floats
-from zhuyi.views.standings import NOTES, UNTESTED, Result, flagged, table
+from zhuyi.views.html_page import html_page
+from zhuyi.views.results_table import NOTES, UNTESTED, Result, flagged, table
 
 
 class Conditions(NamedTuple):

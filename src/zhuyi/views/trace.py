@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError, unknown_choice
 from zhuyi.config.options import PictureOptions
+from zhuyi.errors import InputError, unknown_choice
 from zhuyi.storage.output import write_output
-from zhuyi.views import foreign, trace_file
+from zhuyi.views import external, trace_file
+from zhuyi.views.attention_maps import AttentionMaps, Floats
 from zhuyi.views.axis import Axis
-from zhuyi.views.maps import AttentionMaps, Floats
-from zhuyi.views.page import render_page
+from zhuyi.views.viewer_page import render_page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,7 +51,7 @@ class Trace:
         The first two axes may be left out. `source` labels the keys, and `target` the queries of cross-attention.
         """
         axes = _axes_from_labels(source, target)
-        return cls(trace_file.TraceData(axes, foreign.maps_from_weights(weights, axes)))
+        return cls(trace_file.TraceData(axes, external.maps_from_weights(weights, axes)))
 
     @classmethod
     def from_recording(
@@ -60,7 +60,7 @@ class Trace:
         source: Iterable[str],
         target: Iterable[str] | None = None,
         *,
-        kinds: foreign.Kinds | None = None,
+        kinds: external.Kinds | None = None,
         example: int = 0,
         arithmetic: Sequence[int] | int | None = None,
     ) -> Self:
@@ -72,7 +72,7 @@ class Trace:
         """
         axes = _axes_from_labels(source, target)
         arithmetic_layers = [arithmetic] if isinstance(arithmetic, int) else arithmetic
-        maps = foreign.maps_from_recording(calls, axes, kinds, example, arithmetic_layers)
+        maps = external.maps_from_recording(calls, axes, kinds, example, arithmetic_layers)
         return cls(trace_file.TraceData(axes, maps))
 
     @classmethod
@@ -165,7 +165,7 @@ class Trace:
         """Return the viewer as a self-contained HTML page. The options of `figure` choose what it shows first."""
         picture_options = PictureOptions.parse(options)
         if self._contents.shows_tree(picture_options):
-            from zhuyi.views.sheet import figure_page
+            from zhuyi.views.plot import figure_page
 
             return figure_page(self.figure(**options), self.source)
         return render_page(self._contents, picture_options)
@@ -202,7 +202,7 @@ def serialize_trace(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes
     """Serialize a trace in the format of a file suffix."""
     PictureOptions.parse(options)  # Reject wrong options even for a format that ignores them.
     if suffix in FIGURE_SUFFIXES:
-        from zhuyi.views.sheet import figure_bytes
+        from zhuyi.views.plot import figure_bytes
 
         return figure_bytes(trace.figure(**options), suffix)
     if suffix == ".safetensors":

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.options import PictureOptions
 from zhuyi.config.schema import Schema
 from zhuyi.data.files import similar_path
+from zhuyi.errors import InputError
 from zhuyi.storage.manifest import AlignmentChoice, parse_record
 from zhuyi.storage.tensors import damaged, read_tensors, tensors_to_bytes
+from zhuyi.views.attention_maps import AttentionMaps, Floats, MapLayout
 from zhuyi.views.axis import Axis
-from zhuyi.views.findings import Prediction
-from zhuyi.views.maps import AttentionMaps, Floats, MapLayout
+from zhuyi.views.predictions import Prediction
 
 TRACE_VERSION = 1
 _JSON_DECIMALS = 7

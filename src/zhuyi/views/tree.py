@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from zhuyi.config.errors import InputError
+from zhuyi.errors import InputError
 from zhuyi.views.charts import GREY
-from zhuyi.views.findings import Prediction
-from zhuyi.views.sheet import Plot, capped_dpi
+from zhuyi.views.plot import Plot, capped_dpi
+from zhuyi.views.predictions import Prediction
 from zhuyi.views.trace_file import TraceData
 
 _MAX_WORDS = 150

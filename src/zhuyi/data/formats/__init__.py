@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.files import suffix
 from zhuyi.data.formats.delimited import read_csv, read_tsv
 from zhuyi.data.formats.records import read_json, read_parquet
@@ -13,6 +12,7 @@ from zhuyi.data.formats.tmx import read_tmx
 from zhuyi.data.formats.xliff import read_xliff
 from zhuyi.data.formats.xlsx import read_xlsx
 from zhuyi.data.table import Table
+from zhuyi.errors import InputError
 
 _READERS: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
     **dict.fromkeys([".tsv", ".tab"], read_tsv),

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example
 from zhuyi.data.files import suffix
+from zhuyi.errors import InputError
 
 _FIELDS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _DECLARED_FIELDS = re.compile(r"#\s*global\.columns\s*=(.*)")  # CoNLL-U Plus

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from zhuyi.config.errors import InputError, pluralize
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.lines import read_lines
 from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
+from zhuyi.errors import InputError, pluralize
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?', re.IGNORECASE)  # Excel's way to name the separator.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zhuyi.config.errors import InputError
 from zhuyi.data.files import suffix
+from zhuyi.errors import InputError
 
 _HEAD_LINES = 200
 

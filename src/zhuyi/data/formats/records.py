@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, require, warn
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.files import chunks_for_memory, suffix
 from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Row, Table, table_of_records
+from zhuyi.errors import InputError, require, warn
 
 # Numbers stay as they were typed: 1.10 is not 1.1.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float, strict=False)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.formats.units import InlineTags, Unit, find_elements, language_key, table_of_units
 from zhuyi.data.table import Table
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.encodings import UNDECODABLE
 from zhuyi.data.files import chunks_for_memory
 from zhuyi.data.lines import stream_lines
 from zhuyi.data.spool import held
 from zhuyi.data.table import Row, Table
+from zhuyi.errors import InputError
 from zhuyi.text.printf import PRINTF
 
 _DAMAGED = "\ufdd0"  # A noncharacter, which carries the mark of undecodable bytes through the parser.

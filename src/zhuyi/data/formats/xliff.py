@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from zhuyi.config.errors import InputError
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.cells import are_codes
 from zhuyi.data.formats.units import Found, InlineTags, Unit, find_elements, language_key, table_of_units
 from zhuyi.data.table import Table
+from zhuyi.errors import InputError
 
 # Inline elements of both versions.
 _ENCLOSING, _STARTS, _ENDS, _SINGLE = ("g", "pc"), ("bpt", "bx", "sc"), ("ept", "ex", "ec"), ("x", "ph", "it")

@@ -8,11 +8,11 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from zhuyi.config.errors import InputError, require, unknown_choice, warn
-from zhuyi.config.messages import Notify
 from zhuyi.config.options import FileOptions
+from zhuyi.console import Notify
 from zhuyi.data.files import chunks_for_memory
 from zhuyi.data.table import Row, Table
+from zhuyi.errors import InputError, require, unknown_choice, warn
 
 _LAST_ROW = 1_048_576  # Excel's own.
 

@@ -10,9 +10,9 @@ from typing import BinaryIO, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.errors import InputError
 from zhuyi.config.limits import Limits
 from zhuyi.data.files import similar_path
+from zhuyi.errors import InputError
 
 Floats = NDArray[np.float32]
 

@@ -8,8 +8,8 @@ from typing import IO
 
 import numpy as np
 
-from zhuyi.config.errors import warn
 from zhuyi.data.media import Floats, Unreadable
+from zhuyi.errors import warn
 
 # No playlists, which would have ffmpeg open other files, or addresses on the network.
 _CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,w64,wav,wv"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from zhuyi.config.errors import InputError, require
 from zhuyi.config.limits import Limits
 from zhuyi.data.media import Floats, Unreadable, opened
+from zhuyi.errors import InputError, require
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from zhuyi.data.media import Floats
-from zhuyi.data.media.spectra import HOP
+from zhuyi.data.media.log_mel import HOP
 
 _INAUDIBLE, _AUDIBLE, _STEADY = -75, -50, 4  # Decibels: two of full scale, and between the quiet parts and the loudest.
 _BANDS = (2, 8, 16, 32, 64)  # Their edges, in hundreds of hertz.

@@ -1,0 +1,1 @@
+"""Looking into a model: attention traces, word alignment and word vectors."""

@@ -1,0 +1,234 @@
+"""Record a model's attention on one input as a `Trace`.
+
+Generated text is replayed with teacher forcing, so search does not have to keep any attention weights.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from zhuyi.attention import Attention, record
+from zhuyi.attention.recording import Call
+from zhuyi.config.options import ClassifyOptions, TraceOptions
+from zhuyi.data.batching import Vectors
+from zhuyi.data.encodings import is_undecodable
+from zhuyi.errors import InputError
+from zhuyi.inference.model import LoadedModel
+from zhuyi.models.base import Padded
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.models.encoder_only import EncoderModel
+from zhuyi.storage.manifest import AlignmentChoice
+from zhuyi.tasks.base import Replay, Task
+from zhuyi.tasks.classify.images import ImageClassifier
+from zhuyi.tasks.classify.trees import TreeClassifier
+from zhuyi.tasks.encoder import Headless, token_types
+from zhuyi.tasks.registry import choose_task, create_task, split_options
+from zhuyi.tasks.translate.masked_tokens import token_labels
+from zhuyi.tasks.translate.task import Translator
+from zhuyi.tokenization.base import SpecialTokens, Tokenizer, Tokens
+from zhuyi.views.attention_maps import AttentionMaps, block_diagonal, join_steps
+from zhuyi.views.axis import Axis
+from zhuyi.views.trace import Trace
+from zhuyi.views.trace_file import TraceData
+
+LayersByKind = dict[str, dict[int, Attention]]
+"""The `Attention` modules to trace, by kind and then by layer number."""
+
+
+def trace(model: LoadedModel, text: str, raw_options: Mapping[str, Any]) -> Trace:
+    """Run a model on a text, or on the image or recording at that path, and record its attention."""
+    if model.module.config.encoder != "tree":
+        model.require_attention("there is nothing to show", None)
+    task_name, task, options = _open_traced_task(model, raw_options)
+    if isinstance(task, TreeClassifier):
+        _check_text(text, "The text", options)
+        return Trace(task.contents(text, options.target))
+
+    layers = _select_layers(model, options)
+    if options.target:
+        _check_text(options.target, "--target", options)
+    if not model.feature_extractor:
+        _check_text(text, "The text", options)
+        # Refuse a long input before any time is spent on decoding it.
+        _check_size(layers, options, _estimate_source_length(task, text, options), target_length=1)
+
+    replays = task.replays(text, options.target)
+    replay_axes = [_build_axes(model, replay) for replay in replays]
+    axes = {name: Axis.concatenate([part[name] for part in replay_axes]) for name in replay_axes[0]}
+    decoder_input = axes.get("read", axes["source"])
+    _check_size(layers, options, len(axes["source"].labels), len(decoder_input.labels))
+
+    calls = _record_calls(task, replays, layers, options.heads)
+    alignment = getattr(task, "alignment", None)
+    maps = {}
+    for kind, stack in layers.items():
+        if stack:
+            layer_calls = {number: calls[module] for number, module in stack.items()}
+            arithmetic_layers = options.arithmetic or [_default_arithmetic_layer(kind, stack, alignment)]
+            maps[kind] = AttentionMaps.from_calls(layer_calls, arithmetic_layers, *_axis_names(kind, axes))
+    contents = TraceData(
+        axes,
+        maps,
+        alignment=alignment if model.profile else None,
+        task=task_name,
+        findings=list(replays[0].findings),
+        ablated=[":".join(map(str, head)) for head in task.options.ablate],
+    )
+    return Trace(contents)
+
+
+def _open_traced_task(model: LoadedModel, raw_options: Mapping[str, Any]) -> tuple[str | None, Task[Any], TraceOptions]:
+    """Return the task's name, the task and the trace's options. The name is None for an encoder without a head."""
+    name = choose_task(model, raw_options)
+    # Any encoder can take a pair of texts, but only the options of `classify` include one.
+    is_bare_pair = name in (None, "fill") and raw_options.get("pair") is not None
+    options, task_options = split_options(model, "classify" if is_bare_pair else name, raw_options, TraceOptions)
+    if is_bare_pair and name in model.tasks:
+        name = None
+    if name:
+        return name, create_task(model, name, task_options), options
+    task_class = ImageClassifier if model.feature_extractor else Headless
+    return name, task_class(model, ClassifyOptions.parse(task_options)), options
+
+
+def _select_layers(model: LoadedModel, options: TraceOptions) -> LayersByKind:
+    """Return the modules that `--layers` selects, in each kind of attention that has all of `--heads`."""
+    attentions = model.module.attentions()
+    if model.module.config.source_positions:
+        # With every source padded to full length, these weights take hundreds of megabytes, mostly for padding.
+        del attentions["encoder"]
+    _check_range("heads", options.heads, max(stack[0].heads for stack in attentions.values()))
+    _check_range("layers", options.layers, max(len(stack) for stack in attentions.values()))
+
+    layers = {}
+    for kind, stack in attentions.items():
+        if options.heads and max(options.heads) >= stack[0].heads:
+            continue
+        numbers = options.layers or range(len(stack))
+        layers[kind] = {number: module for number, module in enumerate(stack) if number in numbers}
+
+    untraced = set(options.arithmetic or ()).difference(*layers.values())
+    if untraced:
+        raise InputError(f"--arithmetic names layer {min(untraced)}, which is not among those traced.")
+    return layers
+
+
+def _default_arithmetic_layer(kind: str, stack: Mapping[int, Attention], alignment: AlignmentChoice | None) -> int:
+    """Return the layer whose queries, keys and values to keep: the decoder layer that aligns best, else the last."""
+    if kind != "encoder" and alignment and alignment.layer in stack:
+        return alignment.layer
+    return max(stack)
+
+
+def _estimate_source_length(task: Task[Any], text: str, options: TraceOptions) -> int:
+    """Count the source tokens that will be traced, with one special token."""
+    length = len(task.model.source.encode(text))
+    if not isinstance(task, Translator):  # The other tasks truncate the text to what the model takes at once.
+        length = min(length, task.model.longest(options.limit))
+    return length + 1
+
+
+def _check_size(layers: LayersByKind, options: TraceOptions, source_length: int, target_length: int) -> None:
+    """Raise `InputError` if the trace would hold more weights than the limit allows."""
+    if "cross" not in layers:
+        target_length = source_length
+    weights_per_head = {
+        "encoder": source_length * source_length,
+        "decoder": target_length * target_length,
+        "cross": target_length * source_length,
+    }
+    total = 0
+    for kind, stack in layers.items():
+        for module in stack.values():
+            head_count = len(options.heads) if options.heads else module.heads
+            total += head_count * weights_per_head[kind]
+    if total > options.limit.trace_weights:
+        refusal = options.limit.refusal("trace_weights", f"A trace of {total:,} weights", total)
+        raise InputError(f"{refusal} Or narrow the trace with --layers and --heads.")
+
+
+def _record_calls(
+    task: Task[Any], replays: Sequence[Replay], layers: LayersByKind, heads: Sequence[int] | None
+) -> dict[Attention, Call]:
+    """Run each replay, and join all the calls of each module into one."""
+    modules = {module for stack in layers.values() for module in stack.values()}
+    per_replay: dict[Attention, list[Call]] = {module: [] for module in modules}
+    for replay in replays:
+        with torch.inference_mode(), task.model.running(task.options.ablate), record(modules, heads) as calls:
+            _forward(task.model, replay)
+        for module in modules:
+            steps = [call for call in calls if call.layer is module]
+            per_replay[module].append(join_steps(steps))
+    return {module: block_diagonal(module_calls) for module, module_calls in per_replay.items()}
+
+
+def _forward(model: LoadedModel, replay: Replay) -> None:
+    """Run one teacher-forced forward pass, for the attention calls that it makes."""
+    if replay.apply_frontend:
+        features, _ = replay.apply_frontend
+        source = model.padded(Vectors.of([features]), np.array([0]), SpecialTokens())
+    else:
+        source = _batch_of_one(replay.source, model.module.device)
+
+    if isinstance(model.module, EncoderModel):
+        model.module.states(source, token_types(model, [replay.second], len(replay.source)))
+        return
+    module = cast(EncoderDecoder, model.module)
+    decoder_input = source.tokens  # A decoder-only model has the whole text as its source.
+    if replay.written:
+        decoder_input = _batch_of_one(replay.written, module.device).tokens[:, :-1]
+    module.decoder(decoder_input, module.start(source))
+
+
+def _batch_of_one(tokens: Tokens, device: torch.device) -> Padded:
+    return Padded(torch.tensor([tokens.ids], device=device), torch.tensor([len(tokens)], device=device))
+
+
+def _build_axes(model: LoadedModel, replay: Replay) -> dict[str, Axis]:
+    """Build the "source" axis and, for a decoder, the axes of its output ("target") and its input ("read")."""
+    if replay.apply_frontend:
+        _, source_axis = replay.apply_frontend
+    else:
+        source_axis = _token_axis(model.source, replay.source)
+    axes = {"source": source_axis}
+
+    decoder_tokens = replay.written
+    if isinstance(model.module, EncoderModel):
+        if model.module.start is not None:  # An encoder-decoder that classifies gives its decoder the source too.
+            decoder_tokens = Tokens.joined([Tokens.special([model.module.start]), replay.source])
+        if model.module.pooling:  # Attention pooling has one query, which is labelled with the prediction.
+            label = replay.findings[0].label
+            axes["target"] = Axis(text=label, labels=[label], offsets=[(0, len(label))])
+    if decoder_tokens:
+        axes["target"] = _token_axis(model.target, decoder_tokens, slice(1, None))
+        axes["read"] = _token_axis(model.target, decoder_tokens, slice(None, -1))
+    return axes
+
+
+def _token_axis(tokenizer: Tokenizer, tokens: Tokens, part: slice = slice(None)) -> Axis:
+    return Axis(text=tokens.text, labels=token_labels(tokenizer, tokens)[part], offsets=tokens.offsets[part])
+
+
+def _axis_names(kind: str, axes: Mapping[str, Axis]) -> tuple[str, str, str | None]:
+    """Return the names of the axes for a kind's `Layout`: its `queries`, `keys` and `reading`."""
+    has_decoder_input = "read" in axes
+    if kind == "cross":
+        return "target", "source", "read" if has_decoder_input else None
+    if kind == "decoder" and has_decoder_input:
+        return "read", "read", None
+    return "source", "source", None
+
+
+def _check_text(text: object, name: str, options: TraceOptions) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"A trace is of one string, not of {type(text).__name__}.")
+    if is_undecodable(text):
+        raise InputError(f"{name} holds bytes that are not valid UTF-8.")
+    options.limit.check("line_chars", len(text), name)
+
+
+def _check_range(option: str, numbers: Sequence[int] | None, count: int) -> None:
+    if numbers and max(numbers) >= count:
+        raise InputError(f"--{option} names {max(numbers)}, but this model has {option} 0 to {count - 1}.")

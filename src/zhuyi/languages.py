@@ -1,0 +1,120 @@
+"""Telling a language from its code, its name, a file's name or a text's script."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from zhuyi.errors import unknown_choice
+
+Languages = tuple[str | None, str | None]
+"""The codes of a source and a target language, as far as they are known."""
+
+_NAMES = """
+ar ara arabic العربية 阿拉伯|bg bul bulgarian|bn ben bengali|bo bod tibetan 藏|ca cat catalan
+cs ces cze czech čeština|cy cym welsh|da dan danish dansk|de deu ger german deutsch allemand alemán 德|el ell greek
+eo epo esperanto|en eng english englisch anglais inglés 英|es spa spanish español spanisch espagnol 西班牙
+et est estonian|eu eus basque|fa fas persian farsi|fi fin finnish suomi
+fr fra fre french français französisch francés 法|ga gle irish|gl glg galician|he heb hebrew|hi hin hindi
+hr hrv croatian|hu hun hungarian magyar|hy hye armenian|id ind indonesian|is isl icelandic
+it ita italian italiano italienisch 意大利|ja jpn jp japanese japanisch 日本 日|ka kat georgian|kk kaz kazakh
+km khm khmer|ko kor korean 한국어 韩 韓|la lat latin|lo lao|lt lit lithuanian|lv lav latvian|mn mon mongolian 蒙古
+ms msa malay|my mya burmese|nl nld dutch nederlands|no nor norwegian norsk|pl pol polish polski
+pt por portuguese português 葡萄牙|ro ron romanian|ru rus russian русский russisch 俄|sk slk slovak
+sl slv slovenian|sr srp serbian|sv swe swedish svenska|sw swa swahili|ta tam tamil|th tha thai ไทย 泰
+tr tur turkish türkçe|ug uig uyghur 维吾尔|uk ukr ukrainian|ur urd urdu|vi vie vietnamese 越南|yue cantonese 粤
+zh zho chi cmn cn chinese chinesisch mandarin 中 汉 漢 简体中 繁体中 繁體中 中国|af|am|az|be|bs|gu|ha|ig|kn|ku|ky
+mk|ml|mr|mt|nb|ne|nn|pa|ps|si|so|sq|te|tg|tl|uz|xh|yo|zu
+"""
+_CODES = {name: entry.split()[0] for entry in re.split(r"[|\n]", _NAMES) for name in entry.split()}
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
+_LOCALE = re.compile(
+    r"""(?P<language>[a-z]{2,3})
+    (?P<script>[-_][a-z]{4})?
+    (?P<region>[-_](?:[a-z]{2}|\d{3}))?
+    (?:-r(?P<android_region>[a-z]{2}))?
+    (?:[-_](?:[a-z\d]{5,8}|\d[a-z\d]{3}))*  # Variants, as in ca-ES-valencia.
+    (?:\.[\w-]+)?  # An encoding.
+    (?:@(?P<modifier>\w+))?""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+)
+_SCRIPT_MODIFIERS = {"latin": "Latn", "latn": "Latn", "cyrillic": "Cyrl", "cyrl": "Cyrl", "devanagari": "Deva"}
+
+HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+KANA = "\u3041-\u30ff"
+_SCRIPTS = {"zh": HAN, "ko": "\uac00-\ud7af", "th": "\u0e01-\u0e7f", "lo": "\u0e81-\u0eff"}
+_SCRIPTS |= {"bo": "\u0f00-\u0fff", "my": "\u1000-\u109f", "km": "\u1780-\u17ff"}
+UNSPACED_CHARACTER = re.compile(f"[{HAN}{KANA}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20]")
+"""Of Chinese or Japanese, with their punctuation."""
+WORDLESS_LETTER = re.compile(f"[{KANA}{''.join(script for code, script in _SCRIPTS.items() if code != 'ko')}]")
+"""Of any script that does not mark where words end."""
+_UNSPACED = {"zh", "yue", "ja", "th", "lo", "bo", "my", "km"}
+
+
+def language_named(name: str) -> str | None:
+    """The code for "de", "deu", "de-AT", "German" or "德语"."""
+    name = name.strip().casefold()
+    tag = _TAG.fullmatch(name)
+    return _CODES.get(tag[1] if tag else re.sub("[文语語]$", "", name))
+
+
+def english_name(code: str) -> str:
+    """Such as "German"; the code itself if it has none here."""
+    names = (name for name, other in _CODES.items() if other == code and len(name) > 3 and name.isascii())
+    return next(names, code.upper()).capitalize()
+
+
+def language_tag(name: str) -> str:
+    """Reduce a locale's name to its language, script and region. Any other name is returned as it is.
+
+    "pt_BR.UTF-8" gives "pt_BR", "sr_RS@latin" gives "sr_Latn_RS", and Android's "zh-rTW" gives "zh-TW".
+    """
+    locale = _LOCALE.fullmatch(name.strip())
+    if not locale:
+        return name.strip()
+    script, region = locale["script"] or "", locale["region"] or ""
+    if not script and (modified := _SCRIPT_MODIFIERS.get((locale["modifier"] or "").lower())):
+        script = f"_{modified}"
+    if locale["android_region"]:
+        region = f"-{locale['android_region']}"
+    return locale["language"] + script + region
+
+
+def require_language(name: object) -> str:
+    """Return the code of a language, given its name or a locale's. Any well-formed code passes: there are thousands."""
+    text = language_tag(str(name)).lower()
+    if code := language_named(text):
+        return code
+    if tag := _TAG.fullmatch(text):
+        return tag[1]
+    raise unknown_choice("language", name, _CODES)
+
+
+def language_of_file(file: str) -> str | None:
+    """From names such as `train.de`, `train.de-en.de.gz`, `en.txt` and `news_zh-CN.txt`."""
+    name = re.sub(r"(\.txt)?(\.(gz|bz2|xz))?$", "", PurePath(file).name, flags=re.IGNORECASE)
+    name = re.sub(r"(?<=[a-z]{2})[-_]([A-Z]{2}|Han[st])$|(?<=zh)[-_](cn|tw|hk)$", "", name)
+    return language_named(re.split(r"[._\- ]", name)[-1])
+
+
+def language_of_text(texts: Iterable[str]) -> str | None:
+    """For the languages whose script gives them away."""
+    text = "".join(texts)
+    letters = sum(character.isalpha() for character in text)
+    if len(re.findall(f"[{KANA}]", text)) > 0.1 * letters:
+        return "ja"
+    counts = {code: len(re.findall(f"[{script}]", text)) for code, script in _SCRIPTS.items()}
+    code = max(counts, key=counts.__getitem__)
+    return code if counts[code] > 0.3 * letters else None
+
+
+def has_own_script(language: str) -> bool:
+    return language in ("ja", *_SCRIPTS)
+
+
+def is_spaced(language: str | None) -> bool:
+    return language not in _UNSPACED
+
+
+def bleu_tokenizer(language: str | None) -> str:
+    """sacreBLEU's tokenizer. Its Japanese one needs a dictionary, so Japanese goes by characters."""
+    return "zh" if language in ("zh", "yue") else "13a" if is_spaced(language) else "char"

@@ -1,0 +1,75 @@
+"""What all whole models share: their attentions by kind, and how they get their weights."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from zhuyi.attention import Attention
+from zhuyi.config.model import ModelConfig
+from zhuyi.layers.frontends import FRONTENDS
+
+
+class Padded(NamedTuple):
+    tokens: Tensor
+    """`[batch, length]`; of an image or of sound, `[batch, length, features]`."""
+    lengths: Tensor
+    """`[batch]`"""
+
+
+class BaseNetwork(nn.Module):
+    """Its weights are unset, and take neither memory nor time, until `assign` gives them values."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        with torch.device("meta"):
+            self.front = FRONTENDS[config.front](config) if config.front in FRONTENDS else None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def apply_frontend(self, source: Padded) -> Padded:
+        """As the encoder takes it."""
+        if self.front is None:
+            return source
+        return Padded(*self.front(source.tokens.to(list(self.front.parameters())[-1].dtype), source.lengths))
+
+    def attentions(self) -> dict[str, list[Attention]]:
+        """By kind, "encoder", "decoder" or "cross", and then by layer. A kind that it lacks is absent."""
+        stacks = filter(None, (getattr(self, side, None) for side in ("encoder", "decoder")))
+        return {kind: layers for stack in stacks for kind, layers in stack.attentions().items()}
+
+    def assign(self, weights: dict[str, Tensor]) -> None:
+        """Take these tensors as the parameters. A shared one goes by its first name."""
+        for name, tensor in weights.items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(self.get_submodule(owner), attribute, nn.Parameter(tensor))
+
+    def initialise(self, seed: int, target_counts: Tensor | None = None) -> None:
+        """Random weights."""
+        generator = torch.Generator().manual_seed(seed)
+        self.assign({name: self._initial(name, p.shape, generator) for name, p in self.named_parameters()})
+
+    def _initial(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        if name.endswith("bias_ih_l0") and self.config.cell == "lstm":  # The forget gates start open.
+            return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
+        if name.endswith("phrases.weight"):
+            return torch.zeros(shape)
+        if len(shape) == 1:
+            return torch.zeros(shape) if "bias" in name else torch.ones(shape)
+        if name.endswith("score.weight"):  # A bilinear score starts as the scaled dot product.
+            scale = self.get_submodule(name.removesuffix(".score.weight")).scale
+            return torch.eye(shape[-1]).repeat(shape[0], 1, 1) * (shape[-1] ** -0.5 if scale is None else 1)
+        if name.endswith(("embedding.weight", "positions.weight")):
+            return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5
+        if name.startswith("front."):
+            return torch.randn(shape, generator=generator) * (
+                0.3 if "places" in name else (2 / shape[1:].numel()) ** 0.5
+            )
+        if not self.config.norm_first:
+            return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
+        if name.endswith("output.weight") and not name.startswith("head."):  # Each block starts as the identity.
+            return torch.zeros(shape)
+        return torch.randn(shape, generator=generator) * (3 * shape[1]) ** -0.5

@@ -1,0 +1,84 @@
+"""A model that reads a text and writes none: an encoder, with a head that scores words or labels."""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from zhuyi.attention import Attention, padding_mask
+from zhuyi.config.model import ModelConfig
+from zhuyi.layers.bag_of_ngrams import BagOfNgrams
+from zhuyi.layers.block import ACTIVATIONS, norm
+from zhuyi.layers.embeddings import empty_embedding
+from zhuyi.layers.pooling import Pooling
+from zhuyi.models.base import BaseNetwork, Padded
+from zhuyi.models.recurrent import RecurrentEncoder
+from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
+from zhuyi.models.tree import TreeEncoder
+
+_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | TreeEncoder]] = {
+    "transformer": TransformerEncoder,
+    "recurrent": RecurrentEncoder,
+    "tree": TreeEncoder,
+}
+
+
+class Head(nn.Module):
+    def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
+        super().__init__()
+        words = config.head == "words"
+        outputs = embedding.num_embeddings if words else config.labels
+        self.activation = config.head_activation and ACTIVATIONS[config.head_activation]
+        self.hidden = nn.Linear(config.width, config.width) if self.activation else nn.Identity()
+        self.norm = norm(config) if words else nn.Identity()
+        self.output = embedding if words and config.tied else empty_embedding(outputs, config.width)
+        self.output_bias = nn.Parameter(torch.zeros(outputs))
+        has_phrases = config.phrases and config.head == "sequence"
+        self.phrases = BagOfNgrams(embedding.num_embeddings, outputs, config.dropout) if has_phrases else None
+
+    def forward(self, states: Tensor) -> Tensor:
+        """`[..., width]` to logits `[..., outputs]`."""
+        states = self.norm(self.activation(self.hidden(states))) if self.activation else states
+        return nn.functional.linear(states, self.output.weight, self.output_bias)
+
+
+class EncoderModel(BaseNetwork):
+    """If it has a decoder too, that reads the text again after the token `start`, and its last state is the summary."""
+
+    def __init__(self, config: ModelConfig, vocabulary: int, start: int | None = None) -> None:
+        super().__init__(config)
+        with torch.device("meta"):
+            embedding = empty_embedding(vocabulary, config.width)
+            self.encoder = _ENCODERS[config.encoder](config, cast(nn.Embedding, None if self.front else embedding))
+            self.decoder = TransformerDecoder(config, embedding) if config.decoder_layers else None
+            self.head = Head(config, embedding) if config.head else nn.Identity()
+            pools = config.head == "sequence" and config.pooling != "first"
+            self.pooling = Pooling(config.pooling, config.width) if pools else None
+        self.start = start if config.decoder_layers else None
+
+    def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
+        """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
+        if self.config.head == "sequence" and not (self.pooling or self.decoder):
+            return self.encoder(*self.apply_frontend(text), types, kept=1).states[:, 0]
+        memory = self.encoder(*self.apply_frontend(text)) if types is None else self.encoder(*text, types)
+        if self.pooling:
+            # The start and end tokens have states that sum up the text, and would draw the weight from its words.
+            words = padding_mask(text.lengths - 1, text.tokens.shape[1])
+            words[:, 0] = False
+            return self.pooling(memory.states, words)
+        if self.decoder is None:
+            return memory.states
+        shifted = nn.functional.pad(text.tokens[:, :-1], (1, 0), value=self.start)
+        return self.decoder(shifted, self.decoder.start(memory)).states[range(len(shifted)), text.lengths - 1]
+
+    def attentions(self) -> dict[str, list[Attention]]:
+        return super().attentions() | ({"cross": [self.pooling.attention]} if self.pooling else {})
+
+    def class_logits(self, text: Padded, states: Tensor) -> Tensor:
+        """`[opinions, ..., outputs]`: logits of the head, and of its phrases. Each learns alone; their mean counts."""
+        phrases = getattr(self.head, "phrases", None)
+        return torch.stack([self.head(states), phrases.logits(*text)]) if phrases else self.head(states)[None]
+
+    def forward(self, text: Padded, types: Tensor | None = None) -> Tensor:
+        """The logits for each of `states`; with no head, those themselves."""
+        return self.class_logits(text, self.states(text, types)).mean(0)

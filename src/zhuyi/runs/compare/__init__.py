@@ -1,0 +1,1 @@
+"""Training several architectures on the same data, and comparing their scores."""

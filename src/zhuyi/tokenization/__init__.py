@@ -1,0 +1,1 @@
+"""Tokenizers: zhuyi's own, and those of pretrained models, behind one interface."""
