@@ -18,10 +18,11 @@ from support import need_downloads, run_result, write
 import zhuyi
 from zhuyi.config.options import TranscribeOptions
 from zhuyi.data.batching import Vectors
+from zhuyi.inference.whisper_prompt import WhisperTokens
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.metrics import error_rates
 from zhuyi.tasks.transcribe.timestamps import beginnings
-from zhuyi.tasks.transcribe.whisper import Specials, WhisperTranscriber, segments_of, timestamp_rule
+from zhuyi.tasks.transcribe.whisper import WhisperTranscriber, segments_of, timestamp_rule
 from zhuyi.tokenization.base import SpecialTokens
 from zhuyi.views.subtitles import subtitle_lines
 
@@ -134,7 +135,7 @@ def test_whisper_gives_what_transformers_gives(checkpoint, monkeypatch):
     processor = transformers.WhisperProcessor.from_pretrained(folder)
     assert max(whisper_gaps(model, reference, processor.feature_extractor, file)) < 2e-4
     inputs = processor(soundfile.read(file)[0], sampling_rate=16_000, return_tensors="pt")
-    specials = range(Specials.of(model._loaded).start, reference.config.vocab_size)
+    specials = range(WhisperTokens.of(model._loaded).start, reference.config.vocab_size)
     for ours, theirs in (
         ({}, {}),
         ({"language": "German", "target_lang": "en"}, {"language": "de", "task": "translate"}),
@@ -173,7 +174,7 @@ def test_timestamps_come_in_pairs_and_never_go_back():
 def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monkeypatch, closes_what_is_cut):
     model, spans = zhuyi.load(checkpoint("whisper")), [(7 * n, 7 * n + 6.16) for n in range(11)]
     soundfile.write("talk.wav", np.tile(np.pad(tones("low high " * 11), (0, 13_440)), 11), 16_000)
-    zero = Specials.of(model._loaded).untimed + 1
+    zero = WhisperTokens.of(model._loaded).untimed + 1
 
     def decoded(self, memory, place, is_timed, seconds):
         """As a Whisper that makes no mistake, but has only a part of the sentence that the edge cuts."""
@@ -196,7 +197,7 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
 def test_speech_that_whisper_skips_is_decoded_alone(checkpoint, monkeypatch):
     model, sentence = zhuyi.load(checkpoint("whisper")), tones("low " * 8)
     soundfile.write("talk.wav", np.concatenate([sentence, np.zeros(10 * 16_000), sentence]), 16_000)
-    zero = Specials.of(model._loaded).untimed + 1
+    zero = WhisperTokens.of(model._loaded).untimed + 1
 
     def decoded(self, memory, place, is_timed, seconds):
         """As a Whisper that stops after the first sentence of whatever it hears."""

@@ -13,7 +13,7 @@ from zhuyi.export.gpt2 import gpt2_config, gpt2_files
 from zhuyi.export.transformers import check_target, write_checkpoint
 from zhuyi.inference.model import LoadedModel
 from zhuyi.pretrained.config import read_pretrained_config
-from zhuyi.pretrained.hub import Files
+from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.weights import to_arrays
 from zhuyi.tokenization.sentencepiece import SentencePieceTokenizer
 

@@ -13,11 +13,11 @@ from zhuyi.console import Notify
 from zhuyi.errors import InputError, require
 from zhuyi.export.transformers import CTRANSLATE2_WEIGHTS, MARK, clear
 from zhuyi.inference.model import LoadedModel
+from zhuyi.inference.whisper_prompt import WhisperTokens
 from zhuyi.layers.positions import sinusoids
-from zhuyi.pretrained.hub import CONFIG
 from zhuyi.storage.atomic import replacing
+from zhuyi.storage.checkpoint_files import CONFIG
 from zhuyi.storage.weights import to_arrays
-from zhuyi.tasks.transcribe.whisper import Specials
 from zhuyi.tasks.translate.direction import language_tags
 from zhuyi.text.masking import SYMBOLS
 from zhuyi.tokenization.base import Tokenizer
@@ -83,7 +83,7 @@ def _name_tokens(spec: Any, model: LoadedModel, generation: GenerationConfig) ->
     target, config = names(model.target, spec.decoder.embeddings), spec.config
     if model.feature_extractor:
         config.suppress_ids, config.suppress_ids_begin = generation.banned, generation.banned_first
-        config.lang_ids = sorted(Specials.of(model).languages.values())
+        config.lang_ids = sorted(WhisperTokens.of(model).languages.values())
         layers, heads = model.module.config.decoder_layers, model.module.config.heads
         upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
         config.alignment_heads = generation.alignment_heads or upper

@@ -6,7 +6,7 @@ from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.model import ModelConfig
 from zhuyi.pretrained.families import FAMILIES
 from zhuyi.pretrained.families.table import ACTIVATIONS, Config
-from zhuyi.pretrained.hub import CONFIG, GENERATION
+from zhuyi.storage.checkpoint_files import CONFIG, GENERATION
 from zhuyi.storage.manifest import to_json
 from zhuyi.tokenization.sentencepiece import UNKNOWN, SentencePieceTokenizer
 

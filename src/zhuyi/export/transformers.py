@@ -10,8 +10,8 @@ import numpy as np
 
 from zhuyi.errors import InputError
 from zhuyi.pretrained.config import PretrainedConfig
-from zhuyi.pretrained.hub import CONFIG, SMALL_FILES
 from zhuyi.storage.atomic import remove, replacing, write_whole
+from zhuyi.storage.checkpoint_files import CONFIG, SMALL_FILES
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.tensors import Arrays, write_safetensors
 from zhuyi.version import __version__

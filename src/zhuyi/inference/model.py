@@ -31,11 +31,11 @@ from zhuyi.inference.flags import Familiarity
 from zhuyi.languages import Languages
 from zhuyi.models.base import BaseNetwork, Padded
 from zhuyi.models.factory import SPECIAL_TOKENS, build_model
-from zhuyi.pretrained.hub import Files
 from zhuyi.runtime.devices import to_device, without_cudnn_attention
 from zhuyi.runtime.graphs import GraphPool, graphs_enabled
 from zhuyi.runtime.linear import PackedWeights
 from zhuyi.runtime.workers import Item, Result, parallel_map, worker_count
+from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.folder import ModelFolder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.text.lexicon import Lexicon

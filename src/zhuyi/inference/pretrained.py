@@ -9,9 +9,9 @@ from zhuyi.data.chat import ChatTemplate, Turns
 from zhuyi.languages import Languages, language_named
 from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
 from zhuyi.pretrained.generation import read_chat_template, read_generations
-from zhuyi.pretrained.hub import CONFIG, Files
 from zhuyi.pretrained.preprocessor import read_feature_extractor
 from zhuyi.pretrained.tokenizer import read_vocabulary
+from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.tensors import damaged
 from zhuyi.tokenization.pretrained import LibraryTokenizer
@@ -66,7 +66,7 @@ class Checkpoint:
         model = self.unfilled(dataclasses.replace(self.description, model_config=model_config))
         model.manifest, model.languages = manifest, manifest.languages
         if task == "transcribe":
-            from zhuyi.tasks.transcribe.whisper import prepare_for_tuning
+            from zhuyi.inference.whisper_prompt import prepare_for_tuning
 
             prepare_for_tuning(model, manifest.source_lang)
         if not model.is_language_model:

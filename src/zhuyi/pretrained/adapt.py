@@ -9,7 +9,7 @@ from zhuyi.languages import Languages
 from zhuyi.pretrained.config import PretrainedConfig
 from zhuyi.pretrained.families.table import Config, Variant
 from zhuyi.pretrained.generation import GENERATION_KEYS, generation_configs
-from zhuyi.pretrained.hub import CONFIG, GENERATION, TEMPLATE, Files
+from zhuyi.storage.checkpoint_files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.manifest import to_json
 
 _OF_THE_OLD_TASK = {"id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task", "prefix"}

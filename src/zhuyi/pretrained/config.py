@@ -10,7 +10,7 @@ from zhuyi.console import shortened
 from zhuyi.errors import InputError
 from zhuyi.pretrained.families import FAMILIES
 from zhuyi.pretrained.families.table import Config, Family, Names, Stored, Unsupported, Variant
-from zhuyi.pretrained.hub import CONFIG, Files
+from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.tensors import damaged
 
 _ALWAYS_FIXED: Config = {"quantization_config": None, "pruned_heads": {}}

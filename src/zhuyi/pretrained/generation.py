@@ -7,7 +7,7 @@ from zhuyi.config.generation import GenerationConfig
 from zhuyi.languages import language_named
 from zhuyi.pretrained.config import PretrainedConfig, setting
 from zhuyi.pretrained.families.table import Config
-from zhuyi.pretrained.hub import CONFIG, GENERATION, TEMPLATE, Files
+from zhuyi.storage.checkpoint_files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.tensors import damaged
 
 _SAME = {"length_penalty": "length_penalty", "repetition_penalty": "repetition_penalty", "temperature": "temperature"}

@@ -8,7 +8,7 @@ from zhuyi.data.media.images import ImageProcessor
 from zhuyi.data.media.log_mel import HOP, LogMelExtractor
 from zhuyi.errors import InputError
 from zhuyi.pretrained.config import setting
-from zhuyi.pretrained.hub import PREPROCESSOR, Files
+from zhuyi.storage.checkpoint_files import PREPROCESSOR, Files
 from zhuyi.storage.tensors import damaged
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from zhuyi.console import shortened
 from zhuyi.errors import InputError
-from zhuyi.pretrained.hub import Files
+from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.tensors import damaged, read_failure, read_header
 
 _FLOATS = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}

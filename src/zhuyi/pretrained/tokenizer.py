@@ -8,7 +8,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from zhuyi.errors import InputError, warn
 from zhuyi.pretrained.config import PretrainedConfig
-from zhuyi.pretrained.hub import Files
+from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.tensors import damaged
 from zhuyi.tokenization.base import NoTokenizer, Tokenizer
 from zhuyi.tokenization.pretrained import LibraryTokenizer, PieceTokenizer

@@ -12,8 +12,8 @@ from torch import Tensor
 from zhuyi.errors import InputError
 from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
 from zhuyi.pretrained.families.table import Stored
-from zhuyi.pretrained.hub import CONFIG, Files
 from zhuyi.pretrained.tensor_files import StoredTensor, stored_tensors
+from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.tensors import damaged
 
 _FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")

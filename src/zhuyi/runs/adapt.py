@@ -18,9 +18,9 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.inference.pretrained import Checkpoint
 from zhuyi.languages import Languages, english_name
 from zhuyi.pretrained.adapt import Purpose, adapt_configs
-from zhuyi.pretrained.hub import Files
 from zhuyi.runs.base_model import BaseCheckpoint
 from zhuyi.runs.data import RunExamples
+from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.folder import BASE_FILES
 from zhuyi.storage.manifest import Manifest
 from zhuyi.tasks.classify.labels import match_labels

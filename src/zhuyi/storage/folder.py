@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from zhuyi.data.files import similar_path
 from zhuyi.errors import InputError
-from zhuyi.pretrained.hub import SMALL_FILES, Files
 from zhuyi.storage import atomic
 from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_whole
 from zhuyi.storage.cache import CacheEntry, DataFiles
+from zhuyi.storage.checkpoint_files import SMALL_FILES, Files
 from zhuyi.storage.manifest import Manifest, read_record, to_json
 from zhuyi.storage.run_data import read_fingerprints
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors

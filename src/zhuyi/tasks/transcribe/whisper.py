@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,18 +14,17 @@ from zhuyi.data.media import Floats
 from zhuyi.data.media.audio import RATE, AudioStream
 from zhuyi.data.media.pauses import is_silent, quietest
 from zhuyi.data.media.voice_activity import ShortenedAudio, Span, VoiceActivity, amplify_quiet_speech
-from zhuyi.errors import InputError, unknown_choice
+from zhuyi.errors import InputError
 from zhuyi.inference.flags import loops
 from zhuyi.inference.model import LoadedModel
+from zhuyi.inference.whisper_prompt import WhisperTokens
 from zhuyi.models.protocol import Memory
-from zhuyi.pretrained.hub import GENERATION
 from zhuyi.search import rules
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.base import Record, Replay
 from zhuyi.tasks.media import traced_file
 from zhuyi.tasks.transcribe.task import Part, Piece, Transcriber, target_language
 from zhuyi.tasks.translate.language_tags import is_same_language
-from zhuyi.tokenization.base import SpecialTokens
 
 _LATEST_START = 50  # Timestamps of 20 ms.
 _NO_SPEECH, _SURELY_NONE, _UNSURE = 0.6, 0.85, -1.0  # Two probabilities of no speech, and nats for each token.
@@ -33,58 +32,15 @@ _EDGE, _SLACK = RATE, RATE // 2  # Samples.
 _FEWEST_TOKENS_A_SECOND, _MOST_TOKENS_A_SECOND = 1.5, 8
 _SHORTEST_UTTERANCE = 0.6  # Seconds of voice. A cough or a filler has less.
 _RECOVERY_ROUNDS = 2
-_OTHER_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}
 Place = tuple[int, int]
 """The number of an input, and a sample in it."""
-
-
-class Specials(NamedTuple):
-    start: int
-    end: int
-    untimed: int
-    """The token before it means no speech, and all after it are timestamps."""
-    languages: dict[str, int]
-    """Empty if it knows English alone."""
-    tasks: dict[str, int]
-
-    @classmethod
-    def of(cls, model: LoadedModel) -> Self:
-        named: dict[str, int] = getattr(model.target, "specials", {})
-        try:
-            start, end, untimed = (named[f"<|{name}|>"] for name in ("startoftranscript", "endoftext", "notimestamps"))
-            tasks = {name: named[f"<|{name}|>"] for name in ("translate", "transcribe")}
-        except KeyError as error:
-            raise InputError(f"The tokenizer of {model.name} lacks Whisper's {error.args[0]}.") from None
-        assert model.family_files is not None
-        has_languages = model.family_files.json(GENERATION).get("is_multilingual", end != 50256)
-        languages = {name[2:-2]: id_ for name, id_ in named.items() if start < id_ < min(tasks.values())}
-        return cls(start, end, untimed, languages if has_languages else {}, tasks)
-
-    def code(self, language: str) -> str:
-        code = _OTHER_CODES.get(language, language)
-        if code not in (self.languages or ["en"]):
-            raise unknown_choice("language for this Whisper", language, self.languages or ["en"])
-        return code
-
-    def prompt(self, language: str | None, translates: bool = False) -> tuple[int, ...]:
-        """What follows the start token, where timestamps are wanted."""
-        task = self.tasks["translate" if translates else "transcribe"]
-        return (self.languages[self.code(language or "en")], task) if self.languages else ()
-
-
-def prepare_for_tuning(model: LoadedModel, language: str | None) -> None:
-    """A fine-tuned Whisper has one prompt. It learns no timestamps, so it listens as zhuyi's own models do."""
-    specials, generation = Specials.of(model), model.generations[""]
-    model.target.frame = SpecialTokens((*specials.prompt(language), specials.untimed), (specials.end,))
-    banned = (*generation.banned, *range(specials.end + 1, len(model.module.get_parameter("decoder.embedding.weight"))))
-    model.generations = {"": generation.model_copy(update={"banned": banned, "prompt": " "})}
 
 
 class WhisperTranscriber(Transcriber):
     """A recording of one window gets no timestamps unless they are asked for, since its text is better without."""
 
     def __init__(self, model: LoadedModel, options: TranscribeOptions) -> None:
-        self._specials = Specials.of(model)
+        self._specials = WhisperTokens.of(model)
         super().__init__(model, options)
         self.prompt = " "
         self._ban(self._specials.untimed + 1)
