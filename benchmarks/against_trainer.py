@@ -19,8 +19,8 @@ import zhuyi
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.run_data import RunData
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from gradients import features, gaps
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests.support.gradients import features, gaps
 
 transformers.logging.set_verbosity_error()
 STEPS_TO_WARM_UP = 2

@@ -32,9 +32,9 @@ from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import RunData
 from zhuyi.training.checkpoint import read_checkpoint
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from checkpoints import build
-from senses import picture, recording
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests.support.checkpoints import build
+from tests.support.media import picture, recording
 
 MODEL = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "format-1" / "translator"
 ROWS = [

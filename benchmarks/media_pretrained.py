@@ -23,8 +23,8 @@ from common import DATA, row, run
 import zhuyi
 from zhuyi.text.words import plain_words
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from parity import vit_gap, whisper_gaps
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests.support.parity import vit_gap, whisper_gaps
 
 WHISPERS = ("openai/whisper-tiny", "openai/whisper-base")
 

@@ -15,8 +15,8 @@ from common import DATA, read_lines, row, split_files
 import zhuyi
 from zhuyi.tasks.metrics import answer_scores
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from parity import Reference
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests.support.parity import Reference
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SQUAD, T5 = "distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small"

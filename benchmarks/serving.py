@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from common import DATA, ZHUYI, read_lines, row, split_files
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path.append(str(TESTS))
+sys.path.append(str(TESTS.parent))
 GERMAN, ENGLISH = map(read_lines, split_files("multi30k", "test", ("de", "en")))
 CLIENTS = 16
 Request = tuple[str, Any]
@@ -195,7 +195,7 @@ def fairness(translator: Path, scratch: Path, seconds: float) -> None:
 
 def small_models(scratch: Path) -> list[str]:
     """One for each task that a translator lacks."""
-    from checkpoints import build
+    from tests.support.checkpoints import build
 
     tiny = [f"{name}={build(scratch, name)}" for name in ("t5", "llama", "bert-fill", "bert-tag", "bert-answer")]
     own = ("classifier", "captioner", "transcriber", "tree", "language-model")
@@ -203,7 +203,7 @@ def small_models(scratch: Path) -> list[str]:
 
 
 def good_requests(scratch: Path) -> list[tuple[str, Any]]:
-    from senses import picture, recording
+    from tests.support.media import picture, recording
 
     files = picture(scratch / "a.png"), recording(scratch / "a.wav")
     image, sound = (base64.b64encode(Path(file).read_bytes()).decode() for file in files)

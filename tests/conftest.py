@@ -6,10 +6,10 @@ import signal
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
-from lessons import data_for
-from support import DATA, TINY, Command, need, write_pairs
 
 import zhuyi
+from tests.support import DATA, TINY, Command, need, write_pairs
+from tests.support.toy_data import data_for
 from zhuyi.cli import run
 from zhuyi.data.synthetic import generate_pairs
 from zhuyi.training.step import BaseStepper
@@ -128,7 +128,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """The folder of a tiny pretrained model, by its name in `checkpoints`. Tests must not change it."""
-    from checkpoints import build
+    from tests.support.checkpoints import build
 
     return functools.partial(build, tmp_path_factory.mktemp("checkpoints"))
 

@@ -2,10 +2,9 @@ import ast
 import re
 
 import pytest
-import reference
-from support import ROOT, need_downloads, write_pairs
 
 import zhuyi
+from tests.support import ROOT, need_downloads, reference, write_pairs
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.limits import Limits
 from zhuyi.config.presets import BY_TASK, PRESETS
@@ -37,7 +36,9 @@ def test_the_docs_list_every_limit_setting_flag_and_architecture(pages, names):
 
 
 def test_the_references_have_every_command_and_python_name():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.commands_page(), "run tests/reference.py"
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.commands_page(), (
+        "run python -m tests.support.reference"
+    )
     text = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in ("python", "seeing"))
     names = [*zhuyi.__all__, *vars(zhuyi.Model), *vars(zhuyi.Trace)]
     assert [name for name in names if name[0] != "_" and not re.search(f"[`.]{name}[`( ]", text)] == []

@@ -8,13 +8,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from lessons import SENTENCES, data_for, jsonl
-from samples import data_of
-from senses import picture, pictures, recording, recordings
-from serving import running
-from support import ROOT, write, write_pairs
 
 import zhuyi
+from tests.support import ROOT, write, write_pairs
+from tests.support.media import picture, pictures, recording, recordings
+from tests.support.samples import data_of
+from tests.support.serving import running
+from tests.support.toy_data import SENTENCES, data_for, jsonl
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 BLOCK = re.compile(r'```(sh|python|\w+ title=".*?")\n(.*?)```', re.DOTALL)

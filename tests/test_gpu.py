@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from checkpoints import build
-from samples import FIXTURES, SAMPLES, TEXT, data_of
-from senses import picture, recording
-from support import read_records
 
 import zhuyi
+from tests.support import read_records
+from tests.support.checkpoints import build
+from tests.support.media import picture, recording
+from tests.support.samples import FIXTURES, SAMPLES, TEXT, data_of
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a CUDA GPU"),

@@ -3,8 +3,8 @@
 import gzip
 
 import pytest
-from support import write
 
+from tests.support import write
 from zhuyi.config.options import FileOptions
 from zhuyi.data.lines import read_lines
 from zhuyi.data.misalignment import find_misalignment
