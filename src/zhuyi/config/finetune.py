@@ -10,7 +10,8 @@ from zhuyi.config.autosize import Machine, rounded
 from zhuyi.config.budget import Budget
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import TEXT_PAIR_TASKS
-from zhuyi.config.settings import LengthConfig, Settings, TrainingConfig
+from zhuyi.config.settings import LengthConfig, Settings
+from zhuyi.config.training import TrainingConfig
 from zhuyi.errors import InputError
 
 LABELLING_TASKS = ("classify", "tag", "answer")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zhuyi.config.settings import TrainingConfig
+from zhuyi.config.training import TrainingConfig
 from zhuyi.data.batching import EncodedPairs, Indices, bucket_lengths, static_shape
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.config.finetune import FinetuneConfig
-from zhuyi.config.settings import TrainingConfig
+from zhuyi.config.training import TrainingConfig
 from zhuyi.runtime.kernels import adamw, foreach
 
 

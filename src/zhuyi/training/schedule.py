@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.settings import TrainingConfig
+from zhuyi.config.training import TrainingConfig
 
 _DECAY_BEGINS = 0.4
 

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from zhuyi.config.settings import TrainingConfig
+from zhuyi.config.training import TrainingConfig
 from zhuyi.data.batching import Indices
 from zhuyi.runtime.distributed import SINGLE_PROCESS, ProcessGroup
 from zhuyi.runtime.graphs import GraphedFunction, GraphPool

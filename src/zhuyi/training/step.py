@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zhuyi.config.settings import TrainingConfig
+from zhuyi.config.training import TrainingConfig
 from zhuyi.data.batching import Indices
 from zhuyi.errors import TrainingError, is_out_of_memory
 from zhuyi.runtime.distributed import SINGLE_PROCESS, ProcessGroup
