@@ -119,7 +119,7 @@ def test_what_is_frozen_stays_as_it_was(tune, checkpoint, options, changed):
     ],
 )
 def test_a_run_resumes_bit_for_bit_with_the_base_gone(cli, tune, checkpoint, at_step, monkeypatch, task, base, options):
-    monkeypatch.setattr("zhuyi.runs.resume.has_bfloat16", lambda _: True)
+    monkeypatch.setattr("zhuyi.runs.fit.has_bfloat16", lambda _: True)
     monkeypatch.setattr("zhuyi.training.step._LARGE_TABLE", 0)
     base, options = shutil.copytree(checkpoint(base), "base"), ["--steps", 5, "--set=dropout=0.1", *options]
     tune(task, base, *options, out="unbroken")

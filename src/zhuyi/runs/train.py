@@ -189,9 +189,9 @@ def resume(path: Path, given: dict[str, Any], started: float) -> ModelFolder:
     with folder.locked():
         folder.request.unlink(missing_ok=True)
         migrate(folder, notifier(options.quiet))
-        from zhuyi.runs import resume as resumption
+        from zhuyi.runs import fit
 
-        resumption.resume(folder, options, started)
+        fit.resume(folder, options, started)
     return folder
 
 

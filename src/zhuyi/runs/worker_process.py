@@ -8,8 +8,8 @@ from pathlib import Path
 from zhuyi.errors import LostProcessError, TrainingError
 from zhuyi.runs import planning
 from zhuyi.runs.data_transfer import DataOffer, receive_data
+from zhuyi.runs.fit import model_of
 from zhuyi.runs.jobs import job_for
-from zhuyi.runs.resume import model_of
 from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.storage.run_data import RunData
 from zhuyi.training.checkpoint import Checkpointer, read_checkpoint
