@@ -17,8 +17,6 @@ from zhuyi.data.corpus import is_path
 from zhuyi.data.files import file_or_text
 from zhuyi.errors import InputError, warn
 from zhuyi.inference import loading
-from zhuyi.runs import train as commands
-from zhuyi.runs.compare import command as comparison
 from zhuyi.server import launch
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.tokenization.base import Tokenizer
@@ -306,7 +304,9 @@ def train(task: str, data: Any, **options: Any) -> Any:
     data, valid = _sources((data,)), options.get("valid")
     if task in ("generate", "fill"):
         data, options = _as_texts(data), options | {"valid": valid and _as_texts(_sources((valid,)))}
-    folder = commands.train(task, data, options, time.monotonic())
+    from zhuyi.runs.train import train
+
+    folder = train(task, data, options, time.monotonic())
     return folder and load(folder.path, device=options.get("device"))
 
 
@@ -317,7 +317,9 @@ def compare(task: str, data: Any, **options: Any) -> list[dict[str, Any]]:
     data to score on, and the other options are those of `train`. `out` gets the models and `report.html`.
     The same call again goes on with a comparison that was stopped.
     """
-    return comparison.compare(task, _sources((data,)), options, time.monotonic()) or []
+    from zhuyi.runs.compare.command import compare
+
+    return compare(task, _sources((data,)), options, time.monotonic()) or []
 
 
 def resume(folder: PathLike, **options: Any) -> Any:
@@ -325,9 +327,12 @@ def resume(folder: PathLike, **options: Any) -> Any:
 
     It gives what the call that began the run would have: the model, or the records of a comparison.
     """
+    from zhuyi.runs.compare.command import resume_comparison
+    from zhuyi.runs.resume import resume
+
     if (study := ModelFolder(_path(folder))).comparison.exists():
-        return comparison.resume(study, options, time.monotonic()) or []
-    resumed = commands.resume(Path(folder), options, time.monotonic())
+        return resume_comparison(study, options, time.monotonic()) or []
+    resumed = resume(Path(folder), options, time.monotonic())
     return resumed and load(resumed.path, device=options.get("device"))
 
 

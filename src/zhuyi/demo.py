@@ -8,7 +8,7 @@ from typing import Any
 from zhuyi import api
 from zhuyi.console import say
 from zhuyi.data.synthetic import generate_pairs
-from zhuyi.runs import train as commands
+from zhuyi.runs.train import train
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.folder import ModelFolder
 
@@ -30,7 +30,7 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     mark = folder.path / "demo.tsv"
     table = "".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]).encode()
     settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "set": _MODEL}
-    commands.train("translate", training, settings | {"overwrite": _holds_demo(folder, mark, table)} | options, started)
+    train("translate", training, settings | {"overwrite": _holds_demo(folder, mark, table)} | options, started)
     write_whole(mark, table)
 
     model = api.load(out, device=options.get("device"))

@@ -72,7 +72,7 @@ def test_a_running_folder_is_locked_but_loads_and_a_kill_frees_it(cli, train, pa
 
 def test_resume_does_not_carry_out_an_overwrite_that_was_stopped_in_time(cli, train, monkeypatch):
     train("--steps", 5)
-    monkeypatch.setattr("zhuyi.runs.train.read_texts", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("zhuyi.runs.train.read_run_examples", lambda *_: signal.raise_signal(signal.SIGINT))
     assert train("--steps", 1, "--overwrite").status == 130
     assert "Resuming at step 5" in cli("resume", "model", "--steps", 2).err
 

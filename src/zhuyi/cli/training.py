@@ -46,9 +46,9 @@ def train(context: typer.Context, task: Task, files: Files, **options: Any) -> N
     zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
     zhuyi train classify reviews.csv --base google-bert/bert-base-chinese -o reviews --time 10m
     """
-    from zhuyi.runs import train as commands
+    from zhuyi.runs.train import train
 
-    commands.train(task, files, options, context.obj)
+    train(task, files, options, context.obj)
 
 
 @app.command()
@@ -57,14 +57,14 @@ def resume(
     context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Its folder.")], **options: Any
 ) -> None:
     """Finish a stopped run or comparison, or train on with a new budget."""
-    from zhuyi.runs import train as commands
-    from zhuyi.runs.compare import command as comparison
+    from zhuyi.runs.compare.command import resume_comparison
+    from zhuyi.runs.resume import resume
     from zhuyi.storage.folder import ModelFolder
 
     if ModelFolder(folder).comparison.exists():
-        _show_results(comparison.resume(ModelFolder(folder), options, context.obj), as_json=False)
+        _show_results(resume_comparison(ModelFolder(folder), options, context.obj), as_json=False)
     else:
-        commands.resume(folder, options, context.obj)
+        resume(folder, options, context.obj)
 
 
 @app.command()
@@ -86,9 +86,9 @@ def compare(context: typer.Context, task: Task, files: Files, as_json: Json = Fa
     \b
     zhuyi compare translate train.de train.en --test=test.{de,en} --arch seq2seq --arch luong -o study --time 2m
     """
-    from zhuyi.runs.compare import command as comparison
+    from zhuyi.runs.compare.command import compare
 
-    _show_results(comparison.compare(task, files, options, context.obj), as_json)
+    _show_results(compare(task, files, options, context.obj), as_json)
 
 
 @app.command()

@@ -6,7 +6,6 @@ import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zhuyi.config import autosize
@@ -14,7 +13,7 @@ from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.options import LoadOptions
 from zhuyi.config.presets import BY_TASK, MEDIA_TASKS, PAIR_TASKS, changed_preset, default_arch, idle_settings
-from zhuyi.config.run_options import BUDGETS, TUNING_FLAGS, NewRunOptions, ResumeOptions, TrainOptions
+from zhuyi.config.run_options import BUDGETS, TUNING_FLAGS, NewRunOptions, TrainOptions
 from zhuyi.config.schema import flag
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.console import notifier
@@ -26,10 +25,9 @@ from zhuyi.errors import InputError
 from zhuyi.runs.base_model import SUGGESTED_BASES, BaseCheckpoint, refuse_as_output
 from zhuyi.runs.data import read_run_examples
 from zhuyi.runs.distributed import distributed_command
-from zhuyi.runs.saved_data import migrate, report_dropped
+from zhuyi.runs.saved_data import report_dropped
 from zhuyi.runs.tokenize import RunInputs, prepare, usual_tokens, warn_if_slow, with_form
 from zhuyi.storage.folder import ModelFolder
-from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
 
 if TYPE_CHECKING:
@@ -173,31 +171,6 @@ def gather(
         vit,
         feature_extractor,
     )
-
-
-@distributed_command
-def resume(path: Path, given: dict[str, Any], started: float) -> ModelFolder:
-    options, folder = ResumeOptions.parse(given), ModelFolder(path)
-    if folder.request.exists() and not _holds_work(folder):
-        request = read_record(folder.request, Request)
-        repeated = request.changed_by(options) | {"out": path, "overwrite": True}
-        train(request.task, options.data or request.paths, repeated, started)
-        return folder
-    folder.require_model()
-    if not folder.state.exists():
-        raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
-    with folder.locked():
-        folder.request.unlink(missing_ok=True)
-        migrate(folder, notifier(options.quiet))
-        from zhuyi.runs import fit
-
-        fit.resume(folder, options, started)
-    return folder
-
-
-def _holds_work(folder: ModelFolder) -> bool:
-    """Then a request is that of an `--overwrite` which was stopped in time, and `resume` must not carry it out."""
-    return folder.state.exists() or (folder.weights.exists() and bool(folder.read_manifest().scores))
 
 
 def _with_config(task: str, given: dict[str, Any]) -> TrainOptions:

@@ -21,6 +21,7 @@ from zhuyi.datasets import dataset_for
 from zhuyi.errors import InputError, TrainingError, pluralize, warn
 from zhuyi.runs import train as commands
 from zhuyi.runs.distributed import distributed_command
+from zhuyi.runs.resume import resume
 from zhuyi.runs.saved_data import migrate, report_dropped
 from zhuyi.runs.tokenize import RunInputs
 from zhuyi.storage.comparison import ComparisonFolder
@@ -76,7 +77,7 @@ def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: floa
             raise
 
 
-def resume(folder: ModelFolder, given: dict[str, Any], started: float) -> list[Result] | None:
+def resume_comparison(folder: ModelFolder, given: dict[str, Any], started: float) -> list[Result] | None:
     options, request = ResumeOptions.parse(given), read_record(folder.comparison, Request)
     again = "To go on, run the same zhuyi compare again, with the data where it is now."
     if Budget.given(options):
@@ -165,7 +166,7 @@ def _train(spec: ModelSpec, material: RunInputs) -> None:
         with folder.locked():
             data.write_to_cache(folder, notifier(quiet=True))
             data.write_origin(folder)
-        commands.resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
+        resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
         return
     with folder.locked(), from_scratch.planned(material, spec.fixed, options, started) as run:
         run.manifest = run.manifest.model_copy(update={"conditions": _conditions(spec, material)})
