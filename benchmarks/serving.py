@@ -1,4 +1,4 @@
-"""The server under load, under abuse, and under schemathesis. It takes about ten minutes, on Linux."""
+"""The server under load, under abuse, and under schemathesis. It takes about a quarter of an hour, on Linux."""
 
 import argparse
 import asyncio

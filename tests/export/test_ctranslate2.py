@@ -24,7 +24,8 @@ def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs):
     model.export("de-en-ct2", format="ctranslate2")
     names = {"lines": [source for source, _ in pairs[:40]]}
     exec(example, names)
-    assert names["translations"] == model.translate(names["lines"], beam=1)
+    # By default zhuyi would search again for an output that loops, which an export cannot do.
+    assert names["translations"] == model.translate(names["lines"], beam=1, no_repeat=0)
 
 
 def test_an_exported_translator_never_writes_a_placeholder(model):
