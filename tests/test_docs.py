@@ -7,9 +7,10 @@ import zhuyi
 from tests.support import ROOT, need_downloads, reference, write_pairs
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.limits import Limits
-from zhuyi.config.presets import BY_TASK, PRESETS
+from zhuyi.config.presets import PRESETS
 from zhuyi.config.serve_options import ServerLimits
 from zhuyi.config.settings import Settings
+from zhuyi.config.tasks import TASKS
 from zhuyi.inference.flags import FLAGS
 
 GUIDE = ROOT / "docs" / "guide"
@@ -27,7 +28,7 @@ def examples(page):
         (["settings.md"], [*Settings.model_fields, *FinetuneConfig.model_fields]),
         (["records.md"], FLAGS),
         (["training.md"], PRESETS),
-        (["language-models.md", "classifiers.md"], {*BY_TASK["generate"], *BY_TASK["classify"]}),
+        (["language-models.md", "classifiers.md"], {*TASKS["generate"].presets, *TASKS["classify"].presets}),
     ],
 )
 def test_the_docs_list_every_limit_setting_flag_and_architecture(pages, names):

@@ -9,9 +9,9 @@ import zhuyi.attention
 from tests.support import ROOT
 from zhuyi.cli import commands
 from zhuyi.config.finetune import FinetuneConfig
-from zhuyi.config.presets import BY_TASK
 from zhuyi.config.serve_options import ServeOptions, ServerLimits
 from zhuyi.config.settings import Settings
+from zhuyi.config.tasks import TASKS
 from zhuyi.inference.flags import FLAGS
 from zhuyi.server.app import build_app
 from zhuyi.server.service import Service
@@ -109,7 +109,7 @@ def public_names():
     for name, command in _commands().items():
         things[f"zhuyi {name}"] = [flag for it in _options(command) for flag in (*it.opts, *it.secondary_opts)]
     things |= {"--set": [*Settings.model_fields, *FinetuneConfig.model_fields], "--limit": ServerLimits.model_fields}
-    things |= {"flags": FLAGS} | {f"--arch for {task}": presets for task, presets in BY_TASK.items()}
+    things |= {"flags": FLAGS} | {f"--arch for {task}": spec.presets for task, spec in TASKS.items() if spec.presets}
     return {(thing, part) for thing, parts in things.items() for part in ("", *parts)}
 
 

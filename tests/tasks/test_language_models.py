@@ -14,7 +14,7 @@ from tests.support import write
 from tests.support.parity import Reference
 from tests.support.toy_data import SENTENCES, data_for
 from zhuyi.analysis.words import _ranks
-from zhuyi.config.presets import BY_TASK
+from zhuyi.config.tasks import TASKS
 from zhuyi.data.windows import line_windows
 from zhuyi.tokenization.words import WordTokenizer
 
@@ -28,7 +28,7 @@ def learn(folder, task="generate", steps=40, lines=SENTENCES * 4, settings=SMALL
     )
 
 
-@pytest.fixture(scope="module", params=BY_TASK["generate"])
+@pytest.fixture(scope="module", params=TASKS["generate"].presets)
 def generator(request, tmp_path_factory):
     layers = {} if request.param == "nnlm" else {"layers": 1}
     return learn(tmp_path_factory.mktemp("writer"), arch=request.param, tokens="words", settings=SMALL | layers)

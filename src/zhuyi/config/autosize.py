@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.presets import preset
+from zhuyi.config.presets import PRESETS
 from zhuyi.config.settings import BANDS, Architecture, Settings
 
 MAX_WORD_VOCABULARY = 30_000
@@ -133,7 +133,7 @@ def probe(fixed: Mapping[str, Any], data: DataSize, machine: Machine) -> Setting
         size = sizes[len(sizes) // 2] | {"batch_tokens": 12_800}
     else:
         size = sizes[2] | {"batch_tokens": 800}
-    values = preset("transformer") | wiring | {"encoder_layers": 1} | size | vocabularies
+    values = PRESETS["transformer"] | wiring | {"encoder_layers": 1} | size | vocabularies
     values |= {"dropout": 0.1, "static_shapes": is_static}
     return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
 

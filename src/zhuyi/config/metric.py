@@ -30,3 +30,9 @@ class Metric(NamedTuple):
 
 
 PERPLEXITY = Metric("perplexity", "perplexity", 2, rises=False)
+LOSS = Metric("loss", "loss", rises=False)
+BLEU = Metric("bleu", "BLEU", 1)
+ROUGE_L = Metric("rougeL", "ROUGE-L", 1)
+ACCURACY = Metric("accuracy", "accuracy", is_share=True)
+F1 = Metric("f1", "F1", is_share=True)
+WER = Metric("wer", "WER", rises=False, is_share=True)

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from zhuyi.config.presets import MEDIA_TASKS, SEARCHING_TASKS, TEXT_PAIR_TASKS, changed_preset, idle_settings
+from zhuyi.config.architectures import changed_preset, idle_settings
+from zhuyi.config.presets import MEDIA_TASKS, SEARCHING_TASKS, TEXT_PAIR_TASKS
 from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, TokenizationConfig

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from zhuyi.config.options import DeviceOptions, FileOptions, Language, LanguageTag, Seed, Sources, Text, as_list
-from zhuyi.config.presets import BY_TASK
 from zhuyi.config.schema import Assignments, Duration, Schema, flag
+from zhuyi.config.tasks import TASKS
 from zhuyi.errors import InputError
 from zhuyi.languages import require_language
 
@@ -67,7 +67,7 @@ class TrainOptions(NewRunOptions):
     arch: str | None = Field(
         None,
         description="The architecture; by default the first. "
-        + " ".join(f"For {task}: {', '.join(BY_TASK[task])}." for task in ("translate", "generate", "classify")),
+        + " ".join(f"For {task}: {', '.join(TASKS[task].presets)}." for task in ("translate", "generate", "classify")),
     )
     config: Path | None = Field(None, description="A JSON or TOML file of settings, such as a run's settings.json.")
     base: Annotated[str, BeforeValidator(_name)] | None = Field(

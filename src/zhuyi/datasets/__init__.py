@@ -1,34 +1,19 @@
-"""What each task learns from: its files as examples, and its examples as tokens. None of it needs torch."""
+"""What each task learns from: one module a task reads its files into examples, and encodes those as token ids.
 
-from typing import Any
+Nothing here imports torch, so that data can be prepared while torch loads.
+"""
 
-from zhuyi.datasets.answer import AnswerDataset
+import pkgutil
+
+from zhuyi.config.tasks import TASKS, task_spec
 from zhuyi.datasets.base import TaskDataset
-from zhuyi.datasets.chat import ChatDataset
-from zhuyi.datasets.classify import ClassifyDataset
-from zhuyi.datasets.generate import FillDataset, GenerateDataset
-from zhuyi.datasets.media import CaptionDataset, TranscribeDataset
-from zhuyi.datasets.tag import TagDataset
-from zhuyi.datasets.translate import SummarizeDataset, TranslateDataset
-from zhuyi.errors import unknown_choice
-
-DATASETS: dict[str, TaskDataset] = {
-    dataset.task: dataset
-    for dataset in (
-        TranslateDataset(),
-        SummarizeDataset(),
-        ChatDataset(),
-        GenerateDataset(),
-        FillDataset(),
-        ClassifyDataset(),
-        TagDataset(),
-        AnswerDataset(),
-    )
-}
-DATASETS |= {dataset.task: dataset for dataset in (CaptionDataset(), TranscribeDataset())}
 
 
-def dataset_for(task: Any) -> TaskDataset:
-    if not isinstance(task, str) or task not in DATASETS:
-        raise unknown_choice("task", task, DATASETS)
-    return DATASETS[task]
+def dataset_for(task: object) -> TaskDataset:
+    """Return the dataset of the task of this name."""
+    spec = task_spec(task)
+    dataset_class: type[TaskDataset] = pkgutil.resolve_name(spec.dataset)
+    return dataset_class(spec)
+
+
+DATASETS = {task: dataset_for(task) for task in TASKS}

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
 from zhuyi.data.columns import Part
@@ -41,7 +40,7 @@ def context_windows(length: int, question: int, room: int) -> list[range]:
 class AnswerDataset(TaskDataset):
     """Each window is a row. Its second side ends with the answer's first and last token, or if it lacks it, 0 and 0."""
 
-    task, noun, metric = "answer", "question", Metric("f1", "F1", is_share=True)
+    noun = "question"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         return read_examples(sources, options, notify, _FORM)

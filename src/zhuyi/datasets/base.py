@@ -10,8 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
+from zhuyi.config.tasks import TaskSpec
 from zhuyi.console import Notify, shortened
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.chat import ChatTemplate, Turns
@@ -81,11 +81,14 @@ class EncodedExample(NamedTuple):
 
 
 class TaskDataset(ABC):
-    task: ClassVar[str]
-    metric: ClassVar[Metric]
     noun: ClassVar[str] = "example"
     has_classes: ClassVar[bool] = False
     """Whether validation should take a share of each target."""
+
+    def __init__(self, spec: TaskSpec) -> None:
+        self.spec = spec
+        self.task = spec.name
+        self.metric = spec.metric
 
     @abstractmethod
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]: ...

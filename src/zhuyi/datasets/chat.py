@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from zhuyi.config.metric import PERPLEXITY
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.chat import ChatTemplate, Message, Turns, as_messages, message, split_system
@@ -29,7 +28,7 @@ NO_REPLY = "no reply of the assistant's"
 
 
 class ChatDataset(TaskDataset):
-    task, noun, metric = "chat", "dialogue", PERPLEXITY
+    noun = "dialogue"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         """Each has `roles` and `turns`, whatever its form was."""

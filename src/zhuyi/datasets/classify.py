@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
 from zhuyi.data.batching import EncodedPairs
@@ -44,7 +43,7 @@ class ClassifyDataset(TaskDataset):
     For a model that reads trees, that side has the place and the label's number of each node, in turn.
     """
 
-    task, metric, has_classes = "classify", Metric("accuracy", "accuracy", is_share=True), True
+    has_classes = True
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         if trees := _read_trees(sources, options, notify):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.metric import PERPLEXITY, Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.columns import Part
@@ -44,7 +43,7 @@ def _passage(file: str, line: int, text: str) -> Example:
 class GenerateDataset(TaskDataset):
     """Its examples are passages, which validation can take some of. The others are joined again."""
 
-    task, noun, metric = "generate", "passage", PERPLEXITY
+    noun = "passage"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         examples = []
@@ -106,7 +105,7 @@ def _passages(lines: Lines, size: int) -> Iterator[tuple[int, str]]:
 class FillDataset(TaskDataset):
     """Each line stands alone. A row's second side is only its 0: what is hidden is drawn anew at each step."""
 
-    task, noun, metric = "fill", "line", Metric("loss", "loss", rises=False)
+    noun = "line"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         files = numbered_lines(sources, options, notify)

@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
@@ -109,7 +108,7 @@ def _folder_of(table: str, paths: Sequence[str], given: Path | None) -> Path:
 
 
 class TranscribeDataset(MediaDataset):
-    task, noun, metric = "transcribe", "recording", Metric("wer", "WER", rises=False, is_share=True)
+    noun = "recording"
     form = (
         Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音", Kind.PATH),
         Part("transcript", "transcript transcription text sentence 文本 转写 文字"),
@@ -126,7 +125,7 @@ class TranscribeDataset(MediaDataset):
 
 
 class CaptionDataset(MediaDataset):
-    task, noun, metric = "caption", "image", Metric("bleu", "BLEU", 1)
+    noun = "image"
     form = (
         Part("image", f"image image_path image_name image.path photo picture {_PATHS} 图片 图像", Kind.PATH),
         Part("caption", "captions caption text sentences sentence description comment 描述 说明 文本"),

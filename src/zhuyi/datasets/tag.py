@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.batching import EncodedPairs
@@ -27,7 +26,7 @@ Words = list[tuple[Span, int]]
 class TagDataset(TaskDataset):
     """A row's second side has the place and the label's number of each word, in turn."""
 
-    task, noun, metric = "tag", "sentence", Metric("f1", "F1", is_share=True)
+    noun = "sentence"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         sentences = read_tagged(sources, options, notify)

@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from zhuyi.config.metric import Metric
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.columns import Part
@@ -34,7 +33,7 @@ _ROTATED_SHARE = 0.25  # Of the pairs begin with another symbol than the first, 
 class TranslateDataset(TaskDataset):
     """A pair with a side that is too long is dropped: a part of one side would not match the other."""
 
-    task, noun, metric = "translate", "pair", Metric("bleu", "BLEU", 1)
+    noun = "pair"
 
     def corpora(
         self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages
@@ -106,8 +105,6 @@ def _masked(
 
 class SummarizeDataset(TaskDataset):
     """Each summary of a document is a row. Of a document that is too long, the start is read."""
-
-    task, metric = "summarize", Metric("rougeL", "ROUGE-L", 1)
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         return read_examples(sources, options, notify, _SUMMARY)

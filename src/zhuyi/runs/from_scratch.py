@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from zhuyi.config.presets import PAIR_TASKS, default_arch
+from zhuyi.config.architectures import default_arch
+from zhuyi.config.presets import PAIR_TASKS
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.settings import Architecture
 from zhuyi.console import notifier

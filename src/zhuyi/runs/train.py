@@ -9,13 +9,15 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from zhuyi.config import autosize
+from zhuyi.config.architectures import changed_preset, default_arch, idle_settings
 from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.options import LoadOptions
-from zhuyi.config.presets import BY_TASK, MEDIA_TASKS, PAIR_TASKS, changed_preset, default_arch, idle_settings
+from zhuyi.config.presets import MEDIA_TASKS, PAIR_TASKS
 from zhuyi.config.run_options import BUDGETS, TUNING_FLAGS, NewRunOptions, TrainOptions
 from zhuyi.config.schema import flag
 from zhuyi.config.settings import Settings, read_config
+from zhuyi.config.tasks import task_spec
 from zhuyi.console import notifier
 from zhuyi.data.corpus import files_among
 from zhuyi.data.media.feature_extraction import cached_extractor, default_feature_extractor
@@ -84,7 +86,7 @@ def _fixed_settings(task: str, options: TrainOptions) -> dict[str, Any]:
 
 
 def require_scratch(task: str) -> None:
-    if task not in BY_TASK:
+    if not task_spec(task).presets:
         raise InputError(f"A model for {task} needs a base to learn from, as in --base {SUGGESTED_BASES[task]}")
 
 

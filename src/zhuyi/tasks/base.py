@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from zhuyi.cancellation import check_cancelled
 from zhuyi.config.options import EvaluateOptions, TaskOptions
+from zhuyi.config.tasks import TaskSpec, task_spec
 from zhuyi.console import say
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
@@ -60,6 +61,10 @@ class Task(ABC, Generic[Options]):
         self.model, self.options = model, options
         if model.packed_weights:
             model.packed_weights.forget_changed()
+
+    @property
+    def spec(self) -> TaskSpec:
+        return task_spec(self.name)
 
     @abstractmethod
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:

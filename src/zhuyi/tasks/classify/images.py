@@ -47,7 +47,7 @@ class ImageClassifier(Classifier):
         return [self._classified(cells) | {"flags": []} | start for cells, start in each_file(inputs, self._cells)]
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        examples = usable((dataset := ImageClassifyDataset()).read(data, options, say))
+        examples = usable((dataset := ImageClassifyDataset(self.spec)).read(data, options, say))
         if options.out:
             refuse_inputs(options.out, dataset.files(examples))
         return self.matched(examples)
