@@ -13,8 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import zhuyi
 from tests.support import dropped_in, read_records, write, write_pairs
-from zhuyi.runs.jobs import TranslationJob
 from zhuyi.runtime.workers import Workers
+from zhuyi.tasks.job import TranslationJob
 from zhuyi.training.job import Validation
 from zhuyi.training.step import Stepper
 

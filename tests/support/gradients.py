@@ -7,8 +7,8 @@ import transformers
 import zhuyi
 from zhuyi.export.transformers import as_stored
 from zhuyi.pretrained.config import read_pretrained_config
-from zhuyi.runs.objectives import objective_of
 from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.losses import objective_of
 
 IGNORED = -100
 

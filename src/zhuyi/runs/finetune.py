@@ -24,7 +24,6 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.runs import adapt, planning
 from zhuyi.runs.base_model import BaseCheckpoint
 from zhuyi.runs.data import RunExamples
-from zhuyi.runs.jobs import token_sides
 from zhuyi.runs.new_run import NewRun
 from zhuyi.runs.saved_data import SavedData
 from zhuyi.runs.tokenize import profile, with_form
@@ -32,6 +31,7 @@ from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import digests_of
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.job import token_sides
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.training.freezing import freeze_and_add_lora
 from zhuyi.training.schedule import Schedule

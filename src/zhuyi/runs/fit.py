@@ -9,7 +9,6 @@ from zhuyi.inference.loading import unfilled
 from zhuyi.inference.model import LoadedModel
 from zhuyi.runs import finetune, planning
 from zhuyi.runs.data_transfer import send_data
-from zhuyi.runs.jobs import job_for
 from zhuyi.runs.resumed_data import DataFinder
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.storage.folder import ModelFolder
@@ -17,6 +16,7 @@ from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
 from zhuyi.storage.tensors import Arrays
 from zhuyi.storage.weights import to_tensors
+from zhuyi.tasks.job import job_for
 from zhuyi.training.checkpoint import read_checkpoint, read_frozen
 from zhuyi.training.freezing import add_char_ngrams, freeze_and_add_lora
 from zhuyi.training.schedule import Schedule

@@ -7,11 +7,11 @@ from zhuyi.console import notifier
 from zhuyi.inference.frozen_vit import FrozenViT
 from zhuyi.inference.model import LoadedModel
 from zhuyi.runs.data_transfer import send_data
-from zhuyi.runs.jobs import job_for
 from zhuyi.runs.planning import Hardware
 from zhuyi.runs.saved_data import SavedData
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
+from zhuyi.tasks.job import job_for
 from zhuyi.training.state import RunState
 from zhuyi.training.trainer import Trainer
 

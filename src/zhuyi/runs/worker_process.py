@@ -9,9 +9,9 @@ from zhuyi.errors import LostProcessError, TrainingError
 from zhuyi.runs import planning
 from zhuyi.runs.data_transfer import DataOffer, receive_data
 from zhuyi.runs.fit import model_of
-from zhuyi.runs.jobs import job_for
 from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.job import job_for
 from zhuyi.training.checkpoint import Checkpointer, read_checkpoint
 from zhuyi.training.distributed import StartMessage, StepMessage, receive_checkpoint
 from zhuyi.training.interrupts import deferred_interrupts

@@ -12,7 +12,7 @@ from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.runs.objectives import predicted_spans
+from zhuyi.tasks.losses import predicted_spans
 from zhuyi.tokenization.base import SpecialTokens
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.analysis.alignment_layer import AlignmentLayerSelector
 from zhuyi.config.options import TASK_OPTIONS, DecodingOptions, TranslateOptions
 from zhuyi.console import shortened
 from zhuyi.data.batching import EncodedPairs, Indices, batch_by_length, shuffled_batches
@@ -15,13 +14,14 @@ from zhuyi.datasets import DATASETS
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.inference.model import LoadedModel
 from zhuyi.models.encoder_only import EncoderModel
-from zhuyi.runs.objectives import objective_of
-from zhuyi.runs.static_loss import StaticTeacherForcing
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.losses import objective_of
 from zhuyi.tasks.metrics import bleu_metric
 from zhuyi.tasks.registry import create_task
+from zhuyi.tasks.static_loss import StaticTeacherForcing
+from zhuyi.tasks.translate.alignment_layer import AlignmentLayerSelector
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.training.job import Validation
 from zhuyi.training.step import Loss
