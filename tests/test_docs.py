@@ -23,12 +23,15 @@ def examples(page):
 @pytest.mark.parametrize(
     "pages, names",
     [
-        (["files.md"], Limits.model_fields),
-        (["serving.md"], ServerLimits.__annotations__),
-        (["settings.md"], [*Settings.model_fields, *FinetuneConfig.model_fields]),
-        (["records.md"], FLAGS),
-        (["training.md"], PRESETS),
-        (["language-models.md", "classifiers.md"], {*TASKS["generate"].presets, *TASKS["classify"].presets}),
+        (["reference/files.md"], Limits.model_fields),
+        (["how-to/serving.md"], ServerLimits.__annotations__),
+        (["reference/settings.md"], [*Settings.model_fields, *FinetuneConfig.model_fields]),
+        (["reference/records.md"], FLAGS),
+        (["how-to/training.md"], PRESETS),
+        (
+            ["how-to/language-models.md", "how-to/classifiers.md"],
+            {*TASKS["generate"].presets, *TASKS["classify"].presets},
+        ),
     ],
 )
 def test_the_docs_list_every_limit_setting_flag_and_architecture(pages, names):
@@ -40,7 +43,7 @@ def test_the_references_have_every_command_and_python_name():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.commands_page(), (
         "run python -m tests.support.reference"
     )
-    text = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in ("python", "seeing"))
+    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("reference/python.md", "how-to/seeing.md"))
     names = [*zhuyi.__all__, *vars(zhuyi.Model), *vars(zhuyi.Trace)]
     assert [name for name in names if name[0] != "_" and not re.search(f"[`.]{name}[`( ]", text)] == []
 

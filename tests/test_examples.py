@@ -18,7 +18,7 @@ from tests.support.toy_data import SENTENCES, data_for, jsonl
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 BLOCK = re.compile(r'```(sh|python|\w+ title=".*?")\n(.*?)```', re.DOTALL)
-PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("docs/how-to/*.md")]
+PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("docs/*/*.md")]
 HUB_NAME = re.compile(r"\b(?:google[\w-]*|openai[\w-]*|facebook|distilbert|dslim|HuggingFaceTB|Helsinki-NLP)/[\w.-]+")
 STAND_INS = {
     "t5": "t5",

@@ -1,4 +1,4 @@
-"""The public surface, read from the code. Run this to write docs/commands.md, and to add what is new to public.txt."""
+"""The public surface, read from the code. Run this to write commands.md, and to add what is new to public.txt."""
 
 import inspect
 import re
@@ -16,7 +16,7 @@ from zhuyi.inference.flags import FLAGS
 from zhuyi.server.app import build_app
 from zhuyi.server.service import Service
 
-PAGE, PUBLIC = ROOT / "docs" / "commands.md", ROOT / "tests" / "public.txt"
+PAGE, PUBLIC = ROOT / "docs" / "reference" / "commands.md", ROOT / "tests" / "public.txt"
 _INTRODUCTION = """# Commands
 
 `zhuyi COMMAND --help` says the same. MODEL is a zhuyi folder, a Hugging Face folder or a name on the Hub.
@@ -29,10 +29,10 @@ options, 130 when interrupted and 1 otherwise.
 | Variable | Effect |
 | --- | --- |
 | `OMP_NUM_THREADS` | The most cores to use |
-| `HF_ENDPOINT`, `HF_HOME`, `HF_TOKEN` | For [downloads](pretrained.md#downloads): a mirror, the cache, private models |
+| `HF_ENDPOINT`, `HF_HOME`, `HF_TOKEN` | [Downloads](../how-to/pretrained.md#downloads): mirror, cache, access token |
 | `ZHUYI_CACHE` | The [private cache](formats.md#the-cache) of training data |
-| `TMPDIR` | Where [a large corpus](speed.md#corpora-larger-than-memory) keeps its text while it is read |
-| `ZHUYI_API_KEY` | The [server's](serving.md) key |
+| `TMPDIR` | Where [a large corpus](../how-to/speed.md#corpora-larger-than-memory) keeps its text while it is read |
+| `ZHUYI_API_KEY` | The [server's](../how-to/serving.md) key |
 """
 
 

@@ -1,4 +1,4 @@
-"""The rules that fit a run to its data and budget. docs/training.md gives the reasons."""
+"""The rules that fit a run to its data and budget. docs/how-to/training.md gives the reasons."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The settings of fine-tuning, and the rules that fill them in. docs/fine-tuning.md gives the reasons."""
+"""The settings of fine-tuning, and the rules that fill them in. docs/how-to/fine-tuning.md gives the reasons."""
 
 import math
 from collections.abc import Mapping
