@@ -47,7 +47,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def no_learning_curve(request, monkeypatch):
     """Drawing it takes longer than most of these runs. A test that wants it is marked `draws`."""
     if not request.node.get_closest_marker("draws"):
-        monkeypatch.setattr("zhuyi.training.trainer.draw_curve", lambda *_: b"")
+        monkeypatch.setattr("zhuyi.training.trainer.draw_learning_curve", lambda *_: b"")
 
 
 @pytest.fixture

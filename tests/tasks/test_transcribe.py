@@ -33,7 +33,7 @@ SMALL = ["--set=width=32", "--set=layers=1", "--set=batch_tokens=200", "--device
 def listener(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("listener"))
-        patch.setattr("zhuyi.training.trainer.draw_curve", lambda *_: b"")
+        patch.setattr("zhuyi.training.trainer.draw_learning_curve", lambda *_: b"")
         settings = {"width": 32, "layers": 1, "batch_tokens": 200, "dropout": 0, "token_dropout": 0}
         # The one recording that would be held out may choose an early model.
         valid = [(str(recording(f"{text}.wav", text, gap=0.1)), text) for text in ("low", "high low", "low high")]
