@@ -23,13 +23,13 @@ def examples(page):
 @pytest.mark.parametrize(
     "pages, names",
     [
-        (["reference/files.md"], Limits.model_fields),
+        (["reference/input-files.md"], Limits.model_fields),
         (["how-to/serving.md"], ServerLimits.__annotations__),
         (["reference/settings.md"], [*Settings.model_fields, *FinetuneConfig.model_fields]),
-        (["reference/records.md"], FLAGS),
+        (["reference/output-records.md"], FLAGS),
         (["how-to/training.md"], PRESETS),
         (
-            ["how-to/language-models.md", "how-to/classifiers.md"],
+            ["how-to/language-models.md", "how-to/text-classification.md"],
             {*TASKS["generate"].presets, *TASKS["classify"].presets},
         ),
     ],
@@ -43,7 +43,10 @@ def test_the_references_have_every_command_and_python_name():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.commands_page(), (
         "run python -m tests.support.reference"
     )
-    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("reference/python.md", "how-to/seeing.md"))
+    text = "".join(
+        (ROOT / "docs" / page).read_text("utf-8")
+        for page in ("reference/python.md", "how-to/attention-visualization.md")
+    )
     names = [*zhuyi.__all__, *vars(zhuyi.Model), *vars(zhuyi.Trace)]
     assert [name for name in names if name[0] != "_" and not re.search(f"[`.]{name}[`( ]", text)] == []
 

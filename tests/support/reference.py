@@ -29,8 +29,8 @@ options, 130 when interrupted and 1 otherwise.
 | Variable | Effect |
 | --- | --- |
 | `OMP_NUM_THREADS` | The most cores to use |
-| `HF_ENDPOINT`, `HF_HOME`, `HF_TOKEN` | [Downloads](../how-to/pretrained.md#downloads): mirror, cache, access token |
-| `ZHUYI_CACHE` | The [private cache](formats.md#the-cache) of training data |
+| `HF_ENDPOINT`, `HF_HOME`, `HF_TOKEN` | [Downloads](../how-to/pretrained-models.md#downloads): mirror, cache, token |
+| `ZHUYI_CACHE` | The [private cache](saved-files.md#the-cache) of training data |
 | `TMPDIR` | Where [a large corpus](../how-to/speed.md#corpora-larger-than-memory) keeps its text while it is read |
 | `ZHUYI_API_KEY` | The [server's](../how-to/serving.md) key |
 """
