@@ -370,7 +370,7 @@ def test_a_pickle_runs_no_code(cli, checkpoint):
         ("fill", "bert", "has no head for fill. It is for: show, align."),
         ("chat", "gpt2", "has no chat template"),
         ("summarize", "marian", "was not made for summarize. It is for: translate."),
-        ("score", "bert-tag", "writes no text"),
+        ("score", "bert-tag", "generates no text"),
     ],
 )
 def test_a_task_that_the_checkpoint_has_no_head_for_is_refused(cli, checkpoint, task, name, message):

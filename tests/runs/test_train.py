@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import zhuyi
 from tests.support import dropped_in, read_records, write, write_pairs
 from zhuyi.runtime.workers import Workers
-from zhuyi.tasks.job import TranslationJob
+from zhuyi.tasks.translate.job import TranslationJob
 from zhuyi.training.job import Validation
 from zhuyi.training.step import Stepper
 

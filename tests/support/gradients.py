@@ -8,7 +8,7 @@ import zhuyi
 from zhuyi.export.transformers import as_stored
 from zhuyi.pretrained.config import read_pretrained_config
 from zhuyi.storage.run_data import RunData
-from zhuyi.tasks.losses import objective_of
+from zhuyi.tasks.registry import task_class
 
 IGNORED = -100
 
@@ -48,7 +48,7 @@ def gaps(folder, exported, count=4):
         loaded.module.encoder.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        loss = objective_of(loaded, task)(loaded, rows, batch, 0.0)
+        loss = task_class(loaded, task).loss(loaded, rows, batch, 0.0)
     (loss.objective / loss.items).backward()
     gradients = {name: parameter.grad.numpy() for name, parameter in loaded.module.named_parameters()}
 

@@ -22,10 +22,14 @@ class TaskSpec:
     """As in `zhuyi train NAME`, `zhuyi NAME` and `POST /api/NAME`."""
     summary: str
     """One sentence for the help."""
+    example: str = ""
+    """The arguments of a command line for the help, after `zhuyi NAME`."""
     dataset: str
     """The `TaskDataset` that reads and encodes examples, as "module:Class"."""
     predictor: str
     """The `Task` that predicts, evaluates and gives the loss, as "module:Class"."""
+    job: str = "zhuyi.tasks.job:TaskJob"
+    """What the trainer gets its batches and validation from. The default validates by the task's own evaluation."""
     metric: Metric
     """The validation score that picks the best checkpoint."""
     options: type[TaskOptions] = TaskOptions
@@ -147,8 +151,10 @@ _BUILT_IN = (
     TaskSpec(
         name="translate",
         summary="Translate text.",
+        example='google-t5/t5-small --target-lang de "The house is wonderful."',
         dataset="zhuyi.datasets.translate:TranslateDataset",
         predictor="zhuyi.tasks.translate.task:Translator",
+        job="zhuyi.tasks.translate.job:TranslationJob",
         metric=BLEU,
         options=options.TranslateOptions,
         model="encoder-decoder",
@@ -164,6 +170,7 @@ _BUILT_IN = (
     TaskSpec(
         name="summarize",
         summary="Summarize documents.",
+        example="facebook/bart-large-cnn --whole -i article.txt",
         dataset="zhuyi.datasets.translate:SummarizeDataset",
         predictor="zhuyi.tasks.summarize:Summarizer",
         metric=ROUGE_L,
@@ -181,6 +188,7 @@ _BUILT_IN = (
     TaskSpec(
         name="chat",
         summary="Reply to messages.",
+        example="HuggingFaceTB/SmolLM2-135M-Instruct",
         dataset="zhuyi.datasets.chat:ChatDataset",
         predictor="zhuyi.tasks.chat:Chat",
         metric=PERPLEXITY,
@@ -199,6 +207,7 @@ _BUILT_IN = (
     TaskSpec(
         name="generate",
         summary="Continue a prompt with a language model.",
+        example='openai-community/gpt2 "Once upon a time" --samples 3',
         dataset="zhuyi.datasets.generate:GenerateDataset",
         predictor="zhuyi.tasks.generate:Generator",
         metric=PERPLEXITY,
@@ -216,6 +225,7 @@ _BUILT_IN = (
     TaskSpec(
         name="fill",
         summary="Predict each [MASK] with a masked language model.",
+        example='google-bert/bert-base-uncased "Paris is the [MASK] of France."',
         dataset="zhuyi.datasets.generate:FillDataset",
         predictor="zhuyi.tasks.fill:Filler",
         metric=LOSS,
@@ -230,6 +240,7 @@ _BUILT_IN = (
     TaskSpec(
         name="classify",
         summary="Classify texts, pairs of texts or images.",
+        example='distilbert/distilbert-base-uncased-finetuned-sst-2-english "A joy to watch."',
         dataset="zhuyi.datasets.classify:ClassifyDataset",
         predictor="zhuyi.tasks.classify.task:Classifier",
         metric=ACCURACY,
@@ -244,6 +255,7 @@ _BUILT_IN = (
     TaskSpec(
         name="tag",
         summary="Tag tokens, as in named entity recognition.",
+        example='dslim/bert-base-NER "Angela Merkel visited Paris."',
         dataset="zhuyi.datasets.tag:TagDataset",
         predictor="zhuyi.tasks.tag:Tagger",
         metric=F1,
@@ -258,6 +270,7 @@ _BUILT_IN = (
     TaskSpec(
         name="answer",
         summary="Answer questions with a span of a context (extractive question answering).",
+        example='distilbert/distilbert-base-cased-distilled-squad "Who came?" --context-file story.txt',
         dataset="zhuyi.datasets.answer:AnswerDataset",
         predictor="zhuyi.tasks.answer:Answerer",
         metric=F1,
@@ -272,6 +285,7 @@ _BUILT_IN = (
     TaskSpec(
         name="caption",
         summary="Caption images.",
+        example="captioner photo.jpg",
         dataset="zhuyi.datasets.media:CaptionDataset",
         predictor="zhuyi.tasks.caption:Captioner",
         metric=BLEU,
@@ -285,6 +299,7 @@ _BUILT_IN = (
     TaskSpec(
         name="transcribe",
         summary="Transcribe recordings (speech recognition).",
+        example="openai/whisper-base talk.mp3 -o talk.srt",
         dataset="zhuyi.datasets.media:TranscribeDataset",
         predictor="zhuyi.tasks.transcribe.task:Transcriber",
         metric=WER,

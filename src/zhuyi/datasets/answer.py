@@ -66,6 +66,9 @@ class AnswerDataset(TaskDataset):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("context"), f"{example.text('question')} {''.join(example.parts['answer'][:1])}"
 
+    def describe_input(self, example: Example) -> str:
+        return shortened(example.text("question"))
+
     def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
         frame, locate = encoding_config.source.frame, functools.lru_cache(1)(encoding_config.source.locate)
         room = room_for_both(encoding_config.room(2), frame)

@@ -105,6 +105,10 @@ class TaskDataset(ABC):
         """An input, for a message."""
         return shortened(source)
 
+    def describe_input(self, example: Example) -> str:
+        """Shorten an example's input for the progress report."""
+        return self.shown(self.sides(example)[0])
+
     def fingerprints(self, sides: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
         """By which an example is known again."""
         return fingerprints(sides)

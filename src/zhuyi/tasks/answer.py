@@ -2,21 +2,27 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
+from zhuyi.attention import padding_mask
 from zhuyi.config.options import AnswerOptions
+from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.example import Example
 from zhuyi.datasets.answer import context_windows, room_for_both
 from zhuyi.errors import InputError, warn
+from zhuyi.inference.model import LoadedModel
+from zhuyi.layers.loss import cross_entropy
+from zhuyi.models.encoder_only import EncoderModel
 from zhuyi.tasks.base import Evaluation, Record, Replay, in_order
-from zhuyi.tasks.encoder import EncoderTask, refuse_target
+from zhuyi.tasks.encoder import EncoderTask, refuse_target, run_encoder
 from zhuyi.tasks.metrics import answer_scores
 from zhuyi.text.values import with_whole_values
 from zhuyi.text.words import splits_word
 from zhuyi.tokenization.base import Tokens
+from zhuyi.training.step import Loss
 from zhuyi.views.predictions import Prediction
 
 _ROWS_AT_ONCE = 2000
@@ -34,6 +40,17 @@ class Answerer(EncoderTask[AnswerOptions]):
     """An input is a question, or a tuple of a question and its context."""
 
     name = "answer"
+
+    @classmethod
+    def loss(cls, model: LoadedModel, rows: EncodedPairs, batch: Indices, label_smoothing: float) -> Loss:
+        """Compute the cross-entropy of the answer's first and last token. Label smoothing would reach the padding."""
+        text, states, bounds = run_encoder(model, rows, batch)
+        logits = cast(EncoderModel, model.module).head(states).mT  # [batch, 2, length]
+        is_text = padding_mask(text.lengths, states.shape[1])
+        logits = logits.masked_fill(~is_text[:, None], -torch.inf)
+        positions = torch.tensor(bounds, device=states.device).flatten()
+        objective, reported = cross_entropy(logits.flatten(0, 1), positions, 0)
+        return Loss(objective, reported, len(positions))
 
     @property
     def _room(self) -> int:

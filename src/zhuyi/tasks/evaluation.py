@@ -1,4 +1,4 @@
-"""`evaluate` and `score`, for whichever task a model has."""
+"""The calls `evaluate` and `score`, for whichever task a model has."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from zhuyi.config.options import EvaluateOptions, ScoreOptions
 from zhuyi.config.schema import flag
+from zhuyi.config.tasks import task_spec
 from zhuyi.data.corpus import is_path
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
@@ -13,18 +14,28 @@ from zhuyi.storage.output import output_file
 from zhuyi.tasks import scoring
 from zhuyi.tasks.base import Record, count_flags
 from zhuyi.tasks.generative import GenerativeTask
-from zhuyi.tasks.registry import choose_task, create_task, split_options, unsupported_task
+from zhuyi.tasks.registry import (
+    choose_task,
+    continuation_task,
+    create_task,
+    split_options,
+    unsuitable_model,
+    unsupported_task,
+)
 
 
 def evaluate(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> Record:
-    if (name := choose_task(model, given, data)) is None:
+    """Return the task's scores on the data, and write the model's outputs to a file if the options name one."""
+    name = choose_task(model, given, data)
+    if name is None:
         raise unsupported_task(model, "any task")
-    options, passed = split_options(model, name, given, EvaluateOptions, data)
-    task = create_task(model, name, passed)
-    if options.reference and name != "translate":
+    options, task_options = split_options(model, name, given, EvaluateOptions, data)
+    task = create_task(model, name, task_options)
+    if options.reference and not task.spec.is_bilingual:
         raise InputError(f"--reference does not apply to the task {name}.")
-    if options.out and name in ("generate", "chat", "fill"):
+    if options.out and task.spec.is_scored_by_loss:
         raise InputError(f"An evaluation of {name} only scores the given text, so -o has nothing to write.")
+
     inputs = [Path(file) for file in (*data, *options.reference) if is_path(file)]
     with output_file(options.out, [*inputs, *model.files], options.overwrite) as file:
         scores, records = task.evaluate(data, options)
@@ -34,16 +45,23 @@ def evaluate(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) 
 
 
 def score(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> list[Record]:
+    """Return the log-probability of each text under a language model, or of each target under an encoder-decoder."""
     ScoreOptions.check_names(given)
     if not model.generations:
-        raise unsupported_task(model, "score")
+        raise unsuitable_model(model, "generates no text, so it gives none a probability")
     model.require_text("score")
-    name = given.get("task") or ("generate" if model.is_language_model else choose_task(model, given, data))
-    options, passed = split_options(model, name, given, ScoreOptions, data)
-    if name == "chat":
+
+    name = given.get("task")
+    if not name:
+        name = continuation_task(model) if model.is_language_model else choose_task(model, given, data)
+    options, task_options = split_options(model, name, given, ScoreOptions, data)
+    spec = task_spec(name)
+    if spec.is_dialogue:
         raise InputError("score takes plain text. For the loss on the replies of dialogues, use evaluate.")
-    if idle := [key for key in ("source_lang", "target_lang", "prompt") if given.get(key) and key not in passed]:
-        raise InputError(f"{flag(idle[0])} does not apply to the task {name}.")
-    task = create_task(model, str(name), passed)
+    for key in ("source_lang", "target_lang", "prompt"):
+        if given.get(key) and key not in task_options:
+            raise InputError(f"{flag(key)} does not apply to the task {name}.")
+
+    task = create_task(model, spec.name, task_options)
     assert isinstance(task, GenerativeTask)
     return scoring.score(task, data, options)

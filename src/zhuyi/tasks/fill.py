@@ -1,24 +1,34 @@
 """Candidates for each `[MASK]` in a text."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
+from zhuyi.attention import padding_mask
 from zhuyi.config.options import EvaluateOptions, FillOptions
 from zhuyi.console import say
+from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.example import Example
 from zhuyi.errors import InputError
 from zhuyi.inference.likelihood import read_texts
 from zhuyi.inference.model import LoadedModel
+from zhuyi.layers.loss import cross_entropy
+from zhuyi.models.base import Padded
+from zhuyi.models.encoder_only import EncoderModel
+from zhuyi.runtime.rng import current_generator
 from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
 from zhuyi.tasks.encoder import EncoderTask
-from zhuyi.tokenization.base import Tokens
+from zhuyi.tokenization.base import SpecialTokens, Tokens
+from zhuyi.training.step import Loss
 from zhuyi.views.predictions import Prediction
 
 MASK = "[MASK]"
 HIDDEN_SHARE = 0.15
+# Of the tokens to predict, 80% are masked, 10% are replaced at random and 10% are kept (Devlin et al., 2019).
+_MASKED_BELOW = 0.8
+_REPLACED_BELOW = 0.9
 
 
 def mask_of(model: LoadedModel) -> int:
@@ -29,6 +39,25 @@ def mask_of(model: LoadedModel) -> int:
 
 class Filler(EncoderTask[FillOptions]):
     name, result = "fill", "candidates"
+
+    @classmethod
+    def loss(cls, model: LoadedModel, rows: EncodedPairs, batch: Indices, label_smoothing: float) -> Loss:
+        """Compute the masked language modelling loss, on tokens drawn anew at each call, one a row at least."""
+        module = cast(EncoderModel, model.module)
+        tokens, lengths = model.padded(rows.source, batch, SpecialTokens())
+        is_text = padding_mask(lengths - len(model.source.frame.after), tokens.shape[1])
+        is_text[:, : len(model.source.frame.before)] = False
+
+        rank, action, replacement = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
+        rank = rank.masked_fill(~is_text, 1)
+        is_predicted = is_text & ((rank < HIDDEN_SHARE) | (rank == rank.amin(1, keepdim=True)))
+        corrupted = torch.where(action < _REPLACED_BELOW, (replacement * len(model.source)).long(), tokens)
+        corrupted = torch.where(action < _MASKED_BELOW, mask_of(model), corrupted)
+
+        states = module.states(Padded(torch.where(is_predicted, corrupted, tokens), lengths))
+        targets = tokens[is_predicted]
+        objective, reported = cross_entropy(module.head(states[is_predicted]), targets, label_smoothing)
+        return Loss(objective, reported, len(targets))
 
     @property
     def _mask(self) -> int:

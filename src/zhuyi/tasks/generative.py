@@ -1,95 +1,153 @@
-"""What the tasks that write text share."""
+"""The base class of the tasks that generate text, with an encoder-decoder or a decoder-only model."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import DecodingOptions
-from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.batching import EncodedPairs, Indices, Sequences
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import loops
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.inference.model import LoadedModel
+from zhuyi.models.encoder_decoder import EncoderDecoder
+from zhuyi.runtime.devices import to_device
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.base import Record, Replay, Task, in_order
 from zhuyi.tokenization.base import SpecialTokens, Tokens
+from zhuyi.training.step import Loss
 
 Options = TypeVar("Options", bound=DecodingOptions)
 Outputs = Sequence[tuple[str, Hypothesis]]
-"""Of one piece of an input, best first."""
+"""The n-best list of one piece of an input: each text with its hypothesis, best first."""
 
 
 class GenerativeTask(Task[Options]):
+    """A task that decodes text, and is trained by teacher forcing."""
+
     def __init__(
         self, model: LoadedModel, options: Options, generation: GenerationConfig, usual_limit: int | None = None
     ) -> None:
+        """`usual_limit` is the most tokens to generate where neither the options nor `generation` set that."""
         super().__init__(model, options)
-        changes = {"max_tokens": generation.max_tokens or usual_limit}
-        self.generator = SequenceGenerator(model, generation.model_copy(update=changes), options)
+        limited = generation.model_copy(update={"max_tokens": generation.max_tokens or usual_limit})
+        self.generator = SequenceGenerator(model, limited, options)
         prompt = getattr(options, "prompt", None)
         self.prompt: str = generation.prompt if prompt is None else prompt
         self.room = model.room(options.limit) - len(model.source.encode(self.prompt))
-        """For the tokens of an input."""
+        """The most tokens that an input can have after the prompt."""
         if self.room < 1:
             raise InputError(f"The prompt leaves no room for text in a context of {model.context:,} tokens.")
+
+    @classmethod
+    def loss(cls, model: LoadedModel, rows: EncodedPairs, batch: Indices, label_smoothing: float) -> Loss:
+        """Compute the cross-entropy of each next token of the target, with teacher forcing."""
+        if model.is_language_model:
+            source = None
+            target = model.padded(rows.source, batch, SpecialTokens())
+            loss_mask = language_model_loss_mask(rows, batch, target.tokens.shape[1])
+        else:
+            special_tokens = model.target_frame()
+            source = model.padded(rows.source, batch, model.source.frame)
+            target = model.padded(rows.target, batch, special_tokens)
+            lengths = rows.target.lengths[batch, None] + special_tokens.size()
+            loss_mask = np.arange(target.tokens.shape[1]) < lengths
+
+        module = cast(EncoderDecoder, model.module)
+        positions = to_device(np.flatnonzero(loss_mask[:, 1:]), module.device)  # The first token is never predicted.
+        objective, reported = module.loss(source, target, label_smoothing, positions)
+        return Loss(objective, reported, len(positions))
 
     @property
     def needs_records(self) -> bool:
         return self.options.n_best > 1
 
     def prompted(self, text: str) -> str:
+        """Return an input with the prompt before it."""
         return self.prompt + text
 
     def encode(self, texts: Sequence[str]) -> Sequences:
-        return Sequences.encode(self.model.source, list(map(self.prompted, texts)))
+        """Encode inputs, each after the prompt."""
+        return Sequences.encode(self.model.source, [self.prompted(text) for text in texts])
 
     def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> EncodedPairs:
         """Encode inputs and their given outputs, to score those."""
         return EncodedPairs(self.encode(sources), Sequences.encode(self.model.target, targets))
 
     def locate_target(self, source: str, target: str) -> Tokens:
-        """The target's tokens of `encode_pairs`, with their offsets."""
+        """Return the target tokens that `encode_pairs` gives, with their offsets."""
         return self.model.target.locate(target)
 
     def record(self, pieces: Sequence[Outputs], flags: set[str], gap: str = " ") -> Record:
-        """Result `k` of an input joins result `k` of each of its pieces."""
+        """Build the record of an input that was decoded in pieces. Its k-th result joins the k-th of each piece."""
         results = []
         for rank in range(max(map(len, pieces), default=1)):
-            texts, found = (
-                zip(*(piece[min(rank, len(piece) - 1)] for piece in pieces), strict=True) if pieces else ((), ())
-            )
-            results.append(self.scored(gap.join(texts), found))
+            # A piece with a shorter n-best list repeats its last output.
+            outputs = [piece[min(rank, len(piece) - 1)] for piece in pieces]
+            text = gap.join(text for text, _ in outputs)
+            results.append(self.scored(text, [hypothesis for _, hypothesis in outputs]))
         return results[0] | {"n_best": results, "flags": in_order(flags)}
 
     def scored(self, text: str, hypotheses: Sequence[Hypothesis]) -> Record:
-        """One result, whose text is made of these hypotheses."""
-        total = sum(hypothesis.log_probability for hypothesis in hypotheses)
+        """Build one result, with the scores of the hypotheses that its text is made of."""
+        log_probability = sum(hypothesis.log_probability for hypothesis in hypotheses)
         length = sum(len(hypothesis.tokens) + hypothesis.ended for hypothesis in hypotheses)
-        score = self.generator.generation.normalised(total, max(1, length)) + sum(it.coverage for it in hypotheses)
-        return {"text": text, "score": score, "log_probability": float(total), "tokens": length}
+        coverage = sum(hypothesis.coverage for hypothesis in hypotheses)
+        score = self.generator.generation.normalised(log_probability, max(1, length)) + coverage
+        return {"text": text, "score": score, "log_probability": float(log_probability), "tokens": length}
 
     def faults(self, source: str, output: str, hypothesis: Hypothesis) -> set[str]:
-        faults = {"empty": not output.strip(), "length_limit": self.generator.is_cut(hypothesis)}
-        faults["loop"] = loops(output) and not loops(source)
-        faults["unknown_output"] = self.model.target.unknown in hypothesis.tokens
-        return {flag for flag, is_so in faults.items() if is_so}
+        """Return the flags that a generated text earns."""
+        flags = set()
+        if not output.strip():
+            flags.add("empty")
+        if self.generator.is_cut(hypothesis):
+            flags.add("length_limit")
+        if loops(output) and not loops(source):
+            flags.add("loop")
+        if self.model.target.unknown in hypothesis.tokens:
+            flags.add("unknown_output")
+        return flags
 
     def replay(self, text: str, target: str | None) -> Replay:
-        """Of an encoder-decoder."""
-        return self.replay_of(self.whole_or_first(self.prompt + text, self.model.room(self.options.limit)), target)
+        """Prepare the input of an encoder-decoder for a trace."""
+        source = self.whole_or_first(self.prompt + text, self.model.room(self.options.limit))
+        return self.replay_of(source, target)
 
     def replay_of(self, source: Tokens, target: str | None) -> Replay:
-        target_tokenizer, frame = self.model.target, self.generator.target_frame
+        """Prepare a tokenized source for a trace, with the given target or else the model's best output."""
+        special_tokens = self.generator.target_frame
         if target is None:
-            written = target_tokenizer.spelt(self.generator.write(Sequences.of([source.ids]), [(1, 0)])[0][0].tokens)
-            frame = SpecialTokens(frame.before[:1], frame.after)  # It writes any others itself.
+            output = self.best_output(Sequences.of([source.ids]))
+            # Any special tokens after the first are generated, so the output has them already.
+            special_tokens = SpecialTokens(special_tokens.before[:1], special_tokens.after)
         else:
-            written = target_tokenizer.locate(target.strip())
-            self.check_traceable(written)
-        return Replay(source.framed(self.model.source.frame), written.framed(frame))
+            output = self.model.target.locate(target.strip())
+            self.check_traceable(output)
+        return Replay(source.framed(self.model.source.frame), output.framed(special_tokens))
+
+    def best_output(self, source: Sequences) -> Tokens:
+        """Decode a single source, seeded as the first input is, and return the tokens of the best hypothesis."""
+        [hypotheses] = self.generator.write(source, [(1, 0)])
+        return self.model.target.spelt(hypotheses[0].tokens)
 
     def check_traceable(self, tokens: Tokens) -> None:
+        """Refuse a text that the model cannot take at once, and warn if it is longer than any in training."""
         if len(tokens) > self.model.longest(self.options.limit):
             raise InputError(self.model.too_long(self.options.limit, f"A text of {len(tokens):,} tokens"))
-        if len(tokens) > (known := self.model.context - 1):
-            warn(f"A trace takes its text whole. This has {len(tokens):,} tokens, but training had {known} at most.")
+        trained = self.model.context - 1
+        if len(tokens) > trained:
+            warn(f"A trace takes its text whole. This has {len(tokens):,} tokens, but training had {trained} at most.")
+
+
+def language_model_loss_mask(rows: EncodedPairs, batch: Indices, length: int) -> NDArray[np.bool_]:
+    """Return a mask `[batch, length]` of the tokens that a language model learns to predict."""
+    loss_mask = np.zeros((len(batch), length), bool)
+    for row_mask, index in zip(loss_mask, batch, strict=True):
+        bounds = rows.target[index]
+        for start, end in zip(bounds[::2], bounds[1::2], strict=True):
+            row_mask[start:end] = True
+    return loss_mask

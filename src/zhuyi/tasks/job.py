@@ -1,129 +1,116 @@
-"""What the trainer asks of a task: batches, a loss and a validation."""
+"""Connect a task to the trainer: its batches, its loss and its validation."""
 
 import functools
+import pkgutil
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.config.options import TASK_OPTIONS, DecodingOptions, TranslateOptions
+from zhuyi.config.options import DecodingOptions
+from zhuyi.config.tasks import task_spec
 from zhuyi.console import shortened
 from zhuyi.data.batching import EncodedPairs, Indices, batch_by_length, shuffled_batches
-from zhuyi.datasets import DATASETS
-from zhuyi.inference.generator import SequenceGenerator
+from zhuyi.datasets import dataset_for
 from zhuyi.inference.model import LoadedModel
 from zhuyi.models.encoder_only import EncoderModel
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
-from zhuyi.tasks.losses import objective_of
-from zhuyi.tasks.metrics import bleu_metric
-from zhuyi.tasks.registry import create_task
+from zhuyi.tasks.registry import create_task, task_class
 from zhuyi.tasks.static_loss import StaticTeacherForcing
-from zhuyi.tasks.translate.alignment_layer import AlignmentLayerSelector
-from zhuyi.tasks.translate.task import Translator
 from zhuyi.training.job import Validation
 from zhuyi.training.step import Loss
 
-_GREEDY = {"beam": 1, "coverage_penalty": 0}
-_CPU_VALIDATION_TOKENS = 750  # In a batch, so that each core gets several.
-
-
-def job_for(model: LoadedModel, manifest: Manifest, data: RunData) -> "TaskJob":
-    return (TranslationJob if manifest.task == "translate" else TaskJob)(model, manifest, data)
-
-
-def token_sides(model: LoadedModel, rows: EncodedPairs) -> list[NDArray[np.int32]]:
-    """The lengths of those sides of the rows that the model reads."""
-    has_target = not (model.is_language_model or isinstance(model.module, EncoderModel))
-    sources = rows.source.lengths
-    if fixed := model.module.config.source_positions:
-        sources = np.full_like(sources, fixed)
-    return [rows.target.lengths, sources][not has_target :]
+GREEDY = {"beam": 1, "coverage_penalty": 0}
+"""The decoding options of validation."""
+_CPU_VALIDATION_TOKENS = 750  # Small batches, so that each core gets several.
 
 
 class TaskJob:
-    """Follows `training.job.Job`. Its validation is the task's own evaluation, with greedy decoding."""
+    """Implements `training.job.Job` for any task. Validation is the task's own evaluation, with greedy decoding."""
 
     def __init__(self, model: LoadedModel, manifest: Manifest, data: RunData) -> None:
-        self._model, self._manifest, self._data, self._dataset = model, manifest, data, DATASETS[manifest.task]
-        self.module, self.metric = model.module, self._dataset.metric
-        self._objective = objective_of(model, manifest.task)
-        training_config = manifest.training_config
-        self.static_loss = (
-            StaticTeacherForcing(model, data.training, training_config) if training_config.static_shapes else None
-        )
-
-    @functools.cached_property
-    def _rows(self) -> EncodedPairs:
-        """Of validation."""
-        return self._dataset.encode(
-            self._data.validation, self._model.encoding_config(self._manifest.training_config.max_length)
-        )[0]
+        self.model = model
+        self.module = model.module
+        self.data = data
+        self.spec = task_spec(manifest.task)
+        self.metric = self.spec.metric
+        self._seed = manifest.seed
+        self._config = manifest.training_config
+        self._micro_batch_tokens = self._config.batch_tokens / self._config.micro_batches
+        self._dataset = dataset_for(manifest.task)
+        self._task_class = task_class(model, manifest.task)
+        self.static_loss: StaticTeacherForcing | None = None
+        if self._config.static_shapes:
+            self.static_loss = StaticTeacherForcing(model, data.training, self._config)
 
     def __len__(self) -> int:
-        return len(self._data.training)
+        return len(self.data.training)
 
     def batches(self, epoch: int) -> Sequence[Indices]:
-        training_config = self._manifest.training_config
-        sides = self.static_loss.sides if self.static_loss else token_sides(self._model, self._data.training)
+        lengths = self.static_loss.sides if self.static_loss else token_sides(self.model, self.data.training)
         # With one label for a whole text, a step of long ones alone would give a few examples the weight of many.
         balanced = self._dataset.has_classes
-        return shuffled_batches(
-            sides, training_config.batch_tokens / training_config.micro_batches, self._manifest.seed, epoch, balanced
-        )
+        return shuffled_batches(lengths, self._micro_batch_tokens, self._seed, epoch, balanced)
 
     def tokens(self, batch: Indices) -> int:
-        sides = token_sides(self._model, self._data.training)
-        return int(sides[0][batch].sum()) + len(batch) * (len(sides) - 1)  # A target has yet to get its end token.
+        lengths = token_sides(self.model, self.data.training)
+        count = int(lengths[0][batch].sum())
+        has_target = len(lengths) > 1
+        if has_target:
+            count += len(batch)  # A target is stored without its end token.
+        return count
 
     def loss(self, batch: Indices) -> Loss:
-        return self._objective(self._model, self._data.training, batch, self._manifest.training_config.label_smoothing)
+        return self._task_class.loss(self.model, self.data.training, batch, self._config.label_smoothing)
 
     def validate(self, workers: Workers) -> Validation:
-        name, examples = self._dataset.task, self._data.validation
-        task = create_task(self._model, name, _GREEDY if issubclass(TASK_OPTIONS[name], DecodingOptions) else {})
+        options = GREEDY if issubclass(self.spec.options, DecodingOptions) else {}
+        task = create_task(self.model, self.spec.name, options)
         task.warns_of = ()
-        found, records = task.evaluate_examples(examples)
-        scores = {key: value for key, value in found.items() if isinstance(value, float)}
-        scores = scores if "loss" in scores else {"loss": self._validation_loss(workers), **scores}
-        return Validation(scores, self._sample(task.line(records[0])) if records else "", examples=len(examples))
+        evaluation = task.evaluate_examples(self.data.validation)
+        scores = {name: value for name, value in evaluation.scores.items() if isinstance(value, float)}
+        if "loss" not in scores:
+            scores = {"loss": self.validation_loss(workers), **scores}
+        sample = self.format_sample(task.line(evaluation.records[0])) if evaluation.records else ""
+        return Validation(scores, sample, examples=len(self.data.validation))
 
-    def _sample(self, output: str) -> str:
-        first = self._data.validation[0]
-        return f"{self._dataset.shown(first.text('question') or self._dataset.sides(first)[0])} → {shortened(output)}"
+    def format_sample(self, output: str) -> str:
+        """Format the first validation example with the model's output for it, for the progress report."""
+        return f"{self._dataset.describe_input(self.data.validation[0])} → {shortened(output)}"
 
-    def _validation_loss(self, workers: Workers) -> float:
+    def validation_loss(self, workers: Workers) -> float:
+        """Compute the mean loss on the validation set, without label smoothing."""
+        rows = self._validation_rows
+
         @torch.inference_mode()
-        def run(batch: Indices) -> Loss:
-            return self._objective(self._model, self._rows, batch, 0)
+        def batch_loss(batch: Indices) -> Loss:
+            return self._task_class.loss(self.model, rows, batch, 0)
 
-        training_config = self._manifest.training_config
-        tokens = (
-            _CPU_VALIDATION_TOKENS
-            if self.module.device.type == "cpu"
-            else training_config.batch_tokens / training_config.micro_batches
-        )
-        sums = workers.map(run, batch_by_length(token_sides(self._model, self._rows), tokens))
-        return sum(float(it.reported) for it in sums) / max(1, sum(it.items for it in sums))
+        batch_tokens = _CPU_VALIDATION_TOKENS if self.module.device.type == "cpu" else self._micro_batch_tokens
+        losses = workers.map(batch_loss, batch_by_length(token_sides(self.model, rows), batch_tokens))
+        return sum(float(loss.reported) for loss in losses) / max(1, sum(loss.items for loss in losses))
+
+    @functools.cached_property
+    def _validation_rows(self) -> EncodedPairs:
+        rows, _ = self._dataset.encode(self.data.validation, self.model.encoding_config(self._config.max_length))
+        return rows
 
 
-class TranslationJob(TaskJob):
-    """Its validation scores only BLEU, and also chooses the attention that aligns words best."""
+def job_for(model: LoadedModel, manifest: Manifest, data: RunData) -> TaskJob:
+    """Create the job that trains a model for the manifest's task."""
+    job_class: type[TaskJob] = pkgutil.resolve_name(task_spec(manifest.task).job)
+    return job_class(model, manifest, data)
 
-    def __init__(self, model: LoadedModel, manifest: Manifest, data: RunData) -> None:
-        super().__init__(model, manifest, data)
-        self._generator = SequenceGenerator(model, model.generations[""], DecodingOptions.parse(_GREEDY))
-        self._bleu = bleu_metric(manifest.target_lang, [[example.text("target") for example in data.validation]])
-        self._judge = AlignmentLayerSelector(data.training) if model.profile else None
 
-    def validate(self, workers: Workers) -> Validation:
-        # Early in a run many outputs loop, and searching those again would take time from training.
-        no_repeat = self._generator.generation.no_repeat
-        translator = Translator(self._model, TranslateOptions.parse(_GREEDY | {"split": False, "no_repeat": no_repeat}))
-        sources = [example.text("source") for example in self._data.validation]
-        outputs = [record["text"] for record in translator.records(sources, range(1, len(sources) + 1))]
-        scores = {"loss": self._validation_loss(workers), "bleu": self._bleu.corpus_score(outputs, None).score}
-        [alignment] = workers.map(self._judge.choose, [self._generator]) if self._judge else [None]
-        return Validation(scores, self._sample(outputs[0]), {"alignment": alignment and alignment.model_dump()})
+def token_sides(model: LoadedModel, rows: EncodedPairs) -> list[NDArray[np.int32]]:
+    """Return the lengths of the rows: the targets' and the sources' for an encoder-decoder, else the sources' alone."""
+    source_lengths = rows.source.lengths
+    fixed_length = model.module.config.source_positions
+    if fixed_length:
+        source_lengths = np.full_like(source_lengths, fixed_length)
+    if model.is_language_model or isinstance(model.module, EncoderModel):
+        return [source_lengths]
+    return [rows.target.lengths, source_lengths]
