@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import run_result, write, write_pairs
-from zhuyi.data.spool import Spool, held
+from zhuyi.data.spool import Spool, spooled
 
 
 @pytest.fixture
@@ -19,14 +19,14 @@ def shrink(monkeypatch):
         monkeypatch.setenv("ZHUYI_CACHE", "cache")
         for name in ("data.spool.MOST_IN_MEMORY", "storage.run_data._LARGE"):
             monkeypatch.setattr(f"zhuyi.{name}", 50)
-        monkeypatch.setattr("zhuyi.data.spool._BLOCK", 16)
+        monkeypatch.setattr("zhuyi.data.spool._BLOCK_ITEMS", 16)
 
     return shrink
 
 
 def test_a_spool_is_like_a_list(shrink):
     shrink()
-    spool, plain = held(map(str, range(99))), list(map(str, range(99)))
+    spool, plain = spooled(map(str, range(99))), list(map(str, range(99)))
     assert isinstance(spool, Spool) and list(spool) == plain and spool[-1] == "98"
     assert all(list(spool[part]) == plain[part] for part in (slice(3, None), slice(None, None, 7), slice(200, 300)))
 

@@ -137,7 +137,7 @@ def test_sides_that_slip_are_found(train, pairs):
     chinese, english = (list(side) for side in zip(*pairs[:600], strict=True))
     del chinese[300], english[-1]
     warning = train("--dry-run", files=write_pairs("a", zip(chinese, english, strict=True))).warnings
-    assert "slip out of step" in warning and abs(int(warning.split("line ")[1].split(":")[0]) - 301) < 10
+    assert "misaligned" in warning and abs(int(warning.split("line ")[1].split(":")[0]) - 301) < 10
 
 
 @pytest.mark.parametrize("count", [1, 2, 20])

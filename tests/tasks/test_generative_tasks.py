@@ -179,7 +179,7 @@ def test_a_long_dialogue_forgets_its_oldest_turns_and_says_so(chatter):
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ raise_exception('No system role') }}", "No system role"),
-        ("{% for i in range(99999) %}{{ 'a' * 999 }}{% endfor %}", "without end"),
+        ("{% for i in range(99999) %}{{ 'a' * 999 }}{% endfor %}", "does not end"),
         ("{% if %}", "template failed"),
     ],
 )

@@ -1,1 +1,1 @@
-"""Files, tokenizers and batches."""
+"""Reading data files into examples, filtering them, and batching their tokens."""

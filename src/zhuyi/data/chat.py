@@ -1,9 +1,9 @@
-"""Dialogues, and the template by which a model wants one written out."""
+"""Chat messages, and how a dialogue becomes a model's input tokens."""
 
 import datetime
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -14,75 +14,108 @@ from zhuyi.tokenization.base import Tokenizer, Tokens
 from zhuyi.tokenization.pretrained import LibraryTokenizer
 
 Message = dict[str, str]
-"""Its `role` and `content`."""
-_ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"human": "user", "developer": "system"}
-_ROLES |= dict.fromkeys(["gpt", "bot", "model", "agent"], "assistant") | {"customer": "user", "function": "tool"}
-_MOST_ADDED = 1_000_000  # Characters that a template may write beyond the messages.
-
-
-def message(role: str, content: str) -> Message:
-    if role.lower() not in _ROLES:
-        raise unknown_choice("role", role[:50], dict.fromkeys(_ROLES.values()))
-    return {"role": _ROLES[role.lower()], "content": content}
-
-
-def as_messages(turns: object) -> list[Message]:
-    """From messages, from pairs of a message and its reply, or from texts that take turns, the user's first."""
-    if not isinstance(turns, list | tuple):
-        raise InputError(f"A history is a list of turns, not {type(turns).__name__}.")
-    messages: list[Message] = []
-    for turn in (text for item in turns for text in (item if isinstance(item, list | tuple) else [item])):
-        due = "assistant" if messages and messages[-1]["role"] == "user" else "user"
-        role, content = (turn.get("role"), turn.get("content")) if isinstance(turn, Mapping) else (due, turn)
-        if not isinstance(role, str) or not isinstance(content, str) or is_undecodable(role + content):
-            raise InputError(f"A turn is a text, or a dictionary with a role and a content; not {turn!r:.80}.")
-        messages.append(message(role, content))
-    return messages
-
+"""A chat message, with the keys `role` and `content`."""
 
 PLAIN_TEMPLATE = (
     "{% for message in messages %}{{ message.role | capitalize }}: {{ message.content }}"
     "{{ eos_token if message.role == 'assistant' else '\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}Assistant:{% endif %}"
 )
-"""For a language model that learns to chat, and has no template of its own."""
+"""The chat template for fine-tuning a language model that has none."""
+
+_ROLES = ("system", "user", "assistant", "tool")
+_ROLE_ALIASES = {
+    "developer": "system",
+    "human": "user",
+    "customer": "user",
+    "gpt": "assistant",
+    "bot": "assistant",
+    "model": "assistant",
+    "agent": "assistant",
+    "function": "tool",
+}
+_MAX_TEMPLATE_CHARS = 1_000_000  # What a template may output beyond twice the length of the messages.
+
+
+def message(role: str, content: str) -> Message:
+    """Make a message with a standard role: "human" becomes "user", "gpt" becomes "assistant", and so on."""
+    standard_role = _ROLE_ALIASES.get(role.lower(), role.lower())
+    if standard_role not in _ROLES:
+        raise unknown_choice("role", role[:50], _ROLES)
+    return {"role": standard_role, "content": content}
+
+
+def as_messages(history: object) -> list[Message]:
+    """Convert a chat history to messages.
+
+    It is a list of messages, of (message, reply) pairs, or of texts that alternate and start with the user's.
+    """
+    if not isinstance(history, list | tuple):
+        raise InputError(f"A history is a list of turns, not {type(history).__name__}.")
+    messages: list[Message] = []
+    for turn in _flatten_pairs(history):
+        if isinstance(turn, Mapping):
+            role, content = turn.get("role"), turn.get("content")
+        else:
+            role = "assistant" if messages and messages[-1]["role"] == "user" else "user"
+            content = turn
+        if not isinstance(role, str) or not isinstance(content, str) or is_undecodable(role + content):
+            raise InputError(f"A turn is a text, or a dictionary with a role and a content; not {turn!r:.80}.")
+        messages.append(message(role, content))
+    return messages
+
+
+def _flatten_pairs(history: Iterable[object]) -> Iterator[object]:
+    for item in history:
+        if isinstance(item, list | tuple):
+            yield from item
+        else:
+            yield item
+
+
+def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """Split a dialogue into its leading system message, as a list of one or none, and its turns."""
+    if len(messages) > 1 and messages[0]["role"] == "system":
+        return [messages[0]], list(messages[1:])
+    return [], list(messages)
 
 
 @dataclass(frozen=True)
 class Turns:
-    """How an encoder-decoder reads a dialogue: any system message and the last turns, with end tokens between."""
+    """Formats a dialogue as the source of an encoder-decoder model, which has no chat template."""
 
     tokenizer: Tokenizer
     history: int
-    """Turns before the last."""
+    """How many turns before the last one are included."""
 
     def tokens(self, messages: Sequence[Message]) -> Tokens:
+        """Encode any system message and the most recent turns, separated by end tokens."""
         system, turns = split_system(messages)
-        seam = Tokens.special(self.tokenizer.frame.after, " ")
-        read = (self.tokenizer.locate(each["content"].strip()) for each in system + turns[-1 - self.history :])
-        return Tokens.joined([part for tokens in read for part in (seam, tokens)][1:])
-
-
-def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
-    """The system message, if one stands before the turns; and those."""
-    count = int(len(messages) > 1 and messages[0]["role"] == "system")
-    return list(messages[:count]), list(messages[count:])
+        separator = Tokens.special(self.tokenizer.frame.after, " ")
+        parts: list[Tokens] = []
+        for turn in system + turns[-1 - self.history :]:
+            if parts:
+                parts.append(separator)
+            parts.append(self.tokenizer.locate(turn["content"].strip()))
+        return Tokens.joined(parts)
 
 
 class ChatTemplate:
-    """It comes with a checkpoint, and so is a stranger's program: it runs in Jinja's sandbox."""
+    """A model's Jinja chat template. It comes with a checkpoint and is untrusted code, so it runs in a sandbox."""
 
-    def __init__(self, source: str, tokenizer: LibraryTokenizer, names: Mapping[str, str]) -> None:
-        """`names` are those of the special tokens, by keys such as `eos_token`."""
-        self._source, self.tokenizer, self._names = source, tokenizer, names
+    def __init__(self, source: str, tokenizer: LibraryTokenizer, special_tokens: Mapping[str, str]) -> None:
+        """`special_tokens` maps template variables such as `eos_token` to token strings."""
+        self.tokenizer = tokenizer
+        self._source = source
+        self._special_tokens = special_tokens
 
     @functools.cached_property
     def _template(self) -> Any:
         import jinja2.ext
         import jinja2.sandbox
 
-        class Generation(jinja2.ext.Extension):
-            """Some templates mark the replies with this tag, which changes no text."""
+        class GenerationTag(jinja2.ext.Extension):
+            """Accepts `{% generation %}`, with which some templates mark the replies. It changes no text."""
 
             tags = {"generation"}  # noqa: RUF012
 
@@ -91,32 +124,38 @@ class ChatTemplate:
                 return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
         sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, Generation]
+            trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, GenerationTag]
         )
         sandbox.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
-        now = lambda form: datetime.datetime.now().strftime(form)  # noqa: E731
-        return sandbox.from_string(self._source, {"raise_exception": _refuse, "strftime_now": now})
+        return sandbox.from_string(self._source, {"raise_exception": _raise_exception, "strftime_now": _strftime_now})
 
     def tokens(self, messages: Sequence[Message]) -> Tokens:
-        """They end where the model's reply begins. A special token's name in a message is text."""
+        """Encode a dialogue as a prompt for the model's reply. Special tokens in the messages are plain text."""
         return self.tokenizer.locate_marked(self.text(self.protected(messages), to_reply=True))
 
     def protected(self, messages: Sequence[Message]) -> list[Message]:
-        return [{key: self.tokenizer.protected(text) for key, text in each.items()} for each in messages]
+        """Escape the special tokens in the messages."""
+        return [{key: self.tokenizer.protected(text) for key, text in turn.items()} for turn in messages]
 
-    def text(self, protected: Sequence[Message], to_reply: bool) -> str:
-        """For the tokenizer's `locate_marked`."""
-        parts, room = [], _MOST_ADDED + 2 * sum(len(each["content"]) for each in protected)
-        values = {**self._names, "messages": protected, "add_generation_prompt": to_reply}
+    def text(self, escaped_messages: Sequence[Message], to_reply: bool) -> str:
+        """Render the template, and optionally the generation prompt that opens the model's reply."""
+        variables = {**self._special_tokens, "messages": escaped_messages, "add_generation_prompt": to_reply}
+        chars_left = _MAX_TEMPLATE_CHARS + 2 * sum(len(turn["content"]) for turn in escaped_messages)
+        parts = []
         try:
-            for part in self._template.generate(**values, tools=None, documents=None):
+            for part in self._template.generate(**variables, tools=None, documents=None):
                 parts.append(part)
-                if (room := room - len(part)) < 0:
-                    _refuse("it writes without end")
-        except Exception as error:  # It may fail in any way that a program can.
+                chars_left -= len(part)
+                if chars_left < 0:
+                    _raise_exception("its output does not end")
+        except Exception as error:  # A template can fail in any way that a program can.
             raise InputError(f"The model's chat template failed: {shortened(str(error), 200).rstrip('.')}.") from None
         return "".join(parts)
 
 
-def _refuse(reason: str) -> NoReturn:
+def _raise_exception(reason: str) -> NoReturn:
     raise ValueError(reason)
+
+
+def _strftime_now(date_format: str) -> str:
+    return datetime.datetime.now().strftime(date_format)

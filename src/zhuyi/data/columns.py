@@ -20,7 +20,7 @@ from zhuyi.data.cells import are_categories, are_codes, are_numbers, are_sentenc
 from zhuyi.data.column_names import SOURCE_NAMES, TARGET_NAMES, ColumnName, key_of, parse_name
 from zhuyi.data.header import find_header, is_total, title_length
 from zhuyi.data.labels import label_key
-from zhuyi.data.spool import held
+from zhuyi.data.spool import spooled
 from zhuyi.data.table import Row, Table
 from zhuyi.errors import InputError, pluralize
 from zhuyi.languages import Languages, language_named
@@ -161,11 +161,11 @@ def _split_header(
     table: Table, forms: Sequence[Form], wanted: Sequence[str] | None
 ) -> tuple[Sequence[Row], list[str], Sequence[Row]]:
     """Return a table's title, the names of its columns, and the rows of its examples."""
-    rows = held(row for row in table.rows if not row.is_blank)
+    rows = spooled(row for row in table.rows if not row.is_blank)
     if table.names is not None or table.is_dictionary or not rows:
         return [], list(table.names or ()), rows
     if is_total(last := rows[-1]):
-        rows = held(itertools.chain(itertools.islice(rows, len(rows) - 1), [last._replace(problem="a total")]))
+        rows = spooled(itertools.chain(itertools.islice(rows, len(rows) - 1), [last._replace(problem="a total")]))
     parts = {alias: part.name for form in forms for part in form for alias in part.aliases.split()}
 
     def meaning(cell: str) -> Hashable:
@@ -186,7 +186,7 @@ def _split_header(
         names.pop()
     # Files that were joined have the header at each seam.
     others = itertools.islice(rows, index + 1, None)
-    below = held(row._replace(problem="the header again") if row.cells == header else row for row in others)
+    below = spooled(row._replace(problem="the header again") if row.cells == header else row for row in others)
     if _has_row_names(len(header), below[:_SAMPLE]):
         names.insert(0, "")
     return rows[:index], names, below

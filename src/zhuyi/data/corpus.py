@@ -1,4 +1,4 @@
-"""Pairs of text from whatever the user gives: aligned files, tables, or lists from Python."""
+"""Reading parallel text from line-aligned files, tables or Python lists."""
 
 import operator
 import os
@@ -11,39 +11,47 @@ from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.columns import TRANSLATION, Column, find_layout
 from zhuyi.data.encodings import is_undecodable
-from zhuyi.data.example import Example
+from zhuyi.data.example import PYTHON_DATA, UNDECODABLE_BYTES, Example
 from zhuyi.data.sources import AlignedFiles, open_sources
-from zhuyi.data.spool import held
+from zhuyi.data.spool import spooled
 from zhuyi.data.table import Table, table_of_records
 from zhuyi.errors import InputError, warn
 from zhuyi.languages import Languages, language_of_file, language_of_text
 
+_LANGUAGE_SAMPLE_TEXTS = 300
+_LANGUAGE_SAMPLE_CHARS = 200
+
 
 @dataclass
 class Corpus:
-    """The pairs of one table or one pair of files. Nothing is left out: what is unusable has a problem."""
+    """All the source-target pairs of one table or one pair of files.
+
+    Reading leaves nothing out. An unusable pair is noted in `problems`, and dropped later by `data/filtering.py`.
+    """
 
     name: str
     lines: Sequence[int]
+    """The line number of each pair."""
     sources: Sequence[str]
     targets: Sequence[str]
     languages: Languages = (None, None)
-    """As far as file names or headers tell."""
+    """The source and target language, if file names or column names give them."""
     problems: dict[int, str] = field(default_factory=dict)
-    """By the pair's index."""
+    """Why a pair is unusable, by its index."""
     examples: Sequence[Example] = ()
-    """Where an example is more than two texts. Those then stand for it in reports, and tell it from others."""
+    """The full examples, if they are more than two texts. The pairs then serve for reports and to find duplicates."""
 
     def __post_init__(self) -> None:
         for side in (self.sources, self.targets):
             for index, text in enumerate(side):
                 if is_undecodable(text):
-                    self.problems.setdefault(index, "bytes that do not decode")
+                    self.problems.setdefault(index, UNDECODABLE_BYTES)
 
     def __len__(self) -> int:
         return len(self.sources)
 
     def place(self, index: int) -> str:
+        """Return the file and line of a pair, for a message."""
         return f"{self.name}, line {self.lines[index]:,}"
 
     def example(self, index: int) -> Example:
@@ -58,91 +66,118 @@ def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
 
 
 def files_among(sources: Sequence[Any]) -> list[Path]:
+    """Return the absolute paths of the data sources that are files."""
     return [Path(source).expanduser().absolute() for source in sources if is_path(source)]
 
 
 def read_corpora(
     sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages = (None, None)
 ) -> list[Corpus]:
-    """Plain files pair up in order, and each table is a corpus. Known `languages` choose a table's columns."""
+    """Read one corpus from each table and from each two plain files, or one from a list of pairs.
+
+    `languages`, where known, choose the columns of a table.
+    """
     if not sources:
         raise InputError("There is no data: give two line-aligned files, or a table.")
     if not all(map(is_path, sources)):
         return [_from_python(sources, options, notify, languages)]
-    tables, pairs = open_sources(sources, options, notify)
+
+    tables, file_pairs = open_sources(sources, options, notify)
     if options.columns and not tables:
         warn("--columns applies to tables, and these are plain files. Give the source's file first.")
-    corpora = list(map(_from_aligned_files, pairs))
+    corpora = [_from_aligned_files(files) for files in file_pairs]
     for table in tables:
-        languages = languages_named(corpora, languages)
+        languages = _declared_languages(corpora, languages)
         corpora.append(_from_table(table, options, notify, languages))
-    _check_direction(corpora, languages_named(corpora, languages))
+    _warn_of_other_languages(corpora, _declared_languages(corpora, languages))
     return corpora
 
 
-def languages_named(corpora: Iterable[Corpus], known: Languages) -> Languages:
-    source, target = known
-    for corpus in corpora:
-        source, target = source or corpus.languages[0], target or corpus.languages[1]
+def find_languages(corpora: Sequence[Corpus], known: Languages) -> Languages:
+    """Return the source and target language: as given, else from file or column names, else from the script."""
+    source, target = _declared_languages(corpora, known)
+    source = source or language_of_text(_language_sample(corpora[0].sources))
+    target = target or language_of_text(_language_sample(corpora[0].targets))
     return source, target
 
 
-def find_languages(corpora: Sequence[Corpus], known: Languages) -> Languages:
-    """As given, else from suffixes or headers, else from the script."""
-    source, target = languages_named(corpora, known)
-    sources, targets = (_spread(side) for side in (corpora[0].sources, corpora[0].targets))
-    return source or language_of_text(sources), target or language_of_text(targets)
+def _declared_languages(corpora: Iterable[Corpus], known: Languages) -> Languages:
+    """Fill the gaps in `known` from the first corpus whose file or column names give a language."""
+    source, target = known
+    for corpus in corpora:
+        source = source or corpus.languages[0]
+        target = target or corpus.languages[1]
+    return source, target
 
 
-def _spread(texts: Sequence[str]) -> Iterator[str]:
-    return (text[:200] for text in texts[:: max(1, len(texts) // 300)])
+def _language_sample(texts: Sequence[str]) -> Iterator[str]:
+    stride = max(1, len(texts) // _LANGUAGE_SAMPLE_TEXTS)
+    return (text[:_LANGUAGE_SAMPLE_CHARS] for text in texts[::stride])
 
 
-def _from_aligned_files(pair: AlignedFiles) -> Corpus:
-    (source, sources), (target, targets) = pair
-    if all(map(operator.eq, sources, targets)):
-        warn(f"{source} and {target} hold the same text.")
-    languages = language_of_file(source.name), language_of_file(target.name)
-    if languages[0] == languages[1]:  # Then the suffix says something else.
+def _from_aligned_files(files: AlignedFiles) -> Corpus:
+    source, target = files
+    if all(map(operator.eq, source.lines, target.lines)):
+        warn(f"{source.path} and {target.path} hold the same text.")
+    languages = language_of_file(source.path.name), language_of_file(target.path.name)
+    if languages[0] == languages[1]:  # Then the suffix is not a language.
         languages = (None, None)
-    return Corpus(pair.name, range(1, len(sources) + 1), sources, targets, languages)
+    return Corpus(files.name, range(1, len(source.lines) + 1), source.lines, target.lines, languages)
 
 
 def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
     layout = find_layout(table, [TRANSLATION], options.columns, languages)
     notify(f"{table.file}: {layout}.")
     source, target = layout.chosen.values()
-    problems = {index: problem for index, row in enumerate(layout.rows) if (problem := layout.problem(row))}
+    problems = {}
+    for index, row in enumerate(layout.rows):
+        if problem := layout.problem(row):
+            problems[index] = problem
 
-    def cells(column: Column) -> Iterator[str]:
-        place = column.places[0]
-        return (row.cells[place] if place < len(row.cells) else "" for row in layout.rows)
+    def texts_of(column: Column, is_source: bool) -> Iterator[str]:
+        position = column.places[0]
+        for index, row in enumerate(layout.rows):
+            if index in problems:  # The whole row becomes the source, for the list of dropped pairs to show.
+                yield "\t".join(row.cells) if is_source else ""
+            else:
+                yield row.cells[position] if position < len(row.cells) else ""
 
-    # The list of dropped pairs shows such a row whole.
-    sources = held("\t".join(layout.rows[i].cells) if i in problems else text for i, text in enumerate(cells(source)))
-    targets = held("" if index in problems else text for index, text in enumerate(cells(target)))
-    lines = held(row.line for row in layout.rows)
-    return Corpus(table.file, lines, sources, targets, (source.name.language, target.name.language), problems)
+    return Corpus(
+        name=table.file,
+        lines=spooled(row.line for row in layout.rows),
+        sources=spooled(texts_of(source, is_source=True)),
+        targets=spooled(texts_of(target, is_source=False)),
+        languages=(source.name.language, target.name.language),
+        problems=problems,
+    )
 
 
-def _from_python(pairs: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
-    name = "a list"
-    if all(isinstance(pair, Mapping) for pair in pairs):
-        return _from_table(table_of_records(name, enumerate(map(dict, pairs), 1)), options, notify, languages)
-    for number, pair in enumerate(pairs, 1):
-        is_pair = not is_path(pair) and hasattr(pair, "__len__") and len(pair) == 2 and not isinstance(pair, Mapping)
-        if not is_pair or not all(isinstance(text, str) for text in pair):
+def _from_python(items: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
+    """Make a corpus from a list of dictionaries or of (source, target) pairs."""
+    if all(isinstance(item, Mapping) for item in items):
+        table = table_of_records(PYTHON_DATA, enumerate(map(dict, items), 1))
+        return _from_table(table, options, notify, languages)
+    for number, item in enumerate(items, 1):
+        if not _is_pair_of_strings(item):
             raise InputError(
-                f"Item {number:,} of the data is not a pair of strings: {pair!r:.80}. "
+                f"Item {number:,} of the data is not a pair of strings: {item!r:.80}. "
                 "Give file names, or (source, target) pairs such as zip(sources, targets)."
             )
-    sources, targets = (list(side) for side in zip(*pairs, strict=True))
-    return Corpus(name, range(1, len(pairs) + 1), sources, targets)
+    sources = [source for source, _ in items]
+    targets = [target for _, target in items]
+    return Corpus(PYTHON_DATA, range(1, len(items) + 1), sources, targets)
 
 
-def _check_direction(corpora: Iterable[Corpus], languages: Languages) -> None:
+def _is_pair_of_strings(item: Any) -> bool:
+    if is_path(item) or isinstance(item, Mapping) or not hasattr(item, "__len__"):
+        return False
+    return len(item) == 2 and all(isinstance(text, str) for text in item)
+
+
+def _warn_of_other_languages(corpora: Iterable[Corpus], languages: Languages) -> None:
+    """Warn once for each corpus that declares other languages, as when its two files are swapped."""
     for corpus in corpora:
-        for side, expected, found in zip(("source", "target"), languages, corpus.languages, strict=True):
-            if expected and found and expected != found:
-                warn(f"The {side} of {corpus.name} seems to be {found!r}, not {expected!r}. The source comes first.")
+        for side, expected, actual in zip(("source", "target"), languages, corpus.languages, strict=True):
+            if expected and actual and expected != actual:
+                warn(f"The {side} of {corpus.name} seems to be {actual!r}, not {expected!r}. The source comes first.")
                 break

@@ -1,4 +1,4 @@
-"""The bytes of a file, unpacked if it is compressed."""
+"""Reading the bytes of a file in chunks, with decompression and a size limit."""
 
 import bz2
 import gzip
@@ -15,18 +15,21 @@ from zhuyi.config.limits import Limits
 from zhuyi.errors import InputError, did_you_mean
 from zhuyi.languages import language_of_file
 
-CHUNK = 2**20
-_UNMEASURED_BYTES = 2**25
-_COMPRESSIONS = {rb"\x1f\x8b": gzip.open, rb"BZh\d(1AY|\x17rE)": bz2.open, rb"\xfd7zXZ": lzma.open}
+_CHUNK_BYTES = 2**20
+_MAX_UNMEASURED_BYTES = 2**25
+_OPENER_BY_MAGIC = {rb"\x1f\x8b": gzip.open, rb"BZh\d(1AY|\x17rE)": bz2.open, rb"\xfd7zXZ": lzma.open}
+_MAGIC_BYTES = 8
+_LOOKS_LIKE_PATH = re.compile(r"(?i)(\.{0,2}|~)/\S+|.{1,200}\.(txt|md|gz|bz2|xz|csv|tsv|jsonl?)")
 
 
 def suffix(path: Path) -> str:
-    """The suffix that tells the format: ".tsv" for `Train.TSV.gz`."""
-    return Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower()) or path.name).suffix
+    """Return the lower-case suffix that gives a file's format: ".tsv" for `Train.TSV.gz`."""
+    uncompressed_name = re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())
+    return Path(uncompressed_name or path.name).suffix
 
 
 def similar_path(path: Path, *, folders: bool = False) -> str:
-    """A hint for a path that does not exist, or nothing."""
+    """Return " Did you mean ...?" for a path that does not exist, or "" if nothing beside it has a similar name."""
     try:
         match = did_you_mean(path.name, (other.name for other in path.parent.iterdir() if other.is_dir() == folders))
     except (OSError, ValueError):
@@ -35,11 +38,12 @@ def similar_path(path: Path, *, folders: bool = False) -> str:
 
 
 def size_of(path: Path) -> int | None:
-    """None unless it is an ordinary file. Whatever else is wrong with it shows when it is read."""
+    """Return the size of a regular file, and None for anything else. Errors are left for reading to report."""
     return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113 (Path raises on a long name.)
 
 
 def read_chunks(path: Path) -> Iterator[bytes]:
+    """Yield the decompressed bytes of a file. Any failure is an `InputError` that names it."""
     try:
         with path.open("rb") as file:
             yield from stream_chunks(file, str(path))
@@ -48,48 +52,56 @@ def read_chunks(path: Path) -> Iterator[bytes]:
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.{similar_path(path)}") from None
     except (OSError, ValueError) as error:
+        if isinstance(error, IsADirectoryError | PermissionError) and path.is_dir():
+            raise InputError(f"{path} is a folder, not a file.") from None
         reason = getattr(error, "strerror", None) or error
-        is_folder = isinstance(error, IsADirectoryError | PermissionError) and path.is_dir()
-        raise InputError(
-            f"{path} is a folder, not a file." if is_folder else f"Cannot read {path}: {reason}."
-        ) from None
+        raise InputError(f"Cannot read {path}: {reason}.") from None
 
 
 def stream_chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
-    """The bytes as they come: it never waits for more than a pipe has to give."""
-    head = file.peek(8)
-    unpack = next((opener for magic, opener in _COMPRESSIONS.items() if re.match(magic, head)), None)
-    if unpack is None:
-        while chunk := file.read(CHUNK) if file.seekable() else file.read1(CHUNK):
+    """Yield the decompressed bytes of an open file. From a pipe, yield what has arrived without waiting for more."""
+    header = file.peek(_MAGIC_BYTES)
+    open_archive = next((opener for magic, opener in _OPENER_BY_MAGIC.items() if re.match(magic, header)), None)
+    if open_archive is None:
+        read = file.read if file.seekable() else file.read1
+        while chunk := read(_CHUNK_BYTES):
             yield chunk
         return
     try:
-        with unpack(file) as unpacked:  # type: ignore[operator]
-            while chunk := unpacked.read(CHUNK):
+        with open_archive(file) as archive:  # type: ignore[operator]
+            while chunk := archive.read(_CHUNK_BYTES):
                 yield chunk
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{name} is a damaged or cut-off archive: {error}.") from None
 
 
-def chunks_for_memory(path: Path, limits: Limits) -> Iterator[bytes]:
-    """The chunks of a file that is to be held whole, and so must lie within the limit."""
-    size = size_of(path)
-    limits.check("file_bytes", size or 0, str(path))
-    total = 0
+def read_chunks_within_limit(path: Path, limits: Limits) -> Iterator[bytes]:
+    """Yield the decompressed bytes of a file that will be held in memory, and refuse one over `file_bytes`."""
+    known_size = size_of(path)
+    limits.check("file_bytes", known_size or 0, str(path))
+    bytes_read = 0
     for chunk in read_chunks(path):
-        total += len(chunk)
-        limits.check("file_bytes", total, f"The content of {path}")
-        if size is not None and total > max(size, _UNMEASURED_BYTES):
-            # A large archive is measured first, so that its refusal costs no memory.
-            for size in itertools.accumulate(map(len, read_chunks(path))):
-                limits.check("file_bytes", size, f"The content of {path}")
+        bytes_read += len(chunk)
+        limits.check("file_bytes", bytes_read, f"The content of {path}")
+        if known_size is not None and bytes_read > max(known_size, _MAX_UNMEASURED_BYTES):
+            # This is a large archive. Measuring it first means that refusing it costs no memory.
+            known_size = _check_decompressed_size(path, limits)
         yield chunk
 
 
+def _check_decompressed_size(path: Path, limits: Limits) -> int:
+    """Return the decompressed size of a file, or raise as soon as it passes the limit."""
+    size = 0
+    for size in itertools.accumulate(map(len, read_chunks(path))):
+        limits.check("file_bytes", size, f"The content of {path}")
+    return size
+
+
 def file_or_text(item: object) -> object:
-    """Where either may be given: a string as a `Path` if it is plainly meant as one, whether that exists or not."""
+    """Convert a string to a `Path` if it exists or clearly looks like one, where either a file or a text is allowed."""
     if not isinstance(item, str):
         return item
-    is_like_one = re.fullmatch(r"(?i)(\.{0,2}|~)/\S+|.{1,200}\.(txt|md|gz|bz2|xz|csv|tsv|jsonl?)", item)
-    has_language = re.fullmatch(r"\S+\.[a-z]{2}", item) and language_of_file(item)
-    return Path(item) if is_like_one or has_language or os.path.exists(item) else item  # noqa: PTH110 (Long text.)
+    has_language_suffix = re.fullmatch(r"\S+\.[a-z]{2}", item) and language_of_file(item)
+    if _LOOKS_LIKE_PATH.fullmatch(item) or has_language_suffix or os.path.exists(item):  # noqa: PTH110 (Long text.)
+        return Path(item)
+    return item

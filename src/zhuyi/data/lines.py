@@ -7,15 +7,15 @@ from pathlib import Path
 from zhuyi.config.options import TextFileOptions
 from zhuyi.console import Notify
 from zhuyi.data.encodings import UNDECODABLE, decode
-from zhuyi.data.files import chunks_for_memory
-from zhuyi.data.spool import held
+from zhuyi.data.files import read_chunks_within_limit
+from zhuyi.data.spool import spooled
 from zhuyi.errors import InputError, warn
 
 
 def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> Sequence[str]:
     """All lines of a file. Bytes that did not decode stand as `UNDECODABLE`."""
-    blocks = stream_lines(chunks_for_memory(path, options.limit), str(path), options, notify)
-    lines = held(itertools.chain.from_iterable(blocks))
+    blocks = stream_lines(read_chunks_within_limit(path, options.limit), str(path), options, notify)
+    lines = spooled(itertools.chain.from_iterable(blocks))
     if not any(line.strip() for line in lines):
         raise InputError(f"{path} is empty.")
     return lines

@@ -1,4 +1,4 @@
-"""Lists that move to a temporary file when they are long, so that a corpus need not fit in memory."""
+"""Read-only lists that spill to a temporary file when they are long, so that a corpus need not fit in memory."""
 
 import itertools
 import pickle
@@ -9,45 +9,63 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 Item = TypeVar("Item")
-MOST_IN_MEMORY, _BLOCK = 300_000, 1024
+
+MOST_IN_MEMORY = 300_000
+"""The number of items above which a list goes to disk."""
+_BLOCK_ITEMS = 1024
 
 
-def held(items: Iterable[Item]) -> Sequence[Item]:
+def spooled(items: Iterable[Item]) -> Sequence[Item]:
+    """Collect items into a list, or into a `Spool` on disk if there are many."""
     items = iter(items)
-    first = list(itertools.islice(items, MOST_IN_MEMORY + 1))
-    return first if len(first) <= MOST_IN_MEMORY else Spool(itertools.chain(first, items))
+    head = list(itertools.islice(items, MOST_IN_MEMORY + 1))
+    if len(head) <= MOST_IN_MEMORY:
+        return head
+    return Spool(itertools.chain(head, items))
 
 
 class Spool(Sequence[Item]):
-    """Quick to read in order. Its file has no name, and only this process has written it."""
+    """A read-only sequence in a temporary file, pickled in blocks. It is fast to read in order.
+
+    Unpickling is safe, because the file has no name and only this process has written to it.
+    """
 
     def __init__(self, items: Iterator[Item]) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._starts, self._length, self._last = list[int](), 0, (-1, list[Item]())
-        while block := list(itertools.islice(items, _BLOCK)):
-            self._starts.append(self._file.tell())
+        self._lock = threading.Lock()
+        # The last block read, with its index. As one tuple, so that another thread never sees a mix of two.
+        self._cached: tuple[int, list[Item]] = (-1, [])
+        self._block_offsets: list[int] = []
+        self._length = 0
+        while block := list(itertools.islice(items, _BLOCK_ITEMS)):
+            self._block_offsets.append(self._file.tell())
             pickle.dump(block, self._file)
             self._length += len(block)
 
-    def _block(self, number: int) -> list[Item]:
-        if (last := self._last)[0] != number:
+    def _read_block(self, block_index: int) -> list[Item]:
+        cached_index, block = self._cached
+        if cached_index != block_index:
             with self._lock:
-                self._file.seek(self._starts[number])
-                self._last = last = number, pickle.load(self._file)
-        return last[1]
+                self._file.seek(self._block_offsets[block_index])
+                block = pickle.load(self._file)
+                self._cached = block_index, block
+        return block
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[Item]:
-        return itertools.chain.from_iterable(map(self._block, range(len(self._starts))))
+        blocks = map(self._read_block, range(len(self._block_offsets)))
+        return itertools.chain.from_iterable(blocks)
 
     @overload
     def __getitem__(self, index: int) -> Item: ...
     @overload
     def __getitem__(self, index: slice) -> Sequence[Item]: ...
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(place := range(self._length)[index], range):
-            return held(map(self.__getitem__, place))
-        return self._block(place // _BLOCK)[place % _BLOCK]
+        resolved = range(self._length)[index]  # This checks bounds, and resolves slices and negative indices.
+        if isinstance(resolved, range):
+            return spooled(map(self.__getitem__, resolved))
+        block_index, offset = divmod(resolved, _BLOCK_ITEMS)
+        return self._read_block(block_index)[offset]

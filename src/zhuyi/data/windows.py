@@ -1,36 +1,54 @@
-"""Overlapping windows over a sequence that is longer than a model's context."""
+"""Sliding windows over a sequence that is longer than a model's context."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 
 class Window(NamedTuple):
+    """One of several overlapping windows over a sequence."""
+
     places: range
+    """The positions that it covers."""
     own: range
-    """Those for which this window has the most context around them. Each place is one window's own."""
+    """The positions that have more context here than in any other window. These ranges partition the sequence."""
 
 
-def windows(length: int, room: int, overlap: int) -> list[Window]:
-    """As few as it takes, all full and evenly spread, with `overlap` places or more shared between neighbours."""
-    if length <= room:
+def windows(length: int, size: int, overlap: int) -> list[Window]:
+    """Cover a sequence with the fewest evenly spaced windows of `size` that overlap by at least `overlap`."""
+    if length <= size:
         return [Window(range(length), range(length))]
-    steps = -(-(length - room) // max(1, room - overlap))
-    starts = [step * (length - room) // steps for step in range(steps + 1)]
-    bounds = [0, *((first + room + second) // 2 for first, second in itertools.pairwise(starts)), length]
-    return [Window(range(s, s + room), range(*own)) for s, own in zip(starts, itertools.pairwise(bounds), strict=True)]
+    last_start = length - size
+    steps = math.ceil(last_start / max(1, size - overlap))
+    starts = [step * last_start // steps for step in range(steps + 1)]
+    overlap_middles = [(left + size + right) // 2 for left, right in itertools.pairwise(starts)]
+    central_parts = itertools.pairwise([0, *overlap_middles, length])
+    return [
+        Window(range(start, start + size), range(*central))
+        for start, central in zip(starts, central_parts, strict=True)
+    ]
 
 
-def line_windows(ids: list[int], room: int, line_end: int | None, overlap: int) -> Iterator[range]:
-    """Each begins and ends with a line's end, if one is near. Neighbours share from 1 to `overlap` places."""
+def line_windows(ids: list[int], size: int, newline_id: int | None, overlap: int) -> Iterator[range]:
+    """Yield windows of at most `size` tokens that begin and end at a newline, where one is near.
 
-    def last_line_end(start: int, stop: int) -> int:
-        return next((place for place in range(stop, start, -1) if ids[place] == line_end), stop)
+    Neighbours share from 1 to `overlap` positions.
+    """
 
-    start = last = 0
-    while last < len(ids) - 1:
-        furthest = start + max(1, room - 1)
-        last = len(ids) - 1 if furthest >= len(ids) - 1 else last_line_end(max(last, start + room // 2), furthest)
-        yield range(start, last + 1)
-        wanted = max(start + 1, last + 1 - overlap)
-        start = next((place for place in range(wanted, last + 1) if ids[place] == line_end), wanted)
+    def find_newline(positions: range, default: int) -> int:
+        return next((position for position in positions if ids[position] == newline_id), default)
+
+    final = len(ids) - 1
+    first = last = 0
+    while last < final:
+        latest_end = first + max(1, size - 1)
+        if latest_end >= final:
+            last = final
+        else:
+            # Search backwards, but fill over half the window and get past the previous one.
+            too_early = max(last, first + size // 2)
+            last = find_newline(range(latest_end, too_early, -1), default=latest_end)
+        yield range(first, last + 1)
+        earliest_start = max(first + 1, last + 1 - overlap)
+        first = find_newline(range(earliest_start, last + 1), default=earliest_start)

@@ -1,4 +1,4 @@
-"""What every tokenizer does, zhuyi's own and those of pretrained models."""
+"""The interface that all tokenizers share, and tokens with their character offsets."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -6,29 +6,33 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 Offsets = list[tuple[int, int]]
+"""The start and end of each token in its text, in characters."""
 
 
 class SpecialTokens(NamedTuple):
-    """The special tokens that a model expects around a text, and between two."""
+    """The special tokens that a model expects around a text or a pair of texts, as in `[CLS] a [SEP] b [SEP]`."""
 
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     between: tuple[int, ...] = ()
     second_type: int = 0
-    """The token type of the second text."""
+    """The token type id of the second text."""
 
     def size(self, texts: int = 1) -> int:
+        """Return how many special tokens go with this number of texts."""
         return len(self.before) + len(self.after) + len(self.between) * (texts - 1)
 
     def around(self, first: Sequence[int], second: Sequence[int] | None = None) -> tuple[list[int], int]:
-        """One text or two with their special tokens, and where the last of them begins."""
-        head = [*self.before] if second is None else [*self.before, *first, *self.between]
-        return [*head, *(first if second is None else second), *self.after], len(head)
+        """Add the special tokens to the ids of one text or two, and also return where the last text starts."""
+        if second is None:
+            return [*self.before, *first, *self.after], len(self.before)
+        prefix = [*self.before, *first, *self.between]
+        return [*prefix, *second, *self.after], len(prefix)
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """A text, its tokens, and where in it each lies. A special token has an empty span."""
+    """A text with its token ids and their character offsets. A special token has an empty span."""
 
     text: str
     ids: list[int]
@@ -39,93 +43,114 @@ class Tokens:
 
     @classmethod
     def special(cls, ids: Sequence[int], text: str = "") -> Self:
+        """Wrap the ids of special tokens. `text` separates the texts on either side when they are joined."""
         return cls(text, list(ids), [(0, 0)] * len(ids))
 
     @classmethod
     def joined(cls, parts: Iterable["Tokens"]) -> Self:
-        texts, ids, offsets, length = [], [], [], 0
+        """Concatenate the texts and ids of `parts`, and shift the offsets to match."""
+        texts = []
+        ids = []
+        offsets = []
+        shift = 0
         for part in parts:
             texts.append(part.text)
             ids += part.ids
-            offsets += [(start + length, end + length) for start, end in part.offsets]
-            length += len(part.text)
+            offsets += [(start + shift, end + shift) for start, end in part.offsets]
+            shift += len(part.text)
         return cls("".join(texts), ids, offsets)
 
-    def part(self, places: range) -> Self:
-        """Some of the tokens, with their stretch of the text."""
-        offsets = self.offsets[places.start : places.stop]
-        first = offsets[0][0] if offsets and places.start else 0
-        last = offsets[-1][1] if offsets and places.stop < len(self) else len(self.text)
-        shifted = [(start - first, end - first) for start, end in offsets]
-        return type(self)(self.text[first:last], self.ids[places.start : places.stop], shifted)
+    def part(self, positions: range) -> Self:
+        """Return the tokens at `positions`, with the part of the text that they cover."""
+        ids = self.ids[positions.start : positions.stop]
+        offsets = self.offsets[positions.start : positions.stop]
+        text_start = offsets[0][0] if offsets and positions.start else 0
+        text_end = offsets[-1][1] if offsets and positions.stop < len(self) else len(self.text)
+        shifted = [(start - text_start, end - text_start) for start, end in offsets]
+        return type(self)(self.text[text_start:text_end], ids, shifted)
 
-    def framed(self, frame: SpecialTokens, second: "Tokens | None" = None) -> Self:
-        more: list[Tokens] = [] if second is None else [self.special(frame.between, " "), second]
-        return self.joined([self.special(frame.before), self, *more, self.special(frame.after)])
+    def framed(self, special_tokens: SpecialTokens, second: "Tokens | None" = None) -> Self:
+        """Add the special tokens around these tokens, or around the pair that they form with `second`."""
+        parts: list[Tokens] = [self.special(special_tokens.before), self]
+        if second is not None:
+            parts += [self.special(special_tokens.between, " "), second]
+        parts.append(self.special(special_tokens.after))
+        return self.joined(parts)
 
 
 class Tokenizer(ABC):
-    """Text to ids and back. A special token's name in a text is text like any other."""
+    """Converts text to token ids and back.
+
+    Encoding never adds special tokens, and the name of one in the text, such as `</s>`, is encoded as plain text.
+    """
 
     frame: SpecialTokens
+    """The special tokens that the model expects around its input."""
     unknown: int | None
-    """The token for what it cannot spell."""
+    """The id of the unknown token, or None if every text can be encoded."""
     spaced: bool = True
-    """Whether it takes words to have spaces between them."""
+    """Whether it assumes that spaces separate words."""
     has_words: bool = True
-    """False if its tokens are single characters."""
+    """False for a character-level tokenizer."""
     revises: int = 0
-    """How many of a decoded text's last characters may yet be spaced otherwise, once more tokens follow."""
+    """How many characters at the end of a decoded text may still change their spacing when more tokens follow."""
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Return the vocabulary size."""
 
     @abstractmethod
     def locate(self, text: str) -> Tokens:
-        """The tokens of `text` with their offsets, and with no special token around them."""
+        """Encode `text`, with the character offsets of its tokens."""
 
     @abstractmethod
     def decode(self, ids: Iterable[int]) -> str:
-        """Special tokens are left out."""
+        """Convert ids to text, skipping special tokens."""
 
     @abstractmethod
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        """The tokens' names, such as `▁dog`, `##s` and `</s>`."""
+        """Convert ids to token strings, such as `▁dog`, `##s` and `</s>`."""
 
     def locate_continued(self, text: str) -> Tokens:
-        """The same for a text that follows other tokens."""
+        """Encode a text that continues other tokens, with offsets. It gets no prefix space."""
         return self.locate(text)
 
     def encode(self, text: str) -> list[int]:
         return self.locate(text).ids
 
     def encode_continued(self, text: str) -> list[int]:
+        """Encode a text that continues other tokens. It gets no prefix space."""
         return self.locate_continued(text).ids
 
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
         return [self.encode(text) for text in texts]
 
-    def decode_after(self, before: Sequence[int], ids: Sequence[int]) -> str:
-        """What `ids` add to the text of `before`. Alone they might lose a space."""
-        head, whole = self.decode(before), self.decode([*before, *ids])
-        return whole[shared_start(head, whole) :]
+    def decode_after(self, prefix: Sequence[int], ids: Sequence[int]) -> str:
+        """Return the text that `ids` add to that of `prefix`. Decoded alone, they might lose a leading space."""
+        prefix_text = self.decode(prefix)
+        full_text = self.decode([*prefix, *ids])
+        return full_text[shared_start(prefix_text, full_text) :]
 
-    def spelt(self, ids: Sequence[int], before: Sequence[int] = ()) -> Tokens:
-        """These tokens, with the text that they spell after those `before`."""
-        text, offsets, start = self.decode_after(before, ids), [], 0
+    def spelt(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
+        """Decode `ids` as the continuation of `prefix`, with the character offsets of each token."""
+        text = self.decode_after(prefix, ids)
+        offsets = []
+        start = 0
         for count in range(1, len(ids) + 1):
-            so_far = self.decode_after(before, ids[:count])
-            end = max(start, shared_start(so_far, text))
-            unfinished = so_far[end:].startswith("\ufffd")  # A character's bytes all get its span.
-            offsets.append(without_space(text, start, end + unfinished))
+            partial_text = self.decode_after(prefix, ids[:count])
+            end = max(start, shared_start(partial_text, text))
+            # Every byte token of a character gets the span of the whole character.
+            ends_inside_character = partial_text[end:].startswith("\ufffd")
+            offsets.append(trim_leading_space(text, start, end + 1 if ends_inside_character else end))
             start = end
         return Tokens(text, list(ids), offsets)
 
 
 class NoTokenizer(Tokenizer):
-    """Of a model that neither reads nor writes text."""
+    """An empty tokenizer, for a model whose input and output are not text."""
 
-    frame, unknown = SpecialTokens(), None
+    frame = SpecialTokens()
+    unknown = None
 
     def __len__(self) -> int:
         return 0
@@ -141,11 +166,14 @@ class NoTokenizer(Tokenizer):
 
 
 def shared_start(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many items the two have in common before they first differ."""
-    size = min(len(first), len(second))
-    return size if first[:size] == second[:size] else next(i for i in range(size) if first[i] != second[i])
+    """Return the length of the longest common prefix of two sequences."""
+    length = min(len(first), len(second))
+    if first[:length] == second[:length]:
+        return length
+    return next(index for index in range(length) if first[index] != second[index])
 
 
-def without_space(text: str, start: int, end: int) -> tuple[int, int]:
-    """A token's span less the space that it begins with, unless that is all."""
-    return end - len(text[start:end].lstrip() or text[start:end]), end
+def trim_leading_space(text: str, start: int, end: int) -> tuple[int, int]:
+    """Return a token's span without its leading whitespace. A span of nothing but whitespace stays whole."""
+    token_text = text[start:end]
+    return end - len(token_text.lstrip() or token_text), end

@@ -1,11 +1,11 @@
-"""zhuyi's own tokenizer, a lossless SentencePiece model: `decode(encode(text)) == text` for any text."""
+"""The default tokenizer of models trained from scratch: a lossless SentencePiece model."""
 
 import io
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import sentencepiece
 
@@ -14,121 +14,114 @@ from zhuyi.text.words import spelling_offsets
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer, Tokens
 
 PAD, START, END, UNKNOWN = range(4)
-_RESERVED = 4 + 256  # The ids above, and one for each byte.
-_SPACE = "▁"  # How SentencePiece writes a space.
-_COVERAGE = 0.9995  # Rarer characters are spelt in bytes.
-_LONGEST_SAMPLE = 1000
+_RESERVED_IDS = 4 + 256  # The special tokens above, and one token for each byte.
+_SPARE_IDS = 8  # The smallest vocabulary has so many beyond the reserved ids and the alphabet.
+_SPACE_MARK = "▁"  # How SentencePiece writes a space.
+_UNKNOWN_MARK = "▅"  # How it writes an unknown character while it trains.
+_CHARACTER_COVERAGE = 0.9995  # Rarer characters fall back to bytes.
+_MAX_TRAINING_LINE_CHARS = 1000
+_MIN_FREQUENT_WORD_COUNT = 3
 
 
 class OwnTokenizer(Tokenizer):
-    """One that zhuyi has learnt."""
+    """Base class of the tokenizers that zhuyi trains and saves in a model folder."""
 
     suffix: ClassVar[str]
+    """The suffix of its file."""
     model: bytes
-    """Its file."""
+    """The content of its file."""
     line_end: int
+    """The id of the newline token."""
     frame = SpecialTokens(after=(END,))
     specials: Mapping[str, int] = {"[MASK]": PAD, "<s>": START, "</s>": END, "<unk>": UNKNOWN}
-    """Lengths tell what is padding, so that token is free to be the mask."""
+    """Padding masks come from lengths, so the padding id is free to serve as the mask token."""
 
     def for_task(self, task: str) -> Self:
-        """A language model's text has no bounds but its line ends, and a reader's has both."""
-        self.frame = (
-            SpecialTokens()
-            if task == "generate"
-            else self.frame
-            if task in PAIR_TASKS
-            else SpecialTokens((START,), (END,), (END,))
-        )
+        """Set the special tokens that models of `task` expect, and return the tokenizer."""
+        if task == "generate":  # A language model sees running text, divided only by newlines.
+            self.frame = SpecialTokens()
+        elif task not in PAIR_TASKS:  # An encoder-only model. An encoder-decoder keeps the default.
+            self.frame = SpecialTokens(before=(START,), after=(END,), between=(END,))
         return self
 
 
 class SentencePieceTokenizer(OwnTokenizer):
-    """Nothing is normalised, and what has no token is spelt in bytes."""
+    """A SentencePiece tokenizer with byte fallback and no normalisation, so `decode(encode(text)) == text`."""
 
-    suffix, unknown = ".spm", None
+    suffix = ".spm"
+    unknown = None
 
     def __init__(self, model: bytes) -> None:
         self.model = model
-        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self._spellings = [self._spell(token) for token in range(len(self._pieces))]
-        self._byte_ids = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self._token_bytes = [self._bytes_of_token(id_) for id_ in range(len(self._processor))]
+        self._byte_ids = [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
         self.line_end = self._byte_ids[ord("\n")]
-        self.spaced = self.spell(self._pieces.encode("a")).startswith(b" ")
-        self.has_words = any(len(spelling.decode(errors="ignore")) > 1 for spelling in self._spellings)
+        self.spaced = self.spell(self._processor.encode("a")).startswith(b" ")
+        self.has_words = any(len(token.decode(errors="ignore")) > 1 for token in self._token_bytes)
 
     @classmethod
     def learn(
         cls, texts: Sequence[str], size: int, *, tokens: str = "subwords", spaced: bool = True, symbols: str = ""
     ) -> Self:
-        """Learn about `size` tokens: fewer from little text, and just the characters if those are more already.
+        """Train a tokenizer on `texts`.
 
-        A `spaced` language gets a space before each text, so that a word is the same token there. Each of the
-        `symbols` gets a token, whether the texts have it or not. Such a tokenizer sees numbers seldom, and then
-        copies them far better with a token for each digit.
+        Args:
+            size: the vocabulary size to aim for. Little text gives fewer tokens. If the alphabet alone is larger,
+                the tokenizer is character-level.
+            tokens: "subwords" for a unigram model; anything else gives characters.
+            spaced: whether the language separates words by spaces. Each text then gets a prefix space, so that its
+                first word is the same token as elsewhere.
+            symbols: placeholder characters that each get a token, whether the texts have them or not. A model with
+                placeholders seldom sees numbers, and copies them far better digit by digit, so digits are split.
         """
-        # SentencePiece skips long lines and those with its mark for the unknown, and fails on no text.
-        lines = [text[:_LONGEST_SAMPLE].replace("\n", " ").replace("▅", " ") for text in [*texts, "a a"]]
-        # It considers a word only if that occurs before two different things, so one that always has a space after
-        # it would be cut up, however common. A line of its own gives it a second ending.
-        counts = Counter(" ".join(lines).split(" ")) if spaced else Counter()
-        lines += [word for word, count in counts.items() if count > 2 and word]
-        least = _RESERVED + _alphabet_size(lines) + 8
-        size, least = size + len(symbols), least + len(symbols)
-        model = io.BytesIO()
-        # From a file it learns without Python's lock, so other threads run meanwhile.
-        with tempfile.TemporaryDirectory() as folder:
-            sample = Path(folder, "sample")
-            try:
-                sample.write_bytes("\n".join(lines).encode())
-            except OSError as error:
-                error.filename = str(sample)  # So that the user learns which disk is full.
-                raise
-            sentencepiece.SentencePieceTrainer.train(
-                input=[str(sample)],
-                model_writer=model,
-                model_type="unigram" if tokens == "subwords" and size > least else "char",
-                vocab_size=max(size, least),
-                hard_vocab_limit=False,
-                character_coverage=_COVERAGE,
-                byte_fallback=True,
-                user_defined_symbols=list(symbols),
-                split_digits=bool(symbols),
-                required_chars=_SPACE,  # Else a space would be spelt as the bytes of that mark.
-                normalization_rule_name="identity",
-                remove_extra_whitespaces=False,
-                add_dummy_prefix=spaced,
-                pad_id=PAD,
-                bos_id=START,
-                eos_id=END,
-                unk_id=UNKNOWN,
-                num_threads=1,
-                minloglevel=2,
-            )
-        # It records the sample's path, which would make each run's file differ, and may hold the user's name.
-        path = str(sample).encode()
-        return cls(model.getvalue().replace(path, b"-" * len(path)))
+        lines = _training_lines(texts, spaced)
+        min_size = _RESERVED_IDS + _alphabet_size(lines) + _SPARE_IDS
+        model = _train_sentencepiece(
+            lines,
+            model_type="unigram" if tokens == "subwords" and size > min_size else "char",
+            vocab_size=max(size, min_size) + len(symbols),
+            hard_vocab_limit=False,
+            character_coverage=_CHARACTER_COVERAGE,
+            byte_fallback=True,
+            user_defined_symbols=list(symbols),
+            split_digits=bool(symbols),
+            required_chars=_SPACE_MARK,  # Or a space would fall back to the bytes of that mark.
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            add_dummy_prefix=spaced,
+            pad_id=PAD,
+            bos_id=START,
+            eos_id=END,
+            unk_id=UNKNOWN,
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(model)
 
     def __len__(self) -> int:
-        return len(self._spellings)
+        return len(self._token_bytes)
 
     def encode(self, text: str) -> list[int]:
-        first, *others = text.split(_SPACE)
-        ids: list[int] = self._pieces.encode(first)
-        for part in others:  # A literal ▁ would come back as a space, so it goes in bytes.
-            ids += [self._byte_ids[byte] for byte in _SPACE.encode()] + self._continue(part)
+        first, *others = text.split(_SPACE_MARK)
+        ids: list[int] = self._processor.encode(first)
+        for part in others:  # A literal ▁ would decode to a space, so it is encoded as bytes.
+            ids += [self._byte_ids[byte] for byte in _SPACE_MARK.encode()]
+            ids += self._encode_without_prefix_space(part)
         return ids
 
     def encode_continued(self, text: str) -> list[int]:
-        return super().encode_continued(text) if self.spaced else self.encode(text)
+        if self.spaced:
+            return self._encode_without_prefix_space(text)
+        return self.encode(text)
 
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
-        encoded = self._pieces.encode(list(texts), num_threads=1)
-        return [self.encode(text) if _SPACE in text else ids for text, ids in zip(texts, encoded, strict=True)]
+        encoded = self._processor.encode(list(texts), num_threads=1)
+        return [self.encode(text) if _SPACE_MARK in text else ids for text, ids in zip(texts, encoded, strict=True)]
 
-    def _continue(self, text: str) -> list[int]:
-        """The ids of `text` with no space added: that goes to a line break, which is cut off again."""
-        ids: list[int] = self._pieces.encode("\n" + text)
+    def _encode_without_prefix_space(self, text: str) -> list[int]:
+        """Encode `text` after a newline, which takes the prefix space and is then cut off."""
+        ids = self.encode("\n" + text)
         return ids[ids.index(self.line_end) + 1 :]
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -136,44 +129,76 @@ class SentencePieceTokenizer(OwnTokenizer):
         return text.removeprefix(" ") if self.spaced else text
 
     def spell(self, ids: Iterable[int]) -> bytes:
-        """The UTF-8 bytes of these tokens. One token may be a part of a character."""
-        return b"".join(self._spellings[token] for token in ids)
+        """Convert ids to UTF-8 bytes. One token may be only a part of a character."""
+        return b"".join(self._token_bytes[id_] for id_ in ids)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        return ["[MASK]" if token == PAD else self._pieces.id_to_piece(token) for token in ids]
+        return ["[MASK]" if id_ == PAD else self._processor.id_to_piece(id_) for id_ in ids]
 
     def scored_pieces(self) -> list[tuple[str, float]]:
-        return [(self._pieces.id_to_piece(token), self._pieces.get_score(token)) for token in range(len(self))]
+        """Return every piece with its log probability, in the order of the ids."""
+        return [(self._processor.id_to_piece(id_), self._processor.get_score(id_)) for id_ in range(len(self))]
 
     def locate_continued(self, text: str) -> Tokens:
         if not self.spaced:
             return self.locate(text)
-        ids = self.encode("\n" + text)
-        ids = ids[ids.index(self.line_end) + 1 :]
-        return Tokens(text, ids, spelling_offsets([self._spellings[token] for token in ids], spaced=False))
+        ids = self._encode_without_prefix_space(text)
+        return Tokens(text, ids, spelling_offsets([self._token_bytes[id_] for id_ in ids], spaced=False))
 
     def locate(self, text: str) -> Tokens:
         return self.spelt(self.encode(text))
 
-    def spelt(self, ids: Sequence[int], before: Sequence[int] = ()) -> Tokens:
-        if before:
-            return super().spelt(ids, before)
-        offsets = spelling_offsets([self._spellings[token] for token in ids], self.spaced)
+    def spelt(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
+        if prefix:
+            return super().spelt(ids, prefix)
+        offsets = spelling_offsets([self._token_bytes[id_] for id_ in ids], self.spaced)
         return Tokens(self.decode(ids), list(ids), offsets)
 
-    def _spell(self, token: int) -> bytes:
-        piece: str = self._pieces.id_to_piece(token)
-        if self._pieces.is_byte(token):
-            return bytes([int(piece[3:-1], 16)])
-        return b"" if token <= UNKNOWN else piece.replace(_SPACE, " ").encode()
+    def _bytes_of_token(self, id_: int) -> bytes:
+        if id_ <= UNKNOWN:
+            return b""
+        piece: str = self._processor.id_to_piece(id_)
+        if self._processor.is_byte(id_):
+            return bytes.fromhex(piece.removeprefix("<0x").removesuffix(">"))
+        return piece.replace(_SPACE_MARK, " ").encode()
+
+
+def _training_lines(texts: Sequence[str], spaced: bool) -> list[str]:
+    """Turn texts into the lines that SentencePiece trains on."""
+    # It skips long lines and those with its mark for unknown characters, and fails if there is no text at all.
+    lines = [text[:_MAX_TRAINING_LINE_CHARS].replace("\n", " ").replace(_UNKNOWN_MARK, " ") for text in texts]
+    lines.append("a a")
+    if spaced:
+        # It considers a word only if that occurs before two different things, so one that always has a space after
+        # it would be cut up, however frequent. A line of its own gives it a second ending.
+        word_counts = Counter(" ".join(lines).split(" "))
+        lines += [word for word, count in word_counts.items() if word and count >= _MIN_FREQUENT_WORD_COUNT]
+    return lines
+
+
+def _train_sentencepiece(lines: Sequence[str], **options: Any) -> bytes:
+    """Run the SentencePiece trainer, and return the serialised model."""
+    model = io.BytesIO()
+    # When it reads from a file it releases the GIL, so other threads run meanwhile.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "sample")
+        try:
+            path.write_bytes("\n".join(lines).encode())
+        except OSError as error:
+            error.filename = str(path)  # So that the user learns which disk is full.
+            raise
+        sentencepiece.SentencePieceTrainer.train(input=[str(path)], model_writer=model, **options)
+    # The model records that path, which differs from run to run and may hold the user's name.
+    path_bytes = str(path).encode()
+    return model.getvalue().replace(path_bytes, b"-" * len(path_bytes))
 
 
 def _alphabet_size(lines: Sequence[str]) -> int:
-    """How many characters it takes to reach the coverage."""
+    """Return how many distinct characters it takes to reach the character coverage."""
     counts = Counter("".join(lines).replace(" ", ""))
-    left = counts.total() * (1 - _COVERAGE)
-    for rare, count in enumerate(sorted(counts.values())):
-        left -= count
-        if left < 0:
-            return len(counts) - rare
+    may_leave_out = counts.total() * (1 - _CHARACTER_COVERAGE)
+    for rarer_characters, count in enumerate(sorted(counts.values())):
+        may_leave_out -= count
+        if may_leave_out < 0:
+            return len(counts) - rarer_characters
     return len(counts)

@@ -11,7 +11,7 @@ from pathlib import Path
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.lines import read_lines
-from zhuyi.data.spool import held
+from zhuyi.data.spool import spooled
 from zhuyi.data.table import Row, Table
 from zhuyi.errors import InputError, pluralize
 
@@ -73,14 +73,14 @@ def read_csv(path: Path, options: FileOptions, notify: Notify) -> Table:
 def _comma_separated(file: str, lines: Sequence[str], options: FileOptions, notify: Notify) -> Table:
     named = _SEPARATOR_LINE.fullmatch(lines[0])
     if named:
-        lines = held(itertools.chain([""], itertools.islice(lines, 1, None)))
+        lines = spooled(itertools.chain([""], itertools.islice(lines, 1, None)))
     sample = lines[:_SAMPLE_LINES]
     with _long_cells(options):
         separator = named[1] if named else max("\t;,|", key=lambda separator: _even_rows(sample, separator))
         if separator == "\t":
             return tab_separated(file, lines, options, notify)
         try:
-            rows = held(_parse(lines, separator, spaced=_is_spaced(sample, separator)))
+            rows = spooled(_parse(lines, separator, spaced=_is_spaced(sample, separator)))
         except _InvalidRowError as error:
             raise InputError(
                 f"{file}, line {error.line:,} is not valid CSV ({error.reason}). A cell with a quotation mark is "
@@ -119,17 +119,19 @@ def tab_separated(file: str, lines: Sequence[str], options: FileOptions, notify:
     cells that are plainly quoted lose their marks.
     """
     if not any(line.startswith('"') or '\t"' in line for line in lines):
-        return Table(file, held(Row(number, line.split("\t")) for number, line in enumerate(lines, 1)), delimited=True)
+        return Table(
+            file, spooled(Row(number, line.split("\t")) for number, line in enumerate(lines, 1)), delimited=True
+        )
     by_rule = _quotes_by_rule(lines)
     signs = sum(_is_quoted(cell, by_rule) for line in lines if '"' in line for cell in line.split("\t"))
     widths = [line.count("\t") + 1 for line in lines if line]
     with _long_cells(options):
         with contextlib.suppress(_InvalidRowError):
-            rows = held(_parse(lines, "\t"))
+            rows = spooled(_parse(lines, "\t"))
             if signs + _regularity([len(row.cells) for row in rows if row.cells]) > _regularity(widths):
                 notify(f"{file} has cells quoted as a spreadsheet saves them: taking those quotation marks off.")
                 return _table(file, rows, lines, notify)
-        rows = held(_rows_with_stray_marks(lines, _usual_width(widths)[0], by_rule))
+        rows = spooled(_rows_with_stray_marks(lines, _usual_width(widths)[0], by_rule))
     return _table(file, rows, lines, notify)
 
 

@@ -12,9 +12,9 @@ from xml.parsers import expat
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.encodings import UNDECODABLE
-from zhuyi.data.files import chunks_for_memory
+from zhuyi.data.files import read_chunks_within_limit
 from zhuyi.data.lines import stream_lines
-from zhuyi.data.spool import held
+from zhuyi.data.spool import spooled
 from zhuyi.data.table import Row, Table
 from zhuyi.errors import InputError
 from zhuyi.text.printf import PRINTF
@@ -54,7 +54,7 @@ def find_elements(path: Path, names: Collection[str], options: FileOptions, noti
     collector = _Collector(path, parser, names)
     # A whole file may stand on one line; the limit then holds for its cells.
     lenient = options.limit.model_copy(update={"line_chars": options.limit.file_bytes})
-    chunks = chunks_for_memory(path, options.limit)
+    chunks = read_chunks_within_limit(path, options.limit)
     is_empty = True
     try:
         for lines in stream_lines(chunks, str(path), options.model_copy(update={"limit": lenient}), notify):
@@ -155,7 +155,7 @@ def language_key(name: str) -> str:
 def table_of_units(file: str, units: Iterable[Unit]) -> Table:
     """Make a row for each unit and a column for each language. The commonest source language comes first."""
     try:
-        units = held(units)
+        units = spooled(units)
     except RecursionError:
         raise InputError(f"{file} has inline elements that are nested too deeply.") from None
     combinations = Counter((unit.source, *unit.texts) for unit in units)
@@ -168,7 +168,7 @@ def table_of_units(file: str, units: Iterable[Unit]) -> Table:
         if alike:
             as_source[names[alike[0]]] += count
     columns = sorted(dict.fromkeys(names.values()), key=lambda name: -as_source[name])
-    return Table(file, held(_row(unit, names, columns) for unit in units), columns)
+    return Table(file, spooled(_row(unit, names, columns) for unit in units), columns)
 
 
 def _row(unit: Unit, names: Mapping[str, str], columns: Sequence[str]) -> Row:

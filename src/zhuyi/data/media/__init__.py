@@ -1,4 +1,4 @@
-"""Images and sound: their files, and the vectors that a model reads of them."""
+"""Reading images and audio, and extracting the feature vectors that a model takes as input."""
 
 import contextlib
 import os
@@ -18,12 +18,14 @@ Floats = NDArray[np.float32]
 
 
 class FeatureExtractor(Protocol):
+    """Turns an image or audio file into a sequence of feature vectors."""
+
     def __call__(self, path: Path, limits: Limits) -> Floats:
-        """`[positions, features]`"""
+        """Return the features of a file, as `[positions, features]`."""
 
 
 class Unreadable(InputError):
-    """A fault of one file, which need not stop the work on others."""
+    """One media file cannot be read. The caller may drop it, with `fault` as the reason, and go on with the others."""
 
     def __init__(self, path: Path, fault: str, hint: str = "") -> None:
         super().__init__(f"Cannot read {path}: {fault}.{hint}")
@@ -32,8 +34,9 @@ class Unreadable(InputError):
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
+    """Open a media file, and raise `Unreadable` unless it is a regular file with some content."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):  # The readers go back and forth in it, which a pipe does not allow.
+        if not stat.S_ISREG(path.stat().st_mode):  # The decoders seek, which a pipe does not allow.
             raise Unreadable(path, "it is a folder" if path.is_dir() else "it is no ordinary file")
         file = path.open("rb")
     except FileNotFoundError:
@@ -41,8 +44,9 @@ def opened(path: Path) -> Iterator[BinaryIO]:
     except Unreadable:
         raise
     except (OSError, ValueError) as error:
-        raise Unreadable(path, str(getattr(error, "strerror", None) or error).lower()) from None
+        reason = getattr(error, "strerror", None) or error
+        raise Unreadable(path, str(reason).lower()) from None
     with file:
-        if not os.fstat(file.fileno()).st_size:
+        if os.fstat(file.fileno()).st_size == 0:
             raise Unreadable(path, "it is empty")
         yield file

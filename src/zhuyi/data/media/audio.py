@@ -1,9 +1,9 @@
-"""A sound file as one channel at 16 kHz, a piece at a time."""
+"""Streaming an audio file as mono samples at 16 kHz."""
 
 import os
 import re
 import shutil
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,111 +15,145 @@ from zhuyi.data.media import Floats, Unreadable, ffmpeg, opened
 from zhuyi.errors import require, warn
 
 RATE = 16_000
-_MOST_NOTES = 8192  # Bytes that may follow the sound as tags.
-_UNKNOWN_LENGTH = 2**62  # Frames.
-Blocks = Generator[Floats, None, None]
+"""The sample rate that all audio is converted to, in Hz."""
+
+_MIN_SOURCE_RATE = 1000
+_MAX_SOURCE_RATE = 10**6
+_BLOCK_SAMPLES = 2**18  # Over all channels.
+_MAX_TRAILING_TAG_BYTES = 8192
+_UNKNOWN_FRAME_COUNT = 2**62  # From here up, the count that libsndfile gives means "unknown".
+_PLACEHOLDER_DATA_BYTES = 2**31 - 2**20  # A program that writes to a pipe cannot know the size, and claims 2 or 4 GB.
+_MIN_FRACTION_OF_STATED_FRAMES = 0.9
+_CANCELLED_MIX_RATIO = 10  # A stereo mix that is so many times weaker than the left channel has cancelled out.
 
 
 class AudioStream:
-    """It holds only what has been looked at and not yet passed."""
+    """Reads a recording from start to end, and buffers only the samples that were requested and not yet consumed."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
-        self._path, self._blocks, self._held = path, _blocks(path, limits), np.zeros(0, np.float32)
-        self._limits = limits
         self.place = 0
-        """In samples."""
+        """The current position, in samples."""
+        self._path = path
+        self._limits = limits
+        self._blocks = _decode(path, limits)
+        self._buffer = np.zeros(0, np.float32)
 
     def ahead(self, count: int) -> Floats:
-        """The next samples; fewer only at the end."""
-        parts, held = [self._held], len(self._held)
-        while held < count and (block := next(self._blocks, None)) is not None:
+        """Return the next `count` samples without consuming them. There are fewer only at the end."""
+        blocks = [self._buffer]
+        buffered = len(self._buffer)
+        while buffered < count:
+            block = next(self._blocks, None)
+            if block is None:
+                break
             if not np.isfinite(block).all():
                 raise Unreadable(self._path, "it holds samples that are no numbers")
-            parts.append(block)
-            held += len(block)
+            blocks.append(block)
+            buffered += len(block)
             check_cancelled()
-            _check_length(self._path, (self.place + held) / RATE, self._limits)
-        self._held = np.concatenate(parts) if parts[1:] else self._held
-        return self._held[:count]
+            _check_duration(self._path, (self.place + buffered) / RATE, self._limits)
+        if len(blocks) > 1:
+            self._buffer = np.concatenate(blocks)
+        return self._buffer[:count]
 
     def advance(self, count: int) -> None:
-        self._held, self.place = self._held[count:], self.place + count
+        """Consume `count` of the buffered samples."""
+        self._buffer = self._buffer[count:]
+        self.place += count
 
 
-def _check_length(path: Path, seconds: float, limits: Limits) -> None:
+def _check_duration(path: Path, seconds: float, limits: Limits) -> None:
     if seconds > limits.recording_seconds:
-        raise Unreadable(path, str(limits.refusal("recording_seconds", "its length", int(seconds) + 1))[:-1])
+        refusal = limits.refusal("recording_seconds", "its length", int(seconds) + 1)
+        raise Unreadable(path, str(refusal).removesuffix("."))
 
 
-def _blocks(path: Path, limits: Limits) -> Blocks:
-    """ffmpeg takes over where libsndfile stops: at the start, or partway through a streamed or joined file."""
-    count = 0
+class _LibsndfileError(Exception):
+    """libsndfile cannot read the file, or not all of it."""
+
+
+def _decode(path: Path, limits: Limits) -> Iterator[Floats]:
+    """Yield blocks of samples from libsndfile, and from ffmpeg where that fails.
+
+    It may fail at the start, or partway through a file that was streamed or concatenated.
+    """
+    samples_read = 0
     try:
-        for block in _through_libsndfile(path, limits):
-            count += len(block)
+        for block in _decode_with_libsndfile(path, limits):
+            samples_read += len(block)
             yield block
-    except _Stuck as stuck:
+    except _LibsndfileError as error:
         if program := shutil.which("ffmpeg"):
+            to_skip = samples_read
             for block in ffmpeg.decode(program, path, RATE):
-                yield block[max(0, count) :]
-                count -= len(block)
-        elif count:
-            warn(f"Only the first {count / RATE:.1f} s of {path} are read: {stuck}. ffmpeg may read the rest.")
+                yield block[to_skip:]
+                to_skip = max(0, to_skip - len(block))
+        elif samples_read:
+            warn(f"Only the first {samples_read / RATE:.1f} s of {path} are read: {error}. ffmpeg may read the rest.")
         else:
-            raise Unreadable(path, str(stuck), " Such files need ffmpeg to be installed.") from None
+            raise Unreadable(path, str(error), " Such files need ffmpeg to be installed.") from None
 
 
-class _Stuck(Exception):
-    pass
-
-
-def _through_libsndfile(path: Path, limits: Limits) -> Blocks:
-    soundfile, soxr = (require(name, "audio", f"Reading {path}") for name in ("soundfile", "soxr"))
+def _decode_with_libsndfile(path: Path, limits: Limits) -> Iterator[Floats]:
+    soundfile = require("soundfile", "audio", f"Reading {path}")
+    soxr = require("soxr", "audio", f"Reading {path}")
     with opened(path) as file:
         try:
             sound = soundfile.SoundFile(file.fileno(), closefd=False)
         except soundfile.SoundFileError:
-            raise _Stuck("it is no WAV, FLAC, MP3 or Ogg recording") from None
+            raise _LibsndfileError("it is no WAV, FLAC, MP3 or Ogg recording") from None
         with sound:
-            if sound.frames < _UNKNOWN_LENGTH:
-                _check_length(path, sound.frames / max(1000, sound.samplerate), limits)
+            if sound.frames < _UNKNOWN_FRAME_COUNT:
+                _check_duration(path, sound.frames / max(_MIN_SOURCE_RATE, sound.samplerate), limits)
             try:
-                count = yield from _resampled(sound, soxr, path)
+                frames_read = yield from _read_resampled(sound, soxr, path)
             except soundfile.SoundFileError:
-                raise _Stuck("it is damaged, or was written as a stream") from None
-            # It reads no further than the length that it expects, which for these formats may be a guess.
-            unread = os.fstat(file.fileno()).st_size - os.lseek(file.fileno(), 0, os.SEEK_CUR)
-            if unread > _MOST_NOTES and (sound.format in ("MP3", "OGG") or not count):
-                raise _Stuck("its header gives the wrong length")
-            if _is_cut_off(sound, count):
-                warn(f"{path} seems cut off: it ends after {count / sound.samplerate:.1f} s, before its header says.")
+                raise _LibsndfileError("it is damaged, or was written as a stream") from None
+
+            # libsndfile reads no further than the length that it expects, which for MP3 and Ogg may be a guess.
+            unread_bytes = os.fstat(file.fileno()).st_size - os.lseek(file.fileno(), 0, os.SEEK_CUR)
+            if unread_bytes > _MAX_TRAILING_TAG_BYTES and (sound.format in ("MP3", "OGG") or not frames_read):
+                raise _LibsndfileError("its header gives the wrong length")
+            if _is_truncated(sound, frames_read):
+                seconds = frames_read / sound.samplerate
+                warn(f"{path} seems cut off: it ends after {seconds:.1f} s, before its header says.")
 
 
-def _resampled(sound: Any, soxr: Any, path: Path) -> Generator[Floats, None, int]:
-    """And in the end how many frames it has read."""
-    if not 1000 <= sound.samplerate <= 10**6:
+def _read_resampled(sound: Any, soxr: Any, path: Path) -> Generator[Floats, None, int]:
+    """Yield mono blocks at 16 kHz from a `SoundFile`, and return the number of frames read."""
+    if not _MIN_SOURCE_RATE <= sound.samplerate <= _MAX_SOURCE_RATE:
         raise Unreadable(path, f"it claims {sound.samplerate:,} samples a second")
-    resampler, count = soxr.ResampleStream(sound.samplerate, RATE, 1) if sound.samplerate != RATE else None, 0
-    while len(block := sound.read(2**18 // sound.channels, "float32", always_2d=True)):
-        count += len(block)
-        yield resampler.resample_chunk(_mixed(block)) if resampler else _mixed(block)
+    resampler = soxr.ResampleStream(sound.samplerate, RATE, 1) if sound.samplerate != RATE else None
+    frames_read = 0
+    while True:
+        block = sound.read(_BLOCK_SAMPLES // sound.channels, "float32", always_2d=True)
+        if len(block) == 0:
+            break
+        frames_read += len(block)
+        mono = _to_mono(block)
+        yield resampler.resample_chunk(mono) if resampler else mono
     if resampler:
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-    return count
+    return frames_read
 
 
-def _mixed(block: Floats) -> Floats:
-    """`[frames, channels]` to `[frames]`. Two channels that are wired against each other would cancel."""
+def _to_mono(block: Floats) -> Floats:
+    """Average the channels of `[frames, channels]`. Of a stereo pair in opposite phase, take the left one."""
     mix = block.mean(1)
-    return block[:, 0].copy() if block.shape[1] == 2 and np.abs(mix).sum() < np.abs(block[:, 0]).sum() / 10 else mix
+    left = block[:, 0]
+    if block.shape[1] == 2 and np.abs(mix).sum() < np.abs(left).sum() / _CANCELLED_MIX_RATIO:
+        return left.copy()
+    return mix
 
 
-def _is_cut_off(sound: Any, count: int) -> bool:
-    # A program that writes to a pipe cannot know the length, and claims about 2 or 4 GB.
-    claimed = re.search(r"(?m)^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)
-    is_short = bool(claimed and int(claimed[2]) + 1 < int(claimed[1]) < 2**31 - 2**20)
-    return (
-        is_short
-        or count < 0.9 * sound.frames
-        or bool(re.search("(?i)(lacks|without) an end-of-stream", sound.extra_info))
-    )
+def _is_truncated(sound: Any, frames_read: int) -> bool:
+    """Whether a file ends before its header says, judging by the frames read and by libsndfile's log."""
+    if frames_read < _MIN_FRACTION_OF_STATED_FRAMES * sound.frames:
+        return True
+    if re.search("(?i)(lacks|without) an end-of-stream", sound.extra_info):
+        return True
+    sizes = re.search(r"(?m)^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)
+    if not sizes:
+        return False
+    stated_bytes, actual_bytes = map(int, sizes.groups())
+    return actual_bytes + 1 < stated_bytes < _PLACEHOLDER_DATA_BYTES

@@ -1,4 +1,4 @@
-"""What zhuyi's own models make of a file."""
+"""The feature extractors of models trained from scratch, and a cache for their results."""
 
 from pathlib import Path
 
@@ -10,26 +10,30 @@ from zhuyi.data.media import FeatureExtractor, Floats
 from zhuyi.data.media.images import ImageProcessor
 from zhuyi.data.media.log_mel import LogMelExtractor
 
-_REMEMBERED = 2000  # As many as validation takes at most.
+_MAX_CACHED_FILES = 2000  # As many as validation takes at most.
 
 
 def default_feature_extractor(settings: Settings) -> ImageProcessor | LogMelExtractor | None:
+    """Return the feature extractor for a model's front end, or None if its input is text."""
     if settings.front == "sound":
         return LogMelExtractor(BANDS, FRAMES, settings.max_length)
-    return ImageProcessor(settings.image_size, CELL) if settings.front == "pixels" else None
+    if settings.front == "pixels":
+        return ImageProcessor(settings.image_size, CELL)
+    return None
 
 
 def cached_extractor(feature_extractor: FeatureExtractor | None) -> FeatureExtractor | None:
-    """For a run, which validates on the same files again and again. Sound is quicker read than kept."""
+    """Cache image features in float16, since a run validates on the same files many times. Audio is read again."""
     if feature_extractor is None or isinstance(feature_extractor, LogMelExtractor):
         return feature_extractor
-    known: dict[Path, Floats] = {}
+    cache: dict[Path, Floats] = {}
 
-    def remembered(path: Path, limits: Limits) -> Floats:
-        if path not in known:
-            if len(known) >= _REMEMBERED:
-                del known[next(iter(known))]
-            known[path] = feature_extractor(path, limits).astype(np.float16)
-        return known[path]
+    def extract(path: Path, limits: Limits) -> Floats:
+        if path not in cache:
+            if len(cache) >= _MAX_CACHED_FILES:
+                oldest = next(iter(cache))
+                del cache[oldest]
+            cache[path] = feature_extractor(path, limits).astype(np.float16)
+        return cache[path]
 
-    return remembered
+    return extract

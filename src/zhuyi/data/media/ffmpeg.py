@@ -45,20 +45,20 @@ def decode(program: str, path: Path, rate: int) -> Iterator[Floats]:
         yield from _on_timeline(decoder.stdout, _packets(lister.stdout), rate)
         status = decoder.wait()
         log.seek(0)
-        complaint = _last_complaint(log)
+        last_error = _find_last_error(log)
     if status:
-        raise Unreadable(path, "it is no recording, or a damaged one", f" (ffmpeg: {complaint})")
-    if complaint:
-        warn(f"A part of {path} may be lost. ffmpeg says: {complaint}")
+        raise Unreadable(path, "it is no recording, or a damaged one", f" (ffmpeg: {last_error})")
+    if last_error:
+        warn(f"A part of {path} may be lost. ffmpeg says: {last_error}")
 
 
-def _last_complaint(log: IO[bytes]) -> str:
+def _find_last_error(log: IO[bytes]) -> str:
     """Return the last error in ffmpeg's log, other than those about overlapping timestamps, which lose no sound."""
-    complaint = b""
+    last_error = b""
     for line in log:
         if line.strip() and b"non monotonically" not in line and b"Last message repeated" not in line:
-            complaint = line
-    return complaint.decode(errors="replace").strip()
+            last_error = line
+    return last_error.decode(errors="replace").strip()
 
 
 def _packets(framecrc: Iterable[bytes]) -> Iterator[tuple[int, int]]:
@@ -71,12 +71,14 @@ def _packets(framecrc: Iterable[bytes]) -> Iterator[tuple[int, int]]:
 
 def _on_timeline(sound: IO[bytes], packets: Iterable[tuple[int, int]], rate: int) -> Iterator[Floats]:
     """Put each packet at its timestamp: fill gaps with silence, and skip what overlaps."""
-    position, previous = 0, 0
+    position = 0
+    previous_timestamp = 0
     for timestamp, size in packets:
         samples = np.frombuffer(sound.read(size), _SAMPLE)
         lag = (position - timestamp) / rate
         # Where a clock restarts, as in joined files, ffmpeg holds the timestamps still. That sound is kept.
-        has_advanced, previous = timestamp > previous + 1, timestamp
+        has_advanced = timestamp > previous_timestamp + 1
+        previous_timestamp = timestamp
         if has_advanced and _JITTER_SECONDS < lag < _LONGEST_OVERLAP_SECONDS:
             samples = samples[position - timestamp :]
         elif lag < -_JITTER_SECONDS:

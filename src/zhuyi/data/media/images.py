@@ -1,4 +1,4 @@
-"""An image file as upright RGB pixels, and those as cells."""
+"""Reading an image as upright RGB pixels, and cutting it into patches."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,59 +14,86 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
+_MAGIC_BYTES = 16
+_BILINEAR = 2  # Pillow's `Resampling.BILINEAR`.
+_WHITE = 255
 
 
 def read_image(path: Path, limits: Limits) -> "Image":
-    """What is transparent is white. Of an animation it is the first frame."""
-    pillow, operations = (require(f"PIL.{name}", "image", f"Reading {path}") for name in ("Image", "ImageOps"))
+    """Read an image as RGB, rotated by its EXIF orientation. Of an animation, read the first frame."""
+    pillow = require("PIL.Image", "image", f"Reading {path}")
+    image_ops = require("PIL.ImageOps", "image", f"Reading {path}")
     with opened(path) as file:
         try:
-            image = _undecoded(pillow, file, path)
-            if (pixels := image.width * image.height) > limits.pixels:
-                raise Unreadable(path, str(limits.refusal("pixels", "its {} by {}".format(*image.size), pixels))[:-1])
+            image = _open_lazily(pillow, file, path)
+            _check_size(image, path, limits)
             image.load()
         except InputError:
             raise
         except Exception as error:  # Pillow's decoders raise many kinds.
             raise Unreadable(path, "it is a damaged or cut-off image", f" ({error})") from None
         try:
-            operations.exif_transpose(image, in_place=True)
-        except Exception:  # The pixels are sound, and viewers too pass over notes that they cannot read.
+            image_ops.exif_transpose(image, in_place=True)
+        except Exception:  # The pixels are intact, and image viewers also ignore metadata that they cannot read.
             image.info.pop("exif", None)
+    return _to_rgb(pillow, image)
+
+
+def _open_lazily(pillow: Any, file: BinaryIO, path: Path) -> Any:
+    """Read an image's header, but not its pixels.
+
+    This avoids `Image.open`, which has a size limit of its own that only a global setting raises.
+    """
+    pillow.init()
+    magic = file.read(_MAGIC_BYTES)
+    for name in _FORMATS:
+        if name not in pillow.OPEN:
+            continue
+        open_image, accepts = pillow.OPEN[name]
+        if accepts(magic) is True:
+            file.seek(0)
+            return open_image(file, "")
+    raise Unreadable(path, "it is no JPEG, PNG, WebP, BMP or GIF image")
+
+
+def _check_size(image: "Image", path: Path, limits: Limits) -> None:
+    pixels = image.width * image.height
+    if pixels > limits.pixels:
+        refusal = limits.refusal("pixels", f"its {image.width} by {image.height}", pixels)
+        raise Unreadable(path, str(refusal).removesuffix("."))
+
+
+def _to_rgb(pillow: Any, image: Any) -> "Image":
+    """Convert an image to 8-bit RGB, with white for what is transparent."""
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip.
         levels = np.asarray(image)
-        image = pillow.fromarray(np.where(levels == image.info.get("transparency"), 255, levels >> 8).astype(np.uint8))
+        is_transparent = levels == image.info.get("transparency")
+        image = pillow.fromarray(np.where(is_transparent, _WHITE, levels >> 8).astype(np.uint8))
     if image.has_transparency_data:
-        image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        background = pillow.new("RGBA", image.size, "white")
+        image = pillow.alpha_composite(background, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _undecoded(pillow: Any, file: BinaryIO, path: Path) -> Any:
-    """`Image.open` has a limit of its own, which only a global setting raises."""
-    pillow.init()
-    head = file.read(16)
-    for reader, accepts in (pillow.OPEN[name] for name in _FORMATS if name in pillow.OPEN):
-        if accepts(head) is True:
-            file.seek(0)
-            return reader(file, "")
-    raise Unreadable(path, "it is no JPEG, PNG, WebP, BMP or GIF image")
 
 
 @dataclass(frozen=True)
 class ImageProcessor:
-    """The whole image is scaled to a square, and cut into cells."""
+    """Resizes a whole image to a square, normalises it, and cuts it into flattened patches.
+
+    The mean and the standard deviation are on the scale of 0 to 255, with one value for each channel or one for all.
+    """
 
     size: int
     cell: int
+    """The side of a patch, in pixels."""
     mean: tuple[float, ...] = (127.5,)
     spread: tuple[float, ...] = (127.5,)
-    """These two for each colour, or for all, in levels of 0 to 255."""
-    resampling: int = 2
-    """Pillow's number for it: bilinear."""
+    resampling: int = _BILINEAR
 
     def __call__(self, path: Path, limits: Limits) -> Floats:
-        """`[cells, colours * rows * columns]`, row after row."""
-        pixels = np.asarray(read_image(path, limits).resize((self.size, self.size), self.resampling))
-        pixels, count = ((pixels - self.mean) / self.spread).astype(np.float32), self.size // self.cell
-        cells = pixels[: count * self.cell, : count * self.cell].reshape(count, self.cell, count, self.cell, 3)
-        return cells.transpose(0, 2, 4, 1, 3).reshape(count**2, -1)
+        """Return `[patches, channels * patch rows * patch columns]`, with the patches in row-major order."""
+        image = read_image(path, limits).resize((self.size, self.size), self.resampling)
+        pixels = ((np.asarray(image) - self.mean) / self.spread).astype(np.float32)
+        grid = self.size // self.cell
+        cropped = pixels[: grid * self.cell, : grid * self.cell]
+        patches = cropped.reshape(grid, self.cell, grid, self.cell, 3).transpose(0, 2, 4, 1, 3)
+        return patches.reshape(grid**2, -1)

@@ -1,6 +1,7 @@
-"""Voice activity detection by energy, and the preparation of a window of sound that depends on it."""
+"""Voice activity detection by energy, and two uses of it: amplifying quiet speech and shortening pauses."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,12 +34,12 @@ _SPEECH_RANGE = 34  # Breath and echo lie further below the loudest syllable.
 _INAUDIBLE = -55
 _QUIET = 20  # Speech that stays so far below the loudest is amplified.
 _HEADROOM = 5  # Amplified speech stays so far below the loudest.
-_ORDINARY_PEAK = 20  # A recording that is quiet throughout is raised to this.
+_NORMAL_PEAK = 20  # A recording that is quiet throughout is raised to this.
 
 
 def _running_max(levels: Floats) -> Floats:
-    around = np.pad(levels, _SUSTAINED // 2, constant_values=-np.inf)
-    return sliding_window_view(around, _SUSTAINED).max(1)
+    padded = np.pad(levels, _SUSTAINED // 2, constant_values=-np.inf)
+    return sliding_window_view(padded, _SUSTAINED).max(1)
 
 
 def _noise_floor(levels: Floats) -> Floats:
@@ -59,19 +60,23 @@ def _band_levels(power: Floats, smoothing: int) -> tuple[Floats, Floats]:
 
 def _runs(is_set: NDArray[np.bool_], shortest_gap: int = 1) -> list[Span]:
     """Return the start and end of each run of true values. Runs with a shorter gap between them are one."""
-    places = np.flatnonzero(is_set)
-    groups = np.split(places, np.flatnonzero(np.diff(places) > shortest_gap) + 1)
+    indices = np.flatnonzero(is_set)
+    groups = np.split(indices, np.flatnonzero(np.diff(indices) > shortest_gap) + 1)
     return [(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
 
 
 @dataclass(frozen=True)
 class VoiceActivity:
-    """Where a sound rises above its background, at every 10 ms. The background is measured locally."""
+    """Voice activity for each frame of 10 ms, measured against a local noise floor."""
 
     levels: Floats
+    """The level in decibels."""
     is_sound: NDArray[np.bool_]
+    """Whether any band is clearly above its noise floor."""
     is_voiced: NDArray[np.bool_]
+    """Whether the lowest band is, and is also louder than the highest."""
     is_background: NDArray[np.bool_]
+    """Whether no band is even faintly above its noise floor."""
 
     @classmethod
     def of(cls, samples: Floats) -> Self:
@@ -91,21 +96,24 @@ class VoiceActivity:
 
     def stretches(self, start: int, end: int, pause: int = _SHORTEST_PAUSE * HOP) -> list[Span]:
         """Return the stretches of speech between two samples, which a `pause` of so many samples separates."""
-        first, last = start // HOP, -(-end // HOP)
+        first = start // HOP
+        last = math.ceil(end / HOP)
         levels = self.levels[first:last]
         is_speech = self.is_sound[first:last] & (levels > levels.max(initial=-np.inf) - _SPEECH_RANGE)
         runs = _runs(is_speech, pause // HOP)
-        return [(max(start, (first + a) * HOP), min(end, (first + b) * HOP)) for a, b in runs]
+        return [
+            (max(start, (first + run_start) * HOP), min(end, (first + run_end) * HOP)) for run_start, run_end in runs
+        ]
 
     def trimmed(self, start: int, end: int) -> Span:
         """Return a span of samples without the quiet at its ends."""
         stretches = self.stretches(start, end)
         return (stretches[0][0], stretches[-1][1]) if stretches else (start, end)
 
-    def pauses_at(self, place: int) -> bool:
+    def pauses_at(self, position: int) -> bool:
         """Whether there is a pause within half a second of a sample."""
-        reach = _MARGIN * HOP
-        return any(start - reach < place < end + reach for start, end in self.pauses(_SHORTEST_PAUSE * HOP))
+        tolerance = _MARGIN * HOP
+        return any(start - tolerance < position < end + tolerance for start, end in self.pauses(_SHORTEST_PAUSE * HOP))
 
     def pauses(self, shortest: int) -> list[Span]:
         """Return the spans without speech that have at least so many samples."""
@@ -117,29 +125,32 @@ class VoiceActivity:
         """Move a bound that cuts into speech, close to a pause between sentences, into that pause."""
         pauses = self.pauses(_SENTENCE_PAUSE * HOP)
 
-        def moved(place: int) -> int:
-            in_pauses = (min(max(place, first), last) for first, last in pauses)
-            nearest = min(in_pauses, key=lambda other: abs(other - place), default=place)
-            is_inside = 0 < place < (len(self.levels) - 1) * HOP
-            return nearest if is_inside and abs(nearest - place) < _OVERSHOOT * HOP else place
+        def moved(position: int) -> int:
+            in_pauses = (min(max(position, first), last) for first, last in pauses)
+            nearest = min(in_pauses, key=lambda other: abs(other - position), default=position)
+            is_inside = 0 < position < (len(self.levels) - 1) * HOP
+            return nearest if is_inside and abs(nearest - position) < _OVERSHOOT * HOP else position
 
-        bounds = moved(start), moved(end)
-        is_all_pause = bounds[0] >= bounds[1] or any(a <= bounds[0] and bounds[1] <= b for a, b in pauses)
-        return (start, end) if is_all_pause else bounds
+        new_start, new_end = moved(start), moved(end)
+        is_within_pause = any(first <= new_start and new_end <= last for first, last in pauses)
+        if new_start >= new_end or is_within_pause:
+            return start, end
+        return new_start, new_end
 
-    def best_cut(self, place: int) -> int:
+    def best_cut(self, position: int) -> int:
         """Return the middle of a pause within a second of a sample, or else that sample. Long and near is best."""
 
         def distance(pause: Span) -> int:
-            return max(pause[0] - place, place - pause[1], 0)
+            return max(pause[0] - position, position - pause[1], 0)
 
-        def merit(pause: Span) -> float:
+        def score(pause: Span) -> float:
             return min(pause[1] - pause[0], _SENTENCE_PAUSE * HOP) - distance(pause) / 3
 
         near = [pause for pause in self.pauses(_SHORTEST_BREAK * HOP) if distance(pause) < RATE]
-        return sum(max(near, key=merit)) // 2 if near else place
+        return sum(max(near, key=score)) // 2 if near else position
 
     def voiced_seconds(self, start: int, end: int) -> float:
+        """Return the duration of the voiced frames between two samples."""
         return int(self.is_voiced[start // HOP : end // HOP].sum()) * HOP / RATE
 
     def long_pauses(self) -> list[Span]:
@@ -166,8 +177,8 @@ def amplify_quiet_speech(samples: Floats) -> Floats:
             phrase = slice(max(0, start - _CONSONANT), end + _CONSONANT)
             level = np.maximum(envelope[phrase], np.percentile(voiced, 95))
             gains[phrase] = np.maximum(0, peak - _HEADROOM - level)
-    if peak < _ORDINARY_PEAK - _QUIET and activity.is_voiced.sum() >= _SHORTEST_WORD:
-        gains += _ORDINARY_PEAK - peak
+    if peak < _NORMAL_PEAK - _QUIET and activity.is_voiced.sum() >= _SHORTEST_WORD:
+        gains += _NORMAL_PEAK - peak
     if not gains.any():
         return samples
     smooth = np.interp(np.arange(len(samples)), (np.arange(len(gains)) + 0.5) * HOP, gains)
@@ -175,7 +186,7 @@ def amplify_quiet_speech(samples: Floats) -> Floats:
 
 
 class ShortenedAudio:
-    """A sound with each long pause cut to a second. Models lose words and misjudge times across long pauses."""
+    """Audio with each long pause cut to a second. Models lose words and misjudge times across long pauses."""
 
     def __init__(self, source: Floats) -> None:
         activity = VoiceActivity.of(source)
@@ -187,12 +198,12 @@ class ShortenedAudio:
         # Measured anew, what is left of a noise would be too short to count as background.
         self.activity = VoiceActivity(**{name: frames[is_kept] for name, frames in vars(activity).items()})
 
-    def in_source(self, place: int) -> int:
+    def in_source(self, position: int) -> int:
         """Return where a sample lies in the original sound."""
         for start, end in self._cuts:
-            if place > start:
-                place += end - start
-        return place
+            if position > start:
+                position += end - start
+        return position
 
     def has_long_pause(self, start: int, end: int) -> bool:
         """Whether anything was cut out between two samples."""
