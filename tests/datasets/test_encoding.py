@@ -79,7 +79,7 @@ def test_irregular_records_keep_their_turns_in_order():
         spoken,
         ["q", "a"],
         ["q", "a", "r", "b"],
-        turns(("evaluate_examples", "q"), ("gpt", "a")),
+        turns(("judge", "q"), ("gpt", "a")),
     ]
     wanted = ["u:q a: t:4 a:b", "u:q a:a u:r a:b", "u:q a:a", "a:Hello? u:q a:a", "u:q a:a", "u:q a:a u:r a:b"]
     for data in (lists, [jsonl("bare.jsonl", lists)], [jsonl("named.jsonl", ({"messages": it} for it in lists))]):
