@@ -36,7 +36,7 @@ def settings_of(model: Path) -> dict:
 def kftt(folder: Path, arguments: argparse.Namespace) -> None:
     """Five minutes with default settings, the whole command counted."""
     valid = [f"--valid={file}" for file in KFTT["valid"]]
-    options = ["-o", folder / "kftt", "--overwrite", "--time=5m", "--device", arguments.device]
+    options = ["-o", folder / "kftt", "--overwrite", "--time", arguments.kftt_time, "--device", arguments.device]
     result = run("train", "translate", *KFTT["train"], *valid, *options)
     print(result.messages)
     model = zhuyi.load(folder / "kftt", device=arguments.device)
@@ -132,6 +132,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--steps", type=int, default=240, help="Of each model in steps.")
     parser.add_argument("--time", default="15s", help="For each task in tasks.")
+    parser.add_argument("--kftt-time", default="5m")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", zhuyi.InputWarning)
     with tempfile.TemporaryDirectory() as scratch:
