@@ -1,0 +1,122 @@
+"""Inline markup within a text: a format's own codes become tags that translation protects, and are then put back."""
+
+import enum
+import re
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Native = TypeVar("Native")
+
+
+class CodeKind(enum.Enum):
+    """The part that a code plays in its sentence, with the form of its tag."""
+
+    OPEN = "<g{}>"
+    CLOSE = "</g{}>"
+    WORD = "{{x{}}}"
+    """It stands where a word would, as a variable or a piece of program code does."""
+    MARK = "<x{}/>"
+    """It is no part of the sentence, as a footnote mark or a bookmark."""
+    BREAK = '<br n="{}"/>'
+
+
+_TAG = re.compile(r'(</?g\d+>|\{x\d+\}|<x\d+/>|<br n="\d+"/>)')
+
+
+@dataclass(frozen=True)
+class Code(Generic[Native]):
+    """A piece of inline markup. The two ends of a pair have the same number."""
+
+    kind: CodeKind
+    number: int
+    native: Native
+    """What the format needs to write it again."""
+
+    @property
+    def tag(self) -> str:
+        return self.kind.value.format(self.number)
+
+
+class InlineText(Generic[Native]):
+    """Builds the text of a unit from words and codes, and splits its translation into those again."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str | Code[Native]] = []
+        self._open: list[int] = []
+        self._count = 0
+
+    def add_text(self, text: str) -> None:
+        if self._pieces and isinstance(self._pieces[-1], str):
+            self._pieces[-1] += text
+        else:
+            self._pieces.append(text)
+
+    def add_code(self, kind: CodeKind, native: Native) -> None:
+        """Add a code. One that closes belongs to the innermost open pair."""
+        if kind is CodeKind.CLOSE:
+            number = self._open.pop()
+        else:
+            number = self._count = self._count + 1
+        if kind is CodeKind.OPEN:
+            self._open.append(number)
+        self._pieces.append(Code(kind, number, native))
+
+    @property
+    def source(self) -> str:
+        """The text, with a tag for each code."""
+        return self._tagged()[0]
+
+    def split(self, translation: str) -> list[str | Code[Native]]:
+        """Split a translation into text and codes, with each code exactly once and each pair properly nested.
+
+        A translation from a memory or a reviewer may have wrong tags. Those that are unknown, repeated or out of
+        place are dropped, and codes that are missing are put at the end.
+        """
+        remaining = self._tagged()[1]
+        pieces: list[str | Code[Native]] = []
+        open_pairs: list[int] = []
+
+        def close_innermost() -> None:
+            pieces.append(remaining.pop(CodeKind.CLOSE.value.format(open_pairs.pop())))
+
+        def take(tag: str) -> None:
+            piece = remaining[tag]
+            if isinstance(piece, Code) and piece.kind is CodeKind.CLOSE:
+                while piece.number in open_pairs:
+                    close_innermost()
+                return
+            if isinstance(piece, Code) and piece.kind is CodeKind.OPEN:
+                open_pairs.append(piece.number)
+            pieces.append(remaining.pop(tag))
+
+        for index, part in enumerate(_TAG.split(translation)):
+            if index % 2 == 0 and part:
+                pieces.append(part)
+            elif part in remaining:
+                take(part)
+        while open_pairs:
+            close_innermost()
+        for tag in list(remaining):
+            if tag in remaining:
+                take(tag)
+        return pieces
+
+    def _tagged(self) -> tuple[str, dict[str, str | Code[Native]]]:
+        """Return the text with its tags, and what each tag stands for. Text that looks like a tag gets one too."""
+        assert not self._open
+        parts = []
+        by_tag: dict[str, str | Code[Native]] = {}
+        number = self._count
+        for piece in self._pieces:
+            if isinstance(piece, Code):
+                by_tag[piece.tag] = piece
+                parts.append(piece.tag)
+                continue
+            for index, part in enumerate(_TAG.split(piece)):
+                if index % 2 == 0:
+                    parts.append(part)
+                    continue
+                number += 1
+                parts.append(CodeKind.WORD.value.format(number))
+                by_tag[parts[-1]] = part
+        return "".join(parts), by_tag
