@@ -20,6 +20,8 @@ from zhuyi.data.lines import read_lines
 from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, TaskDataset
+from zhuyi.datasets.caption import CaptionDataset
+from zhuyi.datasets.media import MediaDataset
 from zhuyi.errors import InputError
 from zhuyi.languages import Languages
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer
@@ -167,3 +169,9 @@ def pieces(first: list[int], second: list[int], frame: SpecialTokens, room: int)
     sides = list(map(cut, (first, second), rooms(len(first), len(second), room)))
     count = max(map(len, sides))  # Where both are long, their pieces go along together.
     return [frame.around(*(side[piece * len(side) // count] for side in sides)) for piece in range(count)]
+
+
+class ImageClassifyDataset(MediaDataset):
+    """For evaluation alone."""
+
+    form = (CaptionDataset.form[0], LABEL)

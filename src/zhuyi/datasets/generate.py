@@ -17,7 +17,7 @@ from zhuyi.data.example import Example, usable
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.data.windows import line_windows, windows
+from zhuyi.data.windows import line_windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 
 Lines = Sequence[tuple[int, str]]
@@ -100,22 +100,3 @@ def _passages(lines: Lines, size: int) -> Iterator[tuple[int, str]]:
             parts.append(line[start:end])
             start, length = end, length + end - start
     yield first, "".join(parts)
-
-
-class FillDataset(TaskDataset):
-    """Each line stands alone. A row's second side is only its 0: what is hidden is drawn anew at each step."""
-
-    noun = "line"
-
-    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        files = numbered_lines(sources, options, notify)
-        return [_passage(file, n, line) for file, lines in files for n, line in lines if line.strip()]
-
-    def sides(self, example: Example) -> tuple[str, str]:
-        return example.text("text"), ""
-
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        for example in examples:
-            ids = encoding_config.source.encode(example.text("text"))
-            parts = (ids[places.start : places.stop] for places, _ in windows(len(ids), encoding_config.max_length, 0))
-            yield EncodedExample([(encoding_config.source.frame.around(part)[0], [0]) for part in parts if part])

@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
-from zhuyi.data.columns import Kind, Part
+from zhuyi.data.columns import Part
 from zhuyi.data.example import Example
 from zhuyi.data.fields import read_examples
 from zhuyi.data.filtering import fingerprints
 from zhuyi.data.media import Unreadable, opened
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
-from zhuyi.datasets.classify import LABEL
-from zhuyi.errors import InputError, warn
+from zhuyi.errors import InputError
 
 _PATHS = "path file file_name filename filepath file_path 文件 路径"
 
@@ -105,43 +104,3 @@ def _folder_of(table: str, paths: Sequence[str], given: Path | None) -> Path:
         f"None of the files that {table} names is there, such as {shortened(str(usual[0] / paths[0]), 200)}. "
         "--media DIR names the folder that their paths start from."
     )
-
-
-class TranscribeDataset(MediaDataset):
-    noun = "recording"
-    form = (
-        Part("audio", f"audio audio_path audio_filepath audio.path wav recording {_PATHS} 音频 录音", Kind.PATH),
-        Part("transcript", "transcript transcription text sentence 文本 转写 文字"),
-    )
-
-    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        examples, said = super().read(sources, options, notify), dict[str, str]()
-        for example in filter(lambda it: not it.problem, examples):
-            path, text = self.sides(example)
-            if said.setdefault(path, text) != text:
-                warn(f"{example.place}: {path} has another transcript above. Each is taken as that of the whole file.")
-                break
-        return examples
-
-
-class CaptionDataset(MediaDataset):
-    noun = "image"
-    form = (
-        Part("image", f"image image_path image_name image.path photo picture {_PATHS} 图片 图像", Kind.PATH),
-        Part("caption", "captions caption text sentences sentence description comment 描述 说明 文本"),
-    )
-
-    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        """The rows of one image become one example."""
-        examples: dict[object, Example] = {}
-        for number, example in enumerate(super().read(sources, options, notify)):
-            key = number if example.problem else (example.file, example.text("image"))
-            if examples.setdefault(key, example) is not example:
-                examples[key].parts["caption"] += example.parts["caption"]
-        return list(examples.values())
-
-
-class ImageClassifyDataset(MediaDataset):
-    """For evaluation alone."""
-
-    form = (CaptionDataset.form[0], LABEL)

@@ -7,10 +7,8 @@ from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
-from zhuyi.data.columns import Part
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
-from zhuyi.data.fields import read_examples
 from zhuyi.datasets.augmentation import synthetic_pairs
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.languages import Languages
@@ -20,10 +18,6 @@ from zhuyi.text.pairs import mask_pair
 from zhuyi.tokenization.base import Tokenizer
 from zhuyi.tokenization.pretrained import LANGUAGE_TAG
 
-_SUMMARY = (
-    Part("document", "document article text body content dialogue source src input abstract 正文 文章 内容 原文"),
-    Part("summary", "summary summaries highlights tldr target tgt output abstract headline title 摘要 标题"),
-)
 BLOCK = 10_000
 """Pairs that are encoded, and aligned for synthetic pairs, at once."""
 _PLAIN_SHARE = 0.1  # Of the pairs stay unmasked, so that the model also works on plain text, as it must when exported.
@@ -101,26 +95,3 @@ def _masked(
             yield EncodedExample([row, added_rows[index]])
         else:
             yield EncodedExample([row])
-
-
-class SummarizeDataset(TaskDataset):
-    """Each summary of a document is a row. Of a document that is too long, the start is read."""
-
-    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        return read_examples(sources, options, notify, _SUMMARY)
-
-    def sides(self, example: Example) -> tuple[str, str]:
-        return example.text("document"), example.text("summary")
-
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        for example in examples:
-            document = encoding_config.source.encode(encoding_config.prompt + example.text("document"))
-            summaries = encoding_config.target.encode_all(list(filter(None, example.parts["summary"])))
-            rows = [
-                (document[: encoding_config.max_length], ids)
-                for ids in summaries
-                if len(ids) <= encoding_config.max_length
-            ]
-            yield EncodedExample(
-                rows, f"a summary {encoding_config.too_long}", len(document) > encoding_config.max_length
-            )

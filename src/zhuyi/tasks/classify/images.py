@@ -14,7 +14,7 @@ from zhuyi.data.batching import Vectors
 from zhuyi.data.example import Example, usable
 from zhuyi.data.media import Floats
 from zhuyi.data.media.images import read_image
-from zhuyi.datasets.media import ImageClassifyDataset
+from zhuyi.datasets.classify import ImageClassifyDataset
 from zhuyi.errors import InputError
 from zhuyi.storage.output import refuse_inputs
 from zhuyi.tasks.base import Evaluation, Record, Replay
