@@ -1,4 +1,4 @@
-"""What each task learns from: one module a task reads its files into examples, and encodes those as token ids.
+"""The datasets: one module for each task reads its files into examples, and encodes those as token ids.
 
 Nothing here imports torch, so that data can be prepared while torch loads.
 """

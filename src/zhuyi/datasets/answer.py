@@ -1,4 +1,4 @@
-"""Questions, each with a context of any length, and the span of it that answers."""
+"""The dataset of extractive question answering: a question, a context of any length, and the span that answers."""
 
 import bisect
 import functools
@@ -16,89 +16,125 @@ from zhuyi.data.windows import windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.errors import pluralize, warn
 from zhuyi.languages import Languages
-from zhuyi.tokenization.base import SpecialTokens
+from zhuyi.tokenization.base import SpecialTokens, Tokens
 
-_STARTS = "answers.answer_start answer.answer_start answer_start answers.start answer.start start"
-_FORM = (
+_START_NAMES = "answers.answer_start answer.answer_start answer_start answers.start answer.start start"
+_COLUMNS = (
     Part("question", "question query 问题"),
     Part("context", "context passage paragraph document text 上下文 文章 段落", verbatim=True),
     Part("answer", "answers.text answer.text answers answer answer_text 答案", verbatim=True),
-    Part("start", _STARTS, optional=True, unlisted=True),
+    Part("start", _START_NAMES, optional=True, unlisted=True),
 )
-_WINDOW = 384  # Tokens. It is what nearly all such models were fine-tuned with, whatever their context.
-
-
-def room_for_both(room: int, frame: SpecialTokens) -> int:
-    """For a question and a window of its context. The question has half at most."""
-    return min(room, _WINDOW - frame.size(2))
-
-
-def context_windows(length: int, question: int, room: int) -> list[range]:
-    return [window.places for window in windows(length, room - question, room // 3)]
+_OFFSET = re.compile(r"([0-9]{1,12})(\.0)?")  # A table may store whole numbers as floats.
+_INVALID_OFFSET = -1
+_MAX_SEQUENCE_LENGTH = 384  # Nearly all such models were fine-tuned with this many tokens, whatever their context.
+_MAX_LISTED = 5
 
 
 class AnswerDataset(TaskDataset):
-    """Each window is a row. Its second side ends with the answer's first and last token, or if it lacks it, 0 and 0."""
+    """Questions with contexts. Each sliding window over a context is a row.
+
+    A row's labels are the positions of the answer's first and last token, or 0 and 0 if the window lacks the answer.
+    """
 
     noun = "question"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        return read_examples(sources, options, notify, _FORM)
+        return read_examples(sources, options, notify, _COLUMNS)
 
     def corpora(
         self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages
     ) -> list[Corpus]:
-        """Only training needs the offsets, so only training checks them."""
+        """Read the examples, and check the offsets of their answers, which only training needs."""
         corpora = super().corpora(sources, options, notify, languages)
-        astray = []
+        misplaced = []
         for corpus in corpora:
             for index, example in enumerate(corpus.examples):
-                if not example.problem and (start := _start(example)) != _stated_start(example, start):
-                    astray.append(f"{example.place} ({shortened(example.text('question'), 40)!r})")
-                    corpus.problems |= {index: "an answer that is not in its context"} if start is None else {}
-        if astray:
+                if example.problem:
+                    continue
+                start = _find_answer(example)
+                if start is None:
+                    corpus.problems[index] = "an answer that is not in its context"
+                if start is None or _stated_offset(example) not in (None, start):
+                    misplaced.append(f"{example.place} ({shortened(example.text('question'), 40)!r})")
+        if misplaced:
+            count = pluralize(len(misplaced), "question")
             warn(
-                f"The answer is not at its offset in {pluralize(len(astray), 'question')}: {'; '.join(astray[:5])}. "
+                f"The answer is not at its offset in {count}: {'; '.join(misplaced[:_MAX_LISTED])}. "
                 "Where it stands elsewhere in the context, the nearest place is taken."
             )
         return corpora
 
     def sides(self, example: Example) -> tuple[str, str]:
-        return example.text("context"), f"{example.text('question')} {''.join(example.parts['answer'][:1])}"
+        """The source is the context, so that the validation split keeps the questions on one context together."""
+        first_answer = next(iter(example.parts["answer"]), "")
+        return example.text("context"), f"{example.text('question')} {first_answer}"
 
     def describe_input(self, example: Example) -> str:
         return shortened(example.text("question"))
 
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        frame, locate = encoding_config.source.frame, functools.lru_cache(1)(encoding_config.source.locate)
-        room = room_for_both(encoding_config.room(2), frame)
+    def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
+        special_tokens = config.source.frame
+        tokenize_context = functools.lru_cache(1)(config.source.locate)  # Neighbours often share their context.
+        max_tokens = room_for_both(config.max_text_tokens(2), special_tokens)
         for example in examples:
-            question, context = encoding_config.source.encode(example.text("question")), locate(example.text("context"))
-            answer, start = example.parts["answer"][0], _start(example) or 0
-            bounds = start + len(answer) - len(answer.lstrip()), start + len(answer.rstrip())
-            first = bisect.bisect_right([end for _, end in context.offsets], bounds[0])
-            last = bisect.bisect_left([begin for begin, _ in context.offsets], bounds[1]) - 1
-            asked = question[-(room // 2) :]
+            whole_question = config.source.encode(example.text("question"))
+            question = whole_question[-(max_tokens // 2) :]
+            context = tokenize_context(example.text("context"))
+            first, last = _answer_tokens(example, context)
+
             rows: list[Row] = []
-            for seen in context_windows(len(context), len(asked), room):
-                ids, second = frame.around(asked, context.ids[seen.start : seen.stop])
-                span = [second + place - seen.start for place in (first, last)]
-                rows.append((ids, [second, *(span if seen.start <= first <= last < seen.stop else (0, 0))]))
-            is_seen = any(wanted[1] for _, wanted in rows)
-            yield EncodedExample(rows * is_seen, "an answer that no window holds", len(asked) < len(question))
+            has_answer = False
+            for window in context_windows(len(context), len(question), max_tokens):
+                ids, context_start = special_tokens.around(question, context.ids[window.start : window.stop])
+                if window.start <= first <= last < window.stop:
+                    shift = context_start - window.start
+                    rows.append((ids, [context_start, first + shift, last + shift]))
+                    has_answer = has_answer or first + shift > 0
+                else:
+                    rows.append((ids, [context_start, 0, 0]))
+
+            if has_answer:
+                yield EncodedExample(rows, is_truncated=len(question) < len(whole_question))
+            else:
+                yield EncodedExample([], "an answer that no window holds")
 
 
-def _stated_start(example: Example, otherwise: int | None) -> int:
-    """-1 for one that is no number."""
+def room_for_both(max_tokens: int, special_tokens: SpecialTokens) -> int:
+    """Return the most tokens of a question and a window of its context together. The question gets half at most."""
+    return min(max_tokens, _MAX_SEQUENCE_LENGTH - special_tokens.size(2))
+
+
+def context_windows(context_length: int, question_length: int, max_tokens: int) -> list[range]:
+    """Cut a context into windows that fit beside the question, and that overlap by a third of `max_tokens`."""
+    return [window for window, _ in windows(context_length, max_tokens - question_length, max_tokens // 3)]
+
+
+def _stated_offset(example: Example) -> int | None:
+    """Return the character offset that the file gives for the first answer, if it gives one."""
     if not example.parts.get("start"):
-        return -1 if otherwise is None else otherwise
-    number = re.fullmatch(r"([0-9]{1,12})(\.0)?", example.parts["start"][0])
-    return int(number[1]) if number else -1
+        return None
+    match = _OFFSET.fullmatch(example.parts["start"][0])
+    return int(match[1]) if match else _INVALID_OFFSET
 
 
-def _start(example: Example) -> int | None:
-    """Where in the context the first answer is: at its offset, or as near to it as can be."""
-    context, answer = example.text("context"), example.parts["answer"][0]
-    stated = max(0, _stated_start(example, 0))
-    places = (context.find(answer, stated), context.rfind(answer, 0, stated + len(answer)))
-    return min((place for place in places if place >= 0), key=lambda place: abs(place - stated), default=None)
+def _find_answer(example: Example) -> int | None:
+    """Find the occurrence of the first answer in the context that is nearest to its stated offset."""
+    context = example.text("context")
+    answer = example.parts["answer"][0]
+    stated = max(0, _stated_offset(example) or 0)
+    after = context.find(answer, stated)
+    before = context.rfind(answer, 0, stated + len(answer))
+    occurrences = [offset for offset in (after, before) if offset >= 0]
+    return min(occurrences, key=lambda offset: abs(offset - stated), default=None)
+
+
+def _answer_tokens(example: Example, context: Tokens) -> tuple[int, int]:
+    """Return the indices in the context of the first and the last token of the answer, without its outer spaces."""
+    answer = example.parts["answer"][0]
+    offset = _find_answer(example) or 0
+    answer_start = offset + len(answer) - len(answer.lstrip())
+    answer_end = offset + len(answer.rstrip())
+    first = bisect.bisect_right([end for _, end in context.offsets], answer_start)
+    last = bisect.bisect_left([start for start, _ in context.offsets], answer_end) - 1
+    return first, last

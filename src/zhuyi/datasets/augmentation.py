@@ -1,6 +1,6 @@
-"""Synthetic pairs with what a corpus has too little of: placeholders, tags, names, capitals and short inputs.
+"""Data augmentation for translation: synthetic pairs with placeholders, tags, names, capitals and short inputs.
 
-Each is made from a real pair, by changing phrases that are aligned with each other.
+A corpus usually has too few of these. Each synthetic pair is made from a real one by changing aligned phrases.
 """
 
 import random
@@ -21,17 +21,32 @@ from zhuyi.text.words import splits_word
 from zhuyi.tokenization.base import Tokenizer
 
 Pair = tuple[str, str]
+"""A source and its translation."""
 
-_WANTED_SHARES = {"text": 0.05, "number": 0.04, "tags": 0.05, "name": 0.05, "capitals": 0.01}
+# How much is added.
+_TARGET_SHARES = {"text": 0.05, "number": 0.04, "tags": 0.05, "name": 0.05, "capitals": 0.01}
 """The share of pairs that should have each feature. Synthetic pairs make up what the corpus lacks."""
-_FEWEST_NAMES = 0.015  # A corpus's own names come again and again, so new ones are added in any case.
-_SHORT_SHARE, _SHORT_TOKENS = 0.06, 3
-_MOST_CHANGES = 3
-_MOST_CELLS = 600_000  # Of the alignment. It takes about a fifth of a second.
-_LONGEST_ALIGNED = 40
-_FUNCTION_WORDS = 15  # So many of the commonest tokens never end a phrase.
+_MIN_NEW_NAME_SHARE = 0.015  # A corpus's own names come again and again, so new ones are added in any case.
+_SHORT_SHARE = 0.06
+_SHORT_SOURCE_TOKENS = 3
+_MAX_CHANGES_PER_PAIR = 3
+
+# How aligned phrases are found.
+_MAX_ALIGNMENT_CELLS = 600_000  # Source tokens times target tokens. So many take about a fifth of a second.
+_MAX_ALIGNED_TOKENS = 40
+_MIN_LINK_PROBABILITY = 0.5
+_EXTRA_PHRASE_TOKENS = (0, 0, 0, 1, 1, 2, 3)  # One of these is drawn, so most phrases are short.
+# The commonest tokens are taken for function words, and never end a phrase. A small vocabulary has fewer.
+_MAX_FUNCTION_WORDS = 15
+_TOKEN_TYPES_PER_FUNCTION_WORD = 20
 _PHRASE = regex.compile(r"[\p{L}\p{M}]+(?:[ -][\p{L}\p{M}]+)*")
-_SET_APART = regex.compile(f"[A-Za-z]*{SYMBOL.pattern}")
+
+# How a phrase is changed.
+_REPLACE_PROBABILITY = 0.6
+_REPLACE_OR_QUOTE_PROBABILITY = 0.7
+_CAPITALIZE_PROBABILITY = 0.85
+_PAIRS_FOR_NAME_PARTS = 1000
+_WORD_WITH_SYMBOL = regex.compile(f"[A-Za-z]*{SYMBOL.pattern}")
 _LATIN_WORD = regex.compile(r"\b[A-Za-z]{4,}\b")
 _SYLLABLES = [
     start + vowel + end for start in "bcdfghjklmnprstvwxz" for vowel in "aeiou" for end in ("", "n", "l", "x")
@@ -39,176 +54,236 @@ _SYLLABLES = [
 
 
 class AlignedPhrase(NamedTuple):
+    """The characters of a phrase and of its translation."""
+
     source: Span
     target: Span
+
+    def texts(self, pair: Pair) -> Pair:
+        return self.source.of(pair[0]), self.target.of(pair[1])
+
+    def touches(self, other: "AlignedPhrase") -> bool:
+        """Whether the two overlap or are adjacent, on either side."""
+        return any(
+            span.start <= other_span.end and other_span.start <= span.end
+            for span, other_span in zip(self, other, strict=True)
+        )
 
 
 def synthetic_pairs(
     pairs: Sequence[Pair], rows: Sequence[Row], tokenizers: tuple[Tokenizer, Tokenizer], masker: Masker
 ) -> dict[int, Pair]:
-    """Make new pairs from masked ones and their tokens. Each is under the index of the pair that it comes from."""
-    generator = random.Random(0)
-    usable = [index for index, row in enumerate(rows) if min(map(len, row)) and max(map(len, row)) <= _LONGEST_ALIGNED]
-    generator.shuffle(usable)
-    cells = np.cumsum([len(rows[index][0]) * len(rows[index][1]) for index in usable])
-    usable = usable[: np.searchsorted(cells, _MOST_CELLS)]
-    if not usable:
+    """Make new pairs from masked pairs and their tokens. Each is under the index of the pair that it comes from."""
+    rng = random.Random(0)
+    sample = _sample_for_alignment(rows, rng)
+    if not sample:
         return {}
-    phrases = _PhraseFinder([rows[index] for index in usable], tokenizers, generator)
-    changes = _Changes(pairs, masker, generator)
-    lacking = _lacking(pairs)
-    lacking_short = _SHORT_SHARE * len(rows) - sum(len(source) <= _SHORT_TOKENS for source, _ in rows)
+    finder = _PhraseFinder([rows[index] for index in sample], tokenizers, rng)
+    editor = _PhraseEditor(pairs, masker, rng)
+    missing = _missing_features(pairs)
+    missing_short = _SHORT_SHARE * len(rows) - sum(len(source) <= _SHORT_SOURCE_TOKENS for source, _ in rows)
 
-    made: dict[int, Pair] = {}
+    synthetic: dict[int, Pair] = {}
     short_sources: set[str] = set()
-    for number, index in enumerate(usable):
-        kinds = [kind for kind, count in lacking.items() if count >= 1]
-        if not kinds and lacking_short < 1:
+    for position, index in enumerate(sample):
+        kinds = [kind for kind, count in missing.items() if count >= 1]
+        if not kinds and missing_short < 1:
             break
-        source, target = pair = phrases.texts(number)
-        found = phrases.find(number, pair)
-        if lacking_short >= 1 and (number % 2 or not kinds):
-            fresh = [it for it in found if it.source.of(source) not in short_sources]
-            if fresh:
-                made[index] = fresh[0].source.of(source), fresh[0].target.of(target)
-                short_sources.add(made[index][0])
-                lacking_short -= 1
-        elif found:
-            found = found[: generator.randint(1, _MOST_CHANGES)]
-            chosen = generator.choices(kinds, [lacking[kind] for kind in kinds], k=len(found))
-            if changed := changes.apply(pair, found, chosen):
-                made[index] = changed
-                lacking.subtract(chosen)
-    return made
+        pair = finder.decode(position)
+        phrases = finder.find(position, pair)
+        # While both are missing, short pairs and changed pairs take turns.
+        if missing_short >= 1 and (position % 2 == 1 or not kinds):
+            for phrase in phrases:
+                source, target = phrase.texts(pair)
+                if source not in short_sources:
+                    synthetic[index] = source, target
+                    short_sources.add(source)
+                    missing_short -= 1
+                    break
+        elif phrases:
+            phrases = phrases[: rng.randint(1, _MAX_CHANGES_PER_PAIR)]
+            chosen_kinds = rng.choices(kinds, [missing[kind] for kind in kinds], k=len(phrases))
+            changed = editor.apply(pair, phrases, chosen_kinds)
+            if changed:
+                synthetic[index] = changed
+                missing.subtract(chosen_kinds)
+    return synthetic
 
 
-def _lacking(pairs: Sequence[Pair]) -> Counter[str]:
-    """How many more changes of each kind the pairs need."""
+def _sample_for_alignment(rows: Sequence[Row], rng: random.Random) -> list[int]:
+    """Choose the indices of short rows at random, as many as can be aligned quickly."""
+    indices = [index for index, row in enumerate(rows) if all(0 < len(side) <= _MAX_ALIGNED_TOKENS for side in row)]
+    rng.shuffle(indices)
+    cells = np.cumsum([len(rows[index][0]) * len(rows[index][1]) for index in indices])
+    return indices[: np.searchsorted(cells, _MAX_ALIGNMENT_CELLS)]
+
+
+def _missing_features(pairs: Sequence[Pair]) -> Counter[str]:
+    """Count how many more changes of each kind the pairs need to reach the target shares."""
     kinds = {Slot.TEXT: "text", Slot.NUMBER: "number", Slot.OPEN: "tags", Slot.COPY: "name"}
-    by_symbol = {symbol: kind for slot, kind in kinds.items() for symbol in slot.value}
-    present = Counter(by_symbol.get(symbol) for _, target in pairs for symbol in SYMBOL.findall(target))
-    lacking = Counter({kind: round(share * len(pairs)) - present[kind] for kind, share in _WANTED_SHARES.items()})
-    lacking["name"] = max(lacking["name"], round(_FEWEST_NAMES * len(pairs)))
-    return lacking
+    kind_of_symbol = {symbol: kind for slot, kind in kinds.items() for symbol in slot.value}
+    present = Counter(kind_of_symbol.get(symbol) for _, target in pairs for symbol in SYMBOL.findall(target))
+    missing = Counter({kind: round(share * len(pairs)) - present[kind] for kind, share in _TARGET_SHARES.items()})
+    missing["name"] = max(missing["name"], round(_MIN_NEW_NAME_SHARE * len(pairs)))
+    return missing
 
 
 class _PhraseFinder:
-    def __init__(self, rows: Sequence[Row], tokenizers: tuple[Tokenizer, Tokenizer], generator: random.Random) -> None:
-        self._rows, self._tokenizers, self._generator = rows, tokenizers, generator
+    """Extracts phrase pairs that are consistent with a statistical word alignment."""
+
+    def __init__(self, rows: Sequence[Row], tokenizers: tuple[Tokenizer, Tokenizer], rng: random.Random) -> None:
+        self._rows = rows
+        self._source_tokenizer, self._target_tokenizer = tokenizers
+        self._rng = rng
         self._alignment = TokenAlignment(rows)
         counts = Counter(token for source, _ in rows for token in source)
-        self._function_words = {token for token, _ in counts.most_common(min(_FUNCTION_WORDS, len(counts) // 20))}
+        function_words = min(_MAX_FUNCTION_WORDS, len(counts) // _TOKEN_TYPES_PER_FUNCTION_WORD)
+        self._function_words = {token for token, _ in counts.most_common(function_words)}
 
-    def texts(self, index: int) -> Pair:
-        return self._tokenizers[0].decode(self._rows[index][0]), self._tokenizers[1].decode(self._rows[index][1])
+    def decode(self, index: int) -> Pair:
+        """Return a row's texts as the tokenizers normalize them, which is what the spans of phrases refer to."""
+        source, target = self._rows[index]
+        return self._source_tokenizer.decode(source), self._target_tokenizer.decode(target)
 
     def find(self, index: int, pair: Pair) -> list[AlignedPhrase]:
         """Find some phrases of a pair that translate each other and do not touch, in random order."""
-        source, _ = self._rows[index]
-        forward, backward = self._alignment.of_pair(index)
-        found: list[AlignedPhrase] = []
-        for last in self._generator.sample(range(len(source)), min(len(source), 2 * _MOST_CHANGES)):
-            first = max(0, last - self._generator.choice([0, 0, 0, 1, 1, 2, 3]))
-            if source[last] in self._function_words or last - first + 2 >= len(source):
+        source, target = self._rows[index]
+        forward, backward = self._alignment.of_pair(index)  # Both [target tokens, source tokens].
+        phrases: list[AlignedPhrase] = []
+        attempts = min(len(source), 2 * _MAX_CHANGES_PER_PAIR)
+        for last in self._rng.sample(range(len(source)), attempts):
+            first = max(0, last - self._rng.choice(_EXTRA_PHRASE_TOKENS))
+            source_tokens = slice(first, last + 1)
+            tokens_outside = len(source) - (last + 1 - first)
+            if source[last] in self._function_words or tokens_outside <= 1:
                 continue
-            shares = forward[:, first : last + 1].sum(1)
-            linked = np.flatnonzero(shares > 0.5)
-            if not len(linked) or linked[-1] - linked[0] >= len(linked):
+
+            linked = np.flatnonzero(forward[:, source_tokens].sum(1) > _MIN_LINK_PROBABILITY)
+            if len(linked) == 0:
                 continue
-            if backward[linked[0] : linked[-1] + 1, first : last + 1].sum(0).min() < 0.5:
+            target_tokens = slice(int(linked[0]), int(linked[-1]) + 1)
+            has_gap = target_tokens.stop - target_tokens.start > len(linked)
+            if has_gap or backward[target_tokens, source_tokens].sum(0).min() < _MIN_LINK_PROBABILITY:
                 continue
-            source_span = self._span(0, index, first, last, pair)
-            target_span = source_span and self._span(1, index, int(linked[0]), int(linked[-1]), pair)
-            if source_span and target_span:
-                phrase = AlignedPhrase(source_span, target_span)
-                if not any(_touch(*spans) for other in found for spans in zip(phrase, other, strict=True)):
-                    found.append(phrase)
-        return found
 
-    def _span(self, side: int, index: int, first: int, last: int, pair: Pair) -> Span | None:
-        """The characters of some tokens, if they are whole words and nothing else."""
-        tokens, text, decode = self._rows[index][side], pair[side], self._tokenizers[side].decode
-        start, end = len(decode(tokens[:first])), len(decode(tokens[: last + 1]))
-        start += text[start : start + 1] == " "
-        if splits_word(text, start) or splits_word(text, end) or not _PHRASE.fullmatch(text, start, end):
-            return None
-        if end > len(text) or SYMBOL.match(text, end) or "\ufffd" in decode(tokens[first : last + 1]):
-            return None
-        return Span(start, end)
+            source_span = _whole_words(self._source_tokenizer, source, source_tokens, pair[0])
+            if source_span is None:
+                continue
+            target_span = _whole_words(self._target_tokenizer, target, target_tokens, pair[1])
+            if target_span is None:
+                continue
+            phrase = AlignedPhrase(source_span, target_span)
+            if not any(phrase.touches(other) for other in phrases):
+                phrases.append(phrase)
+        return phrases
 
 
-def _touch(first: Span, second: Span) -> bool:
-    return first.start <= second.end and second.start <= first.end
+def _whole_words(tokenizer: Tokenizer, ids: Sequence[int], tokens: slice, text: str) -> Span | None:
+    """Return the characters of some tokens, if they are whole words and nothing else."""
+    start = len(tokenizer.decode(ids[: tokens.start]))
+    end = len(tokenizer.decode(ids[: tokens.stop]))
+    if text.startswith(" ", start):
+        start += 1
+    if splits_word(text, start) or splits_word(text, end) or not _PHRASE.fullmatch(text, start, end):
+        return None
+    if end > len(text) or SYMBOL.match(text, end):
+        return None
+    if "\N{REPLACEMENT CHARACTER}" in tokenizer.decode(ids[tokens]):  # The tokens cut through a character's bytes.
+        return None
+    return Span(start, end)
 
 
-class _Changes:
-    """The ways to change a phrase. Each is given its two sides and a free symbol, and gives their replacements."""
+class _PhraseEditor:
+    """Changes aligned phrases. Each kind of change takes a phrase pair and a free symbol, and returns a new pair."""
 
-    def __init__(self, pairs: Sequence[Pair], masker: Masker, generator: random.Random) -> None:
-        self._masker, self._generator = masker, generator
-        self._words = sorted({word for pair in pairs[:1000] for side in pair for word in _LATIN_WORD.findall(side)})
-        self._spaces = [" " if is_spaced(language) else "" for language in masker.languages]
-        self._number_words = {word for word, value in number_words(masker.languages[0]).items() if value > 1}
-        self._by_kind: dict[str, tuple[Slot, Callable[[Pair, str], Pair]]] = {
-            "text": (Slot.TEXT, self._placeholder),
-            "number": (Slot.NUMBER, self._number),
-            "tags": (Slot.OPEN, self._tags),
-            "name": (Slot.COPY, self._name),
-            "capitals": (Slot.COPY, self._capitals),
+    def __init__(self, pairs: Sequence[Pair], masker: Masker, rng: random.Random) -> None:
+        self._rng = rng
+        texts = [text for pair in pairs[:_PAIRS_FOR_NAME_PARTS] for text in pair]
+        self._words = sorted({word for text in texts for word in _LATIN_WORD.findall(text)})
+        source_language, target_language = masker.languages
+        self._source_space = " " if is_spaced(source_language) else ""
+        self._target_space = " " if is_spaced(target_language) else ""
+        self._number_words = {word for word, value in number_words(source_language).items() if value > 1}
+        self._changes: dict[str, tuple[Slot, Callable[[Pair, str], Pair]]] = {
+            "text": (Slot.TEXT, self._add_placeholder),
+            "number": (Slot.NUMBER, self._add_number),
+            "tags": (Slot.OPEN, self._add_tags),
+            "name": (Slot.COPY, self._replace_by_name),
+            "capitals": (Slot.COPY, self._mark_capitals),
         }
 
     def apply(self, pair: Pair, phrases: Sequence[AlignedPhrase], kinds: Sequence[str]) -> Pair | None:
-        used, source_edits, target_edits = set(SYMBOL.findall(pair[0])), [], []
+        """Make one kind of change to each phrase. Return None if the pair has no free symbol for one of them."""
+        used = set(SYMBOL.findall(pair[0]))
+        source_edits = []
+        target_edits = []
         for phrase, kind in sorted(zip(phrases, kinds, strict=True)):
-            sides = phrase.source.of(pair[0]), phrase.target.of(pair[1])
-            slot, change = self._by_kind["number" if sides[0].lower() in self._number_words else kind]
+            texts = phrase.texts(pair)
+            slot, change = self._changes["number" if self._is_number(texts) else kind]
             free = [symbol for symbol in slot.value if symbol not in used]
             if not free:
                 return None
             # Translation takes the symbols in order, so the first ones matter most.
-            symbol = free[0] if self._generator.random() < 0.5 else self._generator.choice(free)
+            symbol = free[0] if self._coin_flip() else self._rng.choice(free)
             used.add(symbol)
-            source, target = change(sides, symbol)
-            if not self._spaces[0] and slot is not Slot.OPEN and self._generator.random() < 0.5:
-                source = _SET_APART.sub(r" \g<0> ", source)  # Chinese may or may not have spaces around such spans.
+            source, target = change(texts, symbol)
+            if not self._source_space and slot is not Slot.OPEN and self._coin_flip():
+                source = _WORD_WITH_SYMBOL.sub(r" \g<0> ", source)  # Chinese may have spaces around such spans.
             source_edits.append(Edit(*phrase.source, source))
             target_edits.append(Edit(*phrase.target, target))
         return apply_edits(pair[0], source_edits).strip(), apply_edits(pair[1], sorted(target_edits))
 
-    def _placeholder(self, sides: Pair, symbol: str) -> Pair:
-        """It takes the phrase's place, or follows it as a label, an emoji or a footnote mark would."""
-        draw = self._generator.random()
-        if draw < 0.6:
+    def _add_placeholder(self, texts: Pair, symbol: str) -> Pair:
+        """Put a placeholder in the phrase's place, or after it, as an emoji or a footnote mark would be."""
+        draw = self._rng.random()
+        if draw < _REPLACE_PROBABILITY:
             return symbol, symbol
-        if draw < 0.7:
+        if draw < _REPLACE_OR_QUOTE_PROBABILITY:
             return f'"{symbol}"', f'"{symbol}"'
-        return sides[0] + self._spaces[0] + symbol, sides[1] + self._spaces[1] + symbol
+        return self._append(texts, symbol)
 
-    def _number(self, sides: Pair, symbol: str) -> Pair:
-        if sides[0].lower() in self._number_words:
+    def _add_number(self, texts: Pair, symbol: str) -> Pair:
+        """Put a number's placeholder in place of a number word, or beside any other phrase."""
+        if self._is_number(texts):
             return symbol, symbol
-        if self._generator.random() < 0.5:
-            return symbol + self._spaces[0] + sides[0], symbol + self._spaces[1] + sides[1]
-        return sides[0] + self._spaces[0] + symbol, sides[1] + self._spaces[1] + symbol
+        if self._coin_flip():
+            return self._prepend(texts, symbol)
+        return self._append(texts, symbol)
 
-    def _tags(self, sides: Pair, symbol: str) -> Pair:
-        return symbol + self._spaces[0] + sides[0] + CLOSING[symbol], symbol + self._spaces[1] + sides[1] + CLOSING[
-            symbol
-        ]
+    def _add_tags(self, texts: Pair, symbol: str) -> Pair:
+        """Wrap the phrase in an opening and a closing tag."""
+        source, target = self._prepend(texts, symbol)
+        return source + CLOSING[symbol], target + CLOSING[symbol]
 
-    def _name(self, sides: Pair, symbol: str) -> Pair:
-        """An invented word, made of syllables and of parts of real words."""
-        parts: list[str] = []
-        for _ in range(self._generator.randint(2, 3)):
-            if self._words and self._generator.random() < 0.5:
-                word = self._generator.choice(self._words).lower()
-                parts.append(word[-self._generator.randint(2, 4) :] if parts else word[: self._generator.randint(2, 4)])
+    def _replace_by_name(self, texts: Pair, symbol: str) -> Pair:
+        """Replace the phrase by a name to be copied, which is invented from syllables and parts of real words."""
+        name = ""
+        for _ in range(self._rng.randint(2, 3)):
+            if self._words and self._coin_flip():
+                word = self._rng.choice(self._words).lower()
+                letters = self._rng.randint(2, 4)
+                name += word[-letters:] if name else word[:letters]
             else:
-                parts.append(self._generator.choice(_SYLLABLES))
-        name = "".join(parts)
-        return (name.capitalize() if self._generator.random() < 0.85 else name) + symbol, symbol
+                name += self._rng.choice(_SYLLABLES)
+        if self._rng.random() < _CAPITALIZE_PROBABILITY:
+            name = name.capitalize()
+        return name + symbol, symbol
 
-    def _capitals(self, sides: Pair, symbol: str) -> Pair:
-        """The word was in capitals, and is translated all the same."""
-        has_case = sides[0][-1].islower()
-        return (sides[0] + CAPITALS + symbol, sides[1]) if has_case else sides
+    def _mark_capitals(self, texts: Pair, symbol: str) -> Pair:
+        """Mark the phrase as if it had been in capitals. It is translated all the same, not copied."""
+        source, target = texts
+        if source[-1].islower():
+            return source + CAPITALS + symbol, target
+        return texts
+
+    def _prepend(self, texts: Pair, symbol: str) -> Pair:
+        return symbol + self._source_space + texts[0], symbol + self._target_space + texts[1]
+
+    def _append(self, texts: Pair, symbol: str) -> Pair:
+        return texts[0] + self._source_space + symbol, texts[1] + self._target_space + symbol
+
+    def _is_number(self, texts: Pair) -> bool:
+        return texts[0].lower() in self._number_words
+
+    def _coin_flip(self) -> bool:
+        return self._rng.random() < 0.5

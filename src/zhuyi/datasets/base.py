@@ -1,4 +1,4 @@
-"""What all courses share."""
+"""The base class of all datasets, and the types that encoding takes and returns."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -24,148 +24,183 @@ from zhuyi.text.masking import Masker
 from zhuyi.tokenization.base import Tokenizer
 
 Row = tuple[Sequence[int], Sequence[int]]
-"""What a model reads at once, and what it is to make of it. The second is
+"""One training sequence: the model's input and its target. Their form depends on the kind of model.
 
-- for an encoder-decoder, the tokens to write; neither side has its special tokens yet;
-- for a language model, the start and the end of each stretch of the first that counts;
-- for a model that only reads, where a second text begins, or 0; and then what its course says.
+- Encoder-decoder: the source ids and the target ids, both without special tokens.
+- Decoder-only: the ids, and `[start, end, start, end, ...]` of the spans that the loss covers.
+- Encoder-only: the ids with their special tokens, and `[second, *labels]`. `second` is the position where the second
+  text of a pair begins, or 0. A sequence head has one label id; a token head has `position, label id, ...`.
 """
 
 
 @dataclass(frozen=True)
 class EncodingConfig:
-    """What a course needs to know of the model."""
+    """What a dataset needs to know of the model to encode examples for it."""
 
     source: Tokenizer
     target: Tokenizer
     max_length: int
-    """The most tokens of text on a side of a row."""
+    """The most tokens of text on each side of a row."""
     prompt: str = ""
+    """A prefix such as T5's "summarize: "."""
     template: ChatTemplate | Turns | None = None
+    """How a dialogue is turned into tokens."""
     opening: Sequence[int] = ()
-    """What a language model reads before a text."""
+    """The tokens that a language model reads before a text."""
     ends: Sequence[int] = ()
+    """The end-of-sequence tokens."""
     labels: Sequence[str] = ()
+    """The names of the head's outputs. A label's id is its index here."""
     reads_trees: bool = False
+    """Whether the model is a Tree-LSTM."""
     feature_extractor: Callable[[Path], Floats] | None = None
-    """If its source is an image or a recording."""
+    """Turns a file into the encoder's input, if the model reads images or audio."""
     masker: Masker | None = None
-    """If it is a translator that learns placeholders."""
+    """Replaces protected spans by placeholders, if the model is a translator that learns them."""
     augments: bool = False
-    """Whether the rows are for training, which may vary the examples and add to them."""
+    """Whether to apply data augmentation, which is for the training set only."""
 
     @property
     def too_long(self) -> str:
+        """The words that messages use for a text over the limit."""
         return f"over max_length={self.max_length} tokens"
 
-    def room(self, texts: int) -> int:
-        return max(2, self.max_length - len(self.source.frame.between) * (texts - 1))
+    def max_text_tokens(self, texts: int) -> int:
+        """Return the most tokens that this many texts can have together, after the separators between them."""
+        separators = len(self.source.frame.between) * (texts - 1)
+        return max(2, self.max_length - separators)
+
+    @property
+    def label_ids(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.labels)}
 
 
 @dataclass
 class DroppedExamples:
-    """What encoding could not keep of some examples, by their numbers."""
+    """The examples that encoding dropped or truncated, by their indices."""
 
     dropped: dict[int, str] = field(default_factory=dict)
+    """The reason for each dropped example."""
     shortened: dict[int, str] = field(default_factory=dict)
-    """With each one's place."""
+    """The file and line of each truncated example."""
 
 
 class EncodedExample(NamedTuple):
-    """Of one example."""
+    """The rows of one example. An example with no rows is dropped."""
 
     rows: Sequence[Row]
-    fault: str = "no text that the model can read"
-    """Why there are none; empty if its text is in the rows of another."""
-    shortened: bool = False
+    drop_reason: str = "no text that the model can read"
+    """What is reported if there are no rows. It is empty if the text is in another example's rows, and so not lost."""
+    is_truncated: bool = False
 
 
 class TaskDataset(ABC):
+    """Reads and encodes the examples of one task. A subclass must define `read`, `sides` and `encode_examples`."""
+
     noun: ClassVar[str] = "example"
+    """What messages call an example."""
     has_classes: ClassVar[bool] = False
-    """Whether validation should take a share of each target."""
+    """Whether each example has one class, so that the validation split is stratified."""
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec = spec
         self.task = spec.name
         self.metric = spec.metric
 
+    # Reading.
+
     @abstractmethod
-    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]: ...
+    def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
+        """Read the examples of files or of Python objects. An unusable example is returned with its `problem`."""
 
     @abstractmethod
     def sides(self, example: Example) -> tuple[str, str]:
-        """Its input and its output. Examples with one input are never parted by the validation split."""
+        """Return an example's source and target as text.
+
+        The tokenizers are trained on these. The validation split keeps examples with the same source together.
+        """
+
+    def corpora(
+        self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages
+    ) -> list[Corpus]:
+        """Read the examples for training, as one corpus for each file."""
+        corpora = []
+        for file, group in itertools.groupby(self.read(sources, options, notify), lambda example: example.file):
+            examples = list(group)
+            sides = [self.sides(example) for example in examples]
+            inputs = [source for source, _ in sides]
+            targets = [target for _, target in sides]
+            problems = {index: example.problem for index, example in enumerate(examples) if example.problem}
+            lines = [example.line for example in examples]
+            corpora.append(Corpus(file, lines, inputs, targets, problems=problems, examples=examples))
+        return corpora
+
+    # Encoding.
 
     @abstractmethod
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        """One for each example."""
+    def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
+        """Yield exactly one `EncodedExample` for each example, in order."""
+
+    def encode(self, examples: Iterable[Example], config: EncodingConfig) -> tuple[EncodedPairs, DroppedExamples]:
+        """Encode examples into one array of rows, and note which were dropped or truncated."""
+        examples, to_encode = itertools.tee(examples)
+        report = DroppedExamples()
+
+        def rows() -> Iterator[Row]:
+            encoded_examples = self.encode_examples(to_encode, config)
+            for index, (example, encoded) in enumerate(zip(examples, encoded_examples, strict=True)):
+                if not encoded.rows and encoded.drop_reason:
+                    report.dropped[index] = encoded.drop_reason
+                elif encoded.is_truncated:
+                    report.shortened[index] = example.place
+                yield from encoded.rows
+
+        return self.stack_rows(rows()), report
+
+    def stack_rows(self, rows: Iterable[Row]) -> EncodedPairs:
+        """Pack rows into flat arrays."""
+        return EncodedPairs.of(rows)
+
+    # Labels.
+
+    def labels(self, example: Example) -> Iterator[tuple[str, str]]:
+        """Yield each label of an example, with its file and line for messages."""
+        return iter(())
+
+    def outputs(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
+        """List the labels that a head needs for these examples. `include_nodes` adds those inside parse trees."""
+        return sorted({label for example in examples for label, _ in self.labels(example)})
+
+    def label_count(self, rows: EncodedPairs) -> int:
+        """Count the labels in encoded rows, to size the model. It is 0 if the model learns to predict text."""
+        return 0
+
+    # Overlap between data sets.
+
+    def fingerprints(self, sides: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
+        """Hash the sides of each example, to recognize it later."""
+        return fingerprints(sides)
+
+    def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+        """Mark the sources of which more than `share` occurs in `others`, if examples can overlap in part."""
+        return np.zeros(len(sources), bool)
+
+    # Examples that refer to files.
+
+    def files(self, examples: Iterable[Example]) -> list[Path]:
+        """List the images or recordings that the examples refer to."""
+        return []
+
+    def found_again(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
+        """Return the examples with the paths of files that have moved, which are looked for below `folders`."""
+        return examples
+
+    # Messages.
 
     def shown(self, source: str) -> str:
-        """An input, for a message."""
+        """Shorten a source for a message."""
         return shortened(source)
 
     def describe_input(self, example: Example) -> str:
         """Shorten an example's input for the progress report."""
         return self.shown(self.sides(example)[0])
-
-    def fingerprints(self, sides: Iterable[tuple[str, str]]) -> NDArray[np.uint64]:
-        """By which an example is known again."""
-        return fingerprints(sides)
-
-    def files(self, examples: Iterable[Example]) -> list[Path]:
-        """Those that the examples name."""
-        return []
-
-    def found_again(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
-        """With their files where they are now, which may be below these `folders`."""
-        return examples
-
-    def labels(self, example: Example) -> Iterator[tuple[str, str]]:
-        """Each of its labels, with its place."""
-        return iter(())
-
-    def label_count(self, rows: EncodedPairs) -> int:
-        """How many the rows give a model to learn from; 0 if it learns their text."""
-        return 0
-
-    def outputs(self, examples: Iterable[Example], of_nodes: bool = False) -> list[str]:
-        """What a head must tell apart for these; `of_nodes`, in all parts of their trees."""
-        return sorted({label for example in examples for label, _ in self.labels(example)})
-
-    def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
-        """Which inputs have more than this `share` of their parts among the `others`. Most kinds have no parts."""
-        return np.zeros(len(sources), bool)
-
-    def corpora(
-        self, sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages
-    ) -> list[Corpus]:
-        found = []
-        for file, group in itertools.groupby(self.read(sources, options, notify), lambda example: example.file):
-            examples = list(group)
-            inputs, outputs = map(list, zip(*map(self.sides, examples), strict=True))
-            problems = {index: example.problem for index, example in enumerate(examples) if example.problem}
-            lines = [example.line for example in examples]
-            found.append(Corpus(file, lines, inputs, outputs, problems=problems, examples=examples))
-        return found
-
-    def encode(
-        self, examples: Iterable[Example], encoding_config: EncodingConfig
-    ) -> tuple[EncodedPairs, DroppedExamples]:
-        examples, passed = itertools.tee(examples)
-        losses = DroppedExamples()
-
-        def rows() -> Iterator[Row]:
-            for number, (example, made) in enumerate(
-                zip(examples, self.encode_examples(passed, encoding_config), strict=True)
-            ):
-                if not made.rows and made.fault:
-                    losses.dropped[number] = made.fault
-                elif made.shortened:
-                    losses.shortened[number] = example.place
-                yield from made.rows
-
-        return self.stacked(rows()), losses
-
-    def stacked(self, rows: Iterable[Row]) -> EncodedPairs:
-        return EncodedPairs.of(rows)

@@ -1,27 +1,32 @@
-"""The dataset of image captioning."""
+"""The dataset of image captioning: images, each with one or more captions."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
-from zhuyi.data.columns import Kind, Part
+from zhuyi.data.columns import Part
 from zhuyi.data.example import Example
-from zhuyi.datasets.media import _PATHS, MediaDataset
+from zhuyi.datasets.media import IMAGE_COLUMN, MediaDataset
 
 
 class CaptionDataset(MediaDataset):
+    """Images with captions. The rows of a table that name the same image become one example."""
+
     noun = "image"
-    form = (
-        Part("image", f"image image_path image_name image.path photo picture {_PATHS} 图片 图像", Kind.PATH),
-        Part("caption", "captions caption text sentences sentence description comment 描述 说明 文本"),
-    )
+    file_column = IMAGE_COLUMN
+    text_column = Part("caption", "captions caption text sentences sentence description comment 描述 说明 文本")
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        """The rows of one image become one example."""
-        examples: dict[object, Example] = {}
-        for number, example in enumerate(super().read(sources, options, notify)):
-            key = number if example.problem else (example.file, example.text("image"))
-            if examples.setdefault(key, example) is not example:
-                examples[key].parts["caption"] += example.parts["caption"]
-        return list(examples.values())
+        examples = []
+        by_image: dict[tuple[str, str], Example] = {}
+        for example in super().read(sources, options, notify):
+            key = example.file, example.text("image")
+            if example.problem:
+                examples.append(example)
+            elif key in by_image:
+                by_image[key].parts["caption"] += example.parts["caption"]
+            else:
+                by_image[key] = example
+                examples.append(example)
+        return examples

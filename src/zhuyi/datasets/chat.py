@@ -1,6 +1,7 @@
-"""Dialogues. Only the assistant's replies are learnt, each with the token that ends it."""
+"""The dataset of chat: dialogues. The loss covers only the assistant's replies, each with its end token."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from zhuyi.config.options import FileOptions
@@ -15,152 +16,224 @@ from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.errors import InputError
 from zhuyi.tokenization.base import shared_start
 
-_LISTS = ("messages", "conversations", "conversation", "dialogue", "dialog", "turns")
+# The keys of a record that holds a whole dialogue, as in the OpenAI and ShareGPT formats.
+_DIALOGUE_KEYS = ("messages", "conversations", "conversation", "dialogue", "dialog", "turns")
+_SYSTEM_KEYS = ("system", "system_prompt")
 _ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
 _TEXT_KEYS = ("content", "value", "text", "message", "utterance")
-_PAIRS = (
+# The columns of a table with one exchange in each row, as in the Alpaca format.
+_EXCHANGE_COLUMNS = (
     Part("message", "message prompt question instruction query input source user 问题 提问 消息 输入"),
     Part("input", "input context", optional=True),
     Part("system", "system system_prompt", optional=True),
     Part("reply", "reply response answer completion output target assistant 回复 回答 答案 输出"),
 )
-NO_REPLY = "no reply of the assistant's"
 
 
 class ChatDataset(TaskDataset):
+    """Dialogues. Whatever the file's format, a usable example has the parts `roles` and `turns`."""
+
     noun = "dialogue"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        """Each has `roles` and `turns`, whatever its form was."""
-        if sources and all(isinstance(item, list | tuple) for item in sources):
-            return [_of_turns("a list", number, turns) for number, turns in enumerate(sources, 1)]
+        if sources and all(isinstance(source, list | tuple) for source in sources):
+            return [_example_from_turns("a list", number, turns) for number, turns in enumerate(sources, 1)]
         examples = []
         for table in read_tables(sources, options, notify):
-            keys = options.columns if options.columns and not options.columns[1:] else _LISTS
-            if options.columns in (None, keys) and (listed := _listed(table, keys)):
-                examples += listed
+            dialogues = []
+            if options.columns is None:
+                dialogues = _read_dialogues(table, _DIALOGUE_KEYS)
+            elif len(options.columns) == 1:
+                dialogues = _read_dialogues(table, options.columns)
+            if dialogues:
+                examples += dialogues
             else:
-                examples += map(_of_pair, examples_of(table, options, notify, _PAIRS))
+                examples += map(_example_from_exchange, examples_of(table, options, notify, _EXCHANGE_COLUMNS))
         return examples
 
     def sides(self, example: Example) -> tuple[str, str]:
-        *before, last = example.parts.get("turns") or [example.text("message"), example.text("reply")]
-        return "\n".join(before), last
+        *history, last = example.parts.get("turns") or [example.text("message"), example.text("reply")]
+        return "\n".join(history), last
 
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        return (encode_dialogue(messages_of(example), encoding_config) for example in examples)
-
-
-def _example(file: str, line: int, messages: list[Message]) -> Example:
-    parts = {"roles": [it["role"] for it in messages], "turns": [it["content"] for it in messages]}
-    return Example(file, line, parts, None if _replies(messages) else NO_REPLY)
-
-
-def _of_pair(example: Example) -> Example:
-    if example.problem:
-        return example
-    asked = "\n\n".join(filter(None, map(example.text, ("message", "input"))))
-    return _of_turns(example.file, example.line, [asked, example.text("reply")], example.text("system"))
-
-
-def _value(record: Mapping[Any, Any], keys: Sequence[str]) -> Any:
-    named = {str(key).casefold(): value for key, value in record.items()}
-    return next((named[key.casefold()] for key in keys if named.get(key.casefold()) is not None), None)
-
-
-def _listed(table: Table, keys: Sequence[str]) -> list[Example]:
-    """None, unless its records hold lists of turns. Lists of just two texts are a table, perhaps with a header."""
-    rows = [row for row in table.rows if row.problem or any(row.cells)]
-    lists = [_value(row.record, keys) if isinstance(row.record, Mapping) else row.record for row in rows]
-    are_pairs = table.names is None and all(len(row.cells) <= 2 for row in rows)
-    if are_pairs or not any(isinstance(turns, list | tuple) for turns in lists):
-        return []
-    systems = (
-        _value(row.record, ("system", "system_prompt")) if isinstance(row.record, Mapping) else "" for row in rows
-    )
-    return [
-        Example(table.file, row.line, {}, row.problem)
-        if row.problem
-        else _of_turns(table.file, row.line, turns, system)
-        for row, turns, system in zip(rows, lists, systems, strict=True)
-    ]
-
-
-def _of_turns(file: str, line: int, turns: object, system: object = None) -> Example:
-    if not isinstance(turns, list | tuple):
-        return Example(file, line, {}, "no list of turns")
-    try:
-        messages = as_messages([{"role": "system", "content": system}] * bool(system) + list(map(_plain, turns)))
-    except InputError as error:
-        return Example(file, line, {"turns": [printable(repr(turns)), ""]}, f"a turn that cannot be read ({error})")
-    return _example(file, line, [{**each, "content": each["content"].strip()} for each in messages])
-
-
-def _plain(turn: object) -> object:
-    """A call of a tool has no text, and a text may come in parts."""
-    if not isinstance(turn, Mapping):
-        return turn
-    role, text = _value(turn, _ROLE_KEYS), _value(turn, _TEXT_KEYS)
-    if isinstance(text, list):
-        text = "\n".join(
-            str(_value(part, _TEXT_KEYS) or "") if isinstance(part, Mapping) else str(part) for part in text
-        )
-    return {"role": role, "content": text or ""} if role else turn if text is None else text
+    def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
+        for example in examples:
+            yield encode_dialogue(messages_of(example), config)
 
 
 def messages_of(example: Example) -> list[Message]:
+    """Return an example's dialogue as messages with a role and content."""
     return list(map(message, example.parts["roles"], example.parts["turns"]))
 
 
 def longest_history(examples: Iterable[Example]) -> int:
-    """The most turns that stand before a message which gets a reply."""
-    return max(max(_replies(split_system(messages_of(example))[1]), default=1) for example in examples) - 1
+    """Return the most turns that come before a message that gets a reply, not counting a system prompt."""
+    last_replies = []
+    for example in examples:
+        _, turns = split_system(messages_of(example))
+        last_replies.append(max(_reply_indices(turns), default=1))
+    return max(last_replies) - 1
 
 
-def _replies(messages: Sequence[Message]) -> list[int]:
-    return [i for i, each in enumerate(messages) if i and each["role"] == "assistant" and each["content"].strip()]
+def _reply_indices(messages: Sequence[Message]) -> list[int]:
+    """List the indices of the assistant's messages that can be learnt: not blank, and not the first message."""
+    return [
+        index
+        for index, turn in enumerate(messages)
+        if index > 0 and turn["role"] == "assistant" and turn["content"].strip()
+    ]
 
 
-def encode_dialogue(messages: Sequence[Message], encoding_config: EncodingConfig) -> EncodedExample:
-    """What is too long goes on in a further row, without its oldest turns."""
-    longest, template = encoding_config.max_length, encoding_config.template
-    if isinstance(template, Turns):
-        rows: list[Row] = [
-            (template.tokens(messages[:i]).ids, encoding_config.target.encode(messages[i]["content"].strip()))
-            for i in _replies(messages)
-        ]
-        kept: list[Row] = [(source[-longest:], reply) for source, reply in rows if len(reply) <= longest]
+# Reading.
+
+
+def _read_dialogues(table: Table, keys: Sequence[str]) -> list[Example]:
+    """Read a table whose records hold lists of turns under one of the `keys`. Any other table gives no examples."""
+    rows = [row for row in table.rows if row.problem or any(row.cells)]
+    if table.names is None and all(len(row.cells) <= 2 for row in rows):
+        return []  # Lists of two texts are a table of exchanges, perhaps with a header.
+    dialogues = [_lookup(row.record, keys) if isinstance(row.record, Mapping) else row.record for row in rows]
+    if not any(isinstance(turns, list | tuple) for turns in dialogues):
+        return []
+
+    examples = []
+    for row, turns in zip(rows, dialogues, strict=True):
+        if row.problem:
+            examples.append(Example(table.file, row.line, {}, row.problem))
+        else:
+            system = _lookup(row.record, _SYSTEM_KEYS) if isinstance(row.record, Mapping) else None
+            examples.append(_example_from_turns(table.file, row.line, turns, system))
+    return examples
+
+
+def _example_from_exchange(example: Example) -> Example:
+    """Turn a row with a message and a reply into a dialogue of two turns."""
+    if example.problem:
+        return example
+    paragraphs = [example.text("message"), example.text("input")]
+    request = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+    return _example_from_turns(example.file, example.line, [request, example.text("reply")], example.text("system"))
+
+
+def _example_from_turns(file: str, line: int, turns: object, system: object = None) -> Example:
+    """Make an example of a list of turns, each a text or a record."""
+    if not isinstance(turns, list | tuple):
+        return Example(file, line, {}, "no list of turns")
+    normalized = [_normalize_turn(turn) for turn in turns]
+    if system:
+        normalized.insert(0, {"role": "system", "content": system})
+    try:
+        messages = as_messages(normalized)
+    except InputError as error:
+        return Example(file, line, {"turns": [printable(repr(turns)), ""]}, f"a turn that cannot be read ({error})")
+
+    parts = {"roles": [turn["role"] for turn in messages], "turns": [turn["content"].strip() for turn in messages]}
+    problem = None if _reply_indices(messages) else "no reply of the assistant's"
+    return Example(file, line, parts, problem)
+
+
+def _normalize_turn(turn: object) -> object:
+    """Rewrite a record with the keys `role` and `content`, or as bare text if it has no role."""
+    if not isinstance(turn, Mapping):
+        return turn
+    role = _lookup(turn, _ROLE_KEYS)
+    text = _lookup(turn, _TEXT_KEYS)
+    if isinstance(text, list):
+        text = "\n".join(map(_text_of_part, text))
+    if role:
+        return {"role": role, "content": text or ""}  # A tool call has no text.
+    return turn if text is None else text
+
+
+def _text_of_part(part: object) -> str:
+    """Return the text of one part of a message whose content is a list."""
+    if isinstance(part, Mapping):
+        return str(_lookup(part, _TEXT_KEYS) or "")
+    return str(part)
+
+
+def _lookup(record: Mapping[Any, Any], keys: Sequence[str]) -> Any:
+    """Return the value of the first of the keys that the record has, ignoring case, or None."""
+    folded = {str(key).casefold(): value for key, value in record.items()}
+    values = (folded.get(key.casefold()) for key in keys)
+    return next((value for value in values if value is not None), None)
+
+
+# Encoding.
+
+
+def encode_dialogue(messages: Sequence[Message], config: EncodingConfig) -> EncodedExample:
+    """Encode a dialogue. A context that is too long loses its start, and a reply that is too long is dropped."""
+    max_length = config.max_length
+    rows: list[Row] = []
+    kept: list[Row] = []
+    if isinstance(config.template, Turns):
+        # An encoder-decoder has a row for each reply, with the turns before it as the source.
+        for index in _reply_indices(messages):
+            history = config.template.tokens(messages[:index]).ids
+            reply = config.target.encode(messages[index]["content"].strip())
+            rows.append((history, reply))
+            if len(reply) <= max_length:
+                kept.append((history[-max_length:], reply))
     else:
-        assert template is not None
-        rows = list(_templated(messages, template, encoding_config))
-        # Only a single exchange can be too long.
-        ends = ((ids, spans, max(0, len(ids) - longest)) for ids, spans in rows)
-        kept = [(ids[cut:], [place - cut for place in spans]) for ids, spans, cut in ends if cut < spans[0]]
-    return EncodedExample(kept, f"a reply {encoding_config.too_long}", kept != rows)
+        assert config.template is not None
+        rows = list(_language_model_rows(messages, config.template, config))
+        for ids, reply_bounds in rows:
+            excess = max(0, len(ids) - max_length)  # Only a row with a single reply can be too long.
+            if excess < reply_bounds[0]:
+                kept.append((ids[excess:], [position - excess for position in reply_bounds]))
+    return EncodedExample(kept, f"a reply {config.too_long}", is_truncated=kept != rows)
 
 
-def _templated(messages: Sequence[Message], template: ChatTemplate, encoding_config: EncodingConfig) -> Iterator[Row]:
-    """As many replies as fit are one row, unless the template rewrites earlier turns."""
+@dataclass
+class _OpenRow:
+    """A row of a language model to which further exchanges may be added."""
+
+    ids: list[int] = field(default_factory=list)
+    reply_bounds: list[int] = field(default_factory=list)
+    """The start and the end of each reply."""
+    text: str = ""
+    """The dialogue so far, as the template renders it."""
+    trailing: list[int] = field(default_factory=list)
+    """What the template puts after the last reply's end token. It joins `ids` only if another exchange follows."""
+
+
+def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, config: EncodingConfig) -> Iterator[Row]:
+    """Pack as many replies into a row as fit. A template that rewrites earlier turns needs a new row each time."""
     system, turns = split_system(template.protected(messages))
-    ids: list[int] = []
-    spans: list[int] = []
-    rest: list[int] = []  # What the template writes after a reply's end token.
-    first, written = 0, ""
-    for reply in (i - len(system) for i in _replies(messages)):
-        while True:
-            asked, whole = (template.text(system + turns[first : reply + i], to_reply=not i) for i in (0, 1))
-            start = shared_start(asked, whole)
-            goes_on = start >= len(written) and whole.startswith(written)
-            prompt = [*rest, *template.tokenizer.locate_marked(whole[len(written) : start], bool(written)).ids]
-            answer = template.tokenizer.locate_marked(whole[start:], continued=True).ids
-            size = next((place + 1 for place, id_ in enumerate(answer) if id_ in encoding_config.ends), len(answer))
-            if not spans or (goes_on and len(ids) + len(prompt) + size <= encoding_config.max_length):
+    row = _OpenRow()
+    first_turn = 0
+    for index in _reply_indices(messages):
+        reply_turn = index - len(system)
+        while True:  # Twice at most, since an empty row takes any exchange.
+            without_reply = template.text(system + turns[first_turn:reply_turn], to_reply=True)
+            text = template.text(system + turns[first_turn : reply_turn + 1], to_reply=False)
+            reply_start = shared_start(without_reply, text)
+            extends_row = reply_start >= len(row.text) and text.startswith(row.text)
+
+            new_prompt = template.tokenizer.locate_marked(text[len(row.text) : reply_start], continued=bool(row.text))
+            prompt = row.trailing + new_prompt.ids
+            after_prompt = template.tokenizer.locate_marked(text[reply_start:], continued=True).ids
+            reply, trailing = _split_after_end_token(after_prompt, config.ends)
+            fits = len(row.ids) + len(prompt) + len(reply) <= config.max_length
+            if not row.reply_bounds or (extends_row and fits):
                 break
-            yield ids, spans
-            ids, spans, written, rest = [], [], "", []
-            first = max(i for i in range(reply) if turns[i]["role"] == "user" or not i) if goes_on else first
-        ids += prompt + answer[:size]
-        spans += [max(1, len(ids) - size), len(ids)]
-        written, rest = whole, answer[size:]
-    if spans:
-        yield ids, spans
+
+            yield row.ids, row.reply_bounds
+            row = _OpenRow()
+            if extends_row:
+                # The row was full, so the next leaves out the turns before the user's last message.
+                first_turn = max(turn for turn in range(reply_turn) if turns[turn]["role"] == "user" or turn == 0)
+
+        row.ids += prompt + reply
+        row.reply_bounds += [max(1, len(row.ids) - len(reply)), len(row.ids)]  # The first token cannot be predicted.
+        row.text = text
+        row.trailing = trailing
+    if row.reply_bounds:
+        yield row.ids, row.reply_bounds
+
+
+def _split_after_end_token(ids: list[int], end_tokens: Sequence[int]) -> tuple[list[int], list[int]]:
+    for position, token in enumerate(ids):
+        if token in end_tokens:
+            return ids[: position + 1], ids[position + 1 :]
+    return ids, []

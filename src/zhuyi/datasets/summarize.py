@@ -1,4 +1,4 @@
-"""The dataset of summarization."""
+"""The dataset of summarization: documents, each with one or more summaries."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -10,30 +10,25 @@ from zhuyi.data.example import Example
 from zhuyi.data.fields import read_examples
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, TaskDataset
 
-_SUMMARY = (
+_COLUMNS = (
     Part("document", "document article text body content dialogue source src input abstract 正文 文章 内容 原文"),
     Part("summary", "summary summaries highlights tldr target tgt output abstract headline title 摘要 标题"),
 )
 
 
 class SummarizeDataset(TaskDataset):
-    """Each summary of a document is a row. Of a document that is too long, the start is read."""
+    """Documents with summaries. Each summary is a row, and a document that is too long is truncated."""
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        return read_examples(sources, options, notify, _SUMMARY)
+        return read_examples(sources, options, notify, _COLUMNS)
 
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("document"), example.text("summary")
 
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
+    def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
         for example in examples:
-            document = encoding_config.source.encode(encoding_config.prompt + example.text("document"))
-            summaries = encoding_config.target.encode_all(list(filter(None, example.parts["summary"])))
-            rows = [
-                (document[: encoding_config.max_length], ids)
-                for ids in summaries
-                if len(ids) <= encoding_config.max_length
-            ]
-            yield EncodedExample(
-                rows, f"a summary {encoding_config.too_long}", len(document) > encoding_config.max_length
-            )
+            document = config.source.encode(config.prompt + example.text("document"))
+            summaries = config.target.encode_all([summary for summary in example.parts["summary"] if summary])
+            truncated = document[: config.max_length]
+            rows = [(truncated, summary) for summary in summaries if len(summary) <= config.max_length]
+            yield EncodedExample(rows, f"a summary {config.too_long}", is_truncated=len(truncated) < len(document))

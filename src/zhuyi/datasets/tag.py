@@ -1,4 +1,4 @@
-"""Sentences with a tag on each word. A model learns them as BIO, whatever the file's scheme."""
+"""The dataset of token classification: sentences with a tag on each word. Any span scheme is learnt as BIO."""
 
 import bisect
 import re
@@ -20,86 +20,124 @@ from zhuyi.text.words import splits_word
 from zhuyi.tokenization.base import Tokens
 
 Words = list[tuple[Span, int]]
-"""Each word, and its first token, whose tag it takes."""
+"""The characters of each word, and the index of its first token, which carries the word's tag."""
+_RECORD_FILE = re.compile(r"\.(jsonl?|ndjson|parquet)(\.\w+)?$")
+_MAX_LISTED = 5
 
 
 class TagDataset(TaskDataset):
-    """A row's second side has the place and the label's number of each word, in turn."""
+    """Tagged sentences. A row's labels are the position of each word's first token, each followed by its label id."""
 
     noun = "sentence"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         sentences = read_tagged(sources, options, notify)
-        prefixes = prefixes_of([sentence.parts["tags"] for sentence in sentences])
-        if broken := [(it, place) for it in sentences for place in breaks(it.parts["tags"], prefixes)]:
-            named = (
-                f"{_place(it, at)} ({' '.join(it.parts['tags'][max(0, at - 1) : at + 1])})" for it, at in broken[:5]
-            )
-            warn(
-                f"The tag sequence is broken in {pluralize(len(broken), 'place')}: {'; '.join(named)}. An entity is "
-                "taken to begin where none goes on, and to end where its tags stop."
-            )
+        _warn_of_invalid_transitions(sentences)
         return sentences
 
     def sides(self, example: Example) -> tuple[str, str]:
-        return running(example.parts["words"])[0], example.text("tags")
+        text, _ = running(example.parts["words"])
+        return text, example.text("tags")
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
-        return ((entity.label, _place(example, entity.first)) for entity in entities(example.parts["tags"]))
+        for entity in entities(example.parts["tags"]):
+            yield entity.label, _word_location(example, entity.first)
 
     def label_count(self, rows: EncodedPairs) -> int:
-        return int(np.sum(rows.target.lengths // 2))
+        return int(np.sum(rows.target.lengths // 2))  # A target has 1 + 2n entries for n words.
 
-    def outputs(self, examples: Iterable[Example], of_nodes: bool = False) -> list[str]:
+    def outputs(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
         examples = list(examples)
         tags = {tag for example in examples for tag in example.parts["tags"]}
         if not has_spans(tags):
             return sorted(tags)
-        return ["O", *(f"{prefix}-{label}" for label in super().outputs(examples) for prefix in "BI")]
+        labels = ["O"]
+        for entity_type in super().outputs(examples):
+            labels += [f"B-{entity_type}", f"I-{entity_type}"]
+        return labels
 
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        numbers, room = (
-            {label: number for number, label in enumerate(encoding_config.labels)},
-            encoding_config.max_length,
-        )
+    def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
+        label_ids = config.label_ids
         for example in examples:
-            tokens, tags = _tagged_tokens(example, encoding_config)
-            known = [(token, numbers[tag]) for token, tag in tags.items() if tag in numbers]
+            tokens, tags = _tag_tokens(example, config)
             rows: list[Row] = []
-            for seen, own in windows(len(tokens), room, room // 4):
-                ids, start = encoding_config.source.frame.around(tokens.ids[seen.start : seen.stop])
-                wanted = [it for token, tag in known if token in own for it in (start + token - seen.start, tag)]
-                rows += [(ids, [0, *wanted])] * bool(wanted)
+            for visible, predicted in windows(len(tokens), config.max_length, overlap=config.max_length // 4):
+                ids, text_start = config.source.frame.around(tokens.ids[visible.start : visible.stop])
+                labels = []
+                for token, tag in tags.items():
+                    if token in predicted and tag in label_ids:
+                        labels += [text_start + token - visible.start, label_ids[tag]]
+                if labels:
+                    rows.append((ids, [0, *labels]))
             yield EncodedExample(rows)
 
 
-def _place(sentence: Example, word: int) -> str:
-    is_columns = sentence.file != "a list" and not re.search(r"\.(jsonl?|ndjson|parquet)(\.\w+)?$", sentence.file)
-    return sentence._replace(line=sentence.line + word * is_columns).place
+def _warn_of_invalid_transitions(sentences: Sequence[Example]) -> None:
+    """Warn of tags that the file's scheme does not allow after the tag before them, such as I-PER after O."""
+    prefixes = prefixes_of([sentence.parts["tags"] for sentence in sentences])
+    invalid = [(sentence, word) for sentence in sentences for word in breaks(sentence.parts["tags"], prefixes)]
+    if not invalid:
+        return
+    listed = []
+    for sentence, word in invalid[:_MAX_LISTED]:
+        transition = sentence.parts["tags"][max(0, word - 1) : word + 1]
+        listed.append(f"{_word_location(sentence, word)} ({' '.join(transition)})")
+    warn(
+        f"The tag sequence is broken in {pluralize(len(invalid), 'place')}: {'; '.join(listed)}. An entity is "
+        "taken to begin where none goes on, and to end where its tags stop."
+    )
 
 
-def _tagged_tokens(example: Example, encoding_config: EncodingConfig) -> tuple[Tokens, dict[int, str]]:
-    """The tag of each token that begins a word: by the file, or by `found_words`, which parts "U.S." in four."""
-    text, spans = running(example.parts["words"])
-    tokens, in_spans = encoding_config.source.locate(text), has_spans(encoding_config.labels)
-    firsts = {token: span.start for span, token in (*found_words(tokens), *given_words(tokens, spans))}
-    found = entities(example.parts["tags"])
-    starts, tags, last = [spans[entity.first].start for entity in found], {}, None
-    for token, start in sorted(firsts.items()):
-        index = bisect.bisect_right(starts, start) - 1
-        entity = found[index] if index >= 0 and start < spans[found[index].end - 1].end else None
-        prefix = ("I-" if entity == last else "B-") * in_spans
-        tags[token], last = prefix + entity.label if entity else "O", entity
+def _word_location(sentence: Example, word: int) -> str:
+    """Return the file and line of a word. In a CoNLL file each word has a line of its own."""
+    if sentence.file == "a list" or _RECORD_FILE.search(sentence.file):
+        return sentence.place
+    return sentence._replace(line=sentence.line + word).place
+
+
+def _tag_tokens(example: Example, config: EncodingConfig) -> tuple[Tokens, dict[int, str]]:
+    """Tokenize a sentence, and return the tag of each token that begins a word, by the token's index.
+
+    Words are both the file's and those that prediction finds in raw text, where "U.S." is four words.
+    """
+    text, word_spans = running(example.parts["words"])
+    tokens = config.source.locate(text)
+    words = found_words(tokens) + given_words(tokens, word_spans)
+    word_starts = {token: span.start for span, token in words}
+    sentence_entities = entities(example.parts["tags"])
+    entity_starts = [word_spans[entity.first].start for entity in sentence_entities]
+    uses_bio = has_spans(config.labels)
+
+    tags = {}
+    previous = None
+    for token, start in sorted(word_starts.items()):
+        index = bisect.bisect_right(entity_starts, start) - 1
+        entity = sentence_entities[index] if index >= 0 else None
+        if entity and start >= word_spans[entity.end - 1].end:
+            entity = None  # The last entity that began has ended before this word.
+
+        if entity is None:
+            tags[token] = "O"
+        elif not uses_bio:
+            tags[token] = entity.label
+        elif entity == previous:
+            tags[token] = f"I-{entity.label}"
+        else:
+            tags[token] = f"B-{entity.label}"
+        previous = entity
     return tokens, tags
 
 
 def found_words(tokens: Tokens) -> Words:
-    """Of text as people write it."""
+    """Group the tokens of raw text into words."""
     words: Words = []
     for token, (start, end) in enumerate(tokens.offsets):
-        if words and (start < words[-1][0].end or (start == words[-1][0].end and splits_word(tokens.text, start))):
-            words[-1] = Span(words[-1][0].start, max(end, words[-1][0].end)), words[-1][1]
-        elif tokens.text[start:end].strip():
+        if words:
+            last, first_token = words[-1]
+            if start < last.end or (start == last.end and splits_word(tokens.text, start)):
+                words[-1] = Span(last.start, max(end, last.end)), first_token
+                continue
+        if tokens.text[start:end].strip():
             while end < len(tokens.text) and splits_word(tokens.text, end):  # An accent may be in no token.
                 end += 1
             words.append((Span(start, end), token))
@@ -107,11 +145,11 @@ def found_words(tokens: Tokens) -> Words:
 
 
 def given_words(tokens: Tokens, spans: Sequence[Span]) -> Words:
-    """A word of which the tokenizer leaves nothing is left out, and those that begin in one token are one."""
-    ends = [end for _, end in tokens.offsets]
+    """Find the first token of each given word. Words with no token are left out, and those that share one merge."""
+    token_ends = [end for _, end in tokens.offsets]
     words: dict[int, Span] = {}
     for span in spans:
-        token = bisect.bisect_right(ends, span.start)
-        if token < len(ends) and tokens.offsets[token][0] < span.end:
+        token = bisect.bisect_right(token_ends, span.start)
+        if token < len(token_ends) and tokens.offsets[token][0] < span.end:
             words[token] = Span(words.get(token, span).start, span.end)
     return [(span, token) for token, span in words.items()]

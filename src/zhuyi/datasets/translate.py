@@ -1,4 +1,4 @@
-"""A text, and the text to write for it: translations and summaries."""
+"""The dataset of translation: parallel sentences."""
 
 import itertools
 import random
@@ -9,7 +9,7 @@ from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
-from zhuyi.datasets.augmentation import synthetic_pairs
+from zhuyi.datasets.augmentation import Pair, synthetic_pairs
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.languages import Languages
 from zhuyi.text.lexicon import Lexicon
@@ -19,13 +19,15 @@ from zhuyi.tokenization.base import Tokenizer
 from zhuyi.tokenization.pretrained import LANGUAGE_TAG
 
 BLOCK = 10_000
-"""Pairs that are encoded, and aligned for synthetic pairs, at once."""
-_PLAIN_SHARE = 0.1  # Of the pairs stay unmasked, so that the model also works on plain text, as it must when exported.
-_ROTATED_SHARE = 0.25  # Of the pairs begin with another symbol than the first, so that all are learnt.
+"""How many pairs are encoded, and aligned for augmentation, at once."""
+# This share of the pairs stays unmasked, so that the model also works on plain text, as it must when exported.
+_PLAIN_SHARE = 0.1
+# This share of the pairs starts at a random placeholder instead of the first, so that all placeholders are learnt.
+_ROTATED_SHARE = 0.25
 
 
 class TranslateDataset(TaskDataset):
-    """A pair with a side that is too long is dropped: a part of one side would not match the other."""
+    """Sentence pairs. A pair that is too long is dropped, since a truncated side would not match the other."""
 
     noun = "pair"
 
@@ -35,63 +37,86 @@ class TranslateDataset(TaskDataset):
         return read_corpora(sources, options, notify, languages)
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        return [it.example(index) for it in read_corpora(sources, options, notify) for index in range(len(it))]
+        corpora = read_corpora(sources, options, notify)
+        return [corpus.example(index) for corpus in corpora for index in range(len(corpus))]
 
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("source"), example.text("target")
 
-    def encode_examples(self, examples: Iterable[Example], encoding_config: EncodingConfig) -> Iterator[EncodedExample]:
-        pairs, tags = map(self.sides, examples), getattr(encoding_config.source, "tags", ())
+    def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
+        pairs = map(self.sides, examples)
         while block := list(itertools.islice(pairs, BLOCK)):
-            if encoding_config.masker:
-                yield from _masked(block, encoding_config, encoding_config.masker)
-                continue
-            sources = [
-                text if tags and LANGUAGE_TAG.match(text) else encoding_config.prompt + text for text, _ in block
-            ]
-            targets = encoding_config.target.encode_all([text for _, text in block])
-            for text, row in zip(
-                sources, zip(encoding_config.source.encode_all(sources), targets, strict=True), strict=True
-            ):
-                if len(tags) > 1 and not text.startswith((*tags, *filter(None, [encoding_config.prompt]))):
-                    yield EncodedExample([], "no language tag that the model has")
-                else:
-                    yield EncodedExample(
-                        [row] * (max(map(len, row)) <= encoding_config.max_length), f"a side {encoding_config.too_long}"
-                    )
+            if config.masker:
+                yield from _encode_masked(block, config, config.masker)
+            else:
+                yield from _encode_plain(block, config)
 
 
 def training_masker(source: Tokenizer, languages: Languages) -> Masker:
-    """The masker for the training data of a translator, which will have seen every character there."""
-    return Masker(Lexicon(source.encode, source.unknown, None, source.has_words), languages, is_trained=True)
+    """Create the masker for training data, in which no character counts as unseen."""
+    lexicon = Lexicon(source.encode, source.unknown, None, source.has_words)
+    return Masker(lexicon, languages, is_trained=True)
 
 
-def _masked(
-    block: Sequence[tuple[str, str]], encoding_config: EncodingConfig, masker: Masker
-) -> Iterator[EncodedExample]:
-    """Encode pairs with placeholders. For training, some stay plain, and some are joined by a synthetic pair."""
-    generator, pairs = random.Random(0), []
+def _encode_plain(block: Sequence[Pair], config: EncodingConfig) -> Iterator[EncodedExample]:
+    """Encode pairs as they are. A source gets the prompt, unless it has a language tag such as `>>deu<<` already."""
+    language_tags = getattr(config.source, "tags", ())
+    prefixes = (*language_tags, config.prompt) if config.prompt else tuple(language_tags)
+    pairs = []
     for source, target in block:
-        draw = generator.random() if encoding_config.augments else 1.0
-        first = generator.randrange(len(Slot.TEXT.value)) if draw < _PLAIN_SHARE + _ROTATED_SHARE else 0
-        masked = mask_pair(masker, source, target, first) if draw >= _PLAIN_SHARE else None
-        pairs.append((masked.source.text, masked.target) if masked else (source, target))
+        has_tag = language_tags and LANGUAGE_TAG.match(source)
+        pairs.append((source if has_tag else config.prompt + source, target))
 
-    def encoded(texts: Sequence[tuple[str, str]]) -> list[Row]:
-        sources = encoding_config.source.encode_all([source for source, _ in texts])
-        return list(zip(sources, encoding_config.target.encode_all([target for _, target in texts]), strict=True))
+    for (source, _), row in zip(pairs, _encode_pairs(pairs, config), strict=True):
+        if len(language_tags) > 1 and not source.startswith(prefixes):
+            yield EncodedExample([], "no language tag that the model has")
+        elif _fits(row, config):
+            yield EncodedExample([row])
+        else:
+            yield EncodedExample([], f"a side {config.too_long}")
 
-    rows = encoded(pairs)
-    added = (
-        synthetic_pairs(pairs, rows, (encoding_config.source, encoding_config.target), masker)
-        if encoding_config.augments
-        else {}
-    )
-    added_rows = dict(zip(added, encoded(list(added.values())), strict=True))
+
+def _encode_masked(block: Sequence[Pair], config: EncodingConfig, masker: Masker) -> Iterator[EncodedExample]:
+    """Encode pairs with placeholders for their protected spans. Augmentation adds a synthetic row to some."""
+    pairs = _mask_pairs(block, masker, config.augments)
+    rows = _encode_pairs(pairs, config)
+    synthetic_rows = {}
+    if config.augments:
+        synthetic = synthetic_pairs(pairs, rows, (config.source, config.target), masker)
+        synthetic_rows = dict(zip(synthetic, _encode_pairs(list(synthetic.values()), config), strict=True))
+
     for index, row in enumerate(rows):
-        if max(map(len, row)) > encoding_config.max_length:
-            yield EncodedExample([], f"a side {encoding_config.too_long}")
-        elif index in added_rows and max(map(len, added_rows[index])) <= encoding_config.max_length:
-            yield EncodedExample([row, added_rows[index]])
+        if not _fits(row, config):
+            yield EncodedExample([], f"a side {config.too_long}")
+        elif index in synthetic_rows and _fits(synthetic_rows[index], config):
+            yield EncodedExample([row, synthetic_rows[index]])
         else:
             yield EncodedExample([row])
+
+
+def _mask_pairs(block: Sequence[Pair], masker: Masker, augments: bool) -> list[Pair]:
+    """Mask each pair. With `augments`, some stay plain, and some start at a random placeholder."""
+    rng = random.Random(0)
+    pairs = []
+    for source, target in block:
+        is_plain = False
+        first_symbol = 0
+        if augments:
+            draw = rng.random()
+            is_plain = draw < _PLAIN_SHARE
+            if draw < _PLAIN_SHARE + _ROTATED_SHARE:
+                first_symbol = rng.randrange(len(Slot.TEXT.value))
+        masked = None if is_plain else mask_pair(masker, source, target, first_symbol)
+        pairs.append((masked.source.text, masked.target) if masked else (source, target))
+    return pairs
+
+
+def _encode_pairs(pairs: Sequence[Pair], config: EncodingConfig) -> list[Row]:
+    sources = config.source.encode_all([source for source, _ in pairs])
+    targets = config.target.encode_all([target for _, target in pairs])
+    return list(zip(sources, targets, strict=True))
+
+
+def _fits(row: Row, config: EncodingConfig) -> bool:
+    source, target = row
+    return len(source) <= config.max_length and len(target) <= config.max_length

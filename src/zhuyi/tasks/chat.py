@@ -81,7 +81,7 @@ class Chat(Continuation[ChatOptions]):
             model.source, model.target, longest, template=self._template, ends=self.generator.generation.ends
         )
         made = [encode_dialogue(self._with_system(messages_of(example)), encoding_config) for example in examples]
-        if cut := [it.place for it, each in zip(examples, made, strict=True) if each.shortened and self.warns_of]:
+        if cut := [it.place for it, each in zip(examples, made, strict=True) if each.is_truncated and self.warns_of]:
             warn(f"{model.too_long(limit, f'A turn in {cut[0]}')} Turns like it are cut, or if replies, not scored.")
         if not (rows := [row for each in made for row in each.rows]):
             raise InputError("There is no reply to score.")
