@@ -201,7 +201,7 @@ def test_on_windows_a_file_that_stays_open_costs_neither_version(cli, trained, m
 
 @pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 def test_on_windows_a_run_saves_beside_a_loaded_model_and_mapped_data(cli, train, pairs, at_step, windows, monkeypatch):
-    monkeypatch.setattr("zhuyi.storage.run_data._LARGE", 0)
+    monkeypatch.setattr("zhuyi.storage.run_data._MAX_BYTES_IN_MEMORY", 0)
     train("--steps", 3, out="alone")
     loaded = []
     at_step(2, lambda: loaded.append(zhuyi.load("model")))

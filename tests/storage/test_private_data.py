@@ -196,7 +196,7 @@ def test_training_and_resuming_need_no_cache_that_can_be_written(cli, train, cac
 
 
 def test_the_cache_drops_what_is_idle_and_then_what_was_used_longest_ago(cache, monkeypatch):
-    monkeypatch.setattr("zhuyi.storage.cache._MOST_BYTES", 35)
+    monkeypatch.setattr("zhuyi.storage.cache._MAX_BYTES", 35)
     entries = idle, used, old, new, newest = [CacheEntry(letter * 32) for letter in "abcde"]
     for entry, days in ((used, 3), (old, 2), (idle, 100)):
         entry.write({"file": b"0123456789"})

@@ -1,4 +1,4 @@
-"""What the name of a column says of it."""
+"""Parsing the name of a column, to find its language and its role in an example."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zhuyi.languages import language_named
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -15,61 +15,87 @@ TARGET_NAMES = (
     "target tgt trg translation translated output reference ref ziel zieltext übersetzung msgstr "
     "译文 譯文 翻译 翻譯 目标 目标语言 目标文本 訳文 输出"
 )
-_ROLES = _words(f"{SOURCE_NAMES} {TARGET_NAMES}")
-_FILLERS = _words("text texts sentence sentences segment string simplified traditional column col 句子 文本")
-_METADATA = _words(
+_ROLE_WORDS = _word_set(f"{SOURCE_NAMES} {TARGET_NAMES}")
+_FILLER_WORDS = _word_set("text texts sentence sentences segment string simplified traditional column col 句子 文本")
+_METADATA_WORDS = _word_set(
     "id ids idx index uid uuid guid no nr date time timestamp created updated author user username url link speaker "
     "spk duration frames length split fold license unnamed 序号 编号 日期 时间 作者 用户 说话人 时长"
 )
-_PEOPLE = _words("speaker spk author")
-_REMARKS = _words(
+_PERSON_WORDS = _word_set("speaker spk author")
+_REMARK_WORDS = _word_set(
     "key note notes comment comments context domain status score attribution lang language locale gender accent age "
     "备注 状态"
 )
 
+_LIST_INDEX = re.compile(r"\.\d+")
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]|ID\b)")
+_CHINESE_KEYWORD = re.compile("原文|译文|譯文|翻译|翻譯|(?<![源标])文本|句子|编号|时间")
+_BETWEEN_CHINESE_AND_ID = re.compile(r"(?i)(?<=[\u4e00-\u9fff])(?=id\b)")
+
 
 class ColumnName(NamedTuple):
+    """The name of a column, with what can be inferred from it."""
+
     written: str
+    """The name as the file has it."""
     key: str
-    """In lower case, with `_` between words, and without the numbers of a list's items."""
+    """The result of `normalize_name`."""
     core: str
-    """Without a language and words such as "text": `source` for "Source text (de-DE)"."""
+    """The name without a language and filler words: `source` for "Source text (de-DE)"."""
     language: str | None
     is_metadata: bool
-    """It tells of an example, as an id or a speaker does, and is no part of one."""
+    """Whether it names something like an id or a speaker, which is never a field of an example."""
     is_remark: bool
-    """It may be a label, but seldom the text."""
+    """Whether it names something like a comment or a domain, which may be a label but is seldom the text."""
 
 
-def key_of(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", re.sub(r"\.\d+", "", name.strip().casefold()))
+def without_list_indices(name: str) -> str:
+    """Remove the numbers of list items from a nested name: "answers.1.text" becomes "answers.text"."""
+    return _LIST_INDEX.sub("", name)
+
+
+def normalize_name(name: str) -> str:
+    """Return a column's name in lower case, with `_` between words and without list indices."""
+    return re.sub(r"[\s-]+", "_", without_list_indices(name.strip().casefold()))
 
 
 def parse_name(name: str) -> ColumnName:
-    words = _split(name)
-    telling = [word for word in words if word not in _FILLERS]
-    language = _language([word for word in telling if word not in _ROLES], is_bracketed="(" in name or "（" in name)
-    core = [word for word in telling if word in _ROLES] if language else telling
+    """Infer a column's language and role from its name."""
+    words = _split_words(name)
+    keywords = [word for word in words if word not in _FILLER_WORDS]
+    other_than_roles = [word for word in keywords if word not in _ROLE_WORDS]
+    language = _find_language(other_than_roles, has_brackets="(" in name or "（" in name)
+    core = [word for word in keywords if word in _ROLE_WORDS] if language else keywords
+
     # The last word says what a column is: "source_id" is an id. "ID" and "No" may be languages too.
-    last = words[-1] if words else ""
-    is_metadata = last in _METADATA or "".join(words) in _METADATA or not _PEOPLE.isdisjoint(words[:1])
-    is_remark = last in _REMARKS
-    return ColumnName(name.strip(), key_of(name), "_".join(core), language, is_metadata, is_remark)
+    last_word = words[-1] if words else ""
+    is_about_person = bool(words) and words[0] in _PERSON_WORDS
+    return ColumnName(
+        written=name.strip(),
+        key=normalize_name(name),
+        core="_".join(core),
+        language=language,
+        is_metadata=last_word in _METADATA_WORDS or "".join(words) in _METADATA_WORDS or is_about_person,
+        is_remark=last_word in _REMARK_WORDS,
+    )
 
 
-def _split(name: str) -> list[str]:
-    """Split the last part of a nested name into words in lower case."""
-    name = re.sub(r"\.\d+", "", name).rstrip(". ").rpartition(".")[2]
-    name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID\b)", " ", name)
-    name = re.sub("原文|译文|譯文|翻译|翻譯|(?<![源标])文本|句子|编号|时间", r" \g<0> ", name)
-    name = re.sub(r"(?i)(?<=[\u4e00-\u9fff])(?=id\b)", " ", name)
+def _split_words(name: str) -> list[str]:
+    """Split the last component of a nested name into lower-case words."""
+    name = without_list_indices(name).rstrip(". ").rpartition(".")[2]
+    name = _CAMEL_CASE_BOUNDARY.sub(" ", name)
+    name = _CHINESE_KEYWORD.sub(r" \g<0> ", name)
+    name = _BETWEEN_CHINESE_AND_ID.sub(" ", name)
     return re.findall(r"[^\W\d_]+", name.casefold())
 
 
-def _language(words: list[str], is_bracketed: bool) -> str | None:
+def _find_language(words: list[str], has_brackets: bool) -> str | None:
     """Find the language in the words of "de", "zh-CN", "German de" or "English (United States)"."""
     if not words:
         return None
-    if len(words) == 2 and language_named(words[1]) == language_named(words[0]):
-        return language_named(words[0])
-    return language_named("-".join(words)) or (language_named(words[0]) if is_bracketed else None)
+    first_language = language_named(words[0])
+    if len(words) == 2 and language_named(words[1]) == first_language:
+        return first_language
+    if language := language_named("-".join(words)):
+        return language
+    return first_language if has_brackets else None

@@ -16,7 +16,7 @@ from zhuyi.data.fields import read_examples
 from zhuyi.data.files import suffix
 from zhuyi.data.formats import is_table
 from zhuyi.data.formats.conllu import is_conllu, read_conllu
-from zhuyi.data.formats.delimited import tab_separated
+from zhuyi.data.formats.delimited import parse_tsv
 from zhuyi.data.labels import classes_of
 from zhuyi.data.sources import read_text_lines
 from zhuyi.data.table import Row
@@ -194,7 +194,7 @@ def _split_lines(path: Path, lines: Sequence[str], options: FileOptions, notify:
     """Split each line at its tabs, or else at its spaces."""
     lines = [line.rstrip(" \t") for line in lines]
     if is_table(path):  # A spreadsheet may have quoted its cells.
-        rows = tab_separated(str(path), lines, options, notify).rows
+        rows = parse_tsv(str(path), lines, options, notify).rows
     else:
         rows = [Row(number, line.split("\t")) for number, line in enumerate(lines, 1)]
     return [row if len(row.cells) > 1 else Row(row.line, re.split(" +", "".join(row.cells))) for row in rows]

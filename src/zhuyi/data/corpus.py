@@ -9,12 +9,14 @@ from typing import Any, TypeGuard
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
-from zhuyi.data.columns import TRANSLATION, Column, find_layout
+from zhuyi.data import drop_reasons
+from zhuyi.data.columns import TRANSLATION, Column
 from zhuyi.data.encodings import is_undecodable
-from zhuyi.data.example import PYTHON_DATA, UNDECODABLE_BYTES, Example
+from zhuyi.data.example import PYTHON_DATA, Example
 from zhuyi.data.sources import AlignedFiles, open_sources
 from zhuyi.data.spool import spooled
 from zhuyi.data.table import Table, table_of_records
+from zhuyi.data.table_layout import find_layout
 from zhuyi.errors import InputError, warn
 from zhuyi.languages import Languages, language_of_file, language_of_text
 
@@ -45,7 +47,7 @@ class Corpus:
         for side in (self.sources, self.targets):
             for index, text in enumerate(side):
                 if is_undecodable(text):
-                    self.problems.setdefault(index, UNDECODABLE_BYTES)
+                    self.problems.setdefault(index, drop_reasons.UNDECODABLE_BYTES)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -131,11 +133,11 @@ def _from_table(table: Table, options: FileOptions, notify: Notify, languages: L
     source, target = layout.chosen.values()
     problems = {}
     for index, row in enumerate(layout.rows):
-        if problem := layout.problem(row):
+        if problem := layout.drop_reason(row):
             problems[index] = problem
 
     def texts_of(column: Column, is_source: bool) -> Iterator[str]:
-        position = column.places[0]
+        position = column.indices[0]
         for index, row in enumerate(layout.rows):
             if index in problems:  # The whole row becomes the source, for the list of dropped pairs to show.
                 yield "\t".join(row.cells) if is_source else ""

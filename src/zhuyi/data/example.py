@@ -7,8 +7,6 @@ from zhuyi.errors import InputError, pluralize, warn
 
 PYTHON_DATA = "a list"
 """Stands for the file name of data that was passed in from Python."""
-UNDECODABLE_BYTES = "bytes that do not decode"
-"""The problem of an example that is not valid in its file's encoding."""
 
 
 class Example(NamedTuple):

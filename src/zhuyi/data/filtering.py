@@ -3,13 +3,9 @@
 Every dropped example is recorded in `Selection.reasons`, which the training report and `zhuyi dropped` show. A reason
 comes from one of three places, and the first that applies is kept:
 
-1. A reader, which sets the `problem` of a row or an example. To find one, search for the text of the reason.
-   - `data/columns.py`: "the header again", "a total", "more cells than the table has columns".
-   - `data/formats/`: faults of one format, such as "not valid JSON".
-   - `data/fields.py`: a missing field or label, such as "no label".
-   - `data/corpus.py` and `data/fields.py`: "bytes that do not decode".
-   - The task's module in `datasets/`: faults of one task, such as "several labels".
-2. This module: "an empty side".
+1. A reader, which sets the `problem` of a row or an example, such as "not valid JSON" or "no label".
+   `data/drop_reasons.py` explains each of these.
+2. This module, for a pair with an empty side.
 3. Encoding, in the task's module in `datasets/`: mostly an example with too many tokens. These reach
    `Selection.drop` after tokenization.
 """
@@ -23,6 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zhuyi.data import drop_reasons
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
@@ -30,7 +27,6 @@ from zhuyi.data.misalignment import find_misalignment
 from zhuyi.data.spool import spooled
 from zhuyi.errors import InputError, warn
 
-_EMPTY_SIDE = "an empty side"
 _EXAMPLES_PER_HELD_OUT = 20
 _MAX_HELD_OUT = 1000
 _MIN_CLASS_SIZE_TO_HOLD_OUT = 5
@@ -128,7 +124,7 @@ def _reasons_to_drop(corpus: Corpus) -> dict[int, str]:
     reasons = {}
     for index, (source, target) in enumerate(zip(corpus.sources, corpus.targets, strict=True)):
         if not source.strip() or not target.strip():
-            reasons[index] = _EMPTY_SIDE
+            reasons[index] = drop_reasons.EMPTY_SIDE
     return reasons | corpus.problems
 
 

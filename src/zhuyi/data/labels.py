@@ -1,4 +1,4 @@
-"""Labels as people and programs spell them: which are one class, and which stand for a missing value."""
+"""Normalising class labels: merging the spellings of one class, and recognising missing values."""
 
 import re
 import unicodedata
@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}(?:[.,][0-9]{1,30})?(?:e[-+][0-9]{1,2})?")
-# As pandas, Excel and databases write a missing value.
-_MISSING = {"", "nan", "-nan", "n/a", "<na>", "null", "\\n"}
-_MISSING |= {"#n/a", "#na", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!", "#nv"}
+_SEPARATOR_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")
+_EXCEL_ERRORS = {"#n/a", "#na", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!", "#nv"}
+_MISSING = {"", "nan", "-nan", "n/a", "<na>", "null", "\\n"} | _EXCEL_ERRORS
+"""How pandas, databases and Excel write a missing value."""
 _MAYBE_MISSING = {"na", "none", "nil", "-", "--", "?"}
-"""These may also be classes, such as North America or no offence."""
+"""Missing values that may also be classes, such as "NA" for North America."""
 
 
 def label_key(label: str) -> str:
@@ -19,35 +20,51 @@ def label_key(label: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     if _NUMBER.fullmatch(text):
         value = Fraction(text.replace(",", "."))
-        return str(value) if value.denominator == 1 else text  # 1.10 may be the tenth part of section 1.
+        return str(value) if value.denominator == 1 else text  # 1.10 may be section 1.10, and so differ from 1.1.
     text = text.rstrip(".。") or text
-    return re.sub(r"(?<=[^\W\d_])[_-](?=[^\W\d_])", " ", text)
+    return _SEPARATOR_BETWEEN_LETTERS.sub(" ", text)
 
 
 def spelling_of(known: Sequence[str]) -> Callable[[str], str]:
-    """Return a function that spells a label as it is among the `known` ones, or leaves it as it is."""
-    exact = set(known)
-    by_key = {label_key(label): label for label in known}
-    return lambda label: label if label in exact else by_key.get(label_key(label), label)
+    """Return a function that respells a label as one of the `known` labels. It leaves an unknown one unchanged."""
+    known_labels = set(known)
+    label_by_key = {label_key(label): label for label in known}
+
+    def respell(label: str) -> str:
+        if label in known_labels:
+            return label
+        return label_by_key.get(label_key(label), label)
+
+    return respell
 
 
 def is_missing(label: str) -> bool:
+    """Whether a label certainly stands for a missing value, as "NaN" does."""
     return label.strip().casefold() in _MISSING
 
 
 def classes_of(labels: Iterable[str]) -> dict[str, str]:
-    """Map each label to its class, which is named by its commonest spelling. Missing values are left out."""
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    """Map each label to its class, which is named by its most frequent spelling. Missing values are left out."""
+    spellings_by_key: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in Counter(labels).items():
         if not is_missing(label):
-            spellings[label_key(label)][label] = count
-    sizes = {key: counts.total() for key, counts in spellings.items() if key not in _MAYBE_MISSING}
-    are_values = len(sizes) > 1 and all(_NUMBER.fullmatch(key) or key in ("true", "false") for key in sizes)
-    classes: dict[str, str] = {}
-    for key, counts in spellings.items():
-        # Among numbers, or beside classes that are all far larger, "NA" is a gap in the data.
-        if key in _MAYBE_MISSING and sizes and (are_values or counts.total() < min(sizes.values()) / 2):
+            spellings_by_key[label_key(label)][label] = count
+    class_sizes = {key: spellings.total() for key, spellings in spellings_by_key.items() if key not in _MAYBE_MISSING}
+    are_numeric = len(class_sizes) > 1 and all(map(_is_number_or_boolean, class_sizes))
+    smallest_class = min(class_sizes.values(), default=0)
+
+    class_by_label: dict[str, str] = {}
+    for key, spellings in spellings_by_key.items():
+        # Among numbers, or beside classes that are all far larger, "NA" is a missing value.
+        if key in _MAYBE_MISSING and (are_numeric or spellings.total() < smallest_class / 2):
             continue
-        is_number = len(counts) > 1 and _NUMBER.fullmatch(key)
-        classes |= dict.fromkeys(counts, key if is_number else counts.most_common(1)[0][0])
-    return classes
+        if len(spellings) > 1 and _NUMBER.fullmatch(key):
+            class_name = key
+        else:
+            [(class_name, _)] = spellings.most_common(1)
+        class_by_label |= dict.fromkeys(spellings, class_name)
+    return class_by_label
+
+
+def _is_number_or_boolean(key: str) -> bool:
+    return _NUMBER.fullmatch(key) is not None or key in ("true", "false")

@@ -1,4 +1,7 @@
-"""Bytes to lines of text, as they come. Only a line feed ends a line, so two files stay in step."""
+"""Reading a file or a stream as lines of text.
+
+Unlike in `str.splitlines`, only one character ends a line, so that two line-aligned files stay aligned.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +14,11 @@ from zhuyi.data.files import read_chunks_within_limit
 from zhuyi.data.spool import spooled
 from zhuyi.errors import InputError, warn
 
+_DOS_END_OF_FILE = "\x1a"
+
 
 def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> Sequence[str]:
-    """All lines of a file. Bytes that did not decode stand as `UNDECODABLE`."""
+    """Read all lines of a file. Bytes that do not decode become `UNDECODABLE`."""
     blocks = stream_lines(read_chunks_within_limit(path, options.limit), str(path), options, notify)
     lines = spooled(itertools.chain.from_iterable(blocks))
     if not any(line.strip() for line in lines):
@@ -22,7 +27,7 @@ def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> Sequence
 
 
 def read_whole(path: Path, options: TextFileOptions, notify: Notify) -> str:
-    """With a line feed for each line's end, and a space for bytes that did not decode."""
+    """Read a file as one string. Lines end in a line feed, and bytes that do not decode become spaces."""
     text = "\n".join(read_lines(path.expanduser(), options, notify))
     if UNDECODABLE in text:
         warn(f"{path} has bytes that do not decode (see --encoding), which were left out.")
@@ -30,23 +35,34 @@ def read_whole(path: Path, options: TextFileOptions, notify: Notify) -> str:
 
 
 def stream_lines(chunks: Iterable[bytes], name: str, options: TextFileOptions, notify: Notify) -> Iterator[list[str]]:
-    """The whole lines of each chunk, without their ends."""
-    rest, count, ending = "", 0, None
+    """Decode chunks as they arrive, and yield the complete lines of each, without their line endings."""
+    unfinished = ""
+    lines_read = 0
+    line_ending = None
     for text in decode(chunks, name, options.encoding, notify):
-        rest += text
-        if ending is None and ("\n" in rest or rest.count("\r") > 1):
-            ending = "\n" if "\n" in rest else "\r"  # Older Mac programs end lines with CR alone.
-        *lines, rest = rest.split(ending or "\n")
-        for number, line in enumerate([*lines, rest], count + 1):
+        unfinished += text
+        line_ending = line_ending or _detect_line_ending(unfinished)
+        *lines, unfinished = unfinished.split(line_ending or "\n")
+        for number, line in enumerate([*lines, unfinished], lines_read + 1):
             if len(line) > options.limit.line_chars:
                 raise options.limit.refusal("line_chars", f"{name}, line {number:,}")
-        count += len(lines)
+        lines_read += len(lines)
         if lines:
-            yield [_trimmed(line) for line in lines]
-    if _trimmed(rest).strip("\x1a"):  # DOS ends a file with Ctrl-Z.
-        yield [_trimmed(rest)]
+            yield [_clean_line(line) for line in lines]
+    last_line = _clean_line(unfinished)
+    if last_line.strip(_DOS_END_OF_FILE):
+        yield [last_line]
 
 
-def _trimmed(line: str) -> str:
-    # Files that were joined carry a byte-order mark at each seam.
+def _detect_line_ending(text: str) -> str | None:
+    """Return the character that ends lines, or None if the text does not show it yet."""
+    if "\n" in text:
+        return "\n"
+    if text.count("\r") > 1:  # Older Mac programs end lines with CR alone.
+        return "\r"
+    return None
+
+
+def _clean_line(line: str) -> str:
+    """Remove the CR of a CRLF, and a byte-order mark, which concatenated files have in the middle too."""
     return line.rstrip("\r").removeprefix("\ufeff")

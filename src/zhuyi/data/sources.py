@@ -1,4 +1,4 @@
-"""Opening the files of a command: each is a table, or one of two line-aligned files."""
+"""Opening the data files of a command. Each is a table, or one of two line-aligned files."""
 
 import itertools
 import os
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.formats import is_table, read_table
-from zhuyi.data.formats.delimited import tab_separated
+from zhuyi.data.formats.delimited import parse_tsv
 from zhuyi.data.formats.documents import refuse_document
 from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Table
@@ -20,11 +20,15 @@ _SAMPLE_LINES = 1000
 
 
 class TextFile(NamedTuple):
+    """A plain text file with its lines."""
+
     path: Path
     lines: Sequence[str]
 
 
 class AlignedFiles(NamedTuple):
+    """Two files in which each line of the first goes with the same line of the second."""
+
     inputs: TextFile
     outputs: TextFile
 
@@ -36,15 +40,20 @@ class AlignedFiles(NamedTuple):
 def open_sources(
     sources: Iterable[str | os.PathLike[str]], options: FileOptions, notify: Notify
 ) -> tuple[list[Table], list[AlignedFiles]]:
-    """Read the tables among some files, and pair up the others in their order."""
+    """Read the tables among some files, and pair up the plain files in their order.
+
+    Plain files are read as TSV if most of their lines have a tab, unless their names give different languages.
+    """
     paths = [Path(source).expanduser() for source in sources]
     tables = [read_table(path, options, notify) for path in dict.fromkeys(paths) if is_table(path)]
     _refuse_locale_files(tables)
+
     plain = [TextFile(path, read_text_lines(path, options, notify)) for path in paths if not is_table(path)]
-    are_named_sides = len(plain) % 2 == 0 and len({language_of_file(file.path.name) for file in plain} - {None}) > 1
-    if not are_named_sides and all(_has_tabs(file.lines) for file in plain):
-        return tables + [tab_separated(str(path), lines, options, notify) for path, lines in plain], []
-    if len(plain) % 2:
+    languages = {language_of_file(file.path.name) for file in plain} - {None}
+    are_named_by_language = len(plain) % 2 == 0 and len(languages) > 1
+    if not are_named_by_language and all(_has_tabs(file.lines) for file in plain):
+        return tables + [parse_tsv(str(path), lines, options, notify) for path, lines in plain], []
+    if len(plain) % 2 == 1:
         raise InputError(
             f"Plain files come in pairs, the input first, but {plain[-1].path} has no partner. Write: train.de "
             "train.en --valid valid.de --valid valid.en. A table's name ends in .tsv, .csv, .jsonl, .json, .xlsx, "
@@ -72,7 +81,8 @@ def _refuse_locale_files(tables: Sequence[Table]) -> None:
     """Raise an error for JSON files with the same keys, such as en.json and zh.json: a key is no source text."""
     dictionaries = [(table.file, {row.cells[0] for row in table.rows}) for table in tables if table.is_dictionary]
     for (first, first_keys), (second, second_keys) in itertools.combinations(dictionaries, 2):
-        if len(first_keys & second_keys) > min(len(first_keys), len(second_keys)) / 2:
+        shared_keys = first_keys & second_keys
+        if len(shared_keys) > min(len(first_keys), len(second_keys)) / 2:
             raise InputError(
                 f"{first} and {second} have texts under the same keys, and zhuyi does not pair texts by their keys. "
                 "Give them as one table, with a column for each language."
@@ -87,6 +97,7 @@ def _check_lengths(first: TextFile, second: TextFile) -> None:
 
 
 def require_equal_lengths(first: object, first_count: int, second: object, second_count: int, hint: str = "") -> None:
+    """Raise an error if two line-aligned sources, named `first` and `second`, differ in their number of lines."""
     if first_count != second_count:
         raise InputError(
             f"{first} has {pluralize(first_count, 'line')} but {second} has {second_count:,}. "

@@ -6,49 +6,74 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-_ITERATIONS = 5
+Indices = NDArray[np.int64]
+
+_EM_ITERATIONS = 5
 _DIAGONAL_TENSION = 2.0  # Half of fast_align's (Dyer et al., 2013), since some languages reorder a great deal.
-_UNALIGNED = 0.002  # The weight with which a token goes with no other.
-_DISCOUNT = 0.5  # Off each count, so that a rare token does not claim all the others in its sentence.
+_NULL_WEIGHT = 0.002  # The weight of aligning a token to nothing.
+_DISCOUNT = 0.5  # It shrinks small counts, so that a rare token does not attract all the others in its sentence.
 
 
 class TokenAlignment:
+    """The alignment probabilities of every pair of a corpus, in both directions."""
+
     def __init__(self, pairs: Sequence[tuple[Sequence[int], Sequence[int]]]) -> None:
-        """Learn from the pairs, in both directions. Time and memory grow with the products of their lengths."""
+        """Train on (source ids, target ids). Time and memory grow with the sum of the products of their lengths."""
+        # The `[target, source]` matrices of all pairs lie end to end in flat arrays. A cell is one element of those.
         self._shapes = np.array([(len(target), len(source)) for source, target in pairs])
         target_lengths, source_lengths = self._shapes.T
-        sizes = target_lengths * source_lengths
-        self._starts = np.cumsum(sizes) - sizes
-        # A cell is one target token with one source token of the same pair.
-        pair = np.repeat(np.arange(len(pairs)), sizes)
-        row, column = np.divmod(np.arange(sizes.sum()) - self._starts[pair], source_lengths[pair])
-        distance = np.abs((row + 0.5) / target_lengths[pair] - (column + 0.5) / source_lengths[pair])
-        prior = np.exp(-_DIAGONAL_TENSION * distance)
-        target_place = (np.cumsum(target_lengths) - target_lengths)[pair] + row
-        source_place = (np.cumsum(source_lengths) - source_lengths)[pair] + column
-        source_token = np.concatenate([source for source, _ in pairs]).astype(np.int64)[source_place]
-        target_token = np.concatenate([target for _, target in pairs]).astype(np.int64)[target_place]
+        cell_counts = target_lengths * source_lengths
+        self._starts = _start_offsets(cell_counts)
+        pair_index = np.repeat(np.arange(len(pairs)), cell_counts)
+        index_in_pair = np.arange(cell_counts.sum()) - self._starts[pair_index]
+        row, column = np.divmod(index_in_pair, source_lengths[pair_index])
 
-        size = int(target_token.max()) + 1
-        entries, entry = np.unique(source_token * size + target_token, return_inverse=True)
-        self._forward = _posteriors(entry, entries // size, target_place, prior)
-        self._backward = _posteriors(entry, entries % size, source_place, prior)
+        distance = np.abs((row + 0.5) / target_lengths[pair_index] - (column + 0.5) / source_lengths[pair_index])
+        prior = np.exp(-_DIAGONAL_TENSION * distance)
+
+        # Each cell's two tokens: their positions in the whole corpus, and their ids.
+        target_position = _start_offsets(target_lengths)[pair_index] + row
+        source_position = _start_offsets(source_lengths)[pair_index] + column
+        source_id = np.concatenate([source for source, _ in pairs]).astype(np.int64)[source_position]
+        target_id = np.concatenate([target for _, target in pairs]).astype(np.int64)[target_position]
+
+        # The translation table has an entry for each (source id, target id) that occurs together.
+        vocabulary_size = int(target_id.max()) + 1
+        entries, entry_of_cell = np.unique(source_id * vocabulary_size + target_id, return_inverse=True)
+        source_of_entry, target_of_entry = np.divmod(entries, vocabulary_size)
+        self._forward = _run_em(entry_of_cell, source_of_entry, target_position, prior)
+        self._backward = _run_em(entry_of_cell, target_of_entry, source_position, prior)
 
     def of_pair(self, index: int) -> tuple[Floats, Floats]:
-        """Two matrices `[target, source]`: where each target token comes from, and where each source token goes."""
+        """Return a pair's two posteriors `[target, source]`: normalised for each target token, and for each source."""
         shape = self._shapes[index]
         cells = slice(self._starts[index], self._starts[index] + shape.prod())
         return self._forward[cells].reshape(shape), self._backward[cells].reshape(shape)
 
 
-def _posteriors(entry: NDArray[np.int64], given: NDArray[np.int64], place: NDArray[np.int64], prior: Floats) -> Floats:
-    """Run expectation maximisation. Each cell has an `entry` of the table, and the `place` of the token to explain.
+def _start_offsets(lengths: Indices) -> Indices:
+    return np.cumsum(lengths) - lengths
 
-    `given` is the other token of each entry.
+
+def _run_em(entry_of_cell: Indices, given_of_entry: Indices, position: Indices, prior: Floats) -> Floats:
+    """Fit a translation table p(token | given token) by expectation maximisation, and return each cell's posterior.
+
+    Args:
+        entry_of_cell: `[cells]`, the table entry of each cell.
+        given_of_entry: `[entries]`, the id of the token that each entry is conditioned on.
+        position: `[cells]`, the corpus position of the token that is generated.
+        prior: `[cells]`, the preference for the diagonal.
     """
+
+    def posteriors(weights: Floats) -> Floats:
+        totals = np.bincount(position, weights) + _NULL_WEIGHT
+        return weights / totals[position]
+
     weights = prior
-    for _ in range(_ITERATIONS):
-        counts = np.bincount(entry, weights / (np.bincount(place, weights) + _UNALIGNED)[place])
-        table = counts * counts / (counts + _DISCOUNT) / (np.bincount(given, counts) + 1)[given]
-        weights = table[entry] * prior
-    return weights / (np.bincount(place, weights) + _UNALIGNED)[place]
+    for _ in range(_EM_ITERATIONS):
+        counts = np.bincount(entry_of_cell, posteriors(weights))
+        discounted_counts = counts * counts / (counts + _DISCOUNT)
+        given_counts = np.bincount(given_of_entry, counts) + 1
+        table = discounted_counts / given_counts[given_of_entry]
+        weights = table[entry_of_cell] * prior
+    return posteriors(weights)

@@ -1,1 +1,1 @@
-"""The model folder and its checkpoint."""
+"""Files on disk: the model folder, checkpoints, the cache of training data, and output files."""

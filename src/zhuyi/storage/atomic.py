@@ -1,4 +1,4 @@
-"""Writing files so that each is whole or absent, whenever the process dies or the disk fills."""
+"""Atomic writes: a file is either complete or unchanged, even if the process dies or the disk fills up."""
 
 import contextlib
 import errno
@@ -19,26 +19,26 @@ _WAIT_SECONDS = 30.0  # Longer than another process takes to load a large model.
 _RETRY_SECONDS = 0.05
 _NAME_CHARS = 50  # At four bytes each, they leave room for the rest of a temporary name within 255 bytes.
 
-_removed: dict[Path, os.stat_result] = {}
-"""The files that `remove` has deleted. One that is written again gets its permissions back."""
+_stat_of_removed: dict[Path, os.stat_result] = {}
+"""The status of each file that `remove` has deleted, so that it gets its permissions back if it is written again."""
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path`, with its permissions, once the block has ended without an error."""
     partial = path.with_name(f".{path.name[:_NAME_CHARS]}.{secrets.token_hex(4)}.partial")
-    old = path.stat() if path.exists() else _removed.get(path.absolute())
+    old_stat = path.stat() if path.exists() else _stat_of_removed.get(path.absolute())
     # Until it has the old file's permissions, nobody else may open it.
-    mode = 0o600 if old else 0o666
+    mode = 0o600 if old_stat else 0o666
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if old:
-                _copy_permissions(old, partial)
+            if old_stat:
+                _copy_permissions(old_stat, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
         _rename(partial, path)
-        _removed.pop(path.absolute(), None)
+        _stat_of_removed.pop(path.absolute(), None)
     except _InUseError:
         raise
     except BaseException as error:
@@ -50,20 +50,21 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
+    """Write a file atomically. A string is encoded as UTF-8."""
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 def remove(path: Path) -> None:
-    """Delete a file, if it is there, that may be written again later."""
+    """Delete a file if it exists, and remember its permissions in case it is written again."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        _removed[path.absolute()] = path.stat()
+        _stat_of_removed[path.absolute()] = path.stat()
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         retry_in_use(path.unlink)
 
 
 def partial_files(path: Path) -> list[Path]:
-    """List the temporary files of the writers of `path`, whether those are still at work or were killed."""
+    """List the temporary files for `path`, of writers that are still running or were killed."""
     return list(path.parent.glob(f".{glob.escape(path.name[:_NAME_CHARS])}.*partial"))
 
 
@@ -84,7 +85,7 @@ def retry_in_use(action: Callable[[], Result]) -> Result:
 
 
 class _InUseError(OSError):
-    """The new file is complete, and is kept under its temporary name."""
+    """Windows did not let a file be replaced. The new one is complete, and is kept under its temporary name."""
 
 
 def _rename(partial: Path, path: Path) -> None:
@@ -97,14 +98,15 @@ def _rename(partial: Path, path: Path) -> None:
         raise _InUseError(errno.EACCES, reason, str(path)) from None
 
 
-def _copy_permissions(old: os.stat_result, path: Path) -> None:
-    mode = stat.S_IMODE(old.st_mode)
+def _copy_permissions(old_stat: os.stat_result, path: Path) -> None:
+    """Give a file the owner, group and mode of the one that it replaces, as far as that is allowed."""
+    mode = stat.S_IMODE(old_stat.st_mode)
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
-            os.chown(path, -1, old.st_gid)
+            os.chown(path, -1, old_stat.st_gid)
         with contextlib.suppress(OSError):  # Only root may give a file away.
-            os.chown(path, old.st_uid, -1)
-        if path.stat().st_gid != old.st_gid:  # The group's rights were meant for another group.
+            os.chown(path, old_stat.st_uid, -1)
+        if path.stat().st_gid != old_stat.st_gid:  # The group's rights were meant for another group.
             mode &= ~stat.S_IRWXG
     with contextlib.suppress(OSError):  # Some file systems have no modes.
         path.chmod(mode)

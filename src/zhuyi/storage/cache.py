@@ -1,10 +1,11 @@
-"""The user's private cache. It holds all that would give training data away, so that no model folder does."""
+"""The user's private cache. Everything that could reveal training data is kept here, and not in a model folder."""
 
 import contextlib
 import hashlib
 import os
 import re
 import shutil
+import stat
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,15 +15,15 @@ from zhuyi.errors import InputError, warn
 from zhuyi.storage.atomic import write_whole
 
 ENTRY_NAME = "^[0-9a-f]{32}$"
-_MOST_BYTES = 10 * 10**9
-_MOST_IDLE_SECONDS = 90 * 24 * 3600
+_MAX_BYTES = 10 * 10**9
+_MAX_IDLE_SECONDS = 90 * 24 * 3600
 
 
 def cache_folder(name: str) -> Path:
-    """Give the path of a part of the cache, which need not exist."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "zhuyi")
+    """Return the path of a subfolder of the cache, which need not exist."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "zhuyi")
     try:
-        return Path(os.environ.get("ZHUYI_CACHE") or usual, name).expanduser().absolute()
+        return Path(os.environ.get("ZHUYI_CACHE") or default, name).expanduser().absolute()
     except RuntimeError:
         raise InputError("This user has no home folder for zhuyi's cache. ZHUYI_CACHE names another folder.") from None
 
@@ -30,12 +31,12 @@ def cache_folder(name: str) -> Path:
 def make_private(folder: Path) -> None:
     """Make a folder that only this user can open, or close an existing one to others."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    if folder.stat().st_mode & 0o077:
+    if folder.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         folder.chmod(0o700)
 
 
 class DataFiles:
-    """The files that hold a run's examples."""
+    """The paths of a run's encoded examples, their fingerprints, and the list of dropped examples."""
 
     def __init__(self, path: Path, data: str = "data.safetensors") -> None:
         self.path = path
@@ -49,7 +50,7 @@ class DataFiles:
 
 
 class CacheEntry(DataFiles):
-    """A folder in the cache. It may vanish at any time."""
+    """A folder in the cache, which may be deleted at any time."""
 
     def __init__(self, name: str) -> None:
         super().__init__(cache_folder("runs") / name)
@@ -57,14 +58,17 @@ class CacheEntry(DataFiles):
 
     @classmethod
     def named_by(cls, *parts: bytes | memoryview) -> Self:
-        """Give the entry whose name is the digest of these parts."""
+        """Return the entry whose name is the hash of `parts`."""
         digest = hashlib.blake2b(digest_size=16)
         for part in parts:
             digest.update(part)
         return cls(digest.hexdigest())
 
     def write(self, files: Mapping[str, bytes | Callable[[Path], object]]) -> bool:
-        """Write files, given by their content or their writer, and prune others. On failure, warn and give False."""
+        """Write files into the entry, and prune other entries. If that fails, warn and return False.
+
+        `files` maps each name to the file's content, or to a function that writes it to a given path.
+        """
         try:
             make_private(self.path.parent)
             make_private(self.path)
@@ -81,7 +85,7 @@ class CacheEntry(DataFiles):
         return True
 
     def touch(self) -> None:
-        """Mark it as used, so that it is among the last to be pruned."""
+        """Mark the entry as recently used, so that it is among the last to be pruned."""
         with contextlib.suppress(OSError):
             os.utime(self.path)
 
@@ -91,9 +95,12 @@ class CacheEntry(DataFiles):
         for path in self.path.parent.iterdir():
             with contextlib.suppress(OSError):  # Another run may be pruning too.
                 if re.match(ENTRY_NAME, path.name):
-                    entries.append((path.stat().st_mtime, sum(file.stat().st_size for file in path.iterdir()), path))
-        total = sum(size for _, size, _ in entries)
-        for used, size, path in sorted(entries):
-            if path != self.path and (total > _MOST_BYTES or time.time() - used > _MOST_IDLE_SECONDS):
+                    last_used = path.stat().st_mtime
+                    size = sum(file.stat().st_size for file in path.iterdir())
+                    entries.append((last_used, size, path))
+        total_bytes = sum(size for _, size, _ in entries)
+        for last_used, size, path in sorted(entries):
+            is_idle = time.time() - last_used > _MAX_IDLE_SECONDS
+            if path != self.path and (is_idle or total_bytes > _MAX_BYTES):
                 shutil.rmtree(path, ignore_errors=True)
-                total -= size
+                total_bytes -= size

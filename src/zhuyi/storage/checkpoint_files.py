@@ -7,14 +7,28 @@ from typing import Any
 from zhuyi.errors import InputError
 from zhuyi.storage.tensors import damaged
 
-CONFIG, GENERATION, TEMPLATE = "config.json", "generation_config.json", "chat_template.jinja"
+CONFIG = "config.json"
+GENERATION = "generation_config.json"
+TEMPLATE = "chat_template.jinja"
 PREPROCESSOR = "preprocessor_config.json"
-SMALL_FILES = (
-    *(CONFIG, GENERATION, TEMPLATE, "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
-    *("added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "spiece.model", "source.spm", "target.spm"),
-    *("sentencepiece.bpe.model", "tokenizer.model", PREPROCESSOR),
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "spiece.model",
+    "source.spm",
+    "target.spm",
+    "sentencepiece.bpe.model",
+    "tokenizer.model",
 )
-"""All that a checkpoint may need beside its weights."""
+SMALL_FILES = (CONFIG, GENERATION, TEMPLATE, *_TOKENIZER_FILES, PREPROCESSOR)
+"""Every file that a checkpoint may need besides its weights."""
+
+_MAX_LFS_POINTER_BYTES = 200
 
 
 class Files:
@@ -24,40 +38,45 @@ class Files:
     """Seconds spent on downloads."""
 
     def __init__(self, folder: Path, name: str | None = None) -> None:
-        self.folder, self.name = folder, name or str(folder)
+        self.folder = folder
+        self.name = name or str(folder)
 
     def __str__(self) -> str:
         return self.name
 
     def find(self, name: str) -> Path | None:
+        """Return the path of a file, or None if the checkpoint does not have it."""
         path = self.folder / name
         if path.is_symlink() and not path.exists():
             raise damaged(path, "it is a link to nothing")
         if not path.is_file():
             return None
-        if len(self.read(path, 200)) < 200 and self.read(path).startswith(b"version https://git-lfs"):
+        start = self.read(path, _MAX_LFS_POINTER_BYTES)
+        if len(start) < _MAX_LFS_POINTER_BYTES and start.startswith(b"version https://git-lfs"):
             raise damaged(path, "it is only Git's pointer to the file. Run git lfs pull")
         return path
 
     def require(self, *names: str) -> Path:
-        """The first of these that is there."""
+        """Return the path of the first of these files that exists. It is an error if none does."""
         for name in names:
             if path := self.find(name):
                 return path
         raise self._lack(names)
 
     def _lack(self, names: tuple[str, ...]) -> InputError:
+        """Return the error for a checkpoint that has none of these files."""
         return InputError(f"{self} is incomplete: it has no {' or '.join(names)}.")
 
     def small_files(self) -> dict[str, bytes]:
-        """Those that are at hand."""
+        """Read those of `SMALL_FILES` that are in the folder, without downloading any."""
         return {name: self.read(path) for name in SMALL_FILES if (path := self.folder / name).is_file()}
 
     def close(self) -> None:
-        """All that is needed has been asked for."""
+        """Signal that no more files will be requested. A local folder has nothing to do."""
 
     @staticmethod
     def read(path: Path, size: int = -1) -> bytes:
+        """Read a file, or its first `size` bytes. A failure is an `InputError`."""
         try:
             with path.open("rb") as file:
                 return file.read(size)
@@ -65,7 +84,7 @@ class Files:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
     def json(self, name: str) -> dict[str, Any]:
-        """Empty if there is no such file."""
+        """Read a JSON object. A missing file gives an empty one."""
         if (path := self.find(name)) is None:
             return {}
         content = self.read(path)

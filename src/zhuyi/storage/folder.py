@@ -1,4 +1,4 @@
-"""The model folder: which files are zhuyi's, and reading and writing the model in it."""
+"""The model folder: the paths of its files, reading and writing them, and locking it for a run."""
 
 import contextlib
 import hashlib
@@ -23,49 +23,73 @@ from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
 from zhuyi.tokenization.sentencepiece import OwnTokenizer, SentencePieceTokenizer
 from zhuyi.tokenization.words import WordTokenizer
 
+BASE_FILES = "base-files"
+"""The subfolder with the configs and tokenizer files of a pretrained base model."""
+_DROPPED_RECORD = re.compile(rb'{"file": .*, "line": \d+, "reason": ')
+_DROPPED_RECORD_BYTES = 9000  # Enough for the start of a record with two paths of the greatest length.
+
 
 class Tokenizers(NamedTuple):
+    """The source and target tokenizer, which are one object if the vocabulary is shared."""
+
     source: OwnTokenizer
     target: OwnTokenizer
 
     @property
     def files(self) -> dict[str, bytes]:
-        target = {f"target{self.target.suffix}": self.target.model}
-        return target if self.source is self.target else {f"source{self.source.suffix}": self.source.model, **target}
-
-
-BASE_FILES = "base-files"
+        """The content of each tokenizer file, by its name. A shared tokenizer is saved as the target's."""
+        files = {}
+        if self.source is not self.target:
+            files[f"source{self.source.suffix}"] = self.source.model
+        files[f"target{self.target.suffix}"] = self.target.model
+        return files
 
 
 def digests_of(files: Mapping[str, bytes]) -> dict[str, str]:
+    """Return the SHA-256 digest of each file, by its name."""
     return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
 
 class ModelFolder:
+    """A folder that holds one model and its training checkpoint. It need not exist yet."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path = path.expanduser()
-        self.manifest, self.weights = path / "zhuyi.json", path / "model.safetensors"
+        path = path.expanduser()
+        self.path = path
+
+        # The model.
+        self.manifest = path / "zhuyi.json"
+        self.weights = path / "model.safetensors"
         self.vit = path / "base.safetensors"
-        """The frozen base that a captioner sees through."""
+        """The frozen image encoder of a captioning model."""
+
+        # Records of its training.
         self.settings = path / "settings.json"
-        self.metrics, self.curve = path / "metrics.jsonl", path / "learning-curve.png"
+        self.metrics = path / "metrics.jsonl"
+        self.curve = path / "learning-curve.png"
         self.own_data = DataFiles(path, "checkpoint/data.safetensors")
-        """Where a folder of format 1 has its examples."""
+        """The examples in a folder of format 1. Later formats keep them in the cache."""
+
+        # Files of `zhuyi compare`.
         self.comparison = path / "comparison.json"
-        """Where the folder holds no model itself, but those of `compare`."""
+        """The request of a comparison. A folder with this file holds model folders, and no model of its own."""
         self.outputs = path / "comparison-outputs.txt"
+
+        # What `zhuyi resume` needs.
         self.checkpoint = path / "checkpoint"
-        self.state, self.origin = self.checkpoint / "state.safetensors", self.checkpoint / "data.json"
+        self.state = self.checkpoint / "state.safetensors"
+        self.origin = self.checkpoint / "data.json"
         self.frozen = self.checkpoint / "frozen.safetensors"
-        """The weights that fine-tuning leaves as they are, written once."""
-        self.request, self._lock = self.checkpoint / "request.json", self.checkpoint / "lock"
+        """The weights that fine-tuning does not change, which are written only once."""
+        self.request = self.checkpoint / "request.json"
+        self._lock = self.checkpoint / "lock"
 
     def __str__(self) -> str:
         return str(self.path)
 
     @property
     def run_files(self) -> list[Path]:
-        """What a run writes. The manifest, which marks the others as zhuyi's, comes last."""
+        """Every file that a run may write. The manifest, which marks the others as zhuyi's, comes last."""
         tokenizers = [
             self.path / f"{side}{kind.suffix}"
             for side in ("source", "target")
@@ -76,12 +100,14 @@ class ModelFolder:
         return [self.state, self.origin, self.frozen, self.weights, self.vit, *tokenizers, *records, self.manifest]
 
     def require_model(self) -> None:
+        """Raise an error that says what is here instead, unless the folder holds a model."""
         if not self.path.is_dir():
             what = "is a file, not a model folder" if self.path.exists() else "is no folder"
             raise InputError(f"{self} {what}.{similar_path(self.path, folders=True)}")
         if self.comparison.exists():
-            inner = min(self.path.glob(f"*/{self.manifest.name}"), default=self.path / "NAME" / "_").parent
-            raise InputError(f"{self} holds a comparison. Name one of its models, such as {inner}.")
+            manifests = sorted(self.path.glob(f"*/{self.manifest.name}"))
+            example = manifests[0].parent if manifests else self.path / "NAME"
+            raise InputError(f"{self} holds a comparison. Name one of its models, such as {example}.")
         if self.request.exists() and not self.manifest.exists():
             raise InputError(f"{self} has no model yet: its run is starting, or was stopped at the start.")
         if not self.manifest.exists():
@@ -92,24 +118,26 @@ class ModelFolder:
         return read_record(self.manifest, Manifest)
 
     def read_tokenizers(self, manifest: Manifest) -> Tokenizers:
+        """Load the tokenizers of a model that was trained from scratch."""
         kind = WordTokenizer if manifest.tokens == "words" else SentencePieceTokenizer
 
         def read(side: str) -> OwnTokenizer:
-            return kind(self._checked(side + kind.suffix, manifest)).for_task(manifest.task)
+            return kind(self._read_verified(side + kind.suffix, manifest)).for_task(manifest.task)
 
         target = read("target")
-        return Tokenizers(
-            target if manifest.settings and manifest.settings.shared_vocabulary else read("source"), target
-        )
+        if manifest.settings and manifest.settings.shared_vocabulary:
+            return Tokenizers(target, target)
+        return Tokenizers(read("source"), target)
 
     def read_base_files(self, manifest: Manifest) -> Files:
-        """Of a model of a pretrained family: all that its checkpoint would have, but the weights."""
+        """Verify and return the configs and tokenizer files of a model that was fine-tuned from a pretrained one."""
         for name in (f"{BASE_FILES}/{name}" for name in SMALL_FILES):
             if name in manifest.tokenizers or (self.path / name).exists():
-                self._checked(name, manifest)
+                self._read_verified(name, manifest)
         return Files(self.path / BASE_FILES)
 
-    def _checked(self, name: str, manifest: Manifest) -> bytes:
+    def _read_verified(self, name: str, manifest: Manifest) -> bytes:
+        """Read a file, and check it against its checksum in the manifest."""
         path = self.path / name
         if not path.is_file():
             raise InputError(f"{path} is missing.")
@@ -126,7 +154,7 @@ class ModelFolder:
             return read_tensors(self.weights)[0]
 
     def data_files(self) -> DataFiles:
-        """Give the places of the run's examples, which need not exist, and mark them as used."""
+        """Return the paths of the run's examples, which need not exist, and mark their cache entry as used."""
         if (name := self.read_manifest().data_id) is None:
             return self.own_data
         entry = CacheEntry(name)
@@ -139,13 +167,14 @@ class ModelFolder:
         return self.data_files().data
 
     def read_fingerprints(self) -> NDArray[np.uint64] | None:
-        """Read the fingerprints of the training examples. Give None if this user's cache does not have them."""
+        """Read the fingerprints of the training examples. Return None if this user's cache does not have them."""
         try:
             return read_fingerprints(self.data_files().fingerprints)
         except (InputError, OSError):
             return None
 
     def write_files(self, files: Mapping[str, bytes]) -> None:
+        """Write files, given by their paths relative to the folder."""
         for name, content in files.items():
             (self.path / name).parent.mkdir(exist_ok=True)
             write_whole(self.path / name, content)
@@ -157,40 +186,48 @@ class ModelFolder:
         write_whole(self.manifest, to_json(manifest.dump()))
 
     def check_free(self, overwrite: bool, inputs: Iterable[Path]) -> None:
-        """Refuse to start a run where it would cost the user a file."""
+        """Raise an error if a run here would replace or mix with the user's files.
+
+        `overwrite` allows a folder that is not empty. The `inputs` of the run are never replaced.
+        """
         self._refuse_file()
         if self.comparison.exists():
             raise InputError(f"{self} holds a comparison. A model needs a folder of its own.")
-        own = {path.resolve() for path in self.run_files}
+        run_files = {path.resolve() for path in self.run_files}
         for path in inputs:
-            if path.resolve() in own:
+            if path.resolve() in run_files:
                 raise InputError(f"{path} is an input, but a run in {self} would replace it. Choose another folder.")
-        # What a run that never began, or a dry run of format 1, leaves behind.
-        harmless = {self.checkpoint, self.request, self._lock, *partial_files(self.request)}
-        with contextlib.suppress(OSError), self.own_data.dropped.open("rb") as file:
-            if re.match(rb'{"file": .*, "line": \d+, "reason": ', file.read(9000)):
-                harmless.add(self.own_data.dropped)
-        there = [path for path in (*_entries(self.path), *_entries(self.checkpoint)) if path not in harmless]
-        if there and not overwrite:
+
+        harmless = self._leftovers()
+        existing = [path for path in _list_folder(self.path) + _list_folder(self.checkpoint) if path not in harmless]
+        if existing and not overwrite:
             if self.manifest.exists():
                 raise InputError(
                     f"{self} holds a model already. Go on with it (zhuyi resume {self}), "
                     "choose another folder, or replace it with --overwrite."
                 )
             raise InputError(
-                f"{self} holds other files, such as {there[0].name}. Choose another folder, "
+                f"{self} holds other files, such as {existing[0].name}. Choose another folder, "
                 "or use this one with --overwrite, which leaves them alone."
             )
-        foreign = [path for path in there if path in self.run_files or path.name == BASE_FILES]
+        foreign = [path for path in existing if path in self.run_files or path.name == BASE_FILES]
         if foreign and not self.manifest.exists():
             raise InputError(f"{foreign[0]} is not zhuyi's, and a run would replace it. Choose another folder.")
+
+    def _leftovers(self) -> set[Path]:
+        """Return the paths that a run which never started, or a dry run of format 1, may have left behind."""
+        paths = {self.checkpoint, self.request, self._lock, *partial_files(self.request)}
+        with contextlib.suppress(OSError), self.own_data.dropped.open("rb") as file:
+            if _DROPPED_RECORD.match(file.read(_DROPPED_RECORD_BYTES)):
+                paths.add(self.own_data.dropped)
+        return paths
 
     def _refuse_file(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"-o names a folder for the model, but {self} is a file.")
 
     def clear(self) -> None:
-        """Remove an earlier run, but for its manifest: the next one's takes its place."""
+        """Remove the files of an earlier run, except its manifest, which the next run replaces."""
         for path in self.run_files[:-1]:
             remove(path)
         with contextlib.suppress(OSError):
@@ -198,9 +235,9 @@ class ModelFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the folder for one run. The system frees the lock when the process dies."""
+        """Lock the folder for one run. The operating system releases the lock if the process dies."""
         self._refuse_file()
-        made = [path for path in (self.checkpoint, *self.checkpoint.parents) if not path.exists()]
+        created = [path for path in (self.checkpoint, *self.checkpoint.parents) if not path.exists()]
         lock = filelock.FileLock(self._lock, blocking=False)
         try:
             self.checkpoint.mkdir(parents=True, exist_ok=True)
@@ -216,9 +253,9 @@ class ModelFolder:
             if atomic.IS_WINDOWS:  # There the file cannot be deleted while it is open, here or in the next run.
                 lock.release()
             with contextlib.suppress(OSError):  # A run that was refused leaves nothing behind.
-                if made and _entries(self.checkpoint) == [self._lock]:
+                if created and _list_folder(self.checkpoint) == [self._lock]:
                     self._lock.unlink()
-                for path in made:
+                for path in created:
                     path.rmdir()
             lock.release()
 
@@ -230,5 +267,5 @@ class ModelFolder:
                     partial.unlink()
 
 
-def _entries(path: Path) -> list[Path]:
+def _list_folder(path: Path) -> list[Path]:
     return sorted(path.iterdir()) if path.is_dir() else []

@@ -1,4 +1,4 @@
-"""`zhuyi.json`: what a model is, and how it came to be."""
+"""The manifest `zhuyi.json`, which describes a model and its training, and the parsing of versioned JSON files."""
 
 import json
 from pathlib import Path
@@ -20,39 +20,44 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 class Versioned(Schema):
+    """Base class of the records that are saved with a format version."""
+
     format_version: int = FORMAT_VERSION
 
 
 class SourceProfile(Schema):
-    """What the training sources were like, to tell when an input is not."""
+    """Statistics of the training sources, to detect an input that is unlike them."""
 
     alphabet: str
     longest: int = Field(ge=1)
-    """In tokens."""
+    """The length of the longest source, in tokens."""
     tokens_per_char: float = Field(gt=0)
     length_ratio: float = Field(gt=0, le=1000)
     """Target tokens for each source token."""
 
     def __or__(self, other: Self) -> Self:
-        """Of a model that has learnt from both."""
-        widest = {name: max(value, getattr(other, name)) for name, value in self}
-        return self.parse(widest | {"alphabet": "".join(sorted({*self.alphabet, *other.alphabet}))})
+        """Merge the profiles of two training sets, for a model that was trained on both."""
+        merged = {name: max(value, getattr(other, name)) for name, value in self}
+        merged["alphabet"] = "".join(sorted({*self.alphabet, *other.alphabet}))
+        return self.parse(merged)
 
 
 class AlignmentChoice(Schema):
-    """The cross-attention that aligns words best."""
+    """The cross-attention layer and decoder step that give the best word alignment."""
 
     layer: int = Field(ge=0)
     step: Literal["writes", "reads"]
-    """A target token is written by one step of the decoder, and read by the next."""
+    """Whether a target token is aligned at the step that outputs it ("writes") or has it as input ("reads")."""
 
     @property
     def first_row(self) -> int:
         """The row of cross-attention that stands for the first target token."""
-        return int(self.step == "reads")
+        return 1 if self.step == "reads" else 0
 
 
 class Manifest(Versioned):
+    """The content of `zhuyi.json`."""
+
     zhuyi_version: str = __version__
     task: Literal[
         "translate", "summarize", "chat", "generate", "fill", "classify", "tag", "answer", "caption", "transcribe"
@@ -63,42 +68,43 @@ class Manifest(Versioned):
     source_lang: str | None = None
     target_lang: str | None = None
     settings: Settings | None = None
-    """How it was made, unless it is of a pretrained family."""
+    """The settings of training from scratch. None for a model of a pretrained family."""
     tuning: FinetuneConfig | None = None
+    """The settings of fine-tuning, if it was fine-tuned."""
     base: dict[str, Any] | None = None
-    """These two, if it was fine-tuned: how, and the `name` and validation scores of what it began as."""
+    """The `name` and validation scores of the base model, if it was fine-tuned."""
     tokenizers: dict[str, str]
-    """The SHA-256 digests of their files; of a pretrained family also those of its configs."""
+    """The SHA-256 digest of each tokenizer file and, for a pretrained family, of each config file."""
     source_profile: SourceProfile | None = None
     placeholders: bool | None = None
-    """True of a translator that was trained on masked text. None of format 1 was."""
+    """Whether a translation model was trained on text with placeholders. No model of format 1 was."""
     labels: list[str] | None = None
-    """Of a classifier or tagger of zhuyi's own."""
+    """The class names of a classifier or tagger with one of zhuyi's own architectures."""
     alignment: AlignmentChoice | None = None
-    """Chosen with each validation."""
+    """The attention that aligns words, which is chosen again at each validation."""
     conditions: dict[str, str] | None = None
-    """What `compare` trained it with, unless it has been trained further since."""
+    """The conditions that `compare` trained it under. None if it has been trained further since."""
     data_id: str | None = Field(None, pattern=ENTRY_NAME)
     """The name of its data's entry in the cache. A folder of format 1 holds the data itself."""
     training: dict[str, Any] = Field(default_factory=dict)
     """The size of the data, and how long the run has been."""
     scores: dict[str, Any] = Field(default_factory=dict)
-    """Validation of the saved weights; empty before the first."""
+    """The validation scores of the saved weights. Empty before the first validation."""
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_complete(self) -> Self:
         if not (self.settings or self.tuning) or bool(self.settings) != bool(self.source_profile):
             raise ValueError("it lacks its settings or its source_profile")
         return self
 
     def dump(self) -> dict[str, Any]:
-        """Without the parts that a model of its kind lacks."""
-        parts = ("settings", "tuning", "base", "source_profile", "placeholders", "labels", "data_id")
-        return self.model_dump(exclude={name for name in parts if getattr(self, name) is None})
+        """Convert to a dictionary for JSON, without the optional fields that do not apply to this model."""
+        optional = ("settings", "tuning", "base", "source_profile", "placeholders", "labels", "data_id")
+        return self.model_dump(exclude={name for name in optional if getattr(self, name) is None})
 
     @property
     def training_config(self) -> Settings | FinetuneConfig:
-        """The settings of its own run."""
+        """The settings of the run that made this model: those of fine-tuning, if there was any."""
         training_config = self.tuning or self.settings
         assert training_config is not None
         return training_config
@@ -109,6 +115,7 @@ class Manifest(Versioned):
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:
+    """Read a versioned JSON file, and validate it as the model class `kind`."""
     try:
         values = json.loads(retry_in_use(path.read_bytes))
     except OSError as error:
@@ -119,6 +126,7 @@ def read_record(path: Path, kind: type[Record]) -> Record:
 
 
 def parse_record(values: Any, path: Path, kind: type[Record], newest: int = FORMAT_VERSION) -> Record:
+    """Validate JSON values from `path` as the model class `kind`. A format version above `newest` is an error."""
     version = values.get("format_version") if isinstance(values, dict) else None
     if not isinstance(version, int) or version < 1:
         raise damaged(path, "it has no format version")
@@ -131,9 +139,12 @@ def parse_record(values: Any, path: Path, kind: type[Record], newest: int = FORM
         return kind.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        field = ".".join(map(str, first["loc"]))
+        raise damaged(path, f"{field}: {first['msg']}") from None
 
 
 def to_json(values: Any) -> str:
+    """Format values as indented JSON, with a final newline."""
+    text = json.dumps(values, ensure_ascii=False, indent=2)
     # A file name that is not UTF-8 has lone surrogates, which only an escape can carry.
-    return json.dumps(values, ensure_ascii=False, indent=2).encode(errors="backslashreplace").decode() + "\n"
+    return text.encode(errors="backslashreplace").decode() + "\n"

@@ -1,4 +1,4 @@
-"""The file that `-o` names."""
+"""Writing the output file that `-o` names, without replacing an input or a file of another kind by accident."""
 
 import codecs
 import contextlib
@@ -14,9 +14,10 @@ from zhuyi.storage.atomic import replacing
 LINES = ".txt"
 """The format of the commands that write a line for each result, as plain text or as JSON."""
 
-_NEVER_WRITTEN = (".xlsx", ".xlsm", ".xls", ".docx", ".parquet", ".zip", ".gz", ".bz2", ".xz")
-# Formats that may hold nothing but text. Suffixes that are also language codes, such as .pl, are left out.
-_OTHER_FORMATS = frozenset(
+_NEVER_WRITTEN_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".docx", ".parquet", ".zip", ".gz", ".bz2", ".xz")
+# Files with these suffixes are not lines of results, even if they look like plain text. Suffixes that are also
+# language codes, such as .pl, are left out.
+_OTHER_FORMAT_SUFFIXES = frozenset(
     """
     .html .htm .xhtml .xml .svg .pdf .eps .rtf .tex .bib .ipynb .srt .vtt .ass .conll .conllu .words
     .tmx .tbx .xlf .xliff .po .pot .strings .resx .arb .properties .yaml .yml .toml .ini .cfg .conf .env .jinja
@@ -25,13 +26,14 @@ _OTHER_FORMATS = frozenset(
     """.split()  # noqa: SIM905
 )
 _SEPARATORS = {".csv": "[,;\t]", ".tsv": "\t"}
+# Bytes that mark a file as an earlier output.
 # The suffix alone would let a figure replace a photograph, or a trace the weights of a model.
 _SIGNATURES = {
     **dict.fromkeys([".png", ".svg", ".pdf"], b"Matplotlib"),
     ".json": b'"axes": {',
     ".safetensors": rb"\"axes\": {",
 }
-_RECORD = re.compile(r'\{.*"(flags|log_probability|links)": ')  # The first line of what --json prints.
+_JSON_RECORD = re.compile(r'\{.*"(flags|log_probability|links)": ')  # The first line of what --json prints.
 _SAMPLE_BYTES = 2**20
 
 
@@ -39,7 +41,7 @@ _SAMPLE_BYTES = 2**20
 def output_file(
     path: Path | None, inputs: Iterable[Path], overwrite: bool = False, format: str = LINES
 ) -> Iterator[BinaryIO | None]:
-    """Open an output file that appears whole or not at all, unless `check_output` refuses it."""
+    """Check an output file, and open it for an atomic write. Yield None if there is no `path`."""
     if path is None:
         yield None
         return
@@ -61,15 +63,16 @@ def write_output(path: Path, content: bytes, inputs: Iterable[Path] = (), overwr
 
 
 def check_output(path: Path, inputs: Iterable[Path], overwrite: bool = False, format: str = LINES) -> None:
-    """Refuse an output file that cannot be written, or that would cost the user a file.
+    """Raise an error if an output file cannot be written, or would replace a file that the user may want.
 
     `format` is the usual suffix of what is to be written. Only a file of that kind is replaced without `overwrite`.
     """
     path = path.expanduser()
-    if path.is_dir() or not path.parent.is_dir():
-        fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-        raise InputError(f"Cannot write to {path}: {fault}.")
-    if path.suffix.lower() in _NEVER_WRITTEN:
+    if path.is_dir():
+        raise InputError(f"Cannot write to {path}: it is a folder.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write to {path}: there is no folder {path.parent}.")
+    if path.suffix.lower() in _NEVER_WRITTEN_SUFFIXES:
         raise InputError(f"zhuyi writes no {path.suffix} files, so {path} would not open. For text, take .txt.")
     refuse_inputs(path, inputs)
     if overwrite or _is_stream(path) or not path.exists():
@@ -112,8 +115,9 @@ def _has_format(path: Path, format: str) -> bool:
     suffix = path.resolve().suffix.lower()
     if "\0" in text or text.startswith(("#!", "<?xml")):
         return False
-    if suffix in _SEPARATORS:
+    if suffix in _SEPARATORS:  # A real table is the user's data.
         return not re.search(_SEPARATORS[suffix], text)
     if suffix == ".json":
-        return bool(_RECORD.match(text)) or not text.lstrip("\ufeff \r\n").startswith(("{", "["))
-    return suffix == format or suffix not in _OTHER_FORMATS
+        is_json = text.lstrip("\ufeff \r\n").startswith(("{", "["))
+        return not is_json or _JSON_RECORD.match(text) is not None
+    return suffix == format or suffix not in _OTHER_FORMAT_SUFFIXES

@@ -1,4 +1,4 @@
-"""A call of `train` or `compare`, kept so that `resume` can make it again."""
+"""The saved arguments of `train` or `compare`, with which `resume` can repeat the call."""
 
 import os
 from collections.abc import Sequence
@@ -8,22 +8,28 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from zhuyi.config.run_options import BUDGETS, NewRunOptions, ResumeOptions
-from zhuyi.data.corpus import files_among
+from zhuyi.data.corpus import files_among, is_path
 from zhuyi.storage.atomic import write_whole
 from zhuyi.storage.manifest import Versioned, to_json
 from zhuyi.storage.origin import expanded, portable
 
+_FILE_LIST_OPTIONS = ("valid", "test")
+_UNSAVED_OPTIONS = ("out", "quiet", "overwrite")
+
 
 class Request(Versioned):
+    """The task, training files and options of a call."""
+
     task: str
     files: list[str] | None
     """None if some of the data came from Python, and so cannot be read again."""
     options: dict[str, Any]
 
     @model_validator(mode="after")
-    def _names_files(self) -> Self:
-        for names in (self.files or [], self.options.get("valid", []), self.options.get("test", [])):
-            if not isinstance(names, list) or not all(isinstance(it, str) and os.fsencode(it) for it in names):
+    def _check_file_lists(self) -> Self:
+        file_lists = [self.files or [], *(self.options.get(option, []) for option in _FILE_LIST_OPTIONS)]
+        for names in file_lists:
+            if not isinstance(names, list) or not all(isinstance(name, str) and os.fsencode(name) for name in names):
                 raise ValueError("its files are no list of names")
         return self
 
@@ -34,28 +40,39 @@ class Request(Versioned):
 
     @property
     def all_paths(self) -> list[Path]:
-        return [*self.paths, *map(expanded, [*self.options.get("valid", ()), *self.options.get("test", ())])]
+        """The training, validation and test files."""
+        held_out = [expanded(name) for option in _FILE_LIST_OPTIONS for name in self.options.get(option, ())]
+        return self.paths + held_out
 
     @classmethod
     def of(cls, task: str, data: Sequence[Any], options: NewRunOptions) -> Self:
-        given = {"files": data} | {name: getattr(options, name) for name in ("valid", "test") if hasattr(options, name)}
-        paths = {name: list(map(portable, files_among(sources))) for name, sources in given.items()}
-        complete, files = all(len(paths[name]) == len(given[name]) for name in given), paths.pop("files")
-        values = options.model_dump(mode="json", exclude_unset=True, exclude={"out", "quiet", "overwrite", *paths})
+        """Record a call, with paths that are valid from any working directory."""
+        held_out = {name: getattr(options, name) for name in _FILE_LIST_OPTIONS if hasattr(options, name)}
+        are_all_files = all(is_path(source) for sources in (data, *held_out.values()) for source in sources)
+
+        values = options.model_dump(mode="json", exclude_unset=True, exclude={*_UNSAVED_OPTIONS, *held_out})
         if values.get("base") and Path(values["base"]).is_dir():
             values["base"] = str(Path(values["base"]).absolute())
         if options.media:
             values["media"] = portable(options.media)
-        return cls(task=task, files=files if complete else None, options=values | paths)
+        for name, sources in held_out.items():
+            values[name] = _portable_paths(sources)
+        return cls(task=task, files=_portable_paths(data) if are_all_files else None, options=values)
 
     def write(self, path: Path) -> None:
         write_whole(path, to_json(self.model_dump()))
 
     def changed_by(self, options: ResumeOptions) -> dict[str, Any]:
-        """Its options, under those that `resume` was given. A budget takes the place of the old one."""
-        changes = {
-            name: getattr(options, name) for name in options.model_fields_set & NewRunOptions.model_fields.keys()
-        }
-        budgets = dict.fromkeys(BUDGETS)
-        files = {name: list(map(expanded, self.options[name])) for name in ("valid", "test") if name in self.options}
-        return self.options | files | (budgets if changes.keys() & budgets else {}) | changes
+        """Return the saved options, overridden by those given to `resume`. A new budget replaces all the old ones."""
+        merged = dict(self.options)
+        for name in _FILE_LIST_OPTIONS:
+            if name in merged:
+                merged[name] = list(map(expanded, merged[name]))
+        given = options.model_fields_set & NewRunOptions.model_fields.keys()
+        if given.intersection(BUDGETS):
+            merged |= dict.fromkeys(BUDGETS, None)
+        return merged | {name: getattr(options, name) for name in given}
+
+
+def _portable_paths(sources: Sequence[Any]) -> list[str]:
+    return [portable(path) for path in files_among(sources)]

@@ -1,4 +1,4 @@
-"""A run's encoded examples and their fingerprints, as the cache holds them."""
+"""Saving and loading a run's encoded examples and their fingerprints."""
 
 import contextlib
 import hashlib
@@ -17,15 +17,17 @@ from zhuyi.data.files import size_of
 from zhuyi.storage.manifest import Versioned, parse_record
 from zhuyi.storage.tensors import read_tensors, write_tensors
 
-_LARGE = 2**27  # Bytes, past which the file is mapped and not read into memory.
+_MAX_BYTES_IN_MEMORY = 2**27  # A larger file is memory-mapped.
 
 
-class _Origin(Versioned):
+class _Metadata(Versioned):
     files: dict[str, str]
 
 
 @dataclass(frozen=True)
 class RunData:
+    """The encoded training set and the validation examples of a run."""
+
     training: EncodedPairs
     validation: Sequence[Example]
     files: dict[str, str]
@@ -37,18 +39,19 @@ class RunData:
             arrays |= {f"{side}.tokens": sequences.tokens, f"{side}.lengths": sequences.lengths}
         if isinstance(self.training.source, Vectors):
             arrays["source.starts"] = self.training.source.starts
-        write_tensors(path, arrays, _Origin(files=self.files).model_dump())
+        write_tensors(path, arrays, _Metadata(files=self.files).model_dump())
 
     @classmethod
     def read(cls, path: Path) -> "RunData":
-        arrays, record = read_tensors(path, mapped=path.is_file() and path.stat().st_size > _LARGE)
-        files = parse_record(record, path, _Origin).files
-        source, target = (Sequences(arrays[f"{it}.tokens"], arrays[f"{it}.lengths"]) for it in ("source", "target"))
+        is_large = path.is_file() and path.stat().st_size > _MAX_BYTES_IN_MEMORY
+        arrays, record = read_tensors(path, mapped=is_large)
+        files = parse_record(record, path, _Metadata).files
+        source = Sequences(arrays["source.tokens"], arrays["source.lengths"])
+        target = Sequences(arrays["target.tokens"], arrays["target.lengths"])
         if "source.starts" in arrays:
             source = Vectors(source.tokens, source.lengths, arrays["source.starts"])
-        return cls(
-            EncodedPairs(source, target), [Example(*it) for it in json.loads(arrays["validation"].tobytes())], files
-        )
+        validation = [Example(*fields) for fields in json.loads(arrays["validation"].tobytes())]
+        return cls(EncodedPairs(source, target), validation, files)
 
 
 def read_fingerprints(path: Path) -> NDArray[np.uint64]:
@@ -60,10 +63,10 @@ def write_fingerprints(path: Path, fingerprints: NDArray[np.uint64]) -> None:
 
 
 def digests(paths: Sequence[Path]) -> dict[str, str]:
-    """Hash those of the paths that are readable files. A pipe cannot be read again."""
-    found = {}
+    """Return the SHA-256 digest of each readable file, by its absolute path. Pipes are skipped."""
+    digest_by_path = {}
     for path in paths:
         if size_of(path) is not None:
             with contextlib.suppress(PermissionError), path.open("rb") as file:
-                found[str(path.absolute())] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+                digest_by_path[str(path.absolute())] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_by_path

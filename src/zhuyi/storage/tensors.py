@@ -16,84 +16,106 @@ from zhuyi.storage.atomic import replacing
 
 Arrays = dict[str, NDArray[Any]]
 
+_HEADER_SIZE_BYTES = 8  # A safetensors file starts with the size of its JSON header.
+_ALIGNMENT_BYTES = 8
+_METADATA_KEY = "zhuyi"  # Its value is the checksum in hexadecimal, followed by the JSON record.
+_CHECKSUM_DIGITS = 8
+
 
 def damaged(path: Path, reason: object) -> InputError:
+    """Return the error for a damaged file."""
     return InputError(f"{path} is damaged or incomplete: {str(reason).rstrip('.')}.")
 
 
 def read_failure(path: Path, error: Exception, reason: object) -> Exception:
-    """Return the error for a file that could not be read. A lack of memory is no fault of the file."""
+    """Return the error for a file that could not be read. Running out of memory does not mean that it is damaged."""
     if is_out_of_memory(error):
         return MemoryError(f"There is not enough memory to load {path} ({path.stat().st_size / 1e6:,.0f} MB).")
     return damaged(path, reason)
 
 
 def write_tensors(path: Path, arrays: Arrays, record: Mapping[str, Any] | None = None) -> None:
+    """Write arrays and a JSON record to a file, atomically."""
     with replacing(path) as file:
-        _write_checked(file, arrays, record or {})
+        _write_with_checksum(file, arrays, record or {})
 
 
 def tensors_to_bytes(arrays: Arrays, record: Mapping[str, Any]) -> bytes:
-    _write_checked(file := io.BytesIO(), arrays, record)
+    """Return the content of the file that `write_tensors` would write."""
+    file = io.BytesIO()
+    _write_with_checksum(file, arrays, record)
     return file.getvalue()
 
 
-def _write_checked(file: BinaryIO, arrays: Arrays, record: Mapping[str, Any]) -> None:
-    arrays, text = {name: np.ascontiguousarray(array) for name, array in arrays.items()}, json.dumps(record)
-    write_safetensors(file, arrays, {"zhuyi": f"{_checksum(arrays, text):08x}{text}"})
+def _write_with_checksum(file: BinaryIO, arrays: Arrays, record: Mapping[str, Any]) -> None:
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    record_json = json.dumps(record)
+    write_safetensors(file, arrays, {_METADATA_KEY: _checksum(arrays, record_json) + record_json})
 
 
 def write_safetensors(file: BinaryIO, arrays: Arrays, metadata: Mapping[str, str]) -> None:
-    """An array at a time. To write to an open file, the library needs a copy of them all: gigabytes in a checkpoint."""
-    ordered = sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0]))  # So that each is aligned.
+    """Write the safetensors format to an open file, one array at a time.
+
+    The safetensors library would first copy all the arrays, which are gigabytes in a checkpoint.
+    """
+    # The widest types come first, so that every array is aligned.
+    ordered = sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0]))
     header: dict[str, Any] = {"__metadata__": metadata}
-    end = 0
+    offset = 0
     for name, array in ordered:
-        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
-        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    file.write(len(text).to_bytes(8, "little") + text)
+        dtype = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [offset, offset + array.nbytes]}
+        offset += array.nbytes
+    header_json = json.dumps(header, separators=(",", ":")).encode()
+    header_json += b" " * (-len(header_json) % _ALIGNMENT_BYTES)
+    file.write(len(header_json).to_bytes(_HEADER_SIZE_BYTES, "little") + header_json)
     for _, array in ordered:
         file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
 
 
 def read_tensors(path: Path, *, mapped: bool = False) -> tuple[Arrays, dict[str, Any]]:
-    """Those that are `mapped` cannot be changed, and the system may drop them from memory."""
+    """Read the arrays and the JSON record of a file, and verify its checksum.
+
+    With `mapped`, the arrays are memory-mapped and read-only.
+    """
     if not path.is_file():
         raise InputError(f"{path} is missing.")
     try:
         with safetensors.safe_open(path, "np") as file:
-            arrays = _mapped(path) if mapped else {name: file.get_tensor(name) for name in file.offset_keys()}
-            note = (file.metadata() or {}).get("zhuyi", "")
+            arrays = _memory_map(path) if mapped else {name: file.get_tensor(name) for name in file.offset_keys()}
+            metadata = (file.metadata() or {}).get(_METADATA_KEY, "")
     except (safetensors.SafetensorError, OSError, TypeError, ValueError, MemoryError) as error:
         raise read_failure(path, error, error) from None
-    if note[:8] != f"{_checksum(arrays, note[8:]):08x}":
+    checksum, record_json = metadata[:_CHECKSUM_DIGITS], metadata[_CHECKSUM_DIGITS:]
+    if checksum != _checksum(arrays, record_json):
         raise damaged(path, "its checksum is wrong")
-    return arrays, json.loads(note[8:])
+    return arrays, json.loads(record_json)
 
 
 def read_header(path: Path) -> tuple[dict[str, Any], int]:
     """Return the entry of each tensor in a file that the library has checked, and the byte where their data starts."""
     with path.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header_size = int.from_bytes(file.read(_HEADER_SIZE_BYTES), "little")
+        header = json.loads(file.read(header_size))
         header.pop("__metadata__", None)
         return header, file.tell()
 
 
-def _mapped(path: Path) -> Arrays:
-    header, start = read_header(path)
-    content = np.asarray(np.memmap(path, np.uint8, "r"))
-    return {
-        name: content[start:][slice(*it["data_offsets"])]
-        .view(f"<{it['dtype'][0].lower()}{int(it['dtype'][1:]) // 8}")
-        .reshape(it["shape"])
-        for name, it in header.items()
-    }
+def _memory_map(path: Path) -> Arrays:
+    header, data_start = read_header(path)
+    data = np.asarray(np.memmap(path, np.uint8, "r"))[data_start:]
+    arrays = {}
+    for name, entry in header.items():
+        start, end = entry["data_offsets"]
+        kind, bits = entry["dtype"][0], int(entry["dtype"][1:])  # Such as "F32".
+        arrays[name] = data[start:end].view(f"<{kind.lower()}{bits // 8}").reshape(entry["shape"])
+    return arrays
 
 
-def _checksum(arrays: Arrays, text: str) -> int:
-    checksum = zlib.crc32(text.encode())
+def _checksum(arrays: Arrays, record_json: str) -> str:
+    """Return the CRC-32, in hexadecimal, of the record and of each array's name, type, shape and data."""
+    checksum = zlib.crc32(record_json.encode())
     for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
-    return checksum
+        checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.data, checksum)
+    return f"{checksum:0{_CHECKSUM_DIGITS}x}"

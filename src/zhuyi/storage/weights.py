@@ -1,4 +1,4 @@
-"""A module's parameters as arrays, and back."""
+"""Converting a model's tensors to NumPy arrays for saving, and back."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,10 +14,14 @@ def to_arrays(tensors: Iterable[tuple[str, Tensor]]) -> Arrays:
 
 
 def to_tensors(arrays: Arrays, expected: Mapping[str, Tensor], path: Path) -> dict[str, Tensor]:
-    """The arrays of the file at `path`, which must be just the `expected` ones. They leave `arrays`."""
+    """Convert arrays read from `path` to tensors, after checking their names and shapes against `expected`.
+
+    Each array is removed from `arrays` as it is converted, to save memory.
+    """
     for name in sorted(arrays.keys() | expected.keys()):
-        found, wanted = (list(side[name].shape) if name in side else "absent" for side in (arrays, expected))
-        if found != wanted:
-            raise damaged(path, f"{name} is {found}, but by zhuyi.json it is {wanted}")
+        actual_shape = list(arrays[name].shape) if name in arrays else "absent"
+        expected_shape = list(expected[name].shape) if name in expected else "absent"
+        if actual_shape != expected_shape:
+            raise damaged(path, f"{name} is {actual_shape}, but by zhuyi.json it is {expected_shape}")
     # Copied, since the last bit of a matrix product can depend on how its memory is aligned.
     return {name: torch.tensor(arrays.pop(name)) for name in expected}

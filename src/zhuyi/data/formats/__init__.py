@@ -1,4 +1,4 @@
-"""One reader for every format that holds a table."""
+"""The file formats that hold a table, and the reader for each suffix."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +14,7 @@ from zhuyi.data.formats.xlsx import read_xlsx
 from zhuyi.data.table import Table
 from zhuyi.errors import InputError
 
-_READERS: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
+_READER_BY_SUFFIX: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
     **dict.fromkeys([".tsv", ".tab"], read_tsv),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json),
     **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
@@ -26,11 +26,13 @@ _READERS: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
 
 
 def is_table(path: Path) -> bool:
-    return suffix(path) in _READERS
+    """Whether a file's suffix is that of a table format."""
+    return suffix(path) in _READER_BY_SUFFIX
 
 
 def read_table(path: Path, options: FileOptions, notify: Notify) -> Table:
-    table = _READERS[suffix(path)](path, options, notify)
+    """Read a table in the format that its suffix names. An empty one, or a cell over the limit, is an error."""
+    table = _READER_BY_SUFFIX[suffix(path)](path, options, notify)
     if all(row.is_blank for row in table.rows):
         raise InputError(f"{path} is empty.")
     for row in table.rows:

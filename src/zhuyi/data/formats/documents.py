@@ -1,4 +1,4 @@
-"""Recognising documents, whose lines are syntax and must not be taken for examples."""
+"""Refusing documents such as HTML or subtitles, whose lines are markup and must not be read as examples."""
 
 import re
 from collections.abc import Sequence
@@ -8,34 +8,41 @@ from typing import NamedTuple
 from zhuyi.data.files import suffix
 from zhuyi.errors import InputError
 
-_HEAD_LINES = 200
+_HEAD_LINES = 200  # Enough to get past a licence in comments.
+_JSON_START = r'[\[{\s]*+(?<=[{\s])"[^"\n]*"\s*:'  # Opening brackets, and the first key of an object.
 
 
-class _Kind(NamedTuple):
+class _DocumentFormat(NamedTuple):
+    """How to recognise one format, and what to tell the user about it."""
+
     name: str
     suffixes: str
-    start: str = "(?!)"
-    """Matches the start of such a file, whatever its name."""
+    """Separated by spaces."""
+    start: str | None = None
+    """A pattern for the start of such a file, whatever its name."""
     advice: str = "Give its texts as a table, TMX or XLIFF, or as two files with a text on each line."
 
 
-_KINDS = (
-    _Kind("XLIFF", "", r"(<[?!][^>]*>\s*)*<xliff\b", "End its name in .xlf to read its units."),
-    _Kind("TMX", "", r"(<[?!][^>]*>\s*)*<tmx\b", "End its name in .tmx to read its units."),
-    _Kind("HTML", ".html .htm .xhtml", r"(?i)<!doctype html|<html\b(?![^\n]*</html>)"),
-    _Kind("XML", ".xml .resx .resw .dita .sgm .sgml .ttml .plist", r"<\?xml\s|<resources\b[^\n<]*\n"),
-    _Kind("a gettext catalogue", ".po .pot", r'((#[^\n]*|msgctxt "[^\n]*)?\n)*+msgid "'),
-    _Kind("subtitles", ".srt .vtt .ass .ssa .sbv", r"WEBVTT\b|\[Script Info\]|\d+\s*\n[\d:,.]+ --> \d"),
-    _Kind("JSON", ".arb .json5", r'[\[{\s]*+(?<=[{\s])"[^"\n]*"\s*:', "To read its records, end its name in .jsonl."),
-    _Kind("a file of keys and values", ".yaml .yml .toml .ini .properties .strings .ftl"),
-    _Kind("rich text", ".rtf", r"\{\\rtf"),
-    _Kind("a PDF", ".pdf", r"%PDF-"),
+_DOCUMENT_FORMATS = (
+    _DocumentFormat("XLIFF", "", r"(<[?!][^>]*>\s*)*<xliff\b", "End its name in .xlf to read its units."),
+    _DocumentFormat("TMX", "", r"(<[?!][^>]*>\s*)*<tmx\b", "End its name in .tmx to read its units."),
+    _DocumentFormat("HTML", ".html .htm .xhtml", r"(?i)<!doctype html|<html\b(?![^\n]*</html>)"),
+    _DocumentFormat("XML", ".xml .resx .resw .dita .sgm .sgml .ttml .plist", r"<\?xml\s|<resources\b[^\n<]*\n"),
+    _DocumentFormat("a gettext catalogue", ".po .pot", r'((#[^\n]*|msgctxt "[^\n]*)?\n)*+msgid "'),
+    _DocumentFormat("subtitles", ".srt .vtt .ass .ssa .sbv", r"WEBVTT\b|\[Script Info\]|\d+\s*\n[\d:,.]+ --> \d"),
+    _DocumentFormat("JSON", ".arb .json5", _JSON_START, "To read its records, end its name in .jsonl."),
+    _DocumentFormat("a file of keys and values", ".yaml .yml .toml .ini .properties .strings .ftl"),
+    _DocumentFormat("rich text", ".rtf", r"\{\\rtf"),
+    _DocumentFormat("a PDF", ".pdf", r"%PDF-"),
 )
 
 
 def refuse_document(path: Path, lines: Sequence[str]) -> None:
     """Raise an error if a file that should have a text on each line is a document with a syntax of its own."""
     head = "\n".join(lines[:_HEAD_LINES]).lstrip()
-    for kind in _KINDS:
-        if suffix(path) in kind.suffixes.split() or re.match(kind.start, head):
-            raise InputError(f"{path} is {kind.name}, so its lines are not examples. {kind.advice}")
+    for document_format in _DOCUMENT_FORMATS:
+        has_suffix = suffix(path) in document_format.suffixes.split()
+        if has_suffix or (document_format.start and re.match(document_format.start, head)):
+            raise InputError(
+                f"{path} is {document_format.name}, so its lines are not examples. {document_format.advice}"
+            )

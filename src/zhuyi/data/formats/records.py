@@ -10,6 +10,7 @@ from typing import Any
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
+from zhuyi.data import drop_reasons
 from zhuyi.data.files import read_chunks_within_limit, suffix
 from zhuyi.data.lines import read_lines
 from zhuyi.data.table import Row, Table, table_of_records
@@ -56,7 +57,7 @@ def _parse_json_lines(lines: Iterable[str]) -> Iterator[tuple[int, object] | Row
         if isinstance(record, dict | list):
             yield number, record
         else:
-            yield Row(number, [line], problem="not valid JSON")
+            yield Row(number, [line], problem=drop_reasons.INVALID_JSON)
 
 
 def _parse_document(path: Path, lines: Sequence[str]) -> Any:

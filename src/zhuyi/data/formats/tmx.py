@@ -1,4 +1,4 @@
-"""Translation memories: a row for each unit, a column for each language."""
+"""Reading a TMX translation memory as a table, with a row for each unit and a column for each language."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,54 +10,60 @@ from zhuyi.console import Notify
 from zhuyi.data.formats.units import InlineTags, Unit, find_elements, language_key, table_of_units
 from zhuyi.data.table import Table
 
-_CODES = ("bpt", "ept", "ph", "it", "ut")
+_INLINE_CODES = ("bpt", "ept", "ph", "it", "ut")
+"""The elements that hold markup of the original document. `bpt` and `ept` begin and end a pair."""
 
 
 def read_tmx(path: Path, options: FileOptions, notify: Notify) -> Table:
-    return table_of_units(str(path), _units(path, options, notify))
+    return table_of_units(str(path), _read_units(path, options, notify))
 
 
-def _units(path: Path, options: FileOptions, notify: Notify) -> Iterator[Unit]:
+def _read_units(path: Path, options: FileOptions, notify: Notify) -> Iterator[Unit]:
     header_source = ""
     for line, element, _ in find_elements(path, ("header", "tu"), options, notify):
         if element.tag == "header":
             header_source = element.get("srclang", "")
             continue
         source = language_key(element.get("srclang", header_source))
-        tags, texts = InlineTags(), dict[str, str]()
+        tags = InlineTags()
+        texts: dict[str, str] = {}
         for variant in element.findall("tuv"):
             language = language_key(variant.get("xml:lang") or variant.get("lang", ""))
             if language in texts:  # A second translation is a row of its own.
                 yield Unit(line, source, dict(texts))
             segment = variant.find("seg")
-            texts[language] = "" if segment is None else _text(segment, tags)
+            texts[language] = "" if segment is None else _segment_text(segment, tags)
         yield Unit(line, source, texts)
 
 
-def _text(segment: Element, tags: InlineTags) -> str:
-    """Return the text of a `<seg>`, with tags for its codes."""
+def _segment_text(segment: Element, tags: InlineTags) -> str:
+    """Return the text of a `<seg>`, with tags such as `<g1>` in place of its inline codes."""
     if not len(segment):
         return segment.text or ""
-    seen: Counter[tuple[str | None, ...]] = Counter()
+    occurrences: Counter[tuple[str | None, ...]] = Counter()
     end_tags: dict[str | None, str] = {}
 
     def tag_for(code: Element) -> str:
         if code.tag == "ept" and code.get("i") in end_tags:
             return end_tags.pop(code.get("i"))
-        # `x` matches codes between languages. Without it, like codes are matched in their order.
-        native = code.text or ""
-        kind = (code.tag, code.get("type"), code.get("x") or native)
-        seen[kind] += 1
-        key = (code.tag, code.get("x")) if code.get("x") else (*kind, seen[kind])
+        # The attribute `x` matches codes across languages. Without it, equal codes are matched in their order.
+        native_code = code.text or ""
+        kind = (code.tag, code.get("type"), code.get("x") or native_code)
+        occurrences[kind] += 1
+        key = (code.tag, code.get("x")) if code.get("x") else (*kind, occurrences[kind])
         if code.tag != "bpt":
-            return tags.single(key, native)
-        start_tag, end_tags[code.get("i")] = tags.pair(key, native)
+            return tags.single(key, native_code)
+        start_tag, end_tag = tags.pair(key, native_code)
+        end_tags[code.get("i")] = end_tag
         return start_tag
 
     def content(element: Element) -> Iterator[str]:
         yield element.text or ""
         for child in element:
-            yield from [tag_for(child)] if child.tag in _CODES else content(child)
+            if child.tag in _INLINE_CODES:
+                yield tag_for(child)
+            else:
+                yield from content(child)
             yield child.tail or ""
 
     return "".join(content(segment))

@@ -17,19 +17,21 @@ from zhuyi.data.media.pauses import band_power, decibels
 Span = tuple[int, int]
 
 # Lengths, in frames of 10 ms.
-_SMOOTHING, _SLOW_SMOOTHING = 5, 15
-_SUSTAINED = 101  # What stays level for so long is background, and no syllable.
+_SMOOTHING = 5
+_SLOW_SMOOTHING = 15
+_BACKGROUND_WINDOW = 101  # A level that lasts this long is background, not a syllable.
 _SHORTEST_BREAK = 12
 _SHORTEST_PAUSE = 25
 _SENTENCE_PAUSE = 50
-_OVERSHOOT = 60  # By so much a timestamp may miss its pause.
+_MAX_TIMESTAMP_ERROR = 60  # How far a predicted timestamp may be from its pause.
 _LONG_PAUSE = 200
 _MARGIN = 50  # Of a long pause, this much stays on each side.
 _SHORTEST_WORD = 25
-_CONSONANT = 15
+_CONSONANT_MARGIN = 15  # Unvoiced consonants reach this far beyond the voiced frames.
 
 # Levels, in decibels. A tone at full scale has about 32.
-_ABOVE_NOISE, _BARELY_ABOVE_NOISE = 9, 4.5
+_ABOVE_NOISE = 9
+_BARELY_ABOVE_NOISE = 4.5
 _SPEECH_RANGE = 34  # Breath and echo lie further below the loudest syllable.
 _INAUDIBLE = -55
 _QUIET = 20  # Speech that stays so far below the loudest is amplified.
@@ -38,8 +40,8 @@ _NORMAL_PEAK = 20  # A recording that is quiet throughout is raised to this.
 
 
 def _running_max(levels: Floats) -> Floats:
-    padded = np.pad(levels, _SUSTAINED // 2, constant_values=-np.inf)
-    return sliding_window_view(padded, _SUSTAINED).max(1)
+    padded = np.pad(levels, _BACKGROUND_WINDOW // 2, constant_values=-np.inf)
+    return sliding_window_view(padded, _BACKGROUND_WINDOW).max(1)
 
 
 def _noise_floor(levels: Floats) -> Floats:
@@ -80,6 +82,7 @@ class VoiceActivity:
 
     @classmethod
     def of(cls, samples: Floats) -> Self:
+        """Detect voice activity in audio at 16 kHz."""
         power = band_power(samples)
         bands, heights = _band_levels(power, _SMOOTHING)
         rises = (heights > _ABOVE_NOISE) & (bands > _INAUDIBLE)
@@ -129,7 +132,7 @@ class VoiceActivity:
             in_pauses = (min(max(position, first), last) for first, last in pauses)
             nearest = min(in_pauses, key=lambda other: abs(other - position), default=position)
             is_inside = 0 < position < (len(self.levels) - 1) * HOP
-            return nearest if is_inside and abs(nearest - position) < _OVERSHOOT * HOP else position
+            return nearest if is_inside and abs(nearest - position) < _MAX_TIMESTAMP_ERROR * HOP else position
 
         new_start, new_end = moved(start), moved(end)
         is_within_pause = any(first <= new_start and new_end <= last for first, last in pauses)
@@ -171,10 +174,10 @@ def amplify_quiet_speech(samples: Floats) -> Floats:
     is_quiet_voice = np.zeros_like(is_quiet)
     for start, end in _runs(activity.is_voiced):
         is_quiet_voice[start:end] = is_quiet[start:end].all()  # The fading of a loud syllable does not count.
-    for start, end in _runs(is_quiet_voice, _SUSTAINED // 2):
+    for start, end in _runs(is_quiet_voice, _BACKGROUND_WINDOW // 2):
         voiced = activity.levels[start:end][is_quiet_voice[start:end]]
         if len(voiced) >= _SHORTEST_WORD:
-            phrase = slice(max(0, start - _CONSONANT), end + _CONSONANT)
+            phrase = slice(max(0, start - _CONSONANT_MARGIN), end + _CONSONANT_MARGIN)
             level = np.maximum(envelope[phrase], np.percentile(voiced, 95))
             gains[phrase] = np.maximum(0, peak - _HEADROOM - level)
     if peak < _NORMAL_PEAK - _QUIET and activity.is_voiced.sum() >= _SHORTEST_WORD:
