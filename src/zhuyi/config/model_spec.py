@@ -5,20 +5,12 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from zhuyi.config.architectures import changed_preset, idle_settings
-from zhuyi.config.presets import MEDIA_TASKS, SEARCHING_TASKS, TEXT_PAIR_TASKS
 from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, TokenizationConfig
+from zhuyi.config.tasks import task_spec
 from zhuyi.errors import InputError
 
-_THE_LINE: dict[str, tuple[str, ...]] = dict.fromkeys(
-    TEXT_PAIR_TASKS, ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
-)
-_USUAL = (
-    _THE_LINE
-    | {"generate": ("nnlm", "rnn", "lstm", "gpt")}
-    | dict.fromkeys(MEDIA_TASKS, ("seq2seq", "luong", "transformer"))
-)
 _OF_TOKENIZERS = (*TokenizationConfig.model_fields, "shared_vocabulary", "image_size")
 _SIDES = {"encoder_layers", "decoder_layers"}  # `layers` sets both, and one of them is enough.
 
@@ -33,14 +25,13 @@ class ModelSpec(NamedTuple):
 
 def parse_model_specs(task: str, options: CompareOptions) -> list[ModelSpec]:
     """`--set` applies to each model that has a use for it. All that can be wrong is refused here, before any work."""
+    spec = task_spec(task)
     options.limit.check("beam", options.beam, f"--beam {options.beam}")
-    if "beam" in options.model_fields_set and task not in SEARCHING_TASKS:
+    if "beam" in options.model_fields_set and not spec.is_scored_by_search:
         raise InputError(f"--beam does not apply to a comparison for {task}, in which the models write nothing.")
     # Some presets have one vocabulary for both languages, but all must read the same tokens here.
-    common = {"shared_vocabulary": task != "translate"} | Settings.parse_some(options.set)
-    found = [
-        _contender(task, name, common, options) for name in options.arch or _USUAL.get(task, ("lstm", "transformer"))
-    ]
+    common = {"shared_vocabulary": not spec.is_bilingual} | Settings.parse_some(options.set)
+    found = [_contender(task, name, common, options) for name in options.arch or spec.compared]
     if len({each.fixed.get("encoder") == "tree" for each in found}) > 1:
         raise InputError("tree-lstm reads trees and the others text, so they cannot share a comparison's data.")
     unused = {it for it in common if not any(it in each.options.set for each in found)}

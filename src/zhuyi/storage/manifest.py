@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.schema import Schema
 from zhuyi.config.settings import Settings
+from zhuyi.config.tasks import TASKS
 from zhuyi.errors import InputError
 from zhuyi.storage.atomic import retry_in_use
 from zhuyi.storage.cache import ENTRY_NAME
@@ -59,9 +60,7 @@ class Manifest(Versioned):
     """The content of `zhuyi.json`."""
 
     zhuyi_version: str = __version__
-    task: Literal[
-        "translate", "summarize", "chat", "generate", "fill", "classify", "tag", "answer", "caption", "transcribe"
-    ]
+    task: str
     arch: str
     tokens: str
     seed: int
@@ -90,6 +89,13 @@ class Manifest(Versioned):
     """The size of the data, and how long the run has been."""
     scores: dict[str, Any] = Field(default_factory=dict)
     """The validation scores of the saved weights. Empty before the first validation."""
+
+    @field_validator("task")
+    @classmethod
+    def _is_registered(cls, task: str) -> str:
+        if task not in TASKS:
+            raise ValueError(f"{task!r} is not a registered task. One from another package needs its register_task")
+        return task
 
     @model_validator(mode="after")
     def _check_complete(self) -> Self:

@@ -1,4 +1,4 @@
-"""What the tasks whose inputs are files share. A file that cannot be read keeps its place, and the rest is done."""
+"""What the tasks on images and recordings share. An unreadable file gets an error record, and the rest go on."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,50 +17,66 @@ from zhuyi.views.axis import Axis
 
 Result = TypeVar("Result")
 FILES_AT_ONCE = 32
-WARNS_OF = FLAGS.keys() - {"unreadable"}  # That one's record has an `error`, which names the file.
+"""How many files have their features in memory together."""
+WARNS_OF = FLAGS.keys() - {"unreadable"}  # The record of an unreadable file has an `error` instead.
 
 
 def path_of(given: object) -> Path | None:
-    """None for a blank line."""
+    """Return an input as a path, or None if it is a blank line."""
     if not isinstance(given, str | os.PathLike):
         kind = "two texts" if isinstance(given, tuple) else type(given).__name__
         raise InputError(f"An image or a recording is given by its file's name, not as {kind}.")
-    return Path(os.path.expanduser(given)) if str(given).strip() else None  # noqa: PTH111 (Path raises on ~nobody.)
+    if not str(given).strip():
+        return None
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path raises on ~nobody.)
 
 
-def each_file(inputs: Sequence[Any], work: Callable[[Path], Result]) -> Iterator[tuple[Result | None, Record]]:
-    """What the `work` makes of each, if it can; and the start of its record."""
+def each_file(inputs: Sequence[Any], load: Callable[[Path], Result]) -> Iterator[tuple[Result | None, Record]]:
+    """Load each input, and yield the result with the start of its record. A blank or unreadable one gives None."""
     for path in map(path_of, inputs):
-        record: Record = {"file": path and str(path)}
+        if path is None:
+            yield None, {"file": None}
+            continue
+        record: Record = {"file": str(path)}
+        result = None
         try:
-            result = work(path) if path else None
+            result = load(path)
         except Unreadable as error:
-            result, record = None, record | {"error": str(error), "flags": ["unreadable"]}
+            record |= {"error": str(error), "flags": ["unreadable"]}
         yield result, record
 
 
 def require_read(records: Sequence[Record]) -> None:
-    """A score that left some files out would not compare with any other."""
-    if errors := [record["error"] for record in records if "error" in record]:
+    """Refuse an evaluation with unreadable files, since a score that left some out would compare with no other."""
+    errors = [record["error"] for record in records if "error" in record]
+    if errors:
         raise InputError(f"{len(errors):,} of the {len(records):,} files cannot be scored. {errors[0]}")
 
 
 def traced_file(given: object) -> Path:
-    if (path := path_of(given)) is None:
+    """Return the input of a trace as a path, which must not be blank."""
+    path = path_of(given)
+    if path is None:
         raise InputError("Give the name of the file to trace.")
     return path
 
 
 class MediaToTextTask(GenerativeTask[Options]):
+    """A task that generates text from an image or a recording."""
+
     warns_of = WARNS_OF
 
     def text(self, hypothesis: Hypothesis) -> str:
+        """Decode a hypothesis as one line."""
         return LINE_BREAKS.sub(" ", self.model.target.decode(hypothesis.tokens).strip())
 
-    def replay_sensed(self, vectors: Floats, axis: Axis, target: str | None) -> Replay:
+    def replay_sensed(self, features: Floats, axis: Axis, target: str | None) -> Replay:
+        """Prepare a file's features for a trace, with the given target or else the model's best output."""
         if target is None:
-            written = self.model.target.spelt(self.generator.write(Vectors.of([vectors]), [(1, 0)])[0][0].tokens)
+            output = self.best_output(Vectors.of([features]))
         else:
-            self.check_traceable(written := self.model.target.locate(self.prompt + target.strip()))
-        frame = SpecialTokens(self.generator.lead, self.generator.target_frame.after)
-        return Replay(Tokens.special([0] * len(axis.labels)), written.framed(frame), apply_frontend=(vectors, axis))
+            output = self.model.target.locate(self.prompt + target.strip())
+            self.check_traceable(output)
+        special_tokens = SpecialTokens(self.generator.lead, self.generator.target_frame.after)
+        source = Tokens.special([0] * len(axis.labels))  # One stand-in for each position of the encoder.
+        return Replay(source, output.framed(special_tokens), apply_frontend=(features, axis))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import sentencepiece
 
-from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.tasks import task_spec
 from zhuyi.text.words import spelling_offsets
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer, Tokens
 
@@ -38,9 +38,10 @@ class OwnTokenizer(Tokenizer):
 
     def for_task(self, task: str) -> Self:
         """Set the special tokens that models of `task` expect, and return the tokenizer."""
-        if task == "generate":  # A language model sees running text, divided only by newlines.
+        spec = task_spec(task)
+        if spec.is_decoder_only:  # A language model sees running text, divided only by newlines.
             self.frame = SpecialTokens()
-        elif task not in PAIR_TASKS:  # An encoder-only model. An encoder-decoder keeps the default.
+        elif spec.is_encoder_only:  # An encoder-decoder keeps the default.
             self.frame = SpecialTokens(before=(START,), after=(END,), between=(END,))
         return self
 
