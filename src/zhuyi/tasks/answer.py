@@ -1,4 +1,4 @@
-"""The span of a context, of any length, that answers a question."""
+"""Extractive question answering: the span of a context, of any length, that answers a question."""
 
 import functools
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.layers.loss import cross_entropy
 from zhuyi.models.encoder_only import EncoderModel
 from zhuyi.tasks.base import Evaluation, Record, Replay, in_order
-from zhuyi.tasks.encoder import EncoderTask, refuse_target, run_encoder
+from zhuyi.tasks.encoder import EncoderTask, Row, refuse_target, run_encoder
 from zhuyi.tasks.metrics import answer_scores
 from zhuyi.text.values import with_whole_values
 from zhuyi.text.words import splits_word
@@ -25,11 +25,19 @@ from zhuyi.tokenization.base import Tokens
 from zhuyi.training.step import Loss
 from zhuyi.views.predictions import Prediction
 
-_ROWS_AT_ONCE = 2000
+_WINDOWS_AT_ONCE = 2000
 
 
-class _Span(NamedTuple):
+class _Query(NamedTuple):
+    question: list[int]
+    context: Tokens
+
+
+class _AnswerSpan(NamedTuple):
+    """A candidate answer. `first`, `last` and `window` are indices into the context's tokens."""
+
     logit: float
+    """The start logit of its first token plus the end logit of its last."""
     probability: float
     first: int
     last: int
@@ -37,7 +45,7 @@ class _Span(NamedTuple):
 
 
 class Answerer(EncoderTask[AnswerOptions]):
-    """An input is a question, or a tuple of a question and its context."""
+    """Answers questions from a context. An input is a question, or a tuple of a question and its context."""
 
     name = "answer"
 
@@ -53,90 +61,123 @@ class Answerer(EncoderTask[AnswerOptions]):
         return Loss(objective, reported, len(positions))
 
     @property
-    def _room(self) -> int:
+    def _max_pair_tokens(self) -> int:
+        """The most tokens that a question and one window of its context may have together."""
         return room_for_both(self.model.room(self.options.limit, texts=2), self.model.source.frame)
 
-    def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        flags: list[set[str]] = [set() for _ in inputs]
-        context = functools.cache(self._context)
-        pairs = []
-        for given, number, marks in zip(inputs, numbers, flags, strict=True):
-            is_pair = isinstance(given, tuple | list) and len(given) == 2
-            if is_pair and self.options.context is not None:
-                raise InputError(
-                    f"Input {number:,} is a question with its own context. Give several questions as a list."
-                )
-            text, passage = given if is_pair else (given, self.options.context)
-            question = self.located(text, number, marks).ids
-            if not isinstance(passage, str):
-                raise InputError(f"Question {number:,} has no context. Give the text that holds the answer: --context.")
-            tokens, faults = context(passage)
-            marks.update(faults, ["start_unread"] * (len(question) > self._room // 2))
-            pairs.append((question[-(self._room // 2) :], tokens))
-        return [
-            _record(tokens, span) | {"flags": in_order(marks | ({"empty"} if question and not span else set()))}
-            for (question, tokens), span, marks in zip(pairs, self._spans(pairs), flags, strict=True)
-        ]
+    @property
+    def _max_question_tokens(self) -> int:
+        return self._max_pair_tokens // 2
 
-    def _context(self, text: str) -> tuple[Tokens, set[str]]:
+    def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
+        tokenize_context = functools.cache(self._tokenize_context)  # Many questions may share one context.
+        queries = []
+        all_flags = []
+        for item, number in zip(inputs, numbers, strict=True):
+            flags: set[str] = set()
+            question_text, context_text = self._question_and_context(item, number)
+            question = self.located(question_text, number, flags).ids
+            if not isinstance(context_text, str):
+                raise InputError(f"Question {number:,} has no context. Give the text that holds the answer: --context.")
+            context, context_flags = tokenize_context(context_text)
+            flags.update(context_flags)
+            if len(question) > self._max_question_tokens:
+                flags.add("start_unread")
+            queries.append(_Query(question[-self._max_question_tokens :], context))
+            all_flags.append(flags)
+
+        records = []
+        for query, span, flags in zip(queries, self._best_spans(queries), all_flags, strict=True):
+            if query.question and span is None:
+                flags.add("empty")
+            records.append(_span_record(query.context, span) | {"flags": in_order(flags)})
+        return records
+
+    def _question_and_context(self, item: Any, number: int) -> tuple[object, object]:
+        is_pair = isinstance(item, tuple | list) and len(item) == 2
+        if not is_pair:
+            return item, self.options.context
+        if self.options.context is not None:
+            raise InputError(f"Input {number:,} is a question with its own context. Give several questions as a list.")
+        return item[0], item[1]
+
+    def _tokenize_context(self, text: str) -> tuple[Tokens, set[str]]:
+        """Return a context's tokens and its flags."""
         self.options.limit.check("line_chars", len(text), "The context")
         flags: set[str] = set()
-        return self.located(text, 1, flags), flags
+        tokens = self.located(text, 1, flags)
+        return tokens, flags
 
-    def _spans(self, pairs: Sequence[tuple[list[int], Tokens]]) -> list[_Span | None]:
-        """The best of any window, by the sum of the logits of its first and last token."""
-        best: list[_Span | None] = [None] * len(pairs)
-        parts = [
-            (number, window)
-            for number, (question, context) in enumerate(pairs)
-            if question and context
-            for window in context_windows(len(context), len(question), self._room)
-        ]
-        for start in range(0, len(parts), _ROWS_AT_ONCE):
-            some = parts[start : start + _ROWS_AT_ONCE]
-            rows = [
-                self.row(pairs[n][0], pairs[n][1].ids[seen.start : seen.stop], range(len(seen))) for n, seen in some
-            ]
-            for index, logits in self.read([row._replace(wanted=[0, *row.wanted]) for row in rows]):
-                number, span = some[index][0], self._best_in(logits, some[index][1])
-                best[number] = max(span, best[number] or span, key=lambda it: (it.logit, -it.first))
-        return best
+    def _best_spans(self, queries: Sequence[_Query]) -> list[_AnswerSpan | None]:
+        """Return the best span over all windows of each context, or None if the question or context is blank."""
+        windows = []
+        for index, (question, context) in enumerate(queries):
+            if question and context:
+                for window in context_windows(len(context), len(question), self._max_pair_tokens):
+                    windows.append((index, window))
 
-    def _best_in(self, logits: Tensor, window: range) -> _Span:
-        """`logits` is `[1 + window, 2]`. The first token, which stands for "no answer", shares in the probability."""
-        starts, ends = logits[1:].unbind(1)
-        lengths = torch.arange(len(window)) - torch.arange(len(window))[:, None]
-        longest = min(self.options.max_tokens, len(window))
-        sums = (starts[:, None] + ends).masked_fill((lengths < 0) | (lengths >= longest), -torch.inf)
-        first, last = divmod(int(sums.argmax()), len(window))
-        logit = float(sums[first, last])
+        best_spans: list[_AnswerSpan | None] = [None] * len(queries)
+        for start in range(0, len(windows), _WINDOWS_AT_ONCE):
+            chunk = windows[start : start + _WINDOWS_AT_ONCE]
+            rows = [self._window_row(queries[index], window) for index, window in chunk]
+            for row_index, logits in self.read(rows):
+                index, window = chunk[row_index]
+                span = self._best_span_in_window(logits, window)
+                best = best_spans[index]
+                # Windows come in no fixed order, so a tie goes to the earlier span.
+                if best is None or (span.logit, -span.first) >= (best.logit, -best.first):
+                    best_spans[index] = span
+        return best_spans
+
+    def _window_row(self, query: _Query, window: range) -> Row:
+        """Build a row that asks for the logits of the first token, which means "no answer", and of the window."""
+        row = self.row(query.question, query.context.ids[window.start : window.stop], range(len(window)))
+        return row._replace(wanted=[0, *row.wanted])
+
+    def _best_span_in_window(self, logits: Tensor, window: range) -> _AnswerSpan:
+        """Choose a span from the start and end logits `[1 + window, 2]`.
+
+        The first row stands for "no answer". It is never chosen, but it takes its part of the probability.
+        """
+        start_logits, end_logits = logits[1:].unbind(1)
+        positions = torch.arange(len(window))
+        distances = positions - positions[:, None]  # [first, last]
+        max_tokens = min(self.options.max_tokens, len(window))
+        is_invalid = (distances < 0) | (distances >= max_tokens)
+        span_logits = (start_logits[:, None] + end_logits).masked_fill(is_invalid, -torch.inf)
+        first, last = divmod(int(span_logits.argmax()), len(window))
+        logit = float(span_logits[first, last])
         probability = float((logit - logits.logsumexp(0).sum()).exp())
-        return _Span(logit, probability, window[first], window[last], window)
+        return _AnswerSpan(logit, probability, window[first], window[last], window)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         if self.options.context is not None:
             raise InputError("Each example has its own context, so evaluate takes no --context.")
         records = self.judged([(example.text("question"), example.text("context")) for example in examples])
-        scores = answer_scores([record["text"] for record in records], [each.parts["answer"] for each in examples])
-        return Evaluation(scores | {"examples": len(examples)}, records)
+        outputs = [record["text"] for record in records]
+        references = [example.parts["answer"] for example in examples]
+        return Evaluation(answer_scores(outputs, references) | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
         refuse_target(self.model, target)
-        question, (context, _) = self.whole_or_first(text, self._room // 2), self._context(self.options.context or "")
-        [span] = self._spans([(question.ids, context)])
+        question = self.whole_or_first(text, self._max_question_tokens)
+        context, _ = self._tokenize_context(self.options.context or "")
+        [span] = self._best_spans([_Query(question.ids, context)])
         if span is None:
             raise InputError("Give the text that holds the answer: --context.")
         if len(span.window) < len(context):
             warn("The context is longer than the model reads at once. The trace is of the part with the answer.")
-        framed = question.framed(self.model.source.frame, context.part(span.window))
-        second = self.row(question.ids, []).second or 0
-        first, last = (second + place - span.window.start for place in (span.first, span.last))
-        bounds = _answer_bounds(framed, first, last)
-        return Replay(framed, None, second, [Prediction.at("answer", span.probability, bounds, first)])
+
+        tokens = question.framed(self.model.source.frame, context.part(span.window))
+        context_start = self.row(question.ids, []).second or 0
+        shift = context_start - span.window.start
+        first, last = span.first + shift, span.last + shift
+        prediction = Prediction.at("answer", span.probability, _answer_bounds(tokens, first, last), first)
+        return Replay(tokens, None, context_start, [prediction])
 
 
 def _answer_bounds(tokens: Tokens, first: int, last: int) -> tuple[int, int]:
-    """Return the characters of these tokens, widened to whole words and values."""
+    """Return the character offsets of the tokens `first` to `last`, widened to whole words and values."""
     start, end = tokens.offsets[first][0], tokens.offsets[last][1]
     while splits_word(tokens.text, start):
         start -= 1
@@ -145,6 +186,8 @@ def _answer_bounds(tokens: Tokens, first: int, last: int) -> tuple[int, int]:
     return with_whole_values(tokens.text, start, end)
 
 
-def _record(context: Tokens, span: _Span | None) -> Record:
-    start, end = _answer_bounds(context, span.first, span.last) if span else (0, 0)
-    return {"text": context.text[start:end], "start": start, "end": end, "probability": span and span.probability}
+def _span_record(context: Tokens, span: _AnswerSpan | None) -> Record:
+    if span is None:
+        return {"text": "", "start": 0, "end": 0, "probability": None}
+    start, end = _answer_bounds(context, span.first, span.last)
+    return {"text": context.text[start:end], "start": start, "end": end, "probability": span.probability}

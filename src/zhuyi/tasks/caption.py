@@ -1,13 +1,15 @@
-"""A caption for each image."""
+"""Image captioning."""
 
 import itertools
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import Vectors
 from zhuyi.data.example import Example
+from zhuyi.data.media import Floats
 from zhuyi.data.media.images import read_image
 from zhuyi.inference.model import LoadedModel
 from zhuyi.tasks.base import Evaluation, Record, Replay
@@ -17,6 +19,8 @@ from zhuyi.views.media_axes import image_axis
 
 
 class Captioner(MediaToTextTask[DecodingOptions]):
+    """Generates a caption for each image file."""
+
     name = "caption"
 
     def __init__(self, model: LoadedModel, options: DecodingOptions) -> None:
@@ -24,26 +28,50 @@ class Captioner(MediaToTextTask[DecodingOptions]):
         assert model.feature_extractor is not None
         self._feature_extractor = model.feature_extractor
 
+    def _extract_features(self, path: Path) -> Floats:
+        return self._feature_extractor(path, self.options.limit)
+
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        apply_frontend = each_file(inputs, lambda path: self._feature_extractor(path, self.options.limit))
-        seen, records = zip(apply_frontend, numbers, strict=True), []
-        while block := list(itertools.islice(seen, FILES_AT_ONCE)):
-            images = [(vectors, (number, 0)) for (vectors, _), number in block if vectors is not None]
-            found = iter(self.generator.write(Vectors.of(it for it, _ in images), [place for _, place in images]))
-            for (vectors, start), _ in block:
-                outputs = [] if vectors is None else [(self.text(each), each) for each in next(found)]
-                flags = self.faults("", *outputs[0]) if outputs else set()
-                records.append(self.record([outputs] * bool(outputs), flags) | start)
+        records = []
+        for start in range(0, len(inputs), FILES_AT_ONCE):
+            chunk = slice(start, start + FILES_AT_ONCE)
+            records += self._caption_files(inputs[chunk], numbers[chunk])
+        return records
+
+    def _caption_files(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
+        """Caption some files together. One that cannot be read gets an empty caption."""
+        files = list(each_file(inputs, self._extract_features))
+        images = []
+        seed_keys = []
+        for (features, _), number in zip(files, numbers, strict=True):
+            if features is not None:
+                images.append(features)
+                seed_keys.append((number, 0))
+        generated = iter(self.generator.write(Vectors.of(images), seed_keys))
+
+        records = []
+        for features, file_record in files:
+            if features is None:
+                record = self.record([], set())
+            else:
+                outputs = [(self.text(hypothesis), hypothesis) for hypothesis in next(generated)]
+                record = self.record([outputs], self.faults("", *outputs[0]))
+            records.append(record | file_record)
         return records
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        """Against all captions of each image."""
-        require_read(records := self.judged([example.text("image") for example in examples]))
-        references: Any = list(itertools.zip_longest(*(filter(None, it.parts["caption"]) for it in examples)))
+        """Return BLEU and chrF, with all captions of an image as its references."""
+        records = self.judged([example.text("image") for example in examples])
+        require_read(records)
+        captions = [[caption for caption in example.parts["caption"] if caption] for example in examples]
+        # sacreBLEU takes one list for each set of references, with None where an image has fewer.
+        references: Any = list(itertools.zip_longest(*captions))
         scores = translation_scores([record["text"] for record in records], references, self.model.languages[1])
         return Evaluation(scores | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
-        vectors = self._feature_extractor(path := traced_file(text), self.options.limit)
-        axis = image_axis(path.name, read_image(path, self.options.limit), math.isqrt(len(vectors)))
-        return self.replay_sensed(vectors, axis, target)
+        path = traced_file(text)
+        features = self._extract_features(path)
+        grid_size = math.isqrt(len(features))
+        axis = image_axis(path.name, read_image(path, self.options.limit), grid_size)
+        return self.replay_sensed(features, axis, target)

@@ -1,4 +1,4 @@
-"""A reply to a message, after the turns before it, by the model's chat template."""
+"""Chat: a reply to a message and the turns before it, formatted by the model's chat template."""
 
 import bisect
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zhuyi.config.options import ChatOptions
-from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.chat import Message, message, split_system
 from zhuyi.data.example import Example
 from zhuyi.datasets.base import EncodingConfig, Row
@@ -22,93 +22,135 @@ from zhuyi.tasks.continuation import Continuation
 from zhuyi.tasks.metrics import loss_scores
 from zhuyi.tokenization.base import Tokens
 
-_USUAL_LIMIT = 512
+_DEFAULT_MAX_TOKENS = 512
 
 
 class Chat(Continuation[ChatOptions]):
-    """An input is a message of the user's, or a list of messages that ends with one."""
+    """Generates the assistant's reply. An input is a user's message, or a list of messages that ends with one."""
 
     name = "chat"
 
     def __init__(self, model: LoadedModel, options: ChatOptions) -> None:
-        super().__init__(model, options, model.generations[""], _USUAL_LIMIT)
+        super().__init__(model, options, model.generations[""], _DEFAULT_MAX_TOKENS)
         assert model.template is not None
         self._template = model.template
 
-    def spelt(self, prompt: list[int], ids: list[int]) -> str:
+    def decode_output(self, prompt: list[int], ids: list[int]) -> str:
         return self.model.target.decode(ids).lstrip()
 
-    def finished(self, text: str) -> str:
+    def postprocess(self, text: str) -> str:
         return text.rstrip()
 
-    def ids(self, given: Any, number: int, flags: set[str]) -> list[int]:
-        return self._tokens(given, number, flags).ids
+    def ids(self, item: Any, number: int, flags: set[str]) -> list[int]:
+        return self._prompt_tokens(item, number, flags).ids
 
-    def _tokens(self, given: Any, number: int, flags: set[str]) -> Tokens:
-        """Where the context is full, the oldest turns are forgotten, and then the start of the last."""
-        *history, last = given if isinstance(given, list) else [{"role": "user", "content": given}]
+    def _prompt_tokens(self, item: Any, number: int, flags: set[str]) -> Tokens:
+        """Apply the chat template to an input, and truncate the dialogue from the left if it is too long."""
+        messages = item if isinstance(item, list) else [{"role": "user", "content": item}]
+        *history, last = messages
         if last["role"] == "assistant":
             raise InputError("The dialogue ends with the assistant's turn, so there is nothing to reply to.")
         text = self.checked(last["content"], number, flags)
         if not text.strip():
             return Tokens("", [], [])
+
         system, turns = split_system(self._with_system([*history, {**last, "content": text}]))
-        room = self.prompt_room if self.model.is_language_model else self.room
-        if len(tokens := self._template.tokens(system + turns)) <= room:
+        max_tokens = self.prompt_room if self.model.is_language_model else self.room
+        tokens = self._template.tokens(system + turns)
+        if len(tokens) <= max_tokens:
             return tokens
-        starts = [i for i, each in enumerate(turns[:-1]) if i and each["role"] == "user"]
-        first = bisect.bisect(starts, False, key=lambda i: len(self._template.tokens(system + turns[i:])) <= room)
-        turns = turns[[*starts, -1][first] :]
         flags.add("start_unread")
-        while (excess := len(tokens := self._template.tokens(system + turns)) - room) > 0:
-            words = self.model.source.locate(turns[0]["content"])
-            if len(words) <= excess:
+        turns = self._drop_oldest_turns(system, turns, max_tokens)
+        return self._truncate_to_fit(system, turns, max_tokens)
+
+    def _drop_oldest_turns(self, system: list[Message], turns: list[Message], max_tokens: int) -> list[Message]:
+        """Keep as many of the latest turns as fit, starting at a user's turn. The last turn is always kept."""
+
+        def fits_from(start: int) -> bool:
+            return len(self._template.tokens(system + turns[start:])) <= max_tokens
+
+        starts = [index for index in range(1, len(turns) - 1) if turns[index]["role"] == "user"]
+        first_fitting = bisect.bisect_left(starts, True, key=fits_from)
+        if first_fitting == len(starts):
+            return turns[-1:]
+        return turns[starts[first_fitting] :]
+
+    def _truncate_to_fit(self, system: list[Message], turns: list[Message], max_tokens: int) -> Tokens:
+        """Return the dialogue's tokens. If its only turn is too long, that loses its start."""
+        while True:
+            tokens = self._template.tokens(system + turns)
+            excess = len(tokens) - max_tokens
+            if excess <= 0:
+                return tokens
+            content = self.model.source.locate(turns[0]["content"])
+            if len(content) <= excess:
                 raise InputError(f"The system message leaves no room in a context of {self.model.context:,} tokens.")
-            turns = [{**turns[0], "content": words.text[max(1, words.offsets[excess][0]) :]}]
-        return tokens
+            start = max(1, content.offsets[excess][0])
+            turns = [{**turns[0], "content": content.text[start:]}]
 
     def _with_system(self, messages: list[Message]) -> list[Message]:
+        """Put the system message of the options, if there is one, in place of the dialogue's."""
         if self.options.system is None:
             return messages
-        return [message("system", self.options.system), *messages[messages[0]["role"] == "system" :]]
+        if messages[0]["role"] == "system":
+            messages = messages[1:]
+        return [message("system", self.options.system), *messages]
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        """The loss on the replies alone, each with its end token."""
-        model, limit = self.model, self.options.limit
-        # A language model's rows may have any length: it goes through them in windows.
-        longest = sys.maxsize if model.is_language_model else model.longest(limit)
-        encoding_config = EncodingConfig(
-            model.source, model.target, longest, template=self._template, ends=self.generator.generation.ends
-        )
-        made = [encode_dialogue(self._with_system(messages_of(example)), encoding_config) for example in examples]
-        if cut := [it.place for it, each in zip(examples, made, strict=True) if each.is_truncated and self.warns_of]:
-            warn(f"{model.too_long(limit, f'A turn in {cut[0]}')} Turns like it are cut, or if replies, not scored.")
-        if not (rows := [row for each in made for row in each.rows]):
+        """Return the loss on the assistant's replies alone, each with its end token."""
+        rows = self._encode_dialogues(examples)
+        if not rows:
             raise InputError("There is no reply to score.")
-        return Evaluation(loss_scores(*self._log_probability(rows)) | {"examples": len(examples)})
-
-    def _log_probability(self, rows: Sequence[Row]) -> tuple[float, int]:
-        """Of all replies, and how many tokens they have."""
         if self.model.is_language_model:
-            found = token_log_probabilities(self.model, [ids for ids, _ in rows], self.options)
-            spans = (np.reshape(bounds, (-1, 2)) - 1 for _, bounds in rows)
-            scored = np.concatenate([each[a:b] for each, own in zip(found, spans, strict=True) for a, b in own])
-            return float(scored.sum()), len(scored)
+            log_probability, token_count = self._score_with_language_model(rows)
+        else:
+            log_probability, token_count = self._score_with_encoder_decoder(rows)
+        return Evaluation(loss_scores(log_probability, token_count) | {"examples": len(examples)})
+
+    def _encode_dialogues(self, examples: Sequence[Example]) -> list[Row]:
+        model = self.model
+        # A language model scores rows of any length, in sliding windows.
+        max_length = sys.maxsize if model.is_language_model else model.longest(self.options.limit)
+        config = EncodingConfig(
+            model.source, model.target, max_length, template=self._template, ends=self.generator.generation.ends
+        )
+        dialogues = [encode_dialogue(self._with_system(messages_of(example)), config) for example in examples]
+        truncated = [example for example, dialogue in zip(examples, dialogues, strict=True) if dialogue.is_truncated]
+        if truncated and self.warns_of:
+            reason = model.too_long(self.options.limit, f"A turn in {truncated[0].place}")
+            warn(f"{reason} Turns like it are cut, or if replies, not scored.")
+        return [row for dialogue in dialogues for row in dialogue.rows]
+
+    def _score_with_language_model(self, rows: Sequence[Row]) -> tuple[float, int]:
+        """Return the replies' total log-probability and token count. A row is a dialogue and its replies' bounds."""
+        all_scores = token_log_probabilities(self.model, [ids for ids, _ in rows], self.options)
+        reply_scores = []
+        for scores, (_, bounds) in zip(all_scores, rows, strict=True):
+            for start, end in np.reshape(bounds, (-1, 2)):
+                reply_scores.append(scores[start - 1 : end - 1])  # The first token has no score.
+        joined = np.concatenate(reply_scores)
+        return float(joined.sum()), len(joined)
+
+    def _score_with_encoder_decoder(self, rows: Sequence[Row]) -> tuple[float, int]:
+        """Return the replies' total log-probability and token count. A row is a history and its reply."""
         pairs = EncodedPairs.of(rows)
+        batches = pairs.batches(BATCH_TOKENS / 2)
         with self.model.running(self.options.ablate):
-            total = sum(float(self.generator.score_batch(pairs, it).sum()) for it in pairs.batches(BATCH_TOKENS / 2))
-        return total, int(np.sum(pairs.target.lengths + self.generator.target_frame.size() - 1))
+            total = sum(float(self.generator.score_batch(pairs, batch).sum()) for batch in batches)
+        scored_special_tokens = self.generator.target_frame.size() - 1  # All but the start token.
+        return total, int(np.sum(pairs.target.lengths + scored_special_tokens))
 
     def replay(self, text: str, target: str | None) -> Replay:
         flags: set[str] = set()
-        if not (read := self._tokens(text, 1, flags)):
+        prompt = self._prompt_tokens(text, 1, flags)
+        if not prompt:
             raise InputError("The text is empty, so there is nothing to trace.")
         if "start_unread" in flags:
             warn("The message is longer than the model's context. The trace is of its end.")
         if not self.model.is_language_model:
-            return self.replay_of(read, target)
-        if target is not None:
-            reply = self.whole_or_first(target, self.model.context - len(read), "--target")
-            return Replay(Tokens.joined([read, reply]))
-        written = self.generator.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
-        return Replay(Tokens.joined([read, self.model.target.spelt(written)]))
+            return self.replay_of(prompt, target)
+        if target is None:
+            reply = self.model.target.spelt(self.generate_one(prompt.ids))
+        else:
+            reply = self.whole_or_first(target, self.model.context - len(prompt), "--target")
+        return Replay(Tokens.joined([prompt, reply]))

@@ -1,4 +1,4 @@
-"""Writing on from a prompt, with stop strings and piece by piece: what `generate` and `chat` share."""
+"""Generating from a prompt, with stop strings and streaming: what `generate` and `chat` share."""
 
 import dataclasses
 from abc import abstractmethod
@@ -15,98 +15,154 @@ from zhuyi.tasks.base import LINE_BREAKS, Record, in_order
 from zhuyi.tasks.generative import GenerativeTask
 
 Options = TypeVar("Options", bound=StopOptions)
+_STOP_SEARCH_MARGIN = 8  # Tokens that are searched for a stop string, beyond one for each of its bytes.
+_LOOP_CONTEXT_TOKENS = 200  # An output may repeat itself unflagged if this much of the prompt's end does too.
 
 
-def beyond(shown: str, text: str) -> str:
-    """What a stream can add. It cannot take back what it has shown."""
-    return text[len(shown) :] if text.startswith(shown) else ""
+def beyond(streamed: str, text: str) -> str:
+    """Return what `text` adds to the text already streamed; nothing if they disagree, since a stream cannot retract."""
+    return text[len(streamed) :] if text.startswith(streamed) else ""
 
 
 class Continuation(GenerativeTask[Options]):
+    """A task that turns each input into a prompt and generates from it."""
+
     @abstractmethod
-    def ids(self, given: Any, number: int, flags: set[str]) -> list[int]:
-        """What the model reads of an input; nothing of a blank one."""
+    def ids(self, item: Any, number: int, flags: set[str]) -> list[int]:
+        """Return the prompt's tokens for an input, or none for a blank one."""
 
     @property
     def prompt_room(self) -> int:
-        """A language model's prompt and what it writes share the context. Writing gets half of it at most."""
+        """The most tokens in a language model's prompt. Up to half of the context is reserved for the output."""
         context = self.model.context
-        return min(self.options.limit.tokens, context - min(self.generator.generation.max_tokens or 0, context // 2))
+        reserved = min(self.generator.generation.max_tokens or 0, context // 2)
+        return min(self.options.limit.tokens, context - reserved)
 
-    def spelt(self, prompt: list[int], ids: list[int]) -> str:
-        return self.model.target.decode_after(prompt if self.model.is_language_model else [], ids)
+    def decode_output(self, prompt: list[int], ids: list[int]) -> str:
+        """Return the text of the tokens that were generated after `prompt`."""
+        preceding = prompt if self.model.is_language_model else []
+        return self.model.target.decode_after(preceding, ids)
+
+    def postprocess(self, text: str) -> str:
+        """Return the final form of an output, which has been cut at any stop string."""
+        return text
+
+    def generate_one(self, prompt: list[int]) -> list[int]:
+        """Return the best output's tokens for a single prompt, as the first input of a call would get them."""
+        [hypotheses] = self.generator.write(Sequences.of([prompt]), [(1, 0)], self._stop_condition())
+        return hypotheses[0].tokens
 
     def line(self, record: Record) -> str:
+        """Format a record as one line, with its line breaks and backslashes escaped."""
         text = record["text"].replace("\\", "\\\\").replace("\r\n", "\n")
         return LINE_BREAKS.sub(lambda breaks: r"\n" * len(breaks[0]), text)
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        flags: list[set[str]] = [set() for _ in inputs]
-        prompts = [self.ids(*each) for each in zip(inputs, numbers, flags, strict=True)]
-        places = [(number, 0) for number, ids in zip(numbers, prompts, strict=True) if ids]
-        read, stops = list(filter(None, prompts)), self.stops()
-        listeners = [number.listener if isinstance(number, RequestContext) else None for number, _ in places]
+        all_flags: list[set[str]] = [set() for _ in inputs]
+        prompts = list(map(self.ids, inputs, numbers, all_flags))
+        nonblank = [index for index, prompt in enumerate(prompts) if prompt]
+        generated = self._generate([prompts[index] for index in nonblank], [numbers[index] for index in nonblank])
+        hypotheses = dict(zip(nonblank, generated, strict=True))
+        return [
+            self._record(prompt, hypotheses.get(index, []), all_flags[index]) for index, prompt in enumerate(prompts)
+        ]
 
-        def tell(source: int, ids: list[int]) -> bool:
-            if listener := listeners[source]:
-                listener(self._settled(read[source], ids))
-            return bool(stops and stops(source, ids))
+    def _generate(self, prompts: Sequence[list[int]], numbers: Sequence[int]) -> list[list[Hypothesis]]:
+        """Generate for a batch of prompts. A request of the server that has a listener gets its text at each step."""
+        should_stop = self._stop_condition()
+        listeners = [number.listener if isinstance(number, RequestContext) else None for number in numbers]
 
-        is_followed = any(listeners) and self.options.results == 1
-        found = iter(self.generator.write(Sequences.of(read), places, tell if is_followed else stops))
-        return [self._record(ids, next(found) if ids else [], marks) for ids, marks in zip(prompts, flags, strict=True)]
+        def notify_and_check(index: int, ids: list[int]) -> bool:
+            if listener := listeners[index]:
+                listener(self._stable_text(prompts[index], ids))
+            return should_stop is not None and should_stop(index, ids)
 
-    def pieces(self, given: Any, number: int = 1) -> Generator[str, None, Record]:
-        """The text of one input as it is written, and in the end its record."""
+        is_streamed = any(listeners) and self.options.results == 1
+        seed_keys = [(number, 0) for number in numbers]
+        return self.generator.write(Sequences.of(prompts), seed_keys, notify_and_check if is_streamed else should_stop)
+
+    def pieces(self, item: Any, number: int = 1) -> Generator[str, None, Record]:
+        """Stream the output for one input: yield its text as it is generated, and return its record."""
         flags: set[str] = set()
-        prompt, shown = self.ids(given, number, flags), ""
-        found: list[Hypothesis] = []
-        steps = self.generator.stream(prompt, (number, 0), self.stops())
-        while prompt:
-            try:
-                text = self._settled(prompt, next(steps))
-            except StopIteration as end:
-                found = end.value
-                break
-            if piece := beyond(shown, text):
-                yield piece
-                shown = text
-        record = self._record(prompt, found, flags)
-        if rest := beyond(shown, record["text"]):
-            yield rest
+        prompt = self.ids(item, number, flags)
+        streamed = ""
+        hypotheses: list[Hypothesis] = []
+        if prompt:
+            steps = self.generator.stream(prompt, (number, 0), self._stop_condition())
+            while True:
+                try:
+                    ids = next(steps)
+                except StopIteration as end:
+                    hypotheses = end.value
+                    break
+                text = self._stable_text(prompt, ids)
+                if delta := beyond(streamed, text):
+                    yield delta
+                    streamed = text
+        record = self._record(prompt, hypotheses, flags)
+        if delta := beyond(streamed, record["text"]):
+            yield delta
         FlagReport(self.warns_of).add([(number, record["flags"])])
         return record
 
-    def stops(self) -> StopCondition | None:
-        """It only saves steps: the text is cut afterwards in any case."""
-        stops, decode = self.options.stop, self.model.target.decode
-        tail = 8 + max((len(stop.encode()) for stop in stops), default=0)
-        return (lambda _, ids: any(stop in decode(ids[-tail:]) for stop in stops)) if stops else None
+    def _stop_condition(self) -> StopCondition | None:
+        """Return a test that ends decoding at a stop string. It only saves steps: the text is cut afterwards anyway."""
+        stop_strings = self.options.stop
+        if not stop_strings:
+            return None
+        tail_tokens = _STOP_SEARCH_MARGIN + max(len(stop.encode()) for stop in stop_strings)
 
-    def _stopped(self, text: str) -> str:
-        return text[: min((place for stop in self.options.stop if (place := text.find(stop)) >= 0), default=None)]
+        def has_stop_string(_: int, ids: list[int]) -> bool:
+            tail = self.model.target.decode(ids[-tail_tokens:])
+            return any(stop in tail for stop in stop_strings)
 
-    def _settled(self, prompt: list[int], ids: list[int]) -> str:
-        """Without what the next tokens may change: a part of a character, space, or the start of a stop string."""
-        text = self._stopped(self.spelt(prompt, ids)).rstrip("\ufffd")
-        text = text[: -self.model.target.revises or None]
-        begun = (size for stop in self.options.stop for size in range(len(stop)) if text.endswith(stop[:size]))
-        return text[: len(text) - max(begun, default=0)].rstrip()
+        return has_stop_string
 
-    def finished(self, text: str) -> str:
-        return text
+    def _cut_at_stop(self, text: str) -> str:
+        """Return the text before its first stop string."""
+        positions = [text.index(stop) for stop in self.options.stop if stop in text]
+        return text[: min(positions, default=len(text))]
 
-    def _record(self, prompt: list[int], found: list[Hypothesis], flags: set[str]) -> Record:
-        outputs, faults, read = [], [], self.model.source.decode(prompt[-200:])
-        for hypothesis in found:
-            whole = self.spelt(prompt, hypothesis.tokens)
-            text = self.finished(stopped := self._stopped(whole))
+    def _stable_text(self, prompt: list[int], ids: list[int]) -> str:
+        """Return the part of an unfinished output that is safe to stream.
+
+        It leaves out what later tokens may change: an incomplete character, spacing, or the start of a stop string.
+        """
+        text = self._cut_at_stop(self.decode_output(prompt, ids)).rstrip("\N{REPLACEMENT CHARACTER}")
+        if self.model.target.revises:
+            text = text[: -self.model.target.revises]
+        held_back = 0
+        for stop in self.options.stop:
+            for length in range(1, len(stop)):
+                if text.endswith(stop[:length]):
+                    held_back = max(held_back, length)
+        return text[: len(text) - held_back].rstrip()
+
+    def _record(self, prompt: list[int], hypotheses: list[Hypothesis], input_flags: set[str]) -> Record:
+        """Build an input's record, in which each of the n best outputs has its own flags."""
+        if not hypotheses:
+            return self.record([], input_flags)
+        prompt_end = self.model.source.decode(prompt[-_LOOP_CONTEXT_TOKENS:])
+        outputs = []
+        all_flags = []
+        for hypothesis in hypotheses:
+            uncut = self.decode_output(prompt, hypothesis.tokens)
+            cut = self._cut_at_stop(uncut)
+            text = self.postprocess(cut)
             outputs.append((text, hypothesis))
-            judged = dataclasses.replace(hypothesis, ended=True) if stopped != whole else hypothesis
-            faults.append(flags | self.faults(read, text, judged))
-            if not judged.ended and len(judged.tokens) < (self.generator.generation.max_tokens or 0):
-                faults[-1] = faults[-1] - {"length_limit"} | {"context_full"}
-        record = self.record([outputs] * bool(outputs), faults[0] if faults else flags)
-        for result, marks in zip(record["n_best"], faults, strict=False):
-            result["flags"] = in_order(marks)
+            if cut != uncut:  # A stop string is a proper end.
+                hypothesis = dataclasses.replace(hypothesis, ended=True)
+            all_flags.append(input_flags | self._output_flags(prompt_end, text, hypothesis))
+
+        record = self.record([outputs], all_flags[0])
+        for result, flags in zip(record["n_best"], all_flags, strict=True):
+            result["flags"] = in_order(flags)
         return record
+
+    def _output_flags(self, prompt_end: str, text: str, hypothesis: Hypothesis) -> set[str]:
+        flags = self.faults(prompt_end, text, hypothesis)
+        max_tokens = self.generator.generation.max_tokens or 0
+        if not hypothesis.ended and len(hypothesis.tokens) < max_tokens:
+            flags.discard("length_limit")
+            flags.add("context_full")
+        return flags

@@ -1,4 +1,4 @@
-"""Candidates for each `[MASK]` in a text."""
+"""Masked language modelling: the likeliest tokens for each `[MASK]` in a text."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -25,20 +25,28 @@ from zhuyi.training.step import Loss
 from zhuyi.views.predictions import Prediction
 
 MASK = "[MASK]"
-HIDDEN_SHARE = 0.15
+_PREDICTED_FRACTION = 0.15  # Of the tokens, in training and in evaluation, as in BERT.
 # Of the tokens to predict, 80% are masked, 10% are replaced at random and 10% are kept (Devlin et al., 2019).
 _MASKED_BELOW = 0.8
 _REPLACED_BELOW = 0.9
+_WORDPIECE_CONTINUATION = "##"
+
+_Candidates = list[Record]
+"""The tokens proposed for one mask, the likeliest first."""
 
 
 def mask_of(model: LoadedModel) -> int:
+    """Return the id of the model's mask token, or raise an `InputError` if it has none."""
     if model.mask is None:
         raise InputError(f"The tokenizer of {model.name} has no mask token.")
     return model.mask
 
 
 class Filler(EncoderTask[FillOptions]):
-    name, result = "fill", "candidates"
+    """Fills the masks of a text with a masked language model."""
+
+    name = "fill"
+    result = "candidates"
 
     @classmethod
     def loss(cls, model: LoadedModel, rows: EncodedPairs, batch: Indices, label_smoothing: float) -> Loss:
@@ -50,7 +58,7 @@ class Filler(EncoderTask[FillOptions]):
 
         rank, action, replacement = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
         rank = rank.masked_fill(~is_text, 1)
-        is_predicted = is_text & ((rank < HIDDEN_SHARE) | (rank == rank.amin(1, keepdim=True)))
+        is_predicted = is_text & ((rank < _PREDICTED_FRACTION) | (rank == rank.amin(1, keepdim=True)))
         corrupted = torch.where(action < _REPLACED_BELOW, (replacement * len(model.source)).long(), tokens)
         corrupted = torch.where(action < _MASKED_BELOW, mask_of(model), corrupted)
 
@@ -60,85 +68,123 @@ class Filler(EncoderTask[FillOptions]):
         return Loss(objective, reported, len(targets))
 
     @property
-    def _mask(self) -> int:
+    def _mask_id(self) -> int:
         return mask_of(self.model)
 
+    def _mask_positions(self, tokens: Tokens) -> list[int]:
+        return [position for position, token in enumerate(tokens.ids) if token == self._mask_id]
+
     def tokenized(self, text: str) -> Tokens:
-        """The space before a mask belongs to the word that it hides."""
-        *parts, last = text.split(MASK)
-        locate, pieces = self.model.source.locate, []
-        for part in parts:
-            tokens, locate = locate(part.rstrip()), self.model.source.locate_continued
-            pieces += [Tokens(part, tokens.ids, tokens.offsets), Tokens(MASK, [self._mask], [(0, len(MASK))])]
-        return Tokens.joined([*pieces, locate(last)])
+        """Tokenize a text, with the model's mask token for each `[MASK]`."""
+        *before_masks, after_last_mask = text.split(MASK)
+        tokenize = self.model.source.locate
+        parts = []
+        for part in before_masks:
+            tokens = tokenize(part.rstrip())  # The space before a mask belongs to the masked word.
+            parts.append(Tokens(part, tokens.ids, tokens.offsets))
+            parts.append(Tokens(MASK, [self._mask_id], [(0, len(MASK))]))
+            tokenize = self.model.source.locate_continued
+        parts.append(tokenize(after_last_mask))
+        return Tokens.joined(parts)
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
-        flags: list[set[str]] = [set() for _ in inputs]
-        texts = [self.located(*each) for each in zip(inputs, numbers, flags, strict=True)]
+        all_flags: list[set[str]] = [set() for _ in inputs]
+        texts = list(map(self.located, inputs, numbers, all_flags))
         records = []
-        for tokens, found, marks in zip(texts, self._candidates(texts), flags, strict=True):
-            marks.update(["no_mask"] * bool(tokens and not found), ["in_pieces"] * bool(self.windows(len(tokens))[1:]))
-            text, *rest = tokens.text.split(MASK)
-            for [best, *_], part in zip(found, rest, strict=True):
-                word = best["text"].removeprefix("##")
-                text = (text if word == best["text"] else text.rstrip()) + word + part
-            records.append({"text": text, "candidates": found, "flags": in_order(marks)})
+        for tokens, candidates, flags in zip(texts, self._predict(texts), all_flags, strict=True):
+            if tokens and not candidates:
+                flags.add("no_mask")
+            if len(self.windows(len(tokens))) > 1:
+                flags.add("in_pieces")
+            text = _fill_with_best(tokens.text, candidates)
+            records.append({"text": text, "candidates": candidates, "flags": in_order(flags)})
         return records
 
-    def _candidates(self, texts: Sequence[Tokens]) -> list[list[list[Record]]]:
-        """For each mask of each text, the likeliest first. The other masks stay hidden meanwhile."""
-        tokenizer, count = self.model.source, self.options.top_k
-        places = [[place for place, id_ in enumerate(tokens.ids) if id_ == self._mask] for tokens in texts]
-        found: list[list[list[Record]]] = [[[] for _ in each] for each in places]
-        specials = {*getattr(tokenizer, "specials", {}).values()}
-        if self.model.profile:  # Nor is a space or a part of a character any candidate.
-            specials |= {id_ for id_ in range(len(tokenizer)) if not tokenizer.decode([id_]).strip().strip("\ufffd")}
-        for number, which, logits in self.read_at([tokens.ids for tokens in texts], places):
-            shares = logits.softmax(-1)[:, : len(tokenizer)]
-            shares = shares.index_fill(
-                1, torch.tensor([i for i in specials if i < shares.shape[1]], dtype=torch.int64), -1
-            )
-            best = shares.topk(min(count, shares.shape[1] - len(specials)))
-            for index, values, ids in zip(which, best.values.tolist(), best.indices.tolist(), strict=True):
-                found[number][index] = [
-                    {"text": tokenizer.decode([id_]).strip(), "probability": value}
-                    for id_, value in zip(ids, values, strict=True)
+    def _predict(self, texts: Sequence[Tokens]) -> list[list[_Candidates]]:
+        """Return the candidates for each mask of each text. A text's masks are predicted together, independently."""
+        tokenizer = self.model.source
+        positions = [self._mask_positions(tokens) for tokens in texts]
+        candidates: list[list[_Candidates]] = [[[] for _ in text_positions] for text_positions in positions]
+        excluded = self._excluded_tokens()
+        for text_index, mask_indices, logits in self.read_at([tokens.ids for tokens in texts], positions):
+            probabilities = logits.softmax(-1)[:, : len(tokenizer)]
+            vocabulary_size = probabilities.shape[1]
+            columns = torch.tensor([token for token in excluded if token < vocabulary_size], dtype=torch.int64)
+            probabilities = probabilities.index_fill(1, columns, -1)
+            top = probabilities.topk(min(self.options.top_k, vocabulary_size - len(excluded)))
+            for mask_index, values, ids in zip(mask_indices, top.values.tolist(), top.indices.tolist(), strict=True):
+                candidates[text_index][mask_index] = [
+                    {"text": tokenizer.decode([token]).strip(), "probability": probability}
+                    for token, probability in zip(ids, values, strict=True)
                 ]
-        return found
+        return candidates
+
+    def _excluded_tokens(self) -> set[int]:
+        """Return the tokens that are never proposed."""
+        tokenizer = self.model.source
+        excluded = set(getattr(tokenizer, "specials", {}).values())
+        if self.model.profile:  # zhuyi's own tokenizers have tokens for a space, and for single bytes of a character.
+            for token in range(len(tokenizer)):
+                if not tokenizer.decode([token]).strip().strip("\N{REPLACEMENT CHARACTER}"):
+                    excluded.add(token)
+        return excluded
 
     def line(self, record: Record) -> str:
-        listed = (", ".join(f"{it['text']} {it['probability']:.3f}" for it in each) for each in record["candidates"])
-        return LINE_BREAKS.sub(" ", "\t".join([record["text"].replace("\t", " "), *listed])).strip(" ")
+        """Format a record as the filled text, and a tab-separated column of candidates for each mask."""
+        columns = [record["text"].replace("\t", " ")]
+        for candidates in record["candidates"]:
+            columns.append(", ".join("{text} {probability:.3f}".format_map(candidate) for candidate in candidates))
+        return LINE_BREAKS.sub(" ", "\t".join(columns)).strip(" ")
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         return read_texts(data, options, say, self.checked)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        """In each line, the same 15% of the tokens are hidden at every run, and one at least."""
+        """Mask some tokens of each line, and return the loss and accuracy of predicting them."""
         lines = [line for example in examples for line in example.text("text").split("\n")]
-        texts = list(filter(None, self.model.source.encode_all(lines)))
+        texts = [ids for ids in self.model.source.encode_all(lines) if ids]
         if not texts:
             raise InputError("There is no text to evaluate on.")
-        generator, masked, places = np.random.default_rng(0), [], []
+        masked_texts, positions = self._mask_at_random(texts)
+        loss = 0.0
+        correct = 0
+        for text_index, mask_indices, logits in self.read_at(masked_texts, positions):
+            targets = torch.tensor([texts[text_index][positions[text_index][index]] for index in mask_indices])
+            loss += float(torch.nn.functional.cross_entropy(logits, targets, reduction="sum"))
+            correct += int((logits.argmax(-1) == targets).sum())
+        count = sum(map(len, positions))
+        return Evaluation({"loss": loss / count, "accuracy": correct / count, "tokens": count, "examples": len(texts)})
+
+    def _mask_at_random(self, texts: Sequence[list[int]]) -> tuple[list[list[int]], list[list[int]]]:
+        """Return the texts with at least one token of each masked, and the masked positions."""
+        rng = np.random.default_rng(0)  # Every evaluation masks the same tokens.
+        masked_texts = []
+        all_positions = []
         for ids in texts:
-            count = max(1, int(HIDDEN_SHARE * len(ids) + generator.random()))
-            places.append(sorted(generator.choice(len(ids), count, replace=False).tolist()))
-            hidden = np.array(ids)
-            hidden[places[-1]] = self._mask
-            masked.append(hidden.tolist())
-        loss, right, count = 0.0, 0, sum(map(len, places))
-        for number, which, logits in self.read_at(masked, places):
-            wanted = torch.tensor([texts[number][places[number][index]] for index in which])
-            loss += float(torch.nn.functional.cross_entropy(logits, wanted, reduction="sum"))
-            right += int((logits.argmax(-1) == wanted).sum())
-        return Evaluation({"loss": loss / count, "accuracy": right / count, "tokens": count, "examples": len(texts)})
+            count = max(1, int(_PREDICTED_FRACTION * len(ids) + rng.random()))  # Stochastic rounding.
+            positions = sorted(rng.choice(len(ids), count, replace=False).tolist())
+            masked = np.array(ids)
+            masked[positions] = self._mask_id
+            masked_texts.append(masked.tolist())
+            all_positions.append(positions)
+        return masked_texts, all_positions
 
     def replay(self, text: str, target: str | None) -> Replay:
         tokens = self.traced(text, target)
         framed = tokens.framed(self.model.source.frame)
-        places = [place for place, id_ in enumerate(framed.ids) if id_ == self._mask]
-        findings = [
-            Prediction.at(best["text"], best["probability"], framed.offsets[place], place)
-            for place, [best, *_] in zip(places, self._candidates([tokens])[0], strict=True)
+        [candidates] = self._predict([tokens])
+        predictions = [
+            Prediction.at(best["text"], best["probability"], framed.offsets[position], position)
+            for position, [best, *_] in zip(self._mask_positions(framed), candidates, strict=True)
         ]
-        return Replay(framed, findings=findings)
+        return Replay(framed, findings=predictions)
+
+
+def _fill_with_best(text: str, candidates: Sequence[_Candidates]) -> str:
+    """Replace each `[MASK]` with its best candidate."""
+    filled, *after_masks = text.split(MASK)
+    for [best, *_], following in zip(candidates, after_masks, strict=True):
+        if best["text"].startswith(_WORDPIECE_CONTINUATION):
+            filled = filled.rstrip()
+        filled += best["text"].removeprefix(_WORDPIECE_CONTINUATION) + following
+    return filled

@@ -1,4 +1,4 @@
-"""Continuing a text; for an encoder-decoder, answering a prompt."""
+"""Text generation: a language model continues a prompt, and an encoder-decoder answers it."""
 
 import itertools
 import math
@@ -7,7 +7,6 @@ from typing import Any
 
 from zhuyi.config.options import EvaluateOptions, GenerateOptions
 from zhuyi.console import say
-from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FLAGS
@@ -19,37 +18,46 @@ from zhuyi.tasks.metrics import loss_scores
 from zhuyi.tokenization.base import SpecialTokens, Tokens
 
 NO_PROMPT = object()
-"""An input that stands for none, where a blank one would stay blank."""
-_USUAL_LIMIT = 100
+"""The input for unconditional generation. An empty string cannot serve, since a blank input gives a blank output."""
+_DEFAULT_MAX_TOKENS = 100
 
 
 class Generator(Continuation[GenerateOptions]):
+    """Generates text from a plain prompt, and evaluates a language model's perplexity."""
+
     name = "generate"
 
     def __init__(self, model: LoadedModel, options: GenerateOptions) -> None:
-        super().__init__(model, options, model.generations[""], _USUAL_LIMIT)
-        if model.is_language_model:  # Running text has no end of its own.
+        super().__init__(model, options, model.generations[""], _DEFAULT_MAX_TOKENS)
+        if model.is_language_model:  # Running text has no natural end, so reaching the limit is normal.
             self.warns_of = FLAGS.keys() - {"length_limit"}
 
-    def ids(self, given: Any, number: int, flags: set[str]) -> list[int]:
-        if given is NO_PROMPT:
+    def ids(self, item: Any, number: int, flags: set[str]) -> list[int]:
+        if item is NO_PROMPT:
             if not self.model.is_language_model:
-                raise InputError(f"{self.model.name} answers a prompt, and writes nothing without one.")
+                raise InputError(f"{self.model.name} is an encoder-decoder, and generates nothing without a prompt.")
             return self.model.opening
-        ids, before = self.located(given, number, flags).ids, self.model.lead
-        if not self.model.is_language_model:
-            room, before = self.room, []
+        ids = self.located(item, number, flags).ids
+        if not ids:
+            return []
+        if self.model.is_language_model:
+            prefix = self.model.lead
+            max_tokens = max(1, self.prompt_room - len(prefix))
         else:
-            room = max(1, self.prompt_room - len(before))
-        flags.update(["start_unread"] * (len(ids) > room))
-        return [*before, *ids[-room:]] if ids else []
+            prefix = []
+            max_tokens = self.room
+        if len(ids) > max_tokens:
+            flags.add("start_unread")
+        return prefix + ids[-max_tokens:]
 
     def results(self, record: Record) -> list[Record]:
-        """Each sample is a record of its own."""
+        """Return a record for each sample, if several were asked for."""
         if not self.options.samples:
             return [record]
-        drawn = [{"flags": record["flags"]} | result for result in record["n_best"]]
-        return drawn + drawn[-1:] * (self.options.samples - len(drawn))
+        samples = [{"flags": record["flags"]} | result for result in record["n_best"]]
+        while len(samples) < self.options.samples:  # A blank input has only one result.
+            samples.append(samples[-1])
+        return samples
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         if not self.model.is_language_model:
@@ -57,31 +65,53 @@ class Generator(Continuation[GenerateOptions]):
         return read_texts(data, options, say, self.checked)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        """A file is one running text, line ends and all."""
-        files = itertools.groupby(examples, lambda example: example.file)
-        texts = list(filter(str.strip, ("".join(it.text("text") for it in passages) for _, passages in files)))
+        """Return the perplexity and bits per character. Each file is scored as one text, with its line breaks."""
+        texts = _text_of_each_file(examples)
         if not texts:
             raise InputError("There is no text to evaluate on.")
-        sequences = [[*self.model.opening, *self.model.source.encode(text)] for text in texts]
-        found = token_log_probabilities(self.model, sequences, self.options)
-        skipped = len(self.model.opening) - 1
-        total, count = sum(float(each[skipped:].sum()) for each in found), sum(len(each) - skipped for each in found)
-        bits = -total / math.log(2) / sum(map(len, texts))
-        unknown = sum(
-            ids.count(self.model.source.unknown) for ids in sequences if self.model.source.unknown is not None
-        )
-        if unknown and self.warns_of:
-            warn(f"{unknown / count:.1%} of the tokens are unknown. They need no spelling, which flatters the scores.")
-        return Evaluation(loss_scores(total, count) | {"bits_per_char": bits, "examples": len(texts)})
+        start_tokens = self.model.opening
+        sequences = [[*start_tokens, *self.model.source.encode(text)] for text in texts]
+        # The scores begin at the second token. Those of any further start tokens do not count.
+        all_scores = [
+            scores[len(start_tokens) - 1 :] for scores in token_log_probabilities(self.model, sequences, self.options)
+        ]
+        log_probability = sum(float(scores.sum()) for scores in all_scores)
+        token_count = sum(map(len, all_scores))
+        bits_per_char = -log_probability / math.log(2) / sum(map(len, texts))
+        self._warn_of_unknown_tokens(sequences, token_count)
+        metrics = loss_scores(log_probability, token_count)
+        return Evaluation(metrics | {"bits_per_char": bits_per_char, "examples": len(texts)})
+
+    def _warn_of_unknown_tokens(self, sequences: Sequence[list[int]], token_count: int) -> None:
+        unknown_id = self.model.source.unknown
+        if unknown_id is None or not self.warns_of:
+            return
+        if unknown_count := sum(ids.count(unknown_id) for ids in sequences):
+            warn(
+                f"{unknown_count / token_count:.1%} of the tokens are unknown. "
+                "They are easy to predict, so the perplexity is too optimistic."
+            )
 
     def replay(self, text: str, target: str | None) -> Replay:
-        """A language model's trace is of the text alone, unless a target or `max_tokens` asks for more."""
+        """Return the tokens to trace. A language model generates for a trace only if `max_tokens` is given."""
         if not self.model.is_language_model:
             return super().replay(text, target)
-        writes = target is None and self.options.max_tokens
-        room = self.prompt_room - len(self.model.lead) if writes else self.room - bool(self.model.profile)
-        read = self.whole_or_first(text + (target or ""), room).framed(SpecialTokens(tuple(self.model.lead)))
-        if not writes:
-            return Replay(read)
-        written = self.generator.write(Sequences.of([read.ids]), [(1, 0)], self.stops())[0][0].tokens
-        return Replay(Tokens.joined([read, self.model.target.spelt(written, read.ids)]))
+        prefix = SpecialTokens(tuple(self.model.lead))
+        if target is None and self.options.max_tokens:
+            prompt = self.whole_or_first(text, self.prompt_room - prefix.size()).framed(prefix)
+            output = self.model.target.spelt(self.generate_one(prompt.ids), prompt.ids)
+            return Replay(Tokens.joined([prompt, output]))
+        max_tokens = self.room
+        if self.model.profile:  # zhuyi's own language models put a line break before the text.
+            max_tokens -= 1
+        return Replay(self.whole_or_first(text + (target or ""), max_tokens).framed(prefix))
+
+
+def _text_of_each_file(examples: Sequence[Example]) -> list[str]:
+    """Join the passages of each file, and leave out the files that are blank."""
+    texts = []
+    for _, passages in itertools.groupby(examples, key=lambda example: example.file):
+        text = "".join(passage.text("text") for passage in passages)
+        if text.strip():
+            texts.append(text)
+    return texts

@@ -1,12 +1,12 @@
-"""The scores that `evaluate` gives. BLEU and chrF are sacreBLEU's."""
+"""The metrics that `evaluate` reports. BLEU and chrF come from sacreBLEU, and WER and CER from jiwer."""
 
 import itertools
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence, Set
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Sequence, Set
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,20 +17,32 @@ from zhuyi.text.words import plain_words
 if TYPE_CHECKING:
     from sacrebleu.metrics.bleu import BLEU
 
-_SPACE_IN_UNSPACED = re.compile(f"(?<={WORDLESS_LETTER.pattern}) | (?={WORDLESS_LETTER.pattern})")
+_SPACE_IN_UNSPACED_SCRIPT = re.compile(f"(?<={WORDLESS_LETTER.pattern}) | (?={WORDLESS_LETTER.pattern})")
+_ENGLISH_ARTICLES = {"a", "an", "the"}
+_MAX_EXPONENT = 700  # math.exp overflows a little above this.
+
+
+class LabelledSpan(NamedTuple):
+    """An entity in a test set: the index of its sentence, its type, and its character offsets."""
+
+    sentence: int
+    label: str
+    start: int
+    end: int
 
 
 def bleu_metric(language: str | None, references: Sequence[Sequence[str]]) -> "BLEU":
-    """With the references' n-grams counted once, for any number of calls."""
-    from sacrebleu.metrics.bleu import BLEU  # Every task imports this module, and few of them need it.
+    """Return sacreBLEU's BLEU for a language, with the references' n-grams cached for any number of calls."""
+    from sacrebleu.metrics.bleu import BLEU  # Every task imports this module, and few of them need sacreBLEU.
 
-    # Without `force` it complains of text that looks tokenised, which is the user's own choice.
+    # Without `force` it warns of text that looks tokenized, which is the user's own choice.
     return BLEU(tokenize=bleu_tokenizer(language), force=True, references=references)
 
 
 def translation_scores(
     outputs: Sequence[str], references: Sequence[Sequence[str]], language: str | None
 ) -> dict[str, Any]:
+    """Return corpus BLEU, chrF and BLEU's signature. Each set of `references` has one text for each output."""
     from sacrebleu.metrics.chrf import CHRF
 
     bleu = bleu_metric(language, references)
@@ -41,95 +53,144 @@ def translation_scores(
     }
 
 
-def _f1(shared: float, found: float, wanted: float) -> float:
-    return 2 * shared / (found + wanted) if shared else 0.0
+def _f1(correct: int, predicted: int, gold: int) -> float:
+    return 2 * correct / (predicted + gold) if correct else 0.0
 
 
-def _overlap(found: Sequence[Hashable], wanted: Sequence[Hashable]) -> float:
-    return _f1((Counter(found) & Counter(wanted)).total(), len(found), len(wanted))
-
-
-def _longest_common(first: Sequence[str], second: Sequence[str]) -> int:
-    """The length of their longest common subsequence, a row of its table in the bits of one number."""
-    places: dict[str, int] = defaultdict(int)
-    for place, word in enumerate(first):
-        places[word] |= 1 << place
-    row = ones = (1 << len(first)) - 1
-    for word in second:
-        matched = row & places[word]
-        row = ((row + matched) | (row - matched)) & ones
-    return len(first) - row.bit_count()
-
-
-def rouge_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
-    """The mean F1 against each output's best reference, with no stemming."""
-
-    def scores(found: list[str], wanted: list[str]) -> tuple[float, float, float]:
-        pairs = (list(itertools.pairwise(words)) for words in (found, wanted))
-        return _overlap(found, wanted), _overlap(*pairs), _f1(_longest_common(found, wanted), len(found), len(wanted))
-
-    each = zip(map(plain_words, outputs), references, strict=True)
-    best = [np.max([scores(found, plain_words(text)) for text in texts], 0) for found, texts in each]
-    return dict(zip(("rouge1", "rouge2", "rougeL"), (100 * np.mean(best, 0)).tolist(), strict=True))
-
-
-def answer_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
-    """As SQuAD scores: with no regard to case, punctuation or English articles, against the best reference."""
-
-    def words(text: str) -> list[str]:
-        joined = "".join(mark for mark in text if unicodedata.category(mark)[0] not in "PS")
-        return [word for word in plain_words(joined) if word not in ("a", "an", "the")]
-
-    def scores(found: list[str], wanted: list[str]) -> tuple[bool, float]:
-        return found == wanted, max(found == wanted, _overlap(found, wanted))
-
-    each = zip(map(words, outputs), references, strict=True)
-    best = [np.max([scores(found, words(text)) for text in texts], 0) for found, texts in each]
-    return dict(zip(("exact_match", "f1"), np.mean(best, 0).tolist(), strict=True))
-
-
-def error_rates(outputs: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Of words and of characters, over the whole corpus, with no regard to case or punctuation."""
-    jiwer = require("jiwer", "audio", "Scoring transcripts")
-
-    def words(text: str) -> str:
-        return " ".join(plain_words(re.sub("['’]", "", text)))
-
-    wanted, found = (list(map(words, side)) for side in (references, outputs))
-    joined = ([_SPACE_IN_UNSPACED.sub("", text) for text in side] for side in (wanted, found))
-    return {"wer": float(jiwer.wer(wanted, found)), "cer": float(jiwer.cer(*joined))}
-
-
-def _by_class(right: Counter[str], given: Counter[str], asked: Counter[str]) -> dict[str, dict[str, float]]:
+def _precision_recall_f1(correct: int, predicted: int, gold: int) -> dict[str, float]:
     return {
-        label: {
-            **{"precision": right[label] / max(1, given[label]), "recall": right[label] / max(1, asked[label])},
-            **{"f1": _f1(right[label], given[label], asked[label]), "count": asked[label]},
-        }
-        for label in sorted(given | asked)
+        "precision": correct / max(1, predicted),
+        "recall": correct / max(1, gold),
+        "f1": _f1(correct, predicted, gold),
     }
 
 
-def label_scores(found: Sequence[str], wanted: Sequence[str]) -> dict[str, Any]:
-    """The macro F1 is over the labels that occur on either side. `confusion` is by the right label, then the given."""
-    pairs = Counter(zip(wanted, found, strict=True))
-    right = Counter({label: count for (label, other), count in pairs.items() if label == other})
-    classes = _by_class(right, Counter(found), Counter(wanted))
+def _overlap_f1(output: Sequence[Hashable], reference: Sequence[Hashable]) -> float:
+    """Return the F1 of two sequences, taken as multisets."""
+    overlap = Counter(output) & Counter(reference)
+    return _f1(overlap.total(), len(output), len(reference))
+
+
+def _lcs_length(first: Sequence[str], second: Sequence[str]) -> int:
+    """Return the length of the longest common subsequence, by the bit-parallel algorithm.
+
+    One integer holds a row of the usual table, with a zero bit wherever the row's value goes up.
+    """
+    position_bits: dict[str, int] = defaultdict(int)
+    for position, word in enumerate(first):
+        position_bits[word] |= 1 << position
+    all_ones = (1 << len(first)) - 1
+    row = all_ones
+    for word in second:
+        matches = row & position_bits[word]
+        row = ((row + matches) | (row - matches)) & all_ones
+    return len(first) - row.bit_count()
+
+
+def _mean_of_best(
+    outputs: Sequence[str],
+    references: Sequence[Sequence[str]],
+    tokenize: Callable[[str], list[str]],
+    score: Callable[[list[str], list[str]], Sequence[float]],
+) -> list[float]:
+    """Average each of several scores over the outputs, taking its maximum over an output's references."""
+    best_scores = []
+    for output, output_references in zip(outputs, references, strict=True):
+        words = tokenize(output)
+        scores = [score(words, tokenize(reference)) for reference in output_references]
+        best_scores.append(np.max(scores, axis=0))
+    return np.mean(best_scores, axis=0).tolist()
+
+
+def rouge_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Return the F1 of ROUGE-1, ROUGE-2 and ROUGE-L, from 0 to 100, with no stemming.
+
+    `references` has a list for each output, which is scored against the best of them.
+    """
+    rouge1, rouge2, rouge_l = _mean_of_best(outputs, references, plain_words, _rouge)
+    return {"rouge1": 100 * rouge1, "rouge2": 100 * rouge2, "rougeL": 100 * rouge_l}
+
+
+def _rouge(output: list[str], reference: list[str]) -> tuple[float, float, float]:
+    rouge1 = _overlap_f1(output, reference)
+    rouge2 = _overlap_f1(list(itertools.pairwise(output)), list(itertools.pairwise(reference)))
+    rouge_l = _f1(_lcs_length(output, reference), len(output), len(reference))
+    return rouge1, rouge2, rouge_l
+
+
+def answer_scores(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Return SQuAD's exact match and F1, from 0 to 1. Case, punctuation and English articles are ignored.
+
+    `references` has a list for each output, which is scored against the best of them.
+    """
+    exact_match, f1 = _mean_of_best(outputs, references, _answer_words, _exact_match_and_f1)
+    return {"exact_match": exact_match, "f1": f1}
+
+
+def _answer_words(text: str) -> list[str]:
+    kept = [character for character in text if not unicodedata.category(character).startswith(("P", "S"))]
+    return [word for word in plain_words("".join(kept)) if word not in _ENGLISH_ARTICLES]
+
+
+def _exact_match_and_f1(output: list[str], reference: list[str]) -> tuple[float, float]:
+    if output == reference:  # Two empty answers match too.
+        return 1.0, 1.0
+    return 0.0, _overlap_f1(output, reference)
+
+
+def error_rates(outputs: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    """Return the word and character error rates of a corpus. Case and punctuation are ignored."""
+    jiwer = require("jiwer", "audio", "Scoring transcripts")
+    outputs = [_normalize_transcript(text) for text in outputs]
+    references = [_normalize_transcript(text) for text in references]
+    wer = jiwer.wer(references, outputs)
+    # Each Chinese or Japanese character has become a word, but the spaces around it are no characters of the text.
+    cer = jiwer.cer(
+        [_SPACE_IN_UNSPACED_SCRIPT.sub("", text) for text in references],
+        [_SPACE_IN_UNSPACED_SCRIPT.sub("", text) for text in outputs],
+    )
+    return {"wer": float(wer), "cer": float(cer)}
+
+
+def _normalize_transcript(text: str) -> str:
+    without_apostrophes = re.sub("['’]", "", text)
+    return " ".join(plain_words(without_apostrophes))
+
+
+def _scores_by_class(correct: Counter[str], predicted: Counter[str], gold: Counter[str]) -> dict[str, dict[str, float]]:
+    return {
+        label: _precision_recall_f1(correct[label], predicted[label], gold[label]) | {"count": gold[label]}
+        for label in sorted(predicted | gold)
+    }
+
+
+def label_scores(predicted: Sequence[str], gold: Sequence[str]) -> dict[str, Any]:
+    """Return a classifier's accuracy, macro F1, scores for each class, and confusion matrix.
+
+    The macro F1 is over the labels that occur on either side. The matrix is indexed `[gold][predicted]`.
+    """
+    pairs = list(zip(gold, predicted, strict=True))
+    correct = Counter(gold_label for gold_label, predicted_label in pairs if gold_label == predicted_label)
+    classes = _scores_by_class(correct, Counter(predicted), Counter(gold))
     confusion: dict[str, dict[str, int]] = {label: {} for label in classes}
-    for (label, other), count in sorted(pairs.items()):
-        confusion[label][other] = count
-    mean = float(np.mean([each["f1"] for each in classes.values()]))
-    return {"accuracy": right.total() / len(wanted), "macro_f1": mean, "classes": classes, "confusion": confusion}
+    for (gold_label, predicted_label), count in sorted(Counter(pairs).items()):
+        confusion[gold_label][predicted_label] = count
+    macro_f1 = float(np.mean([scores["f1"] for scores in classes.values()]))
+    return {"accuracy": correct.total() / len(gold), "macro_f1": macro_f1, "classes": classes, "confusion": confusion}
 
 
-def entity_scores(found: Set[tuple[Any, ...]], wanted: Set[tuple[Any, ...]]) -> dict[str, Any]:
-    """An entity's type is its second item."""
-    right = len(found & wanted)
-    shares = {"precision": right / max(1, len(found)), "recall": right / max(1, len(wanted))}
-    classes = _by_class(*(Counter(entity[1] for entity in side) for side in (found & wanted, found, wanted)))
-    return shares | {"f1": _f1(right, len(found), len(wanted)), "classes": classes}
+def entity_scores(predicted: Set[LabelledSpan], gold: Set[LabelledSpan]) -> dict[str, Any]:
+    """Return the precision, recall and F1 of exactly matching entities, micro-averaged and for each type."""
+
+    def count_types(spans: Set[LabelledSpan]) -> Counter[str]:
+        return Counter(label for _, label, *_ in spans)
+
+    correct = predicted & gold
+    classes = _scores_by_class(count_types(correct), count_types(predicted), count_types(gold))
+    return _precision_recall_f1(len(correct), len(predicted), len(gold)) | {"classes": classes}
 
 
-def loss_scores(log_probability: float, tokens: int) -> dict[str, Any]:
-    loss = -log_probability / tokens
-    return {"loss": loss, "perplexity": math.exp(min(loss, 700)), "tokens": tokens}
+def loss_scores(log_probability: float, token_count: int) -> dict[str, Any]:
+    """Return the loss per token, in nats, and the perplexity of tokens with this total log-probability."""
+    loss = -log_probability / token_count
+    return {"loss": loss, "perplexity": math.exp(min(loss, _MAX_EXPONENT)), "tokens": token_count}

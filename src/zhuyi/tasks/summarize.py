@@ -1,4 +1,4 @@
-"""A summary for each document. One that is longer than the context goes in pieces, whose summaries are joined."""
+"""Summarization. A document that is longer than the context is cut into chunks, whose summaries are joined."""
 
 from collections.abc import Sequence
 
@@ -6,46 +6,71 @@ from zhuyi.config.options import SummarizeOptions
 from zhuyi.data.example import Example
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import is_spaced, language_of_text
+from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record
 from zhuyi.tasks.generative import GenerativeTask
 from zhuyi.tasks.metrics import rouge_scores
 from zhuyi.text.sentences import cut_to_fit
 
-_USUAL_LIMIT = 200
+_DEFAULT_MAX_TOKENS = 200
+_MAX_CHARACTERS_PER_TOKEN = 50  # A longer text is taken not to fit, which saves tokenizing it.
+_LANGUAGE_SAMPLE_CHARACTERS = 500
 
 
 class Summarizer(GenerativeTask[SummarizeOptions]):
+    """Summarizes documents of any length with an encoder-decoder."""
+
     name = "summarize"
 
     def __init__(self, model: LoadedModel, options: SummarizeOptions) -> None:
-        super().__init__(model, options, model.generations.get("summarize", model.generations[""]), _USUAL_LIMIT)
+        generation = model.generations.get("summarize", model.generations[""])
+        super().__init__(model, options, generation, _DEFAULT_MAX_TOKENS)
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
-        flags: list[set[str]] = [set() for _ in inputs]
-        documents = [self._cut(*each) for each in zip(inputs, numbers, flags, strict=True)]
-        places = [(number, i) for number, pieces in zip(numbers, documents, strict=True) for i in range(len(pieces))]
-        found = iter(self.generator.write(self.encode([piece for pieces in documents for piece in pieces]), places))
+        all_flags: list[set[str]] = [set() for _ in inputs]
+        documents = list(map(self._split_into_chunks, inputs, numbers, all_flags))
+        all_chunks = []
+        seed_keys = []
+        for number, chunks in zip(numbers, documents, strict=True):
+            all_chunks += chunks
+            seed_keys += [(number, index) for index in range(len(chunks))]
+        generated = iter(self.generator.write(self.encode(all_chunks), seed_keys))
+
         records = []
-        for pieces, marks in zip(documents, flags, strict=True):
-            outputs = [[(self._text(each.tokens), each) for each in next(found)] for _ in pieces]
-            for piece, [(text, best), *_] in zip(pieces, outputs, strict=True):
-                marks |= self.faults(piece, text, best)
-            records.append(self.record(outputs, marks, " " * is_spaced(language_of_text(p[:500] for p in pieces[:1]))))
+        for chunks, flags in zip(documents, all_flags, strict=True):
+            chunk_outputs = []
+            for chunk in chunks:
+                outputs = [(self._decode(hypothesis), hypothesis) for hypothesis in next(generated)]
+                flags |= self.faults(chunk, *outputs[0])
+                chunk_outputs.append(outputs)
+            records.append(self.record(chunk_outputs, flags, _separator(chunks)))
         return records
 
-    def _text(self, ids: list[int]) -> str:
-        return LINE_BREAKS.sub(" ", self.model.target.decode(ids).strip())
+    def _decode(self, hypothesis: Hypothesis) -> str:
+        return LINE_BREAKS.sub(" ", self.model.target.decode(hypothesis.tokens).strip())
 
-    def _cut(self, document: str, number: int, flags: set[str]) -> list[str]:
-        def fits(part: str) -> bool:
-            return len(part) < 50 * self.room and len(self.model.source.encode(self.prompt + part)) <= whole_room
+    def _split_into_chunks(self, document: str, number: int, flags: set[str]) -> list[str]:
+        """Cut a document into chunks that fit the context. A blank one has none."""
+        document = self.checked(document, number, flags).strip()
+        chunks = cut_to_fit(document, self._fits) if document else []
+        if len(chunks) > 1:
+            flags.add("in_pieces")
+        flags.update(self.model.familiarity.flags(document))
+        return chunks
 
-        document, whole_room = self.checked(document, number, flags).strip(), self.model.room(self.options.limit)
-        pieces = cut_to_fit(document, fits) if document else []
-        flags.update(["in_pieces"] * (len(pieces) > 1), self.model.familiarity.flags(document))
-        return pieces
+    def _fits(self, chunk: str) -> bool:
+        if len(chunk) >= _MAX_CHARACTERS_PER_TOKEN * self.room:
+            return False
+        return len(self.model.source.encode(self.prompt + chunk)) <= self.model.room(self.options.limit)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged([example.text("document") for example in examples])
-        scores = rouge_scores([record["text"] for record in records], [each.parts["summary"] for each in examples])
-        return Evaluation(scores | {"examples": len(examples)}, records)
+        outputs = [record["text"] for record in records]
+        references = [example.parts["summary"] for example in examples]
+        return Evaluation(rouge_scores(outputs, references) | {"examples": len(examples)}, records)
+
+
+def _separator(chunks: Sequence[str]) -> str:
+    """Return what joins the chunks' summaries: a space, unless the document's language is written without."""
+    sample = [chunks[0][:_LANGUAGE_SAMPLE_CHARACTERS]] if chunks else []
+    return " " if is_spaced(language_of_text(sample)) else ""

@@ -1,4 +1,4 @@
-"""The entities in a text, whole and with their offsets."""
+"""Named entity recognition: the entities in a text, as whole words with their offsets."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,77 +11,108 @@ from zhuyi.data.example import Example
 from zhuyi.datasets.tag import Words, found_words, given_words
 from zhuyi.errors import warn
 from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.tasks.classify.labels import match_labels
+from zhuyi.tasks.classify.labels import list_labels, match_labels
 from zhuyi.tasks.encoder import EncoderTask
-from zhuyi.tasks.metrics import entity_scores
+from zhuyi.tasks.metrics import LabelledSpan, entity_scores
 from zhuyi.tokenization.base import Tokens
 from zhuyi.views.predictions import Prediction
 
 
 class Tagger(EncoderTask[TaskOptions]):
-    name, result = "tag", "entities"
+    """Tags each word by the logits of its first token, and groups the tags into entities."""
+
+    name = "tag"
+    result = "entities"
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
-        flags: list[set[str]] = [set() for _ in inputs]
-        texts = [self.located(*each) for each in zip(inputs, numbers, flags, strict=True)]
-        return self._records(texts, list(map(found_words, texts)), flags)
+        all_flags: list[set[str]] = [set() for _ in inputs]
+        texts = list(map(self.located, inputs, numbers, all_flags))
+        return self._tag(texts, [found_words(tokens) for tokens in texts], all_flags)
 
-    def _records(self, texts: Sequence[Tokens], words: Sequence[Words], flags: Sequence[set[str]]) -> list[Record]:
-        tags, shares = [np.zeros(len(each), int) for each in words], [np.zeros(len(each)) for each in words]
-        places = [[token for _, token in each] for each in words]
-        for number, which, logits in self.read_at([tokens.ids for tokens in texts], places):
-            shares[number][which], tags[number][which] = (part.numpy() for part in logits.softmax(-1).max(-1))
-        records, names = [], with_prefixes(self.model.labels)
-        for tokens, each, chosen, share, marks in zip(texts, words, tags, shares, flags, strict=True):
-            found = []
-            for label, first, end in entities([names[self.model.labels[tag]] for tag in chosen]):
-                start, stop = each[first][0].start, each[end - 1][0].end
-                span = {"text": tokens.text[start:stop], "start": start, "end": stop}
-                found.append(span | {"label": label, "probability": float(share[first:end].mean())})
-            marks.update(["in_pieces"] * bool(self.windows(len(tokens))[1:]))
-            records.append({"entities": found, "flags": in_order(marks)})
+    def _tag(self, texts: Sequence[Tokens], all_words: Sequence[Words], all_flags: Sequence[set[str]]) -> list[Record]:
+        """Return a record for each text, whose words are given."""
+        tag_ids = [np.zeros(len(words), int) for words in all_words]
+        probabilities = [np.zeros(len(words)) for words in all_words]
+        first_tokens = [[token for _, token in words] for words in all_words]
+        for index, word_indices, logits in self.read_at([tokens.ids for tokens in texts], first_tokens):
+            best = logits.softmax(-1).max(-1)
+            probabilities[index][word_indices] = best.values.numpy()
+            tag_ids[index][word_indices] = best.indices.numpy()
+
+        prefixed = with_prefixes(self.model.labels)
+        records = []
+        for index, (tokens, words, flags) in enumerate(zip(texts, all_words, all_flags, strict=True)):
+            tags = [prefixed[self.model.labels[tag_id]] for tag_id in tag_ids[index]]
+            spans = [span for span, _ in words]
+            entity_records = []
+            for label, first_word, stop_word in entities(tags):
+                start, end = spans[first_word].start, spans[stop_word - 1].end
+                entity = {"text": tokens.text[start:end], "start": start, "end": end, "label": label}
+                entity["probability"] = float(probabilities[index][first_word:stop_word].mean())
+                entity_records.append(entity)
+            if len(self.windows(len(tokens))) > 1:
+                flags.add("in_pieces")
+            records.append({"entities": entity_records, "flags": in_order(flags)})
         return records
 
     def line(self, record: Record) -> str:
-        listed = ("{label} {start}-{end} {text}".format(**entity).replace("\t", " ") for entity in record["entities"])
-        return LINE_BREAKS.sub(" ", "\t".join(listed))
+        """Format a record as tab-separated entities."""
+        columns = ["{label} {start}-{end} {text}".format_map(entity) for entity in record["entities"]]
+        return LINE_BREAKS.sub(" ", "\t".join(column.replace("\t", " ") for column in columns))
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        """With the types of their entities as the model has them."""
+        """Read the test sentences, and rename their entity types to the model's."""
         sentences = super().examples(data, options)
-        tags = {tag: entity.label for it in sentences for tag in it.parts["tags"] for entity in entities([tag])}
-        known = sorted({entity.label for tag in self.model.labels for entity in entities([tag])})
-        matched = match_labels(tags.values(), known)
-        if foreign := sorted({*tags.values()} - matched.keys()):
-            lacking, present = ", ".join(foreign[:20]), ", ".join(known[:30])
-            warn(f"The model has no {lacking}, so those count as missed. It has: {present}.")
-        names = {tag: tag.removesuffix(label) + matched.get(label, label) for tag, label in tags.items()}
-        return [it._replace(parts=it.parts | {"tags": [names.get(t, t) for t in it.parts["tags"]]}) for it in sentences]
+        renamed = self._match_tags({tag for sentence in sentences for tag in sentence.parts["tags"]})
+        examples = []
+        for sentence in sentences:
+            tags = [renamed.get(tag, tag) for tag in sentence.parts["tags"]]
+            examples.append(sentence._replace(parts=sentence.parts | {"tags": tags}))
+        return examples
+
+    def _match_tags(self, tags: set[str]) -> dict[str, str]:
+        """Map tags such as `B-PERSON` to the model's types, as in `B-PER`. Warn of the types that it lacks."""
+        type_of_tag = {tag: entity.label for tag in tags for entity in entities([tag])}
+        model_types = sorted({entity.label for tag in self.model.labels for entity in entities([tag])})
+        matched = match_labels(type_of_tag.values(), model_types)
+        if unmatched := sorted(set(type_of_tag.values()) - matched.keys()):
+            warn(
+                f"The model has no {list_labels(unmatched)}, so those count as missed. "
+                f"It has: {list_labels(model_types)}."
+            )
+        return {tag: tag.removesuffix(label) + matched.get(label, label) for tag, label in type_of_tag.items()}
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        """By the file's own words. An entity is right if its bounds and its type are."""
-        texts, words, flags, wanted = [], [], [set[str]() for _ in examples], set()
-        for number, example in enumerate(examples):
+        """Score whole entities, on the file's own words. An entity is correct if its bounds and its type are."""
+        all_flags: list[set[str]] = [set() for _ in examples]
+        texts = []
+        all_words = []
+        gold = set()
+        for index, example in enumerate(examples):
             text, spans = running(example.parts["words"])
-            texts.append(self.located(text, number + 1, flags[number]))
-            words.append(given_words(texts[-1], spans))
-            found = entities(example.parts["tags"])
-            wanted |= {(number, label, spans[first].start, spans[end - 1].end) for label, first, end in found}
-        records = self._records(texts, words, flags)
-        given = {(n, e["label"], e["start"], e["end"]) for n, record in enumerate(records) for e in record["entities"]}
-        return Evaluation(entity_scores(given, wanted) | {"examples": len(examples)}, records)
+            tokens = self.located(text, index + 1, all_flags[index])
+            texts.append(tokens)
+            all_words.append(given_words(tokens, spans))
+            for label, first_word, stop_word in entities(example.parts["tags"]):
+                gold.add(LabelledSpan(index, label, spans[first_word].start, spans[stop_word - 1].end))
+
+        records = self._tag(texts, all_words, all_flags)
+        predicted = {
+            LabelledSpan(index, entity["label"], entity["start"], entity["end"])
+            for index, record in enumerate(records)
+            for entity in record["entities"]
+        }
+        return Evaluation(entity_scores(predicted, gold) | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
         tokens = self.traced(text, target)
-        [record], framed = (
-            self._records([tokens], [found_words(tokens)], [set()]),
-            tokens.framed(self.model.source.frame),
-        )
-        firsts = {span.start: token + len(self.model.source.frame.before) for span, token in found_words(tokens)}
-        findings = [
-            Prediction.at(
-                entity["label"], entity["probability"], (entity["start"], entity["end"]), firsts[entity["start"]]
-            )
-            for entity in record["entities"]
-        ]
-        return Replay(framed, findings=findings)
+        words = found_words(tokens)
+        [record] = self._tag([tokens], [words], [set()])
+        special_tokens = self.model.source.frame
+        token_at_offset = {span.start: len(special_tokens.before) + token for span, token in words}
+        predictions = []
+        for entity in record["entities"]:
+            start, end = entity["start"], entity["end"]
+            token = token_at_offset[start]
+            predictions.append(Prediction.at(entity["label"], entity["probability"], (start, end), token))
+        return Replay(tokens.framed(special_tokens), findings=predictions)

@@ -1,4 +1,4 @@
-"""A label for each image, from a ViT."""
+"""Image classification with a Vision Transformer (ViT)."""
 
 import math
 from collections.abc import Sequence
@@ -27,42 +27,54 @@ from zhuyi.views.predictions import Prediction
 
 
 class ImageClassifier(Classifier):
+    """Classifies image files, one at a time."""
+
     warns_of = WARNS_OF
 
-    def _cells(self, path: Path) -> Floats:
+    def _extract_patches(self, path: Path) -> Floats:
         if self.options.pair is not None:
             raise InputError(f"{self.model.name} takes one image, and no --pair.")
         assert self.model.feature_extractor is not None
         return self.model.feature_extractor(path, self.options.limit)
 
     @torch.inference_mode()
-    def _classified(self, cells: Floats | None) -> Record:
-        if cells is None:
-            return self._record([])
+    def _classify(self, patches: Floats) -> Record:
         with self.model.running(self.options.ablate):
-            logits = self.model.module(self.model.padded(Vectors.of([cells]), np.array([0]), SpecialTokens()))
+            batch = self.model.padded(Vectors.of([patches]), np.array([0]), SpecialTokens())
+            logits = self.model.module(batch)
         return self._record([logits[0].float().cpu()])
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        return [self._classified(cells) | {"flags": []} | start for cells, start in each_file(inputs, self._cells)]
+        records: list[Record] = []
+        for patches, file_record in each_file(inputs, self._extract_patches):
+            record = self._record([]) if patches is None else self._classify(patches)
+            records.append(record | {"flags": []} | file_record)
+        return records
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        examples = usable((dataset := ImageClassifyDataset(self.spec)).read(data, options, say))
+        dataset = ImageClassifyDataset(self.spec)
+        examples = usable(dataset.read(data, options, say))
         if options.out:
             refuse_inputs(options.out, dataset.files(examples))
-        return self.matched(examples)
+        return self._with_model_labels(examples)
 
-    def input_of(self, example: Example) -> Any:
+    def _input_of(self, example: Example) -> Any:
         return example.text("image")
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        require_read((evaluation := super().evaluate_examples(examples)).records)
+        evaluation = super().evaluate_examples(examples)
+        require_read(evaluation.records)
         return evaluation
 
     def replay(self, text: str, target: str | None) -> Replay:
         refuse_target(self.model, target)
-        cells = self._cells(path := traced_file(text))
-        axis = image_axis(path.name, read_image(path, self.options.limit), math.isqrt(len(cells)), whole=True)
-        record = self._classified(cells) if self.model.labels else None
-        findings = [Prediction.at(record["label"], record["probability"], (0, 0), 0)] if record else []
-        return Replay(Tokens.special([0] * len(axis.labels)), findings=findings, apply_frontend=(cells, axis))
+        path = traced_file(text)
+        patches = self._extract_patches(path)
+        grid_size = math.isqrt(len(patches))
+        axis = image_axis(path.name, read_image(path, self.options.limit), grid_size, whole=True)
+        predictions = []
+        if self.model.labels:  # A ViT with no head can be traced too.
+            record = self._classify(patches)
+            predictions.append(Prediction.at(record["label"], record["probability"], (0, 0), 0))
+        dummy_tokens = Tokens.special([0] * len(axis.labels))
+        return Replay(dummy_tokens, findings=predictions, apply_frontend=(patches, axis))

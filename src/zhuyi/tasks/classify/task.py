@@ -1,4 +1,4 @@
-"""A label for a text, or for a pair of texts."""
+"""Text classification: a label for a text, or for a pair of texts."""
 
 import math
 from collections.abc import Sequence
@@ -13,91 +13,123 @@ from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
 from zhuyi.datasets.classify import pieces
 from zhuyi.errors import InputError
 from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
-from zhuyi.tasks.classify.labels import match_labels
+from zhuyi.tasks.classify.labels import list_labels, match_labels
 from zhuyi.tasks.encoder import EncoderTask, Row
 from zhuyi.tasks.metrics import label_scores
 from zhuyi.tokenization.base import Tokens
 from zhuyi.views.predictions import Prediction
 
+_MIN_PROBABILITY = 1e-30  # Keeps the loss finite.
+_MAX_QUOTED_CHARACTERS = 50
+
 
 class Classifier(EncoderTask[ClassifyOptions]):
-    """An input is a text, or a tuple of two. A long one goes in pieces, whose logits are averaged."""
+    """Classifies a text or a tuple of two. A long input is cut into chunks, whose logits are averaged."""
 
-    name, result = "classify", "label"
+    name = "classify"
+    result = "label"
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
-        flags: list[set[str]] = [set() for _ in inputs]
-        parts = [self._rows(*each) for each in zip(inputs, numbers, flags, strict=True)]
-        found = dict(self.read([row for rows in parts for row in rows]))
-        logits, records = (found[index] for index in range(len(found))), []
-        for rows, marks in zip(parts, flags, strict=True):
-            marks.update(["in_pieces"] * (len(rows) > 1))
-            records.append(self._record([next(logits) for _ in rows]) | {"flags": in_order(marks)})
+        all_flags: list[set[str]] = [set() for _ in inputs]
+        rows_by_input = list(map(self._encode, inputs, numbers, all_flags))
+        logits_by_row = dict(self.read([row for rows in rows_by_input for row in rows]))
+        records = []
+        first_row = 0
+        for rows, flags in zip(rows_by_input, all_flags, strict=True):
+            logits = [logits_by_row[first_row + index] for index in range(len(rows))]
+            first_row += len(rows)
+            if len(rows) > 1:
+                flags.add("in_pieces")
+            records.append(self._record(logits) | {"flags": in_order(flags)})
         return records
 
     def tokenized(self, text: str) -> Tokens:
-        """Of a tree with the model's own labels it reads the words, as training does."""
-        is_tree = looks_like_tree(text) and labels_in(text) <= {*self.model.labels}
-        return super().tokenized(without_brackets(text) if is_tree else text)
+        """Tokenize a text. A bracketed tree with the model's labels is reduced to its words, as in training."""
+        if looks_like_tree(text) and labels_in(text) <= set(self.model.labels):
+            text = without_brackets(text)
+        return super().tokenized(text)
 
-    def _record(self, logits: list[torch.Tensor]) -> Record:
-        if not logits:
-            return {"label": None, "probability": None, "probabilities": {}}
-        mean = torch.stack(logits).mean(0).flatten()
-        shares, best = (mean.softmax(0) if self.model.exclusive_labels else mean.sigmoid()).tolist(), int(mean.argmax())
-        by_label = dict(zip(self.model.labels, shares, strict=True))
-        return {"label": self.model.labels[best], "probability": shares[best], "probabilities": by_label}
-
-    def _rows(self, given: Any, number: int, flags: set[str]) -> list[Row]:
-        is_pair = isinstance(given, tuple | list) and len(given) == 2
+    def _encode(self, item: Any, number: int, flags: set[str]) -> list[Row]:
+        """Return a row for each chunk of an input. A blank input has none."""
+        is_pair = isinstance(item, tuple | list) and len(item) == 2
         if is_pair and self.options.pair is not None:
             raise InputError(f"Input {number:,} is a pair already, so it takes no --pair.")
-        text, pair = given if is_pair else (given, self.options.pair)
+        text, second_text = item if is_pair else (item, self.options.pair)
         first = self.located(text, number, flags).ids
-        second = [] if pair is None else self.located(pair, number, flags).ids
-        if not first and not (is_pair and second):
+        second = [] if second_text is None else self.located(second_text, number, flags).ids
+        has_text = first or (is_pair and second)  # The text of --pair is no part of the input.
+        if not has_text:
             return []
-        room = self.model.room(self.options.limit, 1 + bool(second))
-        return [Row(*piece) for piece in pieces(first, second, self.model.source.frame, room)]
+        max_tokens = self.model.room(self.options.limit, texts=2 if second else 1)
+        chunks = pieces(first, second, self.model.source.frame, max_tokens)
+        return [Row(ids, second_start) for ids, second_start in chunks]
+
+    def _record(self, chunk_logits: list[torch.Tensor]) -> Record:
+        """Turn the logits of an input's chunks into its label and the probability of each class."""
+        if not chunk_logits:
+            return {"label": None, "probability": None, "probabilities": {}}
+        logits = torch.stack(chunk_logits).mean(0).flatten()
+        probabilities = (logits.softmax(0) if self.model.exclusive_labels else logits.sigmoid()).tolist()
+        best = int(logits.argmax())
+        return {
+            "label": self.model.labels[best],
+            "probability": probabilities[best],
+            "probabilities": dict(zip(self.model.labels, probabilities, strict=True)),
+        }
 
     def line(self, record: Record) -> str:
-        label = record["label"] and LINE_BREAKS.sub(" ", record["label"]).replace("\t", " ")
-        return "" if label is None else f"{label}\t{record['probability']:.4f}"
+        """Format a record as its label, a tab and the label's probability."""
+        if record["label"] is None:
+            return ""
+        label = LINE_BREAKS.sub(" ", record["label"]).replace("\t", " ")
+        return f"{label}\t{record['probability']:.4f}"
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        return self.matched(super().examples(data, options))
+        return self._with_model_labels(super().examples(data, options))
 
-    def matched(self, examples: Sequence[Example]) -> list[Example]:
-        """With their labels as the model has them."""
+    def _with_model_labels(self, examples: Sequence[Example]) -> list[Example]:
+        """Rename the examples' labels to the model's. A label that it lacks is an error."""
         matched = match_labels((example.text("label") for example in examples), self.model.labels)
+        renamed = []
         for example in examples:
-            if example.text("label") not in matched:
-                known = ", ".join(self.model.labels[:30])
+            label = example.text("label")
+            if label not in matched:
                 raise InputError(
-                    f"{example.place}: the model has no label {example.text('label')[:50]!r}. It has: {known}."
+                    f"{example.place}: the model has no label {label[:_MAX_QUOTED_CHARACTERS]!r}. "
+                    f"It has: {list_labels(self.model.labels)}."
                 )
-        return [it._replace(parts=it.parts | {"label": [matched[it.text("label")]]}) for it in examples]
+            renamed.append(example._replace(parts=example.parts | {"label": [matched[label]]}))
+        return renamed
 
-    def input_of(self, example: Example) -> Any:
-        return (example.text("text"), example.text("pair")) if example.text("pair") else example.text("text")
+    def _input_of(self, example: Example) -> Any:
+        """Return what `records` takes for an example."""
+        if example.text("pair"):
+            return example.text("text"), example.text("pair")
+        return example.text("text")
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        records = self.judged(list(map(self.input_of, examples)))
-        spelling = spelling_of(self.model.labels)
-        wanted = [spelling(example.text("label")) for example in examples]
-        scores = label_scores([record["label"] or "" for record in records], wanted)
-        shares = [
-            it["probabilities"][label]
-            for it, label in zip(records, wanted, strict=True)
-            if label in it["probabilities"]
-        ]
-        loss = -sum(math.log(max(share, 1e-30)) for share in shares) / max(1, len(shares))
-        return Evaluation(scores | {"loss": loss, "examples": len(examples)}, records)
+        records = self.judged([self._input_of(example) for example in examples])
+        respell = spelling_of(self.model.labels)
+        gold = [respell(example.text("label")) for example in examples]
+        predicted = [record["label"] or "" for record in records]
+        loss = _cross_entropy(records, gold)
+        return Evaluation(label_scores(predicted, gold) | {"loss": loss, "examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
         first, second = self.traced_pair(text, self.options.pair, target)
         row = self.row(first.ids, second.ids if second else None)
         record = self._record([logits for _, logits in self.read([row])])
-        reader = len(row.ids) - 1 if self.model.module.config.decoder_layers else 0
-        framed = first.framed(self.model.source.frame, second)
-        return Replay(framed, None, row.second, [Prediction.at(record["label"], record["probability"], (0, 0), reader)])
+        # A model with a decoder classifies from its last token.
+        pooled_token = len(row.ids) - 1 if self.model.module.config.decoder_layers else 0
+        prediction = Prediction.at(record["label"], record["probability"], (0, 0), pooled_token)
+        return Replay(first.framed(self.model.source.frame, second), None, row.second, [prediction])
+
+
+def _cross_entropy(records: Sequence[Record], gold: Sequence[str]) -> float:
+    """Return the mean negative log-probability of the gold labels, over the records that give them one."""
+    log_probabilities = [
+        math.log(max(record["probabilities"][label], _MIN_PROBABILITY))
+        for record, label in zip(records, gold, strict=True)
+        if label in record["probabilities"]
+    ]
+    return -sum(log_probabilities) / max(1, len(log_probabilities))

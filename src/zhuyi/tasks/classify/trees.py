@@ -1,11 +1,11 @@
-"""A label for a bracketed tree, and for each of its nodes."""
+"""Tree-LSTM classification: a label for a bracketed tree, and for each of its nodes."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
@@ -34,83 +34,124 @@ from zhuyi.views.axis import Axis
 from zhuyi.views.predictions import Prediction
 from zhuyi.views.trace_file import TraceData
 
+_FAMILIARITY_SAMPLE_NODES = 2000
+_GATE_EPSILON = 1e-9  # Keeps a node's weights from summing to zero where both of its forget gates are closed.
+
 
 class TreeClassifier(Classifier):
-    """An input is a tree, whose labels are passed over. Any other text is taken as a balanced one, and flagged."""
+    """Classifies a bracketed tree, whose own labels are ignored. Other text becomes a balanced tree, and is flagged."""
 
-    def _nodes(self, given: Any, number: int, flags: set[str]) -> list[Node]:
+    def _parse(self, item: Any, number: int, flags: set[str]) -> list[Node]:
+        """Return the nodes of an input's tree, in post-order. A blank input has none."""
         if self.options.pair is not None:
             raise InputError("A tree-lstm takes one tree, and no --pair.")
-        text, nodes = self.checked(given, number, flags, " "), []
+        text = self.checked(item, number, flags, " ")
+        nodes = []
         if looks_like_tree(text):
             try:
                 nodes = parse_tree(text)
             except Malformed:
                 flags.add("broken_tree")
                 nodes = balanced_tree(without_brackets(text).split())
-            # A parser's own labels, such as NP, are in capitals.
-            flags.update("word_as_label" for it in labels_in(text) - {*self.model.labels} if it != it.upper())
+            # A parser's labels, such as NP, are in capitals. Any other unknown label was probably meant as a word.
+            unknown_labels = labels_in(text) - set(self.model.labels)
+            if any(label != label.upper() for label in unknown_labels):
+                flags.add("word_as_label")
         elif text.strip():
             flags.add("no_tree")
             nodes = balanced_tree([text[start:end] for start, end in running_words(text)])
-        flags.update(self.model.familiarity.flags(" ".join(leaves(nodes[:2000]))))
+        sample = " ".join(leaves(nodes[:_FAMILIARITY_SAMPLE_NODES]))
+        flags.update(self.model.familiarity.flags(sample))
         return nodes
 
-    def _rows(self, given: Any, number: int, flags: set[str]) -> list[Row]:
-        ids, places = tree_tokens(self._nodes(given, number, flags), self.model.source)
-        return [Row(ids, None, places[-1:])] * bool(ids)
+    def _encode(self, item: Any, number: int, flags: set[str]) -> list[Row]:
+        nodes = self._parse(item, number, flags)
+        if not nodes:
+            return []
+        ids, node_positions = tree_tokens(nodes, self.model.source)
+        root_position = node_positions[-1]
+        return [Row(ids, None, [root_position])]
 
-    def input_of(self, example: Example) -> Any:
+    def _input_of(self, example: Example) -> Any:
         return example.text("tree") or example.text("text")
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        """The scores are of the roots, but for `node_accuracy`."""
+        """Score the roots' labels, and add the accuracy over all labelled nodes if there are any."""
         scores, records = super().evaluate_examples(examples)
-        trees = [self._nodes(it.text("tree"), 1, set()) for it in examples if "tree" in it.parts]
-        rows = [Row(ids, None, places) for ids, places in (tree_tokens(it, self.model.source) for it in trees)]
-        right = [
-            self.model.labels[best] == node.label
-            for number, logits in self.read(rows)
-            for node, best in zip(trees[number], logits.argmax(1).tolist(), strict=True)
-            if node.label
-        ]
-        return Evaluation(scores | ({"node_accuracy": float(np.mean(right))} if right else {}), records)
+        trees = [self._parse(example.text("tree"), 1, set()) for example in examples if "tree" in example.parts]
+        rows = []
+        for nodes in trees:
+            ids, node_positions = tree_tokens(nodes, self.model.source)
+            rows.append(Row(ids, None, node_positions))
+        is_correct = []
+        for index, logits in self.read(rows):
+            for node, label_id in zip(trees[index], logits.argmax(1).tolist(), strict=True):
+                if node.label:
+                    is_correct.append(self.model.labels[label_id] == node.label)
+        if is_correct:
+            scores["node_accuracy"] = float(np.mean(is_correct))
+        return Evaluation(scores, records)
 
-    @torch.inference_mode()
     def contents(self, text: str, target: str | None) -> TraceData:
-        """For a trace. Each node is a finding, and a row of weights: how much of each word its forget gates let up."""
+        """Trace a tree. Each node has a prediction, and a weight for each word that its forget gates let through."""
         refuse_target(self.model, target)
         flags: set[str] = set()
-        if not (nodes := self._nodes(text, 1, flags)):
+        nodes = self._parse(text, 1, flags)
+        if not nodes:
             raise InputError("The text is empty, so there is nothing to trace.")
         for flag in flags:
             warn(f"The text {FLAGS[flag]} [{flag}]")
-        words, spans, module = leaves(nodes), list(reaches(nodes)), cast(EncoderModel, self.model.module)
+        words = leaves(nodes)
         self.options.limit.check("trace_weights", len(nodes) * len(words), f"A tree of {len(words):,} words")
-        ids, places = tree_tokens(nodes, self.model.source)
-        gates = torch.ones(len(ids), device=module.device)
-        states = module.encoder(*self.model.padded(Sequences.of([ids]), np.array([0]), SpecialTokens()), gates).states
-        shares, best = (it.tolist() for it in module.head(states[0, places]).float().softmax(1).max(1))
 
-        weights, kept = np.zeros((len(nodes), len(words)), np.float32), gates[places].tolist()
-        waiting: list[int] = []
-        for number, (node, span) in enumerate(zip(nodes, spans, strict=True)):
-            if node.word is None:
-                weights[number] = sum(weights[child] * (kept[child] + 1e-9) for child in (waiting.pop(), waiting.pop()))
-            else:
-                weights[number, span.start] = 1
-            weights[number] /= weights[number].sum()
-            waiting.append(number)
+        labels, probabilities, forget_gates = self._classify_nodes(nodes)
+        word_ranges = list(reaches(nodes))
+        offsets = _word_offsets(words)
+        predictions = []
+        for index, word_range in enumerate(word_ranges):
+            span = offsets[word_range[0]][0], offsets[word_range[-1]][1]
+            predictions.append(Prediction.at(labels[index], probabilities[index], span, index))
 
-        starts = list(itertools.accumulate((len(word) + 1 for word in words), initial=0))
-        bounds = [(starts[span.start], starts[span.stop] - 1) for span in spans]
-        labels = [self.model.labels[number] for number in best]
-        source = Axis(text=" ".join(words), labels=words, offsets=[(a, b - 1) for a, b in itertools.pairwise(starts)])
-        axes = {"source": source, "target": Axis.from_labels(labels)}
-        maps = AttentionMaps(
-            MapLayout(queries="target", keys="source", layers=[0], heads=[0]),
-            weights[None, None],
-            weights[None, None] > 0,
-        )
-        findings = [Prediction.at(*each) for each in zip(labels, shares, bounds, range(len(nodes)), strict=True)]
-        return TraceData(axes, {"cross": maps}, None, self.name, findings)
+        weights = _word_weights(nodes, word_ranges, forget_gates)[None, None]  # One layer with one head.
+        layout = MapLayout(queries="target", keys="source", layers=[0], heads=[0])
+        axes = {"source": Axis(text=" ".join(words), labels=words, offsets=offsets), "target": Axis.from_labels(labels)}
+        return TraceData(axes, {"cross": AttentionMaps(layout, weights, weights > 0)}, None, self.name, predictions)
+
+    @torch.inference_mode()
+    def _classify_nodes(self, nodes: Sequence[Node]) -> tuple[list[str], list[float], list[float]]:
+        """Return each node's label, that label's probability, and the forget gate that its parent applies to it."""
+        module = cast(EncoderModel, self.model.module)
+        ids, node_positions = tree_tokens(nodes, self.model.source)
+        batch = self.model.padded(Sequences.of([ids]), np.array([0]), SpecialTokens())
+        forget_gates = torch.ones(len(ids), device=module.device)  # The encoder fills it in.
+        states = module.encoder(*batch, forget_gates).states
+        best = module.head(states[0, node_positions]).float().softmax(1).max(1)
+        labels = [self.model.labels[label_id] for label_id in best.indices.tolist()]
+        return labels, best.values.tolist(), forget_gates[node_positions].tolist()
+
+
+def _word_offsets(words: Sequence[str]) -> list[tuple[int, int]]:
+    """Return the character offsets of words that are joined by single spaces."""
+    offsets = []
+    start = 0
+    for word in words:
+        offsets.append((start, start + len(word)))
+        start += len(word) + 1
+    return offsets
+
+
+def _word_weights(
+    nodes: Sequence[Node], word_ranges: Sequence[range], forget_gates: Sequence[float]
+) -> NDArray[np.float32]:
+    """Return `[nodes, words]`, in which a node's row is the mean of its children's, weighted by their forget gates."""
+    weights = np.zeros((len(nodes), len(word_ranges[-1])), np.float32)
+    stack: list[int] = []
+    for index, node in enumerate(nodes):
+        if node.word is None:
+            for child in (stack.pop(), stack.pop()):
+                weights[index] += weights[child] * (forget_gates[child] + _GATE_EPSILON)
+        else:
+            weights[index, word_ranges[index].start] = 1
+        weights[index] /= weights[index].sum()
+        stack.append(index)
+    return weights
