@@ -14,7 +14,7 @@ import zhuyi
 from tests.support import need_downloads, write_pairs
 from tests.support.samples import FIXTURES
 from zhuyi.data.synthetic import generate_pairs
-from zhuyi.tasks.translate.drafts import Drafter
+from zhuyi.tasks.translate.drafts import DraftGenerator
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
@@ -108,8 +108,8 @@ def test_a_mark_that_joins_a_placeholder_does_no_harm(any_model):
 
 
 def test_hundreds_of_tags_take_no_more_searches_than_one(model, monkeypatch):
-    searches, decode = [], Drafter.search
-    monkeypatch.setattr(Drafter, "search", lambda *it, **named: searches.append(it[1]) or decode(*it, **named))
+    searches, decode = [], DraftGenerator.search
+    monkeypatch.setattr(DraftGenerator, "search", lambda *it, **named: searches.append(it[1]) or decode(*it, **named))
     assert model.translate(f"{TOM}{'<br/>' * 300}{TOM}") == f"{CHASES}{'<br/>' * 300}{CHASES}"
     assert sum(map(len, searches)) == 2
 

@@ -1,1 +1,1 @@
-"""The part of the segment pipeline that needs a model. `zhuyi.text` has the rest."""
+"""Machine translation: the steps of the segment pipeline that need a model. `zhuyi.text` has the others."""

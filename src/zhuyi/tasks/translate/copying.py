@@ -1,4 +1,4 @@
-"""Finding out which words a translator only copies, by giving it each alone."""
+"""Finding the words that a translator copies unchanged, such as names, by translating each word alone."""
 
 from collections.abc import Collection
 
@@ -8,29 +8,41 @@ from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.inference.model import LoadedModel
 from zhuyi.text.masking import Masker, Slot
 
-_LONGEST_COPY = 6  # Tokens.
-_MOST_REMEMBERED = 100_000
+_MAX_OUTPUT_TOKENS = 6
+_MAX_CACHED_WORDS = 100_000
 
 
 class CopyProbe:
+    """Tests which words a model copies, and caches the answers."""
+
     def __init__(self, model: LoadedModel, masker: Masker) -> None:
-        self._model, self._masker = model, masker
-        # A model that is being trained changes, so its answers are not kept with it.
-        self._answers = model.copies if model.packed_weights else {}
+        self._model = model
+        self._masker = masker
+        # A model that is being trained has no packed weights. It keeps changing, so it must not keep the cache.
+        self._cache = model.copies if model.packed_weights else {}
 
-    def copied(self, words: Collection[str], prompt: str = "") -> set[str]:
-        """Return the words that the model, given each alone, writes back unchanged."""
-        answers = {word: self._answers.get((prompt, word)) for word in words}
-        if new := sorted(word for word, answer in answers.items() if answer is None):
-            answers.update(zip(new, self._ask(new, prompt), strict=True))
-            if len(self._answers) > _MOST_REMEMBERED:
-                self._answers.clear()
-            self._answers.update({(prompt, word): bool(answers[word]) for word in new})
-        return {word for word, answer in answers.items() if answer}
+    def copied_words(self, words: Collection[str], prompt: str = "") -> set[str]:
+        """Return the words that the model leaves unchanged when it translates each alone."""
+        is_copied = {word: self._cache.get((prompt, word)) for word in words}
+        if uncached := sorted(word for word, answer in is_copied.items() if answer is None):
+            answers = self._test(uncached, prompt)
+            if len(self._cache) > _MAX_CACHED_WORDS:
+                self._cache.clear()
+            for word, answer in zip(uncached, answers, strict=True):
+                is_copied[word] = answer
+                self._cache[prompt, word] = answer
+        return {word for word, answer in is_copied.items() if answer}
 
-    def _ask(self, words: list[str], prompt: str) -> list[bool]:
-        model, options = self._model, DecodingOptions.parse({"beam": 1, "max_tokens": _LONGEST_COPY})
-        texts = [prompt + (self._masker.mask_word(word) if model.has_placeholders else word) for word in words]
-        found = SequenceGenerator(model, model.generations[""], options).write(Sequences.encode(model.source, texts))
-        outputs = (model.target.decode(hypotheses[0].tokens).strip(" .。") for hypotheses in found)
-        return [output in (word, Slot.COPY.value[0]) for word, output in zip(words, outputs, strict=True)]
+    def _test(self, words: list[str], prompt: str) -> list[bool]:
+        """Translate each word greedily, and return whether the output is the word or the copy placeholder."""
+        model = self._model
+        texts = [self._masker.mask_word(word) for word in words] if model.has_placeholders else words
+        sources = Sequences.encode(model.source, [prompt + text for text in texts])
+        options = DecodingOptions.parse({"beam": 1, "max_tokens": _MAX_OUTPUT_TOKENS})
+        generator = SequenceGenerator(model, model.generations[""], options)
+        copy_symbol = Slot.COPY.value[0]
+        answers = []
+        for word, hypotheses in zip(words, generator.write(sources), strict=True):
+            output = model.target.decode(hypotheses[0].tokens).strip(" .。")
+            answers.append(output in (word, copy_symbol))
+        return answers

@@ -1,4 +1,4 @@
-"""Telling a translator which way to translate: by a prompt, by a tag, or not at all."""
+"""The direction of a translation, and the prompt or language tag that tells it to a multilingual model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,111 +14,172 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages, language_named, language_of_file, require_language
 from zhuyi.tasks.translate.language_tags import best_tag, is_same_language, parse_locale, tags_of_language
 
-# Common characters that only one of the two scripts of Chinese has.
-_TELLING_CHARACTERS = {"Hans": "这个为时对开发", "Hant": "這個為時對開發"}
+# Common characters that only Simplified or only Traditional Chinese has.
+_CHARACTERS_OF_SCRIPT = {"Hans": "这个为时对开发", "Hant": "這個為時對開發"}
+_MAX_TAG_LIST_CHARACTERS = 600
+
+Direction = tuple[str, str]
+"""A source and a target language."""
 
 
 def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[GenerationConfig, Languages]:
-    """Return the settings, with the prompt or tag, that translate as the options ask; and the two languages."""
-    asked, general = languages_asked(options), model.generations[""]
+    """Return the generation config, with its prompt or tag, for the requested direction, and the two languages.
+
+    A direction that the model cannot translate in is an `InputError`.
+    """
+    requested = languages_asked(options)
+    requested_source, requested_target = requested
     tag = _choose_tag(model, options.target_lang) if options.prompt is None else None
-    own = model.languages[0], asked[1] if tag and asked[1] else model.languages[1]
-    for side, verb, wanted, known in zip(("source", "target"), ("reads", "writes"), asked, own, strict=True):
-        if wanted and known and not is_same_language(wanted, known):
-            raise InputError(f"{model.name} {verb} {known!r}, so --{side}-lang cannot be {wanted!r}.")
+    source, target = model.languages
+    if tag and requested_target:
+        target = requested_target
+    if not _is_compatible(requested_source, source):
+        raise InputError(f"{model.name} translates from {source!r}, so --source-lang cannot be {requested_source!r}.")
+    if not _is_compatible(requested_target, target):
+        raise InputError(f"{model.name} translates into {target!r}, so --target-lang cannot be {requested_target!r}.")
     if options.target_lang and not tag:
-        _check_script(model, options.target_lang)
-    languages = own[0] or asked[0], own[1] or asked[1]
-    if len(fitting := prompted(model, asked)) == 1:
-        [(pair, generation)] = fitting.items()
-        return generation, pair
+        _check_chinese_script(model, options.target_lang)
+
+    matching_prompts = prompted(model, requested)
+    if len(matching_prompts) == 1:
+        [(direction, generation)] = matching_prompts.items()
+        return generation, direction
+
+    generation = model.generations[""]
+    languages = (source or requested_source, target or requested_target)
     if options.prompt is not None:
-        return general, languages
-    if listed := prompted(model):
-        pairs = ", ".join("→".join(pair) for pair in listed)
-        advice = "Choose with --target-lang." if fitting else "For another pair, give a --prompt of your own."
-        raise InputError(f"{model.name} has prompts for {pairs}. {advice}")
-    if asked[1] and not can_be_told_target(model):
+        return generation, languages
+    if all_prompts := prompted(model):
+        listed = ", ".join("→".join(direction) for direction in all_prompts)
+        advice = "Choose with --target-lang." if matching_prompts else "For another pair, give a --prompt of your own."
+        raise InputError(f"{model.name} has prompts for {listed}. {advice}")
+    if requested_target and not _accepts_target_language(model):
         raise InputError(
             f"{model.name} has no prompt or tag for any language, so --target-lang would have no effect. "
             "Leave it out, or give the --prompt that the model was trained with."
         )
-    return general.model_copy(update={"prompt": f"{tag} "}) if tag else general, languages
+    if tag:
+        generation = generation.model_copy(update={"prompt": f"{tag} "})
+    return generation, languages
 
 
-def can_be_told_target(model: LoadedModel) -> bool:
-    """Whether a target language means something to it: it can be steered, or translating is its only task."""
+def _is_compatible(requested: str | None, actual: str | None) -> bool:
+    """Return whether two languages are the same, or one of them is not known."""
+    return not requested or not actual or is_same_language(requested, actual)
+
+
+def _accepts_target_language(model: LoadedModel) -> bool:
+    """Return whether `--target-lang` applies to a model: it has prompts or tags, or it was made to translate."""
     return bool(model.tasks == ["translate"] or model.manifest or prompted(model) or language_tags(model))
 
 
-def _choose_tag(model: LoadedModel, wanted: str | None) -> str | None:
-    """Return the tag of the `wanted` language, or by default of the model's own. Refuse one that it has no tag for."""
-    tags, own = language_tags(model), model.languages[1]
-    learnt = model.generations[""].prompt.strip()
-    if learnt in tags and (not wanted or tags_of_language(wanted, [learnt])):  # It was fine-tuned with this one.
-        tags, own = [learnt], learnt
-    tag = best_tag(wanted or own or "", tags)
-    if wanted and tags and not tag:
-        related = tags_of_language(wanted, tags)
-        if related or not own:
-            listed = shortened(" ".join(related or tags), 600)
-            raise InputError(f"{model.name} has no tag for {wanted!r}. It has: {listed}")
+def _choose_tag(model: LoadedModel, requested: str | None) -> str | None:
+    """Return the tag of the requested language, or else of the model's default. Refuse a language with no tag."""
+    tags = language_tags(model)
+    default_language = model.languages[1]
+    # A fine-tuned model has the tag that it was trained with as its prompt.
+    finetuned_tag = model.generations[""].prompt.strip()
+    if finetuned_tag in tags and _is_compatible(requested, finetuned_tag):
+        tags = [finetuned_tag]
+        default_language = finetuned_tag
+
+    tag = best_tag(requested or default_language or "", tags)
+    if requested and tags and not tag:
+        other_variants = tags_of_language(requested, tags)
+        if other_variants or not default_language:
+            raise InputError(f"{model.name} has no tag for {requested!r}. It has: {list_tags(other_variants or tags)}")
     return tag
 
 
-def _check_script(model: LoadedModel, wanted: str) -> None:
-    """Refuse one script of Chinese for a model whose vocabulary shows that it writes the other."""
-    locale = parse_locale(wanted)
+def _check_chinese_script(model: LoadedModel, requested: str) -> None:
+    """Refuse Simplified or Traditional Chinese if the model's vocabulary shows that it generates the other."""
+    locale = parse_locale(requested)
     if locale.language != "zh" or not (locale.script or locale.region):
         return
-    known = {}
-    for script, characters in _TELLING_CHARACTERS.items():
+    coverage = {}
+    for script, characters in _CHARACTERS_OF_SCRIPT.items():
         pieces = "".join(model.target.pieces(model.target.encode(" ".join(characters))))
-        known[script] = sum(character in pieces for character in characters)
-    if known.get(locale.usual.script or "", 0) < max(known.values()) / 2:
-        written = "Simplified" if known["Hans"] > known["Hant"] else "Traditional"
-        raise InputError(f"{model.name} writes {written} Chinese, so --target-lang cannot be {wanted!r}.")
+        coverage[script] = sum(character in pieces for character in characters)
+    requested_script = locale.maximized.script or ""
+    if coverage.get(requested_script, 0) < max(coverage.values()) / 2:
+        actual = "Simplified" if coverage["Hans"] > coverage["Hant"] else "Traditional"
+        raise InputError(f"{model.name} writes {actual} Chinese, so --target-lang cannot be {requested!r}.")
 
 
-def directions(model: LoadedModel) -> list[tuple[str, str]]:
-    """Each source and target language that it is known to translate between."""
+def directions(model: LoadedModel) -> list[Direction]:
+    """Return the directions that a model is known to translate in."""
+    if "translate" not in model.tasks:
+        return []
+    if prompts := prompted(model):
+        return list(prompts)
     source, target = model.languages
-    tagged = [language_named(parse_locale(tag).language) for tag in language_tags(model)]
-    pairs: list[Any] = [*prompted(model)] or [(source, code) for code in dict.fromkeys([target] if target else tagged)]
-    return [(source, target) for source, target in pairs if source and target and "translate" in model.tasks]
+    if not source:
+        return []
+    if target:
+        return [(source, target)]
+    tagged_languages = dict.fromkeys(language_named(parse_locale(tag).language) for tag in language_tags(model))
+    return [(source, language) for language in tagged_languages if language]
 
 
 def languages_asked(options: DirectionOptions) -> Languages:
+    """Return the language codes that the options request. The target's has no script or region."""
     if not options.target_lang:
         return options.source_lang, None
     code = require_language(options.target_lang)
     return options.source_lang, language_named(code) or parse_locale(code).language
 
 
-def prompted(model: LoadedModel, asked: Languages = (None, None)) -> dict[tuple[str, str], GenerationConfig]:
-    """By source and target language, those of its prompts that fit what is `asked`."""
-    named = ((name.split(" ", 2), it) for name, it in model.generations.items() if name.startswith("translate "))
-    return {(source, target): it for (_, source, target), it in named if fits(asked, (source, target))}
+def prompted(model: LoadedModel, requested: Languages = (None, None)) -> dict[Direction, GenerationConfig]:
+    """Return the generation config of each direction that the model has a prompt for and that matches `requested`."""
+    configs = {}
+    for name, generation in model.generations.items():
+        if name.startswith("translate "):
+            _, source, target = name.split(" ", 2)
+            if fits(requested, (source, target)):
+                configs[source, target] = generation
+    return configs
 
 
-def fits(asked: Languages, pair: tuple[str, str]) -> bool:
-    return all(not wanted or is_same_language(wanted, code) for wanted, code in zip(asked, pair, strict=True))
+def fits(requested: Languages, direction: Direction) -> bool:
+    """Return whether a direction has the requested languages. None matches any language."""
+    return all(map(_is_compatible, requested, direction))
 
 
 def language_tags(model: LoadedModel) -> list[str]:
+    """Return the tags, such as `>>deu<<`, that select a multilingual model's target language."""
     return getattr(model.source, "tags", [])
 
 
+def list_tags(tags: Sequence[str]) -> str:
+    """Join language tags for a message, leaving out the end of a long list."""
+    return shortened(" ".join(tags), _MAX_TAG_LIST_CHARACTERS)
+
+
 def languages_in_names(model: LoadedModel, data: Sequence[Any], columns: object) -> dict[str, str]:
-    """What the names of two files, or of two columns, tell of the languages that the model leaves open."""
-    if columns:
-        names = columns.split(",") if isinstance(columns, str) else columns if isinstance(columns, Sequence) else ()
-        codes = [language_named(str(name)) for name in names]
-    else:
-        codes = [language_of_file(str(file)) for file in data[:2] if is_path(file) and not is_table(Path(file))]
-    if model.manifest or len(codes) != 2 or codes[0] == codes[1]:
+    """Infer `source_lang` and `target_lang` from the names of two columns or two files, where the model has none."""
+    codes = _languages_of_columns(columns) if columns else _languages_of_files(data[:2])
+    if model.manifest or len(codes) != 2:
         return {}
-    if not can_be_told_target(model):
-        codes[1] = None
-    sides = zip(("source_lang", "target_lang"), codes, model.languages, strict=True)
-    return {name: code for name, code, known in sides if code and not known}
+    source, target = codes
+    if source == target:
+        return {}
+    model_source, model_target = model.languages
+    options = {}
+    if source and not model_source:
+        options["source_lang"] = source
+    if target and not model_target and _accepts_target_language(model):
+        options["target_lang"] = target
+    return options
+
+
+def _languages_of_columns(columns: object) -> list[str | None]:
+    """Return the language that each column names. `columns` is the option's value, which is not yet validated."""
+    if isinstance(columns, str):
+        columns = columns.split(",")
+    if not isinstance(columns, Sequence):
+        return []
+    return [language_named(str(name)) for name in columns]
+
+
+def _languages_of_files(data: Sequence[Any]) -> list[str | None]:
+    return [language_of_file(str(item)) for item in data if is_path(item) and not is_table(Path(item))]

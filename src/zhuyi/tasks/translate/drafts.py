@@ -1,4 +1,4 @@
-"""Searching for the translations of masked segments, and verifying them."""
+"""Constrained decoding of masked segments, and checking and ranking the hypotheses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,83 +13,116 @@ from zhuyi.inference.flags import loops
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.languages import Languages
 from zhuyi.search.state import Hypothesis
-from zhuyi.tasks.translate.stand_ins import ModelInput, Presenter
+from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.text.checks import Fault, count_sentences, find_faults
 from zhuyi.text.masking import Masked
 from zhuyi.text.repair import mend_text
 from zhuyi.text.segments import Segment
 
-_SUSPICIOUSLY_SHORT = 0.85  # Of the usual length for the source.
-_CONTROLS = regex.compile(r"[\p{Cc}\u2028\u2029\ufffe\uffff]+")  # They would change the layout, or break XML.
-_NO_HYPOTHESIS = Hypothesis([], 0.0, 0.0, 0.0, True)  # Where the options forbid all that the constraints allow.
+_MIN_LENGTH_RATIO = 0.85  # Of the expected length. An output below it may have lost a sentence.
+# These would change the layout, or break XML.
+_CONTROL_CHARACTERS = regex.compile(r"[\p{Cc}\u2028\u2029\ufffe\uffff]+")
+# Search finds nothing if the options forbid all that the constraints allow.
+_EMPTY_HYPOTHESIS = Hypothesis([], 0.0, 0.0, 0.0, True)
 
 
-class Request(NamedTuple):
+class SegmentRequest(NamedTuple):
+    """A segment to translate, and the prompt or language tag that goes before it."""
+
     segment: Segment
     prompt: str
-    place: tuple[int, int]
-    """Its input's number, and its own within that. They seed what is sampled for it."""
+    seed_key: tuple[int, int]
+    """The number of its input, and its index within that. They seed its sampling."""
 
 
 @dataclass
 class Draft:
-    """A translation that still has its placeholders."""
+    """A candidate translation of a segment, whose placeholders are not yet restored."""
 
-    request: Request
-    given: ModelInput
+    request: SegmentRequest
+    model_input: ModelInput
     text: str
     hypothesis: Hypothesis
     faults: set[Fault] = field(default_factory=set)
-    was_mended: bool = False
-    is_guess: bool = False
-    """Whether a placeholder has a place that the model did not give it."""
+    was_repaired: bool = False
+    has_guessed_placement: bool = False
+    """Whether a placeholder stands in a position that did not come from the model."""
 
     @property
     def masked(self) -> Masked:
-        return self.given.masked
+        """The masked source."""
+        return self.model_input.masked
 
 
 def best_drafts(drafts: Sequence[Draft], count: int) -> list[Draft]:
-    """Order drafts by their gravest faults, and else as they are. Search has ranked those that it cut off."""
-    faults = [fault for fault in Fault if fault is not Fault.CUT_OFF]
-    return sorted(drafts, key=lambda it: [*(fault in it.faults for fault in faults), it.was_mended])[:count]
+    """Return the `count` drafts whose faults are least serious. Ties keep the order of the search."""
+    # `Fault` lists the most serious first. Search has already ranked the hypotheses that it cut off.
+    ranked_faults = [fault for fault in Fault if fault is not Fault.CUT_OFF]
+
+    def severity(draft: Draft) -> tuple[list[bool], bool]:
+        return [fault in draft.faults for fault in ranked_faults], draft.was_repaired
+
+    return sorted(drafts, key=severity)[:count]
 
 
-class Drafter:
+class DraftGenerator:
+    """Decodes masked segments under constraints, and keeps the hypotheses that pass the checks best."""
+
     def __init__(
-        self, generator: SequenceGenerator, presenter: Presenter, options: TranslateOptions, languages: Languages
+        self, generator: SequenceGenerator, input_builder: InputBuilder, options: TranslateOptions, languages: Languages
     ) -> None:
-        self._generator, self._presenter, self._options, self._languages = generator, presenter, options, languages
+        self._generator = generator
         self._model = generator.model
+        self._input_builder = input_builder
+        self._options = options
+        self._languages = languages
 
-    def search(self, requests: Sequence[Request], segments: Sequence[Masked], strict: bool) -> list[list[Draft]]:
-        """Give the best drafts of each request, as it is masked. A `strict` search may not write the unknown token."""
+    def search(self, requests: Sequence[SegmentRequest], segments: Sequence[Masked], strict: bool) -> list[list[Draft]]:
+        """Return the best drafts for each request, masked as in `segments`. `strict` bans the unknown token."""
         if not requests:
             return []
-        inputs = self._presenter.present(segments, [request.prompt for request in requests])
-        texts = [request.prompt + given.text for request, given in zip(requests, inputs, strict=True)]
-        constraints = [self._presenter.constraints(given, strict) for given in interruptible(inputs)]
-        sources, places = Sequences.encode(self._model.source, texts), [request.place for request in requests]
-        found = self._generator.candidates(sources, places, None, constraints)
-        return [self._verified(*each) for each in interruptible(zip(requests, inputs, found, strict=True))]
+        prompts = [request.prompt for request in requests]
+        inputs = self._input_builder.build(segments, prompts)
+        constraints = [self._input_builder.constraints(model_input, strict) for model_input in interruptible(inputs)]
+        texts = [prompt + model_input.text for prompt, model_input in zip(prompts, inputs, strict=True)]
+        sources = Sequences.encode(self._model.source, texts)
+        seed_keys = [request.seed_key for request in requests]
+        all_hypotheses = self._generator.candidates(sources, seed_keys, None, constraints)
+        return [
+            self._select(request, model_input, hypotheses or [_EMPTY_HYPOTHESIS])
+            for request, model_input, hypotheses in interruptible(zip(requests, inputs, all_hypotheses, strict=True))
+        ]
 
-    def _verified(self, request: Request, given: ModelInput, hypotheses: Sequence[Hypothesis]) -> list[Draft]:
-        """Check hypotheses until enough are sound. If too few are, mend the others."""
-        drafts: list[Draft] = []
-        for hypothesis in hypotheses or [_NO_HYPOTHESIS]:
-            text = _CONTROLS.sub(" ", self._model.target.decode(hypothesis.tokens)).strip()
-            drafts.append(Draft(request, given, given.masked_output(text), hypothesis))
-            drafts[-1].faults = self._faults(drafts[-1])
-            if sum(not draft.faults for draft in drafts) == self._options.results:
-                return best_drafts(drafts, self._options.results)
+    def _select(
+        self, request: SegmentRequest, model_input: ModelInput, hypotheses: Sequence[Hypothesis]
+    ) -> list[Draft]:
+        """Check the hypotheses in order until enough have no fault. If too few pass, repair the others."""
+        count = self._options.results
+        drafts = []
+        faultless = 0
+        for hypothesis in hypotheses:
+            output = _CONTROL_CHARACTERS.sub(" ", self._model.target.decode(hypothesis.tokens)).strip()
+            draft = Draft(request, model_input, model_input.restore_symbols(output), hypothesis)
+            draft.faults = self._find_faults(draft)
+            drafts.append(draft)
+            if not draft.faults:
+                faultless += 1
+            if faultless == count:
+                return best_drafts(drafts, count)
         for draft in drafts:
-            if draft.faults and (text := mend_text(given.masked, draft.text, self._languages)) != draft.text:
-                draft.text, draft.was_mended = text, True
-                draft.faults = self._faults(draft)
-        return best_drafts(drafts, self._options.results)
+            if draft.faults:
+                self._repair(draft)
+        return best_drafts(drafts, count)
 
-    def _faults(self, draft: Draft) -> set[Fault]:
-        faults = find_faults(draft.masked, draft.text, self._languages, draft.given.spellings)
+    def _repair(self, draft: Draft) -> None:
+        repaired = mend_text(draft.masked, draft.text, self._languages)
+        if repaired != draft.text:
+            draft.text = repaired
+            draft.was_repaired = True
+            draft.faults = self._find_faults(draft)
+
+    def _find_faults(self, draft: Draft) -> set[Fault]:
+        faults = find_faults(draft.masked, draft.text, self._languages, draft.model_input.spellings)
         if self._model.target.unknown in draft.hypothesis.tokens:
             faults.add(Fault.UNKNOWN_TOKEN)
         if self._generator.is_cut(draft.hypothesis):
@@ -101,9 +134,11 @@ class Drafter:
         return faults
 
     def _lacks_sentence(self, draft: Draft) -> bool:
-        """Two sentences may rightly become one, so the output must be short as well."""
-        count = count_sentences(draft.masked.text, self._languages[0])
-        if count == 1 or count_sentences(draft.text, self._languages[1]) >= count:
+        """Return whether a draft has fewer sentences than its source, and is short too: two may rightly become one."""
+        source_language, target_language = self._languages
+        source_sentences = count_sentences(draft.masked.text, source_language)
+        if source_sentences == 1 or count_sentences(draft.text, target_language) >= source_sentences:
             return False
-        usual = len(self._model.source.encode(draft.given.text)) * self._generator.generation.length_ratio
-        return len(draft.hypothesis.tokens) < _SUSPICIOUSLY_SHORT * usual
+        source_length = len(self._model.source.encode(draft.model_input.text))
+        expected_length = source_length * self._generator.generation.length_ratio
+        return len(draft.hypothesis.tokens) < _MIN_LENGTH_RATIO * expected_length

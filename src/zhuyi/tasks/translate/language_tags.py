@@ -1,4 +1,4 @@
-"""Choosing among the tags by which a multilingual translator is told its target: `>>pob<<`, or `<2zh_Hant>`."""
+"""Choosing the tag that selects a multilingual translator's target language, such as `>>pob<<` or `<2zh_Hant>`."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from zhuyi.languages import language_named, language_tag
 _OPUS_CODES = {"pob": "pt_BR", "pb": "pt_BR", "zhs": "zh_Hans", "zht": "zh_Hant"}
 _SCRIPT_WORDS = {"繁": "Hant", "简": "Hans"}
 _SAME_LANGUAGE = {"no": "nb"}  # Written Norwegian is Bokmål unless it says otherwise.
+_SCRIPT_CODE_LENGTH = 4  # ISO 15924.
 
 
 class Locale(NamedTuple):
@@ -22,55 +23,71 @@ class Locale(NamedTuple):
     region: str | None = None
 
     @property
-    def usual(self) -> "Locale":
-        """The same with what was not given filled in from the Unicode CLDR: zh-TW is written in Hant."""
-        likely = get_global("likely_subtags")
-        usual = parse_locale(likely.get(f"{self.language}_{self.region}") or likely.get(self.language) or self.language)
-        return Locale(self.language, self.script or usual.script, self.region or usual.region)
+    def maximized(self) -> "Locale":
+        """This locale with a missing script or region taken from CLDR's likely subtags: zh-TW becomes zh-Hant-TW."""
+        likely_subtags = get_global("likely_subtags")
+        name = likely_subtags.get(f"{self.language}_{self.region}") or likely_subtags.get(self.language)
+        likely = parse_locale(name or self.language)
+        return Locale(self.language, self.script or likely.script, self.region or likely.region)
 
 
 def parse_locale(name: str) -> Locale:
-    """Read a language's name, a code such as pt-BR or srp_Latn, or a model's tag."""
-    code, *subtags = re.split("[-_]", language_tag(name.strip("<>").removeprefix("2")).lower())
-    code, *implied = _OPUS_CODES.get(code, code).split("_")
-    subtags += implied + [script for word, script in _SCRIPT_WORDS.items() if word in name]
+    """Parse a language's name, a code such as pt-BR or srp_Latn, or a model's tag."""
+    code, *subtags = re.split("[-_]", language_tag(_without_tag_syntax(name)).lower())
+    code, *implied_subtags = _OPUS_CODES.get(code, code).split("_")
+    subtags += implied_subtags
+    subtags += [script for word, script in _SCRIPT_WORDS.items() if word in name]
+
     language = language_named(code) or code
     language = get_global("language_aliases").get(language, language).partition("_")[0]
-    script = next((subtag.title() for subtag in subtags if len(subtag) == 4), None)
-    region = next((subtag.upper() for subtag in subtags if len(subtag) != 4), None)
-    return Locale(_SAME_LANGUAGE.get(language, language), script, region)
+    language = _SAME_LANGUAGE.get(language, language)
+    script = next((subtag.title() for subtag in subtags if len(subtag) == _SCRIPT_CODE_LENGTH), None)
+    region = next((subtag.upper() for subtag in subtags if len(subtag) != _SCRIPT_CODE_LENGTH), None)
+    return Locale(language, script, region)
+
+
+def _without_tag_syntax(tag: str) -> str:
+    """Return the code in `>>code<<` or `<2code>`."""
+    return tag.strip("<>").removeprefix("2")
 
 
 def is_same_language(first: str, second: str) -> bool:
+    """Return whether two names, codes or tags are of one language, in whatever script or region."""
     return parse_locale(first).language == parse_locale(second).language
 
 
-def tags_of_language(wanted: str, tags: Sequence[str]) -> list[str]:
-    return [tag for tag in tags if is_same_language(wanted, tag)]
+def tags_of_language(language: str, tags: Sequence[str]) -> list[str]:
+    """Return the tags of a language, in any script or region."""
+    return [tag for tag in tags if is_same_language(language, tag)]
 
 
-def best_tag(wanted: str, tags: Sequence[str]) -> str | None:
-    """Return the tag for the `wanted` language, or None if each is for another script or region than it names.
+def best_tag(language: str, tags: Sequence[str]) -> str | None:
+    """Return the best tag for a language, or None if every tag is for another script or region than it names.
 
     A tag with no region serves every region, so pt-BR gets `>>por<<` where there is no `>>pob<<`.
     """
-    asked = parse_locale(wanted)
+    requested = parse_locale(language)
 
-    def fits(tag: str) -> bool:
-        offered = parse_locale(tag)
-        if (asked.script or asked.region) and offered.usual.script not in (None, asked.usual.script):
-            return False
-        # The regions in tags for Chinese only stand for its scripts.
-        return asked.language == "zh" or None in (asked.region, offered.region) or asked.region == offered.region
-
-    def merits(tag: str) -> tuple[bool, ...]:
+    def preference(tag: str) -> tuple[bool, ...]:
         offered = parse_locale(tag)
         return (
-            tag.strip("<>").removeprefix("2").lower() == wanted.lower(),
-            offered.usual.script == asked.usual.script,
-            offered.region == asked.region,
-            offered.region in (None, asked.usual.region),
+            _without_tag_syntax(tag).lower() == language.lower(),
+            offered.maximized.script == requested.maximized.script,
+            offered.region == requested.region,
+            offered.region in (None, requested.maximized.region),
             offered.script is not None,
         )
 
-    return max(filter(fits, tags_of_language(wanted, tags)), key=merits, default=None)
+    acceptable = [tag for tag in tags_of_language(language, tags) if _serves(parse_locale(tag), requested)]
+    return max(acceptable, key=preference, default=None)
+
+
+def _serves(offered: Locale, requested: Locale) -> bool:
+    """Return whether one variant of a language will do for a request for another."""
+    if not requested.script and not requested.region:
+        return True
+    if offered.maximized.script not in (None, requested.maximized.script):
+        return False
+    if requested.language == "zh":  # The regions in tags for Chinese only stand for its scripts.
+        return True
+    return requested.region is None or offered.region is None or requested.region == offered.region

@@ -1,4 +1,4 @@
-"""Translating segments: mask, search under constraints, verify, repair and restore."""
+"""The segment pipeline: mask, decode under constraints, check, retry, repair and restore."""
 
 import functools
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from zhuyi.languages import Languages
 from zhuyi.search.state import Hypothesis
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.translate.copying import CopyProbe
-from zhuyi.tasks.translate.drafts import Draft, Drafter, Request, best_drafts
-from zhuyi.tasks.translate.placement import Placer
-from zhuyi.tasks.translate.stand_ins import Presenter
+from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, best_drafts
+from zhuyi.tasks.translate.placement import DraftCompleter
+from zhuyi.tasks.translate.stand_ins import InputBuilder
 from zhuyi.text.checks import Fault, absent_words
 from zhuyi.text.masking import Masked, Masker, has_enough_symbols
 from zhuyi.text.repair import mend_first_letter
@@ -21,18 +21,22 @@ from zhuyi.text.segments import Segment, Translation
 from zhuyi.text.spacing import mend_spaces
 from zhuyi.text.spans import Span
 
-_FLAGGED = {Fault.EMPTY, Fault.UNKNOWN_TOKEN, Fault.NUMBER, Fault.LOOP, Fault.CUT_OFF, Fault.SENTENCE}
+_REPORTED_FAULTS = {Fault.EMPTY, Fault.UNKNOWN_TOKEN, Fault.NUMBER, Fault.LOOP, Fault.CUT_OFF, Fault.SENTENCE}
 _CACHED_SEGMENTS = 4000
-_UNREPEATED_TOKENS = 3
+_NO_REPEAT_NGRAM_SIZE = 3  # For the retry of an output that loops.
 
 
-class Result(NamedTuple):
+class SegmentResult(NamedTuple):
+    """One finished translation of a segment."""
+
     translation: Translation
     hypothesis: Hypothesis
     flags: set[str]
 
 
 class SegmentTranslator:
+    """Translates segments so that their protected spans and tags come through."""
+
     def __init__(
         self,
         generator: SequenceGenerator,
@@ -41,86 +45,109 @@ class SegmentTranslator:
         alignment: AlignmentChoice | None,
     ) -> None:
         model = generator.model
-        self._model, self._options, self._languages = model, options, languages
+        self._model = model
+        self._options = options
+        self._target_language = languages[1]
         self.masker = Masker(model.lexicon, languages, model.has_placeholders)
         # A segment is masked to see whether it fits, and again to translate it.
-        self._masked = functools.lru_cache(_CACHED_SEGMENTS)(self._mask)
+        self._cached_mask = functools.lru_cache(_CACHED_SEGMENTS)(self._mask)
         self._probe = CopyProbe(model, self.masker)
-        presenter = Presenter(model, self._probe, languages)
-        self._drafter = Drafter(generator, presenter, options, languages)
-        self._placer = Placer(generator, self._drafter, options, languages, alignment)
-        self._drafter_without_repeats = None
-        # A checkpoint's own settings decide about repeats, and so does the user's option.
+        input_builder = InputBuilder(model, self._probe, languages)
+        self._draft_generator = DraftGenerator(generator, input_builder, options, languages)
+        self._completer = DraftCompleter(generator, self._draft_generator, options, languages, alignment)
+
+        self._no_repeat_draft_generator = None
+        # Repetition is left to a pretrained checkpoint's own settings, and to the user's option.
         if model.has_placeholders and options.no_repeat is None:
-            unrepeated = SequenceGenerator(
-                model, generator.generation, options.model_copy(update={"no_repeat": _UNREPEATED_TOKENS})
-            )
-            self._drafter_without_repeats = Drafter(unrepeated, presenter, options, languages)
+            no_repeat_options = options.model_copy(update={"no_repeat": _NO_REPEAT_NGRAM_SIZE})
+            no_repeat_generator = SequenceGenerator(model, generator.generation, no_repeat_options)
+            self._no_repeat_draft_generator = DraftGenerator(no_repeat_generator, input_builder, options, languages)
 
     def _mask(self, segment: Segment) -> Masked:
         return self.masker.mask(segment, self.masker.groups(segment))
 
     def fits(self, segment: Segment, max_tokens: int) -> bool:
-        """Whether there are placeholders enough for the segment, and it has no more tokens than this."""
+        """Return whether there are enough placeholder symbols for a segment, and it is then within `max_tokens`."""
         if not has_enough_symbols(self.masker.groups(segment)):
             return False
-        return len(self._model.source.encode(self._masked(segment).text)) <= max_tokens
+        return len(self._model.source.encode(self._cached_mask(segment).text)) <= max_tokens
 
-    def translate(self, requests: Sequence[Request]) -> list[list[Result]]:
-        """For each request as many results as the options ask for, best first."""
-        return [[self._result(draft) for draft in drafts] for drafts in interruptible(self.drafts(requests))]
+    def translate(self, requests: Sequence[SegmentRequest]) -> list[list[SegmentResult]]:
+        """Return the n best translations for each request, best first."""
+        return [[self.restore(draft) for draft in drafts] for drafts in interruptible(self.drafts(requests))]
 
-    def _result(self, draft: Draft) -> Result:
-        flags = {fault.value for fault in draft.faults & _FLAGGED}
-        if draft.is_guess:
+    def restore(self, draft: Draft) -> SegmentResult:
+        """Put the protected spans back into a draft, and turn its remaining faults into flags."""
+        flags = {fault.value for fault in draft.faults & _REPORTED_FAULTS}
+        if draft.has_guessed_placement:
             flags.add("placed_by_guess")
-        return Result(draft.masked.restore(draft.text, self._languages[1]), draft.hypothesis, flags)
+        translation = draft.masked.restore(draft.text, self._target_language)
+        return SegmentResult(translation, draft.hypothesis, flags)
 
-    def drafts(self, requests: Sequence[Request]) -> list[list[Draft]]:
-        """Return the best masked translations of each request, each with all of its placeholders."""
-        segments = [self._masked(request.segment) for request in interruptible(requests)]
-        found = self._drafter.search(requests, segments, strict=False)
-        lost_names = self._lost_names([drafts[0] for drafts in found])
-        remasked = list(map(self._with_more_placeholders, interruptible(found), lost_names))
-        self._search_again(self._drafter, found, remasked)
-        if self._drafter_without_repeats:
-            looping = [drafts[0].masked if Fault.LOOP in drafts[0].faults else None for drafts in found]
-            self._search_again(self._drafter_without_repeats, found, looping)
+    def drafts(self, requests: Sequence[SegmentRequest]) -> list[list[Draft]]:
+        """Return the n best masked translations for each request, each with all of its placeholders."""
+        segments = [self._cached_mask(request.segment) for request in interruptible(requests)]
+        n_best_lists = self._draft_generator.search(requests, segments, strict=False)
+        self._retry_with_more_protection(n_best_lists)
+        self._retry_loops(n_best_lists)
 
-        everything = [draft for drafts in found for draft in drafts]
-        self._placer.complete(everything)
-        for draft in interruptible(everything):
+        all_drafts = [draft for drafts in n_best_lists for draft in drafts]
+        self._completer.complete(all_drafts)
+        for draft in interruptible(all_drafts):
             draft.text = mend_spaces(draft.masked, draft.text)
             if self._model.has_placeholders:
-                draft.text = mend_first_letter(draft.masked, draft.text, self._languages[1])
-        return found
+                draft.text = mend_first_letter(draft.masked, draft.text, self._target_language)
+        return n_best_lists
 
-    def _search_again(self, drafter: Drafter, found: list[list[Draft]], segments: Sequence[Masked | None]) -> None:
-        """Search again where there is a segment, and keep the best of the old drafts and the new."""
-        chosen = {index: masked for index, masked in enumerate(segments) if masked}
-        requests = [found[index][0].request for index in chosen]
-        for index, drafts in zip(chosen, drafter.search(requests, list(chosen.values()), strict=True), strict=True):
-            found[index] = best_drafts([*found[index], *drafts], self._options.results)
+    def _retry_with_more_protection(self, n_best_lists: list[list[Draft]]) -> None:
+        """Decode again where the best draft lost a name, changed a number or has the unknown token."""
+        all_lost_names = self._find_lost_names([drafts[0] for drafts in n_best_lists])
+        retries = {}
+        for index, drafts in enumerate(interruptible(n_best_lists)):
+            best = drafts[0]
+            lost_names = all_lost_names[index]
+            if remasked := self._remask(best, lost_names):
+                retries[index] = remasked
+                if lost_names:  # This ranks them below the retry's drafts.
+                    for draft in drafts:
+                        draft.faults.add(Fault.LOST_NAME)
+            elif Fault.UNKNOWN_TOKEN in best.faults:
+                retries[index] = best.masked
+        self._retry(self._draft_generator, n_best_lists, retries)
 
-    def _lost_names(self, drafts: Sequence[Draft]) -> list[list[Span]]:
-        """Find the names that each draft lacks. A name is a word that the model, given it alone, only copies."""
+    def _retry_loops(self, n_best_lists: list[list[Draft]]) -> None:
+        """Decode again, with repeated n-grams banned, where the best draft repeats itself."""
+        if self._no_repeat_draft_generator is None:
+            return
+        retries = {index: best.masked for index, [best, *_] in enumerate(n_best_lists) if Fault.LOOP in best.faults}
+        self._retry(self._no_repeat_draft_generator, n_best_lists, retries)
+
+    def _retry(self, generator: DraftGenerator, n_best_lists: list[list[Draft]], retries: dict[int, Masked]) -> None:
+        """Decode the segments at some indices again, and leave the best of the old and new drafts in `n_best_lists`."""
+        requests = [n_best_lists[index][0].request for index in retries]
+        new_lists = generator.search(requests, list(retries.values()), strict=True)
+        for index, new_drafts in zip(retries, new_lists, strict=True):
+            n_best_lists[index] = best_drafts(n_best_lists[index] + new_drafts, self._options.results)
+
+    def _find_lost_names(self, drafts: Sequence[Draft]) -> list[list[Span]]:
+        """Find the source's names that each draft lacks. A name is a word that the model, given it alone, copies."""
         if not self._model.has_placeholders:
             return [[] for _ in drafts]
-        absent = []
+        all_absent = []
         for draft in interruptible(drafts):
-            spans = absent_words(draft.masked, draft.text, self._languages[1])
-            absent.append({span: span.of(draft.masked.segment.message) for span in spans})
-        names = self._probe.copied({word for words in absent for word in words.values()})
-        return [[span for span, word in words.items() if word in names] for words in absent]
+            spans = absent_words(draft.masked, draft.text, self._target_language)
+            all_absent.append({span: span.of(draft.masked.segment.message) for span in spans})
+        names = self._probe.copied_words({word for absent in all_absent for word in absent.values()})
+        return [[span for span, word in absent.items() if word in names] for absent in all_absent]
 
-    def _with_more_placeholders(self, drafts: Sequence[Draft], lost_names: Sequence[Span]) -> Masked | None:
-        """The segment with placeholders for what its best draft got wrong; None if another search would not help."""
-        best = drafts[0]
-        segment = best.masked.segment.protecting(lost_names)
-        all_numbers = Fault.NUMBER in best.faults and any(map(str.isdecimal, best.masked.text))
-        if (lost_names or all_numbers) and has_enough_symbols(groups := self.masker.groups(segment, all_numbers)):
-            if lost_names:
-                for draft in drafts:
-                    draft.faults.add(Fault.LOST_NAME)
-            return self.masker.mask(segment, groups)
-        return best.masked if Fault.UNKNOWN_TOKEN in best.faults else None
+    def _remask(self, draft: Draft, lost_names: Sequence[Span]) -> Masked | None:
+        """Mask a segment again with placeholders for the names and numbers that a draft got wrong.
+
+        Return None if there are no such, or too few symbols for them.
+        """
+        mask_all_numbers = Fault.NUMBER in draft.faults and any(map(str.isdecimal, draft.masked.text))
+        if not lost_names and not mask_all_numbers:
+            return None
+        segment = draft.masked.segment.protecting(lost_names)
+        groups = self.masker.groups(segment, mask_all_numbers)
+        return self.masker.mask(segment, groups) if has_enough_symbols(groups) else None

@@ -1,4 +1,8 @@
-"""How a model is shown placeholders: as the tokens that it has learnt, or else as words that it is known to copy."""
+"""Turning a masked segment into a model's input, and into constraints on its output.
+
+A model that was trained with placeholders reads their symbols. Any other gets stand-ins: words that it is known to
+copy, such as X1, which are turned back into symbols in its output.
+"""
 
 import functools
 from collections import defaultdict
@@ -17,129 +21,175 @@ from zhuyi.text.masking import CLOSING, SYMBOL, SYMBOLS, Masked, Placeholder, Sl
 from zhuyi.text.numbers import localize
 
 _STAND_INS = [f"X{number}" for number in range(1, 10)]
-_LONGEST_ORIGINAL = 12  # Characters.
-_OPENING = {closing: opening for opening, closing in CLOSING.items()}
-_ALNUM = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d]"
+_MAX_UNMASKED_CHARACTERS = 12  # A protected span up to this long may be its own stand-in.
+_OPENING_SYMBOL = {closing: opening for opening, closing in CLOSING.items()}
+_ALPHANUMERIC = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d]"
+
+_TokenSequences = tuple[tuple[int, ...], ...]
 
 
 class ModelInput(NamedTuple):
+    """A masked segment, and the `text` that the model reads for it."""
+
     masked: Masked
     spellings: Mapping[str, str]
-    """What stands for each placeholder that the model is shown. The others are hidden from it."""
+    """What stands in `text` for each placeholder's symbol. A placeholder that is not here is hidden from the model."""
     text: str
 
-    def masked_output(self, output: str) -> str:
-        """Turn the stand-ins of an output back into placeholders."""
+    def restore_symbols(self, output: str) -> str:
+        """Turn the stand-ins in the model's output back into placeholder symbols."""
         for symbol, spelling in self.spellings.items():
-            if spelling != symbol:
-                place = self.masked.text.index(symbol)
-                # A space that was added only to set the stand-in apart goes again.
-                before, after = (" ?" if _is_alnum(self.masked.text, at) else "" for at in (place - 1, place + 1))
-                pattern = rf"{before}(?<!{_ALNUM}|\d[.,]){regex.escape(spelling)}(?!\d|[.,]\d){after}"
-                output = regex.sub(pattern, symbol, output, count=1 if spelling[0].isdecimal() else 0)
+            if spelling == symbol:
+                continue
+            pattern = rf"(?<!{_ALPHANUMERIC}|\d[.,]){regex.escape(spelling)}(?!\d|[.,]\d)"
+            # Also remove any space that was added only to set the stand-in apart.
+            position = self.masked.text.index(symbol)
+            if _is_alphanumeric(self.masked.text, position - 1):
+                pattern = " ?" + pattern
+            if _is_alphanumeric(self.masked.text, position + 1):
+                pattern += " ?"
+            is_number = spelling[0].isdecimal()
+            output = regex.sub(pattern, symbol, output, count=1 if is_number else 0)
         return output
 
 
-def _is_alnum(text: str, place: int) -> bool:
-    return place >= 0 and regex.match(_ALNUM, text[place : place + 1]) is not None
+def _is_alphanumeric(text: str, position: int) -> bool:
+    return position >= 0 and regex.match(_ALPHANUMERIC, text[position : position + 1]) is not None
 
 
-def spell_out(text: str, spellings: Mapping[str, str]) -> str:
-    """Write a masked text as the model is to read it."""
-    text = without_symbols(text, spellings)
+def _insert_stand_ins(masked_text: str, spellings: Mapping[str, str]) -> str:
+    """Replace each symbol with its stand-in, set apart by spaces, and remove the symbols that have none."""
+    text = without_symbols(masked_text, spellings)
 
-    def spelt(match: regex.Match[str]) -> str:
-        before, after = (" " if _is_alnum(text, place) else "" for place in (match.start() - 1, match.end()))
-        return before + spellings[match[0]] + (" " if SYMBOL.match(text, match.end()) else after)
+    def replacement(match: regex.Match[str]) -> str:
+        stand_in = spellings[match[0]]
+        if _is_alphanumeric(text, match.start() - 1):
+            stand_in = " " + stand_in
+        if SYMBOL.match(text, match.end()) or _is_alphanumeric(text, match.end()):
+            stand_in += " "
+        return stand_in
 
-    return SYMBOL.sub(spelt, text).strip()
+    return SYMBOL.sub(replacement, text).strip()
 
 
-class Presenter:
-    """Prepares a masked segment for one model, with the constraints on its translation."""
+class InputBuilder:
+    """Builds one model's inputs from masked segments, and the constraints for translating them."""
 
     def __init__(self, model: LoadedModel, probe: CopyProbe, languages: Languages) -> None:
-        self._model, self._probe, self._languages = model, probe, languages
-        self._token_sequences: Callable[[str], tuple[tuple[int, ...], ...]] = functools.cache(self._find_sequences)
+        self._model = model
+        self._probe = probe
+        self._languages = languages
+        self._tokenizations: Callable[[str], _TokenSequences] = functools.cache(self._find_tokenizations)
 
-    def present(self, segments: Sequence[Masked], prompts: Sequence[str]) -> list[ModelInput]:
+    def build(self, segments: Sequence[Masked], prompts: Sequence[str]) -> list[ModelInput]:
+        """Return the model's input for each segment. Which words it copies may depend on the segment's prompt."""
         if self._model.has_placeholders:
-            return [ModelInput(it, {symbol: symbol for symbol in it.placeholders}, it.text) for it in segments]
-        wanted: dict[str, set[str]] = defaultdict(set)
+            return [
+                ModelInput(masked, {symbol: symbol for symbol in masked.placeholders}, masked.text)
+                for masked in segments
+            ]
+        words_to_test: dict[str, set[str]] = defaultdict(set)
         for masked, prompt in zip(segments, prompts, strict=True):
             if masked.placeholders:
-                wanted[prompt].update(_STAND_INS, _short_originals(masked).values())
-        copied = {prompt: self._probe.copied(words, prompt) for prompt, words in wanted.items()}
-        prompted = interruptible(zip(segments, prompts, strict=True))
-        return [self._with_stand_ins(masked, copied.get(prompt, set())) for masked, prompt in prompted]
+                words_to_test[prompt].update(_STAND_INS, _short_originals(masked).values())
+        copied_words = {prompt: self._probe.copied_words(words, prompt) for prompt, words in words_to_test.items()}
+        return [
+            self._with_stand_ins(masked, copied_words.get(prompt, set()))
+            for masked, prompt in interruptible(zip(segments, prompts, strict=True))
+        ]
 
-    def _with_stand_ins(self, masked: Masked, copied: set[str]) -> ModelInput:
-        """A span stands for itself where the model copies it, since the model knows best what goes around `%s`."""
+    def _with_stand_ins(self, masked: Masked, copied_words: set[str]) -> ModelInput:
+        """Choose a stand-in for each placeholder, among the words that the model copies.
+
+        The original text is preferred, since the model knows best what goes around `%s` or a number.
+        """
         if not masked.placeholders:
             return ModelInput(masked, {}, masked.text)
-        unused = (word for word in _STAND_INS if word in copied and word not in masked.segment.text)
-        originals, spellings = _short_originals(masked), {}
+        copied_stand_ins = [word for word in _STAND_INS if word in copied_words]
+        unused = [word for word in copied_stand_ins if word not in masked.segment.text]
+        originals = _short_originals(masked)
+        spellings = {}
         for placeholder in filter(_takes_stand_in, masked.required):
+            symbol = placeholder.symbol
             numeral = placeholder.protected[0].numeral
-            if numeral and placeholder.span == numeral.digits and copied.intersection(_STAND_INS):
-                spellings[placeholder.symbol] = localize(masked.segment.message, numeral, self._languages)
-            elif originals.get(placeholder.symbol) in copied:
-                spellings[placeholder.symbol] = originals[placeholder.symbol]
-            elif word := next(unused, None):
-                spellings[placeholder.symbol] = word
-        return ModelInput(masked, spellings, spell_out(masked.text, spellings))
+            if numeral and placeholder.span == numeral.digits and copied_stand_ins:
+                spellings[symbol] = localize(masked.segment.message, numeral, self._languages)
+            elif originals.get(symbol) in copied_words:
+                spellings[symbol] = originals[symbol]
+            elif unused:
+                spellings[symbol] = unused.pop(0)
+        return ModelInput(masked, spellings, _insert_stand_ins(masked.text, spellings))
 
-    def constraints(self, given: ModelInput, strict: bool) -> Constraints:
-        """If `strict`, the unknown token is banned too."""
-        model = self._model
-        banned = [model.target.unknown] if strict and model.target.unknown is not None else []
+    def constraints(self, model_input: ModelInput, strict: bool) -> Constraints:
+        """Return constraints that require the input's placeholders and no others. `strict` bans the unknown token."""
+        phrases = self._required_phrases(model_input)
+        has_paired_tags = any(phrase.closes is not None for phrase in phrases)
+        blank_tokens = self._model.blank_tokens if has_paired_tags else frozenset()
+        return Constraints(phrases, self._banned_tokens(model_input, strict), blank_tokens)
+
+    def _banned_tokens(self, model_input: ModelInput, strict: bool) -> tuple[int, ...]:
+        banned = []
+        if strict and self._model.target.unknown is not None:
+            banned.append(self._model.target.unknown)
         # Plain text seldom gets a stray placeholder, and the checks catch that more cheaply than a ban.
-        if model.has_placeholders and (strict or given.masked.required):
-            banned += [token for symbol, token in self._symbol_tokens.items() if symbol not in given.spellings]
-        shown = [it for it in given.masked.required if self._token_sequences(given.spellings.get(it.symbol, ""))]
-        index: dict[str | None, int] = {placeholder.symbol: number for number, placeholder in enumerate(shown)}
-        phrases = tuple(
+        if self._model.has_placeholders and (strict or model_input.masked.required):
+            banned += [token for symbol, token in self._symbol_tokens.items() if symbol not in model_input.spellings]
+        return tuple(banned)
+
+    def _required_phrases(self, model_input: ModelInput) -> tuple[Phrase, ...]:
+        """Return a phrase for each required placeholder that the model sees and can generate."""
+        spellings = model_input.spellings
+        placeholders = [
+            placeholder
+            for placeholder in model_input.masked.required
+            if self._tokenizations(spellings.get(placeholder.symbol, ""))
+        ]
+        index_of: dict[str | None, int] = {placeholder.symbol: index for index, placeholder in enumerate(placeholders)}
+        return tuple(
             Phrase(
-                self._token_sequences(given.spellings[it.symbol]),
-                parent=index.get(it.parent),
-                after=index.get(it.after),
-                closes=index.get(_OPENING.get(it.symbol)),
+                self._tokenizations(spellings[placeholder.symbol]),
+                parent=index_of.get(placeholder.parent),
+                after=index_of.get(placeholder.after),
+                closes=index_of.get(_OPENING_SYMBOL.get(placeholder.symbol)),
             )
-            for it in shown
+            for placeholder in placeholders
         )
-        has_pairs = any(phrase.closes is not None for phrase in phrases)
-        return Constraints(phrases, tuple(banned), model.blank_tokens if has_pairs else frozenset())
 
     @functools.cached_property
     def _symbol_tokens(self) -> dict[str, int]:
         return {symbol: self._model.target.encode(symbol)[-1] for symbol in SYMBOLS}
 
-    def _find_sequences(self, spelling: str) -> tuple[tuple[int, ...], ...]:
-        """The target tokens of a word, after a space and after none."""
+    def _find_tokenizations(self, spelling: str) -> _TokenSequences:
+        """Return the ways to generate a word in target tokens, with and without a space before it."""
         if not spelling:
             return ()
         if spelling in SYMBOLS:
             return ((self._symbol_tokens[spelling],),)
-        target, found = self._model.target, set()
-        for tokens in (target.encode(spelling), target.encode(f" {spelling}"), target.encode_continued(spelling)):
-            while tokens and not target.decode(tokens[:1]).strip():
+        tokenizer = self._model.target
+        variants = [tokenizer.encode(spelling), tokenizer.encode(f" {spelling}"), tokenizer.encode_continued(spelling)]
+        tokenizations = set()
+        for tokens in variants:
+            while tokens and not tokenizer.decode(tokens[:1]).strip():  # A token that is only a space.
                 tokens = tokens[1:]
-            if tokens and target.unknown not in tokens:
-                found.add(tuple(tokens))
-        return tuple(sorted(found))
+            if tokens and tokenizer.unknown not in tokens:
+                tokenizations.add(tuple(tokens))
+        return tuple(sorted(tokenizations))
 
 
 def _takes_stand_in(placeholder: Placeholder) -> bool:
-    """Tags and marks do not: a word in their place would upset the sentence, so alignment puts them back."""
+    """Return whether a word can replace a placeholder.
+
+    A word in the place of a tag or a mark would upset the sentence, so those are put back by word alignment.
+    """
     is_mark = all(item.role is Role.MARK for item in placeholder.protected)
     return placeholder.slot in (Slot.TEXT, Slot.NUMBER) and not is_mark
 
 
 def _short_originals(masked: Masked) -> dict[str, str]:
-    """By their symbols, the texts of those placeholders that are short, and that no other could be taken for."""
-    texts = {it.symbol: it.span.of(masked.segment.message) for it in filter(_takes_stand_in, masked.required)}
-    return {
-        symbol: it
-        for symbol, it in texts.items()
-        if len(it) <= _LONGEST_ORIGINAL and masked.segment.text.count(it) == 1
-    }
+    """Map symbols to their original texts, where those are short and occur only once in the segment."""
+    originals = {}
+    for placeholder in filter(_takes_stand_in, masked.required):
+        text = placeholder.span.of(masked.segment.message)
+        if len(text) <= _MAX_UNMASKED_CHARACTERS and masked.segment.text.count(text) == 1:
+            originals[placeholder.symbol] = text
+    return originals
