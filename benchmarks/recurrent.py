@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from common import row, run, split_files
 
-from zhuyi.config.autosize import count_weights
+from zhuyi.config.model_sizes import count_weights
 from zhuyi.runs.planning import hardware
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.training.checkpoint import read_records

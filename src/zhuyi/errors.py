@@ -1,4 +1,4 @@
-"""What zhuyi raises and warns, and help with wording it."""
+"""zhuyi's exceptions and warnings, and helpers for their messages."""
 
 import contextlib
 import difflib
@@ -9,9 +9,15 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from types import ModuleType
 
-_EXTRAS = {"xlsx": "openpyxl defusedxml", "parquet": "pyarrow", "image": "pillow", "audio": "soundfile soxr jiwer"}
-_EXTRAS |= {"ctranslate2": "ctranslate2", "serve": "fastapi uvicorn python-multipart"}
-_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
+_PACKAGES_BY_EXTRA = {
+    "xlsx": "openpyxl defusedxml",
+    "parquet": "pyarrow",
+    "image": "pillow",
+    "audio": "soundfile soxr jiwer",
+    "ctranslate2": "ctranslate2",
+    "serve": "fastapi uvicorn python-multipart",
+}
+_captured_warnings: ContextVar[list[str] | None] = ContextVar("captured_warnings", default=None)
 
 
 class InputError(ValueError):
@@ -27,47 +33,53 @@ class TrainingError(RuntimeError):
 
 
 class LostProcessError(RuntimeError):
-    """One of a distributed run is gone."""
+    """Another process of a distributed run has stopped or cannot be reached."""
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Whether the error is a failed allocation, on any device. PyTorch on MPS and on the CPU tells only in words."""
+    """Whether the error is a failed allocation, on any device. On MPS and the CPU, only PyTorch's message tells."""
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return True
     return any(words in str(error) for words in ("out of memory", "allocate memory", "not enough memory"))
 
 
 def warn(message: str) -> None:
-    if (held := _held.get()) is None:
+    """Issue an `InputWarning`, or add the message to the list of the enclosing `held_warnings` block."""
+    captured = _captured_warnings.get()
+    if captured is None:
         warnings.warn(message, InputWarning, stacklevel=2)
     else:
-        held.append(message)
+        captured.append(message)
 
 
 @contextlib.contextmanager
 def held_warnings() -> Iterator[list[str]]:
-    """Those of the block go into the list instead. Other threads keep theirs."""
-    token = _held.set(held := list[str]())
+    """Collect the messages of `warn` in a list instead of issuing them. Other threads are not affected."""
+    captured: list[str] = []
+    token = _captured_warnings.set(captured)
     try:
-        yield held
+        yield captured
     finally:
-        _held.reset(token)
+        _captured_warnings.reset(token)
 
 
-def require(module: str, extra: str, work: str) -> ModuleType:
-    """A module that comes with an `extra`."""
+def require(module: str, extra: str, feature: str) -> ModuleType:
+    """Import an optional dependency, or raise an `InputError` that says how to install it for `feature`."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"{work} needs the '{extra}' extra. Install it with: pip install {_EXTRAS[extra]}") from None
+        packages = _PACKAGES_BY_EXTRA[extra]
+        raise InputError(f"{feature} needs the '{extra}' extra. Install it with: pip install {packages}") from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word, list(choices), n=1)), None)
+    """Return the choice that is closest to a misspelt word, or None if none is close."""
+    matches = difflib.get_close_matches(word, list(choices), n=1)
+    return matches[0] if matches else None
 
 
 def unknown_choice(kind: str, word: object, choices: Iterable[str]) -> InputError:
-    """The error for a name that is not among `choices`, with the one most likely meant."""
+    """Return the error for a name that is not among `choices`, with the one most likely meant."""
     names = list(choices)
     match = did_you_mean(str(word), names)
     hint = f"Did you mean {match!r}?" if match else f"Choose from: {', '.join(names)}."
@@ -75,5 +87,5 @@ def unknown_choice(kind: str, word: object, choices: Iterable[str]) -> InputErro
 
 
 def pluralize(number: int, noun: str) -> str:
-    """As in "1 line" and "1,000 lines"."""
+    """Format a count with its noun, as in "1 line" and "1,000 lines"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

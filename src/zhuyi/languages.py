@@ -1,4 +1,4 @@
-"""Telling a language from its code, its name, a file's name or a text's script."""
+"""Identify a language from its code, its name, a file name or the script of a text."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from zhuyi.errors import unknown_choice
 Languages = tuple[str | None, str | None]
 """The codes of a source and a target language, as far as they are known."""
 
+# Entries are separated by "|" or a line break. Each is a language's code, followed by its other codes and names.
 _NAMES = """
 ar ara arabic العربية 阿拉伯|bg bul bulgarian|bn ben bengali|bo bod tibetan 藏|ca cat catalan
 cs ces cze czech čeština|cy cym welsh|da dan danish dansk|de deu ger german deutsch allemand alemán 德|el ell greek
@@ -41,26 +42,40 @@ _SCRIPT_MODIFIERS = {"latin": "Latn", "latn": "Latn", "cyrillic": "Cyrl", "cyrl"
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 KANA = "\u3041-\u30ff"
-_SCRIPTS = {"zh": HAN, "ko": "\uac00-\ud7af", "th": "\u0e01-\u0e7f", "lo": "\u0e81-\u0eff"}
-_SCRIPTS |= {"bo": "\u0f00-\u0fff", "my": "\u1000-\u109f", "km": "\u1780-\u17ff"}
+_SCRIPTS = {
+    "zh": HAN,
+    "ko": "\uac00-\ud7af",
+    "th": "\u0e01-\u0e7f",
+    "lo": "\u0e81-\u0eff",
+    "bo": "\u0f00-\u0fff",
+    "my": "\u1000-\u109f",
+    "km": "\u1780-\u17ff",
+}
 UNSPACED_CHARACTER = re.compile(f"[{HAN}{KANA}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20]")
-"""Of Chinese or Japanese, with their punctuation."""
+"""Matches a Chinese or Japanese character or punctuation mark."""
 WORDLESS_LETTER = re.compile(f"[{KANA}{''.join(script for code, script in _SCRIPTS.items() if code != 'ko')}]")
-"""Of any script that does not mark where words end."""
-_UNSPACED = {"zh", "yue", "ja", "th", "lo", "bo", "my", "km"}
+"""Matches a letter of any script that puts no spaces between words."""
+_UNSPACED_LANGUAGES = {"zh", "yue", "ja", "th", "lo", "bo", "my", "km"}
+
+# The shares of a text's letters that identify its language. Japanese also uses Han, so kana are counted first.
+_MIN_KANA_SHARE = 0.1
+_MIN_SCRIPT_SHARE = 0.3
 
 
 def language_named(name: str) -> str | None:
-    """The code for "de", "deu", "de-AT", "German" or "德语"."""
+    """Return the language code for a name such as "de", "deu", "de-AT", "German" or "德语", or None if unknown."""
     name = name.strip().casefold()
     tag = _TAG.fullmatch(name)
     return _CODES.get(tag[1] if tag else re.sub("[文语語]$", "", name))
 
 
 def english_name(code: str) -> str:
-    """Such as "German"; the code itself if it has none here."""
-    names = (name for name, other in _CODES.items() if other == code and len(name) > 3 and name.isascii())
-    return next(names, code.upper()).capitalize()
+    """Return a language's English name, such as "German", or its capitalised code if no name is listed."""
+    for name, listed_code in _CODES.items():
+        is_code = len(name) <= 3
+        if listed_code == code and name.isascii() and not is_code:
+            return name.capitalize()
+    return code.upper().capitalize()
 
 
 def language_tag(name: str) -> str:
@@ -71,9 +86,11 @@ def language_tag(name: str) -> str:
     locale = _LOCALE.fullmatch(name.strip())
     if not locale:
         return name.strip()
-    script, region = locale["script"] or "", locale["region"] or ""
-    if not script and (modified := _SCRIPT_MODIFIERS.get((locale["modifier"] or "").lower())):
-        script = f"_{modified}"
+    script = locale["script"] or ""
+    modifier = (locale["modifier"] or "").lower()
+    if not script and modifier in _SCRIPT_MODIFIERS:
+        script = f"_{_SCRIPT_MODIFIERS[modifier]}"
+    region = locale["region"] or ""
     if locale["android_region"]:
         region = f"-{locale['android_region']}"
     return locale["language"] + script + region
@@ -90,31 +107,36 @@ def require_language(name: object) -> str:
 
 
 def language_of_file(file: str) -> str | None:
-    """From names such as `train.de`, `train.de-en.de.gz`, `en.txt` and `news_zh-CN.txt`."""
+    """Guess the language from a file name such as `train.de`, `train.de-en.de.gz`, `en.txt` or `news_zh-CN.txt`."""
     name = re.sub(r"(\.txt)?(\.(gz|bz2|xz))?$", "", PurePath(file).name, flags=re.IGNORECASE)
-    name = re.sub(r"(?<=[a-z]{2})[-_]([A-Z]{2}|Han[st])$|(?<=zh)[-_](cn|tw|hk)$", "", name)
+    name = re.sub(r"(?<=[a-z]{2})[-_]([A-Z]{2}|Han[st])$|(?<=zh)[-_](cn|tw|hk)$", "", name)  # A region or a script.
     return language_named(re.split(r"[._\- ]", name)[-1])
 
 
 def language_of_text(texts: Iterable[str]) -> str | None:
-    """For the languages whose script gives them away."""
+    """Guess the language from the script, or return None if many languages share that script."""
     text = "".join(texts)
     letters = sum(character.isalpha() for character in text)
-    if len(re.findall(f"[{KANA}]", text)) > 0.1 * letters:
+    if len(re.findall(f"[{KANA}]", text)) > _MIN_KANA_SHARE * letters:
         return "ja"
     counts = {code: len(re.findall(f"[{script}]", text)) for code, script in _SCRIPTS.items()}
     code = max(counts, key=counts.__getitem__)
-    return code if counts[code] > 0.3 * letters else None
+    return code if counts[code] > _MIN_SCRIPT_SHARE * letters else None
 
 
 def has_own_script(language: str) -> bool:
+    """Whether `language_of_text` can recognise this language."""
     return language in ("ja", *_SCRIPTS)
 
 
 def is_spaced(language: str | None) -> bool:
-    return language not in _UNSPACED
+    """Whether the language puts spaces between words. An unknown one is taken to."""
+    return language not in _UNSPACED_LANGUAGES
 
 
 def bleu_tokenizer(language: str | None) -> str:
-    """sacreBLEU's tokenizer. Its Japanese one needs a dictionary, so Japanese goes by characters."""
-    return "zh" if language in ("zh", "yue") else "13a" if is_spaced(language) else "char"
+    """Return the name of sacreBLEU's tokenizer for a language."""
+    if language in ("zh", "yue"):
+        return "zh"
+    # sacreBLEU's Japanese tokenizer needs a dictionary, so Japanese goes by characters too.
+    return "13a" if is_spaced(language) else "char"

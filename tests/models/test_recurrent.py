@@ -20,6 +20,7 @@ from zhuyi.cli import run
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
 from zhuyi.config.model import ModelConfig
+from zhuyi.config.model_sizes import count_weights
 from zhuyi.config.presets import PRESETS
 from zhuyi.layers.recurrent import RecurrentEncoderLayer
 from zhuyi.models.encoder_decoder import EncoderDecoder
@@ -134,7 +135,7 @@ def test_sizing_counts_the_weights_that_a_token_meets(variant):
     module = EncoderDecoder(ModelConfig.of(small_settings(variant, heads=1)), 12, 12)
     apart = ("encoder.embedding", "bridge", "vector")  # A look-up, once a sentence, and no matrix.
     matrices = [p.numel() for name, p in module.named_parameters() if p.ndim > 1 and not any(a in name for a in apart)]
-    assert autosize.count_weights(module.config, 12) == sum(matrices)
+    assert count_weights(module.config, 12) == sum(matrices)
 
 
 def test_gnmt_8_has_the_papers_depth_whatever_the_budget():

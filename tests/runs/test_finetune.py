@@ -204,7 +204,7 @@ def test_a_prompt_is_found_from_one_language_and_outlasts_a_repeat(cli, tune):
         ("classify", "bert", ["--freeze-layers", 4], "the base has 3"),
         ("generate", "gpt2", ["--freeze-layers", 2], "something must learn"),
         ("generate", "gpt2", ["--set=max_length=97"], "more than the 96"),
-        ("classify", "bert", ["--lora", 2, "--set=freeze_embeddings=false"], "leave the embeddings"),
+        ("classify", "bert", ["--lora", 2, "--set=freeze_embeddings=false"], "freeze the embeddings"),
         ("classify", "bert", ["--set=history=1"], "no effect"),
         ("classify", "bert", ["--prompt", "a"], "--prompt is for"),
     ],

@@ -1,1 +1,1 @@
-"""Errors, limits, options and presets. Nothing here imports torch, so `--help` is instant."""
+"""Options, settings, presets and the rules that size a run. Nothing here imports torch, so `--help` is instant."""

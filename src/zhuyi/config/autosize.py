@@ -1,4 +1,9 @@
-"""The rules that fit a run to its data and budget. docs/how-to/training.md gives the reasons."""
+"""Choose the settings for training from scratch that the user has left open, to fit the data, budget and machine.
+
+`plan` takes the largest of the candidates in `model_sizes.py` that can be trained well. For each, `_complete_settings`
+derives the batch size, the regularisation and, by `learning_rate.py`, the learning rate. docs/how-to/training.md lists
+the rules, and says on which data they were tuned.
+"""
 
 import math
 from collections.abc import Mapping
@@ -6,270 +11,351 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from zhuyi.config.budget import Budget
+from zhuyi.config.learning_rate import from_scratch_rates, from_scratch_warmup
+from zhuyi.config.model_sizes import candidate_sizes, count_weights, weights_by_side
 from zhuyi.config.presets import PRESETS
-from zhuyi.config.settings import BANDS, Architecture, Settings
+from zhuyi.config.settings import Architecture, Settings
 
+# The automatic budget.
+MAX_AUTOMATIC_SECONDS = 4 * 3600
+_MIN_AUTOMATIC_SECONDS = 30
+_BYTES_PER_BUDGET_SECOND = 6500  # Ten minutes for 4 MB of text.
+
+# A vocabulary has `_BASE_VOCABULARY + factor * sqrt(bytes)` tokens.
 MAX_WORD_VOCABULARY = 30_000
+_MAX_SUBWORD_VOCABULARY = 32_000
+_BASE_VOCABULARY = 300
+_SOURCE_VOCABULARY_FACTOR = 4
+_TARGET_VOCABULARY_FACTOR = 2.2  # A target token also costs a row of the output layer at every step.
+_SHARED_VOCABULARY_FACTOR = 3
+_CLASSIFIER_VOCABULARY_FACTOR = 12
+_BYTES_READ_PER_SECOND = 100_000  # A rough speed of training, before any has been measured.
+
+# A model of W weights needs `tokens per weight * W * (W / 1e6)^exponent` tokens of training.
+_TOKENS_PER_WEIGHT = 0.9
+_CLASSIFIER_TOKENS_PER_WEIGHT = 5
+_TOKENS_EXPONENT = 0.75
+_MEDIA_TOKENS_FACTOR = 5  # Most of what such a model reads is the source, of which each position tells little.
+_MAX_WEIGHTS_PER_TOKEN = 20
+_MAX_WEIGHTS_PER_LABEL = 80
+
+_HEAD_DIM = 56  # The number of heads comes as near to this as the width allows.
+_MIN_WIDTH_FOR_LARGE_FEED_FORWARD = 512
+_MIN_WIDTH_FOR_BFLOAT16 = 384  # Without CUDA graphs a narrower model waits for kernel launches, which casts add to.
+
+# A batch has `_BATCH_TOKENS * (W / 1e6)^exponent` tokens.
+_BATCH_TOKENS = 1400
+_BATCH_EXPONENT = 0.45
+_GPU_BATCH_FACTOR = 4
+_MIN_BATCH_TOKENS = 100
+_MIN_STEPS_PER_EPOCH = 16
+_PAPER_BATCH_TOKENS = 25_000  # Vaswani et al. (2017).
+_MIN_PAPER_BATCH_TOKENS = 500
+_MIN_MICRO_BATCHES = 2  # So that a step sees examples of more than one length.
+_CPU_MICRO_BATCH_FEATURES = 2**19  # Tokens times width.
+_GPU_MICRO_BATCH_FEATURES = 2**24
+_MAX_MICRO_BATCH_LOGITS = 2**28
+
+_MIN_EPOCHS_FOR_DROPOUT = 4  # Overfitting needs several epochs.
+_MIN_EPOCHS_FOR_LM_DROPOUT = 2
+
+# The estimate of a step's time.
+_PROBE_KEYS = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
+"""The settings that change the time that training takes for each weight."""
+_PROBE_BATCH_TOKENS = 800
+_GRAPH_PROBE_BATCH_TOKENS = 12_800
+_FLOPS_PER_WEIGHT = 6  # For one token: two in the forward pass, and four in the backward pass.
+_MATMUL_EFFICIENCY = 0.7  # The share of the measured peak that a model's matrix products reach.
+_EAGER_BFLOAT16_EFFICIENCY = 0.2  # Without CUDA graphs, products this fast spend most of a step waiting.
+_MIN_OVERHEAD_DIVISOR = 10  # At least a tenth of the probe's step is taken to be outside of matrix products.
 _KERNEL_LATENCY = 2e6  # In a graph, starting a layer's kernels takes as long as running them on so many features.
-
-
-def _sizes(widths: list[int], encoder_layers: list[int], decoder_layers: list[int]) -> list[dict[str, int]]:
-    rows = zip(widths, encoder_layers, decoder_layers, strict=True)
-    return [{"width": width, "encoder_layers": encoder, "decoder_layers": decoder} for width, encoder, decoder in rows]
-
-
-_TRANSFORMERS = _sizes(
-    [64, 64, 96, 128, 128, 160, 192, 256, 320, 384, 512, 768, 1024],
-    [1, 2, 2, 2, 3, 4, 4, 4, 6, 6, 6, 8, 12],
-    [1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 6],
-)
-# A recurrent model gains more from width than from depth.
-_WIDTHS = [64, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024]
-_SHALLOW = _sizes(_WIDTHS, [1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 4], [1, 1, 1, 1, 1, 1, 1, 1, 2, 3, 4])
-_DEEP = _sizes(_WIDTHS, [2, 2, 2, 2, 3, 3, 4, 4, 4, 6, 8], [2, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8])
-_GPTS = _sizes([64, 96, 128, 128, 160, 192, 256, 384, 512, 768], [0] * 10, [2, 2, 3, 4, 4, 4, 6, 6, 8, 12])
-_LOOPS = _sizes([96, 128, 192, 256, 320, 384, 512, 768, 1024], [0] * 9, [1, 1, 1, 1, 1, 1, 2, 2, 3])
-_LABELLERS = _sizes([96, 128, 192, 256, 320], [1, 1, 1, 1, 2], [0] * 5)
-
-_LISTENERS = _sizes([96, 128, 128, 160, 192, 256, 384, 512], [2, 2, 4, 4, 6, 8, 12, 12], [1, 1, 2, 2, 2, 3, 4, 6])
-# With one layer, a word must look for the next thing and at it in the same glance.
-_CAPTIONERS = _sizes([96, 128, 192, 256, 384, 512], [0] * 6, [2, 2, 2, 3, 4, 6])
-
-_WIRING = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
-"""The settings that change how fast a weight is trained."""
-
-
-def _ladder(shape: Architecture, data: "DataSize") -> list[dict[str, int]]:
-    """The sizes of this kind of model, smallest first."""
-    if shape.front != "tokens":
-        sizes = _LISTENERS if shape.front == "sound" else _CAPTIONERS
-        shallower = 1 + (shape.decoder == "recurrent")
-        return [{k: v if k == "width" else -(-v // shallower) for k, v in it.items() if v} for it in sizes]
-    if "none" not in shape.stacks:
-        return (
-            _TRANSFORMERS if shape.decoder == "transformer" else _DEEP if shape.context_from == "bottom" else _SHALLOW
-        )
-    sizes = _LABELLERS if data.labels else _GPTS if "transformer" in shape.stacks else _LOOPS
-    sides = {"encoder_layers", "decoder_layers"} - shape.idle().keys()
-    return [{"width": it["width"]} | dict.fromkeys(sides, it["encoder_layers"] + it["decoder_layers"]) for it in sizes]
 
 
 @dataclass(frozen=True)
 class DataSize:
-    """The training set, in tokens."""
+    """The size of the training set, in tokens. A task with one text an example counts it as both sides."""
 
     source_tokens: int
     target_tokens: int
     target_vocabulary: int
-    """The outputs that each token is scored for."""
+    """The number of outputs that are scored for each token."""
     labels: int = 0
-    """How many are given, if the model learns labels. A model of one text has its tokens as both sides."""
+    """The number of labels given in the data, for a classifier or tagger; else 0."""
 
     @property
     def target_share(self) -> float:
-        """Target tokens for each of a batch's, which are counted as the mean of the two sides."""
+        """Target tokens for each of `batch_tokens`, which counts the mean of the two sides."""
         return 2 * self.target_tokens / (self.source_tokens + self.target_tokens)
 
 
 class Speed(NamedTuple):
+    """The measured speed of a machine."""
+
     matmul_rate: float
-    """Operations a second, on all workers together."""
+    """FLOP/s of float32 matrix products, on all workers together."""
     probe_seconds: float
-    """For one step of the model that `probe` describes."""
+    """The time of one training step of the model that `probe` describes."""
     bfloat16_rate: float = 0
 
 
 @dataclass(frozen=True)
 class Machine:
+    """What the sizing rules know of the hardware."""
+
     workers: int
     accelerated: bool
+    """Whether the device is a GPU."""
     speed: Speed | None = None
-    """Needed only for a budget in time."""
+    """Needed only for a time budget."""
     has_bfloat16: bool = False
-    """Of a GPU. On a CPU, models from scratch are too narrow to gain by it."""
+    """True only of a GPU: on a CPU, models from scratch are too narrow to gain by it."""
     has_graphs: bool = False
     """Whether the device replays CUDA graphs."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The complete settings of a run, and how far its budget is expected to reach with them."""
+
     settings: Settings
     tokens: float
-    """Target tokens that the budget is expected to cover."""
+    """Target tokens."""
     steps: float
 
 
 def choose_budget(text_bytes: int) -> Budget:
-    """Ten minutes for 4 MB of text, in proportion, between half a minute and four hours."""
-    seconds = min(max(text_bytes / 6500, 30), 4 * 3600)
+    """Choose a time budget in proportion to the size of the text, rounded to half a minute or to five minutes."""
+    seconds = min(max(text_bytes / _BYTES_PER_BUDGET_SECOND, _MIN_AUTOMATIC_SECONDS), MAX_AUTOMATIC_SECONDS)
     unit = 30 if seconds < 300 else 300
     return Budget(unit="seconds", amount=unit * round(seconds / unit), automatic=True)
 
 
 def vocabulary_sizes(source_bytes: int, target_bytes: int, budget: Budget, shared: bool) -> dict[str, int]:
-    """They grow with the root of the text that the run will see. A target token costs more to have."""
-    seen = min(1.0, budget.seconds * 100_000 / (source_bytes + target_bytes)) if budget.seconds else 1.0
-
-    def size(text_bytes: int, factor: float) -> int:
-        return int(min(32_000, round(300 + factor * math.sqrt(text_bytes * seen), -2)))
-
-    target = size(source_bytes + target_bytes, 3) if shared else size(target_bytes, 2.2)
-    return {"source_vocabulary": target if shared else size(source_bytes, 4), "target_vocabulary": target}
+    """Choose the sizes of the subword vocabularies, which grow with the root of the text that the run will see."""
+    total_bytes = source_bytes + target_bytes
+    share_seen = min(1.0, budget.seconds * _BYTES_READ_PER_SECOND / total_bytes) if budget.seconds else 1.0
+    if shared:
+        source = target = _vocabulary_size(total_bytes * share_seen, _SHARED_VOCABULARY_FACTOR)
+    else:
+        source = _vocabulary_size(source_bytes * share_seen, _SOURCE_VOCABULARY_FACTOR)
+        target = _vocabulary_size(target_bytes * share_seen, _TARGET_VOCABULARY_FACTOR)
+    return {"source_vocabulary": source, "target_vocabulary": target}
 
 
 def labelling_vocabulary(text_bytes: int) -> int:
-    """A model that writes nothing pays little for a token, and learns more from whole words."""
-    return int(min(32_000, round(300 + 12 * math.sqrt(text_bytes), -2)))
+    """Choose the vocabulary size of a classifier or tagger, which pays little for a token and gains by whole words."""
+    return _vocabulary_size(text_bytes, _CLASSIFIER_VOCABULARY_FACTOR)
 
 
-def probe(fixed: Mapping[str, Any], data: DataSize, machine: Machine) -> Settings:
-    """A small model of the same kind, by whose steps the speed of the others is foreseen."""
-    vocabularies = dict.fromkeys(["source_vocabulary", "target_vocabulary"], data.target_vocabulary)
-    wiring = {name: fixed[name] for name in _WIRING if name in fixed}
-    wiring |= {"encoder": "transformer"} if wiring.get("encoder") == "plain" else {}
-    shape = Architecture.draft(fixed)
-    sizes, is_static = _ladder(shape, data), fixed.get("static_shapes", _suits_graphs(shape, machine))
-    if is_static and machine.has_graphs:  # A smaller one would measure only the latency of the kernels.
-        size = sizes[len(sizes) // 2] | {"batch_tokens": 12_800}
-    else:
-        size = sizes[2] | {"batch_tokens": 800}
-    values = PRESETS["transformer"] | wiring | {"encoder_layers": 1} | size | vocabularies
-    values |= {"dropout": 0.1, "static_shapes": is_static}
-    return _plan(values, data, Budget(unit="steps", amount=1000), machine).settings
+def _vocabulary_size(text_bytes: float, factor: float) -> int:
+    return int(min(_MAX_SUBWORD_VOCABULARY, round(_BASE_VOCABULARY + factor * math.sqrt(text_bytes), -2)))
 
 
 def plan(fixed: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> Plan:
-    """Fill in every setting that is not `fixed`, with the largest model that data and budget can train."""
-    shape = Architecture.draft(fixed)
-    unit = shape.width_unit
-    sizes = (size | {"width": math.ceil(size["width"] / unit) * unit} for size in _ladder(shape, data))
-    chosen, *others = (_plan(size | dict(fixed), data, budget, machine) for size in sizes)
-    for larger in others:
-        weights = count_weights(larger.settings, data.target_vocabulary)
-        needed = (5 if data.labels else 0.9) * weights * (weights / 1e6) ** 0.75
-        if shape.front != "tokens":  # Most of what it reads is the source, of which each position tells little.
-            needed *= 5 * data.target_share
-        learnt_from = data.source_tokens if shape.front == "sound" else data.target_tokens
-        if larger.tokens < needed or weights > (80 * data.labels or 20 * learnt_from):
+    """Fill in every setting that is not `fixed`, with the largest model that the data and the budget can train."""
+    architecture = Architecture.draft(fixed)
+    unit = architecture.width_unit
+    candidates = []
+    for size in candidate_sizes(architecture, predicts_labels=bool(data.labels)):
+        size["width"] = math.ceil(size["width"] / unit) * unit
+        candidates.append(_complete_settings(size | dict(fixed), data, budget, machine))
+
+    chosen = candidates[0]
+    for larger in candidates[1:]:
+        if _is_too_large(larger, data):
             break
         chosen = larger
     return chosen
 
 
-def _suits_graphs(shape: Architecture, machine: Machine) -> bool:
-    return machine.has_graphs and shape.front == "tokens" and shape.decoder != "none"
+def _is_too_large(candidate: Plan, data: DataSize) -> bool:
+    """Whether the budget covers too few tokens to train this model, or the data is too small for it."""
+    front = candidate.settings.front
+    weights = count_weights(candidate.settings, data.target_vocabulary)
+    tokens_per_weight = _CLASSIFIER_TOKENS_PER_WEIGHT if data.labels else _TOKENS_PER_WEIGHT
+    tokens_needed = tokens_per_weight * weights * (weights / 1e6) ** _TOKENS_EXPONENT
+    if front != "tokens":
+        tokens_needed *= _MEDIA_TOKENS_FACTOR * data.target_share
+
+    if data.labels:
+        max_weights = _MAX_WEIGHTS_PER_LABEL * data.labels
+    elif front == "sound":
+        max_weights = _MAX_WEIGHTS_PER_TOKEN * data.source_tokens
+    else:
+        max_weights = _MAX_WEIGHTS_PER_TOKEN * data.target_tokens
+    return candidate.tokens < tokens_needed or weights > max_weights
 
 
-def _plan(values: dict[str, Any], data: DataSize, budget: Budget, machine: Machine) -> Plan:
-    derive = values.setdefault
-    width, shape = values["width"], Architecture.draft(values)
-    heads = next(h for h in range(max(1, round(width / 56)), 0, -1) if width % (2 * h) == 0 or h == 1)
-    derive("heads", heads if "transformer" in shape.stacks else 1)
-    derive("feed_forward", width * (2 + (width >= 512) + (not shape.gated)))
+def _complete_settings(given: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> Plan:
+    """Derive the missing settings for a model of a given width and depth. Each rule sees what came before it."""
+    architecture = Architecture.draft(given)
+    values = dict(given)
+    values.setdefault("heads", _choose_heads(architecture))
+    values.setdefault("feed_forward", _choose_feed_forward(architecture))
     weights = count_weights(Architecture.draft(values), data.target_vocabulary)
-    recurrent = "transformer" not in shape.stacks or "recurrent" in shape.stacks
-    is_static = derive("static_shapes", _suits_graphs(shape, machine))
-    # Without graphs a narrow model keeps a GPU waiting for its calls, and casts only add to those.
-    gains = machine.has_bfloat16 and not recurrent and (is_static or width >= 384)
-    derive("precision", "bfloat16" if gains else "float32")
 
-    batch = 1400 * (1 if data.labels else weights / 1e6) ** 0.45 * (4 if machine.accelerated else 1)
-    if values["schedule"] == "inverse_sqrt":  # The paper's 25,000, if the budget still covers the warm-up.
-        reach = _tokens(values | {"batch_tokens": 25_000, "micro_batches": 2}, data, budget, machine)
-        most = 25_000 if machine.accelerated else batch
-        batch = max(500, min(most, reach / max(1, 2 * values.get("warmup", 0))))
-    derive("batch_tokens", int(max(100, round(min(batch, data.target_tokens / data.target_share / 16), -2))))
-    # Two at least, so that a step sees sentences of more than one length.
-    each = (2**24 if machine.accelerated else 2**19) // width
-    if is_static or values["precision"] == "bfloat16":  # All of a pass's logits then exist at once.
-        each = min(each, 2**28 // data.target_vocabulary)
-    passes = max(2, machine.workers)
-    derive("micro_batches", passes * math.ceil(values["batch_tokens"] / max(1, each) / passes))
+    values.setdefault("static_shapes", _suits_graphs(architecture, machine))
+    values.setdefault("precision", _choose_precision(architecture, values["static_shapes"], machine))
+    values.setdefault("batch_tokens", _choose_batch_tokens(values, weights, data, budget, machine))
+    values.setdefault("micro_batches", _choose_micro_batches(values, data, machine))
 
-    tokens = _tokens(values, data, budget, machine)
-    steps, epochs = max(1.0, tokens / values["batch_tokens"] / data.target_share), tokens / data.target_tokens
-    repeats = epochs >= 4  # Before that, little can be learnt by heart.
-    if data.labels:  # A label says so little that any model soon knows them all by heart.
-        derive("dropout", 0.5 if recurrent else 0.3)
-        derive("token_dropout", 0.2)
-        derive("embedding_decay", 1.0)
-    elif shape.front == "sound":
-        derive("dropout", 0.1 * repeats)
-        derive("token_dropout", 0.2 * repeats)
-    elif "none" in shape.stacks:
-        derive("dropout", round(min(0.3, 0.015 * epochs * math.sqrt(weights / data.target_tokens)), 2) * (epochs >= 2))
-        derive("token_dropout", 0.0)
-    derive("dropout", round(min(0.25, (0.013 if recurrent else 0.007) * epochs), 2) * repeats)
-    derive("token_dropout", 0.06 * repeats)
-    derive("weight_decay", 0.05)
-    derive("embedding_decay", 0.25)
-    derive("warmup", round(min(steps / 5, max(20, steps / 50))))
-    slower, gentler = min(1.0, (1000 / steps) ** 0.3), 0.25 if data.labels else 0.4 if recurrent else 1
-    derive("muon_rate", rounded(0.02 * slower * gentler))
-    if values["optimizer"] == "muon":
-        derive("learning_rate", rounded(0.016 * slower * gentler * (96 / width) ** 0.5))
-    elif values["schedule"] == "inverse_sqrt":
-        derive("learning_rate", (width * max(1, values["warmup"])) ** -0.5)
-    derive("learning_rate", rounded(0.4 / width * slower))
-    return Plan(Settings.parse(values), tokens, steps)
+    tokens = _tokens_in_budget(values, data, budget, machine)
+    steps = max(1.0, tokens / values["batch_tokens"] / data.target_share)
+    regularisation = _choose_regularisation(architecture, weights, data, epochs=tokens / data.target_tokens)
+
+    values.setdefault("warmup", from_scratch_warmup(steps))
+    learning_rates = from_scratch_rates(
+        optimizer=values["optimizer"],
+        schedule=values["schedule"],
+        width=architecture.width,
+        steps=steps,
+        warmup=values["warmup"],
+        recurrent=_is_recurrent(architecture),
+        predicts_labels=bool(data.labels),
+    )
+    return Plan(Settings.parse(regularisation | learning_rates | values), tokens, steps)
 
 
-def count_weights(shape: Architecture, target_vocabulary: int) -> int:
-    return sum(_weights_by_side(shape, target_vocabulary))
+def _is_recurrent(architecture: Architecture) -> bool:
+    """Whether the rules for recurrent models hold. They also do for the Tree-LSTM and the feed-forward model."""
+    return "recurrent" in architecture.stacks or "transformer" not in architecture.stacks
 
 
-def _weights_by_side(shape: Architecture, target_vocabulary: int) -> tuple[int, int]:
-    """The weights that a position of the source is multiplied with, and a token of the target."""
-    width, gates = shape.width, {"rnn": 1, "gru": 3, "lstm": 4}[shape.cell]
-    feed_forward = (2 + shape.gated) * shape.feed_forward
-    encoder = shape.encoder_layers * (4 * width + feed_forward)
-    decoder = shape.decoder_layers * (8 * width + feed_forward)
-    if shape.encoder == "none":
-        decoder -= shape.decoder_layers * 4 * width
-    if shape.encoder == "recurrent":
-        encoder = sum(gates * (width + width // directions) for directions in shape.layer_directions)
-    if shape.encoder == "tree":
-        encoder = 7 * width  # The mean of a leaf and a node.
-    if shape.encoder == "plain":
-        encoder = 0
-    if shape.decoder == "window":
-        decoder = (shape.window + 1) * 2 * width
-    if shape.decoder == "recurrent":
-        decoder = sum(gates * (1 + inputs) * width for inputs in shape.layer_inputs)
-        has_context = shape.encoder != "none" and shape.context_from != "none"
-        decoder += width * (1 + has_context + (shape.attends and shape.score in ("additive", "bilinear")))
-    front = {"sound": 6 * BANDS + 3 * width, "pixels": 18 * width, "features": shape.features}.get(shape.front, 0)
-    cross = 2 * width * shape.decoder_layers * (shape.attends and shape.decoder == "transformer")
-    return width * (front + encoder + cross), width * (decoder - cross + target_vocabulary)
+def _choose_heads(architecture: Architecture) -> int:
+    if "transformer" not in architecture.stacks:
+        return 1
+    for heads in range(round(architecture.width / _HEAD_DIM), 1, -1):
+        if architecture.width % (2 * heads) == 0:  # RoPE rotates pairs of features.
+            return heads
+    return 1
 
 
-def _tokens(values: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> float:
-    """How many target tokens the budget covers."""
-    each_step = values["batch_tokens"] * data.target_share
-    if budget.unit != "seconds":
-        return budget.amount * (each_step if budget.unit == "steps" else data.target_tokens)
+def _choose_feed_forward(architecture: Architecture) -> int:
+    multiple = 3 if architecture.width >= _MIN_WIDTH_FOR_LARGE_FEED_FORWARD else 2
+    if not architecture.gated:  # It has two matrices where a gated layer has three.
+        multiple += 1
+    return multiple * architecture.width
+
+
+def _suits_graphs(architecture: Architecture, machine: Machine) -> bool:
+    return machine.has_graphs and architecture.front == "tokens" and architecture.decoder != "none"
+
+
+def _choose_precision(architecture: Architecture, static_shapes: bool, machine: Machine) -> str:
+    if not machine.has_bfloat16 or _is_recurrent(architecture):
+        return "float32"
+    return "bfloat16" if static_shapes or architecture.width >= _MIN_WIDTH_FOR_BFLOAT16 else "float32"
+
+
+def _choose_batch_tokens(values: dict[str, Any], weights: int, data: DataSize, budget: Budget, machine: Machine) -> int:
+    batch_tokens: float = _BATCH_TOKENS
+    if not data.labels:
+        batch_tokens *= (weights / 1e6) ** _BATCH_EXPONENT
+    if machine.accelerated:
+        batch_tokens *= _GPU_BATCH_FACTOR
+
+    if values["schedule"] == "inverse_sqrt":
+        # A GPU gets the paper's batch size, if the budget then still covers twice the warm-up.
+        as_in_paper = values | {"batch_tokens": _PAPER_BATCH_TOKENS, "micro_batches": _MIN_MICRO_BATCHES}
+        affordable = _tokens_in_budget(as_in_paper, data, budget, machine) / max(1, 2 * values.get("warmup", 0))
+        wanted = _PAPER_BATCH_TOKENS if machine.accelerated else batch_tokens
+        batch_tokens = max(_MIN_PAPER_BATCH_TOKENS, min(wanted, affordable))
+
+    epoch_tokens = data.target_tokens / data.target_share
+    batch_tokens = min(batch_tokens, epoch_tokens / _MIN_STEPS_PER_EPOCH)
+    return int(max(_MIN_BATCH_TOKENS, round(batch_tokens, -2)))
+
+
+def _choose_micro_batches(values: Mapping[str, Any], data: DataSize, machine: Machine) -> int:
+    features = _GPU_MICRO_BATCH_FEATURES if machine.accelerated else _CPU_MICRO_BATCH_FEATURES
+    max_tokens = features // values["width"]
+    if values["static_shapes"] or values["precision"] == "bfloat16":  # The loss then takes all logits at once.
+        max_tokens = min(max_tokens, _MAX_MICRO_BATCH_LOGITS // data.target_vocabulary)
+    return count_micro_batches(values["batch_tokens"], max(1, max_tokens), machine)
+
+
+def count_micro_batches(batch_tokens: int, max_tokens: int, machine: Machine) -> int:
+    """Return the gradient accumulation steps for micro-batches of `max_tokens` at most, as many for each worker."""
+    multiple = max(_MIN_MICRO_BATCHES, machine.workers)
+    return multiple * math.ceil(batch_tokens / max_tokens / multiple)
+
+
+def _choose_regularisation(architecture: Architecture, weights: int, data: DataSize, epochs: float) -> dict[str, float]:
+    """Choose dropout and weight decay. Dropout grows with the number of epochs, as overfitting does."""
+    chosen = {"dropout": 0.0, "token_dropout": 0.0, "weight_decay": 0.05, "embedding_decay": 0.25}
+    recurrent = _is_recurrent(architecture)
+    if data.labels:  # A label says so little that any model overfits at once.
+        chosen.update(dropout=0.5 if recurrent else 0.3, token_dropout=0.2, embedding_decay=1.0)
+    elif architecture.front == "sound":
+        if epochs >= _MIN_EPOCHS_FOR_DROPOUT:
+            chosen.update(dropout=0.1, token_dropout=0.2)
+    elif "none" in architecture.stacks:  # A causal or masked language model.
+        if epochs >= _MIN_EPOCHS_FOR_LM_DROPOUT:
+            dropout = 0.015 * epochs * math.sqrt(weights / data.target_tokens)
+            chosen.update(dropout=round(min(0.3, dropout), 2))
+    elif epochs >= _MIN_EPOCHS_FOR_DROPOUT:
+        dropout_per_epoch = 0.013 if recurrent else 0.007
+        chosen.update(dropout=round(min(0.25, dropout_per_epoch * epochs), 2), token_dropout=0.06)
+    return chosen
+
+
+def probe(fixed: Mapping[str, Any], data: DataSize, machine: Machine) -> Settings:
+    """Describe a small model of the same kind, whose timed steps predict the speed of every candidate."""
+    architecture = Architecture.draft(fixed)
+    values = PRESETS["transformer"] | {name: fixed[name] for name in _PROBE_KEYS if name in fixed}
+    if values.get("encoder") == "plain":  # The probe reads tokens, which that encoder cannot.
+        values["encoder"] = "transformer"
+    values.update(source_vocabulary=data.target_vocabulary, target_vocabulary=data.target_vocabulary)
+    values.update(encoder_layers=1, dropout=0.1)
+    values["static_shapes"] = fixed.get("static_shapes", _suits_graphs(architecture, machine))
+
+    sizes = candidate_sizes(architecture, predicts_labels=bool(data.labels))
+    if values["static_shapes"] and machine.has_graphs:  # A smaller probe would measure only the kernels' latency.
+        values.update(sizes[len(sizes) // 2], batch_tokens=_GRAPH_PROBE_BATCH_TOKENS)
+    else:
+        values.update(sizes[2], batch_tokens=_PROBE_BATCH_TOKENS)
+    return _complete_settings(values, data, Budget(unit="steps", amount=1000), machine).settings
+
+
+def _tokens_in_budget(values: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> float:
+    """Estimate how many target tokens the budget covers."""
+    if budget.unit == "epochs":
+        return budget.amount * data.target_tokens
+    steps = budget.amount if budget.unit == "steps" else budget.amount / _step_seconds(values, data, machine)
+    return steps * (values["batch_tokens"] * data.target_share)
+
+
+def _step_seconds(values: Mapping[str, Any], data: DataSize, machine: Machine) -> float:
+    """Estimate the time of a step: its matrix products from their FLOPs, and all else in proportion to the probe's."""
     assert machine.speed is not None
-    rate, measured, bfloat16_rate = machine.speed
+    model = Settings.draft(values)
+    matmul_seconds = _matmul_seconds(model, data.target_vocabulary, data.target_share, machine)
 
-    def costs(model: Settings, share: float) -> tuple[float, float]:
-        """A step's seconds in matrix products, and what the rest of its time is proportional to."""
-        layers, batch = max(1, model.encoder_layers + model.decoder_layers), model.batch_tokens
-        has_graphs = machine.has_graphs and model.static_shapes
-        if has_graphs:
-            others = layers * (model.width * batch + _KERNEL_LATENCY * model.micro_batches)
-        else:
-            others = layers * (model.micro_batches if machine.accelerated else model.width * batch)
-        of_source, of_target = _weights_by_side(model, data.target_vocabulary)
-        reached = 0.7 * rate
-        if model.precision == "bfloat16":  # Without graphs, products this quick spend most of a step waiting.
-            reached = max(reached, (0.7 if has_graphs else 0.2) * bfloat16_rate)
-        return 6 * (of_source * (2 - share) + of_target * share) * batch / reached, others
-
-    products, others = costs(Settings.draft(values), data.target_share)
-    probe_products, probe_others = costs(probe(values, data, machine), 1)
-    step = products + max(measured - probe_products, measured / 10) * others / probe_others
-    return budget.amount / step * each_step
+    probe_model = probe(values, data, machine)
+    probe_seconds = machine.speed.probe_seconds
+    probe_matmul_seconds = _matmul_seconds(probe_model, data.target_vocabulary, 1, machine)
+    probe_overhead = max(probe_seconds - probe_matmul_seconds, probe_seconds / _MIN_OVERHEAD_DIVISOR)
+    return matmul_seconds + probe_overhead * _overhead_units(model, machine) / _overhead_units(probe_model, machine)
 
 
-def rounded(value: float) -> float:
-    return float(f"{value:.2g}")
+def _matmul_seconds(model: Settings, target_vocabulary: int, target_share: float, machine: Machine) -> float:
+    assert machine.speed is not None
+    flops_per_second = _MATMUL_EFFICIENCY * machine.speed.matmul_rate
+    if model.precision == "bfloat16":
+        uses_graphs = machine.has_graphs and model.static_shapes
+        efficiency = _MATMUL_EFFICIENCY if uses_graphs else _EAGER_BFLOAT16_EFFICIENCY
+        flops_per_second = max(flops_per_second, efficiency * machine.speed.bfloat16_rate)
+    source_weights, target_weights = weights_by_side(model, target_vocabulary)
+    weights_per_token = source_weights * (2 - target_share) + target_weights * target_share
+    return _FLOPS_PER_WEIGHT * weights_per_token * model.batch_tokens / flops_per_second
+
+
+def _overhead_units(model: Settings, machine: Machine) -> float:
+    """Return a number that is proportional to a step's time outside of matrix products."""
+    layers = max(1, model.encoder_layers + model.decoder_layers)
+    features = model.width * model.batch_tokens
+    if machine.has_graphs and model.static_shapes:
+        return layers * (features + _KERNEL_LATENCY * model.micro_batches)
+    if machine.accelerated:  # The GPU waits for kernel launches, whatever their size.
+        return layers * model.micro_batches
+    return layers * features

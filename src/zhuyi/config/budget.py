@@ -1,4 +1,4 @@
-"""How long a run may take."""
+"""The training budget: a time, a number of epochs or a number of steps."""
 
 from typing import Literal, Self
 
@@ -8,22 +8,30 @@ from zhuyi.errors import pluralize
 
 
 class Budget(Schema):
+    """How long a run may train."""
+
     unit: Literal["seconds", "epochs", "steps"]
     amount: float
     automatic: bool = False
-    """Chosen by zhuyi, which may then end the run early."""
+    """Whether zhuyi chose it rather than the user. Only then may early stopping end the run."""
 
     @classmethod
     def given(cls, options: RunOptions) -> Self | None:
+        """Return the budget of `--time`, `--epochs` or `--steps`, or None if none of them is given."""
         amounts = {"seconds": options.time, "epochs": options.epochs, "steps": options.steps}
-        return next((cls.parse({"unit": u, "amount": a}) for u, a in amounts.items() if a is not None), None)
+        for unit, amount in amounts.items():
+            if amount is not None:
+                return cls.parse({"unit": unit, "amount": amount})
+        return None
 
     @property
     def seconds(self) -> float | None:
+        """The length of a time budget, or None for any other."""
         return self.amount if self.unit == "seconds" else None
 
     def __str__(self) -> str:
         if self.unit == "seconds":
             return format_duration(self.amount)
-        whole = self.amount == int(self.amount)
-        return pluralize(int(self.amount), self.unit[:-1]) if whole else f"{self.amount:g} {self.unit}"
+        if self.amount == int(self.amount):
+            return pluralize(int(self.amount), self.unit.removesuffix("s"))
+        return f"{self.amount:g} {self.unit}"

@@ -1,4 +1,7 @@
-"""The settings of fine-tuning, and the rules that fill them in. docs/how-to/fine-tuning.md gives the reasons."""
+"""The settings of fine-tuning, and the rules that fill them in. docs/how-to/fine-tuning.md gives the reasons.
+
+The learning rate is chosen in `learning_rate.py`.
+"""
 
 import math
 from collections.abc import Mapping
@@ -6,8 +9,9 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from zhuyi.config.autosize import Machine, rounded
+from zhuyi.config.autosize import MAX_AUTOMATIC_SECONDS, Machine, count_micro_batches
 from zhuyi.config.budget import Budget
+from zhuyi.config.learning_rate import finetune_rates, finetune_warmup
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import LengthConfig, Settings
@@ -15,55 +19,75 @@ from zhuyi.config.training import TrainingConfig
 from zhuyi.errors import InputError
 
 LABELLING_TASKS = ("classify", "tag", "answer")
-"""The tasks whose head scores no words."""
+"""The tasks whose head scores labels or positions, not tokens of the vocabulary."""
 
-_LONGEST = {"translate": 256, "generate": 256}
-_USUAL_LONGEST, _USUAL_HISTORY = 512, 2
-_HOURS_AT_MOST = 4
+_MAX_LENGTH_BY_TASK = {"translate": 256, "generate": 256}
+_DEFAULT_MAX_LENGTH = 512
+_DEFAULT_HISTORY = 2
+_MAX_DROPOUT = 0.1
+_MIN_WIDTH_FOR_BFLOAT16 = 256
+
+# The automatic budget has as many epochs as it takes to see `_MIN_EXAMPLES_SEEN`, within these bounds.
+_MIN_EPOCHS, _MAX_EPOCHS = 3, 20
+_MIN_EXAMPLES_SEEN = 3200
+
+_WANTED_STEPS = 400  # In a short run, the number of steps counts for more than their size.
+_MAX_BATCH_EXAMPLES = 32
+_MIN_BATCH_TOKENS = 512
+_MAX_CPU_BATCH_TOKENS, _MAX_GPU_BATCH_TOKENS = 2048, 8192
+_MIN_STEPS_PER_EPOCH = 8  # For this a batch may be smaller, down to `_MIN_SMALL_DATA_BATCH_TOKENS`.
+_MIN_SMALL_DATA_BATCH_TOKENS = 64
+_CPU_MICRO_BATCH_TOKENS, _GPU_MICRO_BATCH_TOKENS = 512, 4096
 
 
 class FinetuneConfig(LengthConfig, TrainingConfig):
-    dropout: float = Field(ge=0, lt=1, description="Dropout of embeddings and of each layer's or branch's output.")
-    head_rate: float = Field(gt=0, description="The highest rate for the head of a model that writes nothing.")
-    lora: int = Field(0, ge=0, le=4096, description="Train only an update of this rank to each matrix; 0 for all.")
-    freeze_layers: int = Field(0, ge=0, description="Leave the embeddings and this many lower layers as they are.")
-    freeze_embeddings: bool = Field(False, description="Leave the embeddings as they are.")
+    """The keys of `--set` in fine-tuning. The architecture and the vocabulary are the base model's."""
+
+    dropout: float = Field(ge=0, lt=1, description="Dropout rate of the embeddings and of each sublayer's output.")
+    head_rate: float = Field(gt=0, description="Peak learning rate of the classification head.")
+    lora: int = Field(0, ge=0, le=4096, description="LoRA rank; 0 for full fine-tuning.")
+    freeze_layers: int = Field(0, ge=0, description="Freeze the embeddings and this many of the lowest layers.")
+    freeze_embeddings: bool = Field(False, description="Freeze the embeddings.")
 
     @classmethod
     def check_names(cls, values: Mapping[str, Any]) -> None:
-        for name in (values.keys() - cls.model_fields.keys()) & {"layers", *Settings.model_fields}:
-            raise InputError(f"The setting {name} is for training from scratch. With --base, the base has its own.")
+        for name in values:
+            if name not in cls.model_fields and (name == "layers" or name in Settings.model_fields):
+                raise InputError(f"The setting {name} is for training from scratch. With --base, the base has its own.")
         super().check_names(values)
 
 
 class BaseModelInfo(NamedTuple):
-    """What the rules know of the base."""
+    """What the rules need to know of the base model."""
 
     config: ModelConfig
     room: int
     """The most tokens of text that it reads at once."""
     spread: float
-    """The usual size of an entry of its matrices."""
+    """The typical magnitude of an entry of its matrices."""
     keeps_head: bool
+    """Whether its own head is trained further, rather than a new one."""
 
 
 class EpochSize(NamedTuple):
-    """One epoch."""
+    """The amount of work in one epoch."""
 
     rows: int
     tokens: float
-    """As a batch counts them."""
+    """Counted as `batch_tokens` counts them."""
     operations: float
+    """FLOPs of the forward and backward passes."""
 
 
 class FinetunePlan(NamedTuple):
+    """The complete settings of a run, and the tokens and time that its budget is expected to cover."""
+
     settings: FinetuneConfig
     budget: Budget
     tokens: float
-    """That the budget is expected to cover."""
     seconds: float
     step_tokens: float
-    """More than `batch_tokens` where one example overfills a micro-batch."""
+    """The tokens in a step: more than `batch_tokens` where one example overfills a micro-batch."""
 
     @property
     def steps(self) -> float:
@@ -71,66 +95,101 @@ class FinetunePlan(NamedTuple):
 
 
 def default_history(longest: int) -> int:
-    return min(longest, _USUAL_HISTORY)
+    """Return how many earlier turns a chat model reads, where the data has `longest` at most."""
+    return min(longest, _DEFAULT_HISTORY)
 
 
 def initial_config(
-    fixed: Mapping[str, Any], task: str, body: BaseModelInfo, has_bfloat16: bool, has_graphs: bool = False
+    fixed: Mapping[str, Any], task: str, base: BaseModelInfo, has_bfloat16: bool, has_graphs: bool = False
 ) -> FinetuneConfig:
-    """All but those that follow from the size of the data and the budget, for which `plan` gives true values."""
-    config, values = body.config, dict(fixed)
-    derive, layers = values.setdefault, max(config.encoder_layers, config.decoder_layers)
-    if (frozen := values.get("freeze_layers", 0)) > layers - (task not in LABELLING_TASKS):
-        raise InputError(f"--freeze-layers {frozen} is too many: the base has {layers}, and something must learn.")
-    if values.get("lora") and not {*config.stacks} <= {"transformer", "none"}:
-        raise InputError(
-            "--lora needs a Transformer, which the base is not. A recurrent one can do with --freeze-layers."
-        )
-    if values.get("max_length", 0) > body.room:
-        raise InputError(f"max_length={values['max_length']} is more than the {body.room:,} that the base can read.")
-    is_partial = bool(frozen or values.get("lora"))
-    if not derive("freeze_embeddings", is_partial or task in LABELLING_TASKS) and is_partial:
-        raise InputError("--lora and --freeze-layers leave the embeddings as they are, so those cannot be trained.")
+    """Fill in the settings that follow from the task and the base model.
 
-    # Adam moves each weight by about the rate, so the rate follows the weights' size, and the sums that they enter.
-    rate = 0.8 * body.spread / config.width
-    derive("learning_rate", rounded(min(8 * rate, max(rate, 2e-3)) if values.get("lora") else rate))
-    derive("head_rate", rounded(rate if body.keeps_head else max(rate, 5e-4)))
-    derive("muon_rate", rounded(10 * rate))
-    derive("max_length", min(body.room, _LONGEST.get(task, _USUAL_LONGEST)))
-    derive("dropout", min(0.1, config.dropout))
-    derive("label_smoothing", 0.0)
-    is_wide = config.width >= 256 and "recurrent" not in config.stacks
-    derive("precision", "bfloat16" if has_bfloat16 and is_wide else "float32")
-    derive("static_shapes", has_graphs and task in (*TEXT_PAIR_TASKS, "generate"))
-    usual = {"optimizer": "adam", "schedule": "linear", "weight_decay": 0.01, "embedding_decay": 0.0, "clip": 1.0}
-    return FinetuneConfig.parse(usual | {"warmup": 0, "batch_tokens": 1, "micro_batches": 1} | values)
+    The batch size and the warm-up depend on the encoded data, so they have placeholders until `plan` chooses them.
+    """
+    _check_fixed(fixed, task, base)
+    config = base.config
+    gains_by_bfloat16 = config.width >= _MIN_WIDTH_FOR_BFLOAT16 and "recurrent" not in config.stacks
+    defaults = {
+        "optimizer": "adam",
+        "schedule": "linear",
+        "weight_decay": 0.01,
+        "embedding_decay": 0.0,
+        "clip": 1.0,
+        "label_smoothing": 0.0,  # A base that has learnt without it would spend its first steps on that change.
+        "dropout": min(_MAX_DROPOUT, config.dropout),
+        "freeze_embeddings": _is_partial(fixed) or task in LABELLING_TASKS,
+        "max_length": min(base.room, _MAX_LENGTH_BY_TASK.get(task, _DEFAULT_MAX_LENGTH)),
+        "precision": "bfloat16" if has_bfloat16 and gains_by_bfloat16 else "float32",
+        "static_shapes": has_graphs and task in (*TEXT_PAIR_TASKS, "generate"),
+    }
+    learning_rates = finetune_rates(
+        weight_scale=base.spread, width=config.width, lora=bool(fixed.get("lora")), keeps_head=base.keeps_head
+    )
+    placeholders = {"warmup": 0, "batch_tokens": 1, "micro_batches": 1}
+    return FinetuneConfig.parse({**defaults, **learning_rates, **placeholders, **fixed})
+
+
+def _is_partial(fixed: Mapping[str, Any]) -> bool:
+    """Whether the user asks for LoRA or frozen layers."""
+    return bool(fixed.get("freeze_layers") or fixed.get("lora"))
+
+
+def _check_fixed(fixed: Mapping[str, Any], task: str, base: BaseModelInfo) -> None:
+    """Raise `InputError` if a setting of the user's cannot work with this base model."""
+    layers = max(base.config.encoder_layers, base.config.decoder_layers)
+    max_frozen = layers if task in LABELLING_TASKS else layers - 1  # A classification head can learn alone.
+    frozen = fixed.get("freeze_layers", 0)
+    if frozen > max_frozen:
+        raise InputError(f"--freeze-layers {frozen} is too many: the base has {layers}, and something must learn.")
+    if fixed.get("lora") and not set(base.config.stacks) <= {"transformer", "none"}:
+        raise InputError("--lora needs a Transformer, which the base is not. For a recurrent one, use --freeze-layers.")
+    if fixed.get("max_length", 0) > base.room:
+        raise InputError(f"max_length={fixed['max_length']} is more than the {base.room:,} that the base can read.")
+    if _is_partial(fixed) and not fixed.get("freeze_embeddings", True):
+        raise InputError("--lora and --freeze-layers freeze the embeddings, so those cannot be trained.")
 
 
 def plan(
-    first: FinetuneConfig,
+    initial: FinetuneConfig,
     fixed: Mapping[str, Any],
-    work: EpochSize,
+    epoch: EpochSize,
     budget: Budget | None,
     machine: Machine,
-    rate: float,
+    flops_per_second: float,
 ) -> FinetunePlan:
-    """`rate` is the operations that training does in a second. With no budget it chooses one."""
-    speed, usual = rate * work.tokens / work.operations, 16 * work.tokens / work.rows
+    """Complete the `initial` settings with the batch size and the warm-up, and choose a budget if none is given."""
+    tokens_per_second = flops_per_second * epoch.tokens / epoch.operations
     if budget is None:
-        epochs = min(20, max(3, math.ceil(200 * 16 / work.rows)))
-        budget = Budget(unit="epochs", amount=epochs, automatic=True)
-        if epochs * work.tokens / speed > _HOURS_AT_MOST * 3600:
-            budget = Budget(unit="seconds", amount=_HOURS_AT_MOST * 3600, automatic=True)
-    reach = budget.amount * {"seconds": speed, "epochs": work.tokens, "steps": math.inf}[budget.unit]
-    most = 8192 if machine.accelerated else 2048
-    batch = min(max(512, min(2 * usual, reach / 400, most)), max(64, work.tokens / 8))
-    batch = fixed.get("batch_tokens", int(round(batch, -1)))
-    # Two at least, so that a step sees examples of more than one length.
-    passes, each = max(2, machine.workers), 4096 if machine.accelerated else 512
-    passes = fixed.get("micro_batches", passes * math.ceil(batch / each / passes))
-    step_tokens = max(batch, passes * work.tokens / work.rows)
-    tokens = budget.amount * step_tokens if budget.unit == "steps" else reach
-    warmup = fixed.get("warmup", min(500, round(tokens / step_tokens / 12)))
-    settings = first.model_copy(update={"batch_tokens": batch, "micro_batches": passes, "warmup": warmup})
-    return FinetunePlan(settings, budget, tokens, tokens / speed, step_tokens)
+        budget = _choose_budget(epoch, tokens_per_second)
+    # A budget in steps covers any number of tokens, until the batch size is known.
+    tokens_per_unit = {"seconds": tokens_per_second, "epochs": epoch.tokens, "steps": math.inf}
+    tokens = budget.amount * tokens_per_unit[budget.unit]
+
+    batch_tokens = fixed.get("batch_tokens", _choose_batch_tokens(epoch, tokens, machine))
+    micro_batch_tokens = _GPU_MICRO_BATCH_TOKENS if machine.accelerated else _CPU_MICRO_BATCH_TOKENS
+    micro_batches = fixed.get("micro_batches", count_micro_batches(batch_tokens, micro_batch_tokens, machine))
+    step_tokens = max(batch_tokens, micro_batches * epoch.tokens / epoch.rows)
+    if budget.unit == "steps":
+        tokens = budget.amount * step_tokens
+
+    warmup = fixed.get("warmup", finetune_warmup(tokens / step_tokens))
+    chosen = {"batch_tokens": batch_tokens, "micro_batches": micro_batches, "warmup": warmup}
+    return FinetunePlan(initial.model_copy(update=chosen), budget, tokens, tokens / tokens_per_second, step_tokens)
+
+
+def _choose_budget(epoch: EpochSize, tokens_per_second: float) -> Budget:
+    epochs = min(_MAX_EPOCHS, max(_MIN_EPOCHS, math.ceil(_MIN_EXAMPLES_SEEN / epoch.rows)))
+    if epochs * epoch.tokens / tokens_per_second > MAX_AUTOMATIC_SECONDS:
+        return Budget(unit="seconds", amount=MAX_AUTOMATIC_SECONDS, automatic=True)
+    return Budget(unit="epochs", amount=epochs, automatic=True)
+
+
+def _choose_batch_tokens(epoch: EpochSize, budget_tokens: float, machine: Machine) -> int:
+    batch_tokens = min(
+        budget_tokens / _WANTED_STEPS,
+        _MAX_BATCH_EXAMPLES * epoch.tokens / epoch.rows,
+        _MAX_GPU_BATCH_TOKENS if machine.accelerated else _MAX_CPU_BATCH_TOKENS,
+    )
+    batch_tokens = max(batch_tokens, _MIN_BATCH_TOKENS)
+    batch_tokens = min(batch_tokens, max(_MIN_SMALL_DATA_BATCH_TOKENS, epoch.tokens / _MIN_STEPS_PER_EPOCH))
+    return int(round(batch_tokens, -1))

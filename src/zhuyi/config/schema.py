@@ -10,16 +10,19 @@ from zhuyi.errors import InputError, unknown_choice
 
 
 class Schema(BaseModel):
+    """A frozen pydantic model whose validation errors become `InputError`s."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     noun: ClassVar[str] = "option"
+    """What error messages call a field. A subclass sets it as in `class Limits(Schema, noun="limit")`."""
 
-    def __init_subclass__(cls, noun: str | None = None, **others: Any) -> None:
-        super().__init_subclass__(**others)
+    def __init_subclass__(cls, noun: str | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
         cls.noun = noun or cls.noun
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Like the constructor, but raises `InputError`, and None stands for the default."""
+        """Validate `values` into an instance, or raise `InputError`. A value of None stands for the default."""
         cls.check_names(values)
         try:
             return cls.model_validate({name: value for name, value in values.items() if value is not None})
@@ -28,26 +31,28 @@ class Schema(BaseModel):
 
     @classmethod
     def parse_some(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Check and convert a few values, each by itself."""
+        """Validate and convert some of the fields, each by itself, without requiring the others."""
         cls.check_names(values)
         checked = {}
         for name, value in values.items():
             field = cls.model_fields[name]
-            kind: Any = Annotated[field.annotation, field]
+            annotation: Any = Annotated[field.annotation, field]
             try:
-                checked[name] = TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(value)
+                checked[name] = TypeAdapter(annotation, config={"allow_inf_nan": False}).validate_python(value)
             except ValidationError as error:
                 raise cls.explain(error, name) from None
         return checked
 
     @classmethod
     def check_names(cls, values: Mapping[str, Any]) -> None:
+        """Raise `InputError`, with the nearest valid name, if a key is not a field."""
         for name in values:
             if name not in cls.model_fields:
                 raise unknown_choice(cls.noun, name, cls.model_fields)
 
     @classmethod
     def explain(cls, error: ValidationError, name: str | None = None) -> InputError:
+        """Turn the first of pydantic's errors into a message. `name` is the field, if the error does not give it."""
         first = error.errors()[0]
         cause = first.get("ctx", {}).get("error")
         if isinstance(cause, InputError):
@@ -59,51 +64,63 @@ class Schema(BaseModel):
             return InputError(f"The {cls.noun} {label} is required.")
         if choices := choices_of(annotation):
             return unknown_choice(label, first["input"], choices)
-        return InputError(f"{label} cannot be {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}.")
+        reason = first["msg"][0].lower() + first["msg"][1:]
+        return InputError(f"{label} cannot be {first['input']!r}: {reason}.")
 
 
 def choices_of(annotation: object) -> list[str]:
-    """The values of a `Literal`, or of an optional one."""
+    """Return the values of a `Literal` or an optional `Literal`, and none for any other type."""
     parts = (annotation, *get_args(annotation))
     return [str(value) for part in parts if get_origin(part) is Literal for value in get_args(part)]
 
 
 def flag(name: str) -> str:
+    """Return the command-line flag of an option, such as `--max-tokens` for `max_tokens`."""
     return "--" + name.replace("_", "-")
 
 
-_UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
-_UNITS |= {"d": 86400, "day": 86400}
-_AMOUNT = r"(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*"
+_SECONDS_PER_UNIT = (
+    dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1)
+    | dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60)
+    | dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600)
+    | dict.fromkeys(["d", "day", "days"], 86400)
+)
+_AMOUNT_AND_UNIT = r"(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*"
 
 
 def parse_duration(value: object) -> object:
-    """Seconds from text such as "90s", "5m" or "1h30m". A number from Python is seconds already."""
+    """Convert text such as "90s", "5m" or "1h30m" to seconds. A number from Python is in seconds already."""
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
-    parts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT})+", text) else []
-    units = [unit.removesuffix("s") if len(unit) > 2 else unit for _, unit in parts]
-    if not parts or not all(unit in _UNITS for unit in units):
+    parts = re.findall(_AMOUNT_AND_UNIT, text)
+    is_well_formed = re.fullmatch(f"(?:{_AMOUNT_AND_UNIT})+", text)
+    if not is_well_formed or any(unit not in _SECONDS_PER_UNIT for _, unit in parts):
         raise InputError(f"Cannot read {value!r} as a time. Give a unit, as in 90s, 5m, 1h30m or 2d.")
-    return sum(float(amount) * _UNITS[unit] for (amount, _), unit in zip(parts, units, strict=True))
+    return sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts)
 
 
 def format_duration(seconds: float) -> str:
-    hours, rest = divmod(round(seconds), 3600)
-    parts = zip((hours, *divmod(rest, 60)), "hms", strict=True)
-    return "".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s"
+    """Format a time as in "1h30m", to the nearest second."""
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    amounts = {"h": hours, "m": minutes, "s": whole_seconds}
+    return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount) or "0s"
 
 
 def parse_assignments(value: object) -> object:
-    """A dictionary from `["key=value", ...]`. One from Python passes as it is."""
-    value = [value] if isinstance(value, str) else value
+    """Convert `"key=value"`, or a list of such strings, to a dictionary. Any other value is returned as it is."""
+    if isinstance(value, str):
+        value = [value]
     if not isinstance(value, list | tuple):
         return value
+    assignments = {}
     for item in value:
         if not isinstance(item, str) or "=" not in item:
             raise InputError(f"Cannot read {item!r}: write KEY=VALUE.")
-    return {key.strip(): text.strip() for key, _, text in (item.partition("=") for item in value)}
+        key, _, text = item.partition("=")
+        assignments[key.strip()] = text.strip()
+    return assignments
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]

@@ -101,7 +101,7 @@ def _attention(config: ModelConfig) -> Attention:
     # Unscaled, a bilinear score between three learnt matrices soon saturates the softmax.
     scale = config.head_dim**-0.5 if config.score == "bilinear" else None
     options = config.model_dump(include={"head_width", "key_value_heads", "bias", "qk_norm"})
-    attention = Attention(config.width, scale=scale, **options, **config.attending)
+    attention = Attention(config.width, scale=scale, **options, **config.attention_options)
     if not config.key_bias:
         attention.key.register_parameter("bias", None)
     return attention

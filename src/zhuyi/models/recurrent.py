@@ -152,7 +152,7 @@ class RecurrentDecoder(_Stack):
 
 def _attention(architecture: Architecture) -> Attention:
     """As in the papers, the values are the encoder's states themselves, and only an additive score projects."""
-    width, options = architecture.width, architecture.attending
+    width, options = architecture.width, architecture.attention_options
     if architecture.score != "additive":
         return Attention(width, projections=(), **options)
     hidden = max(1, width // 2 // architecture.heads)
