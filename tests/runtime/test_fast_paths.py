@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 import zhuyi
 from zhuyi.attention import attend
-from zhuyi.runtime import linear
+from zhuyi.runtime import linear, matmul_kernels
 from zhuyi.search.topk import topk
 
 
 @pytest.fixture(autouse=True)
 def all_matrices_count(monkeypatch):
-    monkeypatch.setattr(linear, "_SMALL", 1)
-    monkeypatch.setattr(linear, "_USES", 3)
+    monkeypatch.setattr(linear, "_MIN_WEIGHTS", 1)
+    monkeypatch.setattr(linear, "_USES_BEFORE_PACKING", 3)
 
 
 @given(st.integers(1, 9000), st.integers(1, 6), st.booleans())
@@ -55,20 +55,22 @@ def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(tra
 
 def test_a_slice_of_a_matrix_is_kept_from_the_kernel_that_is_slow_with_it():
     queries, states = torch.randn(64, 192).T.chunk(3)[0], torch.randn(2, 64)
-    linear._works(linear._packed)
-    with torch.no_grad(), linear.PackedWeights(int8=False).active(), mock.patch.object(linear, "_onednn") as slow:
+    matmul_kernels.is_supported(matmul_kernels.prepare_packed)
+    with torch.no_grad(), linear.PackedWeights(int8=False).active(), mock.patch.object(linear, "onednn") as slow:
         torch.testing.assert_close(linear.linear(states, queries), states @ queries.T)
     slow.assert_not_called()
 
 
-@pytest.mark.skipif(not linear._works(linear._packed), reason="This build of PyTorch has no oneDNN.")
+@pytest.mark.skipif(
+    not matmul_kernels.is_supported(matmul_kernels.prepare_packed), reason="This build of PyTorch has no oneDNN."
+)
 @pytest.mark.parametrize(("tuned", "rows", "by_onednn"), [(True, 1, False), (True, 2, True), (False, 1, True)])
 def test_one_row_is_left_to_mkl_where_that_is_quicker(monkeypatch, tuned, rows, by_onednn):
     weight, bias, states = torch.randn(32, 64), torch.randn(32), torch.randn(rows, 1, 64)
     monkeypatch.setattr(linear, "has_tuned_mkl", lambda: tuned)
-    monkeypatch.setattr(linear, "_onednn", kernel := mock.Mock(wraps=linear._onednn))
+    monkeypatch.setattr(linear, "onednn", kernel := mock.Mock(wraps=linear.onednn))
     with torch.no_grad(), linear.PackedWeights(int8=False).active():
-        for _ in range(linear._USES):
+        for _ in range(linear._USES_BEFORE_PACKING):
             linear.linear(torch.randn(4, 64), weight)
         kernel.reset_mock()
         torch.testing.assert_close(linear.linear(states, weight, bias), states @ weight.T + bias)
@@ -77,7 +79,7 @@ def test_one_row_is_left_to_mkl_where_that_is_quicker(monkeypatch, tuned, rows, 
 
 @pytest.mark.parametrize("missing", [0, 1, 2])
 def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypatch, missing):
-    monkeypatch.setattr(linear, "_INT8", linear._INT8[missing:])
+    monkeypatch.setattr(matmul_kernels, "_INT8_BACKENDS", matmul_kernels._INT8_BACKENDS[missing:])
     rough, lines = zhuyi.load(trained, precision="int8"), [source for source, _ in pairs[:20]]
     exact, scores = model.score(pairs[:20]), rough.score(pairs[:20])
     assert scores == pytest.approx(exact, rel=0.1, abs=0.05) and scores != pytest.approx(exact, abs=1e-4)

@@ -1,1 +1,1 @@
-"""The machine: devices, threads and random numbers."""
+"""The runtime under the models: devices, threads, processes, kernels, CUDA graphs and random numbers."""

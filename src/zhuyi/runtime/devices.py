@@ -1,4 +1,4 @@
-"""Finding the device, and how much it can do."""
+"""Choose a device, and find out its number of threads, its support for bfloat16 and its speed."""
 
 import contextlib
 import functools
@@ -17,78 +17,93 @@ from numpy.typing import NDArray
 from zhuyi.errors import InputError, unknown_choice
 from zhuyi.runtime.kernels import cpu_supports
 
-_PRESENT: dict[str, Callable[[], bool]] = {
+_IS_AVAILABLE: dict[str, Callable[[], bool]] = {
     "cuda": torch.cuda.is_available,
     "mps": torch.backends.mps.is_available,
     "cpu": torch.cpu.is_available,
 }
+"""The device types, in the order in which "auto" tries them."""
+
 _cudnn_lock = threading.Lock()
-_cudnn_settings: list[bool] = []
+_saved_cudnn_settings: list[bool] = []
+
+_CPU_BENCHMARK_SIZE, _GPU_BENCHMARK_SIZE = 256, 2048
+_BENCHMARK_TRIES = 12
 
 
 def find_device(name: str = "auto") -> torch.device:
+    """Return the device for a name such as "auto", "cpu" or "cuda:1", or raise `InputError` if there is none."""
     if name == "auto":
-        return torch.device(next(kind for kind, is_present in _PRESENT.items() if is_present()))
+        return torch.device(next(kind for kind, is_available in _IS_AVAILABLE.items() if is_available()))
     kind, colon, index = name.partition(":")
-    if kind not in _PRESENT or (colon and not (index.isascii() and index.isdigit())):
-        raise unknown_choice("device", name, ["auto", *_PRESENT])
-    if not _PRESENT[kind]() or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
+    has_bad_index = colon and not (index.isascii() and index.isdigit())
+    if kind not in _IS_AVAILABLE or has_bad_index:
+        raise unknown_choice("device", name, ["auto", *_IS_AVAILABLE])
+    if not _IS_AVAILABLE[kind]() or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
         raise InputError(f"PyTorch finds no device {name!r} on this machine. Try --device cpu.")
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
-def device_and_dtype(device: str, precision: str) -> tuple[torch.device, torch.dtype]:
-    """Where a model's weights are kept, and as what. int8 is a matter of the CPU's products alone."""
-    found = find_device("cpu" if (device, precision) == ("auto", "int8") else device)
-    if precision == "int8" and found.type != "cpu":
-        raise InputError(f"--precision int8 is for the CPU. On {device}, take bfloat16.")
-    return found, torch.bfloat16 if precision == "bfloat16" else torch.float32
+def device_and_dtype(name: str, precision: str) -> tuple[torch.device, torch.dtype]:
+    """Return the device and dtype for a model's weights. With int8 they stay float32: `linear.py` quantises copies."""
+    if name == "auto" and precision == "int8":
+        name = "cpu"
+    device = find_device(name)
+    if precision == "int8" and device.type != "cpu":
+        raise InputError(f"--precision int8 is for the CPU. On {name}, take bfloat16.")
+    return device, torch.bfloat16 if precision == "bfloat16" else torch.float32
 
 
 def to_device(values: NDArray[Any], device: torch.device) -> torch.Tensor:
-    """On the device. A copy from ordinary memory would first wait for all that a GPU has been asked to do."""
+    """Copy an array to the device. For a GPU it is pinned first, so that the copy does not wait for queued kernels."""
     tensor = torch.from_numpy(values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 @contextlib.contextmanager
 def without_cudnn_attention(device: torch.device) -> Iterator[None]:
-    """On recent GPUs PyTorch prefers cuDNN's attention in bfloat16, which builds a plan for each new shape."""
+    """Turn off cuDNN's attention in the block. Recent GPUs prefer it in bfloat16, but it plans anew for each shape."""
     if device.type != "cuda":
         yield
         return
-    # The setting is the whole process's, so only the last of several threads puts it back.
+    # The setting is global. With a stack of saved values, only the last of several threads restores the original.
     with _cudnn_lock:
-        _cudnn_settings.append(torch.backends.cuda.cudnn_sdp_enabled())
+        _saved_cudnn_settings.append(torch.backends.cuda.cudnn_sdp_enabled())
         torch.backends.cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
         with _cudnn_lock:
-            torch.backends.cuda.enable_cudnn_sdp(_cudnn_settings.pop())
+            torch.backends.cuda.enable_cudnn_sdp(_saved_cudnn_settings.pop())
 
 
 def usable_threads() -> int:
-    """PyTorch's thread count, lowered to what the scheduler and the container allow."""
+    """Return PyTorch's thread count, lowered to what the CPU affinity and the container's quota allow."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
     return max(1, int(min(torch.get_num_threads(), allowed, cpu_quota() + 0.5)))
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
-    """The cores' worth of time that this process's control groups grant, in version 1 or 2."""
-    own = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _words(membership)]
-    quota = math.inf
-    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
-        old = root / "cpu" / group
-        words = _words(root / group / "cpu.max") or (
-            _words(old / "cpu.cfs_quota_us") + _words(old / "cpu.cfs_period_us")
-        )
-        if len(words) == 2 and words[0].isdigit():
-            quota = min(quota, int(words[0]) / int(words[1]))
-    return quota
+    """Return the CPU quota of this process's cgroups and their ancestors, in cores, or infinity if they set none."""
+    cgroups = {Path()}
+    for line in _read_fields(membership):  # Each is "id:controllers:/path".
+        cgroup = Path(line.split(":", 2)[-1].lstrip("/"))
+        cgroups.update([cgroup, *cgroup.parents])
+    return min(_cgroup_quota(root, cgroup) for cgroup in cgroups)
 
 
-def _words(path: Path) -> list[str]:
+def _cgroup_quota(root: Path, cgroup: Path) -> float:
+    quota_and_period = _read_fields(root / cgroup / "cpu.max")
+    if not quota_and_period:  # Version 1 of cgroups has them in two files.
+        folder = root / "cpu" / cgroup
+        quota_and_period = _read_fields(folder / "cpu.cfs_quota_us") + _read_fields(folder / "cpu.cfs_period_us")
+    if len(quota_and_period) != 2:
+        return math.inf
+    quota, period = quota_and_period
+    return int(quota) / int(period) if quota.isdigit() else math.inf  # No limit is written "max" or "-1".
+
+
+def _read_fields(path: Path) -> list[str]:
     try:
         return path.read_text(encoding="utf-8").split()
     except OSError:
@@ -100,7 +115,7 @@ def describe_device(device: torch.device) -> str:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether its hardware multiplies in that type. Elsewhere it is far slower than float32."""
+    """Whether the device has hardware for bfloat16 products. Without it, they are far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and cpu_supports("avx512_bf16")
@@ -108,7 +123,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @functools.cache
 def has_tuned_mkl() -> bool:
-    """Whether PyTorch's own products are MKL's, on one of Intel's processors, for which it keeps its best kernels."""
+    """Whether PyTorch multiplies with MKL on an Intel processor, for which MKL keeps its best kernels."""
     try:
         processor = Path("/proc/cpuinfo").read_text(encoding="ascii", errors="ignore")
     except OSError:
@@ -117,12 +132,13 @@ def has_tuned_mkl() -> bool:
 
 
 def matmul_rate(device: torch.device, precision: str = "float32") -> float:
-    """Operations a second in matrix products, on the calling thread: the best of a few tries."""
-    size = 256 if device.type == "cpu" else 2048
+    """Measure the FLOP/s of matrix products on the calling thread, as the best of a few tries."""
+    size = _CPU_BENCHMARK_SIZE if device.type == "cpu" else _GPU_BENCHMARK_SIZE
     matrix = torch.ones(size, size, device=device, dtype=getattr(torch, precision))
-    best = math.inf
-    for _ in range(12):
+    best_seconds = math.inf
+    for _ in range(_BENCHMARK_TRIES):
         start = time.perf_counter()
-        float((matrix @ matrix @ matrix @ matrix @ matrix)[0, 0])
-        best = min(best, time.perf_counter() - start)
-    return 8 * size**3 / best
+        float((matrix @ matrix @ matrix @ matrix @ matrix)[0, 0])  # Reading a value waits for the device.
+        best_seconds = min(best_seconds, time.perf_counter() - start)
+    flops = 4 * 2 * size**3  # Four products.
+    return flops / best_seconds

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` has started. The first leads, and the others do as it says."""
+"""Collective communication among the processes that `torchrun` has started, for data parallel training."""
 
 import atexit
 import contextlib
@@ -15,50 +15,58 @@ from torch import Tensor, distributed
 
 from zhuyi.errors import LostProcessError
 
-_PATIENCE = datetime.timedelta(days=1)  # The others wait while the first prepares the data, and while it validates.
-_PATIENCE_IN_A_STEP = datetime.timedelta(minutes=30)  # A machine that loses power closes no connection.
+_BROADCAST_TIMEOUT = datetime.timedelta(days=1)  # The other ranks wait while rank 0 prepares the data or validates.
+_REDUCE_TIMEOUT = datetime.timedelta(minutes=30)  # A machine that loses power closes no connection.
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every process must make the same calls in the same order. In a team of one they do nothing."""
+    """This process's rank, and the collective operations, which do nothing in a single process.
+
+    Every process must make the same calls in the same order.
+    """
 
     rank: int = 0
     size: int = 1
     local_rank: int = 0
     reduce_group: Any = None
-    """The process group for sums."""
+    """PyTorch's group for `all_reduce`, which has a shorter timeout than the default group."""
 
     def share(self, message: Any = None) -> Any:
-        """The first process's message."""
-        box = [message]
+        """Broadcast a picklable message from rank 0, and return it on every rank."""
+        messages = [message]
         if self.size > 1:
-            with _connected():
-                distributed.broadcast_object_list(box, 0, device=torch.device("cpu"))
-        return box[0]
+            with _report_lost_process():
+                distributed.broadcast_object_list(messages, 0, device=torch.device("cpu"))
+        return messages[0]
 
     def all_reduce(self, tensors: Sequence[Tensor]) -> None:
-        """Each becomes its sum over the processes. They travel as one."""
-        if self.size > 1:
-            flat = torch.cat([tensor.flatten() for tensor in tensors])
-            with _connected():
-                distributed.all_reduce(flat, group=self.reduce_group)
-            for tensor, total in zip(tensors, flat.split([it.numel() for it in tensors]), strict=True):
-                tensor.copy_(total.view(tensor.shape))
+        """Replace each tensor by its sum over all ranks, in one collective call."""
+        if self.size == 1:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        with _report_lost_process():
+            distributed.all_reduce(flat, group=self.reduce_group)
+        sizes = [tensor.numel() for tensor in tensors]
+        for tensor, total in zip(tensors, flat.split(sizes), strict=True):
+            tensor.copy_(total.view(tensor.shape))
 
-    def anyone(self, says_so: bool) -> bool:
-        self.all_reduce([votes := torch.tensor(float(says_so))])
-        return bool(votes)
+    def anyone(self, flag: bool) -> bool:
+        """Whether `flag` is true on any rank."""
+        count = torch.tensor(float(flag))
+        self.all_reduce([count])
+        return bool(count)
 
 
 SINGLE_PROCESS = ProcessGroup()
-_current = ContextVar("team", default=SINGLE_PROCESS)
+_current = ContextVar("process_group", default=SINGLE_PROCESS)
 current_group = _current.get
 
 
 @contextlib.contextmanager
 def join_process_group() -> Iterator[ProcessGroup]:
-    token = _current.set(_launched())
+    """Connect to the other processes of `torchrun`, and make them the `current_group` for the block."""
+    token = _current.set(_init_process_group())
     try:
         yield _current.get()
     finally:
@@ -66,22 +74,21 @@ def join_process_group() -> Iterator[ProcessGroup]:
 
 
 @functools.cache
-def _launched() -> ProcessGroup:
-    """A program that has made a process group of its own has its own plans for the other processes."""
-    if distributed.is_initialized():
+def _init_process_group() -> ProcessGroup:
+    if distributed.is_initialized():  # The calling program made the group, and has its own use for the other ranks.
         return SINGLE_PROCESS
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
-    with _connected():
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
-        reduce_group = distributed.new_group(timeout=_PATIENCE_IN_A_STEP)
+    with _report_lost_process():
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_BROADCAST_TIMEOUT)
+        reduce_group = distributed.new_group(timeout=_REDUCE_TIMEOUT)
     atexit.register(distributed.destroy_process_group)
-    return ProcessGroup(
-        distributed.get_rank(), distributed.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)), reduce_group
-    )
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    return ProcessGroup(distributed.get_rank(), distributed.get_world_size(), local_rank, reduce_group)
 
 
 @contextlib.contextmanager
-def _connected() -> Iterator[None]:
+def _report_lost_process() -> Iterator[None]:
+    """Turn a failed collective call into a `LostProcessError`."""
     try:
         yield
     except torch.OutOfMemoryError:

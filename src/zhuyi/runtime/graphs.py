@@ -13,7 +13,7 @@ _capture_lock = threading.Lock()  # PyTorch allows one capture at a time in a pr
 
 
 def graphs_enabled(device: torch.device) -> bool:
-    """Whether training and decoding use graphs on this device. The user must ask: capture has yet to meet a GPU."""
+    """Whether training and decoding use graphs on this device. It is opt-in, since capture is untested on GPUs."""
     return device.type == "cuda" and os.environ.get("ZHUYI_CUDA_GRAPHS") == "1"
 
 
@@ -87,14 +87,15 @@ class GraphedFunction:
         self._graphs: dict[tuple[torch.Size, ...], _Graph] = {}
 
     def __call__(self, *tensors: Tensor) -> None:
-        """Run it on copies of `tensors`, which may be on any device."""
+        """Run the function on copies of `tensors`, which may be on any device."""
         shapes = tuple(tensor.shape for tensor in tensors)
         graph = self._graphs.get(shapes)
-        inputs = graph.inputs if graph else [torch.empty_like(it, device=self._pool.device) for it in tensors]
+        inputs = graph.inputs if graph else [torch.empty_like(tensor, device=self._pool.device) for tensor in tensors]
         for buffer, tensor in zip(inputs, tensors, strict=True):
-            # A copy from ordinary memory would wait for all that the GPU has been asked to do.
-            pins = buffer.is_cuda and tensor.is_cpu
-            buffer.copy_(tensor.pin_memory() if pins else tensor, non_blocking=pins)
+            if buffer.is_cuda and tensor.is_cpu:  # From unpinned memory, the copy would wait for all queued kernels.
+                buffer.copy_(tensor.pin_memory(), non_blocking=True)
+            else:
+                buffer.copy_(tensor)
 
         if shapes not in self._seen:
             self._pool.warm_up(lambda: self._function(*inputs))

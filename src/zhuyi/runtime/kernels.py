@@ -19,8 +19,8 @@ def foreach(method: str, tensors: Sequence[Tensor], *arguments: Any, **options: 
         return getattr(torch, f"_foreach_{method}")(tensors, *arguments, **options)
     results = []
     for index, tensor in enumerate(tensors):
-        own = [argument[index] if isinstance(argument, list | tuple) else argument for argument in arguments]
-        results.append(getattr(tensor, method)(*own, **options))
+        tensor_arguments = [value[index] if isinstance(value, list | tuple) else value for value in arguments]
+        results.append(getattr(tensor, method)(*tensor_arguments, **options))
     return results
 
 
