@@ -120,7 +120,7 @@ def test_what_is_frozen_stays_as_it_was(tune, checkpoint, options, changed):
 )
 def test_a_run_resumes_bit_for_bit_with_the_base_gone(cli, tune, checkpoint, at_step, monkeypatch, task, base, options):
     monkeypatch.setattr("zhuyi.runs.fit.has_bfloat16", lambda _: True)
-    monkeypatch.setattr("zhuyi.training.step._LARGE_TABLE", 0)
+    monkeypatch.setattr("zhuyi.training.step._SPARSE_EMBEDDING_WEIGHTS", 0)
     base, options = shutil.copytree(checkpoint(base), "base"), ["--steps", 5, "--set=dropout=0.1", *options]
     tune(task, base, *options, out="unbroken")
     at_step(2, lambda: signal.raise_signal(signal.SIGINT))
@@ -135,7 +135,7 @@ def test_mixed_precision_and_sparse_tables_take_the_same_steps(tune, monkeypatch
     for out, precision in (("plain", "float32"), ("sparse", "float32"), ("mixed", "bfloat16")):
         tune("generate", "gpt2", "--steps", 6, *QUICK, f"--set=precision={precision}", out=out)
         losses.append([record["loss"] for record in read_records(f"{out}/metrics.jsonl")])
-        monkeypatch.setattr("zhuyi.training.step._LARGE_TABLE", 0)
+        monkeypatch.setattr("zhuyi.training.step._SPARSE_EMBEDDING_WEIGHTS", 0)
     assert losses[1] == pytest.approx(losses[0], abs=1e-3) and losses[0][-1] < losses[0][0] - 0.5
     assert losses[2] == pytest.approx(losses[0], rel=0.03) and losses[2] != losses[1]
 

@@ -1,1 +1,1 @@
-"""The trainer, with its optimiser, schedule and budget."""
+"""The training loop, with its optimizers, learning rate schedule, checkpoints and data parallelism."""

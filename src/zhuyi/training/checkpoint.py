@@ -1,4 +1,4 @@
-"""What a run writes as it goes: the checkpoint, the best model, and the records."""
+"""Save and restore a run: its checkpoint, its best model, and its log of metrics."""
 
 import json
 from typing import Any
@@ -18,12 +18,13 @@ from zhuyi.version import __version__
 
 
 def read_checkpoint(folder: ModelFolder) -> tuple[RunState, Arrays]:
+    """Read a run's state, and the tensors for `Checkpointer.restore`."""
     arrays, record = read_tensors(folder.state)
     return parse_record(record, folder.state, RunState), arrays
 
 
 def read_records(folder: ModelFolder) -> list[dict[str, Any]]:
-    """The run's records of training and validation; none if the file has been deleted."""
+    """Read the training and validation records from `metrics.jsonl`, or none if that file has been deleted."""
     try:
         return [json.loads(line) for line in folder.metrics.read_bytes().splitlines()]
     except FileNotFoundError:
@@ -33,65 +34,101 @@ def read_records(folder: ModelFolder) -> list[dict[str, Any]]:
 
 
 def read_frozen(folder: ModelFolder, manifest: Manifest) -> Arrays:
-    return read_tensors(folder.frozen)[0] if manifest.tuning else {}
+    """Read the frozen weights of a fine-tuning run. A run from scratch has none."""
+    if not manifest.tuning:
+        return {}
+    arrays, _ = read_tensors(folder.frozen)
+    return arrays
 
 
 def _scores(record: dict[str, Any], *without: str) -> dict[str, Any]:
+    """Return the fields of a validation record that the manifest keeps."""
     return {name: value for name, value in record.items() if name not in ("split", "seconds", *without)}
 
 
 class Checkpointer:
-    def __init__(
-        self, folder: ModelFolder, manifest: Manifest, module: nn.Module, optimizer: dict[str, Tensor]
-    ) -> None:
-        self.folder, self._manifest, self._module = folder, manifest, module
-        self._weights = {f"weights/{name}": tensor for name, tensor in trained_parameters(module).items()}
-        self._optimizer = optimizer
+    """Writes a run's files into its model folder, and loads a checkpoint back into the module and the optimizer."""
 
-    def _changing(self, state: RunState) -> dict[str, Tensor]:
-        """Before the first step the optimiser holds only zeros."""
-        return self._weights | (self._optimizer if state.step else {})
+    def __init__(
+        self, folder: ModelFolder, manifest: Manifest, module: nn.Module, optimizer_state: dict[str, Tensor]
+    ) -> None:
+        self.folder = folder
+        self._manifest = manifest
+        self._module = module
+        self._weights = {f"weights/{name}": tensor for name, tensor in trained_parameters(module).items()}
+        self._optimizer_state = optimizer_state
+
+    def _checkpoint_tensors(self, state: RunState) -> dict[str, Tensor]:
+        if state.step == 0:  # The optimizer holds only zeros so far.
+            return self._weights
+        return self._weights | self._optimizer_state
 
     @torch.no_grad()
     def restore(self, state: RunState, arrays: Arrays) -> None:
-        changing = self._changing(state)
-        for name, tensor in to_tensors(arrays, changing, self.folder.state).items():
-            changing[name].copy_(tensor)
+        """Copy a checkpoint's tensors into the trained parameters and the optimizer's state."""
+        live = self._checkpoint_tensors(state)
+        for name, saved in to_tensors(arrays, live, self.folder.state).items():
+            live[name].copy_(saved)
 
     def save_frozen(self) -> None:
+        """Save the weights that fine-tuning leaves frozen. This is needed once, since checkpoints leave them out."""
         if self._manifest.tuning:
-            frozen = ((name, it) for name, it in self._module.named_parameters() if not it.requires_grad)
+            frozen = ((name, weight) for name, weight in self._module.named_parameters() if not weight.requires_grad)
             write_tensors(self.folder.frozen, to_arrays(frozen))
 
     def save(self, state: RunState) -> None:
-        """The model goes first: a run killed between the two replays its way to the same one."""
-        if state.best.get("step", state.step) == state.step:
+        """Save the model if it is the best so far, and then the manifest, the settings and the checkpoint.
+
+        The checkpoint goes last, so that a run killed in between resumes from the previous one to the same model.
+        """
+        if not state.best or state.best["step"] == state.step:
             self.folder.write_weights(to_arrays(merged_parameters(self._module)))
-        training = {"steps": state.step, "epochs": round(state.epochs, 2), "tokens": state.tokens}
-        progress = {"seconds": round(state.seconds, 1), "finished": state.schedule.finished}
-        base = self._manifest.base and self._manifest.base | _scores(state.before, "step", "epoch")
-        changes: dict[str, Any] = {
-            "training": self._manifest.training | training | progress,
-            "scores": _scores(state.best),
-        }
-        changes |= {"base": base, "format_version": FORMAT_VERSION, "zhuyi_version": __version__}
-        manifest = Manifest.model_validate(dict(self._manifest) | changes | state.findings)
+        manifest = _updated_manifest(self._manifest, state)
         self.folder.write_manifest(manifest)
-        origin: dict[str, Any] = {"arch": manifest.arch, "tokens": manifest.tokens}
-        if base:
-            origin = ({} if manifest.tuning else origin) | {"base": base["name"]}
-            origin |= {"prompt": base["prompt"]} if "prompt" in base else {}
-        languages = manifest.model_dump(include={"source_lang", "target_lang"}, exclude_none=True)
-        repeat = origin | languages | {"seed": manifest.seed, "steps": max(1, state.step)}
-        write_whole(self.folder.settings, to_json(repeat | manifest.training_config.model_dump(exclude_none=True)))
+        write_whole(self.folder.settings, to_json(_settings_to_repeat(manifest, state.step)))
         record = state.model_dump() | {"format_version": FORMAT_VERSION}
-        write_tensors(self.folder.state, to_arrays(self._changing(state).items()), record)
+        write_tensors(self.folder.state, to_arrays(self._checkpoint_tensors(state).items()), record)
 
     def rewrite_records(self, state: RunState) -> None:
-        """Drops what a killed run recorded after its last checkpoint."""
+        """Rewrite `metrics.jsonl` from the state, which drops what a killed run logged after its last checkpoint."""
         write_whole(self.folder.metrics, "".join(json.dumps(record) + "\n" for record in state.records))
 
     def add_record(self, state: RunState, record: dict[str, Any]) -> None:
+        """Append a record to the state and to `metrics.jsonl`."""
         state.records.append(record)
         with self.folder.metrics.open("a", encoding="utf-8", newline="\n") as file:
             file.write(json.dumps(record) + "\n")
+
+
+def _updated_manifest(manifest: Manifest, state: RunState) -> Manifest:
+    """Return the manifest with the run's progress and the scores of its best model."""
+    progress = {
+        "steps": state.step,
+        "epochs": round(state.epochs, 2),
+        "tokens": state.tokens,
+        "seconds": round(state.seconds, 1),
+        "finished": state.schedule.finished,
+    }
+    changes: dict[str, Any] = {
+        "training": manifest.training | progress,
+        "scores": _scores(state.best),
+        "format_version": FORMAT_VERSION,
+        "zhuyi_version": __version__,
+    }
+    if manifest.base:
+        changes["base"] = manifest.base | _scores(state.before, "step", "epoch")
+    return Manifest.model_validate(dict(manifest) | changes | state.findings)
+
+
+def _settings_to_repeat(manifest: Manifest, steps: int) -> dict[str, Any]:
+    """Return the content of `settings.json`, with which `--config` repeats the run."""
+    settings: dict[str, Any] = {}
+    if not (manifest.base and manifest.tuning):  # A captioner may have a base and still be trained from scratch.
+        settings.update(arch=manifest.arch, tokens=manifest.tokens)
+    if manifest.base:
+        settings["base"] = manifest.base["name"]
+        if "prompt" in manifest.base:
+            settings["prompt"] = manifest.base["prompt"]
+    settings.update(manifest.model_dump(include={"source_lang", "target_lang"}, exclude_none=True))
+    settings.update(seed=manifest.seed, steps=max(1, steps))
+    return settings | manifest.training_config.model_dump(exclude_none=True)

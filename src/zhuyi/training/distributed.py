@@ -1,7 +1,9 @@
-"""What the first process of a team tells the others. It alone reads the data, keeps the time, validates and writes."""
+"""The messages that rank 0 broadcasts in data parallel training.
+
+Only rank 0 reads the data, keeps the time, validates and saves. The other ranks take the steps that it sends them.
+"""
 
 import contextlib
-import functools
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,21 +14,24 @@ from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import digests
 
-_BLOCK = 2**24
+_BLOCK_BYTES = 2**24
 
 
 class StartMessage(NamedTuple):
-    """Take up the run from the checkpoint in this folder."""
+    """Tells the other ranks to load the checkpoint in a folder."""
 
     folder: Path
     digests: list[str]
+    """Of the manifest and the checkpoint, by which a rank knows whether it sees the same files."""
     device: str
 
 
 class StepMessage(NamedTuple):
+    """Tells the other ranks to take a training step. The fields are the arguments of `BaseStepper.__call__`."""
+
     batches: Sequence[Indices]
-    number: int
-    factor: float
+    step: int
+    lr_factor: float
 
 
 def _digests(folder: ModelFolder) -> list[str]:
@@ -34,23 +39,32 @@ def _digests(folder: ModelFolder) -> list[str]:
 
 
 def broadcast_checkpoint(group: ProcessGroup, folder: ModelFolder, device: str) -> None:
-    """Its files are sent only if some process cannot see them."""
+    """Tell the other ranks where the checkpoint is, and send its files if any of them cannot see that folder."""
     group.share(StartMessage(folder.path, _digests(folder), device))
-    if group.anyone(False):
-        for path in filter(Path.exists, folder.run_files):
-            with path.open("rb") as file:
-                for block in iter(functools.partial(file.read, _BLOCK), b""):
-                    group.share((path.relative_to(folder.path), block))
-        group.share(None)
+    any_needs_files = group.anyone(False)
+    if not any_needs_files:
+        return
+    for path in filter(Path.exists, folder.run_files):
+        with path.open("rb") as file:
+            while block := file.read(_BLOCK_BYTES):
+                group.share((path.relative_to(folder.path), block))
+    group.share(None)
 
 
 @contextlib.contextmanager
-def receive_checkpoint(group: ProcessGroup, order: StartMessage) -> Iterator[ModelFolder]:
-    is_unseen = _digests(ModelFolder(order.folder)) != order.digests
+def receive_checkpoint(group: ProcessGroup, message: StartMessage) -> Iterator[ModelFolder]:
+    """Yield the folder that rank 0 has announced, or a temporary copy if this rank cannot see it."""
+    needs_files = _digests(ModelFolder(message.folder)) != message.digests
     with tempfile.TemporaryDirectory(prefix="zhuyi-") as scratch:
-        for name, block in iter(group.share, None) if group.anyone(is_unseen) else ():
-            if is_unseen:
-                Path(scratch, name).parent.mkdir(exist_ok=True)
-                with Path(scratch, name).open("ab") as file:
-                    file.write(block)
-        yield ModelFolder(Path(scratch) if is_unseen else order.folder)
+        if group.anyone(needs_files):
+            # Every rank takes part in a broadcast, whether it needs the files or not.
+            for name, block in iter(group.share, None):
+                if needs_files:
+                    _append(Path(scratch, name), block)
+        yield ModelFolder(Path(scratch) if needs_files else message.folder)
+
+
+def _append(path: Path, block: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("ab") as file:
+        file.write(block)

@@ -1,4 +1,4 @@
-"""What training changes: which of a model's weights, and which further ones that are merged into those."""
+"""Choose the trained parameters: freeze weights, add LoRA or character n-grams, and merge those in again to save."""
 
 import re
 from collections.abc import Iterator
@@ -18,24 +18,32 @@ _LAYER = re.compile(r"\w+\.(?:blocks|layers)\.(\d+)\.")
 
 
 def freeze_and_add_lora(module: nn.Module, tuning: FinetuneConfig, seed: int) -> None:
-    """Freeze what is to stay, and give LoRA's updates to the matrices of the layers above. A head always learns."""
+    """Freeze the weights that `tuning` names. With LoRA, freeze all, and add adapters to the other layers' matrices.
 
-    def is_frozen(name: str) -> bool:
-        layer = _LAYER.match(name)
-        return (
-            int(layer[1]) < tuning.freeze_layers if layer else tuning.freeze_embeddings and bool(_EMBEDDING.match(name))
-        )
-
+    The classification head is always trained.
+    """
     for name, parameter in module.named_parameters():
-        parameter.requires_grad_(name.startswith(("head.", "pooling.")) or not (tuning.lora or is_frozen(name)))
+        if name.startswith(("head.", "pooling.")):
+            parameter.requires_grad_(True)
+        else:
+            parameter.requires_grad_(not tuning.lora and not _is_frozen(name, tuning))
+    if not tuning.lora:
+        return
     generator = torch.Generator().manual_seed(seed)
-    for name, layer in list(module.named_modules()) if tuning.lora else ():
-        if isinstance(layer, nn.Linear) and _LAYER.match(name) and not is_frozen(name):
+    for name, layer in list(module.named_modules()):
+        if isinstance(layer, nn.Linear) and _LAYER.match(name) and not _is_frozen(name, tuning):
             module.set_submodule(name, LoRALinear(layer, tuning.lora, generator))
 
 
+def _is_frozen(name: str, tuning: FinetuneConfig) -> bool:
+    """Whether `freeze_layers` or `freeze_embeddings` covers the parameter or submodule of this name."""
+    if layer := _LAYER.match(name):
+        return int(layer[1]) < tuning.freeze_layers
+    return tuning.freeze_embeddings and bool(_EMBEDDING.match(name))
+
+
 def add_char_ngrams(module: BaseNetwork, tokenizer: Tokenizer) -> None:
-    """Of the tokens that its encoder reads."""
+    """Replace the encoder's embedding with one that adds character n-gram embeddings."""
     spellings = [tokenizer.decode([token]).strip("\ufffd") for token in range(len(tokenizer))]
     table = cast(nn.Embedding, module.get_submodule("encoder.embedding"))
     module.set_submodule("encoder.embedding", CharNgramEmbedding(table, spellings, module.config.dropout))
@@ -43,13 +51,14 @@ def add_char_ngrams(module: BaseNetwork, tokenizer: Tokenizer) -> None:
 
 @torch.no_grad()
 def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    """Those of a plain model that gives the same."""
-    merging = {
+    """Yield the named parameters of an equivalent plain model, with LoRA and character n-grams merged in."""
+    mergeable = {
         name: layer for name, layer in module.named_modules() if isinstance(layer, LoRALinear | CharNgramEmbedding)
     }
     for name, parameter in module.named_parameters():
+        # The n-gram table `runs` is a submodule, but counts as a parameter of the embedding that holds it.
         owner, _, attribute = name.replace(".runs.weight", ".runs").rpartition(".")
-        if owner not in merging or attribute == "bias":
+        if owner not in mergeable or attribute == "bias":
             yield name, parameter
         elif attribute == "weight":
-            yield name, merging[owner].merged()
+            yield name, mergeable[owner].merged()

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back until a step is whole."""
+"""Defer Ctrl-C and SIGTERM, so that training can finish its step and save."""
 
 import contextlib
 import signal
@@ -8,19 +8,21 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[threading.Event]:
-    """The first signal sets the event, and a second interrupts at once. The handlers are put back after."""
-    asked = threading.Event()
+    """Yield an event that the first SIGINT or SIGTERM sets. A second one raises `KeyboardInterrupt` at once."""
+    interrupted = threading.Event()
 
     def handle(*_: object) -> None:
-        if asked.is_set():
+        if interrupted.is_set():
             raise KeyboardInterrupt
-        asked.set()
+        interrupted.set()
 
-    # Only the main thread may set handlers, and one set outside Python could not be put back.
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {n: signal.signal(n, handle) for n in numbers if signal.getsignal(n) is not None}
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # No other thread may set a handler.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is not None:  # A handler that was set outside Python could not be restored.
+                previous_handlers[number] = signal.signal(number, handle)
     try:
-        yield asked
+        yield interrupted
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)

@@ -1,4 +1,4 @@
-"""What a task gives the trainer."""
+"""The interface between a task and the trainer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -15,41 +15,50 @@ from zhuyi.training.step import BaseStepper, Loss, Stepper
 
 
 class Validation(NamedTuple):
+    """The result of one pass over the validation set."""
+
     scores: dict[str, float]
-    """With "loss" and the job's metric."""
+    """At least "loss" and the job's metric."""
     sample: str
-    """One input and its output, to show; or nothing."""
+    """One input with its output, to show the user. It may be empty."""
     findings: Mapping[str, Any] = {}
-    """Fields of the manifest that hold for just these weights."""
+    """Manifest fields that were fitted to these weights, and are saved if they become the best model."""
     examples: int = 0
+    """The number of examples behind the metric, for its standard error."""
 
 
 class Job(Protocol):
+    """A model with its training data, loss and validation."""
+
     @property
-    def metric(self) -> Metric: ...
+    def metric(self) -> Metric:
+        """The validation score by which the best model is chosen."""
 
     @property
     def module(self) -> nn.Module: ...
 
     def __len__(self) -> int:
-        """Rows in an epoch."""
+        """Return the number of training rows in an epoch."""
 
     def batches(self, epoch: int) -> Sequence[Indices]:
-        """The epoch's micro-batches, the same at every call."""
+        """Return the epoch's micro-batches as row indices, the same at every call."""
 
     def tokens(self, batch: Indices) -> int:
-        """Those that a speed counts: of the targets if there are any, else of the texts."""
+        """Count a batch's tokens for the throughput: those of the targets if there are any, else of the inputs."""
 
-    def loss(self, batch: Indices) -> Loss: ...
+    def loss(self, batch: Indices) -> Loss:
+        """Run the forward pass on a micro-batch."""
 
     @property
     def static_loss(self) -> StaticLoss | None:
         """The same loss on static shapes, if the run's settings ask for those."""
 
-    def validate(self, workers: Workers) -> Validation: ...
+    def validate(self, workers: Workers) -> Validation:
+        """Score the model on the validation set."""
 
 
 def build_stepper(job: Job, manifest: Manifest, workers: Workers, group: ProcessGroup) -> BaseStepper:
+    """Create what takes a job's optimizer steps, on static shapes if the job has a loss for those."""
     if job.static_loss is not None:
         return StaticStepper(job.module, job.static_loss, manifest.training_config, manifest.seed, group)
     return Stepper(job.module, job.loss, manifest.training_config, workers, manifest.seed, group)

@@ -1,23 +1,29 @@
-"""How much of a budget is spent, and the learning rate that follows from it."""
+"""The learning rate schedule, which follows the share of the budget that is spent.
+
+It scales the peak learning rate, which `config/learning_rate.py` chooses.
+"""
 
 from pydantic import BaseModel
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.training import TrainingConfig
 
-_DECAY_BEGINS = 0.4
+_DECAY_BEGINS = 0.4  # The share of the budget after which the `linear` schedule decays.
+_EARLY_STOP_FACTOR = 1.25  # Early stopping still runs the decay, for a quarter of what has been used.
+_ROUNDING_TOLERANCE = 1e-8  # Fractions of an epoch do not add up exactly.
 
 
 class Schedule(BaseModel, extra="forbid"):
-    """One budget's worth of training. `resume` with a budget begins another."""
+    """The progress through one budget. `resume` with a further budget begins a new schedule."""
 
     budget: Budget
     used: float = 0
-    """In the budget's unit."""
+    """How much of the budget is spent, in its unit."""
     done: float = 0
-    """The share of training behind, from 0 to 1. Start-up uses time, but does none of it."""
+    """The share of training that is done, from 0 to 1. Start-up uses time, but does not count here."""
     steps: int = 0
     validations: int = 0
+    """How many of the planned validations have come due."""
     ending_early: bool = False
 
     @property
@@ -25,23 +31,29 @@ class Schedule(BaseModel, extra="forbid"):
         return self.done >= 1
 
     def advance(self, cost: float, reserve: float = 0) -> None:
-        """Count a step of this `cost`, keeping `reserve` back for what follows training."""
+        """Count a step that used `cost` of the budget, of which `reserve` is kept back for what follows training."""
         left = self.budget.amount - reserve - self.used
         self.used += cost
         self.steps += 1
-        # Against a clock, stop at the step that lands nearest the end.
-        slack = cost / 2 if self.budget.seconds else 1e-8
-        self.done = 1 if left - cost <= slack else self.done + (1 - self.done) * cost / left
+        # Under a time budget, stop at the step that lands nearest the end.
+        tolerance = cost / 2 if self.budget.seconds else _ROUNDING_TOLERANCE
+        if left - cost <= tolerance:
+            self.done = 1
+        else:
+            self.done += (1 - self.done) * cost / left
 
     def end_early(self, reserve: float) -> None:
-        """Keep only enough of the budget to run the decay: a quarter of what is used."""
-        amount = min(self.budget.amount, 1.25 * self.used + reserve)
+        """Stop early: begin the decay now, and cut the budget to what that needs."""
+        amount = min(self.budget.amount, _EARLY_STOP_FACTOR * self.used + reserve)
         self.budget = self.budget.model_copy(update={"amount": amount})
-        self.done, self.ending_early = max(self.done, _DECAY_BEGINS), True
+        self.done = max(self.done, _DECAY_BEGINS)
+        self.ending_early = True
 
     def rate_factor(self, training_config: TrainingConfig, step: int) -> float:
-        """The share of the highest rate for step number `step` of the whole run, counted from 1."""
+        """Return the factor on the peak learning rate for step number `step` of the whole run, counted from 1."""
         warmup = max(1, training_config.warmup)
         if training_config.schedule == "inverse_sqrt":
             return min(step / warmup, (warmup / step) ** 0.5)
-        return min(1.0, (self.steps + 1) / warmup, (1 - self.done) / (1 - _DECAY_BEGINS))
+        warmup_factor = (self.steps + 1) / warmup
+        decay_factor = (1 - self.done) / (1 - _DECAY_BEGINS)
+        return min(1.0, warmup_factor, decay_factor)

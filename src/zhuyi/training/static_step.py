@@ -68,16 +68,16 @@ class StaticStepper(BaseStepper):
         super()._on_out_of_memory()
         self._forget_graphs()
 
-    def _step(self, batches: Sequence[tuple[int, Indices]], step: int, factor: float) -> Tensor:
+    def _step(self, batches: Sequence[tuple[int, Indices]], step: int, lr_factor: float) -> Tensor:
         for number, batch in batches:
-            for _ in self._in_parts(self._pass, batch, step, number):
+            for _ in self._run_in_parts(self._forward_backward, batch, step, number):
                 pass
-        self._group.all_reduce([self._sums])
-        self._graphed_update(torch.tensor([factor, step], dtype=torch.float32))
+        self._process_group.all_reduce([self._sums])
+        self._graphed_update(torch.tensor([lr_factor, step], dtype=torch.float32))
         return self._result
 
-    def _pass(self, batch: Indices, *place: int) -> None:
-        self._generator.manual_seed(derive_seed(self._seed, *place))
+    def _forward_backward(self, batch: Indices, *seed_parts: int) -> None:
+        self._generator.manual_seed(derive_seed(self._seed, *seed_parts))
         self._graphed_pass(*map(torch.from_numpy, self._loss.pad(batch)))
 
     def _accumulate(self, *tensors: Tensor) -> None:
@@ -90,12 +90,12 @@ class StaticStepper(BaseStepper):
 
     @torch.no_grad()
     def _update(self, factor_and_step: Tensor) -> None:
-        factor, step = factor_and_step.unbind()
+        lr_factor, step = factor_and_step.unbind()
         loss, items = self._loss_and_items.unbind()
         norm = torch.linalg.vector_norm(self._flat_gradients) / items
         self._flat_gradients *= self._gradient_scale(norm, items)
         for group in self.groups:
-            group.update([self._gradients[name] for name in group.parameters], factor, step)
+            group.update([self._gradients[name] for name in group.parameters], lr_factor, step)
         self._mixed.refresh(self._parameters)
         torch.stack([loss, items, norm], out=self._result)
         self._sums.zero_()
