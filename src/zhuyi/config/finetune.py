@@ -13,16 +13,14 @@ from zhuyi.config.autosize import MAX_AUTOMATIC_SECONDS, Machine, count_micro_ba
 from zhuyi.config.budget import Budget
 from zhuyi.config.learning_rate import finetune_rates, finetune_warmup
 from zhuyi.config.model import ModelConfig
-from zhuyi.config.presets import TEXT_PAIR_TASKS
 from zhuyi.config.settings import LengthConfig, Settings
+from zhuyi.config.tasks import TaskSpec, task_spec
 from zhuyi.config.training import TrainingConfig
 from zhuyi.errors import InputError
 
 LABELLING_TASKS = ("classify", "tag", "answer")
 """The tasks whose head scores labels or positions, not tokens of the vocabulary."""
 
-_MAX_LENGTH_BY_TASK = {"translate": 256, "generate": 256}
-_DEFAULT_MAX_LENGTH = 512
 _DEFAULT_HISTORY = 2
 _MAX_DROPOUT = 0.1
 _MIN_WIDTH_FOR_BFLOAT16 = 256
@@ -106,7 +104,8 @@ def initial_config(
 
     The batch size and the warm-up depend on the encoded data, so they have placeholders until `plan` chooses them.
     """
-    _check_fixed(fixed, task, base)
+    spec = task_spec(task)
+    _check_fixed(fixed, spec, base)
     config = base.config
     gains_by_bfloat16 = config.width >= _MIN_WIDTH_FOR_BFLOAT16 and "recurrent" not in config.stacks
     defaults = {
@@ -117,10 +116,10 @@ def initial_config(
         "clip": 1.0,
         "label_smoothing": 0.0,  # A base that has learnt without it would spend its first steps on that change.
         "dropout": min(_MAX_DROPOUT, config.dropout),
-        "freeze_embeddings": _is_partial(fixed) or task in LABELLING_TASKS,
-        "max_length": min(base.room, _MAX_LENGTH_BY_TASK.get(task, _DEFAULT_MAX_LENGTH)),
+        "freeze_embeddings": _is_partial(fixed) or spec.has_labels,
+        "max_length": min(base.room, spec.finetune_max_length),
         "precision": "bfloat16" if has_bfloat16 and gains_by_bfloat16 else "float32",
-        "static_shapes": has_graphs and task in (*TEXT_PAIR_TASKS, "generate"),
+        "static_shapes": has_graphs and (spec.is_text_to_text or spec.is_decoder_only),
     }
     learning_rates = finetune_rates(
         weight_scale=base.spread, width=config.width, lora=bool(fixed.get("lora")), keeps_head=base.keeps_head
@@ -134,10 +133,10 @@ def _is_partial(fixed: Mapping[str, Any]) -> bool:
     return bool(fixed.get("freeze_layers") or fixed.get("lora"))
 
 
-def _check_fixed(fixed: Mapping[str, Any], task: str, base: BaseModelInfo) -> None:
+def _check_fixed(fixed: Mapping[str, Any], spec: TaskSpec, base: BaseModelInfo) -> None:
     """Raise `InputError` if a setting of the user's cannot work with this base model."""
     layers = max(base.config.encoder_layers, base.config.decoder_layers)
-    max_frozen = layers if task in LABELLING_TASKS else layers - 1  # A classification head can learn alone.
+    max_frozen = layers if spec.has_labels else layers - 1  # A classification head can learn alone.
     frozen = fixed.get("freeze_layers", 0)
     if frozen > max_frozen:
         raise InputError(f"--freeze-layers {frozen} is too many: the base has {layers}, and something must learn.")
