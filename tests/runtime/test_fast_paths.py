@@ -68,7 +68,9 @@ def test_a_slice_of_a_matrix_is_kept_from_the_kernel_that_is_slow_with_it():
 def test_one_row_is_left_to_mkl_where_that_is_quicker(monkeypatch, tuned, rows, by_onednn):
     weight, bias, states = torch.randn(32, 64), torch.randn(32), torch.randn(rows, 1, 64)
     monkeypatch.setattr(linear, "has_tuned_mkl", lambda: tuned)
-    monkeypatch.setattr(linear, "onednn", kernel := mock.Mock(wraps=linear.onednn))
+    kernel = mock.Mock(wraps=matmul_kernels.onednn)
+    monkeypatch.setattr(linear, "onednn", kernel)
+    monkeypatch.setattr(matmul_kernels, "onednn", kernel)  # Packed copies call it from there.
     with torch.no_grad(), linear.PackedWeights(int8=False).active():
         for _ in range(linear._USES_BEFORE_PACKING):
             linear.linear(torch.randn(4, 64), weight)
