@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 
 
 def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs):
-    page = (ROOT / "docs/how-to/speed.md").read_text("utf-8")
+    page = (ROOT / "docs/how-to/export.md").read_text("utf-8")
     [example] = re.findall(r"```python\n(import ctranslate2.*?)```", page, re.S)
     model.export("de-en-ct2", format="ctranslate2")
     names = {"lines": [source for source, _ in pairs[:40]]}
