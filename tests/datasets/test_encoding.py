@@ -15,7 +15,7 @@ from tests.support.checkpoints import changed
 from tests.support.toy_data import SENTENCES, data_for, jsonl
 from zhuyi.config.options import FileOptions
 from zhuyi.data.chat import Turns
-from zhuyi.data.conll import breaks
+from zhuyi.data.conll import invalid_transitions
 from zhuyi.data.filtering import Selection, hold_out
 from zhuyi.datasets import DATASETS
 from zhuyi.datasets.chat import messages_of
@@ -72,15 +72,7 @@ def test_irregular_records_keep_their_turns_in_order():
     ]
     parted = turns(("user", [{"type": "text", "text": "q"}]), ("assistant", "a"))
     spoken = turns(("agent", "Hello?"), ("customer", "q"), ("agent", "a"), keys=("speaker", "text"))
-    lists = [
-        called,
-        plain,
-        parted,
-        spoken,
-        ["q", "a"],
-        ["q", "a", "r", "b"],
-        turns(("judge", "q"), ("gpt", "a")),
-    ]
+    lists = [called, plain, parted, spoken, ["q", "a"], ["q", "a", "r", "b"], turns(("judge", "q"), ("gpt", "a"))]
     wanted = ["u:q a: t:4 a:b", "u:q a:a u:r a:b", "u:q a:a", "a:Hello? u:q a:a", "u:q a:a", "u:q a:a u:r a:b"]
     for data in (lists, [jsonl("bare.jsonl", lists)], [jsonl("named.jsonl", ({"messages": it} for it in lists))]):
         *found, last = DATASETS["chat"].read(data, OPTIONS, silent)
@@ -168,7 +160,7 @@ def test_the_parts_of_a_word_that_tagging_takes_apart_are_learnt_too(checkpoint)
     ],
 )
 def test_breaks_depend_on_the_scheme(tags, prefixes, places):
-    assert list(breaks(tags.split(), prefixes)) == places
+    assert list(invalid_transitions(tags.split(), prefixes)) == places
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def shrink(monkeypatch):
 
     def shrink():
         monkeypatch.setenv("ZHUYI_CACHE", "cache")
-        for name in ("data.spool.MOST_IN_MEMORY", "storage.run_data._MAX_BYTES_IN_MEMORY"):
+        for name in ("data.spool.MAX_ITEMS_IN_MEMORY", "storage.run_data._MAX_BYTES_IN_MEMORY"):
             monkeypatch.setattr(f"zhuyi.{name}", 50)
         monkeypatch.setattr("zhuyi.data.spool._BLOCK_ITEMS", 16)
 

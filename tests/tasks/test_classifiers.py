@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import zhuyi
 from tests.support import run_result, write
 from tests.support.toy_data import FACTS, data_for
-from zhuyi.data.trees import Malformed, balanced_tree, leaves, parse_tree, reaches
+from zhuyi.data.trees import Malformed, balanced_tree, leaves, node_spans, parse_tree
 from zhuyi.layers.char_ngrams import CharNgramEmbedding
 from zhuyi.training.freezing import merged_parameters
 
@@ -171,12 +171,12 @@ def test_a_broken_tree_is_named(cli, line, fault):
     st.lists(st.sampled_from(["(", "(1 ", "a ", "b\u00a0c ", ")", ")"]), max_size=14).map("".join), st.integers(1, 20)
 )
 def test_whatever_parses_is_one_binary_tree(text, count):
-    assert list(reaches(balanced_tree(["a"] * count)))[-1] == range(count)
+    assert list(node_spans(balanced_tree(["a"] * count)))[-1] == range(count)
     try:
         nodes = parse_tree(text)
     except Malformed:
         return
-    assert len(nodes) == 2 * len(leaves(nodes)) - 1 and list(reaches(nodes))[-1] == range(len(leaves(nodes)))
+    assert len(nodes) == 2 * len(leaves(nodes)) - 1 and list(node_spans(nodes))[-1] == range(len(leaves(nodes)))
 
 
 @pytest.mark.parametrize(

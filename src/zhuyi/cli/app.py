@@ -69,11 +69,11 @@ def load(model: str, options: dict[str, Any]) -> "LoadedModel":
 
 def read_context(file: Path | None, options: dict[str, Any]) -> None:
     """Put the text of `--context-file` among the options."""
-    from zhuyi.data.lines import read_whole
+    from zhuyi.data.lines import read_text_file
 
     if file and options["context"] is not None:
         raise InputError("Give --context or --context-file, not both.")
     if file:
-        options["context"] = read_whole(file, TextFileOptions.parse(take(options, TextFileOptions)), say)
+        options["context"] = read_text_file(file, TextFileOptions.parse(take(options, TextFileOptions)), say)
     elif os.path.isfile(options["context"] or ""):  # noqa: PTH113 (Path raises on long text.)
         warn(f"{options['context']} is a file's name, and is taken as text. For what it holds, use --context-file.")

@@ -45,7 +45,7 @@ class Entity(NamedTuple):
     end: int
 
 
-def running(words: Sequence[str]) -> tuple[str, list[Span]]:
+def join_words(words: Sequence[str]) -> tuple[str, list[Span]]:
     """Join words into a text, and return it with their spans. Chinese that is tagged by character gets no spaces."""
     is_by_character = all(len(word) == 1 for word in words) and UNSPACED_CHARACTER.search("".join(words))
     separator = "" if is_by_character else " "
@@ -110,7 +110,7 @@ def prefixes_of(sentences: Sequence[Sequence[str]]) -> set[str]:
     return prefixes - {"B"} if is_iob1 else prefixes
 
 
-def breaks(tags: Sequence[str], prefixes: Collection[str]) -> Iterator[int]:
+def invalid_transitions(tags: Sequence[str], prefixes: Collection[str]) -> Iterator[int]:
     """Yield the index of each tag that may not follow the one before it, in the scheme with these `prefixes`."""
     marks_beginnings = "B" in prefixes
     marks_ends = "E" in prefixes or "L" in prefixes

@@ -25,7 +25,7 @@ def label_key(label: str) -> str:
     return _SEPARATOR_BETWEEN_LETTERS.sub(" ", text)
 
 
-def spelling_of(known: Sequence[str]) -> Callable[[str], str]:
+def label_normalizer(known: Sequence[str]) -> Callable[[str], str]:
     """Return a function that respells a label as one of the `known` labels. It leaves an unknown one unchanged."""
     known_labels = set(known)
     label_by_key = {label_key(label): label for label in known}

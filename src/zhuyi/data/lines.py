@@ -26,7 +26,7 @@ def read_lines(path: Path, options: TextFileOptions, notify: Notify) -> Sequence
     return lines
 
 
-def read_whole(path: Path, options: TextFileOptions, notify: Notify) -> str:
+def read_text_file(path: Path, options: TextFileOptions, notify: Notify) -> str:
     """Read a file as one string. Lines end in a line feed, and bytes that do not decode become spaces."""
     text = "\n".join(read_lines(path.expanduser(), options, notify))
     if UNDECODABLE in text:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 Item = TypeVar("Item")
 
-MOST_IN_MEMORY = 300_000
+MAX_ITEMS_IN_MEMORY = 300_000
 """The number of items above which a list goes to disk."""
 _BLOCK_ITEMS = 1024
 
@@ -18,8 +18,8 @@ _BLOCK_ITEMS = 1024
 def spooled(items: Iterable[Item]) -> Sequence[Item]:
     """Collect items into a list, or into a `Spool` on disk if there are many."""
     items = iter(items)
-    head = list(itertools.islice(items, MOST_IN_MEMORY + 1))
-    if len(head) <= MOST_IN_MEMORY:
+    head = list(itertools.islice(items, MAX_ITEMS_IN_MEMORY + 1))
+    if len(head) <= MAX_ITEMS_IN_MEMORY:
         return head
     return Spool(itertools.chain(head, items))
 

@@ -114,7 +114,7 @@ def leaves(nodes: Sequence[Node]) -> list[str]:
     return [node.word for node in nodes if node.word is not None]
 
 
-def reaches(nodes: Sequence[Node]) -> Iterator[range]:
+def node_spans(nodes: Sequence[Node]) -> Iterator[range]:
     """Yield the span of each node, as the indices of the leaves below it."""
     stack: list[range] = []
     for node in nodes:

@@ -14,7 +14,7 @@ from zhuyi.data.fields import examples_of, read_tables
 from zhuyi.data.table import Table
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 from zhuyi.errors import InputError
-from zhuyi.tokenization.base import shared_start
+from zhuyi.tokenization.base import common_prefix_length
 
 # The keys of a record that holds a whole dialogue, as in the OpenAI and ShareGPT formats.
 _DIALOGUE_KEYS = ("messages", "conversations", "conversation", "dialogue", "dialog", "turns")
@@ -207,7 +207,7 @@ def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, co
         while True:  # Twice at most, since an empty row takes any exchange.
             without_reply = template.text(system + turns[first_turn:reply_turn], to_reply=True)
             text = template.text(system + turns[first_turn : reply_turn + 1], to_reply=False)
-            reply_start = shared_start(without_reply, text)
+            reply_start = common_prefix_length(without_reply, text)
             extends_row = reply_start >= len(row.text) and text.startswith(row.text)
 
             new_prompt = template.tokenizer.locate_marked(text[len(row.text) : reply_start], continued=bool(row.text))

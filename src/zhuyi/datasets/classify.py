@@ -15,7 +15,7 @@ from zhuyi.data.corpus import Corpus, is_path
 from zhuyi.data.example import Example
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
-from zhuyi.data.labels import label_key, spelling_of
+from zhuyi.data.labels import label_key, label_normalizer
 from zhuyi.data.lines import read_lines
 from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
@@ -98,7 +98,7 @@ class ClassifyDataset(TaskDataset):
 
     def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
         label_ids = config.label_ids
-        as_model_spells = spelling_of(config.labels)
+        as_model_spells = label_normalizer(config.labels)
         for example in examples:
             label = as_model_spells(example.text("label"))
             if config.reads_trees:

@@ -12,6 +12,7 @@ from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.columns import Part
 from zhuyi.data.corpus import is_path
+from zhuyi.data.drop_reasons import UNDECODABLE_BYTES
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
 from zhuyi.data.fields import read_examples
@@ -100,7 +101,7 @@ def numbered_lines(sources: Sequence[Any], options: FileOptions, notify: Notify)
 
 def text_example(file: str, line: int, text: str) -> Example:
     """Make an example of plain text, which is unusable if it has bytes that do not decode."""
-    problem = "bytes that do not decode" if is_undecodable(text) else None
+    problem = UNDECODABLE_BYTES if is_undecodable(text) else None
     return Example(file, line, {"text": [text]}, problem)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.data.conll import breaks, entities, has_spans, prefixes_of, read_tagged, running
+from zhuyi.data.conll import entities, has_spans, invalid_transitions, join_words, prefixes_of, read_tagged
 from zhuyi.data.example import Example
 from zhuyi.data.windows import windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
@@ -36,7 +36,7 @@ class TagDataset(TaskDataset):
         return sentences
 
     def sides(self, example: Example) -> tuple[str, str]:
-        text, _ = running(example.parts["words"])
+        text, _ = join_words(example.parts["words"])
         return text, example.text("tags")
 
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
@@ -75,7 +75,9 @@ class TagDataset(TaskDataset):
 def _warn_of_invalid_transitions(sentences: Sequence[Example]) -> None:
     """Warn of tags that the file's scheme does not allow after the tag before them, such as I-PER after O."""
     prefixes = prefixes_of([sentence.parts["tags"] for sentence in sentences])
-    invalid = [(sentence, word) for sentence in sentences for word in breaks(sentence.parts["tags"], prefixes)]
+    invalid = [
+        (sentence, word) for sentence in sentences for word in invalid_transitions(sentence.parts["tags"], prefixes)
+    ]
     if not invalid:
         return
     listed = []
@@ -100,7 +102,7 @@ def _tag_tokens(example: Example, config: EncodingConfig) -> tuple[Tokens, dict[
 
     Words are both the file's and those that prediction finds in raw text, where "U.S." is four words.
     """
-    text, word_spans = running(example.parts["words"])
+    text, word_spans = join_words(example.parts["words"])
     tokens = config.source.locate(text)
     words = found_words(tokens) + given_words(tokens, word_spans)
     word_starts = {token: span.start for span, token in words}

@@ -98,7 +98,7 @@ class RunExamples:
     ) -> tuple[EncodedPairs, dict[int, str]]:
         """The rows, and the places of examples that were shortened. What gives none is dropped."""
         encoding_config = dataclasses.replace(encoding_config, augments=selection is self.training)
-        if self.dataset.task == "translate" and chosen.sum() > spool.MOST_IN_MEMORY:
+        if self.dataset.task == "translate" and chosen.sum() > spool.MAX_ITEMS_IN_MEMORY:
             rows, losses = encode_once(self.dataset, selection, chosen, encoding_config, self.notify)
         else:
             rows, losses = self.dataset.encode(selection.examples(chosen), encoding_config)

@@ -129,8 +129,8 @@ class Continuation(GenerativeTask[Options]):
         It leaves out what later tokens may change: an incomplete character, spacing, or the start of a stop string.
         """
         text = self._cut_at_stop(self.decode_output(prompt, ids)).rstrip("\N{REPLACEMENT CHARACTER}")
-        if self.model.target.revises:
-            text = text[: -self.model.target.revises]
+        if self.model.target.unstable_tail_chars:
+            text = text[: -self.model.target.unstable_tail_chars]
         held_back = 0
         for stop in self.options.stop:
             for length in range(1, len(stop)):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zhuyi.config.options import EvaluateOptions, TaskOptions
-from zhuyi.data.conll import entities, running, with_prefixes
+from zhuyi.data.conll import entities, join_words, with_prefixes
 from zhuyi.data.example import Example
 from zhuyi.datasets.tag import Words, found_words, given_words
 from zhuyi.errors import warn
@@ -89,7 +89,7 @@ class Tagger(EncoderTask[TaskOptions]):
         all_words = []
         gold = set()
         for index, example in enumerate(examples):
-            text, spans = running(example.parts["words"])
+            text, spans = join_words(example.parts["words"])
             tokens = self.located(text, index + 1, all_flags[index])
             texts.append(tokens)
             all_words.append(given_words(tokens, spans))

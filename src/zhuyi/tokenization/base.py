@@ -92,7 +92,7 @@ class Tokenizer(ABC):
     """Whether it assumes that spaces separate words."""
     has_words: bool = True
     """False for a character-level tokenizer."""
-    revises: int = 0
+    unstable_tail_chars: int = 0
     """How many characters at the end of a decoded text may still change their spacing when more tokens follow."""
 
     @abstractmethod
@@ -129,7 +129,7 @@ class Tokenizer(ABC):
         """Return the text that `ids` add to that of `prefix`. Decoded alone, they might lose a leading space."""
         prefix_text = self.decode(prefix)
         full_text = self.decode([*prefix, *ids])
-        return full_text[shared_start(prefix_text, full_text) :]
+        return full_text[common_prefix_length(prefix_text, full_text) :]
 
     def spelt(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
         """Decode `ids` as the continuation of `prefix`, with the character offsets of each token."""
@@ -138,7 +138,7 @@ class Tokenizer(ABC):
         start = 0
         for count in range(1, len(ids) + 1):
             partial_text = self.decode_after(prefix, ids[:count])
-            end = max(start, shared_start(partial_text, text))
+            end = max(start, common_prefix_length(partial_text, text))
             # Every byte token of a character gets the span of the whole character.
             ends_inside_character = partial_text[end:].startswith("\ufffd")
             offsets.append(trim_leading_space(text, start, end + 1 if ends_inside_character else end))
@@ -165,7 +165,7 @@ class NoTokenizer(Tokenizer):
         return []
 
 
-def shared_start(first: Sequence[object], second: Sequence[object]) -> int:
+def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
     """Return the length of the longest common prefix of two sequences."""
     length = min(len(first), len(second))
     if first[:length] == second[:length]:

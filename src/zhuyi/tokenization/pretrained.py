@@ -45,7 +45,7 @@ class LibraryTokenizer(Tokenizer):
         self.unknown = backend.token_to_id(unknown_token) if unknown_token else None
 
         self._clean_up_spaces = clean_up_spaces and not isinstance(backend.model, tokenizers.models.BPE)
-        self.revises = _LONGEST_CLEAN_UP if self._clean_up_spaces else 0
+        self.unstable_tail_chars = _LONGEST_CLEAN_UP if self._clean_up_spaces else 0
 
     def __len__(self) -> int:
         return int(self._backend.get_vocab_size())

@@ -8,7 +8,7 @@ import torch
 
 from zhuyi.config.options import ClassifyOptions, EvaluateOptions
 from zhuyi.data.example import Example
-from zhuyi.data.labels import spelling_of
+from zhuyi.data.labels import label_normalizer
 from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
 from zhuyi.datasets.classify import pieces
 from zhuyi.errors import InputError
@@ -109,7 +109,7 @@ class Classifier(EncoderTask[ClassifyOptions]):
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged([self._input_of(example) for example in examples])
-        respell = spelling_of(self.model.labels)
+        respell = label_normalizer(self.model.labels)
         gold = [respell(example.text("label")) for example in examples]
         predicted = [record["label"] or "" for record in records]
         loss = _cross_entropy(records, gold)

@@ -16,8 +16,8 @@ from zhuyi.data.trees import (
     labels_in,
     leaves,
     looks_like_tree,
+    node_spans,
     parse_tree,
-    reaches,
     without_brackets,
 )
 from zhuyi.datasets.classify import tree_tokens
@@ -105,7 +105,7 @@ class TreeClassifier(Classifier):
         self.options.limit.check("trace_weights", len(nodes) * len(words), f"A tree of {len(words):,} words")
 
         labels, probabilities, forget_gates = self._classify_nodes(nodes)
-        word_ranges = list(reaches(nodes))
+        word_ranges = list(node_spans(nodes))
         offsets = _word_offsets(words)
         predictions = []
         for index, word_range in enumerate(word_ranges):
