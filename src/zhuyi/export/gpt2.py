@@ -5,7 +5,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, processors
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.model import ModelConfig
 from zhuyi.pretrained.families import FAMILIES
-from zhuyi.pretrained.families.table import ACTIVATIONS, Config
+from zhuyi.pretrained.families.base import ACTIVATIONS, Config
 from zhuyi.storage.checkpoint_files import CONFIG, GENERATION
 from zhuyi.storage.manifest import to_json
 from zhuyi.tokenization.sentencepiece import UNKNOWN, SentencePieceTokenizer

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zhuyi.data.chat import PLAIN_TEMPLATE
 from zhuyi.languages import Languages
 from zhuyi.pretrained.config import PretrainedConfig
-from zhuyi.pretrained.families.table import Config, Variant
+from zhuyi.pretrained.families.base import Config, Variant
 from zhuyi.pretrained.generation import GENERATION_KEYS, generation_configs
 from zhuyi.storage.checkpoint_files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.manifest import to_json

@@ -9,7 +9,7 @@ from zhuyi.config.model import ModelConfig
 from zhuyi.console import shortened
 from zhuyi.errors import InputError
 from zhuyi.pretrained.families import FAMILIES
-from zhuyi.pretrained.families.table import Config, Family, Names, Stored, Unsupported, Variant
+from zhuyi.pretrained.families.base import Config, Family, Names, Stored, Unsupported, Variant
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.tensors import damaged
 

@@ -6,7 +6,7 @@ from typing import Any
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.languages import language_named
 from zhuyi.pretrained.config import PretrainedConfig, setting
-from zhuyi.pretrained.families.table import Config
+from zhuyi.pretrained.families.base import Config
 from zhuyi.storage.checkpoint_files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.tensors import damaged
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zhuyi.errors import InputError
 from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
-from zhuyi.pretrained.families.table import Stored
+from zhuyi.pretrained.families.base import Stored
 from zhuyi.pretrained.tensor_files import StoredTensor, stored_tensors
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.tensors import damaged

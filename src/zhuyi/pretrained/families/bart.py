@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from zhuyi.pretrained.families.table import (
+from zhuyi.pretrained.families.base import (
     ACTIVATIONS,
     Config,
     Family,

@@ -1,6 +1,6 @@
 """The language models."""
 
-from zhuyi.pretrained.families.table import (
+from zhuyi.pretrained.families.base import (
     Config,
     Family,
     Stored,

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from zhuyi.pretrained.families.table import Config, Family, Names, Variant, activation, projections, renamed, under
+from zhuyi.pretrained.families.base import Config, Family, Names, Variant, activation, projections, renamed, under
 
 _SHAPE = {"norm_first": False, "gated": False, "bias": True, "positions": "learnt"}
 _SHAPE |= {"embedding_scale": False, "embedding_norm": True}

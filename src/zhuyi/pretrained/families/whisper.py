@@ -1,7 +1,7 @@
 """The families that read sound or images."""
 
-from zhuyi.pretrained.families.encoder_decoders import BART
-from zhuyi.pretrained.families.table import Config, Family, Stored, Variant, activation, projections, renamed, under
+from zhuyi.pretrained.families.bart import BART
+from zhuyi.pretrained.families.base import Config, Family, Stored, Variant, activation, projections, renamed, under
 
 WHISPER = Family(
     title="Whisper",
