@@ -1,1 +1,1 @@
-"""Writing a model in the layouts of transformers and CTranslate2."""
+"""Exporting a model in the format of transformers or of CTranslate2."""

@@ -1,4 +1,4 @@
-"""A model that writes, with its vocabularies and tokenizers, as a folder that CTranslate2 loads."""
+"""Exporting a generative Transformer, with its vocabularies and tokenizers, as a folder that CTranslate2 loads."""
 
 import shutil
 import tempfile
@@ -11,7 +11,7 @@ from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.limits import Limits
 from zhuyi.console import Notify
 from zhuyi.errors import InputError, require
-from zhuyi.export.transformers import CTRANSLATE2_WEIGHTS, MARK, clear
+from zhuyi.export.folder import CTRANSLATE2_WEIGHTS, MARKER_KEY, MARKER_VALUE, prepare_output_folder
 from zhuyi.inference.model import LoadedModel
 from zhuyi.inference.whisper_prompt import WhisperTokens
 from zhuyi.layers.positions import sinusoids
@@ -24,112 +24,170 @@ from zhuyi.tokenization.base import Tokenizer
 from zhuyi.tokenization.pretrained import LibraryTokenizer
 from zhuyi.tokenization.sentencepiece import SentencePieceTokenizer
 
+_SPARE_POSITIONS = 2  # For the start and end tokens.
+
 
 def export_ctranslate2(model: LoadedModel, out: Path, notify: Notify) -> None:
-    if lack := _inexpressible(model):
-        raise InputError(f"CTranslate2 cannot express {model.name}: it has no {lack}.")
+    """Export a model for CTranslate2, and tell the user how to call it there."""
+    if feature := _unsupported_feature(model):
+        raise InputError(f"CTranslate2 cannot express {model.name}: it has no {feature}.")
     require("ctranslate2", "ctranslate2", "This export")
+    _save(_convert(model), _tokenizer_files(model), out)
+    _explain_usage(model, out, notify)
+
+
+def _unsupported_feature(model: LoadedModel) -> str | None:
+    """Name a feature of the model that CTranslate2 lacks, if there is one."""
+    config = model.module.config
+    if not config.decoder_layers or config.head:
+        return "heads for labels or masked tokens. It takes models that generate text"
+    if any(stack not in ("transformer", "none", "plain") for stack in config.stacks):
+        return "recurrent or feed-forward models"
+    if model.feature_extractor and model.profile:
+        return "models of images or sound but Whisper"
+    if config.score not in ("dot", "scaled_dot"):
+        return f"{config.score} scores"
+    if config.weighting != "soft":
+        return f"{config.weighting} weighting"
+    if config.qk_norm:
+        return "counterpart of qk_norm"
+    if model.profile and not isinstance(model.target, SentencePieceTokenizer):
+        return "tokenizer of whole words"
+    return None
+
+
+def _convert(model: LoadedModel) -> Any:
+    """Return the model as a complete CTranslate2 spec."""
     from zhuyi.export.ctranslate2_spec import build_spec
 
-    model_config, generation = model.module.config, model.generations[""]
-    if model.has_placeholders:  # Nothing there would put their text back.
-        symbols = [model.target.encode(symbol)[-1] for symbol in SYMBOLS]
-        generation = generation.model_copy(update={"banned": (*generation.banned, *symbols)})
-    weights = to_arrays((name, it.float()) for name, it in model.module.named_parameters(remove_duplicate=False))
-    positions = sinusoids(torch.arange(max(model.context, Limits.parse({}).tokens) + 2), model_config).numpy()
-    spec = build_spec(model_config, weights, positions, generation)
-    _name_tokens(spec, model, generation)
-    spec.config.add_attribute(*MARK)
+    generation = model.generations[""]
+    if model.has_placeholders:  # CTranslate2 would not restore the text behind a placeholder.
+        placeholders = [model.target.encode(symbol)[-1] for symbol in SYMBOLS]
+        generation = generation.model_copy(update={"banned": (*generation.banned, *placeholders)})
+    parameters = model.module.named_parameters(remove_duplicate=False)
+    weights = to_arrays((name, parameter.float()) for name, parameter in parameters)
+    max_positions = max(model.context, Limits.parse({}).tokens) + _SPARE_POSITIONS
+    position_table = sinusoids(torch.arange(max_positions), model.module.config).numpy()
+
+    spec = build_spec(model.module.config, weights, position_table, generation)
+    if model.feature_extractor:
+        _register_whisper_tokens(spec, model, generation)
+    else:
+        _register_text_tokens(spec, model, generation)
+    spec.config.add_attribute(MARKER_KEY, MARKER_VALUE)
     spec.validate()
     spec.optimize()
-
-    clear(out)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
-        spec.save(scratch)
-        for name, content in _tokenizer_files(model).items():
-            Path(scratch, name).write_bytes(content)
-        # The mark comes first and the weights last, so that a part can be replaced, and never loads.
-        for path in sorted(Path(scratch).iterdir(), key=lambda it: (it.name != CONFIG, it.name == CTRANSLATE2_WEIGHTS)):
-            with path.open("rb") as made, replacing(out / path.name) as file:
-                shutil.copyfileobj(made, file)
-    kind = "models.Whisper" if model.feature_extractor else "Generator" if model.is_language_model else "Translator"
-    notify(f"Wrote {out}, for ctranslate2.{kind}.")
-    if not model.feature_extractor:
-        for purpose, each in model.generations.items():
-            prompt = f", with {each.prompt!r} before each input" if each.prompt else ""
-            notify(f"To {purpose or 'write'} as zhuyi does{prompt}: {_call_options(model, each)}")
-    if not isinstance(model.source, LibraryTokenizer) and len(tags := language_tags(model)) > 1:
-        notify(f"It writes several languages. The first token of each source is a tag, such as {tags[0]}.")
+    return spec
 
 
-def _inexpressible(model: LoadedModel) -> str | None:
-    model_config = model.module.config
-    lacks = {
-        "heads for labels or gaps. It takes models that write": not model_config.decoder_layers or model_config.head,
-        "recurrent or feed-forward models": {*model_config.stacks} - {"transformer", "none", "plain"},
-        "models of images or sound but Whisper": model.feature_extractor and model.profile,
-        f"{model_config.score} scores": model_config.score not in ("dot", "scaled_dot"),
-        f"{model_config.weighting} weighting": model_config.weighting != "soft",
-        "counterpart of qk_norm": model_config.qk_norm,
-        "tokenizer of whole words": model.profile and not isinstance(model.target, SentencePieceTokenizer),
-    }
-    return next((lack for lack, applies in lacks.items() if applies), None)
+def _vocabulary(tokenizer: Tokenizer, embeddings: Any) -> list[str]:
+    """Return the token for each row of a spec's embeddings."""
+    return tokenizer.pieces(range(len(embeddings.weight)))
 
 
-def _name_tokens(spec: Any, model: LoadedModel, generation: GenerationConfig) -> None:
-    def names(tokenizer: Tokenizer, table: Any) -> list[str]:
-        return tokenizer.pieces(range(len(table.weight)))
+def _register_whisper_tokens(spec: Any, model: LoadedModel, generation: GenerationConfig) -> None:
+    layers = model.module.config.decoder_layers
+    heads = model.module.config.heads
+    upper_heads = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+    spec.config.suppress_ids = generation.banned
+    spec.config.suppress_ids_begin = generation.banned_first
+    spec.config.lang_ids = sorted(WhisperTokens.of(model).languages.values())
+    spec.config.alignment_heads = generation.alignment_heads or upper_heads
+    spec.register_vocabulary(_vocabulary(model.target, spec.decoder.embeddings))
 
-    target, config = names(model.target, spec.decoder.embeddings), spec.config
-    if model.feature_extractor:
-        config.suppress_ids, config.suppress_ids_begin = generation.banned, generation.banned_first
-        config.lang_ids = sorted(WhisperTokens.of(model).languages.values())
-        layers, heads = model.module.config.decoder_layers, model.module.config.heads
-        upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
-        config.alignment_heads = generation.alignment_heads or upper
-        spec.register_vocabulary(target)
-        return
-    start = target[model.opening[0] if model.is_language_model else generation.start or 0]
-    config.bos_token, config.eos_token = start, target[generation.ends[0]] if generation.ends else "</s>"
-    config.unk_token = config.unk_token if config.unk_token in target else target[model.target.unknown or 0]
+
+def _register_text_tokens(spec: Any, model: LoadedModel, generation: GenerationConfig) -> None:
+    vocabulary = _vocabulary(model.target, spec.decoder.embeddings)
+    start_id = model.opening[0] if model.is_language_model else (generation.start or 0)
+    spec.config.bos_token = vocabulary[start_id]
+    spec.config.eos_token = vocabulary[generation.ends[0]] if generation.ends else "</s>"
+    if spec.config.unk_token not in vocabulary:
+        spec.config.unk_token = vocabulary[model.target.unknown or 0]
     if model.is_language_model:
-        spec.register_vocabulary(target)
+        spec.register_vocabulary(vocabulary)
         return
+    spec.config.decoder_start_token = vocabulary[start_id]
     # SentencePiece adds no end token, so the model has to. A tokenizer.json adds its own.
-    config.decoder_start_token, config.add_source_eos = start, not isinstance(model.source, LibraryTokenizer)
-    spec.register_source_vocabulary(names(model.source, spec.encoder.embeddings[0]))
-    spec.register_target_vocabulary(target)
+    spec.config.add_source_eos = not isinstance(model.source, LibraryTokenizer)
+    spec.register_source_vocabulary(_vocabulary(model.source, spec.encoder.embeddings[0]))
+    spec.register_target_vocabulary(vocabulary)
 
 
 def _tokenizer_files(model: LoadedModel) -> dict[str, bytes]:
-    """Return the files of the model's tokenizers. SentencePiece is always source.spm and target.spm."""
-    if model.family_files:
-        files = model.family_files.small_files()
-        del files[CONFIG]
-        # Beside a tokenizer.json, T5's spiece.model would be a way to lose the end token.
-        pieces = files.pop("spiece.model", None)
-        if pieces and not isinstance(model.source, LibraryTokenizer):
-            files |= {"source.spm": pieces, "target.spm": pieces}
+    """Return the files of the model's tokenizers, by name. SentencePiece is always source.spm and target.spm."""
+    if not model.family_files:
+        assert isinstance(model.target, SentencePieceTokenizer)
+        files = {"target.spm": model.target.model}
+        if isinstance(model.source, SentencePieceTokenizer):
+            files["source.spm"] = model.source.model
         return files
-    sides = {"source.spm": model.source, "target.spm": model.target}
-    return {name: it.model for name, it in sides.items() if isinstance(it, SentencePieceTokenizer)}
+
+    files = model.family_files.small_files()
+    del files[CONFIG]
+    # Beside a tokenizer.json, T5's spiece.model is left out: whoever used it would lose the end token.
+    sentencepiece_model = files.pop("spiece.model", None)
+    if sentencepiece_model and not isinstance(model.source, LibraryTokenizer):
+        files["source.spm"] = sentencepiece_model
+        files["target.spm"] = sentencepiece_model
+    return files
 
 
-def _call_options(model: LoadedModel, generation: GenerationConfig) -> str:
-    """What belongs to a call in CTranslate2, and to the model in zhuyi."""
+def _save(spec: Any, tokenizer_files: dict[str, bytes], out: Path) -> None:
+    prepare_output_folder(out)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
+        spec.save(scratch)
+        for name, content in tokenizer_files.items():
+            Path(scratch, name).write_bytes(content)
+        # The marker comes first and the weights last, so that an interrupted export can be replaced, and never loads.
+        others = [path.name for path in Path(scratch).iterdir() if path.name not in (CONFIG, CTRANSLATE2_WEIGHTS)]
+        for name in (CONFIG, *others, CTRANSLATE2_WEIGHTS):
+            with Path(scratch, name).open("rb") as source, replacing(out / name) as destination:
+                shutil.copyfileobj(source, destination)
+
+
+def _explain_usage(model: LoadedModel, out: Path, notify: Notify) -> None:
+    """Tell the user which class loads the export, and which arguments make it decode as zhuyi does."""
+    if model.feature_extractor:
+        notify(f"Wrote {out}, for ctranslate2.models.Whisper.")
+        return
+    class_name = "Generator" if model.is_language_model else "Translator"
+    notify(f"Wrote {out}, for ctranslate2.{class_name}.")
+    for purpose, generation in model.generations.items():
+        prompt = f", with {generation.prompt!r} before each input" if generation.prompt else ""
+        arguments = ", ".join(f"{name}={value!r}" for name, value in _call_arguments(model, generation).items())
+        notify(f"To {purpose or 'decode'} as zhuyi does{prompt}: {arguments}")
+    if not isinstance(model.source, LibraryTokenizer):
+        tags = language_tags(model)
+        if len(tags) > 1:
+            notify(f"It has several target languages. The first token of each source is a tag, such as {tags[0]}.")
+
+
+def _call_arguments(model: LoadedModel, generation: GenerationConfig) -> dict[str, Any]:
+    """Convert generation settings to arguments of `translate_batch` or `generate_batch`, since an export holds none."""
+    arguments: dict[str, Any] = {"beam_size": 1 if generation.sampling else generation.beam}
+    if generation.beam > 1:
+        arguments["length_penalty"] = generation.length_penalty
+
     length = "length" if model.is_language_model else "decoding_length"
-    options = {
-        "beam_size": 1 if generation.sampling else generation.beam,
-        "length_penalty": generation.length_penalty if generation.beam > 1 else None,
-        f"min_{length}": generation.min_tokens,
-        f"max_{length}": generation.max_tokens or (2 * model.context if model.profile else None),
-        "include_prompt_in_result": False if model.is_language_model else None,
-        "no_repeat_ngram_size": generation.no_repeat or None,
-        "repetition_penalty": None if generation.repetition_penalty == 1 else generation.repetition_penalty,
-        "end_token": model.target.pieces(generation.ends) if generation.ends[1:] else None,
-        "target_prefix": None if generation.first is None else [model.target.pieces([generation.first])],
-    }
+    arguments[f"min_{length}"] = generation.min_tokens
+    if generation.max_tokens:
+        arguments[f"max_{length}"] = generation.max_tokens
+    elif model.profile:
+        arguments[f"max_{length}"] = 2 * model.context
+    if model.is_language_model:
+        arguments["include_prompt_in_result"] = False
+
+    if generation.no_repeat:
+        arguments["no_repeat_ngram_size"] = generation.no_repeat
+    if generation.repetition_penalty != 1:
+        arguments["repetition_penalty"] = generation.repetition_penalty
+    if len(generation.ends) > 1:
+        arguments["end_token"] = model.target.pieces(generation.ends)
+    if generation.first is not None:
+        arguments["target_prefix"] = [model.target.pieces([generation.first])]
     if generation.sampling:
-        options |= {"sampling_topk": generation.top_k or 0, "sampling_topp": generation.top_p}
-        options |= {"sampling_temperature": generation.temperature}
-    return ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
+        arguments["sampling_topk"] = generation.top_k or 0
+        if generation.top_p is not None:
+            arguments["sampling_topp"] = generation.top_p
+        arguments["sampling_temperature"] = generation.temperature
+    return arguments

@@ -1,83 +1,105 @@
-"""The folder of an export; and in it a model of a pretrained family, in the layout that transformers loads."""
+"""Exporting a model as a checkpoint that transformers loads, by reading its family's table of names backwards."""
 
-import contextlib
+import dataclasses
 import json
+import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from zhuyi.errors import InputError
-from zhuyi.pretrained.config import PretrainedConfig
-from zhuyi.storage.atomic import remove, replacing, write_whole
-from zhuyi.storage.checkpoint_files import CONFIG, SMALL_FILES
+from zhuyi.console import Notify
+from zhuyi.data.chat import Turns
+from zhuyi.export.folder import MARKER_KEY, MARKER_VALUE, TRANSFORMERS_WEIGHTS, prepare_output_folder
+from zhuyi.export.gpt2 import gpt2_files
+from zhuyi.inference.model import LoadedModel
+from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
+from zhuyi.pretrained.families.base import StoredAs
+from zhuyi.storage.atomic import replacing, write_whole
+from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.tensors import Arrays, write_safetensors
-from zhuyi.version import __version__
-
-_WEIGHTS, CTRANSLATE2_WEIGHTS = "model.safetensors", "model.bin"
-_VOCABULARIES = (f"{side}vocabulary.json" for side in ("", "shared_", "source_", "target_"))
-_EXPORTED = (_WEIGHTS, CTRANSLATE2_WEIGHTS, *_VOCABULARIES, *SMALL_FILES)
-MARK = "exported_by", f"zhuyi {__version__}"
-"""In the config, by which a later export knows that it may replace this one."""
+from zhuyi.storage.weights import to_arrays
 
 
-def check_target(out: Path, overwrite: bool, kept: Sequence[Path]) -> None:
-    """Refuse to write where it would cost the user a file. `kept` are the folders of the model and its base."""
-    if any(out.resolve().is_relative_to(folder.resolve()) for folder in kept):
-        raise InputError(f"-o names {out}, which would change the model or its base. Choose another folder.")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"-o names a folder for the model, but {out} is a file.")
-    there = sorted(path.name for path in out.iterdir()) if out.is_dir() else []
-    if there and not overwrite:
-        raise InputError(f"{out} holds files already, such as {there[0]}. Choose another folder, or give --overwrite.")
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        if MARK[0] in json.loads((out / CONFIG).read_bytes()):
-            return
-    for name in sorted({*there} & {*_EXPORTED}):
-        raise InputError(f"{out / name} is not of an export, and this one would replace it. Choose another folder.")
+def export_transformers(model: LoadedModel, out: Path, notify: Notify) -> None:
+    """Export a model of a pretrained family, or one that was trained from scratch with GPT-2's architecture."""
+    if model.family_files:
+        _export_checkpoint(model, model.family_files, out, notify)
+        return
+    contents = gpt2_files(model)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in contents.items():
+            Path(scratch, name).write_bytes(content)
+        _export_checkpoint(model, Files(Path(scratch)), out, notify)
 
 
-def clear(out: Path) -> None:
-    """Make the folder, or remove an earlier export from it but for its config."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
-    for name in _EXPORTED:
-        if name != CONFIG:
-            remove(out / name)
+def _export_checkpoint(model: LoadedModel, files: Files, out: Path, notify: Notify) -> None:
+    """Write the model's weights, with the config and tokenizer in `files`."""
+    config = read_pretrained_config(files)
+    if not config.variant.tasks and model.tasks:  # Its weights have a head that its config does not name.
+        config = read_pretrained_config(files, config.family.variants["ForMaskedLM"])
+    config = dataclasses.replace(config, model_config=model.module.config)
+    weights = to_arrays((name, parameter.float()) for name, parameter in model.module.named_parameters())
+    contents = files.small_files()
+    config_values = _updated_config(json.loads(contents.pop(CONFIG)), config)
+
+    # The marker comes first and the weights last, so that an interrupted export can be replaced, and never loads.
+    prepare_output_folder(out)
+    write_whole(out / CONFIG, to_json(config_values))
+    for name, content in contents.items():
+        write_whole(out / name, content)
+    with replacing(out / TRANSFORMERS_WEIGHTS) as file:
+        write_safetensors(file, as_stored(config, weights), {"format": "pt"})
+    notify(f"Wrote {out}, a {config.class_name}.")
+    _explain_input_format(model, notify)
 
 
-def write_checkpoint(out: Path, description: PretrainedConfig, files: Mapping[str, bytes], weights: Arrays) -> None:
-    """`files` are the small ones, and `weights` have zhuyi's names. Those come last, so a part never loads."""
-    config = json.loads(files[CONFIG])
-    config |= {"architectures": [description.class_of(description.variant)]} | dict([MARK])
-    config |= dict.fromkeys({"dtype"} | ({"torch_dtype"} & config.keys()), "float32")
-    model_config = description.model_config
-    has_output_layer = model_config.head == "words" or (model_config.decoder_layers and not model_config.head)
-    if has_output_layer and description.family.stem != "T5":  # There the same key also turns on a scale.
-        config["tie_word_embeddings"] = model_config.tied  # The base's config may say otherwise.
-    clear(out)
-    write_whole(out / CONFIG, to_json(config))
-    for name in files.keys() - {CONFIG}:
-        write_whole(out / name, files[name])
-    with replacing(out / _WEIGHTS) as file:
-        write_safetensors(file, as_stored(description, weights), {"format": "pt"})
+def _updated_config(values: dict[str, Any], config: PretrainedConfig) -> dict[str, Any]:
+    """Return the values of config.json, brought into line with the exported weights."""
+    changes: dict[str, Any] = {"architectures": [config.class_name], MARKER_KEY: MARKER_VALUE, "dtype": "float32"}
+    if "torch_dtype" in values:  # The older name of that key.
+        changes["torch_dtype"] = "float32"
+    if config.has_lm_head and not config.family.tie_key_scales_output:
+        changes["tie_word_embeddings"] = config.model_config.tied  # The base model's config may say otherwise.
+    return values | changes
 
 
-def as_stored(description: PretrainedConfig, weights: Arrays) -> Arrays:
-    parts: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+def _explain_input_format(model: LoadedModel, notify: Notify) -> None:
+    """Tell the user what zhuyi adds to an input and transformers does not."""
+    if model.generations and not model.feature_extractor:
+        prompt = model.generations[""].prompt
+        if prompt:
+            notify(f"Put its prompt before each input: {prompt!r}. It is the `prefix` in config.json.")
+    if isinstance(model.template, Turns) and model.template.history:
+        separator = "".join(model.source.pieces(model.source.frame.after))
+        notify(f"It reads the last {model.template.history + 1} turns of a dialogue, with {separator} between them.")
+
+
+def as_stored(config: PretrainedConfig, weights: Arrays) -> Arrays:
+    """Convert weights from zhuyi's names and layouts to those of the family's checkpoints."""
+
+    def with_prefix(name: str) -> str:
+        return name.replace("{prefix}", config.family.tensor_prefix)
+
+    # A tensor has one part, unless it is a fused projection of queries, keys and values.
+    parts: dict[StoredAs, dict[int, np.ndarray]] = defaultdict(dict)
     for name, array in weights.items():
-        stored = description.stored(name)
-        laid = array[None] if stored.row else array.T if stored.transposed else array
-        parts[stored.name.replace("~", description.family.prefix)][stored.third or 0] = laid
-    # Thirds of the outputs are stored only transposed, so they lie along the last axis.
-    arrays = {name: np.concatenate([it[0], it[1], it[2]], -1) if 1 in it else it[0] for name, it in parts.items()}
-    if not description.model_config.tied:  # transformers then ties no other tensor either.
-        copies = (
-            [name.replace("~", description.family.prefix) for name in it] for it in description.family.copies.items()
-        )
-        arrays |= {copy: arrays[name] for copy, name in copies if name in arrays}
-    return arrays
+        stored = config.stored_as(name)
+        parts[stored._replace(qkv_index=None)][stored.qkv_index or 0] = array
+
+    tensors = {}
+    for stored, arrays in parts.items():
+        tensor = arrays[0] if len(arrays) == 1 else np.concatenate([arrays[index] for index in sorted(arrays)])
+        if stored.transposed:
+            tensor = tensor.T
+        if stored.unsqueezed:
+            tensor = tensor[None]
+        tensors[with_prefix(stored.name)] = tensor
+
+    if not config.model_config.tied:  # transformers then ties no other tensor either, so each alias is stored.
+        for alias, name in config.family.tensor_aliases.items():
+            if with_prefix(name) in tensors:
+                tensors[with_prefix(alias)] = tensors[with_prefix(name)]
+    return tensors

@@ -1,1 +1,1 @@
-"""A loaded model, and generation with it."""
+"""Loading a model, generating and scoring tokens with it, and the flags on its results."""

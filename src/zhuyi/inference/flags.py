@@ -1,11 +1,11 @@
-"""What can be wrong with one line's result. A flag goes into its record, and into a warning."""
+"""Flags, which say what may be wrong with one input or its result. Each goes into the record and into a warning."""
 
 import functools
 import re
 import statistics
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import regex
 
@@ -20,117 +20,158 @@ FLAGS = {
     "unreadable": "names a file that cannot be read",
     "no_speech": "is silence or a steady noise, so it gave no words",
     "passed_over": "has sound that gave no words, such as music or very noisy speech; --json gives its times",
-    "written_again": "has a stretch whose text went round in circles, and was written again with repeats forbidden",
+    "written_again": "has a part whose transcript repeated itself, and was decoded again with repeats forbidden",
     "unfamiliar": "looks unlike the training text: another language or script?",
     "unseen_characters": "has characters that the model never saw",
     "unknown_words": "has words that the model's vocabulary lacks: half of them or more",
-    "in_pieces": "is longer than the model knows, and was taken in pieces",
+    "in_pieces": "is longer than the model can read at once, and was processed in pieces",
     "start_unread": "is longer than the model's context, which saw only its end",
-    "no_mask": "has no [MASK], which is how a gap is written for every model",
+    "no_mask": "has no [MASK], which marks the token to predict for every model",
     "no_tree": "is no bracketed tree, and was taken as a balanced one, which the model reads badly",
     "broken_tree": "has brackets that do not match, so its words were taken as a balanced tree",
-    "word_as_label": "has a word after an opening bracket, which was passed over as a label; write (_ word)",
+    "word_as_label": "has a word after an opening bracket, which was skipped as a label; write (_ word)",
     "unknown_tag": "begins with a language tag that the model lacks",
     "placed_by_guess": "has a placeholder, tag, address or symbol whose place in the output is a guess",
     "empty": "gave an empty output",
-    "unknown_output": "gave an output with a gap, where the model has no token for what it meant to write",
+    "unknown_output": "gave an output with a gap, where the model generated its unknown token",
     "number_changed": "gave an output whose numbers differ from its own",
     "sentence_missing": "has several sentences, and the output seems to lack one (leave out --no-split)",
     "loop": "gave an output that repeats itself (see --no-repeat)",
     "length_limit": "gave an output that reached the length limit (see --max-tokens)",
     "context_full": "gave an output that stopped early, at the end of the model's context",
 }
-_LOOP = re.compile(r"(\S.{0,59}?)(?:\s*\1){3}")
-_LETTERS = regex.compile(r"[\p{L}\p{M}\p{N}]+")
-_MOST_WARNINGS = 10
+"""Each flag's message, which follows a subject such as "Line 3"."""
+
+_REPETITION = re.compile(r"(\S.{0,59}?)(?:\s*\1){3}")  # Up to 60 characters, four times in a row.
+_MIN_ASCII_REPETITION = 8  # In characters, so that one letter four times is no loop.
+_ALPHANUMERIC = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+
+# A text is unfamiliar if both this many and this share of its letters and digits are unseen.
+_MIN_UNSEEN_COUNT = 3
+_MIN_UNSEEN_SHARE = 0.2
+# It is also unfamiliar if its words split into this many times more tokens than the training text did. The margin,
+# divided by the number of words, is added to the ratio, so that a short text needs stronger evidence.
+_FOREIGN_TOKEN_RATIO = 1.6
+_FOREIGN_TOKEN_MARGIN = 2
+_MIN_WORDS_TO_JUDGE = 3
+_MAX_WORDS_TO_JUDGE = 100
+
+_MAX_WARNINGS_PER_FLAG = 10
+_MAX_INPUTS_LISTED = 8
 
 
 def loops(text: str) -> bool:
-    """Whether some stretch with a letter stands four times in a row."""
-    return any(
-        len(match[0]) >= 8 or not match[0].isascii()
-        for match in _LOOP.finditer(text)
-        if any(map(str.isalpha, match[1]))
-    )
+    """Return whether a text is stuck in a loop: some part with a letter in it occurs four times in a row."""
+    for match in _REPETITION.finditer(text):
+        repetition, unit = match.group(0, 1)
+        is_long_enough = len(repetition) >= _MIN_ASCII_REPETITION or not repetition.isascii()
+        if is_long_enough and any(map(str.isalpha, unit)):
+            return True
+    return False
 
 
 class Alphabet:
     """The characters that a model has seen: those of its training text if that is known, else of its tokenizer."""
 
     def __init__(self, profile: SourceProfile | None, tokenizer: Tokenizer) -> None:
-        self._has: Callable[[str], bool] = functools.cache(functools.partial(_is_spelt, tokenizer))
+        self._contains: Callable[[str], bool]
         if profile:
-            self._has = frozenset(profile.alphabet).__contains__
+            self._contains = frozenset(profile.alphabet).__contains__
+        else:
+            self._contains = functools.cache(functools.partial(_survives_tokenizing, tokenizer))
 
     def __contains__(self, character: object) -> bool:
-        return self._has(str(character))
+        return self._contains(str(character))
 
 
-def _is_spelt(tokenizer: Tokenizer, character: str) -> bool:
-    """Whether a character survives the tokenizer. One that normalises its input turns ² into 2, and ™ into TM."""
+def _survives_tokenizing(tokenizer: Tokenizer, character: str) -> bool:
+    """Return whether a tokenizer can encode a character, and gives it back unchanged if it is a symbol or number."""
     tokens = tokenizer.encode(character)
     if tokenizer.unknown in tokens:
         return False
-    return unicodedata.category(character)[0] not in "SN" or tokenizer.decode(tokens).strip() == character
+    if unicodedata.category(character).startswith(("S", "N")):  # Normalization turns ² into 2, and ™ into TM.
+        return tokenizer.decode(tokens).strip() == character
+    return True
 
 
 class Familiarity:
-    """Tells whether a text is like the sources that a model was trained on."""
+    """Flags text that is unlike a model's training data, such as another language or script."""
 
     def __init__(self, profile: SourceProfile | None, tokenizer: Tokenizer) -> None:
-        self.alphabet, self._tokenizer = Alphabet(profile, tokenizer), tokenizer
+        self.alphabet = Alphabet(profile, tokenizer)
+        self._tokenizer = tokenizer
         self._encode_word = functools.lru_cache(CACHED_WORDS)(tokenizer.encode)
-        self._usual_density = profile.tokens_per_char if profile else None
-        self._has_own_script = bool(profile and language_of_text(profile.alphabet)) and not tokenizer.spaced
+        self._tokens_per_char = profile.tokens_per_char if profile else None
+        self._has_unspaced_script = bool(profile and language_of_text(profile.alphabet)) and not tokenizer.spaced
 
     def flags(self, text: str) -> list[str]:
-        letters = "".join(_LETTERS.findall(text))
-        unseen = sum(count for letter, count in Counter(letters).items() if letter not in self.alphabet)
-        if not any(map(str.isalpha, letters)):  # Such a line is copied.
+        """Return at most one of `unfamiliar`, `unseen_characters` and `unknown_words`."""
+        characters = "".join(_ALPHANUMERIC.findall(text))
+        if not any(map(str.isalpha, characters)):  # Such a line is copied.
             return []
-        if unseen >= max(3, 0.2 * len(letters)) or unseen == len(letters) > 0 or self._has_foreign_words(text):
+        unseen = sum(count for character, count in Counter(characters).items() if character not in self.alphabet)
+        many_unseen = unseen >= max(_MIN_UNSEEN_COUNT, _MIN_UNSEEN_SHARE * len(characters))
+        if many_unseen or unseen == len(characters) or self._has_foreign_words(text):
             return ["unfamiliar"]
-        if self._usual_density and self._tokenizer.unknown is not None and not unseen:
-            ids, offsets = (tokens := self._tokenizer.locate(text)).ids, tokens.offsets
-            words = [id_ for id_, (start, _) in zip(ids, offsets, strict=True) if text[start].isalpha()]
-            return ["unknown_words"] * (2 * words.count(self._tokenizer.unknown) >= len(words) > 0)
-        return ["unseen_characters"] if unseen else []
+        if unseen:
+            return ["unseen_characters"]
+        if self._has_mostly_unknown_words(text):
+            return ["unknown_words"]
+        return []
 
     def _has_foreign_words(self, text: str) -> bool:
-        words = [word for word in text.rstrip(".?!").split()[:100] if word.isalpha()]
-        if len(words) < 3 or self._usual_density is None:
+        words = [word for word in text.rstrip(".?!").split()[:_MAX_WORDS_TO_JUDGE] if word.isalpha()]
+        if len(words) < _MIN_WORDS_TO_JUDGE or self._tokens_per_char is None:
             return False
-        if self._has_own_script:
-            return all(map(str.isascii, filter(str.isalpha, text)))
-        # Another language's words fall apart into short tokens. So do names, but those do not move the median.
-        density = statistics.median(len(self._encode_word(word)) / (len(word) + 1) for word in words)
-        return density > self._usual_density * (1.6 + 2 / len(words))
+        if self._has_unspaced_script:
+            return all(character.isascii() for character in text if character.isalpha())
+        # Another language's words split into short tokens. So do names, but those do not move the median.
+        tokens_per_char = statistics.median(len(self._encode_word(word)) / (len(word) + 1) for word in words)
+        return tokens_per_char > self._tokens_per_char * (_FOREIGN_TOKEN_RATIO + _FOREIGN_TOKEN_MARGIN / len(words))
+
+    def _has_mostly_unknown_words(self, text: str) -> bool:
+        """Return whether half of a text's words or more are out of the vocabulary of a model trained from scratch."""
+        if not self._tokens_per_char or self._tokenizer.unknown is None:
+            return False
+        tokens = self._tokenizer.locate(text)
+        words = [token for token, (start, _) in zip(tokens.ids, tokens.offsets, strict=True) if text[start].isalpha()]
+        return bool(words) and 2 * words.count(self._tokenizer.unknown) >= len(words)
 
 
 class FlagReport:
-    """Warns as flagged lines come, and after ten warnings of a kind only counts them."""
+    """Warns of flagged inputs as they come. After ten warnings of one flag it only counts, until `close`."""
 
-    def __init__(self, wanted: Container[str], noun: str = "line") -> None:
-        self._wanted, self._noun = wanted, noun
-        self._warnings: dict[str, int] = defaultdict(int)
-        self._unreported: dict[str, int] = defaultdict(int)
+    def __init__(self, reported_flags: Container[str], noun: str = "line") -> None:
+        self._reported_flags = reported_flags
+        self._noun = noun
+        self._warning_counts: Counter[str] = Counter()
+        self._suppressed_inputs: Counter[str] = Counter()
 
     def add(self, flagged: Iterable[tuple[int | str, list[str]]]) -> None:
-        """Each is a line's number, or a file's name."""
-        lines = defaultdict(list)
-        for line, flags in flagged:
+        """Warn once for each flag in a block of inputs. An input is a line's number or a file's name."""
+        inputs_by_flag = defaultdict(list)
+        for name, flags in flagged:
             for flag in flags:
-                if flag in self._wanted:
-                    lines[flag].append(line)
-        for flag, numbers in lines.items():
-            self._warnings[flag] += 1
-            if self._warnings[flag] > _MOST_WARNINGS:
-                self._unreported[flag] += len(numbers)
-                continue
-            listed = ", ".join(map(str, numbers[:8])) + (f" and {len(numbers) - 8:,} more" if numbers[8:] else "")
-            several, one = (f"{self._noun}s ", f"{self._noun.title()} ") if isinstance(numbers[0], int) else ("", "")
-            warn(f"{f'Each of {several}' if numbers[1:] else one}{listed} {FLAGS[flag]} [{flag}]")
+                if flag in self._reported_flags:
+                    inputs_by_flag[flag].append(name)
+        for flag, inputs in inputs_by_flag.items():
+            self._warning_counts[flag] += 1
+            if self._warning_counts[flag] > _MAX_WARNINGS_PER_FLAG:
+                self._suppressed_inputs[flag] += len(inputs)
+            else:
+                warn(f"{self._subject(inputs)} {FLAGS[flag]} [{flag}]")
 
     def close(self) -> None:
-        for flag, count in self._unreported.items():
+        """Warn of the inputs that were only counted."""
+        for flag, count in self._suppressed_inputs.items():
             warn(f"Each of {count:,} further lines {FLAGS[flag]} [{flag}]; --json shows which.")
+
+    def _subject(self, inputs: Sequence[int | str]) -> str:
+        """Name the inputs at the start of a warning, as in "Line 3", "Each of lines 3, 4" or "a.wav"."""
+        names = ", ".join(map(str, inputs[:_MAX_INPUTS_LISTED]))
+        if len(inputs) > _MAX_INPUTS_LISTED:
+            names += f" and {len(inputs) - _MAX_INPUTS_LISTED:,} more"
+        are_numbers = isinstance(inputs[0], int)
+        if len(inputs) == 1:
+            return f"{self._noun.title()} {names}" if are_numbers else names
+        return f"Each of {self._noun}s {names}" if are_numbers else f"Each of {names}"

@@ -1,8 +1,7 @@
-"""Token ids in, token ids out: the batching and search that every task which writes text shares."""
+"""`SequenceGenerator`: the batching and decoding of token ids that all generative tasks share."""
 
-import itertools
 import secrets
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -30,221 +29,333 @@ from zhuyi.search.sampling import Decoding, Sampler, StopCondition, greedy
 from zhuyi.search.state import Hypothesis, Search
 from zhuyi.search.static_decoder import StaticDecoder, StaticState
 
-BATCH_TOKENS = 6000  # Tokens times hypotheses.
-_MOST_GPU_BATCH_TOKENS, _GPU_MEMORY_SHARE = 100_000, 0.15
-Places = Sequence[tuple[int, ...]]
-"""For each source: its input's number, and its own place within that."""
+BATCH_TOKENS = 6000
+"""The size of a batch, in tokens times hypotheses."""
+# With CUDA graphs a batch is larger: as large as fits in this share of the GPU's memory, up to a limit.
+_GPU_MEMORY_SHARE = 0.15
+_MAX_GPU_BATCH_TOKENS = 100_000
+_BYTES_PER_FLOAT = 4
+
+# Without `max_tokens`, an output may have twice its expected length, and some tokens more.
+_LENGTH_LIMIT_FACTOR = 2
+_LENGTH_LIMIT_MARGIN = 12
+_LEFT_PAD = -1  # What `Search` expects before a shorter prompt.
+
+SourceId = tuple[int, ...]
+"""Identifies a source: the number of its input, and then its index within that input, such as a sentence's.
+
+It seeds the source's sampling, so that batching changes no result. A number that is a `RequestContext` also says
+when the request has been cancelled.
+"""
 
 
 class SequenceGenerator:
-    """The sources of a language model are its prompts, whole. Others get their special tokens here."""
+    """Generates and scores token sequences with one model and one set of decoding options.
+
+    An encoder-decoder's sources get their special tokens here. A language model's sources are its complete prompts.
+    """
 
     def __init__(self, model: LoadedModel, generation: GenerationConfig, options: DecodingOptions) -> None:
-        self.model, self.module, self._options = model, cast(EncoderDecoder, model.module), options
+        self.model = model
+        self.module = cast(EncoderDecoder, model.module)
         self.generation = generation.changed_by(options)
+        self._options = options
         self.target_frame = model.target_frame(generation)
-        self.lead = self.target_frame.before[: None if model.feature_extractor else 1]
-        """What an encoder-decoder is given of its target. A model of text writes the other special tokens itself."""
+        self.lead = self.target_frame.before if model.feature_extractor else self.target_frame.before[:1]
+        """The decoder prompt of an encoder-decoder. A text model generates all but the start token itself."""
         if options.coverage_penalty:
             model.require_attention("it takes no --coverage-penalty")
 
-    def pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
-        source = self.model.padded(pairs.source, batch, self.model.source.frame)
-        return source, self.model.padded(pairs.target, batch, self.target_frame)
+    # Generation.
 
     def write(
-        self, sources: Sequences, places: Places = (), stops: StopCondition | None = None
+        self, sources: Sequences, source_ids: Sequence[SourceId] = (), should_stop: StopCondition | None = None
     ) -> list[list[Hypothesis]]:
-        """Hypotheses for each source, best first. In sampling, a source's seed follows from its place."""
-        return [found[: self._options.results] for found in self.candidates(sources, places, stops)]
+        """Generate the requested number of hypotheses for each source, best first."""
+        candidates = self.candidates(sources, source_ids, should_stop)
+        return [hypotheses[: self._options.results] for hypotheses in candidates]
 
     def candidates(
         self,
         sources: Sequences,
-        places: Places = (),
-        stops: StopCondition | None = None,
+        source_ids: Sequence[SourceId] = (),
+        should_stop: StopCondition | None = None,
         constraints: Sequence[Constraints] = (),
     ) -> list[list[Hypothesis]]:
-        """All hypotheses that the search ends with. `constraints`, if there are any, has an entry for each source."""
-        generation, count = self.generation, self._options.results
-        # What is sure to be written takes memory too. A language model seldom ends by itself.
-        written = generation.max_tokens or 0 if self.model.is_language_model else generation.min_tokens - 1
-        tokens = self._batch_tokens() / (count if generation.sampling else generation.beam)
-        batches = self.model.batches(sources.lengths + max(0, written), tokens)
-        if self._slides:  # It takes no padding, which would move the places where it begins anew.
-            batches = [it[sources.lengths[it] == size] for it in batches for size in np.unique(sources.lengths[it])]
+        """Generate for each source, and return all hypotheses that the search ends with, best first.
 
-        def write(batch: Indices) -> Iterable[tuple[int, list[Hypothesis]]]:
-            return zip(batch.tolist(), self.write_batch(sources, batch, places, stops, constraints), strict=True)
+        `source_ids` and `constraints` are empty or have an entry for each source. Sampling needs the ids.
+        """
 
-        found = dict(itertools.chain.from_iterable(self.model.run_each(write, batches, self._options.ablate)))
-        return [found[index] for index in range(len(sources))]
+        def generate(batch: Indices) -> list[list[Hypothesis]]:
+            return self._generate_batch(sources, batch, source_ids, should_stop, constraints)
 
-    @torch.inference_mode()
-    def write_batch(
-        self,
-        sources: Sequences,
-        batch: Indices,
-        places: Places = (),
-        stops: StopCondition | None = None,
-        constraints: Sequence[Constraints] = (),
-    ) -> list[list[Hypothesis]]:
-        """The `places`, the `constraints`, and what `stops` is told, count among all `sources`."""
-        limits, own = self._limits(sources, batch), [places[index] for index in batch] if places else []
-        in_batch = stops and (lambda source, ids: stops(int(batch[source]), ids))
-        rule = None
-        if constraints and any(wanted := [constraints[index] for index in batch]):
-            rule = ConstraintRule(wanted, limits, self.generation.ends, rewards=self._searches)
-        return self.finish(self._search(sources, batch, limits, rule), limits, own, in_batch)
-
-    def finish(
-        self, search: Search, limits: list[int], places: Places = (), stops: StopCondition | None = None
-    ) -> list[list[Hypothesis]]:
-        def gives_up(source: int) -> bool:
-            return bool(places) and is_cancelled(places[source][0])
-
-        def ends(source: int, ids: list[int]) -> bool:
-            return gives_up(source) or bool(stops and stops(source, ids))
-
-        it = self.generation
-        if self._searches:
-            return beam_search(search, limits, it.beam, it.early_stopping, it.ended_first, gives_up)
-        is_watched = stops or any(isinstance(number, RequestContext) for number, *_ in places)
-        return self._decoding(search, limits, places, ends if is_watched else None).finish()
+        batches = self._make_batches(sources)
+        results: dict[int, list[Hypothesis]] = {}
+        for batch, outputs in zip(batches, self.model.run_each(generate, batches, self._options.ablate), strict=True):
+            results.update(zip(batch.tolist(), outputs, strict=True))
+        return [results[index] for index in range(len(sources))]
 
     def stream(
-        self, source: list[int], place: tuple[int, ...], stops: StopCondition | None
+        self, source: list[int], source_id: SourceId, should_stop: StopCondition | None
     ) -> Generator[list[int], None, list[Hypothesis]]:
-        """The tokens so far after each step, where they are settled, and in the end what `write` gives."""
+        """Generate for one source, yield the tokens so far after each step, and return the hypotheses.
+
+        Beam search and several samples yield nothing, since no single output is known before their end.
+        """
         sources = Sequences.of([source])
-        if self._searches or self._options.results > 1:
-            return self.write(sources, [place], stops)[0]
-        decoding = None
+        if self._uses_beam_search or self._options.results > 1:
+            return self.write(sources, [source_id], should_stop)[0]
+
+        batch = np.array([0])
+        limits = self._length_limits(sources, batch)
+        with torch.inference_mode(), self.model.running(self._options.ablate):
+            search = self._start_search(sources, batch, limits)
+            decoding = self._start_decoding(search, limits, [source_id], should_stop)
         while True:
-            # Entered for each step, since the caller's own code runs between them.
+            # Entered anew for each step, since the caller's code runs between steps.
             with torch.inference_mode(), self.model.running(self._options.ablate):
-                if decoding is None:
-                    limits = self._limits(sources, batch := np.array([0]))
-                    decoding = self._decoding(self._search(sources, batch, limits), limits, [place], stops)
-                written = next(decoding.steps, None)
-            if written is None:
+                tokens = next(decoding.steps, None)
+            if tokens is None:
                 return decoding.finish()[0]
-            yield written[0].tolist()
-
-    def _batch_tokens(self) -> float:
-        """Return the tokens times hypotheses of a batch. With graphs, as many as a share of the GPU's memory holds."""
-        device, config = self.module.device, self.module.config
-        if not graphs_enabled(device):
-            return BATCH_TOKENS
-        # Keys and values for an output of twice the length, and their copy; and the scores, if a source is one word.
-        floats = 8 * config.decoder_layers * config.width + len(self.model.target)
-        affordable = _GPU_MEMORY_SHARE * torch.cuda.get_device_properties(device).total_memory / (4 * floats)
-        return min(_MOST_GPU_BATCH_TOKENS, max(BATCH_TOKENS, affordable))
-
-    @property
-    def _slides(self) -> bool:
-        """Whether it writes on past its context."""
-        return self.model.is_language_model and self.model.profile is not None
-
-    @property
-    def _searches(self) -> bool:
-        return not self.generation.sampling and self.generation.beam > 1
-
-    def _limits(self, sources: Sequences, batch: Indices) -> list[int]:
-        generation, lengths = self.generation, sources.lengths[batch].tolist()
-        usual = [generation.max_tokens or int(2 * length * generation.length_ratio) + 12 for length in lengths]
-        if self.model.is_language_model and not self._slides:
-            usual = [min(limit, self.model.context - length) for limit, length in zip(usual, lengths, strict=True)]
-        elif self.module.config.positions == "learnt" and not self._slides:
-            usual = [min(limit, self.model.context - len(self.lead)) for limit in usual]
-        return [min(limit, self._options.limit.tokens) for limit in usual]
-
-    def _decoding(self, search: Search, limits: list[int], places: Places, stops: StopCondition | None) -> Decoding:
-        generation = self.generation
-        if not generation.sampling:
-            return Decoding(search, limits, greedy, 1, stops)
-        seed = self._options.seed
-        seeds = [secrets.randbits(63) if seed is None else derive_seed(seed, *place) for place in places]
-        sampler = Sampler(seeds, generation.temperature, generation.top_k, generation.top_p)
-        return Decoding(search, limits, sampler, self._options.results, stops)
-
-    def _search(
-        self, sources: Sequences, batch: Indices, limits: list[int], constraints: ConstraintRule | None = None
-    ) -> Search:
-        if not self.model.is_language_model:
-            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
-            prompt = torch.tensor([self.lead] * len(batch), device=self.module.device)
-            valid = memory.valid if memory else None
-            return self.search(self.module.decoder.start(memory), prompt, max(limits), valid, constraints=constraints)
-        rows, longest = [sources[index] for index in batch], int(sources.lengths[batch].max())
-        prompt = torch.tensor([[-1] * (longest - len(row)) + row for row in rows], device=self.module.device)
-        if self._slides:
-            return self.search(self._decoder.start(None), prompt, max(limits))
-        state = cast(TransformerDecoder, self.module.decoder).start(None, (prompt < 0).sum(1))
-        return self.search(state, prompt, max(limits))
-
-    @property
-    def _decoder(self) -> Decoder[Any]:
-        decoder: Decoder[Any] = self.module.decoder
-        pool = self.model.graph_pool()
-        if pool and isinstance(decoder, TransformerDecoder) and not self._options.ablate:
-            decoder = StaticDecoder(decoder, pool)
-        return SlidingWindowDecoder(decoder, self.model.context) if self._slides else decoder
+            yield tokens[0].tolist()
 
     def search(
         self,
         state: DecoderState,
         prompt: Tensor,
-        limit: int,
-        valid: Tensor | None = None,
-        *more: rules.Rule,
+        max_tokens: int,
+        source_mask: Tensor | None = None,
+        *extra_rules: rules.Rule,
         constraints: ConstraintRule | None = None,
     ) -> Search:
-        """That goes on from `state` with the `prompt`, under the model's rules and some `more`."""
-        generation, (before, after) = self.generation, self._rules(limit)
+        """Set up a search that continues `prompt` from a decoder's `state`, under the model's rules and any others."""
+        generation = self.generation
         if generation.unsupported:
             raise InputError(
-                f"{self.model.name} writes with {' and '.join(generation.unsupported)}, which zhuyi does not "
+                f"{self.model.name} generates with {' and '.join(generation.unsupported)}, which zhuyi does not "
                 "implement. To do without, take that out of generation_config.json in a copy of the model."
             )
-        options: dict[str, Any] = {"valid": valid, "rules": [*after, *more], "logit_rules": before}
-        decoder = self._decoder
+        logit_rules, log_probability_rules = self._build_rules(max_tokens)
+        decoder = self._build_decoder()
         if isinstance(decoder, StaticDecoder):
             state = StaticState(cast(TransformerState, state))
-        return Search(decoder, state, prompt, generation.ends, generation, constraints=constraints, **options)
+        return Search(
+            decoder,
+            state,
+            prompt,
+            generation.ends,
+            generation,
+            valid=source_mask,
+            rules=[*log_probability_rules, *extra_rules],
+            logit_rules=logit_rules,
+            constraints=constraints,
+        )
 
-    def _rules(self, limit: int) -> tuple[list[rules.Rule], list[rules.Rule]]:
-        """Those before the softmax and those after, as the checkpoints that set them expect."""
-        generation = self.generation
-        forbidding = [rules.ban(generation.banned)] if generation.banned else []
-        forbidding += [rules.ban_until(generation.min_tokens, generation.ends)]
-        forbidding += [rules.ban_until(1, generation.banned_first)] if generation.banned_first else []
-        forbidding += [rules.no_repeat(generation.no_repeat)] if generation.no_repeat else []
-        forbidding += [rules.force(generation.first, 0)] if generation.first is not None else []
-        if generation.last is not None and generation.max_tokens and not self.model.is_language_model:
-            forbidding += [rules.force(generation.last, limit - 1)]
-        penalty = [rules.repetition_penalty(generation.repetition_penalty)] * (generation.repetition_penalty != 1)
-        forbidding += [rules.renormalise] * generation.renormalise
-        return ([], penalty + forbidding) if self._searches else (penalty, forbidding)
+    def finish(
+        self,
+        search: Search,
+        limits: list[int],
+        source_ids: Sequence[SourceId] = (),
+        should_stop: StopCondition | None = None,
+    ) -> list[list[Hypothesis]]:
+        """Run a search to its end, by beam search, greedy decoding or sampling. `limits` has each source's length."""
+
+        def is_source_cancelled(source: int) -> bool:
+            return bool(source_ids) and is_cancelled(source_ids[source][0])
+
+        def should_stop_or_cancel(source: int, tokens: list[int]) -> bool:
+            return is_source_cancelled(source) or bool(should_stop and should_stop(source, tokens))
+
+        if self._uses_beam_search:
+            config = self.generation
+            return beam_search(
+                search, limits, config.beam, config.early_stopping, config.ended_first, is_source_cancelled
+            )
+        can_be_cancelled = any(isinstance(source_id[0], RequestContext) for source_id in source_ids)
+        stop_condition = should_stop_or_cancel if should_stop or can_be_cancelled else None
+        return self._start_decoding(search, limits, source_ids, stop_condition).finish()
 
     def is_cut(self, hypothesis: Hypothesis) -> bool:
-        """Whether the length limit ended it, by force or by cutting it off."""
-        forced = self.generation.last is not None and len(hypothesis.tokens) + 1 == self.generation.max_tokens
-        return forced or not hypothesis.ended
+        """Return whether a hypothesis reached the length limit, which either cut it off or forced its end token."""
+        generation = self.generation
+        has_forced_end = generation.last is not None and len(hypothesis.tokens) + 1 == generation.max_tokens
+        return has_forced_end or not hypothesis.ended
+
+    # Teacher forcing.
 
     @torch.inference_mode()
     def score_batch(self, pairs: EncodedPairs, batch: Indices) -> NDArray[np.float32]:
-        """`[batch, length]`: the log-probability of each target token, the end token too; zero at padding."""
-        return self.module(*self.pairs(pairs, batch)).cpu().numpy()
+        """Return the log-probability of each target token and the end token: `[batch, length]`, zero at padding."""
+        source, target = self._pad_pairs(pairs, batch)
+        return self.module(source, target).cpu().numpy()
 
     @torch.inference_mode()
     def attention(self, pairs: EncodedPairs, batch: Indices) -> NDArray[np.float32]:
-        """Cross-attention as a mean over heads, `[layers, batch, target, source]`. Row `t` writes token `t`."""
-        source, target = self.pairs(pairs, batch)
-        weights = self.module.decoder(target.tokens[:, :-1], self.module.start(source), attention=True).attention
-        return weights.mean(2).float().cpu().numpy()
+        """Return cross-attention averaged over heads: `[layers, batch, target, source]`. Row `t` predicts token `t`."""
+        source, target = self._pad_pairs(pairs, batch)
+        output = self.module.decoder(target.tokens[:, :-1], self.module.start(source), attention=True)
+        return output.attention.mean(2).float().cpu().numpy()
 
     def rarities(self) -> NDArray[np.float32]:
-        """`[vocabulary]`: how surprising each token is, in nats, to a decoder that has seen nothing."""
+        """Return each token's surprisal in nats under the output layer's bias alone: `[vocabulary]`."""
         weight, bias = self.module.decoder.output_layer
-        return -(weight.new_zeros(len(weight)) if bias is None else bias).detach().float().log_softmax(0).cpu().numpy()
+        logits = weight.new_zeros(len(weight)) if bias is None else bias
+        return -logits.detach().float().log_softmax(0).cpu().numpy()
+
+    def _pad_pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
+        source = self.model.padded(pairs.source, batch, self.model.source.frame)
+        target = self.model.padded(pairs.target, batch, self.target_frame)
+        return source, target
+
+    # The steps of generation.
+
+    @property
+    def _uses_beam_search(self) -> bool:
+        return not self.generation.sampling and self.generation.beam > 1
+
+    @property
+    def _uses_sliding_window(self) -> bool:
+        """Whether generation goes on past the context, as it does for a language model trained from scratch."""
+        return self.model.is_language_model and self.model.profile is not None
+
+    def _make_batches(self, sources: Sequences) -> list[Indices]:
+        generation = self.generation
+        # Tokens that are sure to be generated take memory too. A language model seldom stops before its limit.
+        if self.model.is_language_model:
+            output_length = generation.max_tokens or 0
+        else:
+            output_length = max(0, generation.min_tokens - 1)
+        hypotheses = self._options.results if generation.sampling else generation.beam
+        batches = self.model.batches(sources.lengths + output_length, self._batch_tokens() / hypotheses)
+        if not self._uses_sliding_window:
+            return batches
+
+        # Padding would move the positions at which the window slides, so a batch gets prompts of one length.
+        unpadded = []
+        for batch in batches:
+            lengths = sources.lengths[batch]
+            unpadded += [batch[lengths == length] for length in np.unique(lengths)]
+        return unpadded
+
+    def _batch_tokens(self) -> float:
+        """Return the size of a batch on the model's device, in tokens times hypotheses."""
+        device = self.module.device
+        if not graphs_enabled(device):
+            return BATCH_TOKENS
+        config = self.module.config
+        # Keys and values, for an output of twice the source's length, and their copy.
+        cache_floats = 2 * 2 * 2 * config.decoder_layers * config.width
+        logit_floats = len(self.model.target)  # The worst case, in which each source is one token.
+        budget = _GPU_MEMORY_SHARE * torch.cuda.get_device_properties(device).total_memory
+        tokens = budget / (_BYTES_PER_FLOAT * (cache_floats + logit_floats))
+        return min(_MAX_GPU_BATCH_TOKENS, max(BATCH_TOKENS, tokens))
+
+    @torch.inference_mode()
+    def _generate_batch(
+        self,
+        sources: Sequences,
+        batch: Indices,
+        source_ids: Sequence[SourceId],
+        should_stop: StopCondition | None,
+        constraints: Sequence[Constraints],
+    ) -> list[list[Hypothesis]]:
+        """Generate for one batch. `source_ids`, `should_stop` and `constraints` are indexed like all `sources`."""
+        limits = self._length_limits(sources, batch)
+        batch_ids = [source_ids[index] for index in batch] if source_ids else []
+        batch_constraints = [constraints[index] for index in batch] if constraints else []
+        constraint_rule = None
+        if any(batch_constraints):
+            ends = self.generation.ends
+            constraint_rule = ConstraintRule(batch_constraints, limits, ends, rewards=self._uses_beam_search)
+        search = self._start_search(sources, batch, limits, constraint_rule)
+        if should_stop is None:
+            return self.finish(search, limits, batch_ids)
+        return self.finish(search, limits, batch_ids, lambda row, tokens: should_stop(int(batch[row]), tokens))
+
+    def _length_limits(self, sources: Sequences, batch: Indices) -> list[int]:
+        """Return the most tokens that may be generated for each source of a batch."""
+        return [self._length_limit(length) for length in sources.lengths[batch].tolist()]
+
+    def _length_limit(self, source_length: int) -> int:
+        limit = self.generation.max_tokens
+        if not limit:
+            limit = int(_LENGTH_LIMIT_FACTOR * source_length * self.generation.length_ratio) + _LENGTH_LIMIT_MARGIN
+        if self.model.is_language_model:
+            if not self._uses_sliding_window:
+                limit = min(limit, self.model.context - source_length)
+        elif self.module.config.positions == "learnt":
+            limit = min(limit, self.model.context - len(self.lead))
+        return min(limit, self._options.limit.tokens)
+
+    def _start_search(
+        self, sources: Sequences, batch: Indices, limits: list[int], constraints: ConstraintRule | None = None
+    ) -> Search:
+        """Encode a batch of sources, or pad a batch of prompts, and set up the search that follows."""
+        device = self.module.device
+        if not self.model.is_language_model:
+            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
+            prompt = torch.tensor([self.lead] * len(batch), device=device)
+            source_mask = memory.valid if memory else None
+            state = self.module.decoder.start(memory)
+            return self.search(state, prompt, max(limits), source_mask, constraints=constraints)
+
+        rows = [sources[index] for index in batch]
+        width = max(map(len, rows))
+        prompt = torch.tensor([[_LEFT_PAD] * (width - len(row)) + row for row in rows], device=device)
+        if self._uses_sliding_window:
+            state = self._build_decoder().start(None)
+        else:
+            pad_lengths = (prompt == _LEFT_PAD).sum(1)
+            state = cast(TransformerDecoder, self.module.decoder).start(None, pad_lengths)
+        return self.search(state, prompt, max(limits))
+
+    def _start_decoding(
+        self, search: Search, limits: list[int], source_ids: Sequence[SourceId], should_stop: StopCondition | None
+    ) -> Decoding:
+        """Set up greedy decoding or sampling."""
+        generation = self.generation
+        if not generation.sampling:
+            return Decoding(search, limits, greedy, 1, should_stop)
+        if self._options.seed is None:
+            seeds = [secrets.randbits(63) for _ in source_ids]
+        else:
+            seeds = [derive_seed(self._options.seed, *source_id) for source_id in source_ids]
+        sampler = Sampler(seeds, generation.temperature, generation.top_k, generation.top_p)
+        return Decoding(search, limits, sampler, self._options.results, should_stop)
+
+    def _build_decoder(self) -> Decoder[Any]:
+        """Return the model's decoder, wrapped for CUDA graphs and for a sliding window where those apply."""
+        decoder: Decoder[Any] = self.module.decoder
+        graph_pool = self.model.graph_pool()
+        if graph_pool and isinstance(decoder, TransformerDecoder) and not self._options.ablate:
+            decoder = StaticDecoder(decoder, graph_pool)
+        if self._uses_sliding_window:
+            decoder = SlidingWindowDecoder(decoder, self.model.context)
+        return decoder
+
+    def _build_rules(self, max_tokens: int) -> tuple[list[rules.Rule], list[rules.Rule]]:
+        """Return the rules that act on the logits, and those that act on the log-probabilities."""
+        generation = self.generation
+        token_rules = []
+        if generation.banned:
+            token_rules.append(rules.ban(generation.banned))
+        token_rules.append(rules.ban_until(generation.min_tokens, generation.ends))
+        if generation.banned_first:
+            token_rules.append(rules.ban_until(1, generation.banned_first))
+        if generation.no_repeat:
+            token_rules.append(rules.no_repeat(generation.no_repeat))
+        if generation.first is not None:
+            token_rules.append(rules.force(generation.first, 0))
+        if generation.last is not None and generation.max_tokens and not self.model.is_language_model:
+            token_rules.append(rules.force(generation.last, max_tokens - 1))
+        if generation.renormalise:
+            token_rules.append(rules.renormalise)
+
+        if generation.repetition_penalty == 1:
+            return [], token_rules
+        penalty = rules.repetition_penalty(generation.repetition_penalty)
+        # As in transformers, for which checkpoints set it, the penalty follows the softmax only in beam search.
+        if self._uses_beam_search:
+            return [], [penalty, *token_rules]
+        return [penalty], token_rules

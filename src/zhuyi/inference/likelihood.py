@@ -1,4 +1,4 @@
-"""The log-probability that a language model gives each token of a text, however long."""
+"""Scoring text of any length with a language model, in sliding windows."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -20,43 +20,62 @@ from zhuyi.tokenization.base import SpecialTokens
 from zhuyi.tokenization.sentencepiece import OwnTokenizer
 
 _BATCH_TOKENS = 3000
+_MIN_WINDOW = 2  # One token to read, and one to predict.
 
 
 def token_log_probabilities(
     model: LoadedModel, sequences: Sequence[Sequence[int]], options: TaskOptions
 ) -> list[NDArray[np.float64]]:
-    """Of each token but the first, exactly once. Past the context, windows overlap by half."""
-    room = max(2, min(model.context, options.limit.tokens))
+    """Return the log-probability of every token but the first, for each sequence.
 
-    def cut(ids: Sequence[int]) -> Iterable[range]:
-        if isinstance(model.source, OwnTokenizer):  # It has learnt from windows that begin with a line.
-            return line_windows(list(ids), room, model.source.line_end, room // 2 + 1)
-        return (window.places for window in windows(len(ids), room, room // 2))
+    A sequence that is longer than the model's context is scored in windows that overlap by half.
+    """
+    window_size = max(_MIN_WINDOW, min(model.context, options.limit.tokens))
+    spans: list[tuple[int, range]] = []
+    for index, ids in enumerate(sequences):
+        if len(ids) > 1:
+            spans += [(index, span) for span in _split_into_windows(model, ids, window_size)]
+    rows = Sequences.of(sequences[index][span.start : span.stop] for index, span in spans)
 
-    parts = [(number, places) for number, ids in enumerate(sequences) if ids[1:] for places in cut(ids)]
-    rows = Sequences.of(sequences[number][places.start : places.stop] for number, places in parts)
-    scored: dict[int, NDArray[np.float32]] = {}
+    row_scores: dict[int, NDArray[np.float32]] = {}
     for batch in batch_by_length([rows.lengths], _BATCH_TOKENS):
         padded = model.padded(rows, batch, SpecialTokens())
         with torch.inference_mode(), model.running(options.ablate):
-            scored |= dict(zip(batch.tolist(), model.module(None, padded).cpu().numpy(), strict=True))
-    found = [np.zeros(max(0, len(ids) - 1)) for ids in sequences]
-    for index, (number, places) in reversed(list(enumerate(parts))):  # An earlier window has more before a token.
-        found[number][places.start : places.stop - 1] = scored[index][: len(places) - 1]
-    return found
+            scores = model.module(None, padded).cpu().numpy()
+        row_scores.update(zip(batch.tolist(), scores, strict=True))
+
+    results = [np.zeros(max(0, len(ids) - 1)) for ids in sequences]
+    # Backwards, so that where windows overlap the earlier one counts: it gives a token more context.
+    for row in reversed(range(len(spans))):
+        index, span = spans[row]
+        results[index][span.start : span.stop - 1] = row_scores[row][: len(span) - 1]
+    return results
+
+
+def _split_into_windows(model: LoadedModel, ids: Sequence[int], size: int) -> Iterable[range]:
+    if isinstance(model.source, OwnTokenizer):  # Such a model was trained on windows that begin with a line.
+        return line_windows(list(ids), size, model.source.line_end, size // 2 + 1)
+    return (window.places for window in windows(len(ids), size, size // 2))
 
 
 def read_texts(
-    data: Sequence[Any], options: FileOptions, notify: Notify, checked: Callable[[Any, int, set[str]], str]
+    data: Sequence[Any], options: FileOptions, notify: Notify, check_text: Callable[[Any, int, set[str]], str]
 ) -> list[Example]:
-    """Each text, and each file as one."""
+    """Return one example for each item of `data`, which is a text or the path of a file that is read whole.
+
+    `check_text(text, number, flags)` returns a text without its undecodable bytes, and flags it if it had any.
+    """
     flags: set[str] = set()
-    texts = []
-    for number, item in enumerate(data, 1):
-        lines = next(numbered_lines([item], options, notify))[1] if isinstance(item, os.PathLike) else None
-        texts.append(
-            "".join(checked(line, number, flags) + "\n" for _, line in lines) if lines else checked(item, number, flags)
-        )
+    examples = []
+    for index, item in enumerate(data):
+        lines = None
+        if isinstance(item, os.PathLike):
+            _, lines = next(numbered_lines([item], options, notify))
+        if lines:
+            text = "".join(check_text(line, index + 1, flags) + "\n" for _, line in lines)
+        else:
+            text = check_text(item, index + 1, flags)
+        examples.append(Example(str(index), 1, {"text": [text]}))
     if flags:
         warn("Some bytes of the text do not decode (see --encoding), and were left out.")
-    return [Example(str(number), 1, {"text": [text]}) for number, text in enumerate(texts)]
+    return examples

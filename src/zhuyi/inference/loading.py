@@ -1,10 +1,14 @@
-"""Opening a model. Its files are checked before torch is imported, so a wrong name fails at once."""
+"""Loading a model by its name or path, and describing it.
+
+A model's files are checked before torch is imported, so that a wrong name fails at once.
+"""
 
 from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zhuyi.config.options import LoadOptions
+from zhuyi.config.tasks import task_spec
 from zhuyi.errors import warn
 from zhuyi.pretrained.hub import pretrained_files
 from zhuyi.storage.cache import CacheEntry
@@ -14,18 +18,33 @@ from zhuyi.storage.manifest import Manifest
 if TYPE_CHECKING:
     from zhuyi.inference.model import LoadedModel
 
-_SHOWN = {"width", "encoder_layers", "decoder_layers", "heads", "key_value_heads", "feed_forward", "activation"}
-_SHOWN |= {"gated", "positions", "norm", "norm_first", "tied"}
+_SHOWN_MODEL_CONFIG = {
+    "activation",
+    "decoder_layers",
+    "encoder_layers",
+    "feed_forward",
+    "gated",
+    "heads",
+    "key_value_heads",
+    "norm",
+    "norm_first",
+    "positions",
+    "tied",
+    "width",
+}
+_HIDDEN_MANIFEST_KEYS = {"tokenizers", "source_profile", "conditions", "data_id"}
 
 
 def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
-    """From a folder of zhuyi's, a Hugging Face folder, or a name on the Hub."""
+    """Load a model from a folder that zhuyi wrote, a Hugging Face folder, or a name on the Hub."""
     if files := pretrained_files(name):
         from zhuyi.inference.pretrained import Checkpoint
 
         return Checkpoint(files).load(options)
+
     folder = ModelFolder(Path(name))
-    manifest, weights = folder.read_manifest(), folder.read_weights()
+    manifest = folder.read_manifest()
+    weights = folder.read_weights()
     model = unfilled(folder, manifest, weights)
 
     from zhuyi.runtime.devices import device_and_dtype
@@ -34,17 +53,17 @@ def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
 
     model.module.assign(to_tensors(weights, dict(model.module.named_parameters()), folder.weights))
     model.move(*device_and_dtype(options.device, options.precision))
-    model.packed_weights = PackedWeights(options.precision == "int8")
+    model.packed_weights = PackedWeights(int8=options.precision == "int8")
     model.module.eval()
     if not manifest.scores:
         warn(f"The run in {folder} is not finished, and has yet to validate a model: this one is barely trained.")
     return model
 
 
-def unfilled(folder: ModelFolder, manifest: Manifest, weights: Container[str]) -> "LoadedModel":
-    """The folder's model, but for its weights, whose names these are."""
-    whole = ModelFolder(folder.path.absolute())
-    if manifest.settings:
+def unfilled(folder: ModelFolder, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
+    """Build the model that a folder describes, without its weights."""
+    absolute_folder = ModelFolder(folder.path.absolute())
+    if manifest.settings:  # It was trained from scratch.
         tokenizers = folder.read_tokenizers(manifest)
         from zhuyi.inference.model import LoadedModel
 
@@ -52,45 +71,64 @@ def unfilled(folder: ModelFolder, manifest: Manifest, weights: Container[str]) -
         if manifest.settings.front == "features":
             from zhuyi.inference.frozen_vit import FrozenViT
 
-            model.feature_extractor = FrozenViT.read(whole, manifest)
+            model.feature_extractor = FrozenViT.read(absolute_folder, manifest)
     else:
         from zhuyi.inference.pretrained import Checkpoint
 
-        model = Checkpoint(whole.read_base_files(manifest)).tuned(manifest, weights)
-    model.name, model.folder, model.files = str(folder), whole, whole.run_files
+        model = Checkpoint(absolute_folder.read_base_files(manifest)).tuned(manifest, weight_names)
+    model.name = str(folder)
+    model.folder = absolute_folder
+    model.files = absolute_folder.run_files
     return model
 
 
 def model_info(model: "LoadedModel") -> dict[str, Any]:
+    """Describe a loaded model, as `zhuyi info` does."""
     parameters = sum(parameter.numel() for parameter in model.module.parameters())
-    sizes = {"parameters": parameters, "vocabulary": {"source": len(model.source), "target": len(model.target)}}
-    if model.manifest and model.folder and model.profile:
-        return _own_facts(model.folder, model.manifest, sizes)
-    facts = {
-        **{"arch": model.arch, "tasks": list(model.tasks), "context": model.context, **sizes},
-        **{name: code for name, code in zip(("source_lang", "target_lang"), model.languages, strict=True) if code},
-        **({"labels": list(model.labels)} if model.labels else {}),
-        **{name or "generation": generation.as_options() for name, generation in model.generations.items()},
-        "settings": model.module.config.model_dump(include=_SHOWN, exclude_none=True),
-    }
-    return _own_facts(model.folder, model.manifest, facts) if model.manifest and model.folder else facts
+    info = _size_info(parameters, len(model.source), len(model.target))
+    if not model.profile:
+        info = _pretrained_info(model, info)
+    if model.manifest and model.folder:
+        info = _run_info(model.folder, model.manifest, info)
+    return info
 
 
 def model_info_by_name(name: str) -> dict[str, Any]:
-    """Of one of zhuyi's own models they need no torch."""
+    """Describe a model by its name or path. For one trained from scratch, this does not import torch."""
     folder = ModelFolder(Path(name))
-    if pretrained_files(name) or not (manifest := folder.read_manifest()).settings:
+    manifest = None if pretrained_files(name) else folder.read_manifest()
+    if manifest is None or not manifest.settings:
         return model_info(load(name, LoadOptions.parse({"device": "cpu"})))
-    tokenizers, weights = folder.read_tokenizers(manifest), folder.read_weights()
-    vocabulary = {"source": len(tokenizers.source), "target": len(tokenizers.target)}
-    return _own_facts(folder, manifest, {"parameters": sum(a.size for a in weights.values()), "vocabulary": vocabulary})
+    tokenizers = folder.read_tokenizers(manifest)
+    parameters = sum(array.size for array in folder.read_weights().values())
+    return _run_info(folder, manifest, _size_info(parameters, len(tokenizers.source), len(tokenizers.target)))
 
 
-def _own_facts(folder: ModelFolder, manifest: Manifest, sizes: dict[str, Any]) -> dict[str, Any]:
-    hidden = ("tokenizers", "source_profile", "conditions", "data_id")
-    recorded = {key: it for key, it in manifest.dump().items() if key not in hidden}
-    if manifest.data_id and (cached := CacheEntry(manifest.data_id).path).exists():
-        recorded["data_cache"] = str(cached)
-    if manifest.task != "translate":
-        recorded = {key: it for key, it in recorded.items() if it is not None}
-    return {"tasks": [manifest.task]} | recorded | sizes | {"resumable": folder.state.exists()}
+def _size_info(parameters: int, source_vocab_size: int, target_vocab_size: int) -> dict[str, Any]:
+    return {"parameters": parameters, "vocabulary": {"source": source_vocab_size, "target": target_vocab_size}}
+
+
+def _pretrained_info(model: "LoadedModel", sizes: dict[str, Any]) -> dict[str, Any]:
+    """Describe a model of a pretrained family, fine-tuned or not."""
+    info = {"arch": model.arch, "tasks": list(model.tasks), "context": model.context, **sizes}
+    for key, language in zip(("source_lang", "target_lang"), model.languages, strict=True):
+        if language:
+            info[key] = language
+    if model.labels:
+        info["labels"] = list(model.labels)
+    for name, generation in model.generations.items():
+        info[name or "generation"] = generation.as_options()
+    info["settings"] = model.module.config.model_dump(include=_SHOWN_MODEL_CONFIG, exclude_none=True)
+    return info
+
+
+def _run_info(folder: ModelFolder, manifest: Manifest, details: dict[str, Any]) -> dict[str, Any]:
+    """Describe the run that trained a model, and add the model's `details`."""
+    recorded = {key: value for key, value in manifest.dump().items() if key not in _HIDDEN_MANIFEST_KEYS}
+    if manifest.data_id:
+        cache_path = CacheEntry(manifest.data_id).path
+        if cache_path.exists():
+            recorded["data_cache"] = str(cache_path)
+    if not task_spec(manifest.task).is_bilingual:  # A translator lists its languages even if they are unknown.
+        recorded = {key: value for key, value in recorded.items() if value is not None}
+    return {"tasks": [manifest.task], **recorded, **details, "resumable": folder.state.exists()}

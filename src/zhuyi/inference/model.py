@@ -1,7 +1,8 @@
-"""A model in memory, with all that the tasks ask of it, whoever trained it."""
+"""`LoadedModel`: a network with its tokenizers and settings, whether it is pretrained, fine-tuned or new."""
 
 import contextlib
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +14,14 @@ import regex
 import torch
 from numpy.typing import NDArray
 
-from zhuyi.attention import ablate
+from zhuyi.attention import Attention, ablate
 from zhuyi.attention.recording import current_recorder
 from zhuyi.cancellation import check_cancelled
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import Head
 from zhuyi.config.settings import RankingConfig
+from zhuyi.config.tasks import task_spec
 from zhuyi.data.batching import Indices, Sequences, batch_by_length
 from zhuyi.data.chat import ChatTemplate, Turns
 from zhuyi.data.media import FeatureExtractor
@@ -42,13 +44,25 @@ from zhuyi.text.lexicon import Lexicon
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer
 from zhuyi.tokenization.sentencepiece import END, PAD, START, UNKNOWN, OwnTokenizer
 
-_BLANK_PIECE = regex.compile(r"[\p{P}\p{S}\sĠ]+")
-_FEWEST_IN_A_BATCH = 32
-_MOST_FEATURES = 2**15  # Texts times width. More gain nothing on a CPU, and fall out of its cache.
+_BLANK_PIECE = regex.compile(r"[\p{P}\p{S}\sĠ]+")  # Ġ is the space of byte-level BPE.
+_MIN_INPUT_TOKENS = 2
+
+# How inputs are divided among the cores of a CPU.
+_MIN_SHARD_SIZE = 32
+_MAX_SHARD_FEATURES = 2**15  # Inputs times width. A larger batch is no faster, and falls out of the CPU's cache.
+_SHARDS_PER_WORKER = 2
+
+# How a model that was trained from scratch generates by default.
+_DEFAULT_BEAM = 5
+_DEFAULT_TEMPERATURE = 0.8
+_DEFAULT_MAX_TOKENS = 100
+_LONG_MAX_TOKENS = 400  # For a language model whose tokens are characters, or which stops at the end of a line.
 
 
 @dataclass
 class LoadedModel:
+    """A model in memory, with everything that the tasks need to run it."""
+
     name: str
     arch: str
     tasks: Sequence[str]
@@ -56,71 +70,124 @@ class LoadedModel:
     source: Tokenizer
     target: Tokenizer
     context: int
-    """The most tokens that it has learnt to read at once, special ones included."""
+    """The context length: the most tokens that it was trained to read at once, including special tokens."""
     generations: Mapping[str, GenerationConfig] = field(default_factory=dict)
-    """By what they are for: "" for any task, "summarize", or "translate en de"."""
+    """Its generation settings, by what they are for: "" for any task, "summarize", or "translate en de"."""
     languages: Languages = (None, None)
     labels: Sequence[str] = ()
     exclusive_labels: bool = True
-    """Else each has a probability of its own."""
+    """False for multi-label classification, where each label has a probability of its own."""
     mask: int | None = None
+    """The id of the mask token."""
     template: ChatTemplate | Turns | None = None
+    """Turns a dialogue into tokens, if the model can chat."""
     feature_extractor: FeatureExtractor | None = None
-    """If it reads images or sound: what makes vectors of a file."""
+    """Turns a file into vectors, if the model reads images or audio."""
     files: Sequence[Path] = ()
+    """The paths of the model's files."""
     family_files: Files | None = None
-    """Its config and tokenizer, if it is of a pretrained family."""
+    """Its config and tokenizer files, if it is of a pretrained family."""
     manifest: Manifest | None = None
+    """The record of its training, if zhuyi trained or fine-tuned it."""
     folder: ModelFolder | None = None
-    """These two, if zhuyi trained it."""
+    """The folder that holds `manifest`."""
     packed_weights: PackedWeights | None = None
-    """Unless it is being trained."""
+    """Copies of its matrices for fast inference. None while it is being trained."""
     copies: dict[tuple[str, str], bool] = field(default_factory=dict)
-    """By prompt and word: whether a translator has been found to give the word back as it is."""
+    """A cache, by prompt and word, of whether a translator copies the word unchanged."""
     graph_pools: dict[torch.device, GraphPool] = field(default_factory=dict)
 
     @classmethod
     def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
-        """Of one of zhuyi's own architectures. Its weights are yet to be assigned."""
-        settings, training_config, task, labels = (
-            manifest.settings,
-            manifest.training_config,
-            manifest.task,
-            manifest.labels or (),
-        )
+        """Build a model of one of zhuyi's own architectures, without its weights."""
+        settings = manifest.settings
         assert settings is not None
-        source, target = (tokenizer.for_task(task) for tokenizer in tokenizers)
-        shape = settings.model_copy(update={"dropout": training_config.dropout})
-        longest = (
-            settings.max_length
-            if settings.positions == "learnt"
-            else max(settings.max_length, training_config.max_length)
-        )
+        training_config = manifest.training_config
+        labels = manifest.labels or ()
+        source = tokenizers.source.for_task(manifest.task)
+        target = tokenizers.target.for_task(manifest.task)
+
+        architecture = settings.model_copy(update={"dropout": training_config.dropout})
+        module = build_model(architecture, manifest.task, (len(source), len(target)), len(labels))
+        max_length = settings.max_length
+        if settings.positions != "learnt":  # Fine-tuning may then have used longer texts.
+            max_length = max(max_length, training_config.max_length)
         return cls(
-            *("the model", manifest.arch, [task], build_model(shape, task, (len(source), len(target)), len(labels))),
-            *(source, target, longest + source.frame.size()),
-            generations={"": _own_generation(target, manifest)} if settings.decoder != "none" else {},
+            name="the model",
+            arch=manifest.arch,
+            tasks=[manifest.task],
+            module=module,
+            source=source,
+            target=target,
+            context=max_length + source.frame.size(),
+            generations={} if settings.decoder == "none" else {"": _default_generation(target, manifest)},
             languages=manifest.languages,
             labels=labels,
             mask=PAD,
-            template=Turns(source, training_config.history or 0) if task == "chat" else None,
+            template=Turns(source, training_config.history or 0) if task_spec(manifest.task).is_dialogue else None,
             feature_extractor=default_feature_extractor(settings),
             manifest=manifest,
         )
 
     def move(self, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
-        for module in filter(None, (self.module, getattr(self.feature_extractor, "module", None))):
-            module.to(device, dtype)
+        """Move the network to a device and dtype, and with it the feature extractor's network if there is one."""
+        self.module.to(device, dtype)
+        extractor_module = getattr(self.feature_extractor, "module", None)
+        if extractor_module is not None:
+            extractor_module.to(device, dtype)
+
+    # What kind of model it is.
+
+    @property
+    def is_language_model(self) -> bool:
+        """Whether the model is decoder-only."""
+        return not self.module.config.encoder_layers
 
     @property
     def profile(self) -> SourceProfile | None:
-        """Of all that it has learnt from; None if it was pretrained."""
+        """Statistics of all the text that the model was trained on. None for a model of a pretrained family."""
         return self.manifest.source_profile if self.manifest else None
 
     @property
     def has_placeholders(self) -> bool:
-        """Whether it is a translator that was trained on masked text."""
+        """Whether the model is a translator that was trained with placeholders for protected spans."""
         return bool(self.manifest and self.manifest.placeholders)
+
+    @property
+    def intended_tasks(self) -> list[str]:
+        """The tasks that the model was most likely made for, among those that it can run."""
+        if self.manifest:
+            return list(self.tasks)
+        configured = {name.partition(" ")[0] for name in self.generations}
+        if tasks_with_settings := [task for task in self.tasks if task in configured]:
+            return tasks_with_settings
+        # Any generative model can continue a text, so that says nothing of its purpose.
+        return [task for task in self.tasks if not task_spec(task).is_decoder_only]
+
+    def require_text(self, command: str) -> None:
+        """Raise an `InputError` if the model reads images or audio."""
+        if self.feature_extractor:
+            raise InputError(f"{self.name} reads images or sound, and {command} is for models that read text.")
+
+    def require_attention(self, consequence: str, kind: str | None = "cross") -> None:
+        """Raise an `InputError` if the model lacks this `kind` of attention; with None, if it has none at all."""
+        attentions = self.module.attentions()
+        if not attentions and "none" in self.module.config.stacks:
+            raise InputError(f"This {self.arch} model has no attention, so {consequence}. A Transformer has.")
+        if not attentions:
+            raise InputError(
+                f"This {self.arch} model has no attention, so {consequence}. All that its decoder gets of "
+                f"the source is one vector (context_from={self.module.config.context_from}). To see attention, "
+                "train bahdanau, luong, gnmt or transformer with their default settings."
+            )
+        if kind and kind not in attentions:
+            raise InputError(f"This model has no {kind} attention, so {consequence}. It has: {', '.join(attentions)}.")
+
+    # Its vocabulary and special tokens.
+
+    @functools.cached_property
+    def familiarity(self) -> Familiarity:
+        return Familiarity(self.profile, self.source)
 
     @functools.cached_property
     def lexicon(self) -> Lexicon:
@@ -132,9 +199,144 @@ class LoadedModel:
         pieces = self.target.pieces(range(len(self.target)))
         return frozenset(token for token, piece in enumerate(pieces) if _BLANK_PIECE.fullmatch(piece))
 
-    @functools.cached_property
-    def familiarity(self) -> Familiarity:
-        return Familiarity(self.profile, self.source)
+    @property
+    def opening(self) -> list[int]:
+        """The BOS tokens that a language model reads before a text, so that its first token has a probability too."""
+        if self.source.frame.before:
+            return list(self.source.frame.before)
+        generation = self.generations[""]
+        if generation.start is not None:
+            return [generation.start]
+        if generation.ends:
+            return [generation.ends[0]]
+        raise InputError(f"{self.name} names no token for the start of a text (bos_token_id).")
+
+    @property
+    def lead(self) -> list[int]:
+        """The tokens before a language model's prompt. For a model trained from scratch, a prompt begins a line."""
+        return self.opening if self.profile else list(self.source.frame.before)
+
+    def target_frame(self, generation: GenerationConfig | None = None) -> SpecialTokens:
+        """Return the special tokens around an encoder-decoder's target, beginning with the decoder's start token."""
+        generation = generation or self.generations[""]
+        start = generation.start or 0
+        return SpecialTokens((start, *self.target.frame.before), self.target.frame.after)
+
+    def encoding_config(self, max_length: int, limits: Limits | None = None) -> EncodingConfig:
+        """Return what a dataset needs to encode training examples for this model."""
+        generation = self.generations.get("", GenerationConfig.parse({}))
+        feature_extractor = None
+        if self.feature_extractor:
+            feature_extractor = functools.partial(self.feature_extractor, limits=limits or Limits.parse({}))
+        return EncodingConfig(
+            source=self.source,
+            target=self.target,
+            max_length=max_length,
+            prompt=generation.prompt,
+            template=self.template,
+            opening=self.opening if self.is_language_model else (),
+            ends=generation.ends,
+            labels=self.labels,
+            reads_trees=self.module.config.encoder == "tree",
+            feature_extractor=feature_extractor,
+            masker=training_masker(self.source, self.languages) if self.has_placeholders else None,
+        )
+
+    # How long an input may be.
+
+    def room(self, limits: Limits, texts: int = 1) -> int:
+        """Return how many tokens of one text, or of a pair, fit in the context beside the special tokens."""
+        available = self.context - self.source.frame.size(texts)
+        return max(_MIN_INPUT_TOKENS, min(available, limits.tokens))
+
+    def longest(self, limits: Limits) -> int:
+        """Return the most tokens of a text that cannot be split.
+
+        A model trained from scratch runs past its context, if not well, unless its positions are learnt.
+        """
+        if self.profile and self.module.config.positions != "learnt":
+            return limits.tokens
+        return min(self.room(limits), self.context - SPECIAL_TOKENS)
+
+    def too_long(self, limits: Limits, subject: str) -> str:
+        """Return the message for a text that cannot be split and is too long, which names the limit that it passed."""
+        if self.longest(limits) == limits.tokens:
+            return str(limits.refusal("tokens", subject))
+        return f"{subject} is past the model's context of {self.context:,} tokens."
+
+    # Running it.
+
+    def padded(self, sequences: Sequences, batch: Indices, special_tokens: SpecialTokens) -> Padded:
+        """Add special tokens to a batch of sequences, pad them, and put them on the model's device."""
+        arrays = sequences.padded(batch, special_tokens)
+        return Padded(*(to_device(array, self.module.device) for array in arrays))
+
+    def batches(self, lengths: NDArray[np.int32], batch_tokens: float) -> list[Indices]:
+        """Group inputs of similar length into batches of at most `batch_tokens`. A CPU gets some for every core."""
+        if self.module.device.type != "cpu":
+            return batch_by_length([lengths], batch_tokens)
+        shard_count = self._cpu_shard_count(len(lengths))
+        if shard_count == 1:
+            return batch_by_length([lengths], batch_tokens)
+
+        # Every shard gets as many tokens, so that all cores finish together.
+        order = np.argsort(lengths, kind="stable")
+        cumulative_tokens = np.cumsum(lengths[order] + 1)
+        boundaries = cumulative_tokens[-1] * np.arange(1, shard_count) / shard_count
+        shards = np.split(order, np.searchsorted(cumulative_tokens, boundaries))
+        return [batch for shard in shards for batch in batch_by_length([lengths], batch_tokens, shard)]
+
+    def _cpu_shard_count(self, input_count: int) -> int:
+        """Return into how many shards a CPU's inputs are divided: 1, or a multiple of the number of workers."""
+        workers = worker_count(torch.get_num_threads())
+        max_shard_size = max(_MIN_SHARD_SIZE, _MAX_SHARD_FEATURES // self.module.config.width)
+        shard_count = math.ceil(input_count / max_shard_size)
+        if workers > 1:
+            shard_count = max(shard_count, min(_SHARDS_PER_WORKER * workers, input_count // _MIN_SHARD_SIZE))
+        if shard_count <= 1:
+            return 1
+        return workers * math.ceil(shard_count / workers)
+
+    def run_each(
+        self, function: Callable[[Item], Result], batches: Sequence[Item], ablated_heads: Sequence[Head]
+    ) -> list[Result]:
+        """Call a function on each batch within `running`, and return the results in order.
+
+        On a CPU the batches run in parallel threads, unless attention is being recorded, which needs them in order.
+        """
+
+        def run_unless_cancelled(batch: Item) -> Result:
+            check_cancelled()
+            return function(batch)
+
+        with self.running(ablated_heads):
+            if self.module.device.type != "cpu" or current_recorder():
+                return [run_unless_cancelled(batch) for batch in batches]
+            return parallel_map(run_unless_cancelled, batches)
+
+    @contextlib.contextmanager
+    def running(self, ablated_heads: Sequence[Head] = ()) -> Iterator[None]:
+        """Enter the context for inference, in which the packed weights are used and the given heads are ablated."""
+        check_cancelled()
+        heads_by_module = self._group_heads(ablated_heads) if ablated_heads else {}
+        packed_weights = self.packed_weights.active() if self.packed_weights else contextlib.nullcontext()
+        with ablate(heads_by_module), packed_weights, without_cudnn_attention(self.module.device):
+            yield
+
+    def _group_heads(self, heads: Sequence[Head]) -> dict[Attention, list[int]]:
+        """Check that the heads of `--ablate` exist, and group them by their attention module."""
+        attentions = self.module.attentions()
+        heads_by_module = defaultdict(list)
+        for kind, layer, head in heads:
+            self.require_attention("--ablate has no head to switch off", kind)
+            layers = attentions[kind]
+            if layer >= len(layers) or head >= layers[layer].heads:
+                raise InputError(
+                    f"--ablate {kind}:{layer}:{head} names no head of this model. Its {kind} attention has "
+                    f"layers 0 to {len(layers) - 1} and heads 0 to {layers[0].heads - 1}."
+                )
+            heads_by_module[layers[layer]].append(head)
+        return heads_by_module
 
     def graph_pool(self) -> GraphPool | None:
         """Return the pool for CUDA graphs of decoding steps, or None if the steps must run in Python."""
@@ -146,159 +348,48 @@ class LoadedModel:
             self.graph_pools[device] = GraphPool(device)
         return self.graph_pools[device]
 
-    @property
-    def opening(self) -> list[int]:
-        """What stands before a language model's text, so that its first token too has a probability."""
-        generation = self.generations[""]
-        ids = self.source.frame.before or [id_ for id_ in (generation.start, *generation.ends) if id_ is not None][:1]
-        if not ids:
-            raise InputError(f"{self.name} names no token for the start of a text (bos_token_id).")
-        return list(ids)
 
-    @property
-    def lead(self) -> list[int]:
-        """What stands before a language model's prompt. For zhuyi's own, each begins a line."""
-        return self.opening if self.profile else list(self.source.frame.before)
-
-    def target_frame(self, generation: GenerationConfig | None = None) -> SpecialTokens:
-        """Around what an encoder-decoder writes, from the start token on."""
-        before, after, *_ = self.target.frame
-        return SpecialTokens(((generation or self.generations[""]).start or 0, *before), after)
-
-    def padded(self, sequences: Sequences, batch: Indices, frame: SpecialTokens) -> Padded:
-        return Padded(*(to_device(array, self.module.device) for array in sequences.padded(batch, frame)))
-
-    def encoding_config(self, max_length: int, limits: Limits | None = None) -> EncodingConfig:
-        """For the course of a model that is trained."""
-        general = self.generations.get("", GenerationConfig.parse({}))
-        opening = self.opening if self.is_language_model else ()
-        parts = (
-            general.prompt,
-            self.template,
-            opening,
-            general.ends,
-            self.labels,
-            self.module.config.encoder == "tree",
-        )
-        feature_extractor = (
-            functools.partial(self.feature_extractor, limits=limits or Limits.parse({}))
-            if self.feature_extractor
-            else None
-        )
-        masker = training_masker(self.source, self.languages) if self.has_placeholders else None
-        return EncodingConfig(self.source, self.target, max_length, *parts, feature_extractor, masker)
-
-    @property
-    def intended_tasks(self) -> list[str]:
-        """A checkpoint that has settings for some of its tasks was most likely made for those."""
-        if self.manifest:
-            return list(self.tasks)
-        named = {name.partition(" ")[0] for name in self.generations}
-        return [task for task in self.tasks if task in named] or [task for task in self.tasks if task != "generate"]
-
-    @property
-    def is_language_model(self) -> bool:
-        return not self.module.config.encoder_layers
-
-    def room(self, limits: Limits, texts: int = 1) -> int:
-        """The most tokens of text that it is given at once."""
-        return max(2, min(self.context - self.source.frame.size(texts), limits.tokens))
-
-    def longest(self, limits: Limits) -> int:
-        """The same where text cannot be cut. zhuyi's own models run at any length, if not well."""
-        return (
-            limits.tokens
-            if self.profile and self.module.config.positions != "learnt"
-            else min(self.room(limits), self.context - SPECIAL_TOKENS)
-        )
-
-    def too_long(self, limits: Limits, what: str) -> str:
-        if self.longest(limits) == limits.tokens:
-            return str(limits.refusal("tokens", what))
-        return f"{what} is past the model's context of {self.context:,} tokens."
-
-    def require_text(self, command: str) -> None:
-        if self.feature_extractor:
-            raise InputError(f"{self.name} reads images or sound, and {command} is for models that read text.")
-
-    def require_attention(self, consequence: str, kind: str | None = "cross") -> None:
-        """Refuse to go on if the model lacks this `kind` of attention; with None, if it has none at all."""
-        kinds = self.module.attentions()
-        if not kinds and "none" in self.module.config.stacks:
-            raise InputError(f"This {self.arch} model has no attention, so {consequence}. A Transformer has.")
-        if not kinds:
-            raise InputError(
-                f"This {self.arch} model has no attention, so {consequence}. All that its decoder gets of "
-                f"the source is one vector (context_from={self.module.config.context_from}). To see attention, "
-                "train bahdanau, luong, gnmt or transformer as they come."
-            )
-        if kind and kind not in kinds:
-            raise InputError(f"This model has no {kind} attention, so {consequence}. It has: {', '.join(kinds)}.")
-
-    @contextlib.contextmanager
-    def running(self, heads: Sequence[Head] = ()) -> Iterator[None]:
-        """A block for running it, in which these heads are off."""
-        check_cancelled()
-        attentions, off = self.module.attentions() if heads else {}, defaultdict(list)
-        for kind, layer, head in heads:
-            self.require_attention("--ablate has no head to switch off", kind)
-            stack = attentions[kind]
-            if layer >= len(stack) or head >= stack[layer].heads:
-                raise InputError(
-                    f"--ablate {kind}:{layer}:{head} names no head of this model. Its {kind} attention has "
-                    f"layers 0 to {len(stack) - 1} and heads 0 to {stack[0].heads - 1}."
-                )
-            off[stack[layer]].append(head)
-        packed = self.packed_weights.active() if self.packed_weights else contextlib.nullcontext()
-        with ablate(off), packed, without_cudnn_attention(self.module.device):
-            yield
-
-    def batches(self, lengths: NDArray[np.int32], tokens: float) -> list[Indices]:
-        """Of like length, and of at most so many `tokens`. On a CPU, enough of them for every core."""
-        if self.module.device.type != "cpu":
-            return batch_by_length([lengths], tokens)
-        workers, order = worker_count(torch.get_num_threads()), np.argsort(lengths, kind="stable")
-        most = max(_FEWEST_IN_A_BATCH, _MOST_FEATURES // self.module.config.width)
-        parts = min(2 * workers * (workers > 1), len(lengths) // _FEWEST_IN_A_BATCH)
-        parts = max(parts, -(-len(lengths) // most))
-        if parts < 2:
-            return batch_by_length([lengths], tokens)
-        # As many for each core, with as many tokens in each, so that all cores end together.
-        parts, totals = workers * -(-parts // workers), np.cumsum(lengths[order] + 1)
-        shares = np.split(order, np.searchsorted(totals, totals[-1] * np.arange(1, parts) / parts))
-        return [batch for share in shares for batch in batch_by_length([lengths], tokens, share)]
-
-    def run_each(self, work: Callable[[Item], Result], batches: Sequence[Item], heads: Sequence[Head]) -> list[Result]:
-        """On a CPU a batch to a core, unless a recording needs the calls in their order."""
-
-        def if_wanted(batch: Item) -> Result:
-            check_cancelled()
-            return work(batch)
-
-        with self.running(heads):
-            is_serial = self.module.device.type != "cpu" or current_recorder()
-            return list(map(if_wanted, batches)) if is_serial else parallel_map(if_wanted, batches)
+def _default_generation(tokenizer: OwnTokenizer, manifest: Manifest) -> GenerationConfig:
+    """Return the generation settings of a model that was trained from scratch."""
+    assert manifest.settings is not None
+    ranking = manifest.settings.model_dump(include=set(RankingConfig.model_fields))
+    if task_spec(manifest.task).is_decoder_only:
+        return GenerationConfig.parse(ranking | _sampling_defaults(tokenizer, manifest))
+    return GenerationConfig.parse(ranking | _beam_search_defaults(tokenizer, manifest))
 
 
-def _own_generation(target_tokenizer: OwnTokenizer, manifest: Manifest) -> GenerationConfig:
-    assert manifest.settings is not None and manifest.source_profile is not None
-    values: dict[str, Any] = manifest.settings.model_dump(include=set(RankingConfig.model_fields))
-    banned, by_character = [PAD, START, UNKNOWN], manifest.tokens == "characters"
-    if manifest.task == "generate":  # Its likeliest text soon goes round in circles, so it draws.
-        lines = manifest.training_config.lines
-        values |= {
-            "start": target_tokenizer.line_end,
-            "ends": [target_tokenizer.line_end] if lines else [],
-            "banned": [*banned, END],
-        }
-        return GenerationConfig.parse(
-            values | {"sampling": True, "temperature": 0.8, "max_tokens": 400 if lines or by_character else 100}
-        )
-    if manifest.task != "chat":
-        banned += [token for token in range(len(target_tokenizer)) if {*"\n\r"} & {*target_tokenizer.decode([token])}]
-    return GenerationConfig.parse(
-        values
-        | {"start": START, "ends": [END], "banned": banned, "min_tokens": 1, "beam": 5, "ended_first": True}
-        | {"length_ratio": manifest.source_profile.length_ratio}
-        | {"no_repeat": 3 * (manifest.task in ("summarize", "chat") and not by_character and target_tokenizer.spaced)}
-    )
+def _sampling_defaults(tokenizer: OwnTokenizer, manifest: Manifest) -> dict[str, Any]:
+    """Return the settings of a language model. It samples, since its most likely text soon repeats itself."""
+    stops_at_line_end = manifest.training_config.lines
+    needs_many_tokens = stops_at_line_end or manifest.tokens == "characters"
+    return {
+        "start": tokenizer.line_end,
+        "ends": [tokenizer.line_end] if stops_at_line_end else [],
+        "banned": [PAD, START, UNKNOWN, END],
+        "sampling": True,
+        "temperature": _DEFAULT_TEMPERATURE,
+        "max_tokens": _LONG_MAX_TOKENS if needs_many_tokens else _DEFAULT_MAX_TOKENS,
+    }
+
+
+def _beam_search_defaults(tokenizer: OwnTokenizer, manifest: Manifest) -> dict[str, Any]:
+    """Return the settings of an encoder-decoder."""
+    assert manifest.source_profile is not None
+    spec = task_spec(manifest.task)
+    banned = [PAD, START, UNKNOWN]
+    if not spec.is_dialogue:  # Other tasks answer line for line.
+        for token in range(len(tokenizer)):
+            text = tokenizer.decode([token])
+            if "\n" in text or "\r" in text:
+                banned.append(token)
+    has_word_tokens = manifest.tokens != "characters" and tokenizer.spaced
+    return {
+        "start": START,
+        "ends": [END],
+        "banned": banned,
+        "min_tokens": 1,
+        "beam": _DEFAULT_BEAM,
+        "ended_first": True,
+        "length_ratio": manifest.source_profile.length_ratio,
+        "no_repeat": spec.no_repeat if has_word_tokens else 0,
+    }

@@ -1,16 +1,18 @@
-"""A pretrained checkpoint in zhuyi's own layers, as it came or as zhuyi fine-tuned it."""
+"""Building a `LoadedModel` from a pretrained checkpoint, as it was published or as zhuyi fine-tuned it."""
 
 import dataclasses
 from collections.abc import Container
 from typing import TYPE_CHECKING
 
+from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import LoadOptions
+from zhuyi.config.tasks import task_spec
 from zhuyi.data.chat import ChatTemplate, Turns
 from zhuyi.languages import Languages, language_named
 from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
-from zhuyi.pretrained.generation import read_chat_template, read_generations
+from zhuyi.pretrained.generation import read_chat_template, read_generation_configs
 from zhuyi.pretrained.preprocessor import read_feature_extractor
-from zhuyi.pretrained.tokenizer import read_vocabulary
+from zhuyi.pretrained.tokenizer import read_tokenizers
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.tensors import damaged
@@ -18,95 +20,141 @@ from zhuyi.tokenization.pretrained import LibraryTokenizer
 
 if TYPE_CHECKING:
     from zhuyi.inference.model import LoadedModel
+    from zhuyi.models.base import BaseNetwork
 
-_TEXT_BOUND = "<|endoftext|>"
+_END_OF_TEXT = "<|endoftext|>"
 
 
 class Checkpoint:
-    """What its small files say. They come first, so that what cannot work is refused before its weights are fetched."""
+    """A pretrained checkpoint's config, tokenizers and generation settings.
+
+    They are read first, and without torch, so that an unsupported model is refused before its weights are downloaded.
+    """
 
     def __init__(self, files: Files) -> None:
-        self.files, self.description = files, read_pretrained_config(files)
+        self.files = files
+        self.description = read_pretrained_config(files)
         model_config = self.description.model_config
-        self.source, self.target, self.settings = read_vocabulary(files, self.description)
-        self.feature_extractor = read_feature_extractor(files, model_config)
-        self.writes = bool(model_config.decoder_layers and not model_config.head)
-        self.generations, self.template = read_generations(files, self.description) if self.writes else {}, None
-        if not (model_config.encoder_layers or model_config.decoder_layers):
+        self._source, self._target, self._tokenizer_config = read_tokenizers(files, self.description)
+        self._feature_extractor = read_feature_extractor(files, model_config)
+        if not model_config.encoder_layers and not model_config.decoder_layers:
             raise damaged(files.require(CONFIG), "it has no layers")
-        if self.writes and not model_config.encoder_layers and isinstance(self.source, LibraryTokenizer):
-            names = {key: it for key, it in self.settings.items() if key.endswith("_token") and isinstance(it, str)}
-            text = read_chat_template(files, self.settings)
-            self.template = ChatTemplate(text, self.source, names) if text else None
+
+        self._generations: dict[str, GenerationConfig] = {}
+        self._template: ChatTemplate | None = None
+        if self.description.is_generative:
+            self._generations = read_generation_configs(files, self.description)
+            if not model_config.encoder_layers:
+                self._template = self._read_chat_template()
 
     @property
     def languages(self) -> Languages:
-        source, target = (language_named(str(self.settings.get(f"{side}_lang"))) for side in ("source", "target"))
+        """The source and target language that the tokenizer's config names."""
+        source = language_named(str(self._tokenizer_config.get("source_lang")))
+        target = language_named(str(self._tokenizer_config.get("target_lang")))
         return source, target
 
     def load(self, options: LoadOptions) -> "LoadedModel":
-        from zhuyi.pretrained.weights import Weights, weight_files
+        """Build the model with the checkpoint's weights, which are downloaded now if need be."""
+        from zhuyi.pretrained.weights import CheckpointWeights, weight_files
         from zhuyi.runtime.devices import device_and_dtype
         from zhuyi.runtime.linear import PackedWeights
 
-        place, paths = device_and_dtype(options.device, options.precision), weight_files(self.files)
+        device, dtype = device_and_dtype(options.device, options.precision)
+        paths = weight_files(self.files)
         self.files.close()
-        weights = Weights(self.files, paths, self.description)
-        model = self.unfilled(weights.description)
-        model.module.assign(weights.fill(dict(model.module.named_parameters()), *place))
-        model.packed_weights = PackedWeights(options.precision == "int8")
+        weights = CheckpointWeights(self.files, paths, self.description)
+        model = self.build(weights.config)
+        model.module.assign(weights.state_dict(dict(model.module.named_parameters()), device, dtype))
+        model.packed_weights = PackedWeights(int8=options.precision == "int8")
         return model
 
-    def tuned(self, manifest: Manifest, weights: Container[str]) -> "LoadedModel":
-        """Without its weights. Their names tell whether its output layer is tied, and has a bias."""
-        model_config, task, tuning = self.description.model_config, manifest.task, manifest.training_config
-        output = "head.output.weight" if model_config.head == "words" else "decoder.output.weight"
-        changes = {"tied": output not in weights, "output_bias": "decoder.output_bias" in weights}
-        model_config = model_config.model_copy(update=changes | {"dropout": tuning.dropout})
-        model = self.unfilled(dataclasses.replace(self.description, model_config=model_config))
-        model.manifest, model.languages = manifest, manifest.languages
-        if task == "transcribe":
-            from zhuyi.inference.whisper_prompt import prepare_for_tuning
+    def tuned(self, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
+        """Build the fine-tuned model that a manifest describes, without its weights.
 
-            prepare_for_tuning(model, manifest.source_lang)
-        if not model.is_language_model:
-            model.tasks = [task]
-            model.template = Turns(self.source, tuning.history or 0) if task == "chat" else None
+        The names of the weights tell whether its output layer is tied, and whether that has a bias.
+        """
+        model_config = self.description.model_config
+        output_weight = "head.output.weight" if model_config.head == "words" else "decoder.output.weight"
+        changes = {
+            "tied": output_weight not in weight_names,
+            "output_bias": "decoder.output_bias" in weight_names,
+            "dropout": manifest.training_config.dropout,
+        }
+        model = self.build(dataclasses.replace(self.description, model_config=model_config.model_copy(update=changes)))
+        model.manifest = manifest
+        model.languages = manifest.languages
+
+        spec = task_spec(manifest.task)
+        if spec.modality == "audio":
+            from zhuyi.inference.whisper_prompt import configure_finetuned_whisper
+
+            configure_finetuned_whisper(model, manifest.source_lang)
+        if not model.is_language_model:  # A language model keeps its tasks and its chat template.
+            model.tasks = [manifest.task]
+            model.template = Turns(self._source, manifest.training_config.history or 0) if spec.is_dialogue else None
         return model
 
-    def unfilled(self, description: PretrainedConfig | None = None) -> "LoadedModel":
+    def build(self, config: PretrainedConfig | None = None) -> "LoadedModel":
+        """Build the model without its weights, from the checkpoint's config or from a changed one."""
         from zhuyi.inference.model import LoadedModel
-        from zhuyi.models.encoder_decoder import EncoderDecoder
-        from zhuyi.models.encoder_only import EncoderModel
 
-        description = description or self.description
-        model_config, size, config = description.model_config, description.vocabulary, description.config
-        module = (
-            EncoderDecoder(model_config, size, size)
-            if self.writes
-            else EncoderModel(model_config, size, config.get("decoder_start_token_id"))
-        )
-        specials, tasks = getattr(self.source, "specials", {}), description.variant.tasks
-        masks = (str(self.settings.get("mask_token")), "[MASK]", "<mask>")
-        generations = dict(self.generations)
-        # A chat model's own start token begins a turn, and no plain text.
-        if self.template and _TEXT_BOUND in specials:
-            generations[""] = generations[""].model_copy(update={"start": specials[_TEXT_BOUND]})
+        config = config or self.description
+        tasks = list(config.variant.tasks)
+        generations = dict(self._generations)
+        if self._template:
+            tasks.append("chat")
+            # A chat model's BOS token begins a turn, so plain text needs another.
+            if _END_OF_TEXT in self._special_tokens:
+                generations[""] = generations[""].model_copy(update={"start": self._special_tokens[_END_OF_TEXT]})
+        is_multi_label = config.values.get("problem_type") == "multi_label_classification"
         return LoadedModel(
             name=self.files.name,
-            arch=config["model_type"],
-            tasks=[*tasks, *["chat"] * bool(self.template)],
-            module=module.eval(),
-            source=self.source,
-            target=self.target,
-            context=description.context,
+            arch=config.family.model_type,
+            tasks=tasks,
+            module=_build_network(config).eval(),
+            source=self._source,
+            target=self._target,
+            context=config.context_length,
             generations=generations,
             languages=self.languages,
-            labels=description.labels if {"classify", "tag"} & {*tasks} else (),
-            exclusive_labels=len(description.labels) > 1 and config.get("problem_type") != "multi_label_classification",
-            mask=next((specials[name] for name in masks if name in specials), None),
-            template=self.template,
-            feature_extractor=self.feature_extractor,
+            labels=config.labels if config.variant.has_labels else (),
+            exclusive_labels=len(config.labels) > 1 and not is_multi_label,
+            mask=self._find_mask_token(),
+            template=self._template,
+            feature_extractor=self._feature_extractor,
             files=sorted(self.files.folder.iterdir()),
             family_files=self.files,
         )
+
+    @property
+    def _special_tokens(self) -> dict[str, int]:
+        return getattr(self._source, "specials", {})
+
+    def _find_mask_token(self) -> int | None:
+        for token in (str(self._tokenizer_config.get("mask_token")), "[MASK]", "<mask>"):
+            if token in self._special_tokens:
+                return self._special_tokens[token]
+        return None
+
+    def _read_chat_template(self) -> ChatTemplate | None:
+        if not isinstance(self._source, LibraryTokenizer):
+            return None
+        jinja_source = read_chat_template(self.files, self._tokenizer_config)
+        if not jinja_source:
+            return None
+        variables = {
+            key: value
+            for key, value in self._tokenizer_config.items()
+            if key.endswith("_token") and isinstance(value, str)
+        }
+        return ChatTemplate(jinja_source, self._source, variables)
+
+
+def _build_network(config: PretrainedConfig) -> "BaseNetwork":
+    from zhuyi.models.encoder_decoder import EncoderDecoder
+    from zhuyi.models.encoder_only import EncoderModel
+
+    if config.is_generative:
+        return EncoderDecoder(config.model_config, config.vocab_size, config.vocab_size)
+    return EncoderModel(config.model_config, config.vocab_size, config.values.get("decoder_start_token_id"))

@@ -1,1 +1,1 @@
-"""Checkpoints in the Hugging Face layout. A family is data: nothing outside this package knows its name."""
+"""Reading checkpoints in the Hugging Face layout: their config, tokenizer, generation settings and weights."""

@@ -1,85 +1,108 @@
-"""The configs of a checkpoint, rewritten for the task that it is fine-tuned on."""
+"""Rewriting a checkpoint's config files for the task that it is fine-tuned on."""
 
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from zhuyi.config.tasks import task_spec
 from zhuyi.data.chat import PLAIN_TEMPLATE
 from zhuyi.languages import Languages
-from zhuyi.pretrained.config import PretrainedConfig
-from zhuyi.pretrained.families.base import Config, Variant
-from zhuyi.pretrained.generation import GENERATION_KEYS, generation_configs
+from zhuyi.pretrained.config import PretrainedConfig, class_name
+from zhuyi.pretrained.families.base import Variant
+from zhuyi.pretrained.generation import GENERATION_KEYS, read_raw_generation_configs
 from zhuyi.storage.checkpoint_files import CONFIG, GENERATION, TEMPLATE, Files
 from zhuyi.storage.manifest import to_json
 
-_OF_THE_OLD_TASK = {"id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task", "prefix"}
-_OF_THE_OLD_TASK |= {"task_specific_params", "_name_or_path", "transformers_version", *GENERATION_KEYS}
-_TOKEN_KEYS = {f"{role}_token_id" for role in ("bos", "eos", "pad", "decoder_start")}
-# They shape the base's texts, such as news summaries of 56 tokens at least, and would override what is learnt.
-_HABITS = {"min_length", "min_new_tokens", "max_length", "max_new_tokens", "length_penalty", "no_repeat_ngram_size"}
-_USUAL: dict[str, Config] = {
-    "translate": {"num_beams": 4, "max_new_tokens": 300},
-    "summarize": {"num_beams": 4, "max_new_tokens": 200, "no_repeat_ngram_size": 3},
-    "chat": {"max_new_tokens": 512},
-    "generate": {"max_new_tokens": 100},
+# Keys of `config.json` that describe the base model's task or origin, and are dropped.
+_STALE_KEYS = {
+    *GENERATION_KEYS,
+    "_name_or_path",
+    "_num_labels",
+    "finetuning_task",
+    "id2label",
+    "label2id",
+    "num_labels",
+    "prefix",
+    "problem_type",
+    "task_specific_params",
+    "transformers_version",
 }
+_TOKEN_KEYS = {"bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id"}
+# These shape the base model's texts, such as news summaries of 56 tokens at least, and would override what is learnt.
+_STYLE_KEYS = {"min_length", "min_new_tokens", "max_length", "max_new_tokens", "length_penalty", "no_repeat_ngram_size"}
+_INHERITED_GENERATION_KEYS = sorted((GENERATION_KEYS | _TOKEN_KEYS) - _STYLE_KEYS)
+# Each task's key in `task_specific_params`, where `{}` stands for the source and then the target language.
+_PIPELINE_NAMES = {"translate": "translation_{}_to_{}", "summarize": "summarization"}
 
 
 class Purpose(NamedTuple):
+    """The task that a checkpoint is fine-tuned on, with what its config files must record of it."""
+
     task: str
     labels: Sequence[str]
     languages: Languages
     prompt: str
     end_of_turn: str | None
-    """For a language model that needs a chat template: the name of its end token."""
+    """The name of the end token, for a language model that needs a chat template."""
 
 
-def variant_for(description: PretrainedConfig, task: str) -> Variant | None:
-    """Any encoder-decoder can learn to write for an input, and any language model to chat."""
-    like = {"translate", "generate"} if task == "chat" else {"translate"} if task == "summarize" else {task}
-    if (task == "generate" and description.model_config.encoder_layers) or description.model_config.front == "patches":
+def variant_for(config: PretrainedConfig, task: str) -> Variant | None:
+    """Return the variant as which a checkpoint is fine-tuned on `task`, or None if its family cannot learn that."""
+    spec = task_spec(task)
+    if not config.family.can_finetune or (spec.is_decoder_only and config.model_config.encoder_layers):
         return None
-    return next((variant for variant in description.family.variants.values() if like & {*variant.tasks}), None)
+    for variant in config.family.variants.values():
+        if any(base_task in variant.tasks for base_task in spec.base_tasks):
+            return variant
+    return None
 
 
-def adapt_configs(files: Files, description: PretrainedConfig, purpose: Purpose) -> dict[str, bytes]:
-    """All of the small files, by name."""
-    variant = variant_for(description, purpose.task)
+def adapt_configs(files: Files, config: PretrainedConfig, purpose: Purpose) -> dict[str, bytes]:
+    """Return all of a checkpoint's files but its weights, by name, as the fine-tuned model needs them."""
+    variant = variant_for(config, purpose.task)
     assert variant is not None
-    if purpose.task == "transcribe":
-        return files.small_files()
-    config = {key: value for key, value in files.json(CONFIG).items() if key not in _OF_THE_OLD_TASK}
-    config["architectures"] = [description.class_of(variant)]
-    contents = {name: content for name, content in files.small_files().items() if name != GENERATION}
+    contents = files.small_files()
+    if config.model_config.front == "sound":  # A speech model keeps its one task, and so its settings.
+        return contents
+    contents.pop(GENERATION, None)
+
+    values = {key: value for key, value in files.json(CONFIG).items() if key not in _STALE_KEYS}
+    values["architectures"] = [class_name(config.family, variant)]
     if purpose.labels:
-        config["id2label"] = dict(enumerate(purpose.labels))
-        config["label2id"] = {label: number for number, label in enumerate(purpose.labels)}
-    if purpose.task in _USUAL:
-        generation, prompt = _generation(files, description, purpose), purpose.prompt
-        contents[GENERATION] = to_json(generation).encode()
-        config |= {"prefix": prompt} if prompt else {}
-        if name := _name_in_config(purpose):
-            config["task_specific_params"] = {name: {"prefix": prompt}}
+        values["id2label"] = dict(enumerate(purpose.labels))
+        values["label2id"] = {label: index for index, label in enumerate(purpose.labels)}
+    if task_spec(purpose.task).finetune_generation:
+        contents[GENERATION] = to_json(_adapt_generation(files, config, purpose)).encode()
+        if purpose.prompt:
+            values["prefix"] = purpose.prompt
+        if pipeline := _pipeline_name(purpose):
+            values["task_specific_params"] = {pipeline: {"prefix": purpose.prompt}}
     if purpose.end_of_turn:
-        contents[TEMPLATE] = f"{{% set eos_token = {json.dumps(purpose.end_of_turn)} %}}{PLAIN_TEMPLATE}".encode()
-    return contents | {CONFIG: to_json(config).encode()}
+        template = f"{{% set eos_token = {json.dumps(purpose.end_of_turn)} %}}{PLAIN_TEMPLATE}"
+        contents[TEMPLATE] = template.encode()
+    contents[CONFIG] = to_json(values).encode()
+    return contents
 
 
-def _name_in_config(purpose: Purpose) -> str | None:
-    if purpose.task == "translate" and all(purpose.languages):
-        return "translation_{}_to_{}".format(*purpose.languages)
-    return "summarization" if purpose.task == "summarize" else None
+def _pipeline_name(purpose: Purpose) -> str | None:
+    """Return the task's key in `task_specific_params`, or None if it has none or needs an unknown language."""
+    pipeline = _PIPELINE_NAMES.get(purpose.task)
+    if pipeline is None or ("{}" in pipeline and not all(purpose.languages)):
+        return None
+    return pipeline.format(*purpose.languages)
 
 
-def _generation(files: Files, description: PretrainedConfig, purpose: Purpose) -> dict[str, Any]:
-    """Its settings, all of them in the one file that transformers reads."""
-    task, listed = purpose.task, generation_configs(files, description)
-    own = listed.get("translate {} {}".format(*purpose.languages) if task == "translate" else task)
-    given = own or listed[""]
-    values = {
-        key: given[key] for key in sorted((GENERATION_KEYS | _TOKEN_KEYS) - _HABITS) if given.get(key) is not None
-    }
-    values = {**_USUAL[task], **values}
-    room = description.context - 1 if description.model_config.encoder_layers else description.context // 2
-    values["max_new_tokens"] = min(values["max_new_tokens"], room)
+def _adapt_generation(files: Files, config: PretrainedConfig, purpose: Purpose) -> dict[str, Any]:
+    """Return the new `generation_config.json`: the base model's settings for the task, over the task's defaults."""
+    base_configs = read_raw_generation_configs(files, config)
+    source, target = purpose.languages
+    base = base_configs.get(f"{purpose.task} {source} {target}") or base_configs.get(purpose.task) or base_configs[""]
+
+    values = dict(task_spec(purpose.task).finetune_generation)
+    for key in _INHERITED_GENERATION_KEYS:
+        if base.get(key) is not None:
+            values[key] = base[key]
+    # An encoder-decoder's start token takes one position, and a language model's prompt may take half of them.
+    max_tokens = config.context_length - 1 if config.model_config.encoder_layers else config.context_length // 2
+    values["max_new_tokens"] = min(values.get("max_new_tokens", max_tokens), max_tokens)
     return values

@@ -1,4 +1,4 @@
-"""What a checkpoint's config says that it is. Nothing here needs its weights."""
+"""Reading a checkpoint's `config.json`: which family and head it is, and the `ModelConfig` that builds it."""
 
 import json
 import re
@@ -9,97 +9,145 @@ from zhuyi.config.model import ModelConfig
 from zhuyi.console import shortened
 from zhuyi.errors import InputError
 from zhuyi.pretrained.families import FAMILIES
-from zhuyi.pretrained.families.base import Config, Family, Names, Stored, Unsupported, Variant
+from zhuyi.pretrained.families.base import Family, JsonConfig, StoredAs, TensorNames, UnsupportedSetting, Variant
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.tensors import damaged
 
-_ALWAYS_FIXED: Config = {"quantization_config": None, "pruned_heads": {}}
+_SUPPORTED_IN_ALL_FAMILIES: JsonConfig = {"quantization_config": None, "pruned_heads": {}}
+_MIN_CONTEXT_AND_VOCABULARY = 8
+_MAX_LABELS = 10**6  # So that an absurd `num_labels` cannot fill the memory with names.
 
 
 @dataclass(frozen=True)
 class PretrainedConfig:
+    """A checkpoint's `config.json`, as its family interprets it."""
+
     family: Family
-    config: Config
-    """With the family's defaults."""
     variant: Variant
+    values: JsonConfig
+    """The file's contents, completed with the family's defaults."""
     model_config: ModelConfig
-    names: Names
-    context: int
-    vocabulary: int
+    tensor_names: TensorNames
+    """The names of both the body's and the head's tensors."""
+    context_length: int
+    vocab_size: int
     labels: list[str]
 
-    def stored(self, parameter: str) -> Stored:
-        """Where the checkpoint has it. `~` stands for the family's prefix."""
-        side, layer = parameter.partition(".")[0], re.search(r"\d+", parameter)
-        numberless = re.sub(r"\d+", "#", parameter)
-        module, _, attribute = numberless.rpartition(".")
-        for ours, ending in ((numberless, ""), (module, f".{attribute}")):
-            if theirs := self.names.get(ours) or self.names.get(ours.replace(side, "@", 1)):
-                stored = Stored(theirs) if isinstance(theirs, str) else theirs
-                name = stored.name.replace("@", side).replace("#", layer[0] if layer else "")
-                return stored._replace(name=name + ending)
+    @property
+    def class_name(self) -> str:
+        """The name of the model's class in transformers."""
+        return class_name(self.family, self.variant)
+
+    @property
+    def is_generative(self) -> bool:
+        """Whether the model generates text, as opposed to having a head that labels its input."""
+        return bool(self.model_config.decoder_layers) and not self.model_config.head
+
+    @property
+    def has_lm_head(self) -> bool:
+        """Whether the model has an output layer over its vocabulary."""
+        return self.is_generative or self.model_config.head == "words"
+
+    def stored_as(self, parameter: str) -> StoredAs:
+        """Look up how the checkpoint stores one of zhuyi's parameters. The name may still begin with `{prefix}`."""
+        stack = parameter.partition(".")[0]
+        layer = re.search(r"\d+", parameter)
+        generic_name = re.sub(r"\d+", "{layer}", parameter)
+        module, _, attribute = generic_name.rpartition(".")
+
+        # The table names either the parameter itself or its module.
+        for key, suffix in ((generic_name, ""), (module, f".{attribute}")):
+            entry = self.tensor_names.get(key) or self.tensor_names.get(key.replace(stack, "{stack}", 1))
+            if entry is None:
+                continue
+            stored = StoredAs(entry) if isinstance(entry, str) else entry
+            name = stored.name.replace("{stack}", stack)
+            if layer:
+                name = name.replace("{layer}", layer[0])
+            return stored._replace(name=name + suffix)
         raise InputError(f"This {CONFIG} describes no {self.family.title} model: that has no {parameter}.")
 
-    def class_of(self, variant: Variant) -> str:
-        """In transformers."""
-        return self.family.stem + next(ending for ending, it in self.family.variants.items() if it == variant)
+
+def class_name(family: Family, variant: Variant) -> str:
+    """Return the name of a variant's class in transformers: the first, if it has several."""
+    suffix = next(suffix for suffix, candidate in family.variants.items() if candidate == variant)
+    return family.class_prefix + suffix
 
 
 def read_pretrained_config(files: Files, variant: Variant | None = None) -> PretrainedConfig:
-    """`variant` overrides the one that the config names."""
-    given = files.json(CONFIG)
-    kind = given.get("model_type")
-    if not isinstance(kind, str) or kind not in FAMILIES:
-        what = f"is a {kind!r} model" if kind else f"names no model_type in its {CONFIG}"
-        raise InputError(f"{files} {what}. zhuyi runs: {', '.join(family.title for family in FAMILIES.values())}.")
-    if given.get("auto_map"):
+    """Read and check a checkpoint's `config.json`. `variant` overrides the head that the file names."""
+    file_values = files.json(CONFIG)
+    family = _find_family(files, file_values)
+    if file_values.get("auto_map"):
         raise InputError(f"{files} asks to run code of its own (auto_map in {CONFIG}), which zhuyi never does.")
-    family = FAMILIES[kind]
-    config = {"tie_word_embeddings": True, **family.defaults, **given}
-    variant = variant or _variant(files, family, config)
+    values = {"tie_word_embeddings": True, **family.defaults, **file_values}
+    variant = variant or _find_variant(files, family, values)
     try:
-        for key, value in {**_ALWAYS_FIXED, **family.fixed}.items():
-            if config.get(key) not in (None, value):
-                raise Unsupported(key)
-        labels = _labels(config)
-        if "classify" in variant.tasks and config.get("problem_type") == "regression":
-            raise Unsupported("problem_type")
-        model_config = ModelConfig.parse({**family.model_config(config), "labels": len(labels), **variant.model_config})
-        context, vocabulary = family.context(config), config["vocab_size"] if family.tokenizer_files else 0
-        if family.tokenizer_files and not all(isinstance(size, int) and size >= 8 for size in (context, vocabulary)):
-            raise ValueError("its context or vocabulary is too small")
-        if (model_config.padding_token or -1) >= vocabulary:
-            raise ValueError("its pad_token_id is past its vocabulary")
-        names = {**family.names(config), **variant.names}
-    except Unsupported as refusal:
-        [key] = refusal.args
-        raise InputError(f"{files} sets {setting(key, config[key])}, which zhuyi does not implement.") from None
+        return _interpret(family, variant, values)
+    except UnsupportedSetting as error:
+        [key] = error.args
+        raise InputError(f"{files} sets {format_setting(key, values[key])}, which zhuyi does not implement.") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(files.require(CONFIG), error) from None
-    return PretrainedConfig(family, config, variant, model_config, names, context, vocabulary, labels)
 
 
-def _variant(files: Files, family: Family, config: Config) -> Variant:
-    named = config.get("architectures")
-    if not named or not isinstance(named, list):
+def _find_family(files: Files, values: JsonConfig) -> Family:
+    model_type = values.get("model_type")
+    if isinstance(model_type, str) and model_type in FAMILIES:
+        return FAMILIES[model_type]
+    problem = f"is a {model_type!r} model" if model_type else f"names no model_type in its {CONFIG}"
+    supported = ", ".join(family.title for family in FAMILIES.values())
+    raise InputError(f"{files} {problem}. zhuyi runs: {supported}.")
+
+
+def _find_variant(files: Files, family: Family, values: JsonConfig) -> Variant:
+    """Return the variant of the class that `architectures` names, or the family's default if it names none."""
+    architectures = values.get("architectures")
+    if not architectures or not isinstance(architectures, list):
         return family.variants.get("Model") or next(iter(family.variants.values()))
-    name = str(named[0])
-    for ending in sorted(family.variants, key=len, reverse=True):
-        if name.endswith(ending) and (ending != "Model" or _is_bare(name, config)):
-            return family.variants[ending]
-    known = ", ".join(f"…{ending}" for ending in family.variants)
+
+    name = str(architectures[0])
+    # Many classes with a head also end in "Model", such as BertLMHeadModel.
+    is_headless = name.removesuffix("Model").lower() == family.model_type.replace("-", "")
+    for suffix in sorted(family.variants, key=len, reverse=True):
+        if name.endswith(suffix) and (suffix != "Model" or is_headless):
+            return family.variants[suffix]
+    known = ", ".join(f"…{suffix}" for suffix in family.variants)
     raise InputError(f"{files} is a {name}, whose head zhuyi does not implement. Of {family.title} it runs: {known}.")
 
 
-def _is_bare(name: str, config: Config) -> bool:
-    return name.removesuffix("Model").lower() == config["model_type"].replace("-", "")
+def _interpret(family: Family, variant: Variant, values: JsonConfig) -> PretrainedConfig:
+    """Translate a config through its family. Malformed values raise Python's ordinary errors."""
+    for key, supported in {**_SUPPORTED_IN_ALL_FAMILIES, **family.supported_values}.items():
+        if values.get(key) not in (None, supported):
+            raise UnsupportedSetting(key)
+    labels = _read_labels(values)
+    if variant.model_config.get("head") == "sequence" and values.get("problem_type") == "regression":
+        raise UnsupportedSetting("problem_type")
+
+    model_config = ModelConfig.parse({**family.model_config(values), "labels": len(labels), **variant.model_config})
+    context_length = family.context_length(values)
+    vocab_size = 0
+    if family.tokenizer_files:
+        vocab_size = values["vocab_size"]
+        for size in (context_length, vocab_size):
+            if not isinstance(size, int) or size < _MIN_CONTEXT_AND_VOCABULARY:
+                raise ValueError("its context or vocabulary is too small")
+    if model_config.padding_token and model_config.padding_token >= vocab_size:
+        raise ValueError("its pad_token_id is past its vocabulary")
+
+    tensor_names = {**family.tensor_names(values), **variant.tensor_names}
+    return PretrainedConfig(family, variant, values, model_config, tensor_names, context_length, vocab_size, labels)
 
 
-def _labels(config: Config) -> list[str]:
-    named = config.get("id2label") or {}
-    count = len(named) or config.get("num_labels", 2)
-    return [str(named[str(number)]) if named else f"LABEL_{number}" for number in range(min(count, 10**6))]
+def _read_labels(values: JsonConfig) -> list[str]:
+    """Return the names of the classes, or LABEL_0, LABEL_1 and so on if the config gives none."""
+    id2label = values.get("id2label")
+    if id2label:
+        return [str(id2label[str(index)]) for index in range(min(len(id2label), _MAX_LABELS))]
+    return [f"LABEL_{index}" for index in range(min(values.get("num_labels", 2), _MAX_LABELS))]
 
 
-def setting(key: str, value: Any) -> str:
+def format_setting(key: str, value: Any) -> str:
+    """Format a config's entry for a message, as `key=value`."""
     return f"{key}={shortened(json.dumps(value))}"

@@ -11,7 +11,7 @@ from zhuyi.console import say
 
 Result = TypeVar("Result")
 _BACKOFF_SECONDS = (0.5, 1, 2)
-_LONGEST_WAIT_SECONDS = 60
+_MAX_WAIT_SECONDS = 60
 
 
 def response_of(error: BaseException | None) -> Any:
@@ -37,12 +37,12 @@ def with_retries(request: Callable[[], Result]) -> Result:
     for backoff in _BACKOFF_SECONDS:
         try:
             return request()
-        except Exception as error:  # Those of the HTTP client differ from one release of the library to the next.
+        except Exception as error:  # The HTTP client's errors differ from one release of the library to the next.
             response = response_of(error)
             if response is None or not (response.status_code == 429 or response.status_code >= 500):
                 raise
             wait = max(backoff, requested_wait(response.headers) or 0)
-            if wait > _LONGEST_WAIT_SECONDS:
+            if wait > _MAX_WAIT_SECONDS:
                 raise
             say(f"The Hub answers {response.status_code}. Trying again in {wait:.2g} s.")
             time.sleep(wait)

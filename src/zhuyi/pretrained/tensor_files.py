@@ -1,4 +1,4 @@
-"""The tensors of a checkpoint's file, safetensors or a pickle, mapped into memory once."""
+"""Memory-mapping the tensors of a checkpoint's weights file, which is safetensors or a PyTorch pickle."""
 
 import mmap
 import warnings
@@ -15,31 +15,34 @@ from zhuyi.errors import InputError
 from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.tensors import damaged, read_failure, read_header
 
-_FLOATS = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_FLOAT_DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_ZIP_SIGNATURE = b"PK"
 
 
 class StoredTensor(NamedTuple):
+    """A tensor of a weights file, and where in the file it lies."""
+
     path: Path
-    kind: str
-    """Its type and shape, in words."""
+    dtype_and_shape: str
+    """For messages."""
     value: Tensor | None
-    """None unless it holds plain floats."""
+    """None unless the tensor holds unquantized floats."""
     mapping: mmap.mmap | None = None
     offset: int = 0
 
     def release(self) -> None:
-        """Give back the memory that reading it took. Its pages are read from the file again when they are used."""
+        """Free the memory that reading the tensor took. Its pages are read from the file again when they are used."""
         if self.mapping is not None and self.value is not None and hasattr(mmap, "MADV_DONTNEED"):
-            start = self.offset - self.offset % mmap.PAGESIZE
-            self.mapping.madvise(mmap.MADV_DONTNEED, start, self.offset + self.value.nbytes - start)
+            page_start = self.offset - self.offset % mmap.PAGESIZE
+            self.mapping.madvise(mmap.MADV_DONTNEED, page_start, self.offset + self.value.nbytes - page_start)
 
 
 def stored_tensors(path: Path) -> Iterator[tuple[str, StoredTensor]]:
     """Yield each tensor of a file with its name."""
-    return _mapped(path) if path.suffix == ".safetensors" else _unpickled(path)
+    return _read_safetensors(path) if path.suffix == ".safetensors" else _read_pickle(path)
 
 
-def _mapped(path: Path) -> Iterator[tuple[str, StoredTensor]]:
+def _read_safetensors(path: Path) -> Iterator[tuple[str, StoredTensor]]:
     try:
         # The library checks the header. Its own tensors would give no way to release their pages.
         with safetensors.safe_open(path, "np"):
@@ -48,29 +51,37 @@ def _mapped(path: Path) -> Iterator[tuple[str, StoredTensor]]:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
     except (safetensors.SafetensorError, OSError, MemoryError) as error:
         raise read_failure(path, error, f"{error}. Delete it and fetch it again") from None
+
     header, data_start = read_header(path)
     for name, entry in header.items():
         start, end = (data_start + offset for offset in entry["data_offsets"])
-        dtype, value = _FLOATS.get(entry["dtype"]), None
+        dtype = _FLOAT_DTYPES.get(entry["dtype"])
+        value = None
         if dtype and start < end:
             count = (end - start) // dtype.itemsize
             value = torch.frombuffer(mapping, dtype=dtype, count=count, offset=start).view(entry["shape"])
         yield name, StoredTensor(path, f"{entry['dtype']} {entry['shape']}", value, mapping, start)
 
 
-def _unpickled(path: Path) -> Iterator[tuple[str, StoredTensor]]:
-    is_archive = Files.read(path, 2) == b"PK"  # Only those can be mapped.
+def _read_pickle(path: Path) -> Iterator[tuple[str, StoredTensor]]:
+    is_zip = Files.read(path, len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE  # PyTorch's older format cannot be mapped.
     try:
         with warnings.catch_warnings(action="ignore"):
-            tensors = torch.load(path, map_location="cpu", weights_only=True, mmap=is_archive)
+            state_dict = torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
     except Exception as error:  # An unpickler may raise anything.
         if "Unsupported global" in str(error) or "Unsupported class" in str(error):
             raise InputError(f"{path} is a pickle that asks to run code, which zhuyi never does.") from None
         raise read_failure(path, error, shortened(str(error) or type(error).__name__, 100)) from None
-    if not isinstance(tensors, dict) or not all(
-        isinstance(t, Tensor) and isinstance(n, str) for n, t in tensors.items()
-    ):
+    if not _is_state_dict(state_dict):
         raise damaged(path, "it holds other things than named tensors")
-    for name, tensor in tensors.items():
-        is_plain = tensor.dtype in _FLOATS.values() and tensor.numel() > 0
-        yield name, StoredTensor(path, f"{tensor.dtype} {list(tensor.shape)}", tensor.detach() if is_plain else None)
+
+    for name, tensor in state_dict.items():
+        has_floats = tensor.dtype in _FLOAT_DTYPES.values() and tensor.numel() > 0
+        value = tensor.detach() if has_floats else None
+        yield name, StoredTensor(path, f"{tensor.dtype} {list(tensor.shape)}", value)
+
+
+def _is_state_dict(content: object) -> bool:
+    if not isinstance(content, dict):
+        return False
+    return all(isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in content.items())

@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, from whichever files it has."""
+"""Building a checkpoint's tokenizer from whichever files it has: tokenizer.json, SentencePiece, WordPiece or BPE."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,114 +8,175 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from zhuyi.errors import InputError, warn
 from zhuyi.pretrained.config import PretrainedConfig
+from zhuyi.pretrained.families.base import JsonConfig
 from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.tensors import damaged
 from zhuyi.tokenization.base import NoTokenizer, Tokenizer
 from zhuyi.tokenization.pretrained import LibraryTokenizer, PieceTokenizer
 
-_WORDPIECE_NAMES = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
-_BPE_NAMES = ("<s>", "</s>", "<pad>", "<unk>", "<mask>", "<|endoftext|>")
-Settings = dict[str, Any]
+_WORDPIECE_SPECIAL_TOKENS = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
+_BPE_SPECIAL_TOKENS = ("<s>", "</s>", "<pad>", "<unk>", "<mask>", "<|endoftext|>")
+# Keys of tokenizer_config.json, each with the attribute of `BertNormalizer` that it sets.
+_BERT_NORMALIZER_OPTIONS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+# Past these numbers, a file looks cut off.
+_MAX_SPARE_EMBEDDINGS = 128
+_MAX_UNREACHABLE_BPE_TOKENS = 3
 
 
-class Vocabulary(NamedTuple):
+class PretrainedTokenizers(NamedTuple):
+    """A checkpoint's tokenizers for its input and its output, which are usually the same object."""
+
     source: Tokenizer
     target: Tokenizer
-    settings: Settings
-    """Those of its config files, with each special token as its name."""
+    tokenizer_config: JsonConfig
+    """The contents of tokenizer_config.json and special_tokens_map.json, with each special token as a string."""
 
 
-def read_vocabulary(files: Files, description: PretrainedConfig) -> Vocabulary:
-    if not description.family.tokenizer_files:
-        return Vocabulary(NoTokenizer(), NoTokenizer(), {})
-    path = files.require(*description.family.tokenizer_files)
-    settings = files.json("special_tokens_map.json") | files.json("tokenizer_config.json")
-    settings |= {key: token.get("content") for key, token in settings.items() if _is_token(key, token)}
+def read_tokenizers(files: Files, config: PretrainedConfig) -> PretrainedTokenizers:
+    """Build a checkpoint's tokenizers, and check that their size fits the model's."""
+    if not config.family.tokenizer_files:
+        return PretrainedTokenizers(NoTokenizer(), NoTokenizer(), {})
+    path = files.require(*config.family.tokenizer_files)
+    tokenizer_config = _read_tokenizer_config(files)
     try:
-        source, target = _read(path, files, settings, description.model_config.reads_text)
+        source, target = _build_tokenizers(path, files, tokenizer_config, config.model_config.reads_text)
     except InputError:
         raise
     except Exception as error:  # The libraries raise plain exceptions.
         raise damaged(path, error) from None
-    plain = len(target) - len(getattr(target, "specials", ()))
-    if plain > description.vocabulary or len(target) < description.vocabulary / 2:
-        raise damaged(path, f"it has {len(target):,} tokens, but the model {description.vocabulary:,}")
-    # It is the one form of vocabulary that still reads when it is cut. A model may have some rows to spare.
-    if path.name == "vocab.txt" and description.vocabulary - len(target) > min(128, description.vocabulary / 10):
-        warn(f"{path} has {len(target):,} tokens, but the model {description.vocabulary:,}. Is the file cut off?")
-    return Vocabulary(source, target, settings)
+    _check_size(path, target, config.vocab_size)
+    return PretrainedTokenizers(source, target, tokenizer_config)
 
 
-def _is_token(key: str, value: object) -> bool:
-    return key.endswith("_token") and isinstance(value, dict)
+def _read_tokenizer_config(files: Files) -> JsonConfig:
+    values = files.json("special_tokens_map.json") | files.json("tokenizer_config.json")
+    for key, value in values.items():
+        if key.endswith("_token") and isinstance(value, dict):
+            values[key] = value.get("content")
+    return values
 
 
-def _read(path: Path, files: Files, settings: Settings, framed: bool) -> tuple[Tokenizer, Tokenizer]:
+def _check_size(path: Path, tokenizer: Tokenizer, vocab_size: int) -> None:
+    """Refuse a tokenizer that belongs to another model, and warn of a vocabulary file that seems cut off."""
+    ordinary_tokens = len(tokenizer) - len(getattr(tokenizer, "specials", ()))
+    if ordinary_tokens > vocab_size or len(tokenizer) < vocab_size / 2:
+        raise damaged(path, f"it has {len(tokenizer):,} tokens, but the model {vocab_size:,}")
+    # Of all forms of vocabulary, only vocab.txt still parses when it is cut.
+    spare_embeddings = vocab_size - len(tokenizer)
+    if path.name == "vocab.txt" and spare_embeddings > min(_MAX_SPARE_EMBEDDINGS, vocab_size / 10):
+        warn(f"{path} has {len(tokenizer):,} tokens, but the model {vocab_size:,}. Is the file cut off?")
+
+
+def _build_tokenizers(
+    path: Path, files: Files, tokenizer_config: JsonConfig, has_text_encoder: bool
+) -> tuple[Tokenizer, Tokenizer]:
+    """Return the source and target tokenizers, of the kind that the name of `path` indicates."""
     if path.name == "source.spm":
-        files.require("vocab.json")
-        ids = files.json("vocab.json")
-        if not all(type(id_) is int and id_ >= 0 for id_ in ids.values()):
-            raise damaged(files.require("vocab.json"), "it holds other things than ids")
-        return PieceTokenizer(files.read(path), ids), PieceTokenizer(files.read(files.require("target.spm")), ids)
+        return _build_marian(path, files)
     if path.name == "spiece.model":
-        return (pieces := PieceTokenizer(files.read(path))), pieces
+        sentencepiece = PieceTokenizer(files.read(path))
+        return sentencepiece, sentencepiece
+
     if path.name == "tokenizer.json":
-        inner = tokenizers.Tokenizer.from_file(str(path))
+        backend = tokenizers.Tokenizer.from_file(str(path))
     else:
-        inner = _wordpiece(path, settings) if path.name == "vocab.txt" else _byte_pairs(path, files, settings, framed)
-        _add_tokens(inner, files, settings)
-    if isinstance(inner.normalizer, normalizers.BertNormalizer):  # Where the two files disagree, this one counts.
-        keys = {"do_lower_case": "lowercase", "strip_accents": "strip_accents"}
-        for key, name in (keys | {"tokenize_chinese_chars": "handle_chinese_chars"}).items():
-            if key in settings:
-                setattr(inner.normalizer, name, settings[key])
-    if isinstance(inner.pre_tokenizer, pre_tokenizers.ByteLevel) and "add_prefix_space" in settings:
-        inner.pre_tokenizer.add_prefix_space = bool(settings["add_prefix_space"])
-    return (tokenizer := LibraryTokenizer(inner, bool(settings.get("clean_up_tokenization_spaces")))), tokenizer
+        if path.name == "vocab.txt":
+            backend = _build_wordpiece(path, tokenizer_config)
+        else:
+            backend = _build_bpe(path, files, add_bos_and_eos=has_text_encoder)
+        _add_tokens(backend, files, tokenizer_config)
+    _apply_options(backend, tokenizer_config)
+    tokenizer = LibraryTokenizer(backend, bool(tokenizer_config.get("clean_up_tokenization_spaces")))
+    return tokenizer, tokenizer
 
 
-def _wordpiece(path: Path, settings: Settings) -> tokenizers.Tokenizer:
-    if str(settings.get("tokenizer_class", "")).startswith("BertJapanese"):
+def _build_marian(source_path: Path, files: Files) -> tuple[Tokenizer, Tokenizer]:
+    """Build Marian's two SentencePiece tokenizers, which both take their ids from vocab.json."""
+    vocab_path = files.require("vocab.json")
+    vocab = files.json("vocab.json")
+    if not all(type(token_id) is int and token_id >= 0 for token_id in vocab.values()):
+        raise damaged(vocab_path, "it holds other things than ids")
+    source = PieceTokenizer(files.read(source_path), vocab)
+    target = PieceTokenizer(files.read(files.require("target.spm")), vocab)
+    return source, target
+
+
+def _build_wordpiece(path: Path, tokenizer_config: JsonConfig) -> tokenizers.Tokenizer:
+    """Build BERT's tokenizer from vocab.txt."""
+    if str(tokenizer_config.get("tokenizer_class", "")).startswith("BertJapanese"):
         raise InputError(f"{path.parent} needs a Japanese word segmenter, which zhuyi does not implement.")
-    names = {role: settings.get(f"{role}_token") or name for role, name in _WORDPIECE_NAMES.items()}
-    inner = tokenizers.Tokenizer(models.WordPiece.from_file(str(path), unk_token=names["unk"]))
-    inner.normalizer, inner.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-    inner.post_processor = processors.BertProcessing(_with_id(inner, names["sep"]), _with_id(inner, names["cls"]))
-    inner.decoder = decoders.WordPiece()
-    inner.add_special_tokens([name for name in names.values() if inner.token_to_id(name) is not None])
-    return inner
+    special_tokens = {
+        role: tokenizer_config.get(f"{role}_token") or default for role, default in _WORDPIECE_SPECIAL_TOKENS.items()
+    }
+    backend = tokenizers.Tokenizer(models.WordPiece.from_file(str(path), unk_token=special_tokens["unk"]))
+    backend.normalizer = normalizers.BertNormalizer()
+    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.post_processor = processors.BertProcessing(
+        _token_and_id(backend, special_tokens["sep"]), _token_and_id(backend, special_tokens["cls"])
+    )
+    backend.decoder = decoders.WordPiece()
+    backend.add_special_tokens([token for token in special_tokens.values() if backend.token_to_id(token) is not None])
+    return backend
 
 
-def _byte_pairs(path: Path, files: Files, settings: Settings, framed: bool) -> tokenizers.Tokenizer:
-    ids, merges = models.BPE.read_file(str(path), str(merges_path := files.require("merges.txt")))
-    made = {first + second for first, second in merges}
-    unmade = [name for name in ids.keys() - made if name[1:] and not name.startswith(("<", "[", "madeupword"))]
-    if len(unmade) > 3:
-        warn(f"{merges_path} leads to none of {len(unmade):,} tokens of {path.name}. Is the file cut off?")
-    inner = tokenizers.Tokenizer(models.BPE(ids, merges))
-    inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    inner.decoder = decoders.ByteLevel()
-    if framed:
-        inner.post_processor = processors.RobertaProcessing(_with_id(inner, "</s>"), _with_id(inner, "<s>"))
-    inner.add_special_tokens([name for name in _BPE_NAMES if inner.token_to_id(name) is not None])
-    return inner
+def _build_bpe(path: Path, files: Files, add_bos_and_eos: bool) -> tokenizers.Tokenizer:
+    """Build the byte-level BPE tokenizer of GPT-2 or RoBERTa from vocab.json and merges.txt."""
+    merges_path = files.require("merges.txt")
+    vocab, merges = models.BPE.read_file(str(path), str(merges_path))
+    merged = {left + right for left, right in merges}
+    # Single bytes, special tokens and fairseq's padding words come from no merge.
+    unreachable = [
+        token for token in vocab.keys() - merged if len(token) > 1 and not token.startswith(("<", "[", "madeupword"))
+    ]
+    if len(unreachable) > _MAX_UNREACHABLE_BPE_TOKENS:
+        warn(f"{merges_path} leads to none of {len(unreachable):,} tokens of {path.name}. Is the file cut off?")
+
+    backend = tokenizers.Tokenizer(models.BPE(vocab, merges))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    if add_bos_and_eos:
+        backend.post_processor = processors.RobertaProcessing(
+            _token_and_id(backend, "</s>"), _token_and_id(backend, "<s>")
+        )
+    backend.add_special_tokens([token for token in _BPE_SPECIAL_TOKENS if backend.token_to_id(token) is not None])
+    return backend
 
 
-def _with_id(inner: tokenizers.Tokenizer, name: str) -> tuple[str, int]:
-    if (id_ := inner.token_to_id(name)) is None:
-        raise ValueError(f"it has no {name}")
-    return name, id_
+def _token_and_id(backend: tokenizers.Tokenizer, token: str) -> tuple[str, int]:
+    token_id = backend.token_to_id(token)
+    if token_id is None:
+        raise ValueError(f"it has no {token}")
+    return token, token_id
 
 
-def _add_tokens(inner: tokenizers.Tokenizer, files: Files, settings: Settings) -> None:
-    """Those that were added to the vocabulary after it was learnt."""
-    added = {id_: {"content": name} for name, id_ in files.json("added_tokens.json").items()}
-    added |= {int(id_): token for id_, token in settings.get("added_tokens_decoder", {}).items()}
-    special = [*filter(lambda value: isinstance(value, str), settings.values())]
-    special += settings.get("additional_special_tokens") or []
-    for id_, token in sorted(added.items()):
-        options: Settings = {"special": token["content"] in special} | token
+def _add_tokens(backend: tokenizers.Tokenizer, files: Files, tokenizer_config: JsonConfig) -> None:
+    """Add the tokens that joined the vocabulary after it was learnt, and check that they get their recorded ids."""
+    added_tokens = {token_id: {"content": text} for text, token_id in files.json("added_tokens.json").items()}
+    for token_id, token in tokenizer_config.get("added_tokens_decoder", {}).items():
+        added_tokens[int(token_id)] = token
+    special_tokens = [value for value in tokenizer_config.values() if isinstance(value, str)]
+    special_tokens += tokenizer_config.get("additional_special_tokens") or []
+
+    for token_id, token in sorted(added_tokens.items()):
+        options: dict[str, Any] = {"special": token["content"] in special_tokens} | token
         options.pop("__type", None)
-        (inner.add_special_tokens if options["special"] else inner.add_tokens)([tokenizers.AddedToken(**options)])
-        if inner.token_to_id(token["content"]) != id_:
-            raise ValueError(f"the added token {token['content']!r} does not fit in at {id_}")
+        if options["special"]:
+            backend.add_special_tokens([tokenizers.AddedToken(**options)])
+        else:
+            backend.add_tokens([tokenizers.AddedToken(**options)])
+        if backend.token_to_id(token["content"]) != token_id:
+            raise ValueError(f"the added token {token['content']!r} does not fit in at {token_id}")
+
+
+def _apply_options(backend: tokenizers.Tokenizer, tokenizer_config: JsonConfig) -> None:
+    """Apply the options of tokenizer_config.json, which win where tokenizer.json disagrees."""
+    if isinstance(backend.normalizer, normalizers.BertNormalizer):
+        for key, attribute in _BERT_NORMALIZER_OPTIONS.items():
+            if key in tokenizer_config:
+                setattr(backend.normalizer, attribute, tokenizer_config[key])
+    if isinstance(backend.pre_tokenizer, pre_tokenizers.ByteLevel) and "add_prefix_space" in tokenizer_config:
+        backend.pre_tokenizer.add_prefix_space = bool(tokenizer_config["add_prefix_space"])

@@ -1,4 +1,4 @@
-"""A checkpoint's tensors as a model's parameters. Each must be used, and each parameter filled."""
+"""Loading a checkpoint's tensors as a model's parameters. Every tensor must be used, and every parameter filled."""
 
 import dataclasses
 import functools
@@ -11,130 +11,188 @@ from torch import Tensor
 
 from zhuyi.errors import InputError
 from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
-from zhuyi.pretrained.families.base import Stored
+from zhuyi.pretrained.families.base import StoredAs
 from zhuyi.pretrained.tensor_files import StoredTensor, stored_tensors
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.tensors import damaged
 
-_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-_OLD_ENDINGS = {"gamma": "weight", "beta": "bias"}
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_LEGACY_NORM_NAMES = {"gamma": "weight", "beta": "bias"}
+_QKV_PARTS = 3
+_MAX_NAMES_LISTED = 3
 
 
 def weight_files(files: Files) -> list[Path]:
-    first = files.require(*_FILES)
-    if first.suffix != ".json":
-        return [first]
-    places = files.json(first.name).get("weight_map")
-    shards = set(map(str, places.values())) if isinstance(places, dict) else set()
+    """Return the checkpoint's weights file, or all of its shards, downloading them if need be."""
+    path = files.require(*_WEIGHT_FILES)
+    if path.suffix != ".json":
+        return [path]
+    weight_map = files.json(path.name).get("weight_map")
+    shards = set(map(str, weight_map.values())) if isinstance(weight_map, dict) else set()
     if not shards or not all(re.fullmatch(r"\w[\w.-]*", shard) for shard in shards):
-        raise damaged(first, "it does not list the shards beside it")
+        raise damaged(path, "it does not list the shards beside it")
     return [files.require(shard) for shard in sorted(shards)]
 
 
-class Weights:
-    """The tensors stay in their files, mapped into memory, unless their type or device has to change."""
+class CheckpointWeights:
+    """A checkpoint's tensors, matched to zhuyi's parameters through the family's table of names.
 
-    def __init__(self, files: Files, paths: list[Path], description: PretrainedConfig) -> None:
-        self._files, self._family = files, description.family
+    The tensors stay memory-mapped in their files, unless their dtype or device has to change. `config` is the given
+    config, corrected by what the tensors show; the model is to be built from that one.
+    """
+
+    def __init__(self, files: Files, paths: list[Path], config: PretrainedConfig) -> None:
+        self._files = files
+        self._family = config.family
         self._tensors: dict[str, StoredTensor] = {}
-        self._copies: list[tuple[str, str, StoredTensor]] = []
-        copies = {self._plain(copy): self._plain(name) for copy, name in self._family.copies.items()}
-        found = {self._plain(name): tensor for path in paths for name, tensor in stored_tensors(path)}
-        for name in sorted(found, key=copies.__contains__):
-            if (first := copies.get(name, name)) in self._tensors:
-                self._copies.append((name, first, found[name]))
+        self._duplicates: list[tuple[str, str, StoredTensor]] = []
+        """Each alias that is stored beside its tensor: the alias, the tensor's name, and what the alias holds."""
+        self._read_tensors(paths)
+        self.config = config
+        self._detect_masked_lm_head()
+        self._detect_output_layer()
+
+    def state_dict(
+        self, parameters: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
+    ) -> dict[str, Tensor]:
+        """Return a checked tensor for each of a model's `parameters`, in that parameter's shape."""
+        stored_as = {name: self._stored_as(name) for name in parameters}
+        self._check_names({stored.name for stored in stored_as.values()})
+
+        # The queries, keys and values of a fused projection follow one another, and share its weight and its bias.
+        read = functools.lru_cache(2)(lambda name: self._read_checked(name, device, dtype))
+        state_dict = {}
+        for name, stored in stored_as.items():
+            state_dict[name] = self._to_parameter_layout(read(stored.name), stored, parameters[name])
+        return state_dict
+
+    def _read_tensors(self, paths: list[Path]) -> None:
+        aliases = {self._normalize(alias): self._normalize(name) for alias, name in self._family.tensor_aliases.items()}
+        tensors = {self._normalize(name): tensor for path in paths for name, tensor in stored_tensors(path)}
+        for name in sorted(tensors, key=lambda name: name in aliases):  # Aliases come last.
+            main_name = aliases.get(name, name)
+            if main_name in self._tensors:
+                self._duplicates.append((name, main_name, tensors[name]))
             else:
-                self._tensors[first] = found[name]
-        self.description = self._as_stored(description)
+                self._tensors[main_name] = tensors[name]
 
-    def _plain(self, name: str) -> str:
-        stem, dot, ending = name.removeprefix("~").removeprefix(self._family.prefix).rpartition(".")
-        return stem + dot + _OLD_ENDINGS.get(ending, ending)
+    def _normalize(self, name: str) -> str:
+        """Drop the family's prefix from a tensor's name, and replace a legacy ending."""
+        name = name.removeprefix("{prefix}").removeprefix(self._family.tensor_prefix)
+        module, dot, attribute = name.rpartition(".")
+        return module + dot + _LEGACY_NORM_NAMES.get(attribute, attribute)
 
-    def _as_stored(self, description: PretrainedConfig) -> PretrainedConfig:
-        """What a config does not tell, or tells wrongly: whether there is a head, a tied output and its bias."""
-        masked = self._family.variants.get("ForMaskedLM")
-        if (
-            masked
-            and not description.variant.tasks
-            and self._plain(str(masked.names["head.output_bias"])) in self._tensors
-        ):
-            description = read_pretrained_config(self._files, masked)
-        self.description, changes = description, {}
-        writes = description.model_config.head is None and description.model_config.decoder_layers
-        if writes or description.model_config.head == "words":
-            side, first = ("decoder", "encoder" if description.model_config.reads_text else "decoder")
-            output = self._stored(f"{side if writes else 'head'}.output.weight").name
-            embedding = self._stored(f"{first}.embedding.weight").name
-            changes["tied"] = bool(description.config["tie_word_embeddings"]) and self._tie(output, embedding)
-        if description.model_config.decoder_layers and description.model_config.output_bias:
-            changes["output_bias"] = self._stored("decoder.output_bias").name in self._tensors
-        return dataclasses.replace(description, model_config=description.model_config.model_copy(update=changes))
+    def _stored_as(self, parameter: str) -> StoredAs:
+        stored = self.config.stored_as(parameter)
+        return stored._replace(name=self._normalize(stored.name))
+
+    def _detect_masked_lm_head(self) -> None:
+        """Switch to the masked language model if the config names no head, but the weights hold that one."""
+        masked_lm = self._family.variants.get("ForMaskedLM")
+        if masked_lm is None or self.config.variant.tasks:
+            return
+        if self._normalize(str(masked_lm.tensor_names["head.output_bias"])) in self._tensors:
+            self.config = read_pretrained_config(self._files, masked_lm)
+
+    def _detect_output_layer(self) -> None:
+        """Set from the weights whether the output layer is tied and has a bias, which a config may tell wrongly."""
+        model_config = self.config.model_config
+        changes = {}
+        if self.config.has_lm_head:
+            output = "decoder.output.weight" if self.config.is_generative else "head.output.weight"
+            embedding = "encoder.embedding.weight" if model_config.reads_text else "decoder.embedding.weight"
+            changes["tied"] = self._tie(self._stored_as(output).name, self._stored_as(embedding).name)
+        if model_config.decoder_layers and model_config.output_bias:
+            changes["output_bias"] = self._stored_as("decoder.output_bias").name in self._tensors
+        self.config = dataclasses.replace(self.config, model_config=model_config.model_copy(update=changes))
 
     def _tie(self, output: str, embedding: str) -> bool:
-        """Decide whether an output layer that the config ties is tied, and if so keep only the embedding.
+        """Decide whether the output layer is tied to the embedding, and if so keep only the embedding.
 
-        Where both are stored and differ, the stored output counts, as in transformers 5: its T5 configs claim the
-        tie for every model. Only a family with `stale_output` is tied even so.
+        Where the config ties them but both are stored and differ, the stored output counts, as in transformers 5: its
+        T5 configs claim the tie for every model. Only a family with `stale_output` is tied even so.
         """
+        if not self.config.values["tie_word_embeddings"]:
+            return False
         if output not in self._tensors:
             return True
-        stored = self._tensors[output]
-        if embedding in self._tensors and not (self._family.stale_output or _equal(stored, self._tensors[embedding])):
+        must_agree = embedding in self._tensors and not self._family.stale_output
+        if must_agree and not _are_equal(self._tensors[output], self._tensors[embedding]):
             return False
         self._tensors.setdefault(embedding, self._tensors.pop(output))
         return True
 
-    def _stored(self, parameter: str) -> Stored:
-        stored = self.description.stored(parameter)
-        return stored._replace(name=self._plain(stored.name))
+    def _check_names(self, needed: set[str]) -> None:
+        """Refuse a checkpoint with missing or unexpected tensors, or with aliases of one tensor that differ."""
+        missing = sorted(needed - self._tensors.keys())
+        if missing:
+            raise InputError(f"{self._files} lacks {_format_names(missing)}, which its {CONFIG} calls for.")
+        unexpected = sorted(self._tensors.keys() - needed)
+        if self._family.ignored_tensors:
+            unexpected = [name for name in unexpected if not re.match(self._family.ignored_tensors, name)]
+        if unexpected:
+            raise InputError(f"{self._files} holds {_format_names(unexpected)}, for which its {CONFIG} has no place.")
+        for alias, name, duplicate in self._duplicates:
+            if not _are_equal(duplicate, self._tensors[name]):
+                raise InputError(f"In {self._files}, {alias} differs from {name}, which zhuyi does not implement.")
 
-    def fill(self, expected: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype) -> dict[str, Tensor]:
-        """A tensor for each of the `expected` parameters."""
-        places = {name: self._stored(name) for name in expected}
-        needed = {stored.name for stored in places.values()}
-        if absent := sorted(needed - self._tensors.keys()):
-            raise InputError(f"{self._files} lacks {_listed(absent)}, which its {CONFIG} calls for.")
-        if unused := sorted(name for name in self._tensors.keys() - needed if not re.match(self._family.idle, name)):
-            raise InputError(f"{self._files} holds {_listed(unused)}, for which its {CONFIG} has no place.")
-        for name, first, copy in self._copies:
-            if not _equal(copy, self._tensors[first]):
-                raise InputError(f"In {self._files}, {name} differs from {first}, which zhuyi does not implement.")
-        # The three parts of one tensor come one after another, and share it.
-        read_checked = functools.lru_cache(2)(lambda name: self._checked(name, device, dtype))
-        return {name: self._fitted(read_checked(places[name].name), places[name], p) for name, p in expected.items()}
-
-    def _checked(self, name: str, device: torch.device, dtype: torch.dtype) -> Tensor:
+    def _read_checked(self, name: str, device: torch.device, dtype: torch.dtype) -> Tensor:
         """Return a tensor, unless it looks like an overflow or an unfinished download. These files have no checksum."""
         stored = self._tensors[name]
-        path, tensor = stored.path, stored.value
+        tensor = stored.value
         if tensor is None:
-            raise InputError(f"{path} holds {name} as {stored.kind}: zhuyi runs plain floats.")
+            raise InputError(f"{stored.path} holds {name} as {stored.dtype_and_shape}: zhuyi runs plain floats.")
         extremes = torch.stack(tensor.aminmax())
         if not extremes.isfinite().all():
-            raise damaged(path, f"{name} holds numbers that are not finite")
-        if tensor.ndim == 2 and min(tensor.shape) > 2 and not extremes.any():
-            raise damaged(path, f"{name} is all zeros")
+            raise damaged(stored.path, f"{name} holds numbers that are not finite")
+        is_matrix = tensor.ndim == 2 and min(tensor.shape) > 2
+        if is_matrix and not extremes.any():
+            raise damaged(stored.path, f"{name} is all zeros")
         converted = tensor.to(device, dtype)
         stored.release()  # The rows of an embedding then take memory only when they are used.
         return converted
 
-    def _fitted(self, tensor: Tensor, stored: Stored, parameter: Tensor) -> Tensor:
-        shape = [len(parameter) * (1 if stored.third is None else 3), *parameter.shape[1:]]
-        shape = [1, *shape] if stored.row else shape[::-1] if stored.transposed else shape
-        if list(tensor.shape) != shape:
-            reason = f"{stored.name} is {list(tensor.shape)}, but by {CONFIG} it is {shape}"
+    def _to_parameter_layout(self, tensor: Tensor, stored: StoredAs, parameter: Tensor) -> Tensor:
+        """Check a tensor's shape, and return the view of it that has the parameter's layout."""
+        expected_shape = _stored_shape(parameter, stored)
+        if list(tensor.shape) != expected_shape:
+            reason = f"{stored.name} is {list(tensor.shape)}, but by {CONFIG} it is {expected_shape}"
             raise damaged(self._tensors[stored.name].path, reason)
-        tensor = tensor[0] if stored.row else tensor.t() if stored.transposed else tensor
-        return tensor if stored.third is None else tensor.chunk(3)[stored.third]
+        if stored.unsqueezed:
+            tensor = tensor[0]
+        if stored.transposed:
+            tensor = tensor.t()
+        if stored.qkv_index is not None:
+            tensor = tensor.chunk(_QKV_PARTS)[stored.qkv_index]
+        return tensor
 
 
-def _equal(first: StoredTensor, second: StoredTensor) -> bool:
-    is_equal = first.value is not None and second.value is not None and torch.equal(first.value, second.value)
+def _stored_shape(parameter: Tensor, stored: StoredAs) -> list[int]:
+    shape = list(parameter.shape)
+    if stored.qkv_index is not None:
+        shape[0] *= _QKV_PARTS
+    if stored.transposed:
+        shape.reverse()
+    if stored.unsqueezed:
+        shape.insert(0, 1)
+    return shape
+
+
+def _are_equal(first: StoredTensor, second: StoredTensor) -> bool:
+    """Compare two tensors, and free the memory that reading them took."""
+    are_equal = first.value is not None and second.value is not None and torch.equal(first.value, second.value)
     first.release()
     second.release()
-    return is_equal
+    return are_equal
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more tensors" if names[3:] else "")
+def _format_names(names: list[str]) -> str:
+    text = ", ".join(names[:_MAX_NAMES_LISTED])
+    if len(names) > _MAX_NAMES_LISTED:
+        text += f" and {len(names) - _MAX_NAMES_LISTED:,} more tensors"
+    return text

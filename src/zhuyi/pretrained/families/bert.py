@@ -1,129 +1,117 @@
-"""BERT and its kin."""
+"""BERT: a post-norm encoder-only Transformer with learnt positions, and the heads that its relatives share."""
 
-import dataclasses
+from typing import Any
 
-from zhuyi.pretrained.families.base import Config, Family, Names, Variant, activation, projections, renamed, under
-
-_SHAPE = {"norm_first": False, "gated": False, "bias": True, "positions": "learnt"}
-_SHAPE |= {"embedding_scale": False, "embedding_norm": True}
-_EMBEDDINGS = under(
-    "encoder",
-    "~embeddings",
-    {"embedding": "word_embeddings", "positions": "position_embeddings"}
-    | {"types": "token_type_embeddings", "embedding_norm": "LayerNorm"},
+from zhuyi.pretrained.families.base import (
+    HEADLESS,
+    Family,
+    JsonConfig,
+    TensorNames,
+    Variant,
+    nested,
+    read_activation,
+    sequence_classifier,
 )
 
+_DEFAULTS = {
+    "vocab_size": 30522,
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "intermediate_size": 3072,
+    "hidden_act": "gelu",
+    "max_position_embeddings": 512,
+    "type_vocab_size": 2,
+    "layer_norm_eps": 1e-12,
+    "hidden_dropout_prob": 0.1,
+}
 
-def _head(output: str, hidden: str = "", norm: str = "", bias: str = "") -> Names:
-    names = {"hidden": hidden, "norm": norm, "output": output, "output_bias": bias or f"{output}.bias"}
-    return {f"head.{ours}": theirs for ours, theirs in names.items() if theirs}
+_BLOCK_NAMES = {
+    "self_attention.query": "attention.self.query",
+    "self_attention.key": "attention.self.key",
+    "self_attention.value": "attention.self.value",
+    "self_attention.output": "attention.output.dense",
+    "self_norm": "attention.output.LayerNorm",
+    "feed_forward.input": "intermediate.dense",
+    "feed_forward.output": "output.dense",
+    "feed_norm": "output.LayerNorm",
+}
+_TENSOR_NAMES = {
+    "encoder.embedding": "{prefix}embeddings.word_embeddings",
+    "encoder.positions": "{prefix}embeddings.position_embeddings",
+    "encoder.types": "{prefix}embeddings.token_type_embeddings",
+    "encoder.embedding_norm": "{prefix}embeddings.LayerNorm",
+    **nested("encoder.blocks.{layer}", "{prefix}encoder.layer.{layer}", _BLOCK_NAMES),
+}
+_MASKED_LM_NAMES = {
+    "head.hidden": "cls.predictions.transform.dense",
+    "head.norm": "cls.predictions.transform.LayerNorm",
+    "head.output": "cls.predictions.decoder",
+    "head.output_bias": "cls.predictions.bias",
+}
+_CLASSIFIER_NAMES = {
+    "head.hidden": "{prefix}pooler.dense",
+    "head.output": "classifier",
+    "head.output_bias": "classifier.bias",
+}
 
 
-def _variants(words: Names, sequence: Names, pooling: str) -> dict[str, Variant]:
+def encoder_variants(
+    masked_lm_names: TensorNames, classifier_names: TensorNames, classifier_activation: str
+) -> dict[str, Variant]:
+    """Return the variants of a BERT-like family, given the two heads in which such families differ."""
+    masked_lm = Variant(tasks=("fill",), model_config={"head": "words"}, tensor_names=masked_lm_names)
     return {
-        "ForMaskedLM": (masked := Variant(("fill",), {"head": "words"}, words)),
-        "ForPreTraining": masked,
-        "ForSequenceClassification": Variant(("classify",), {"head": "sequence", "head_activation": pooling}, sequence),
-        "ForTokenClassification": Variant(("tag",), {"head": "tokens", "head_activation": None}, _head("classifier")),
-        "ForQuestionAnswering": Variant(
-            ("answer",), {"head": "tokens", "head_activation": None, "labels": 2}, _head("qa_outputs")
+        "ForMaskedLM": masked_lm,
+        "ForPreTraining": masked_lm,
+        "ForSequenceClassification": sequence_classifier(classifier_names, classifier_activation),
+        "ForTokenClassification": Variant(
+            tasks=("tag",),
+            model_config={"head": "tokens", "head_activation": None},
+            tensor_names={"head.output": "classifier", "head.output_bias": "classifier.bias"},
+            has_labels=True,
         ),
-        "Model": Variant(()),
+        "ForQuestionAnswering": Variant(
+            tasks=("answer",),
+            model_config={"head": "tokens", "head_activation": None, "labels": 2},  # An answer's start and end.
+            tensor_names={"head.output": "qa_outputs", "head.output_bias": "qa_outputs.bias"},
+        ),
+        "Model": HEADLESS,
     }
 
 
-def _bert(config: Config) -> Config:
+def _model_config(config: JsonConfig) -> dict[str, Any]:
+    activation = read_activation(config, "hidden_act")
     return {
-        **_SHAPE,
-        **dict.fromkeys(["activation", "head_activation"], activation(config, "hidden_act")),
-        **renamed(config, width="hidden_size", encoder_layers="num_hidden_layers", heads="num_attention_heads"),
-        **renamed(config, feed_forward="intermediate_size", norm_epsilon="layer_norm_eps"),
-        **renamed(config, learnt_positions="max_position_embeddings", token_types="type_vocab_size"),
-        **renamed(config, dropout="hidden_dropout_prob"),
+        "width": config["hidden_size"],
+        "encoder_layers": config["num_hidden_layers"],
+        "heads": config["num_attention_heads"],
+        "feed_forward": config["intermediate_size"],
+        "activation": activation,
+        "head_activation": activation,
+        "gated": False,
+        "bias": True,
+        "positions": "learnt",
+        "learnt_positions": config["max_position_embeddings"],
+        "token_types": config["type_vocab_size"],
+        "norm_first": False,
+        "norm_epsilon": config["layer_norm_eps"],
+        "embedding_norm": True,
+        "embedding_scale": False,
+        "dropout": config["hidden_dropout_prob"],
     }
 
 
 BERT = Family(
+    model_type="bert",
     title="BERT",
-    stem="Bert",
-    prefix="bert.",
-    defaults={"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
-    | {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "max_position_embeddings": 512, "type_vocab_size": 2}
-    | {"hidden_dropout_prob": 0.1, "vocab_size": 30522},
-    fixed={"position_embedding_type": "absolute", "is_decoder": False, "add_cross_attention": False},
-    model_config=_bert,
-    names=lambda _: (
-        _EMBEDDINGS
-        | under(
-            "encoder.blocks.#",
-            "~encoder.layer.#",
-            projections("self_attention", "attention", "self.query self.key self.value output.dense")
-            | {"self_norm": "attention.output.LayerNorm", "feed_norm": "output.LayerNorm"}
-            | {"feed_forward.input": "intermediate.dense", "feed_forward.output": "output.dense"},
-        )
-    ),
-    variants=_variants(
-        _head(
-            "cls.predictions.decoder",
-            "cls.predictions.transform.dense",
-            "cls.predictions.transform.LayerNorm",
-            "cls.predictions.bias",
-        ),
-        _head("classifier", "~pooler.dense"),
-        "tanh",
-    ),
-    idle=r"pooler\.|cls\.seq_relationship\.|embeddings\.(position|token_type)_ids",
-    copies={"cls.predictions.decoder.bias": "cls.predictions.bias"},
-)
-
-ROBERTA = dataclasses.replace(
-    BERT,
-    title="RoBERTa",
-    stem="Roberta",
-    prefix="roberta.",
-    defaults={**BERT.defaults, "vocab_size": 50265, "pad_token_id": 1},
-    model_config=lambda config: {
-        **_bert(config),
-        "first_position": config["pad_token_id"] + 1,
-        "head_activation": "gelu",
-    },
-    context=lambda config: config["max_position_embeddings"] - config["pad_token_id"] - 1,
-    variants=_variants(
-        _head("lm_head.decoder", "lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
-        _head("classifier.out_proj", "classifier.dense"),
-        "tanh",
-    ),
-    copies={"lm_head.decoder.bias": "lm_head.bias"},
-)
-
-XLM_ROBERTA = dataclasses.replace(ROBERTA, title="XLM-R", stem="XLMRoberta")
-
-DISTILBERT = Family(
-    title="DistilBERT",
-    stem="DistilBert",
-    prefix="distilbert.",
-    defaults={"dim": 768, "n_layers": 6, "n_heads": 12, "hidden_dim": 3072, "activation": "gelu", "dropout": 0.1}
-    | {"max_position_embeddings": 512, "vocab_size": 30522},
-    fixed={},
-    model_config=lambda config: {
-        **_SHAPE,
-        **dict.fromkeys(["activation", "head_activation"], activation(config, "activation")),
-        **renamed(config, width="dim", encoder_layers="n_layers", heads="n_heads", feed_forward="hidden_dim"),
-        **renamed(config, learnt_positions="max_position_embeddings", dropout="dropout"),
-        "norm_epsilon": 1e-12,
-    },
-    names=lambda _: (
-        _EMBEDDINGS
-        | under(
-            "encoder.blocks.#",
-            "~transformer.layer.#",
-            projections("self_attention", "attention", "q_lin k_lin v_lin out_lin")
-            | {"self_norm": "sa_layer_norm", "feed_norm": "output_layer_norm"}
-            | {"feed_forward.input": "ffn.lin1", "feed_forward.output": "ffn.lin2"},
-        )
-    ),
-    variants=_variants(
-        _head("vocab_projector", "vocab_transform", "vocab_layer_norm"), _head("classifier", "pre_classifier"), "relu"
-    ),
-    idle=r"embeddings\.position_ids",
+    class_prefix="Bert",
+    variants=encoder_variants(_MASKED_LM_NAMES, _CLASSIFIER_NAMES, classifier_activation="tanh"),
+    defaults=_DEFAULTS,
+    supported_values={"position_embedding_type": "absolute", "is_decoder": False, "add_cross_attention": False},
+    model_config=_model_config,
+    tensor_prefix="bert.",
+    tensor_names=lambda _: _TENSOR_NAMES,
+    ignored_tensors=r"pooler\.|cls\.seq_relationship\.|embeddings\.(position|token_type)_ids",
+    tensor_aliases={"cls.predictions.decoder.bias": "cls.predictions.bias"},
 )

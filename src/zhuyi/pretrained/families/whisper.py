@@ -1,71 +1,62 @@
-"""The families that read sound or images."""
+"""Whisper: BART's layers with pre-norm, behind two convolutions over a log-mel spectrogram."""
 
-from zhuyi.pretrained.families.bart import BART
-from zhuyi.pretrained.families.base import Config, Family, Stored, Variant, activation, projections, renamed, under
+from typing import Any
 
-WHISPER = Family(
-    title="Whisper",
-    stem="Whisper",
-    prefix="model.",
-    defaults={"d_model": 384, "encoder_layers": 4, "decoder_layers": 4, "encoder_ffn_dim": 1536}
-    | {"decoder_ffn_dim": 1536, "encoder_attention_heads": 6, "decoder_attention_heads": 6, "dropout": 0.0}
-    | {"activation_function": "gelu", "scale_embedding": False, "vocab_size": 51865, "num_mel_bins": 80}
-    | {"max_source_positions": 1500, "max_target_positions": 448},
-    fixed={"scale_embedding": False, "is_encoder_decoder": True},
-    model_config=lambda config: {
-        **BART.model_config({**config, "max_position_embeddings": 0}),
-        **{"norm_first": True, "embedding_norm": False, "first_position": 0, "key_bias": False, "output_bias": False},
-        **renamed(config, learnt_positions="max_target_positions", source_positions="max_source_positions"),
-        **{"front": "sound", "frames": 2, "bands": config["num_mel_bins"], "padding_token": config.get("pad_token_id")},
-    },
-    context=lambda config: config["max_target_positions"],
-    names=lambda config: {
-        **BART.names(config),
-        **{"front.first": "~encoder.conv1", "front.second": "~encoder.conv2", "@.norm": "~@.layer_norm"},
-        **{"decoder.embedding": "~decoder.embed_tokens", "decoder.output": "proj_out"},
-    },
-    variants={"ForConditionalGeneration": Variant(("transcribe",))},
-)
+from zhuyi.pretrained.families import bart
+from zhuyi.pretrained.families.base import Family, JsonConfig, Variant
+
+_DEFAULTS = {
+    "vocab_size": 51865,
+    "d_model": 384,
+    "encoder_layers": 4,
+    "decoder_layers": 4,
+    "encoder_attention_heads": 6,
+    "decoder_attention_heads": 6,
+    "encoder_ffn_dim": 1536,
+    "decoder_ffn_dim": 1536,
+    "activation_function": "gelu",
+    "num_mel_bins": 80,
+    "max_source_positions": 1500,
+    "max_target_positions": 448,
+    "scale_embedding": False,
+    "dropout": 0.0,
+}
+
+_TENSOR_NAMES = {
+    **bart.TENSOR_NAMES,
+    "front.first": "{prefix}encoder.conv1",
+    "front.second": "{prefix}encoder.conv2",
+    "decoder.embedding": "{prefix}decoder.embed_tokens",
+    "{stack}.norm": "{prefix}{stack}.layer_norm",
+    "decoder.output": "proj_out",
+}
 
 
-def _vit(config: Config) -> Config:
+def _model_config(config: JsonConfig) -> dict[str, Any]:
     return {
-        **{"front": "patches", "positions": "none", "gated": False, "bias": True},
-        **renamed(config, width="hidden_size", encoder_layers="num_hidden_layers", heads="num_attention_heads"),
-        **renamed(config, feed_forward="intermediate_size", norm_epsilon="layer_norm_eps"),
-        **renamed(config, image_size="image_size", cell_size="patch_size", dropout="hidden_dropout_prob"),
-        "activation": activation(config, "hidden_act"),
+        **bart.shared_model_config(config),
+        "front": "sound",
+        "bands": config["num_mel_bins"],
+        "frames": 2,  # The stride of the second convolution.
+        "norm_first": True,
+        "positions": "learnt",
+        "source_positions": config["max_source_positions"],
+        "learnt_positions": config["max_target_positions"],
+        "key_bias": False,
+        "output_bias": False,
+        "padding_token": config.get("pad_token_id"),
     }
 
 
-VIT = Family(
-    title="ViT",
-    stem="ViT",
-    prefix="vit.",
-    defaults={"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
-    | {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "image_size": 224, "patch_size": 16, "hidden_dropout_prob": 0.0},
-    fixed={"num_channels": 3, "qkv_bias": True},
-    model_config=_vit,
-    context=lambda config: 1 + (config["image_size"] // config["patch_size"]) ** 2,
-    names=lambda _: {
-        "front.projection": "~embeddings.patch_embeddings.projection",
-        "front.whole": Stored("~embeddings.cls_token", row=True),
-        "front.places": Stored("~embeddings.position_embeddings", row=True),
-        "encoder.norm": "~layernorm",
-        **under(
-            "encoder.blocks.#",
-            "~encoder.layer.#",
-            projections("self_attention", "attention", "attention.query attention.key attention.value output.dense")
-            | {"self_norm": "layernorm_before", "feed_norm": "layernorm_after"}
-            | {"feed_forward.input": "intermediate.dense", "feed_forward.output": "output.dense"},
-        ),
-    },
-    variants={
-        "ForImageClassification": Variant(
-            ("classify",), {"head": "sequence"}, {"head.output": "classifier", "head.output_bias": "classifier.bias"}
-        ),
-        "Model": Variant(()),
-    },
-    tokenizer_files=(),
-    idle=r"pooler\.|embeddings\.mask_token",
+WHISPER = Family(
+    model_type="whisper",
+    title="Whisper",
+    class_prefix="Whisper",
+    variants={"ForConditionalGeneration": Variant(tasks=("transcribe",))},
+    defaults=_DEFAULTS,
+    supported_values={"scale_embedding": False, "is_encoder_decoder": True},
+    model_config=_model_config,
+    tensor_prefix="model.",
+    tensor_names=lambda _: _TENSOR_NAMES,
+    context_length=lambda config: config["max_target_positions"],
 )
