@@ -155,8 +155,11 @@ def read_safetensors(path: Path) -> TraceData:
         weights = arrays.get(f"{kind}/weights")
         if weights is None or weights.shape != _expected_shape(layout, metadata.axes):
             raise damaged(path, f"its {kind} weights do not fit their labels")
+        mask = arrays.get(f"{kind}/mask")
+        if mask is None:
+            raise damaged(path, f"its {kind} weights have no mask")
         arithmetic = {layer: _arrays_under(f"{kind}/{layer}/", arrays) for layer in layout.formulas}
-        maps[kind] = AttentionMaps(layout, weights, arrays[f"{kind}/mask"], arithmetic)
+        maps[kind] = AttentionMaps(layout, weights, mask, arithmetic)
     return TraceData(metadata.axes, maps, metadata.alignment, metadata.task, metadata.findings, metadata.ablated)
 
 
