@@ -147,6 +147,17 @@ def test_loading_rejects_a_damaged_newer_or_unrelated_file(trace, trained, tmp_p
             Trace.load(file)
 
 
+@pytest.mark.parametrize(("mask", "message"), [(None, "have no mask"), (np.ones((1, 1, 99, 99), bool), "does not fit")])
+def test_loading_names_a_file_whose_mask_is_missing_or_misshapen(tmp_path, mask, message):
+    arrays, values = read_tensors(ROOT / "tests" / "fixtures" / f"trace-{TRACE_VERSION}.safetensors")
+    del arrays["cross/mask"]
+    if mask is not None:
+        arrays["cross/mask"] = mask
+    write_tensors(tmp_path / "broken.safetensors", arrays, values)
+    with pytest.raises(InputError, match=rf"broken\.safetensors.*damaged.*{message}"):
+        Trace.load(tmp_path / "broken.safetensors")
+
+
 def test_an_ablated_head_equals_one_whose_output_weights_are_zero():
     layer = Attention(8, 2)
     states = torch.randn(1, 3, 8)

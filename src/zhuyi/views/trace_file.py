@@ -158,6 +158,8 @@ def read_safetensors(path: Path) -> TraceData:
         mask = arrays.get(f"{kind}/mask")
         if mask is None:
             raise damaged(path, f"its {kind} weights have no mask")
+        if not _broadcasts_to(mask.shape, weights.shape):
+            raise damaged(path, f"its {kind} mask does not fit its weights")
         arithmetic = {layer: _arrays_under(f"{kind}/{layer}/", arrays) for layer in layout.formulas}
         maps[kind] = AttentionMaps(layout, weights, mask, arithmetic)
     return TraceData(metadata.axes, maps, metadata.alignment, metadata.task, metadata.findings, metadata.ablated)
@@ -168,6 +170,12 @@ def _expected_shape(layout: MapLayout, axes: Mapping[str, Axis]) -> tuple[int, .
     if layout.queries not in axes or layout.keys not in axes:
         return None
     return len(layout.layers), len(layout.heads), len(axes[layout.queries].labels), len(axes[layout.keys].labels)
+
+
+def _broadcasts_to(shape: tuple[int, ...], full_shape: tuple[int, ...]) -> bool:
+    if len(shape) != len(full_shape):
+        return False
+    return all(size in (1, full_size) for size, full_size in zip(shape, full_shape, strict=True))
 
 
 def _arrays_under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
