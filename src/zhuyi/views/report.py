@@ -17,100 +17,11 @@ from zhuyi.console import shortened
 from zhuyi.views.attention_maps import Floats
 from zhuyi.views.charts import Records, plot_by_length, plot_curves
 from zhuyi.views.html_page import html_page
+from zhuyi.views.report_text import report_texts
 from zhuyi.views.results_table import NOTES, UNTESTED, Result, flagged, table
 
-
-class Conditions(NamedTuple):
-    languages: tuple[str | None, str | None]
-    pairs: int
-    budget: Budget
-    hardware: Sequence[str]
-    sentences: int
-    on_test: bool
-    """Or else the sentences are those of validation."""
-    beam: int | None
-    """None unless the task is translation, which has a fuller report."""
-    metric: Metric
-
-
-class Example(NamedTuple):
-    source: str
-    reference: str
-    outputs: dict[str, tuple[str, float]]
-    """By model: the text and its chrF."""
-
-
-class Picture(NamedTuple):
-    pair: tuple[str, str]
-    source: list[str]
-    target: list[str]
-    weights: dict[str, Floats | None]
-    """By model: `[target, source]`, or None if it has no attention."""
-
-
-_WORDS = {
-    "en": {
-        "title": "Comparison",
-        "conditions": "Training pairs: {pairs:,}. Budget for each: {budget}, on {hardware}. "
-        "{scored}: {sentences:,}. Beam: {beam}.",
-        "task conditions": "Training examples: {pairs:,}. Budget for each: {budget}, on {hardware}. "
-        "{scored}: {sentences:,}. Another seed moves a score too.",
-        "task test": "Test examples",
-        "task valid": "Validation examples, which chose the models too",
-        "task curves note": "Loss is in nats a prediction.",
-        "test": "Test sentences",
-        "valid": "Validation sentences, which chose the models too",
-        "size": "layers: {layers}; width: {width}; epochs: {epochs:g}",
-        "flagged": "flagged: {}",
-        "curves": "Learning curves",
-        "curves note": "Validation decodes greedily, so its BLEU is lower than a beam's. Loss is in nats a token.",
-        "panels": "Training loss|Validation loss|Validation {}",
-        "along": "seconds|epochs|steps",
-        "lengths": "BLEU by source length",
-        "lengths note": "Bars are 95% intervals. Long sentences may differ from short ones in more than length.",
-        "tokens": "source tokens (sentences)",
-        "examples": "Sample outputs",
-        "examples note": "From short to long, chosen by length alone. On the right is each output's chrF.",
-        "no examples": "Sample outputs and attention are left out, since they would show training data. "
-        "Separate test data (--test) brings them in.",
-        "source": "source",
-        "reference": "reference",
-        "maps": "Attention",
-        "maps note": "Each model reads the same reference. A row writes a token, and darker is more weight. "
-        "A Transformer shows the mean of the heads in the layer that aligns best. zhuyi show has them all.",
-        "none": "No attention: one vector carries the whole source.",
-    },
-    "zh": {
-        "title": "模型对比",
-        "conditions": "训练句对：{pairs:,}。每个模型的预算：{budget}，硬件：{hardware}。"
-        "{scored}：{sentences:,}。束宽：{beam}。",
-        "task conditions": "训练样本：{pairs:,}。每个模型的预算：{budget}，硬件：{hardware}。"
-        "{scored}：{sentences:,}。换一个随机种子，分数还会有波动。",
-        "task test": "测试样本",
-        "task valid": "验证样本（模型也是据此选出的）",
-        "task curves note": "损失的单位是每次预测的奈特数。",
-        "test": "测试句数",
-        "valid": "验证句数（模型也是据此选出的）",
-        "size": "{layers} 层，宽 {width}；{epochs:g} 轮",
-        "flagged": "有标记的译文：{}",
-        "curves": "学习曲线",
-        "curves note": "验证用贪心解码，所以 BLEU 低于束搜索。损失的单位是每词元的奈特数。",
-        "panels": "训练损失|验证损失|验证 {}",
-        "along": "秒|轮|步",
-        "lengths": "按源句长度统计的 BLEU",
-        "lengths note": "竖线是 95% 置信区间。长句与短句的差别可能不止于长度。",
-        "tokens": "源句词元数（句数）",
-        "examples": "译文示例",
-        "examples note": "从短到长，只按长度选取。右侧是每条译文的 chrF。",
-        "no examples": "译文示例和注意力图会显示训练数据，因此未列出。用 --test 另给测试数据即可列出。",
-        "source": "原文",
-        "reference": "参考译文",
-        "maps": "注意力",
-        "maps note": "各模型读入同一条参考译文。每一行写出一个词元，颜色越深权重越大。"
-        "Transformer 显示对齐最好的一层中各头的平均。用 zhuyi show 可查看全部。",
-        "none": "没有注意力：整个源句只靠一个向量传递。",
-    },
-}
+_MAX_EXAMPLE_CHARACTERS = 2000
+_LOG_KEY_BY_BUDGET_UNIT = {"seconds": "seconds", "epochs": "epoch", "steps": "step"}
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 1100px; margin: 2em auto;
   padding: 0 1em }
@@ -131,6 +42,46 @@ figure { margin: 0; max-width: 100%; overflow-x: auto } figcaption { font-weight
 """
 
 
+class Conditions(NamedTuple):
+    """What all models of a comparison have in common: their data, budget and evaluation."""
+
+    languages: tuple[str | None, str | None]
+    pairs: int
+    """The number of training examples."""
+    budget: Budget
+    hardware: Sequence[str]
+    sentences: int
+    """The number of examples that the models are scored on."""
+    on_test: bool
+    """Whether those are a test set, and not the validation set."""
+    beam: int | None
+    """The beam size. None unless the task is translation, which has a fuller report."""
+    metric: Metric
+
+    @property
+    def is_translation(self) -> bool:
+        return self.beam is not None
+
+
+class Example(NamedTuple):
+    """A sample sentence with each model's translation of it."""
+
+    source: str
+    reference: str
+    outputs: dict[str, tuple[str, float]]
+    """By model: the text and its chrF."""
+
+
+class Picture(NamedTuple):
+    """Each model's cross-attention on one sentence pair, with the tokens that label it."""
+
+    pair: tuple[str, str]
+    source: list[str]
+    target: list[str]
+    weights: dict[str, Floats | None]
+    """By model: `[target, source]`, or None if it has no attention."""
+
+
 def render_report(
     conditions: Conditions,
     results: Sequence[Result],
@@ -139,106 +90,165 @@ def render_report(
     pictures: Sequence[Picture],
     language: str,
 ) -> str:
-    words, budget = _WORDS[language], conditions.budget
-    translates = conditions.beam is not None
-    if not translates:
-        words = words | {key.removeprefix("task "): text for key, text in words.items() if key.startswith("task ")}
-    direction = " → ".join(code or "?" for code in conditions.languages)
-    title = words["title"] + f" · {direction}" * any(conditions.languages)
-    facts = conditions._asdict() | {"scored": words["test" if conditions.on_test else "valid"]}
-    facts["hardware"] = escape(" / ".join(conditions.hardware) or "?")
-    facts["budget"] = str(budget) if language == "en" else re.sub("epochs?", "轮", re.sub("steps?", "步", str(budget)))
+    """Return the report's HTML, in "en" or "zh". `curves` has each model's training log."""
+    texts = report_texts(language, conditions.is_translation)
+    title = texts["title"]
+    if any(conditions.languages):
+        title += " · " + " → ".join(code or "?" for code in conditions.languages)
     scored = [result for result in results if "error" not in result]
-    sections = {
-        "curves": scored and _chart(_curves(curves, budget, conditions.metric, words), words["curves"]),
-        "lengths": translates and scored and _chart(_lengths(scored, words), words["lengths"]),
-        "examples": scored and "".join(_example(example, words) for example in examples),
-        "maps": scored and "".join(_picture(picture, words) for picture in pictures),
-    }
-    body = "".join(
-        f'<h2>{words[name]}</h2><p class="note">{words[f"{name} note"]}</p>\n{content}\n'
-        for name, content in sections.items()
-        if content
-    )
-    if translates and scored and not examples:
-        body += f'<p class="note">{words["no examples"]}</p>\n'
-    signature = escape(scored[0]["signature"].replace("|", " | ")) if scored and translates else ""
-    note = f'<p class="note">{(NOTES if translates else UNTESTED)[language]}<small>{signature}</small></p>'
-    head = f"""<h1>{escape(title)}</h1>
-<p>{words["conditions"].format(**facts)}</p>
-{_scores(results, language)}
-{note}
-"""
-    return html_page(title, _STYLE, head + body, language=language)
+
+    parts = [
+        f"<h1>{escape(title)}</h1>",
+        f"<p>{_describe_conditions(conditions, texts, language)}</p>",
+        _scores_table(results, texts, language),
+        _scores_note(scored, conditions.is_translation, language),
+    ]
+    if scored:
+        figure = _learning_curves(curves, conditions, texts)
+        parts.append(_section("curves", _chart(figure, texts["curves"]), texts))
+        if conditions.is_translation:
+            figure = _bleu_by_length(scored, texts)
+            parts.append(_section("lengths", _chart(figure, texts["lengths"]), texts))
+        if examples:
+            parts.append(_section("examples", "".join(_example_table(example, texts) for example in examples), texts))
+        if pictures:
+            parts.append(_section("maps", "".join(_attention_figures(picture, texts) for picture in pictures), texts))
+        if conditions.is_translation and not examples:
+            parts.append(_note(texts["no examples"]))
+    return html_page(title, _STYLE, "\n".join(parts) + "\n", language=language)
 
 
-def _cells(tag: str, contents: Iterable[str]) -> str:
+def _section(key: str, content: str, texts: Mapping[str, str]) -> str:
+    """Put the heading and the note that `key` names before a section's content."""
+    return f"<h2>{texts[key]}</h2>{_note(texts[f'{key} note'])}\n{content}"
+
+
+def _note(content: str) -> str:
+    return f'<p class="note">{content}</p>'
+
+
+def _elements(tag: str, contents: Iterable[str]) -> str:
+    """Wrap each piece of HTML in an element."""
     return "".join(f"<{tag}>{content}</{tag}>" for content in contents)
 
 
-def _scores(results: Sequence[Result], language: str) -> str:
-    headings, *rows = ([escape(cell) for cell in row] for row in table(results, language))
-    lines = [_cells("th", headings)]
+# The conditions and the scores.
+
+
+def _describe_conditions(conditions: Conditions, texts: Mapping[str, str], language: str) -> str:
+    budget = str(conditions.budget)
+    if language != "en":
+        budget = re.sub("steps?", texts["steps"], budget)
+        budget = re.sub("epochs?", texts["epochs"], budget)
+    return texts["conditions"].format(
+        pairs=conditions.pairs,
+        budget=budget,
+        hardware=escape(" / ".join(conditions.hardware) or "?"),
+        scored=texts["test" if conditions.on_test else "valid"],
+        sentences=conditions.sentences,
+        beam=conditions.beam,
+    )
+
+
+def _scores_table(results: Sequence[Result], texts: Mapping[str, str], language: str) -> str:
+    """Return the table of results, with each model's size and flags under its name."""
+    headings, *rows = table(results, language)
+    html_rows = [_elements("th", map(escape, headings))]
     for result, (name, *cells) in zip(results, rows, strict=True):
-        layers = "+".join(str(count) for key, count in result.get("size", {}).items() if key != "width") or "1"
-        size = "" if "error" in result else _WORDS[language]["size"].format(**result, **result["size"], layers=layers)
-        flags = _WORDS[language]["flagged"].format(flagged(result["flags"])) if result.get("flags") else ""
-        lines.append(f"<th>{name}<small>{size}</small><small>{flags}</small></th>{_cells('td', cells)}")
-    return f'<div class="wide"><table class="scores">{_cells("tr", lines)}</table></div>'
+        size = "" if "error" in result else _describe_size(result, texts)
+        flags = texts["flagged"].format(flagged(result["flags"])) if result.get("flags") else ""
+        row_heading = f"<th>{escape(name)}<small>{size}</small><small>{flags}</small></th>"
+        html_rows.append(row_heading + _elements("td", map(escape, cells)))
+    return f'<div class="wide"><table class="scores">{_elements("tr", html_rows)}</table></div>'
 
 
-def _curves(curves: Mapping[str, Records], budget: Budget, metric: Metric, words: Mapping[str, str]) -> Figure:
+def _describe_size(result: Result, texts: Mapping[str, str]) -> str:
+    layer_counts = [str(count) for key, count in result["size"].items() if key != "width"]
+    layers = "+".join(layer_counts) or "1"
+    return texts["size"].format(layers=layers, width=result["size"]["width"], epochs=result["epochs"])
+
+
+def _scores_note(scored: Sequence[Result], is_translation: bool, language: str) -> str:
+    """Return the note under the table, which for translation ends with sacreBLEU's signature."""
+    note = NOTES[language] if is_translation else UNTESTED[language]
+    signature = ""
+    if is_translation and scored:
+        signature = scored[0]["signature"].replace("|", " | ")
+    return _note(f"{note}<small>{escape(signature)}</small>")
+
+
+# The charts.
+
+
+def _learning_curves(curves: Mapping[str, Records], conditions: Conditions, texts: Mapping[str, str]) -> Figure:
+    """Plot training loss, validation loss and the validation metric against the unit of the budget."""
+    unit = conditions.budget.unit
+    panels = [
+        ("train", "loss", texts["training loss"]),
+        ("valid", "loss", texts["validation loss"]),
+        ("valid", conditions.metric.name, texts["validation metric"].format(conditions.metric.label)),
+    ]
     figure = Figure(figsize=(11, 3.6), layout="constrained")
-    place = ("seconds", "epochs", "steps").index(budget.unit)
-    panels = zip(figure.subplots(1, 3), ("train", "valid", "valid"), ("loss", "loss", metric.name), strict=True)
-    for (axes, split, key), title in zip(panels, words["panels"].format(metric.label).split("|"), strict=True):
-        plot_curves(axes, curves, split, key, ("seconds", "epoch", "step")[place])
-        axes.set(title=title, xlabel=words["along"].split("|")[place])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    all_axes = figure.subplots(1, len(panels))
+    for axes, (split, key, title) in zip(all_axes, panels, strict=True):
+        plot_curves(axes, curves, split, key, _LOG_KEY_BY_BUDGET_UNIT[unit])
+        axes.set(title=title, xlabel=texts[unit])
+    figure.legend(*all_axes[-1].get_legend_handles_labels(), loc="outside right upper", frameon=False)
     return figure
 
 
-def _lengths(results: Sequence[Result], words: Mapping[str, str]) -> Figure:
+def _bleu_by_length(results: Sequence[Result], texts: Mapping[str, str]) -> Figure:
     figure = Figure(figsize=(8.5, 3.8), layout="constrained")
     axes = figure.subplots()
     plot_by_length(axes, {result["name"]: result["by_length"] for result in results})
-    axes.set(xlabel=words["tokens"], ylabel="BLEU")
+    axes.set(xlabel=texts["length axis"], ylabel="BLEU")
     figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 
 def _chart(figure: Figure, description: str) -> str:
-    content = io.BytesIO()
-    # Its text stays text, for the browser's fonts to draw, so this machine needs none for Chinese.
+    """Return an `<img>` that embeds a figure as SVG."""
+    svg = io.BytesIO()
+    # Its text stays text, which the browser draws, so no Chinese font has to be installed.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(content, format="svg", metadata={"Date": None})
-    return f'<img alt="{description}" src="data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}">'
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    encoded = base64.b64encode(svg.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/svg+xml;base64,{encoded}">'
 
 
-def _example(example: Example, words: Mapping[str, str]) -> str:
-    def row(label: str, text: str, score: str = "") -> str:
-        cells = f'<th>{escape(label)}</th><td dir="auto">{escape(shortened(text, 2000))}</td><td>{score}</td>'
-        return f"<tr>{cells}</tr>" if score else f'<tr class="given">{cells}</tr>'
+# The sample outputs and their attention.
 
-    rows = [row(words["source"], example.source), row(words["reference"], example.reference)]
-    rows += [row(name, text, f"{score:.0f}") for name, (text, score) in example.outputs.items()]
+
+def _example_table(example: Example, texts: Mapping[str, str]) -> str:
+    rows = []
+    for label, text in ((texts["source"], example.source), (texts["reference"], example.reference)):
+        rows.append(f'<tr class="given">{_example_cells(label, text)}</tr>')
+    for name, (text, chrf) in example.outputs.items():
+        rows.append(f"<tr>{_example_cells(name, text, f'{chrf:.0f}')}</tr>")
     return f'<table class="example">{"".join(rows)}</table>\n'
 
 
-def _picture(picture: Picture, words: Mapping[str, str]) -> str:
-    def grid(weights: Floats) -> str:
-        above = _cells("th", ["", *(f"<span>{escape(token)}</span>" for token in picture.source)])
-        rows = (
-            f"<th>{escape(token)}</th>"
-            + "".join(f'<td title="{w:.2f}" style="background:rgb(0 80 160/{w:.2f})"></td>' for w in row)
-            for token, row in zip(picture.target, weights.tolist(), strict=True)
-        )
-        return f'<table class="map"><thead><tr>{above}</tr></thead>{_cells("tr", rows)}</table>'
+def _example_cells(label: str, text: str, score: str = "") -> str:
+    shown_text = escape(shortened(text, _MAX_EXAMPLE_CHARACTERS))
+    return f'<th>{escape(label)}</th><td dir="auto">{shown_text}</td><td>{score}</td>'
 
-    figures = (
-        f"<figcaption>{escape(name)}</figcaption>"
-        + (f'<p class="note">{words["none"]}</p>' if weights is None else grid(weights))
-        for name, weights in picture.weights.items()
-    )
-    return f'<div class="maps">{_cells("figure", figures)}</div>\n'
+
+def _attention_figures(picture: Picture, texts: Mapping[str, str]) -> str:
+    """Return the models' attention maps for one sentence pair, side by side."""
+    figures = []
+    for name, weights in picture.weights.items():
+        content = _note(texts["no attention"]) if weights is None else _heatmap(weights, picture.source, picture.target)
+        figures.append(f"<figcaption>{escape(name)}</figcaption>{content}")
+    return f'<div class="maps">{_elements("figure", figures)}</div>\n'
+
+
+def _heatmap(weights: Floats, source_tokens: Sequence[str], target_tokens: Sequence[str]) -> str:
+    """Return `[target, source]` weights as a table, in which a cell's opacity is its weight."""
+    column_labels = [f"<span>{escape(token)}</span>" for token in source_tokens]
+    header = _elements("th", ["", *column_labels])
+    rows = []
+    for token, row in zip(target_tokens, weights.tolist(), strict=True):
+        cells = [f'<td title="{weight:.2f}" style="background:rgb(0 80 160/{weight:.2f})"></td>' for weight in row]
+        rows.append(f"<th>{escape(token)}</th>{''.join(cells)}")
+    return f'<table class="map"><thead><tr>{header}</tr></thead>{_elements("tr", rows)}</table>'
