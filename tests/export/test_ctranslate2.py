@@ -114,7 +114,7 @@ def test_an_own_language_model_draws_its_text_there_too(cli, pairs):
 def test_what_it_cannot_express_is_refused_and_one_export_replaces_another(cli, train, checkpoint):
     train("--steps", 1, "--arch=luong")
     assert "no recurrent" in cli("export", "model", "--format=ctranslate2", "-o", "out").refusal
-    assert "models that write" in cli("export", checkpoint("bert-fill"), "--format=ctranslate2", "-o", "out").refusal
+    assert "that generate text" in cli("export", checkpoint("bert-fill"), "--format=ctranslate2", "-o", "out").refusal
     assert not Path("out").exists()
     for kind, weights in (("ctranslate2", "model.bin"), ("transformers", "model.safetensors")) * 2:
         assert cli("export", checkpoint("gpt2"), "--format", kind, "-o", "out", "--overwrite").status == 0

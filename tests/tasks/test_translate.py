@@ -129,7 +129,7 @@ def test_pairs_with_an_empty_side_are_not_scored(model, pairs):
 
 def test_a_line_past_the_context_goes_in_pieces(cli, trained):
     outcome = cli("translate", trained, "--no-split", "--beam", 1, stdin=f"{TOM}\n{TOM * 100}\n")
-    assert "Line 2 is longer than the model knows" in outcome.warnings and len(outcome.lines) == 2
+    assert "Line 2 is longer than the model can read" in outcome.warnings and len(outcome.lines) == 2
 
 
 def test_outputs_that_are_cut_off_or_loop_are_flagged(cli, trained):
