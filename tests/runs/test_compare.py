@@ -66,15 +66,19 @@ def test_intervals_agree_with_sacrebleus_own_and_gaps_are_paired(monkeypatch, pa
     references = [english for _, english in pairs[:70]]
     better = [text.replace("the", "a") if number % 3 else text for number, text in enumerate(references)]
     worse = [text.replace("will", "shall") for text in better]
-    board = Bootstrap([references], "en", np.ones(70, np.int32))
-    behind, ahead = board.add("worse", worse), board.add("better", better)
+    bootstrap = Bootstrap([references], "en", np.ones(70, np.int32))
+    behind, ahead = bootstrap.add("worse", worse), bootstrap.add("better", better)
     for key, metric in (("bleu", BLEU()), ("chrf", CHRF())):
         theirs, (low, high) = metric.corpus_score(better, [references], n_bootstrap=1000), ahead[f"{key}_interval"]
         assert low < ahead[key] == theirs.score < high and (high - low) / 2 == pytest.approx(theirs._ci, rel=0.15)
-    gap, (low, high), is_significant = board.against_best("worse").values()
+    gap, (low, high), is_significant = bootstrap.against_best("worse").values()
     assert behind["bleu_interval"][1] > ahead["bleu_interval"][0]  # These overlap, yet the gap is sure.
     assert low < gap == behind["bleu"] - ahead["bleu"] < high < 0 and is_significant
-    assert board.against_best("better") == {"bleu_gap": 0, "bleu_gap_interval": [0, 0], "bleu_gap_significant": False}
+    assert bootstrap.against_best("better") == {
+        "bleu_gap": 0,
+        "bleu_gap_interval": [0, 0],
+        "bleu_gap_significant": False,
+    }
 
 
 def test_intervals_that_round_alike_are_told_apart():
@@ -103,7 +107,7 @@ def test_from_python_in_chinese_with_markup_kept_as_text(pairs):
     page, (short, long) = Path("study/report.html").read_text(encoding="utf-8"), result["by_length"]
     assert "<script" not in page and "&lt;script&gt;" in page and "学习曲线" in page
     assert short["longest"] < long["shortest"]
-    with pytest.raises(zhuyi.InputError, match="reads all its data anew"):
+    with pytest.raises(zhuyi.InputError, match="must read its original files again"):
         zhuyi.resume("study")
 
 
@@ -123,7 +127,7 @@ def test_a_stopped_comparison_goes_on_and_takes_further_models(cli, compare, at_
     assert "Trained already: seq2seq." in more.err and [r["name"] for r in more.records] == ["seq2seq", "bahdanau"]
     assert f"no --arch names them: {FOLDERS[1]}." in more.err
     Path("test.zh").unlink()
-    assert "test.zh is no longer there. To go on" in cli("resume", "moved").refusal
+    assert "test.zh is no longer there. To continue" in cli("resume", "moved").refusal
 
 
 def test_a_model_trained_otherwise_is_never_taken_for_a_contender(cli, train, compare, without_charts):
@@ -135,11 +139,11 @@ def test_a_model_trained_otherwise_is_never_taken_for_a_contender(cli, train, co
         "--set=clip=2": "settings",
     }
     for change, word in changes.items():
-        assert f"{word}, so it would not compare" in compare("--steps", 2, change, "--dry-run").refusal
+        assert f"{word}, so it is not comparable" in compare("--steps", 2, change, "--dry-run").refusal
     cli("resume", f"study/{FOLDERS[1]}", "--steps", 1)
-    assert f"{FOLDERS[1]} was trained apart from this comparison, or further" in cli("resume", "study").refusal
+    assert f"{FOLDERS[1]} was trained outside this comparison, or trained further" in cli("resume", "study").refusal
     train("--steps", 2, "--overwrite", out="study/seq2seq")
-    assert "seq2seq was trained apart" in cli("resume", "study").refusal
+    assert "seq2seq was trained outside" in cli("resume", "study").refusal
 
     before = run_result("study/seq2seq")
     assert "past the limit" in compare("--steps=1", "--overwrite", arch=["seq2seq", "luong:width=100000"]).refusal

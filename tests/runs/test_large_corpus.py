@@ -12,7 +12,7 @@ from zhuyi.data.spool import Spool, spooled
 
 @pytest.fixture
 def shrink(monkeypatch):
-    for name in ("courses.pairs.BLOCK", "runs.large_corpus.BLOCK"):
+    for name in ("datasets.translate.BLOCK", "runs.large_corpus.BLOCK"):
         monkeypatch.setattr(f"zhuyi.{name}", 16)
 
     def shrink():
@@ -43,7 +43,7 @@ def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink)
     tables += [write("a.jsonl", "".join(json.dumps({"zh": zh, "en": en}) + "\n" for zh, en in pairs))]
     for number, files in enumerate([plain, *([table] for table in tables)]):
         outcome = train("--steps", 3, "--target-lang=en", files=files, out=f"large{number}")
-        assert ("Taking the tokens" if number else "Tokenising") in outcome.err
+        assert ("Reusing the tokens" if number else "Tokenizing") in outcome.err
         assert run_result(f"large{number}") == run_result("small")
     assert cli("dropped", "large0").records == dropped != []
     for folder in ("small", "large0"):
@@ -54,11 +54,11 @@ def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink)
 def test_a_changed_corpus_or_a_damaged_file_is_noticed_and_old_files_go(train, pairs, shrink):
     shrink()
 
-    def is_tokenised(last):
+    def is_tokenized(last):
         files = write_pairs("train", [*pairs[:100], ("猫", last)])
-        return "Tokenising" in train("--dry-run", "--steps", 1, files=files).err
+        return "Tokenizing" in train("--dry-run", "--steps", 1, files=files).err
 
-    assert is_tokenised("a") and not is_tokenised("a")
+    assert is_tokenized("a") and not is_tokenized("a")
     [file] = Path("cache/corpora").glob("*.safetensors")
     write(file, file.read_bytes()[:-1] + b"\xff")
-    assert all(map(is_tokenised, "abcd")) and len(list(Path("cache/corpora").glob("*.safetensors"))) == 3
+    assert all(map(is_tokenized, "abcd")) and len(list(Path("cache/corpora").glob("*.safetensors"))) == 3

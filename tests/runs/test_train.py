@@ -76,7 +76,7 @@ def test_without_a_budget_it_ends_early_after_the_decay_and_keeps_the_best(cli, 
         return Validation({"loss": 1.0, "bleu": next(scores, 20)}, "")
 
     monkeypatch.setattr(autosize, "choose_budget", lambda _: Budget(unit="steps", amount=200, automatic=True))
-    monkeypatch.setattr("zhuyi.runs.planning.validation_count", lambda *_: 20)
+    monkeypatch.setattr("zhuyi.runs.planning.Plan.validation_count", lambda *_: 20)
     monkeypatch.setattr(TranslationJob, "validate", validate)
     outcome = train()
     assert "No budget given" in outcome.err and "ending early" in outcome.err

@@ -135,7 +135,7 @@ def _make(samples, names):
     expected["comparison"] = [{key: it[key] for key in ("name", "chrf")} for it in compared(samples / "comparison")]
     _trim(samples / "comparison", False)
     with (
-        mock.patch("zhuyi.runs.train.read_texts", side_effect=KeyboardInterrupt),
+        mock.patch("zhuyi.runs.train.read_run_examples", side_effect=KeyboardInterrupt),
         contextlib.suppress(KeyboardInterrupt),
     ):
         _train("luong", samples / "request")

@@ -1,10 +1,11 @@
-"""The model that fine-tuning begins with, as far as it is known without torch and without its weights."""
+"""Find the model that `--base` names and check that it suits the task, before torch or any weights are loaded."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from zhuyi.config.options import TASK_OPTIONS
-from zhuyi.config.presets import TEXT_PAIR_TASKS
+from zhuyi.config.options import LoadOptions
 from zhuyi.config.settings import Settings
+from zhuyi.config.tasks import TASKS, TaskSpec, task_spec
 from zhuyi.errors import InputError
 from zhuyi.inference.pretrained import Checkpoint
 from zhuyi.languages import Languages
@@ -14,59 +15,105 @@ from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.origin import portable
 
-SUGGESTED_BASES = {
-    **dict.fromkeys(["translate", "summarize"], "google-t5/t5-small"),
-    **{"chat": "HuggingFaceTB/SmolLM2-135M-Instruct", "generate": "openai-community/gpt2"},
-    **{"caption": "google/vit-base-patch16-224", "transcribe": "openai/whisper-base"},
-    **dict.fromkeys(["fill", "classify", "tag", "answer"], "google-bert/bert-base-multilingual-cased"),
-}
-
-
-def refuse_as_output(name: str, out: Path) -> None:
-    base = Path(name).expanduser()
-    if base.exists() and out.resolve().is_relative_to(base.resolve()):
-        more = f" To train that model on in place: zhuyi resume {name} --data FILE" * ModelFolder(base).state.exists()
-        raise InputError(f"-o names {out}, which would change the base. Choose another folder.{more}")
-
-
-def saved_name(name: str) -> str:
-    """A folder's path holds from anywhere, and leaves out the user's name, since the model may be shared."""
-    return portable(Path(name)) if Path(name).expanduser().exists() else name
-
-
-def _tasks_of(shape: Settings) -> list[str]:
-    if shape.front != "tokens":
-        return ["transcribe"] if shape.front == "sound" else []
-    if shape.encoder in ("none", "tree"):
-        return ["generate" if shape.encoder == "none" else "classify"]
-    return ["fill", "classify", "tag", "answer"] if shape.decoder == "none" else list(TEXT_PAIR_TASKS)
+if TYPE_CHECKING:
+    from zhuyi.inference.frozen_vit import FrozenViT
+    from zhuyi.inference.model import LoadedModel
 
 
 class BaseCheckpoint:
-    def __init__(self, name: str, task: str) -> None:
-        """One that cannot learn the `task` is refused."""
-        files, self.folder = pretrained_files(name), ModelFolder(Path(name))
+    """A base model: a pretrained checkpoint, one that zhuyi fine-tuned, or a model that zhuyi trained from scratch."""
+
+    def __init__(self, name: str, task: TaskSpec) -> None:
+        """Read the model's configs. Raise an `InputError` if it cannot learn the task."""
+        self.task = task
+        self.folder = ModelFolder(Path(name))
+        files = pretrained_files(name)
         self.manifest: Manifest | None = None if files else self.folder.read_manifest()
+        """Present if zhuyi trained or fine-tuned the model."""
         if self.manifest and not self.manifest.settings:
             files = self.folder.read_base_files(self.manifest)
         self.checkpoint = Checkpoint(files) if files else None
-        self.name = saved_name(name if self.folder.path.exists() else str(files))
-        able = _tasks_of(self.manifest.settings) if self.manifest and self.manifest.settings else []
-        if self.checkpoint:
-            able = [each for each in TASK_OPTIONS if variant_for(self.checkpoint.description, each)]
-            able += ["caption"] * (self.checkpoint.description.model_config.front == "patches")
-        if not able:
-            raise InputError(f"{name} cannot be a base. To train it on: zhuyi resume {name} --data FILE --time 5m")
-        if task == "classify" and able == ["caption"]:
-            raise InputError(f"Fine-tuning a ViT such as {name} is not implemented. It can be a base for: caption.")
-        if task not in able:
-            raise InputError(
-                f"{name} cannot learn to {task}. It can be a base for: {', '.join(sorted(able))}. "
-                f"For {task}, try {SUGGESTED_BASES[task]}."
-            )
+        """Present if the model is of a pretrained family."""
+        self.name = portable_name(name if self.folder.path.exists() else str(files))
+        self._check_task(name)
 
     @property
     def languages(self) -> Languages:
+        """The languages that the base translates between, if the new task is translation too."""
+        if not self.task.is_bilingual:
+            return None, None
         if self.manifest:
-            return self.manifest.languages if self.manifest.task == "translate" else (None, None)
+            return self.manifest.languages if task_spec(self.manifest.task).is_bilingual else (None, None)
         return self.checkpoint.languages if self.checkpoint else (None, None)
+
+    @property
+    def download_seconds(self) -> float:
+        """The time spent so far on downloading its files."""
+        return self.checkpoint.files.waited if self.checkpoint else 0
+
+    def load(self) -> "LoadedModel":
+        """Load the model with its weights, on the CPU."""
+        from zhuyi.inference import loading
+
+        on_cpu = LoadOptions.parse({"device": "cpu"})
+        if self.checkpoint and not self.manifest:
+            return self.checkpoint.load(on_cpu)
+        return loading.load(self.name, on_cpu)
+
+    def load_image_encoder(self, device: str) -> "FrozenViT":
+        """Load a ViT as the frozen feature extractor of a model that is trained from scratch."""
+        from zhuyi.inference.frozen_vit import FrozenViT
+
+        assert self.checkpoint is not None
+        return FrozenViT(self.checkpoint.load(LoadOptions.parse({"device": device})))
+
+    def _check_task(self, name: str) -> None:
+        supported = [task for task in TASKS.values() if self._can_learn(task)]
+        if self.task in supported:
+            return
+        if not supported:
+            raise InputError(f"{name} cannot be a base. To train it further: zhuyi resume {name} --data FILE --time 5m")
+        names = ", ".join(sorted(task.name for task in supported))
+        if self.task.head == "sequence" and all(task.modality == "image" for task in supported):
+            raise InputError(f"Fine-tuning a ViT such as {name} is not implemented. It can be a base for: {names}.")
+        message = f"{name} cannot learn to {self.task.name}. It can be a base for: {names}."
+        if self.task.suggested_base:
+            message += f" For {self.task.name}, try {self.task.suggested_base}."
+        raise InputError(message)
+
+    def _can_learn(self, task: TaskSpec) -> bool:
+        if self.checkpoint is None:
+            assert self.manifest is not None and self.manifest.settings is not None
+            return _architecture_suits(self.manifest.settings, task)
+        description = self.checkpoint.description
+        if task.modality == "image":
+            return description.model_config.front == "patches"
+        return bool(variant_for(description, task.name))
+
+
+def _architecture_suits(settings: Settings, task: TaskSpec) -> bool:
+    """Tell whether a model that was trained from scratch with these settings can be fine-tuned for the task."""
+    if settings.front != "tokens":
+        return settings.front == "sound" and task.modality == "audio"
+    if settings.encoder == "none":
+        return task.is_decoder_only
+    if settings.encoder == "tree":
+        return task.head == "sequence"
+    if settings.decoder == "none":
+        return task.is_encoder_only
+    return task.is_text_to_text
+
+
+def check_output_outside_base(name: str, out: Path) -> None:
+    """Raise an `InputError` if the output folder is the base model's folder, or inside it."""
+    base = Path(name).expanduser()
+    if base.exists() and out.resolve().is_relative_to(base.resolve()):
+        message = f"-o names {out}, which would change the base. Choose another folder."
+        if ModelFolder(base).state.exists():
+            message += f" To train that model further in place: zhuyi resume {name} --data FILE"
+        raise InputError(message)
+
+
+def portable_name(name: str) -> str:
+    """Return a base model's name for the manifest. A path becomes absolute, with `~` to hide the user's name."""
+    return portable(Path(name)) if Path(name).expanduser().exists() else name

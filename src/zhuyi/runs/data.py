@@ -1,49 +1,85 @@
-"""A run's examples: read, split for validation, encoded, and each one accounted for."""
+"""Read a run's examples, split off the validation set, encode them, and report what was dropped."""
 
 import dataclasses
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.finetune import LABELLING_TASKS
 from zhuyi.config.options import FileOptions
-from zhuyi.config.presets import MEDIA_TASKS
+from zhuyi.config.tasks import TaskSpec
 from zhuyi.console import Notify, shortened
 from zhuyi.data import spool
-from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.corpus import files_among, find_languages
 from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
 from zhuyi.data.filtering import Selection, hold_out, warn_if_misaligned
+from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import EncodingConfig, TaskDataset
 from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.languages import Languages
-from zhuyi.runs.large_corpus import encode_once
+from zhuyi.runs.large_corpus import encode_cached
+from zhuyi.storage.manifest import SourceProfile
 from zhuyi.storage.origin import DataFile, Reading, given_file_options
 from zhuyi.storage.run_data import digests
+from zhuyi.tokenization.base import Tokenizer
 
-Chosen = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from zhuyi.inference.model import LoadedModel
+
+Mask = NDArray[np.bool_]
+"""One flag for each example of a `Selection`."""
+Fingerprints = NDArray[np.uint64]
+
+_SIZE_SAMPLE = 10_000  # Examples from which the size of the text is estimated.
+_PROFILE_SAMPLE = 2000  # Examples from which the tokens per character are estimated.
+_MAX_SAMPLED_CHARS = 2000  # A model reads only the start of a long text.
+_MAX_LENGTH_RATIO = 1000  # The most that `SourceProfile` accepts.
+_MAX_LABEL_CHARS = 40  # In a message.
+_MAX_LABELS_SHOWN = 10
+_MANY_LABELS = 20
+_OVERLAP_SHARE = 0.5  # A validation text counts as seen if more than this share of its parts is in training.
 
 
-class Split(NamedTuple):
+@dataclass(frozen=True)
+class EncodedData:
+    """A run's data after tokenization: the training rows, the validation examples, and where they came from."""
+
+    dataset: TaskDataset
     training: EncodedPairs
     validation: list[Example]
-    learnt: Chosen
-    """Which of the training examples the rows are of."""
+    """All that could serve. The plan may choose fewer."""
+    trained_on: Mask
+    """Which of the training examples that were read are in `training`."""
+    fingerprints: Fingerprints
+    """One for each example in `training`."""
+    languages: Languages
+    file_digests: dict[str, str]
+    reading: Reading
+    dropped: bytes
+    """The examples that were left out, as JSON Lines."""
+
+    @property
+    def example_count(self) -> int:
+        """The number of training examples. An example may give several rows, or share one with others."""
+        return len(self.fingerprints)
 
 
 @dataclass
 class RunExamples:
-    """What was read for a run."""
+    """The training and validation examples of a run as they were read, with a record of each one dropped."""
 
+    task: TaskSpec
     dataset: TaskDataset
     training: Selection
     validation: Selection | None
+    """None if no validation data was given. Some training examples are then held out."""
     languages: Languages
     notify: Notify
     files: list[Path]
@@ -53,166 +89,258 @@ class RunExamples:
     def selections(self) -> list[Selection]:
         return [self.training, self.validation] if self.validation else [self.training]
 
-    def sizes(self, longest: int | None = 2000) -> tuple[int, int]:
-        """Bytes of the training sources and targets, from a sample. Of a long one, a model reads only the start."""
-        stride = max(1, len(self.training) // 10_000)
-        sides = self.training.sources, self.training.targets
-        source, target = (
-            stride * sum(len(printable(text[:longest]).encode()) for text in side[::stride]) for side in sides
-        )
-        return source, target
+    def kept_examples(self) -> Iterator[Example]:
+        """Iterate over the training examples that have not been dropped."""
+        return self.training.examples(self.training.kept)
 
-    def held_out(self) -> Chosen:
-        """Which training examples serve as validation: some, if none were given. The model's seed plays no part."""
-        return (
-            np.zeros(len(self.training), bool) if self.validation else hold_out(self.training, self.dataset.has_classes)
-        )
+    def text_bytes(self, max_chars: int | None = _MAX_SAMPLED_CHARS) -> tuple[int, int]:
+        """Estimate the bytes of the training sources and targets, counting at most `max_chars` of each text."""
+        stride = max(1, len(self.training) // _SIZE_SAMPLE)
 
-    def outputs(self, of_nodes: bool) -> list[str]:
-        """What a head must tell apart. Labels that only validation has are named."""
-        if self.dataset.task not in LABELLING_TASKS:
-            return []
-        examples = list(self.training.examples(self.training.kept))
-        known = {label for example in examples for label, _ in self.dataset.labels(example)}
-        held = self.validation.examples(self.validation.kept) if self.validation else ()
-        unknown: dict[str, str] = {}
-        for label, place in (it for example in held for it in self.dataset.labels(example) if it[0] not in known):
-            unknown.setdefault(label, f"{shortened(label, 40)!r} ({place})")
-        if unknown:
-            warn(
-                f"Validation has {pluralize(len(unknown), 'label')} that training lacks, and that the model can never "
-                f"give: {'; '.join(list(unknown.values())[:10])}."
-            )
-        outputs = self.dataset.outputs(examples, of_nodes)
-        if len(outputs) == 1:
-            raise InputError(
-                f"All from {examples[0].place} on has the label {shortened(outputs[0], 40)!r}. A model needs two at "
-                "least to tell apart."
-            )
-        if self.dataset.has_classes and len(outputs) > max(20, len(examples) / 2):
-            warn(f"There are {len(outputs):,} labels among {len(examples):,} examples. Is that the right column?")
-        return outputs
+        def estimate(texts: Sequence[str]) -> int:
+            return stride * sum(len(printable(text[:max_chars]).encode()) for text in texts[::stride])
 
-    def encode(
-        self, selection: Selection, chosen: Chosen, encoding_config: EncodingConfig
-    ) -> tuple[EncodedPairs, dict[int, str]]:
-        """The rows, and the places of examples that were shortened. What gives none is dropped."""
-        encoding_config = dataclasses.replace(encoding_config, augments=selection is self.training)
-        if self.dataset.task == "translate" and chosen.sum() > spool.MAX_ITEMS_IN_MEMORY:
-            rows, losses = encode_once(self.dataset, selection, chosen, encoding_config, self.notify)
-        else:
-            rows, losses = self.dataset.encode(selection.examples(chosen), encoding_config)
-        numbers = np.flatnonzero(chosen)
-        selection.drop({int(numbers[index]): fault for index, fault in losses.dropped.items()})
-        return rows, losses.shortened
+        return estimate(self.training.sources), estimate(self.training.targets)
 
-    def split(self, held: Chosen, encoding_config: EncodingConfig) -> Split:
-        """With a report."""
-        selection = self.training
-        training, cut = self.encode(selection, selection.kept & ~held, encoding_config)
+    def held_out(self) -> Mask:
+        """Choose the training examples to validate on, if no validation data was given. The seed plays no part."""
         if self.validation:
-            # An example whose label is unknown gives no row, but must count as a mistake.
-            if not encoding_config.labels:
-                self.encode(self.validation, self.validation.kept, encoding_config)
+            return np.zeros(len(self.training), bool)
+        return hold_out(self.training, self.dataset.has_classes)
+
+    def labels(self, reads_trees: bool) -> list[str]:
+        """List the labels that the head must predict. With `reads_trees`, those of inner nodes count too."""
+        if not self.task.has_labels:
+            return []
+        examples = list(self.kept_examples())
+        self._warn_of_unseen_labels(examples)
+        labels = self.dataset.outputs(examples, reads_trees)
+        if len(labels) == 1:
+            raise InputError(
+                f"Every example from {examples[0].place} on has the label "
+                f"{shortened(labels[0], _MAX_LABEL_CHARS)!r}. Training needs at least two labels."
+            )
+        if self.dataset.has_classes and len(labels) > max(_MANY_LABELS, len(examples) / 2):
+            warn(f"There are {len(labels):,} labels among {len(examples):,} examples. Is that the right column?")
+        return labels
+
+    def _warn_of_unseen_labels(self, training: Sequence[Example]) -> None:
+        """Warn of labels that occur in the validation set and not in training."""
+        if not self.validation:
+            return
+        known = {label for example in training for label, _ in self.dataset.labels(example)}
+        unseen: dict[str, str] = {}
+        for example in self.validation.examples(self.validation.kept):
+            for label, place in self.dataset.labels(example):
+                if label not in known:
+                    unseen.setdefault(label, f"{shortened(label, _MAX_LABEL_CHARS)!r} ({place})")
+        if unseen:
+            shown = "; ".join(itertools.islice(unseen.values(), _MAX_LABELS_SHOWN))
+            warn(
+                f"Validation has {pluralize(len(unseen), 'label')} that training lacks, and that the model can never "
+                f"predict: {shown}."
+            )
+
+    def encode(self, selection: Selection, chosen: Mask, config: EncodingConfig) -> tuple[EncodedPairs, dict[int, str]]:
+        """Encode the chosen examples, and drop from the selection those that give no row.
+
+        Returns the rows, and the place of each example that was truncated.
+        """
+        config = dataclasses.replace(config, augments=selection is self.training)
+        if self.task.is_bilingual and chosen.sum() > spool.MAX_ITEMS_IN_MEMORY:
+            rows, left_out = encode_cached(self.dataset, selection, chosen, config, self.notify)
+        else:
+            rows, left_out = self.dataset.encode(selection.examples(chosen), config)
+        indices = np.flatnonzero(chosen)
+        selection.drop({int(indices[position]): reason for position, reason in left_out.dropped.items()})
+        return rows, left_out.shortened
+
+    def split_and_encode(self, held_out: Mask, config: EncodingConfig) -> EncodedData:
+        """Split off the validation set, encode the training set, and print what was dropped.
+
+        Validation examples are encoded only to drop those that the model cannot read.
+        """
+        training = self.training
+        rows, truncated = self.encode(training, training.kept & ~held_out, config)
+        if self.validation:
+            # An example with an unknown label gives no row, but must stay to count as a mistake.
+            if not config.labels:
+                self.encode(self.validation, self.validation.kept, config)
             validation = list(self.validation.examples(self.validation.kept))
         else:
-            self.encode(selection, held, encoding_config)
-            if held.any() and not (held & selection.kept).any():  # All that were held out have proved too long.
-                return self.split(self.held_out(), encoding_config)
-            if not (len(training) and held.any()):
+            self.encode(training, held_out, config)
+            if held_out.any() and not (held_out & training.kept).any():  # All were too long, so choose others.
+                return self.split_and_encode(self.held_out(), config)
+            if len(rows) and held_out.any():
+                validation = list(training.examples(training.kept & held_out))
+            else:
                 warn(f"There are too few different {self.dataset.noun}s to hold any out, so validation uses them all.")
-                training, cut = self.encode(selection, selection.kept, encoding_config)
-                held = np.zeros_like(held)
-            validation = list(selection.examples(selection.kept & (held if held.any() else ~held)))
-        if not len(training):
-            raise InputError(f"{selection.corpora[0].place(0)}: the text is too short to learn from.")
-        split = Split(training, validation, selection.kept & ~held)
-        self.report_losses(cut, encoding_config)
-        self._report(split)
-        return split
+                rows, truncated = self.encode(training, training.kept, config)
+                held_out = np.zeros_like(held_out)
+                validation = list(self.kept_examples())
+        if not len(rows):
+            raise InputError(f"{training.corpora[0].place(0)}: the text is too short to learn from.")
 
-    def report_losses(self, cut: dict[int, str], encoding_config: EncodingConfig) -> None:
+        trained_on = training.kept & ~held_out
+        self.report_dropped(truncated, config)
+        self._report_split(int(trained_on.sum()), len(validation))
+        return EncodedData(
+            dataset=self.dataset,
+            training=rows,
+            validation=validation,
+            trained_on=trained_on,
+            fingerprints=training.fingerprints[trained_on],
+            languages=self.languages,
+            file_digests=self.file_digests(),
+            reading=self.reading,
+            dropped=self.dropped_lines(),
+        )
+
+    def report_dropped(self, truncated: dict[int, str], config: EncodingConfig) -> None:
+        """Print how many examples were dropped or truncated, why, and where the first one is."""
         noun = self.dataset.noun
         for selection, name in zip(self.selections, ("training", "validation"), strict=False):
-            if selection.reasons:
-                # A stray empty or long line is ordinary. Losing a tenth, or examples that were misread, is not.
-                serious = len(selection.reasons) > len(selection) / 10 or any(c.problems for c in selection.corpora)
-                message = f"Dropped {pluralize(len(selection.reasons), f'{name} {noun}')}: {selection.summary()}."
-                first = next(selection.dropped())
-                (warn if serious else self.notify)(f"{message} The first: {first['file']}, line {first['line']:,}.")
-        if cut:
+            if not selection.reasons:
+                continue
+            first = next(selection.dropped())
+            message = (
+                f"Dropped {pluralize(len(selection.reasons), f'{name} {noun}')}: {selection.summary()}. "
+                f"The first: {first['file']}, line {first['line']:,}."
+            )
+            # A stray empty or long line is ordinary. Losing a tenth, or examples that were misread, is not.
+            if len(selection.reasons) > len(selection) / 10 or any(corpus.problems for corpus in selection.corpora):
+                warn(message)
+            else:
+                self.notify(message)
+        if truncated:
             warn(
-                f"Only a part is learnt from of {pluralize(len(cut), noun)} {encoding_config.too_long}. "
-                f"The first: {next(iter(cut.values()))}."
+                f"Truncated {pluralize(len(truncated), noun)} {config.too_long}. "
+                f"The first: {next(iter(truncated.values()))}."
             )
 
-    def _report(self, split: Split) -> None:
-        noun, hashes = self.dataset.noun, self.training.fingerprints[self.training.kept]
-        repeats, overlap = len(hashes) - len(np.unique(hashes)), 0
+    def _report_split(self, training_count: int, validation_count: int) -> None:
+        """Print the sizes of the two sets, and warn if they overlap."""
+        noun = self.dataset.noun
+        fingerprints = self.training.fingerprints[self.training.kept]
+        duplicates = len(fingerprints) - len(np.unique(fingerprints))
+        overlap = 0
+        origin = "held out"
         if self.validation:
-            seen = np.isin(self.validation.fingerprints, hashes)
-            seen |= self.dataset.overlapping(self.validation.sources, self.training.sources, 0.5)
+            seen = np.isin(self.validation.fingerprints, fingerprints)
+            seen |= self.dataset.overlapping(self.validation.sources, self.training.sources, _OVERLAP_SHARE)
             overlap = int(seen[self.validation.kept].sum())
-        origin = f"{overlap:,} also in training" if self.validation else "held out"
+            origin = f"{overlap:,} also in training"
         self.notify(
-            f"Training on {pluralize(int(split.learnt.sum()), noun)} ({pluralize(repeats, 'duplicate')} kept); "
-            f"validating on {len(split.validation):,} ({origin})."
+            f"Training on {pluralize(training_count, noun)} ({pluralize(duplicates, 'duplicate')} kept); "
+            f"validating on {validation_count:,} ({origin})."
         )
         if overlap:
             warn(
-                f"{overlap:,} of the {len(split.validation):,} validation {noun}s are in the training data too, "
-                "which flatters the scores."
+                f"{overlap:,} of the {validation_count:,} validation {noun}s are in the training data too, "
+                "which inflates the scores."
             )
 
-    def dropped(self) -> bytes:
+    def dropped_lines(self) -> bytes:
         """List the examples that were left out, as JSON Lines."""
         records = (record for selection in self.selections for record in selection.dropped())
         return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
 
-    def digests(self) -> dict[str, str]:
-        """Hash each file that was read, and each image or recording that those list."""
-        found = digests(self.files)
-        if self.dataset.task in MEDIA_TASKS:
-            listed = dict.fromkeys(name for selection in self.selections for name in selection.sources if name)
-            found |= dict.fromkeys(listed, "") | digests(list(map(Path, listed)))
-        return found
+    def file_digests(self) -> dict[str, str]:
+        """Hash each file that was read, and each image or recording that those list. A missing one gets ""."""
+        result = digests(self.files)
+        if self.task.reads_media:
+            listed = {name: "" for selection in self.selections for name in selection.sources if name}
+            result |= listed
+            result |= digests([Path(name) for name in listed])
+        return result
+
+    def source_profile(self, trained_on: Mask, rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:
+        """Summarize the training sources, so that an unfamiliar input can be flagged later."""
+        alphabet: set[str] = set()
+        sample = []
+        if not isinstance(rows.source, Vectors):
+            stride = max(1, int(trained_on.sum()) // _PROFILE_SAMPLE)
+            for index, text in enumerate(itertools.compress(self.training.sources, trained_on)):
+                alphabet.update(text)
+                if index % stride == 0:
+                    sample.append(text[:_MAX_SAMPLED_CHARS])
+        sample_tokens = sum(map(len, tokenizer.encode_all(sample)))
+        sample_chars = sum(map(len, sample))
+        length_ratio = max(1, len(rows.target.tokens)) / max(1, rows.source.lengths.sum())
+        return SourceProfile(
+            alphabet="".join(sorted(alphabet)),
+            longest=max(1, int(rows.source.lengths.max())),
+            tokens_per_char=_three_digits((1 + sample_tokens) / (1 + sample_chars)),
+            length_ratio=_three_digits(min(_MAX_LENGTH_RATIO, length_ratio)),
+        )
+
+    def extended_profile(self, model: "LoadedModel", trained_on: Mask, rows: EncodedPairs) -> SourceProfile | None:
+        """Extend a trained model's source profile to these examples. A pretrained model has no profile."""
+        if model.profile is None:
+            return None
+        return model.profile | self.source_profile(trained_on, rows, model.source)
+
+
+def _three_digits(value: float) -> float:
+    return float(f"{value:.3g}")
 
 
 def read_run_examples(
-    dataset: TaskDataset,
-    files: Sequence[Any],
-    valid: Sequence[Any],
+    task: TaskSpec,
+    sources: Sequence[Any],
+    validation_sources: Sequence[Any],
     options: FileOptions,
     notify: Notify,
-    given: Languages,
-    likely: Languages = (None, None),
+    given_languages: Languages,
+    default_languages: Languages = (None, None),
 ) -> RunExamples:
-    """The `likely` languages choose a table's columns, and stand where nothing else tells."""
-    asked = given if any(given) else likely
-    corpora = dataset.corpora(files, options, notify, asked)
-    found = find_languages(corpora, given)
-    languages = found[0] or likely[0], found[1] or likely[1]
-    if dataset.task in MEDIA_TASKS:  # There is one language, and the names of the files say nothing of it.
-        if all(given) and given[0] != given[1]:
-            raise InputError(f"A model learns to {dataset.task} in one language, but two are given.")
-        languages = (given[0] or languages[1],) * 2
-    held = dataset.corpora(valid, options, notify, languages) if valid else []
-    validation = Selection(held, dataset.noun, dataset.fingerprints) if held else None
-    reading = Reading(
-        files=DataFile.of_all(files),
-        valid=DataFile.of_all(valid),
-        options=given_file_options(options),
-        languages=given,
-        likely_languages=likely,
-    )
-    training = Selection(corpora, dataset.noun, dataset.fingerprints)
-    texts = RunExamples(dataset, training, validation, languages, notify, files_among([*files, *valid]), reading)
+    """Read the training and validation examples, detect their languages, and print what was read.
 
-    for corpus in corpora:
-        notify(f"Read {pluralize(len(corpus), dataset.noun)} from {corpus.name}.")
-    first = int(texts.training.kept.argmax())
-    sides = filter(None, (dataset.shown(texts.training.sources[first]), shortened(texts.training.targets[first])))
-    direction = "Direction: {} → {}. ".format(*(code or "?" for code in languages)) * (dataset.task == "translate")
-    notify(f"{direction}First {dataset.noun}: {' → '.join(sides)}")
-    warn_if_misaligned([*corpora, *held])
-    return texts
+    `default_languages`, those of a base model, choose a table's columns and apply where detection fails.
+    """
+    dataset = dataset_for(task.name)
+    corpora = dataset.corpora(sources, options, notify, given_languages if any(given_languages) else default_languages)
+    detected = find_languages(corpora, given_languages)
+    languages = detected[0] or default_languages[0], detected[1] or default_languages[1]
+    if task.reads_media:  # There is one language, and the file names in the source column say nothing of it.
+        if all(given_languages) and given_languages[0] != given_languages[1]:
+            raise InputError(f"A model learns to {task.name} in one language, but two are given.")
+        language = given_languages[0] or languages[1]
+        languages = language, language
+
+    validation_corpora = dataset.corpora(validation_sources, options, notify, languages) if validation_sources else []
+    examples = RunExamples(
+        task=task,
+        dataset=dataset,
+        validation=Selection(validation_corpora, dataset.noun, dataset.fingerprints) if validation_corpora else None,
+        training=Selection(corpora, dataset.noun, dataset.fingerprints),
+        languages=languages,
+        notify=notify,
+        files=files_among([*sources, *validation_sources]),
+        reading=Reading(
+            files=DataFile.of_all(sources),
+            valid=DataFile.of_all(validation_sources),
+            options=given_file_options(options),
+            languages=given_languages,
+            likely_languages=default_languages,
+        ),
+    )
+    _report_examples(examples)
+    warn_if_misaligned([*corpora, *validation_corpora])
+    return examples
+
+
+def _report_examples(examples: RunExamples) -> None:
+    """Print each file's count and the first example, so that a wrong column or direction shows at once."""
+    dataset = examples.dataset
+    training = examples.training
+    for corpus in training.corpora:
+        examples.notify(f"Read {pluralize(len(corpus), dataset.noun)} from {corpus.name}.")
+
+    first = int(training.kept.argmax())
+    sides = [dataset.shown(training.sources[first]), shortened(training.targets[first])]
+    message = f"First {dataset.noun}: {' → '.join(side for side in sides if side)}"
+    if examples.task.is_bilingual:
+        source, target = examples.languages
+        message = f"Direction: {source or '?'} → {target or '?'}. {message}"
+    examples.notify(message)

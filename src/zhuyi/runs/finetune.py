@@ -1,187 +1,368 @@
-"""A run from a base, from the point where it needs torch: the model, its data and the plan."""
+"""Build the initial model of a fine-tuning run: the base model's weights, with a head and a prompt for the task."""
 
-import contextlib
-import math
-import re
-import tempfile
-from collections.abc import Iterator, Mapping
+import itertools
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor
 
-from zhuyi.config import finetune
 from zhuyi.config.budget import Budget
-from zhuyi.config.finetune import FinetuneConfig
-from zhuyi.config.options import LoadOptions, TranslateOptions
-from zhuyi.config.presets import PAIR_TASKS
+from zhuyi.config.finetune import BaseModelInfo, FinetuneConfig, initial_config
+from zhuyi.config.options import DirectionOptions, TranscribeOptions, TranslateOptions
 from zhuyi.config.run_options import TrainOptions
-from zhuyi.config.schema import format_duration
+from zhuyi.config.tasks import TaskSpec
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.errors import pluralize, warn
-from zhuyi.inference import loading
+from zhuyi.data.conll import entities
+from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.inference.model import LoadedModel
-from zhuyi.runs import adapt, planning
+from zhuyi.inference.pretrained import Checkpoint
+from zhuyi.languages import Languages, english_name
+from zhuyi.pretrained.adapt import Purpose, adapt_configs
 from zhuyi.runs.base_model import BaseCheckpoint
 from zhuyi.runs.data import RunExamples
-from zhuyi.runs.new_run import NewRun
-from zhuyi.runs.saved_data import SavedData
-from zhuyi.runs.tokenize import profile, with_form
+from zhuyi.runs.fit import InitialModel, count_parameters_within_limit
+from zhuyi.runs.planning import Hardware, Plan, plan_finetuning, select_device
+from zhuyi.runs.tokenize import settings_from_data
 from zhuyi.runtime.devices import has_bfloat16
-from zhuyi.storage.folder import digests_of
+from zhuyi.runtime.graphs import graphs_enabled
+from zhuyi.storage.checkpoint_files import Files
+from zhuyi.storage.folder import BASE_FILES, digests_of
 from zhuyi.storage.manifest import Manifest
-from zhuyi.storage.run_data import RunData
+from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.job import token_sides
+from zhuyi.tasks.media import each_file
+from zhuyi.tasks.transcribe.whisper import WhisperTranscriber
+from zhuyi.tasks.translate.direction import choose_direction, language_tags, prompted
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.training.freezing import freeze_and_add_lora
-from zhuyi.training.schedule import Schedule
-from zhuyi.training.state import RunState
 
-_OF_BARE_PRODUCTS = 0.6  # The share of their rate that a step reaches.
-_FEWEST_STEPS, _FEWEST_EXAMPLES = 10, 100
-_VALIDATION_SHARE = 0.025  # Of the run, for each validation.
+_LABEL_PARAMETERS = ("head.output.weight", "head.output_bias")  # These have a row for each label.
+_MAX_UNKNOWN_SHARE = 0.02  # Of the tokens, before a warning.
+_MIN_WEIGHT_SCALE = 1e-3
+_LANGUAGE_SAMPLE = 5  # Recordings from which the spoken language is detected.
+_MODELS_THAT_HAVE_SETTING = {
+    "history": "an encoder-decoder that chats",
+    "lines": "a language model that zhuyi trained from scratch",
+}
 
 
-@contextlib.contextmanager
-def planned(
-    base: BaseCheckpoint, texts: RunExamples, fixed: Mapping[str, Any], options: TrainOptions, started: float
-) -> Iterator[NewRun]:
-    """Load the base, encode the data for it, size the run, and say what was chosen."""
-    noun, budget = texts.dataset.noun, Budget.given(options)
-    with planning.hardware(options.device) as at, tempfile.TemporaryDirectory() as scratch:
-        model, manifest, files = _first_model(base, texts, fixed, options, at, Path(scratch))
-        started += base.checkpoint.files.waited if base.checkpoint else 0  # A download is no part of the budget.
-        assert manifest.tuning is not None
-        split = texts.split(texts.held_out(), model.encoding_config(manifest.tuning.max_length, options.limit))
-        _warn_of_unknown_tokens(model, split.training)
+class FromBase:
+    """The `fit.ModelBuilder` for fine-tuning.
 
-        plan = expected(
-            model, manifest.tuning, fixed, split.training, budget and planning.for_training(budget, started), at
+    The tokenizer, the prompt and the cost of a step all come from the base model. So the model is loaded and adapted
+    first, and `build` only has to record the plan.
+    """
+
+    def __init__(
+        self,
+        base: BaseCheckpoint,
+        examples: RunExamples,
+        fixed: Mapping[str, Any],
+        options: TrainOptions,
+        scratch: Path,
+    ) -> None:
+        """Adapt the base to the task and encode the examples for it. `scratch` must exist until training ends."""
+        self._task = examples.task
+        self._fixed = fixed
+        self._budget = Budget.given(options)
+        self._initial = _adapt_base(base, examples, fixed, options, scratch)
+
+        model = self._initial.model
+        encoding_config = model.encoding_config(self._initial.manifest.training_config.max_length, options.limit)
+        self.data = examples.split_and_encode(examples.held_out(), encoding_config)
+        self._profile = examples.extended_profile(model, self.data.trained_on, self.data.training)
+        _warn_of_unknown_tokens(model, self.data.training)
+
+    def plan(self, hardware: Hardware, started: float) -> Plan:
+        config = self._initial.manifest.tuning
+        assert config is not None
+        return plan_finetuning(
+            self._task,
+            self._initial.model,
+            config,
+            self._fixed,
+            self.data.training,
+            self.data.example_count,
+            self._budget,
+            hardware,
+            started,
         )
-        settings, budget = plan.settings, budget or plan.budget
-        cost = validation_cost(model, settings, split.training, int(split.learnt.sum()))
-        whole = plan.tokens / cost  # The validation examples that would cost as much as the run.
-        fewest = min(_FEWEST_EXAMPLES, 2 * _VALIDATION_SHARE * whole) if budget.seconds else _FEWEST_EXAMPLES
-        validation = planning.affordable(split.validation, max(fewest, _VALIDATION_SHARE * whole))
-        sizes = {"examples": int(split.learnt.sum()), "validation_examples": len(validation), "hardware": at.name}
-        wider = model.profile and model.profile | profile(texts.training, split.learnt, split.training, model.source)
-        changes = {"tuning": settings, "training": sizes, "source_profile": wider}
-        model.manifest = manifest = manifest.model_copy(update=changes)
 
-        epochs = plan.tokens / _work(model, split.training).tokens
-        time = "" if budget.seconds else f", {format_duration(max(1, plan.seconds))}"
-        part = f"; validation on {pluralize(len(validation), noun)}" if len(validation) < len(split.validation) else ""
-        texts.notify(
-            f"Plan: {budget}{' at most' * budget.automatic} on {at.name} in {settings.precision}; about "
-            f"{plan.steps:,.0f} steps of {plan.step_tokens:,.0f} tokens, "
-            f"{epochs:.{1 + (epochs < 1)}f} epochs{time}{part}."
-        )
-        if budget.seconds and plan.steps < _FEWEST_STEPS:
-            warn(f"--time {budget} is very little for this base. Give more, or take a smaller one.")
-        state = RunState(
-            schedule=Schedule(budget=budget),
-            planned_validations=planning.validation_count(cost * len(validation), plan.tokens, budget),
-            save_every=options.save_every,
-        )
-        encoded = RunData(split.training, validation, texts.digests())
-        fingerprints = texts.training.fingerprints[split.learnt]
-        data = SavedData.of(texts.dataset, encoded, fingerprints, texts.dropped(), texts.reading)
-        yield NewRun(model, manifest, files, data, state, at, started)
+    def build(self, plan: Plan) -> InitialModel:
+        manifest = self._initial.manifest.model_copy(update={"tuning": plan.settings, "source_profile": self._profile})
+        self._initial.model.manifest = manifest
+        return self._initial._replace(manifest=manifest)
 
 
-def _first_model(
-    base: BaseCheckpoint,
-    texts: RunExamples,
-    fixed: Mapping[str, Any],
-    options: TrainOptions,
-    at: planning.Hardware,
-    scratch: Path,
-) -> tuple[LoadedModel, Manifest, dict[str, bytes]]:
-    reads_trees = bool(base.manifest and base.manifest.settings and base.manifest.settings.encoder == "tree")
-    task, wanted, on_cpu = texts.dataset.task, texts.outputs(reads_trees), LoadOptions.parse({"device": "cpu"})
-    old = loading.load(base.name, on_cpu) if base.manifest or not base.checkpoint else base.checkpoint.load(on_cpu)
-    parameters = sum(parameter.numel() for parameter in old.module.parameters())
-    options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
-    labels, rows = adapt.choose_labels(old, task, wanted) if wanted else ((), {})
-    is_headless = task in ("fill", *finetune.LABELLING_TASKS) and task not in old.tasks
-    body = finetune.BaseModelInfo(
-        old.module.config,
-        (old.longest if task in PAIR_TASKS else old.room)(options.limit),
-        adapt.weight_scale(old),
-        not is_headless and len(rows) == len(labels),
+def _adapt_base(
+    base: BaseCheckpoint, examples: RunExamples, fixed: Mapping[str, Any], options: TrainOptions, scratch: Path
+) -> InitialModel:
+    """Load the base, give it a head and a prompt for the task, freeze what is not trained, and print the result."""
+    task = examples.task
+    base_settings = base.manifest.settings if base.manifest else None
+    data_labels = examples.labels(reads_trees=base_settings is not None and base_settings.encoder == "tree")
+    base_model = base.load()
+    parameters = count_parameters_within_limit(base_model, options)
+
+    labels, base_label_ids = _choose_labels(base_model, task, data_labels)
+    has_new_head = task.is_encoder_only and task.name not in base_model.tasks
+    keeps_head = not has_new_head and len(base_label_ids) == len(labels)
+    config = _finetune_config(base_model, examples, fixed, options, keeps_head)
+    prompt, languages = _choose_prompt(base_model, task, examples.languages, options)
+    if task.modality == "audio" and not base_model.profile:
+        language = _spoken_language(base_model, examples)
+        languages = language, language
+    purpose = Purpose(task.name, labels, languages, prompt, _end_of_turn_token(base, base_model))
+    files = _tokenizer_and_config_files(base, purpose)
+
+    manifest_values = {
+        "task": task.name,
+        "arch": base_model.arch,
+        "tokens": "subwords",
+        "seed": options.seed,
+        "source_lang": languages[0],
+        "target_lang": languages[1],
+        "tokenizers": digests_of(files),
+        "tuning": config,
+        "base": {"name": base.name, "prompt": prompt} if prompt else {"name": base.name},
+        "labels": list(labels) if labels and base_model.profile else None,
+    }
+    manifest = Manifest.parse(manifest_values | _inherited_manifest_values(base))
+    model = _copy_model(base, base_model, manifest, files, base_label_ids, scratch)
+    if task.is_bilingual:  # This refuses a multilingual base that has not been told the target language.
+        first_source = examples.training.sources[int(examples.training.kept.argmax())]
+        Translator(model, TranslateOptions.parse({})).tag(first_source)
+    freeze_and_add_lora(model.module, config, options.seed)
+
+    message = f"Base: {options.base} ({base_model.arch}, {parameters / 1e6:.1f}M parameters)"
+    if has_new_head:
+        message += f", with a fresh head for {pluralize(len(labels), 'label')}" if labels else ", with a fresh head"
+    examples.notify(f"{message}. {_describe_training(model, config, prompt)}")
+    return InitialModel(model, manifest, files)
+
+
+def _finetune_config(
+    base_model: LoadedModel, examples: RunExamples, fixed: Mapping[str, Any], options: TrainOptions, keeps_head: bool
+) -> FinetuneConfig:
+    """Choose the settings that follow from the base model, such as the learning rate. The plan adds the rest."""
+    task = examples.task
+    derived = settings_from_data(
+        examples, has_own_tokenizer=base_model.profile is not None, has_encoder=not base_model.is_language_model
     )
-    given = with_form(fixed, texts, old.profile is not None, not old.is_language_model)
-    settings = finetune.initial_config(given, task, body, has_bfloat16(at.device), at.machine.has_graphs)
+    for name, needed_model in _MODELS_THAT_HAVE_SETTING.items():
+        if fixed.get(name) is not None and name not in derived:
+            raise InputError(f"The setting {name} needs {needed_model}, so it would have no effect.")
 
-    prompt, languages = adapt.choose_prompt(old, task, texts.languages, options)
-    if task == "transcribe" and not old.profile:
-        languages = adapt.spoken_language(old, texts)
-    files = adapt.small_files(base, old, task, labels, languages, prompt)
-    inherited = {"tokens", "settings", "source_profile"} | ({"placeholders"} if task == "translate" else set())
-    own = base.manifest.model_dump(include=inherited) if base.manifest else {}
-    manifest = Manifest.parse(
-        {"task": task, "arch": old.arch, "tokens": "subwords", "seed": options.seed, **own}
-        | {"source_lang": languages[0], "target_lang": languages[1], "tokenizers": digests_of(files)}
-        | {"tuning": settings, "base": {"name": base.name} | ({"prompt": prompt} if prompt else {})}
-        | {"labels": list(labels) if labels and old.profile else None}
-    )
-    model = adapt.adapt_model(base, old, manifest, files, rows, scratch)
-    if task == "translate":  # One that writes several languages must be told which.
-        Translator(model, TranslateOptions.parse({})).tag(texts.training.sources[int(texts.training.kept.argmax())])
-    freeze_and_add_lora(model.module, settings, options.seed)
-
-    head = f", with a fresh head for {pluralize(len(labels), 'label')}" if labels else ", with a fresh head"
-    size = f"{old.arch}, {parameters / 1e6:.1f}M parameters"
-    texts.notify(f"Base: {options.base} ({size}){head * is_headless}. {_learning(model, settings, prompt)}")
-    return model, manifest, files
+    max_tokens = base_model.longest(options.limit) if task.is_encoder_decoder else base_model.room(options.limit)
+    info = BaseModelInfo(base_model.module.config, max_tokens, _weight_scale(base_model), keeps_head)
+    device = select_device(options.device)
+    return initial_config(derived | dict(fixed), task.name, info, has_bfloat16(device), graphs_enabled(device))
 
 
-def _learning(model: LoadedModel, settings: FinetuneConfig, prompt: str) -> str:
-    trained = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
-    lora, prompted = f" (LoRA of rank {settings.lora})" * bool(settings.lora), f" Prompt: {prompt!r}" * bool(prompt)
-    return f"Training {trained / 1e6:.2f}M{lora} at a rate of {settings.learning_rate:g}.{prompted}"
+def _weight_scale(model: LoadedModel) -> float:
+    """Return the median root mean square of a model's weight matrices, leaving out the embeddings."""
+    scales = [
+        float(weight.detach().norm()) / weight.numel() ** 0.5
+        for name, weight in model.module.named_parameters()
+        if weight.ndim == 2 and "embedding" not in name
+    ]
+    return max(_MIN_WEIGHT_SCALE, statistics.median(scales))
+
+
+def _describe_training(model: LoadedModel, config: FinetuneConfig, prompt: str) -> str:
+    trainable = sum(parameter.numel() for parameter in model.module.parameters() if parameter.requires_grad)
+    description = f"Training {trainable / 1e6:.2f}M"
+    if config.lora:
+        description += f" (LoRA of rank {config.lora})"
+    description += f" at a learning rate of {config.learning_rate:g}."
+    if prompt:
+        description += f" Prompt: {prompt!r}"
+    return description
 
 
 def _warn_of_unknown_tokens(model: LoadedModel, rows: EncodedPairs) -> None:
-    sides = [("input", model.source, rows.source), ("output", model.target, rows.target)]
-    for name, tokenizer, side in sides[bool(model.feature_extractor) : len(token_sides(model, rows))]:
-        if (share := float((side.tokens == tokenizer.unknown).sum()) / max(1, len(side.tokens))) > 0.02:
+    sides = []
+    if not model.feature_extractor:
+        sides.append(("input", model.source, rows.source.tokens))
+    if len(token_sides(model, rows)) == 2:
+        sides.append(("output", model.target, rows.target.tokens))
+    for name, tokenizer, tokens in sides:
+        share = float((tokens == tokenizer.unknown).sum()) / max(1, len(tokens))
+        if share > _MAX_UNKNOWN_SHARE:
             warn(f"{share:.0%} of the {name}'s tokens are unknown to the base. Does it know the language?")
 
 
-def _work(model: LoadedModel, rows: EncodedPairs) -> finetune.EpochSize:
-    """A weight takes two operations for a token forwards, two backwards, and two for its own gradient."""
-    sides = token_sides(model, rows)
-    totals = [float(lengths.sum()) + len(rows) for lengths in sides]
-    tables = {f"{name}.weight" for name, part in model.module.named_modules() if isinstance(part, nn.Embedding)}
-    operations, below = 0.0, False
-    for name, weight in model.module.named_parameters():
-        below |= weight.requires_grad
-        if weight.ndim == 2 and name not in tables:
-            side = -bool(re.search(r"^encoder|cross_attention\.(key|value)", name))
-            operations += weight.numel() * (2 + 2 * below + 2 * weight.requires_grad) * totals[side]
-    # Each pair of the encoder's tokens costs as two weights do for each feature. With sound that is much of the work.
-    pairs = float((sides[-1].astype(float) ** 2).sum()) * len(model.module.attentions().get("encoder", ()))
-    operations += 12 * model.module.config.width * pairs
-    if model.generations:
-        operations += 6 * len(model.target) * model.module.config.width * totals[0]
-    return finetune.EpochSize(len(rows), sum(totals) / len(totals), operations)
+# Labels, prompt and language.
 
 
-def expected(
-    model: LoadedModel,
-    first: FinetuneConfig,
-    fixed: Mapping[str, Any],
-    rows: EncodedPairs,
-    budget: Budget | None,
-    at: planning.Hardware,
-) -> finetune.FinetunePlan:
-    rate = at.rate(first.precision) * _OF_BARE_PRODUCTS * min(1.0, math.sqrt(model.module.config.width / 768))
-    return finetune.plan(first, fixed, _work(model, rows), budget, at.machine, rate)
+def _choose_labels(
+    base_model: LoadedModel, task: TaskSpec, data_labels: Sequence[str]
+) -> tuple[Sequence[str], dict[int, int]]:
+    """Choose the new model's labels: those of the base if they cover the data, and otherwise the data's.
+
+    Also returns a mapping from new label ids to the base's ids, for the labels that the base knows.
+    """
+    if not data_labels or task.name not in base_model.tasks or not base_model.labels:
+        return data_labels, {}
+    base_labels = list(base_model.labels)
+    if set(data_labels) <= set(base_labels):
+        return base_labels, {index: index for index in range(len(base_labels))}
+
+    match = match_labels if task.head == "sequence" else _match_tags
+    matches = match(data_labels, base_labels)
+    base_ids = {
+        index: base_labels.index(matches[label])
+        for index, label in enumerate(data_labels)
+        if matches.get(label) in base_labels
+    }
+    return data_labels, base_ids
 
 
-def validation_cost(model: LoadedModel, settings: FinetuneConfig, rows: EncodedPairs, examples: int) -> float:
-    """Of one example, in tokens of training. It runs in float32: forwards once or twice, and perhaps step by step."""
-    assert model.manifest is not None
-    passes = {"translate": 3, "summarize": 3, "tag": 2, "answer": 2}.get(model.manifest.task, 1)
-    return _work(model, rows).tokens / examples * passes / 3 * (1.5 if settings.precision == "bfloat16" else 1)
+def _match_tags(tags: Sequence[str], base_tags: Sequence[str]) -> dict[str, str]:
+    """Map tags to the base's spelling of them, by matching their entity types and keeping their prefixes."""
+    entity_types = {tag: entity.label for tag in tags for entity in entities([tag])}
+    base_types = {entity.label for tag in base_tags for entity in entities([tag])}
+    matching_types = match_labels(entity_types.values(), sorted(base_types))
+    matches = {"O": "O"}
+    for tag, entity_type in entity_types.items():
+        if entity_type in matching_types:
+            matches[tag] = tag.removesuffix(entity_type) + matching_types[entity_type]
+    return matches
+
+
+def _choose_prompt(
+    base_model: LoadedModel, task: TaskSpec, languages: Languages, options: TrainOptions
+) -> tuple[str, Languages]:
+    """Choose the prefix for each input, such as T5's "summarize: ". Also return the languages, which it may reveal."""
+    if not task.takes_prompt or base_model.profile:
+        if options.prompt is not None:
+            raise InputError("--prompt is for a pretrained base that learns to translate or to summarize.")
+        return "", languages
+    if options.prompt is not None:
+        return options.prompt, languages
+    if task.is_bilingual:
+        return _translation_prompt(base_model, task, languages, options.target_lang)
+    generation = base_model.generations.get(task.name)
+    return (generation.prompt if generation else ""), languages
+
+
+def _translation_prompt(
+    base_model: LoadedModel, task: TaskSpec, languages: Languages, given_target: str | None
+) -> tuple[str, Languages]:
+    """Choose the base's language tag or prompt for this language pair, or else write a prompt in T5's style."""
+    source, target = languages
+    default_prompt = base_model.generations[""].prompt
+    if len(language_tags(base_model)) > 1 and target and (given_target or not default_prompt):
+        direction = DirectionOptions.parse({"target_lang": given_target or target})
+        return choose_direction(base_model, direction)[0].prompt, languages
+
+    matching = prompted(base_model, languages)
+    if len(matching) == 1:
+        [(language_pair, generation)] = matching.items()
+        return generation.prompt, language_pair
+    if not any(generation.prompt for generation in prompted(base_model).values()):
+        return (default_prompt if task.name in base_model.tasks else ""), languages
+    if source and target:
+        return f"translate {english_name(source)} to {english_name(target)}: ", languages
+    warn(
+        f"The languages are not known, so {base_model.name} gets none of its prompts. "
+        "Give --source-lang and --target-lang."
+    )
+    return "", languages
+
+
+def _spoken_language(whisper: LoadedModel, examples: RunExamples) -> str:
+    """Return the language of the transcripts, or else that of the base, or else detect it in the first recordings."""
+    if language := examples.languages[0] or whisper.languages[0]:
+        return language
+    names = itertools.compress(examples.training.sources, examples.training.kept)
+    paths = [Path(name) for name in itertools.islice(names, _LANGUAGE_SAMPLE)]
+    detect = WhisperTranscriber(whisper, TranscribeOptions.parse({})).detect
+    votes = Counter(detected for detected, _ in each_file(paths, detect) if detected)
+    language = votes.most_common(1)[0][0] if votes else "en"
+    examples.notify(f"The recordings sound like {english_name(language)}. If they are not, give --source-lang.")
+    return language
+
+
+def _end_of_turn_token(base: BaseCheckpoint, base_model: LoadedModel) -> str | None:
+    """Choose the token that ends a reply, for a pretrained language model that must learn a new chat template."""
+    needs_template = base.task.is_dialogue and base_model.is_language_model and not base_model.template
+    if base.checkpoint is None or not needs_template:
+        return None
+    special_tokens = getattr(base_model.target, "specials", ())
+    for token in base_model.target.pieces(base_model.generations[""].ends):
+        if token in special_tokens:
+            return token
+    raise InputError(f"{base_model.name} names no token for the end of a text (eos_token_id), so no reply could end.")
+
+
+# Files and weights.
+
+
+def _tokenizer_and_config_files(base: BaseCheckpoint, purpose: Purpose) -> dict[str, bytes]:
+    """Return the new model's tokenizer and config files, by their names in its folder."""
+    if base.checkpoint is None:
+        assert base.manifest is not None
+        return base.folder.read_tokenizers(base.manifest).files
+    contents = adapt_configs(base.checkpoint.files, base.checkpoint.description, purpose)
+    return {f"{BASE_FILES}/{name}": content for name, content in contents.items()}
+
+
+def _inherited_manifest_values(base: BaseCheckpoint) -> dict[str, Any]:
+    """Return the entries that the new manifest takes from that of the base, if zhuyi trained the base."""
+    if base.manifest is None:
+        return {}
+    names = {"tokens", "settings", "source_profile"}
+    if base.task.is_bilingual:
+        names.add("placeholders")
+    return base.manifest.model_dump(include=names)
+
+
+def _copy_model(
+    base: BaseCheckpoint,
+    base_model: LoadedModel,
+    manifest: Manifest,
+    files: Mapping[str, bytes],
+    base_label_ids: Mapping[int, int],
+    scratch: Path,
+) -> LoadedModel:
+    """Build the new model with copies of the base's weights. The head is copied only if it is for the same task."""
+    base_weights: dict[str, Tensor] = dict(base_model.module.named_parameters())
+    if base.task.name not in base_model.tasks:
+        head = ("head.",) if base.task.is_encoder_decoder else ("head.", "pooling.", "decoder.output")
+        base_weights = {name: weight for name, weight in base_weights.items() if not name.startswith(head)}
+    if base.manifest and base.manifest.settings:
+        model = LoadedModel.own(base.folder.read_tokenizers(base.manifest), manifest)
+    else:
+        for name, content in files.items():
+            (scratch / Path(name).name).write_bytes(content)
+        model = Checkpoint(Files(scratch, base_model.name)).tuned(manifest, base_weights)
+
+    generator = torch.Generator().manual_seed(manifest.seed)
+    has_same_labels = list(base_model.labels) == list(model.labels)
+    weights = {}
+    for name, parameter in model.module.named_parameters():
+        base_weight = base_weights.get(name)
+        if name.endswith("phrases.weight") and (base_weight is None or not has_same_labels):
+            weights[name] = torch.zeros(parameter.shape)
+        elif base_weight is None:
+            weights[name] = _new_head_parameter(name, parameter.shape, generator)
+        elif model.labels and name in _LABEL_PARAMETERS:
+            weights[name] = _new_head_parameter(name, parameter.shape, generator)
+            weights[name][list(base_label_ids)] = base_weight.detach()[list(base_label_ids.values())]
+        else:
+            weights[name] = base_weight.detach().clone(memory_format=torch.contiguous_format)
+    model.module.assign(weights)
+    return model
+
+
+def _new_head_parameter(name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+    """Initialize a parameter of the head: zeros for a bias, ones for a norm's gain, and small noise for a matrix."""
+    assert name.startswith(("head.", "pooling.")), name
+    if len(shape) == 1:
+        return torch.zeros(shape) if "bias" in name else torch.ones(shape)
+    return torch.randn(shape, generator=generator) * shape[1] ** -0.5 / 2

@@ -1,16 +1,25 @@
-"""Going on from a checkpoint."""
+"""Set up the trainer on a model folder: for a new run, or to continue from the folder's checkpoint."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
 from zhuyi.config.budget import Budget
-from zhuyi.config.run_options import ResumeOptions
-from zhuyi.console import notifier
+from zhuyi.config.run_options import ResumeOptions, TrainOptions
+from zhuyi.config.tasks import task_spec
+from zhuyi.console import Notify, notifier
 from zhuyi.data.media.feature_extraction import cached_extractor
 from zhuyi.errors import InputError, warn
+from zhuyi.inference.frozen_vit import FrozenViT
 from zhuyi.inference.loading import unfilled
 from zhuyi.inference.model import LoadedModel
-from zhuyi.runs import finetune, planning
-from zhuyi.runs.data_transfer import send_data
+from zhuyi.runs import planning
+from zhuyi.runs.data import EncodedData
+from zhuyi.runs.distributed import send_data
+from zhuyi.runs.planning import Hardware, Plan
 from zhuyi.runs.resumed_data import DataFinder
+from zhuyi.runs.saved_data import SavedData
 from zhuyi.runtime.devices import has_bfloat16
+from zhuyi.runtime.distributed import current_group
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
@@ -20,61 +29,138 @@ from zhuyi.tasks.job import job_for
 from zhuyi.training.checkpoint import read_checkpoint, read_frozen
 from zhuyi.training.freezing import add_char_ngrams, freeze_and_add_lora
 from zhuyi.training.schedule import Schedule
+from zhuyi.training.state import RunState
 from zhuyi.training.trainer import Trainer
 
 
-def resume(folder: ModelFolder, options: ResumeOptions, started: float) -> None:
-    notify, budget = notifier(options.quiet), Budget.given(options)
+class InitialModel(NamedTuple):
+    """A model before its first training step, with what its folder needs besides the weights."""
+
+    model: LoadedModel
+    manifest: Manifest
+    files: Mapping[str, bytes]
+    """The tokenizer and config files, by their names in the folder."""
+    image_encoder: FrozenViT | None = None
+
+
+class ModelBuilder(Protocol):
+    """A way to make the initial model of a run: `from_scratch.FromScratch` or `finetune.FromBase`."""
+
+    data: EncodedData
+    """The run's data, encoded with the model's tokenizers."""
+
+    def plan(self, hardware: Hardware, started: float) -> Plan:
+        """Choose the settings that are not fixed. A time budget counts from `started`."""
+
+    def build(self, plan: Plan) -> InitialModel:
+        """Return the model with the planned settings."""
+
+
+def count_parameters_within_limit(model: LoadedModel, options: TrainOptions) -> int:
+    """Count a model's parameters, and raise an `InputError` if they are past the limit."""
+    parameters = sum(parameter.numel() for parameter in model.module.parameters())
+    options.limit.check("parameters", parameters, f"A model of {parameters:,} parameters")
+    return parameters
+
+
+def start_run(
+    folder: ModelFolder, initial: InitialModel, data: EncodedData, plan: Plan, hardware: Hardware, options: TrainOptions
+) -> Trainer:
+    """Cache the data, replace the folder's contents with the checkpoint of step 0, and return the trainer."""
+    validation = plan.choose_validation(data.validation)
+    saved = SavedData.for_new_run(data, validation)
+    initial.model.module.to(hardware.device)
+    saved.write_to_cache(folder, notifier(options.quiet))
+
+    training = {"examples": data.example_count, "validation_examples": len(validation), "hardware": hardware.name}
+    manifest = initial.manifest.model_copy(update={"training": training, "data_id": saved.entry.name})
+    state = RunState(
+        schedule=Schedule(budget=plan.budget),
+        planned_validations=plan.validation_count(len(validation)),
+        save_every=options.save_every,
+    )
+    job = job_for(initial.model, manifest, saved.encoded)
+    trainer = Trainer(job, state, folder, manifest, hardware.workers, options.quiet)
+
+    folder.clear()
+    folder.write_manifest(manifest)
+    folder.write_files(initial.files)
+    if initial.image_encoder:
+        initial.image_encoder.write(folder)
+    saved.write_origin(folder)
+    trainer.saver.save_frozen()
+    trainer.save()
+    send_data(current_group(), saved.entry)
+    folder.request.unlink(missing_ok=True)  # From here on, `resume` uses the checkpoint.
+    return trainer
+
+
+def continue_run(folder: ModelFolder, options: ResumeOptions, started: float) -> None:
+    """Train from the folder's checkpoint, to the end of the run's budget or for the new one in `options`."""
+    notify = notifier(options.quiet)
+    new_budget = Budget.given(options)
+    has_new_data = bool(options.data or options.valid)
     manifest = folder.read_manifest()
-    state, arrays = read_checkpoint(folder)
-    if state.schedule.finished and budget is None:
-        message = f"The run in {folder} is complete. To train on, give a budget, as in --time 10m."
-        if options.data or options.valid:
+    state, checkpoint = read_checkpoint(folder)
+    if state.schedule.finished and new_budget is None:
+        message = f"The run in {folder} is complete. To train further, give a budget, as in --time 10m."
+        if has_new_data:
             raise InputError(message)
         notify(message)
         return
-    model = model_of(folder, manifest, arrays)
-    with planning.hardware(options.device) as at:
-        model.move(at.device)
+
+    model = restore_model(folder, manifest, checkpoint)
+    with planning.hardware(options.device) as hardware:
+        model.move(hardware.device)
         model.feature_extractor = cached_extractor(model.feature_extractor)
+
         finder = DataFinder(folder, manifest, model, options)
-        saved = finder.to_resume(state)
+        saved = finder.find(state)
         saved.write_to_cache(folder, notify)
         saved.write_origin(folder)
-        data, manifest = saved.encoded, finder.manifest.model_copy(update={"data_id": saved.entry.name})
-        if budget or options.data or options.valid:
+        manifest = finder.manifest.model_copy(update={"data_id": saved.entry.name})
+        if new_budget or has_new_data:  # The model can no longer take part in a comparison.
             manifest = manifest.model_copy(update={"conditions": None})
-        if at.name not in (before := manifest.training.get("hardware", at.name)):
-            manifest.training["hardware"] = f"{before}, then {at.name}"
-        if manifest.training_config.precision == "bfloat16" and not has_bfloat16(at.device):
-            notify("This machine is slow in bfloat16, so the run goes on in float32.")
-            training_config = manifest.training_config.model_copy(update={"precision": "float32"})
-            manifest = manifest.model_copy(update={"tuning" if manifest.tuning else "settings": training_config})
+        manifest = _on_hardware(manifest, hardware, notify)
+
         state.save_every = options.save_every or state.save_every
-        if budget:
-            state.schedule, state.validation_seconds, state.stalls = Schedule(budget=budget), 0, 0
-            state.planned_validations = _validation_count(manifest, model, data, budget, at, started)
+        if new_budget:
+            plan = _plan_again(model, manifest, saved.encoded, new_budget, hardware, started)
+            state.schedule = Schedule(budget=new_budget)
+            state.planned_validations = plan.validation_count(len(saved.encoded.validation))
+            state.validation_seconds = 0
+            state.stalls = 0
+            extent = f"for {new_budget} more"
+        else:
+            extent = f"{state.schedule.done:.0%} through {state.schedule.budget}"
 
-        trainer = Trainer(job_for(model, manifest, data), state, folder, manifest, at.workers, options.quiet)
-        trainer.saver.restore(state, arrays)
-        extent = f"for {budget} more" if budget else f"{state.schedule.done:.0%} through {state.schedule.budget}"
-        notify(f"Resuming at step {state.step:,}, {extent}, on {at.name}.")
-        if at.processes > (shares := manifest.training_config.micro_batches):
-            warn(f"A step of this run has {shares} micro-batches, so only that many processes have work.")
-        reached = state.step
-        send_data(saved.entry)
+        job = job_for(model, manifest, saved.encoded)
+        trainer = Trainer(job, state, folder, manifest, hardware.workers, options.quiet)
+        trainer.saver.restore(state, checkpoint)
+        notify(f"Resuming at step {state.step:,}, {extent}, on {hardware.name}.")
+        micro_batches = manifest.training_config.micro_batches
+        if hardware.processes > micro_batches:
+            warn(f"A step of this run has {micro_batches} micro-batches, so only that many processes have work.")
+
+        first_step = state.step
+        send_data(current_group(), saved.entry)
         trainer.run(started)
-        if budget and state.best["step"] <= reached:
-            warn(f"No step after {reached:,} did better in validation, so the model in {folder} is as it was.")
+        if new_budget and state.best["step"] <= first_step:
+            warn(f"No step after {first_step:,} did better in validation, so the model in {folder} is unchanged.")
 
 
-def model_of(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -> LoadedModel:
-    """As it was trained, but for the weights that serve training alone, which are restored with the optimiser."""
-    weights = {name.removeprefix("weights/"): it for name, it in checkpoint.items() if name.startswith("weights/")}
+def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -> LoadedModel:
+    """Rebuild the model in training from a checkpoint.
+
+    Weights that exist only during training, such as LoRA's, are added here and restored with the optimizer.
+    """
+    prefix = "weights/"
+    weights = {name.removeprefix(prefix): array for name, array in checkpoint.items() if name.startswith(prefix)}
     weights |= read_frozen(folder, manifest)
     model = unfilled(folder, manifest, weights)
-    expected = dict(model.module.named_parameters())
-    model.module.assign(to_tensors({name: weights[name] for name in expected.keys() & weights}, expected, folder.state))
+    parameters = dict(model.module.named_parameters())
+    needed = {name: array for name, array in weights.items() if name in parameters}
+    model.module.assign(to_tensors(needed, parameters, folder.state))
     if manifest.tuning:
         freeze_and_add_lora(model.module, manifest.tuning, manifest.seed)
     elif manifest.settings and manifest.settings.spelling:
@@ -82,17 +168,27 @@ def model_of(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -> Loa
     return model
 
 
-def _validation_count(
-    manifest: Manifest, model: LoadedModel, data: RunData, budget: Budget, at: planning.Hardware, started: float
-) -> int:
-    fixed, rows = manifest.training_config.model_dump(), data.training
-    examples = manifest.training.get("examples", len(rows))
+def _on_hardware(manifest: Manifest, hardware: Hardware, notify: Notify) -> Manifest:
+    """Record the hardware if it is new to the run, and fall back to float32 if it is slow in bfloat16."""
+    earlier = manifest.training.get("hardware", hardware.name)
+    if hardware.name not in earlier:
+        training = manifest.training | {"hardware": f"{earlier}, then {hardware.name}"}
+        manifest = manifest.model_copy(update={"training": training})
+    if manifest.training_config.precision == "bfloat16" and not has_bfloat16(hardware.device):
+        notify("This machine is slow in bfloat16, so the run continues in float32.")
+        config = manifest.training_config.model_copy(update={"precision": "float32"})
+        manifest = manifest.model_copy(update={"tuning" if manifest.tuning else "settings": config})
+    return manifest
+
+
+def _plan_again(
+    model: LoadedModel, manifest: Manifest, data: RunData, budget: Budget, hardware: Hardware, started: float
+) -> Plan:
+    """Estimate how far a new budget will go, with all the run's settings fixed."""
+    task = task_spec(manifest.task)
+    fixed = manifest.training_config.model_dump()
+    rows = data.training
+    count = manifest.training.get("examples", len(rows))
     if manifest.tuning:
-        tokens = finetune.expected(model, manifest.tuning, fixed, rows, budget, at).tokens
-        cost = finetune.validation_cost(model, manifest.tuning, rows, examples)
-    else:
-        tokens = planning.plan(
-            fixed, planning.data_size(manifest.task, rows, len(model.target)), budget, at, started
-        ).tokens
-        cost = planning.validation_cost(manifest.task, rows, examples)
-    return planning.validation_count(cost * len(data.validation), tokens, budget)
+        return planning.plan_finetuning(task, model, manifest.tuning, fixed, rows, count, budget, hardware, started)
+    return planning.plan_from_scratch(task, fixed, rows, count, len(model.target), budget, hardware, started)

@@ -1,4 +1,4 @@
-"""The tokens of a large corpus: made once, on all cores, into a file that is mapped and that later runs find."""
+"""Tokenize a corpus that is too large for memory: on all cores, into a memory-mapped file that later runs reuse."""
 
 import contextlib
 import hashlib
@@ -6,8 +6,9 @@ import itertools
 import json
 import signal
 import tempfile
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -27,99 +28,118 @@ from zhuyi.storage.cache import cache_folder, make_private
 from zhuyi.storage.tensors import read_tensors, write_tensors
 from zhuyi.version import __version__
 
-_MOST_WORKERS, _KEPT_FILES = 16, 3
-_IDLE_SECONDS = 20  # Then a worker ends, so that none outlives a run that is killed.
+_Encoded = tuple[EncodedPairs, DroppedExamples]
+
+_MAX_WORKERS = 16
+_MAX_CACHED_CORPORA = 3
+_WORKER_IDLE_SECONDS = 20  # An idle worker then exits, so that none outlives a run that is killed.
 _SIDES = ("source", "target")
 
 
-def encode_once(
-    dataset: TaskDataset,
-    selection: Selection,
-    chosen: NDArray[np.bool_],
-    encoding_config: EncodingConfig,
-    notify: Notify,
-) -> tuple[EncodedPairs, DroppedExamples]:
-    """As `TaskDataset.encode`, for a course whose rows follow from the two sides of an example."""
+def encode_cached(
+    dataset: TaskDataset, selection: Selection, chosen: NDArray[np.bool_], config: EncodingConfig, notify: Notify
+) -> _Encoded:
+    """Encode the chosen sentence pairs as `TaskDataset.encode` does, or reuse the result of an earlier run."""
     folder = cache_folder("corpora")
-    path = folder / f"{_key(dataset, selection, chosen, encoding_config)}.safetensors"
-    with contextlib.suppress(InputError):  # It is missing, or damaged.
-        found = _read(path)
-        notify(f"Taking the tokens of an earlier run on the same text, from {path}.")
+    path = folder / f"{_cache_key(dataset, selection, chosen, config)}.safetensors"
+    if cached := _read_if_intact(path):
+        notify(f"Reusing the tokens of an earlier run on the same text, from {path}.")
         with contextlib.suppress(OSError):
-            path.touch()
-        return found
+            path.touch()  # The least recently used files are removed first.
+        return cached
+
     try:
         make_private(folder)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. ZHUYI_CACHE names another folder.") from None
-    with FileLock(folder / "lock"):  # One run at a time writes here, so any partial file is a dead run's.
-        with contextlib.suppress(InputError):  # The run that was waited for may have made it.
-            return _read(path)
-        notify(f"Tokenising {pluralize(int(chosen.sum()), dataset.noun)} into {path}.")
-        kept = sorted(folder.glob("*.safetensors"), key=lambda it: -it.stat().st_mtime)
-        for old in (*kept[_KEPT_FILES - 1 :], *folder.glob(".*.partial")):
-            with contextlib.suppress(OSError):
-                old.unlink()
-        vocabulary = max(len(encoding_config.source), len(encoding_config.target))
-        _write(path, _encoded(dataset, selection.examples(chosen), encoding_config), vocabulary)
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Set ZHUYI_CACHE to another folder.") from None
+    with FileLock(folder / "lock"):
+        if cached := _read_if_intact(path):  # Another run wrote it while this one waited for the lock.
+            return cached
+        notify(f"Tokenizing {pluralize(int(chosen.sum()), dataset.noun)} into {path}.")
+        _remove_old_files(folder)
+        vocabulary = max(len(config.source), len(config.target))
+        _write(path, _encode_in_blocks(dataset, selection.examples(chosen), config), vocabulary)
         return _read(path)
 
 
-def _key(dataset: TaskDataset, selection: Selection, chosen: NDArray[np.bool_], encoding_config: EncodingConfig) -> str:
-    """Of every pair's text, and of the tokenizers: their tokens, and how they cut the first pairs."""
-    probe, _ = dataset.encode(itertools.islice(selection.examples(chosen), BLOCK), encoding_config)
-    tokens = [side.pieces(range(len(side))) for side in (encoding_config.source, encoding_config.target)]
-    digest = hashlib.sha256(
-        json.dumps([__version__, encoding_config.max_length, encoding_config.prompt, tokens]).encode()
-    )
-    for array in (selection.fingerprints[chosen], probe.source.tokens, probe.target.tokens):
+def _cache_key(dataset: TaskDataset, selection: Selection, chosen: NDArray[np.bool_], config: EncodingConfig) -> str:
+    """Hash the text of every pair, the vocabularies, and the tokens of the first block, which show the splitting."""
+    first_block, _ = dataset.encode(itertools.islice(selection.examples(chosen), BLOCK), config)
+    vocabularies = [tokenizer.pieces(range(len(tokenizer))) for tokenizer in (config.source, config.target)]
+    digest = hashlib.sha256(json.dumps([__version__, config.max_length, config.prompt, vocabularies]).encode())
+    for array in (selection.fingerprints[chosen], first_block.source.tokens, first_block.target.tokens):
         digest.update(array.data)
     return digest.hexdigest()[:32]
 
 
-def _encoded(
-    dataset: TaskDataset, examples: Iterator[Example], encoding_config: EncodingConfig
-) -> Iterator[tuple[EncodedPairs, DroppedExamples]]:
-    """Encode a block at a time, in order, on all cores."""
-    blocks = iter(lambda: list(itertools.islice(examples, BLOCK)), [])
-    count = min(_MOST_WORKERS, loky.cpu_count())
-    # The tokenizers work without Python's lock, but masking does not.
-    with _processes(count) if encoding_config.masker else ThreadPoolExecutor(count) as pool:
-        pending = [pool.submit(dataset.encode, block, encoding_config) for block in itertools.islice(blocks, count + 1)]
+def _remove_old_files(folder: Path) -> None:
+    """Make room for one more corpus. The caller holds the lock, so any partial file is from a run that died."""
+    newest_first = sorted(folder.glob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
+    for path in [*newest_first[_MAX_CACHED_CORPORA - 1 :], *folder.glob(".*.partial")]:
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def _encode_in_blocks(dataset: TaskDataset, examples: Iterator[Example], config: EncodingConfig) -> Iterator[_Encoded]:
+    """Encode blocks of examples in parallel and yield them in order, with only a few in memory at a time."""
+    workers = min(_MAX_WORKERS, loky.cpu_count())
+    # The tokenizers release the GIL, but masking protected spans does not.
+    executor = _process_pool(workers) if config.masker else ThreadPoolExecutor(workers)
+    with executor:
+        pending: deque[Future[_Encoded]] = deque()
+        while block := list(itertools.islice(examples, BLOCK)):
+            pending.append(executor.submit(dataset.encode, block, config))
+            if len(pending) > workers + 1:
+                yield pending.popleft().result()
         while pending:
-            pending += [pool.submit(dataset.encode, block, encoding_config) for block in itertools.islice(blocks, 1)]
-            yield pending.pop(0).result()
+            yield pending.popleft().result()
 
 
-def _processes(count: int) -> Executor:
+def _process_pool(workers: int) -> Executor:
     """Start worker processes that ignore Ctrl-C. Unlike multiprocessing's, they do not run the user's script again."""
     return loky.ProcessPoolExecutor(
-        count, timeout=_IDLE_SECONDS, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        workers, timeout=_WORKER_IDLE_SECONDS, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
     )
 
 
-def _write(path: Path, blocks: Iterator[tuple[EncodedPairs, DroppedExamples]], vocabulary: int) -> None:
-    kind, reasons = np.uint16 if vocabulary <= 2**16 else np.int32, dict[str, list[int]]()
+def _write(path: Path, blocks: Iterator[_Encoded], vocabulary: int) -> None:
+    """Stream the blocks' tokens into a temporary file for each side, and then join all in one safetensors file."""
+    dtype = np.uint16 if vocabulary <= 2**16 else np.int32
+    lengths: dict[str, list[NDArray[np.int32]]] = {side: [] for side in _SIDES}
+    dropped_by_reason: dict[str, list[int]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
-        files = {side: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for side in _SIDES}
-        lengths: dict[str, list[NDArray[np.int32]]] = {side: [] for side in _SIDES}
-        for count, (rows, losses) in enumerate(blocks):
+        token_files = {side: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for side in _SIDES}
+        for block_index, (rows, left_out) in enumerate(blocks):
             for side, sequences in zip(_SIDES, (rows.source, rows.target), strict=True):
-                files[side].write(sequences.tokens.astype(kind).data)
+                token_files[side].write(sequences.tokens.astype(dtype).data)
                 lengths[side].append(sequences.lengths)
-            for number, reason in losses.dropped.items():
-                reasons.setdefault(reason, []).append(count * BLOCK + number)
-        arrays: dict[str, Any] = {f"dropped.{reason}": np.array(numbers) for reason, numbers in reasons.items()}
-        for side, file in files.items():
+            for position, reason in left_out.dropped.items():
+                dropped_by_reason[reason].append(block_index * BLOCK + position)
+
+        arrays: dict[str, Any] = {f"dropped.{reason}": np.array(found) for reason, found in dropped_by_reason.items()}
+        for side, file in token_files.items():
             file.flush()
-            arrays[f"{side}.tokens"] = np.memmap(file, kind, "r") if file.tell() else np.zeros(0, kind)
+            is_empty = file.tell() == 0  # An empty file cannot be mapped.
+            arrays[f"{side}.tokens"] = np.zeros(0, dtype) if is_empty else np.memmap(file, dtype, "r")
             arrays[f"{side}.lengths"] = np.concatenate(lengths[side])
         write_tensors(path, arrays)
     path.chmod(0o600)
 
 
-def _read(path: Path) -> tuple[EncodedPairs, DroppedExamples]:
+def _read(path: Path) -> _Encoded:
+    """Map a file that `_write` made into memory."""
     arrays, _ = read_tensors(path, mapped=True)
-    source, target = (Sequences(arrays.pop(f"{side}.tokens"), arrays.pop(f"{side}.lengths")) for side in _SIDES)
-    dropped = {number: name.removeprefix("dropped.") for name, numbers in arrays.items() for number in numbers.tolist()}
-    return EncodedPairs(source, target), DroppedExamples(dropped)
+    source = Sequences(arrays.pop("source.tokens"), arrays.pop("source.lengths"))
+    target = Sequences(arrays.pop("target.tokens"), arrays.pop("target.lengths"))
+    reasons: dict[int, str] = {}
+    for name, indices in arrays.items():
+        reasons |= dict.fromkeys(indices.tolist(), name.removeprefix("dropped."))
+    return EncodedPairs(source, target), DroppedExamples(reasons)
+
+
+def _read_if_intact(path: Path) -> _Encoded | None:
+    """Read a cached corpus, or return None if its file is missing or damaged."""
+    try:
+        return _read(path)
+    except InputError:
+        return None

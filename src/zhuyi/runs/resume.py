@@ -7,7 +7,7 @@ from zhuyi.config.run_options import ResumeOptions
 from zhuyi.console import notifier
 from zhuyi.errors import InputError
 from zhuyi.runs.distributed import distributed_command
-from zhuyi.runs.saved_data import migrate
+from zhuyi.runs.saved_data import move_data_to_cache
 from zhuyi.runs.train import train
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import read_record
@@ -32,10 +32,10 @@ def resume(path: Path, arguments: dict[str, Any], started: float) -> ModelFolder
         raise InputError(f"{folder} cannot be resumed: {folder.state} is missing. The model itself still works.")
     with folder.locked():
         folder.request.unlink(missing_ok=True)
-        migrate(folder, notifier(options.quiet))
-        from zhuyi.runs import fit
+        move_data_to_cache(folder, notifier(options.quiet))
+        from zhuyi.runs.fit import continue_run
 
-        fit.resume(folder, options, started)
+        continue_run(folder, options, started)
     return folder
 
 

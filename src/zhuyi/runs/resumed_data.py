@@ -1,8 +1,8 @@
-"""The data that a run goes on with: the cache's copy, its own files read again, or other files."""
+"""Find the data for a resumed run: in the cache, by reading the run's files again, or in files that the user names."""
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,17 +10,19 @@ import numpy as np
 
 from zhuyi.config.options import FileOptions
 from zhuyi.config.run_options import ResumeOptions
+from zhuyi.config.tasks import task_spec
 from zhuyi.console import notifier
 from zhuyi.data.corpus import files_among
+from zhuyi.data.example import Example
 from zhuyi.data.files import size_of
-from zhuyi.datasets import DATASETS
+from zhuyi.data.filtering import Selection
+from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import EncodingConfig
 from zhuyi.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.inference.model import LoadedModel
-from zhuyi.runs import planning
-from zhuyi.runs.data import Chosen, RunExamples, read_run_examples
+from zhuyi.runs.data import Mask, RunExamples, read_run_examples
+from zhuyi.runs.planning import sample_validation
 from zhuyi.runs.saved_data import SavedData, data_digest
-from zhuyi.runs.tokenize import profile
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest, read_record
 from zhuyi.storage.origin import DataFile, Locator, Origin, Reading, expanded, given_file_options
@@ -29,136 +31,191 @@ from zhuyi.training.state import RunState
 
 
 class _LostDataError(InputError):
-    """The data is neither in the cache nor in its files."""
+    """The run's data is neither in the cache nor in its files."""
 
-    def __init__(self, fault: str, option: str = "--data") -> None:
-        self.fault = f"{fault}, and the cache has no copy of the data."
-        super().__init__(f"{self.fault} Name the files to go on with ({option} FILE, for each).")
+    def __init__(self, cause: str, option: str = "--data") -> None:
+        self.problem = f"{cause}, and the cache has no copy of the data."
+        super().__init__(f"{self.problem} Name the files to resume with ({option} FILE, for each).")
 
 
-class _Encoded(NamedTuple):
-    """Data that has just been read and encoded."""
+class _NewData(NamedTuple):
+    """Data that has just been read from files and encoded."""
 
     saved: SavedData
-    texts: RunExamples
-    learnt: Chosen
-    """Which of the training examples the rows are of."""
-    shortened: dict[int, str]
+    examples: RunExamples
+    trained_on: Mask
+    """Which of the training examples are in the encoded rows."""
+    truncated: dict[int, str]
+    """The place of each truncated example that has not been reported yet."""
 
 
 class DataFinder:
-    """Finds the data of a run that has begun, wherever that is now."""
+    """Finds the data of a run that has begun, even if its files have moved or its cache entry is gone."""
 
     def __init__(self, folder: ModelFolder, manifest: Manifest, model: LoadedModel, options: ResumeOptions) -> None:
         self.manifest = manifest
-        """It follows the data, if `to_resume` has taken other data."""
-        self._folder, self._model, self._options = folder, model, options
-        self._dataset, self._notify = DATASETS[manifest.task], notifier(options.quiet)
-        recorded = read_record(folder.origin, Origin)
-        self._hints = [file.parent for file in files_among([*options.data, *options.valid])]
-        if options.media:
-            self._hints.insert(0, options.media.expanduser())
-        self._locate = Locator(expanded(recorded.folder), folder.path.absolute(), self._hints)
-        latest = recorded.latest and recorded.latest.moved(self._locate)
-        self._origin = recorded.model_copy(update={"first": recorded.first.moved(self._locate), "latest": latest})
+        """Updated by `find` if the run switches to other data."""
+        self._folder = folder
+        self._model = model
+        self._options = options
+        self._task = task_spec(manifest.task)
+        self._dataset = dataset_for(manifest.task)
+        self._notify = notifier(options.quiet)
 
-    def to_resume(self, state: RunState) -> SavedData:
-        """Give the data to train on. If that is not the run's own, the `state` begins a new epoch."""
+        self._search_folders = [file.parent for file in files_among([*options.data, *options.valid])]
+        if options.media:
+            self._search_folders.insert(0, options.media.expanduser())
+        origin = read_record(folder.origin, Origin)
+        self._locate = Locator(expanded(origin.folder), folder.path.absolute(), self._search_folders)
+        first = origin.first.moved(self._locate)
+        latest = origin.latest.moved(self._locate) if origin.latest else None
+        self._origin = origin.model_copy(update={"first": first, "latest": latest})
+        self._current = latest or first
+
+    def find(self, state: RunState) -> SavedData:
+        """Return the data to train on. If it differs from the run's own, `state` is moved to a new epoch."""
         options = self._options
         if options.valid:
-            return self._split_anew(state)
+            return self._replace_all_data(state)
+
         if cached := SavedData.from_cache(self._origin):
-            saved = self._checked(cached)
+            saved = self._check_files(cached)
         else:
             try:
-                saved = self.read_again(with_latest=not options.data)
+                saved = self.read_again(include_latest=not options.data)
             except InputError:
                 if not options.data:
                     raise
-                return self._split_anew(state)
-        return self._with_given_files(saved, state) if options.data else saved
+                return self._replace_all_data(state)  # The validation set is lost too.
 
-    def read_again(self, with_latest: bool = True) -> SavedData:
-        """Make the run's data again from its files, which must give the same examples."""
-        first, latest = self._origin.first, self._origin.latest
-        with held_warnings():  # They were given when the files were first read.
-            files, valid = self._paths(first.files, "--data"), self._paths(first.valid, "--valid")
-            self._notify(f"The cache has no copy of the data, so {' and '.join(map(str, files))} will be read again.")
-            saved = self._split(self._read(files, valid, first, quiet=True)).saved
-            self._require_same(first, saved.first)
-            if latest and with_latest:
-                files = self._paths(latest.files, "--data")
-                saved = self._beside_validation(self._read(files, [], latest, quiet=True), saved).saved
-                self._require_same(latest, saved.latest or saved.first)
+        if options.data:
+            return self._replace_training_data(saved, state)
         return saved
 
-    def _require_same(self, before: Reading, now: Reading) -> None:
+    # The run's own data.
+
+    def read_again(self, include_latest: bool = True) -> SavedData:
+        """Rebuild the run's data from its files, which must still give the same examples.
+
+        The first files give the validation set. With `include_latest`, those that replaced them are read too.
+        """
+        first = self._origin.first
+        latest = self._origin.latest
+        with held_warnings():  # The user saw them when the files were first read.
+            files = self._existing_paths(first.files, "--data")
+            validation_files = self._existing_paths(first.valid, "--valid")
+            self._notify(f"The cache has no copy of the data, so {' and '.join(map(str, files))} will be read again.")
+            examples = self._read(files, validation_files, first, quiet=True)
+            saved = self._split_and_encode(examples).saved
+            self._check_same_data(first, saved.first)
+
+            if latest and include_latest:
+                examples = self._read(self._existing_paths(latest.files, "--data"), [], latest, quiet=True)
+                saved = self._encode_keeping_validation(examples, saved).saved
+                self._check_same_data(latest, saved.current)
+        return saved
+
+    def _check_same_data(self, before: Reading, now: Reading) -> None:
+        """Raise an error that names the changed file, as far as sizes tell, if two readings gave different data."""
         if now.has_same_data(before):
             return
         files = [*(before.files or ()), *(before.valid or ())]
-        resized = [file for file in files if file.has_changed]
-        names = [str(expanded(file.path)) for file in resized[:1] or files]
-        if self._model.feature_extractor and not resized:
-            names.append("a file that is listed there")
-        raise _LostDataError(f"{' or '.join(names)} has changed since training began")
+        resized = next((file for file in files if file.has_changed), None)
+        if resized:
+            suspects = [str(expanded(resized.path))]
+        else:
+            suspects = [str(expanded(file.path)) for file in files]
+            if self._model.feature_extractor:
+                suspects.append("a file that is listed there")
+        raise _LostDataError(f"{' or '.join(suspects)} has changed since training began")
 
-    def _checked(self, saved: SavedData) -> SavedData:
-        """Check the files behind the cache's copy for changes, and follow those that have moved."""
-        files = {str(self._locate(Path(name))): digest for name, digest in saved.encoded.files.items()}
+    def _check_files(self, cached: SavedData) -> SavedData:
+        """Check that the files behind the cached data are unchanged, and update the paths of those that moved."""
+        encoded = cached.encoded
+        file_digests = {str(self._locate(Path(name))): digest for name, digest in encoded.files.items()}
         if not (self._options.data or self._options.saved_data):
-            _require_unchanged(files)
-        new_folders = dict.fromkeys(Path(name).parent for name in files if name not in saved.encoded.files)
-        validation = self._dataset.found_again(saved.encoded.validation, [*self._hints, *new_folders])
-        now = digests(self._dataset.files(validation))
-        if changed := [name for name, digest in now.items() if files.get(name, digest) != digest]:
+            _check_unchanged(file_digests)
+
+        # Each validation reads its images or recordings from their files, and not from the cache.
+        new_folders = dict.fromkeys(Path(name).parent for name in file_digests if name not in encoded.files)
+        validation = self._dataset.found_again(encoded.validation, [*self._search_folders, *new_folders])
+        media_digests = digests(self._dataset.files(validation))
+        changed = [name for name, digest in media_digests.items() if file_digests.get(name, digest) != digest]
+        if changed:
             warn(
                 f"Validation reads {pluralize(len(changed), 'file')} changed since training began, such as "
-                f"{changed[0]}, so its scores do not compare with the earlier ones."
+                f"{changed[0]}, so its scores are not comparable with the earlier ones."
             )
-        return dataclasses.replace(saved, encoded=RunData(saved.encoded.training, validation, files))
+        return dataclasses.replace(cached, encoded=RunData(encoded.training, validation, file_digests))
 
-    def _with_given_files(self, old: SavedData, state: RunState) -> SavedData:
-        """Train on the files of `--data`. The examples of validation stay, so that scores compare with earlier ones."""
+    # Data from `--data` and `--valid`.
+
+    def _replace_training_data(self, old: SavedData, state: RunState) -> SavedData:
+        """Train on the files of `--data`. The validation set stays, so that scores remain comparable."""
         options = self._options
-        texts = read_run_examples(self._dataset, options.data, [], options, self._notify, self.manifest.languages)
-        self._require_known_labels(texts)
-        new = self._beside_validation(texts, old)
-        if (new.saved.latest or new.saved.first).digest == self._current.digest:
-            self._notify(f"These are the {self._dataset.noun}s that the run began with.")
-        else:
-            texts.report_losses(new.shortened, self._coding(texts))
-            count = pluralize(int(new.learnt.sum()), self._dataset.noun)
-            self._notify(f"Training on {count}, none of which shares a source with validation.")
-            self._take_other_data(new, state)
+        examples = read_run_examples(self._task, options.data, [], options, self._notify, self.manifest.languages)
+        self._check_labels(examples)
+        new = self._encode_keeping_validation(examples, old)
+        if new.saved.current.digest == self._current.digest:
+            self._report_same_data()
+            return new.saved
+
+        examples.report_dropped(new.truncated, self._encoding_config(examples))
+        count = pluralize(int(new.trained_on.sum()), self._dataset.noun)
+        self._notify(f"Training on {count}, none of which shares a source with validation.")
+        self._switch_to(new, state)
         return new.saved
 
-    def _split_anew(self, state: RunState) -> SavedData:
+    def _replace_all_data(self, state: RunState) -> SavedData:
         """Read training and validation data as a new run does, from the files given or else the run's own."""
-        options, first = self._options, self._origin.first
-        files = options.data or self._paths(self._current.files, "--data")
-        valid = options.valid or self._paths(first.valid, "--valid")
-        texts = self._read(files, valid, first, options.quiet)
-        self._require_known_labels(texts)
-        new = self._split(texts)
+        options = self._options
+        first = self._origin.first
+        files = options.data or self._existing_paths(self._current.files, "--data")
+        validation_files = options.valid or self._existing_paths(first.valid, "--valid")
+        examples = self._read(files, validation_files, first, options.quiet)
+        self._check_labels(examples)
+        new = self._split_and_encode(examples)
         if new.saved.first.has_same_data(self._current):
-            self._notify(f"These are the {self._dataset.noun}s that the run began with.")
+            self._report_same_data()
             return new.saved
+
         if options.valid or not first.valid or any(file.has_changed for file in first.valid):
             warn(
-                f"Validation has other {self._dataset.noun}s from here on, so its earlier scores are dropped, and the "
-                "next validation chooses the model anew."
+                "The validation set has changed, so its earlier scores are dropped, and the next validation "
+                "chooses the best model afresh."
             )
             state.records = [record for record in state.records if record["split"] != "valid"]
-        self._take_other_data(new, state)
-        if (earlier := self._folder.read_fingerprints()) is None:
+        self._switch_to(new, state)
+        earlier_fingerprints = self._folder.read_fingerprints()
+        if earlier_fingerprints is None:
             return new.saved
-        return dataclasses.replace(new.saved, fingerprints=np.union1d(earlier, new.saved.fingerprints))
+        return dataclasses.replace(new.saved, fingerprints=np.union1d(earlier_fingerprints, new.saved.fingerprints))
 
-    @property
-    def _current(self) -> Reading:
-        return self._origin.latest or self._origin.first
+    def _report_same_data(self) -> None:
+        self._notify(f"These are the {self._dataset.noun}s that the run began with.")
 
-    def _paths(self, files: Sequence[DataFile] | None, option: str) -> list[Path]:
+    def _check_labels(self, examples: RunExamples) -> None:
+        """Raise an `InputError` if the examples have a label that the model's head lacks."""
+        labels = self._dataset.outputs(examples.kept_examples(), self._encoding_config(examples).reads_trees)
+        if unknown := set(labels) - set(self._model.labels):
+            raise InputError(
+                f"The model has no label {min(unknown)!r}. For new labels, train another with --base {self._folder}."
+            )
+
+    def _switch_to(self, new: _NewData, state: RunState) -> None:
+        """Start a new epoch, and describe the new data in the manifest."""
+        state.epoch += 1
+        state.cursor = 0
+        encoded = new.saved.encoded
+        profile = new.examples.extended_profile(self._model, new.trained_on, encoded.training)
+        sizes = {"examples": int(new.trained_on.sum()), "validation_examples": len(encoded.validation)}
+        training = self.manifest.training | sizes
+        self.manifest = self.manifest.model_copy(update={"source_profile": profile, "training": training})
+
+    # Reading and encoding.
+
+    def _existing_paths(self, files: Sequence[DataFile] | None, option: str) -> list[Path]:
+        """Return the paths of recorded files. If one is gone, the error suggests naming it with `option`."""
         if files is None:
             raise _LostDataError(f"{self._folder} was given its examples from Python or a pipe", option)
         paths = [expanded(file.path) for file in files]
@@ -167,82 +224,94 @@ class DataFinder:
                 raise _LostDataError(f"{path} is no longer there", option)
         return paths
 
-    def _read(self, files: Sequence[Any], valid: Sequence[Any], like: Reading, quiet: bool) -> RunExamples:
-        """Read files with the options of an earlier reading, under any that are given now."""
-        options = FileOptions.parse(like.options | given_file_options(self._options))
+    def _read(
+        self, files: Sequence[Any], validation_files: Sequence[Any], earlier: Reading, quiet: bool
+    ) -> RunExamples:
+        """Read files with the options of an earlier reading. Options that are given now take precedence."""
+        options = FileOptions.parse(earlier.options | given_file_options(self._options))
         return read_run_examples(
-            self._dataset, files, valid, options, notifier(quiet), like.languages, like.likely_languages
+            self._task, files, validation_files, options, notifier(quiet), earlier.languages, earlier.likely_languages
         )
 
-    def _coding(self, texts: RunExamples) -> EncodingConfig:
-        return self._model.encoding_config(
-            self.manifest.training_config.max_length, FileOptions.parse(texts.reading.options).limit
-        )
+    def _encoding_config(self, examples: RunExamples) -> EncodingConfig:
+        limits = FileOptions.parse(examples.reading.options).limit
+        return self._model.encoding_config(self.manifest.training_config.max_length, limits)
 
-    def _split(self, texts: RunExamples) -> _Encoded:
-        """Take validation from the texts, and encode the rest, as the run did at its start."""
-        split = texts.split(texts.held_out(), self._coding(texts))
-        count = self.manifest.training.get("validation_examples", len(split.validation))
-        encoded = RunData(split.training, planning.affordable(split.validation, count), texts.digests())
-        fingerprints = texts.training.fingerprints[split.learnt]
-        saved = SavedData.of(self._dataset, encoded, fingerprints, texts.dropped(), texts.reading)
-        return _Encoded(saved, texts, split.learnt, {})
+    def _split_and_encode(self, examples: RunExamples) -> _NewData:
+        """Split off a validation set and encode the rest, as the run did at its start."""
+        data = examples.split_and_encode(examples.held_out(), self._encoding_config(examples))
+        count = self.manifest.training.get("validation_examples", len(data.validation))
+        saved = SavedData.for_new_run(data, sample_validation(data.validation, count))
+        return _NewData(saved, examples, data.trained_on, truncated={})
 
-    def _beside_validation(self, texts: RunExamples, old: SavedData) -> _Encoded:
-        """Encode texts to train on, leaving out the old validation examples, or just what the run left out at first."""
-        dataset, selection, validation = self._dataset, texts.training, old.encoded.validation
-        held = {dataset.sides(example)[0].strip() for example in validation}
-        fresh = np.array([source not in held for source in selection.sources], bool)
-        fresh &= ~np.isin(selection.fingerprints, dataset.fingerprints(map(dataset.sides, validation)))
-        apart = fresh & ~dataset.overlapping(selection.sources, held)
-        choices = [apart] if self._origin.latest else [selection.kept, ~texts.held_out(), apart]
-        for chosen in choices:
-            rows, shortened = texts.encode(selection, chosen & selection.kept, self._coding(texts))
-            learnt = chosen & selection.kept
-            digest = data_digest(dataset, rows, selection.fingerprints[learnt], validation)
+    def _encode_keeping_validation(self, examples: RunExamples, old: SavedData) -> _NewData:
+        """Encode the examples as a training set for the old validation set."""
+        dataset = self._dataset
+        selection = examples.training
+        validation = old.encoded.validation
+
+        # These may be the run's first files under new names. If so, one of its ways to split them gives its data again.
+        candidates = [] if self._origin.latest else [selection.kept, ~examples.held_out()]
+        candidates.append(self._not_in_validation(selection, validation))
+        for chosen in candidates:
+            rows, truncated = examples.encode(selection, chosen & selection.kept, self._encoding_config(examples))
+            trained_on = chosen & selection.kept  # Encoding may have dropped more.
+            digest = data_digest(dataset, rows, selection.fingerprints[trained_on], validation)
             if digest == self._current.digest:
                 break
         if not len(rows):
             raise InputError(f"Nothing is left to train on: all these {dataset.noun}s are the run's validation data.")
 
-        files = texts.digests()
-        first, latest = old.first, texts.reading.with_digests(digest, files)
-        encoded = RunData(rows, validation, digests(dataset.files(validation)) | files)
-        fingerprints = np.union1d(old.fingerprints, selection.fingerprints[learnt])
-        saved = SavedData(encoded, fingerprints, texts.dropped(), first, latest)
-        if digest == first.digest:  # They are the first files, in another place.
-            first = first.model_copy(update={"files": latest.files, "options": first.options | latest.options})
-            saved = dataclasses.replace(saved, dropped=old.dropped, first=first, latest=None)
-        return _Encoded(saved, texts, learnt, shortened)
-
-    def _require_known_labels(self, texts: RunExamples) -> None:
-        examples = texts.training.examples(texts.training.kept)
-        if new := sorted({*self._dataset.outputs(examples, self._coding(texts).reads_trees)} - {*self._model.labels}):
-            raise InputError(
-                f"The model has no label {new[0]!r}. For new labels, train another with --base {self._folder}."
+        file_digests = examples.file_digests()
+        reading = examples.reading.with_digests(digest, file_digests)
+        encoded = RunData(rows, validation, digests(dataset.files(validation)) | file_digests)
+        fingerprints = np.union1d(old.fingerprints, selection.fingerprints[trained_on])
+        if digest == old.first.digest:  # Only the paths have changed.
+            first = old.first.model_copy(
+                update={"files": reading.files, "options": old.first.options | reading.options}
             )
+            saved = SavedData(encoded, fingerprints, old.dropped, first)
+        else:
+            saved = SavedData(encoded, fingerprints, examples.dropped_lines(), old.first, latest=reading)
+        return _NewData(saved, examples, trained_on, truncated)
 
-    def _take_other_data(self, new: _Encoded, state: RunState) -> None:
-        """Begin a new epoch, and describe the new data in the manifest."""
-        model, encoded = self._model, new.saved.encoded
-        state.epoch, state.cursor = state.epoch + 1, 0
-        wider = model.profile and model.profile | profile(
-            new.texts.training, new.learnt, encoded.training, model.source
-        )
-        sizes = {"examples": int(new.learnt.sum()), "validation_examples": len(encoded.validation)}
-        changes = {"source_profile": wider, "training": self.manifest.training | sizes}
-        self.manifest = self.manifest.model_copy(update=changes)
+    def _not_in_validation(self, selection: Selection, validation: Sequence[Example]) -> Mask:
+        """Flag the examples that share no source with the validation set, in whole or in part."""
+        dataset = self._dataset
+        validation_pairs = [dataset.sides(example) for example in validation]
+        validation_sources = {source.strip() for source, _ in validation_pairs}
+        overlaps = np.array([source in validation_sources for source in selection.sources], bool)
+        overlaps |= np.isin(selection.fingerprints, dataset.fingerprints(validation_pairs))
+        overlaps |= dataset.overlapping(selection.sources, validation_sources)
+        return ~overlaps
+
+
+def _check_unchanged(file_digests: Mapping[str, str]) -> None:
+    """Raise an `InputError` if one of the files has changed or is gone."""
+    now = digests([Path(name) for name in file_digests])
+    changed = [name for name, digest in file_digests.items() if now.get(name, "") != digest]
+    if not changed:
+        return
+    first, *others = changed
+    message = f"{first} {'has changed' if first in now else 'is no longer there'} since training began"
+    if others:
+        message += f", like {pluralize(len(others), 'other file')}"
+    raise InputError(
+        f"{message}. Resume with the cached copy of the data (--saved-data), "
+        "or name the training files (--data FILE, for each)."
+    )
 
 
 def dropped_examples(model: LoadedModel) -> list[dict[str, Any]]:
     """List the examples that were left out of a model's training, reading its files again if the cache lacks them."""
-    folder, manifest = model.folder, model.manifest
+    folder = model.folder
+    manifest = model.manifest
     if folder is None or manifest is None:
         raise InputError(f"{model.name} was not trained by zhuyi, so nothing was dropped.")
     path = folder.data_files().dropped
     if path.exists():
         content = path.read_bytes()
-    elif manifest.data_id is None:  # Format 1 had no list if it was empty.
+    elif manifest.data_id is None:  # Format 1 wrote no file if nothing was dropped.
         content = b""
     elif not folder.origin.exists():
         raise InputError(f"The cache has no copy of the data of {model.name}, and {folder.origin} is missing.")
@@ -250,17 +319,5 @@ def dropped_examples(model: LoadedModel) -> list[dict[str, Any]]:
         try:
             content = DataFinder(folder, manifest, model, ResumeOptions.parse({})).read_again().dropped
         except _LostDataError as error:
-            raise InputError(error.fault) from None
+            raise InputError(error.problem) from None
     return [json.loads(line) for line in content.splitlines()]
-
-
-def _require_unchanged(files: dict[str, str]) -> None:
-    now = digests([Path(name) for name in files])
-    changed = [name for name, digest in files.items() if now.get(name, "") != digest]
-    if changed:
-        fault = "has changed" if changed[0] in now else "is no longer there"
-        others = f", like {pluralize(len(changed) - 1, 'other file')}" if changed[1:] else ""
-        raise InputError(
-            f"{changed[0]} {fault} since training began{others}. Go on with the cache's copy of the data "
-            "(--saved-data), or name the training files (--data FILE, for each)."
-        )

@@ -1,4 +1,7 @@
-"""What a run keeps of its data: the examples in the user's cache, and in its folder only where they came from."""
+"""Save a run's data for `resume`: the examples in the user's cache, and only their origin in the model's folder.
+
+A model's folder can therefore be shared without sharing the training data.
+"""
 
 import functools
 import hashlib
@@ -12,15 +15,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zhuyi.console import Notify
 from zhuyi.data.batching import EncodedPairs, Vectors
 from zhuyi.data.example import Example
 from zhuyi.data.files import size_of
-from zhuyi.datasets import DATASETS
+from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import TaskDataset
 from zhuyi.errors import InputError
+from zhuyi.runs.data import EncodedData, Fingerprints
 from zhuyi.storage.atomic import remove, write_whole
 from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.folder import ModelFolder
@@ -28,127 +31,169 @@ from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, to_json
 from zhuyi.storage.origin import DataFile, Origin, Reading, portable
 from zhuyi.storage.run_data import RunData, read_fingerprints, write_fingerprints
 
-Fingerprints = NDArray[np.uint64]
-_TOKENS_AT_ONCE = 2**22
+_HASH_BLOCK_TOKENS = 2**22  # A memory-mapped corpus is hashed in blocks, so that it is never copied whole.
 
 
 @dataclass(frozen=True)
 class SavedData:
+    """The data that a run trains and validates on, with a record of how it was read."""
+
     encoded: RunData
     fingerprints: Fingerprints
-    """Of every example that the run has been trained on."""
+    """One for each distinct example that the run has ever trained on."""
     dropped: bytes
     """The examples that were left out, as JSON Lines."""
     first: Reading
+    """How the data that the run began with was read."""
     latest: Reading | None = None
+    """How the current training data was read, if `resume --data` has replaced the first."""
 
     @classmethod
-    def of(
-        cls, dataset: TaskDataset, encoded: RunData, fingerprints: Fingerprints, dropped: bytes, reading: Reading
-    ) -> Self:
-        """Gather the data that a run begins with."""
-        digest = data_digest(dataset, encoded.training, fingerprints, encoded.validation)
-        return cls(encoded, np.unique(fingerprints), dropped, reading.with_digests(digest, encoded.files))
+    def for_new_run(cls, data: EncodedData, validation: Sequence[Example]) -> Self:
+        """Collect the data that a run begins with. `validation` is the part of `data.validation` that it uses."""
+        digest = data_digest(data.dataset, data.training, data.fingerprints, validation)
+        return cls(
+            encoded=RunData(data.training, validation, data.file_digests),
+            fingerprints=np.unique(data.fingerprints),
+            dropped=data.dropped,
+            first=data.reading.with_digests(digest, data.file_digests),
+        )
 
     @classmethod
     def from_cache(cls, origin: Origin) -> Self | None:
-        """Read the cache's copy. Give None if that is missing or damaged."""
+        """Read the cached copy, or return None if it is missing or damaged."""
         entry = CacheEntry(origin.data_id)
         try:
-            parts = RunData.read(entry.data), read_fingerprints(entry.fingerprints), entry.dropped.read_bytes()
+            encoded = RunData.read(entry.data)
+            fingerprints = read_fingerprints(entry.fingerprints)
+            dropped = entry.dropped.read_bytes()
         except (InputError, OSError):
             return None
         entry.touch()
-        return cls(*parts, origin.first, origin.latest)
+        return cls(encoded, fingerprints, dropped, origin.first, origin.latest)
+
+    @property
+    def current(self) -> Reading:
+        """How the current training data was read."""
+        return self.latest or self.first
 
     @functools.cached_property
     def entry(self) -> CacheEntry:
-        """Its place in the cache, which is named by the content: runs on the same data share it, and none alters it."""
-        source, target = self.encoded.training.source, self.encoded.training.target
-        arrays = (source.tokens, source.lengths, target.tokens, target.lengths, self.fingerprints)
+        """The data's cache entry. It is named by a hash of the content, so runs on the same data share it."""
+        rows = self.encoded.training
+        arrays = (rows.source.tokens, rows.source.lengths, rows.target.tokens, rows.target.lengths, self.fingerprints)
         texts = json.dumps([self.encoded.validation, self.encoded.files]).encode()
         return CacheEntry.named_by(texts, self.dropped, *(np.ascontiguousarray(array).data for array in arrays))
 
-    def origin(self, folder: ModelFolder) -> Origin:
-        return Origin(data_id=self.entry.name, folder=portable(folder.path), first=self.first, latest=self.latest)
-
     def write_origin(self, folder: ModelFolder) -> None:
-        write_whole(folder.origin, to_json(self.origin(folder).model_dump()))
+        """Record in the model's folder where the data came from, and which cache entry holds it."""
+        _write_origin(folder, self._origin(folder))
 
     def write_to_cache(self, folder: ModelFolder, notify: Notify) -> None:
-        """Write the examples to the cache unless they are there, and say where that is."""
+        """Write the examples to the cache unless they are there already, and print where that is."""
         entry = self.entry
         files: dict[str, Any] = {
             entry.dropped.name: self.dropped,
             entry.fingerprints.name: functools.partial(write_fingerprints, fingerprints=self.fingerprints),
             entry.data.name: self.encoded.write,
         }
-        # On Windows, another run may have the same file mapped, and then it cannot be replaced.
-        if self.from_cache(self.origin(folder)) or entry.write(files):
+        # An intact entry is left alone: on Windows it cannot be replaced while another run has it mapped.
+        is_cached = self.from_cache(self._origin(folder)) is not None
+        if not is_cached:
+            is_cached = entry.write(files)
+        if is_cached:
             notify(f"The data stays out of the model's folder. It is cached in {entry.path}, which only you can read.")
         if self.dropped:
             notify(f"To list what was dropped, with line numbers: zhuyi dropped {shlex.quote(str(folder))}")
+
+    def _origin(self, folder: ModelFolder) -> Origin:
+        return Origin(data_id=self.entry.name, folder=portable(folder.path), first=self.first, latest=self.latest)
+
+
+def _write_origin(folder: ModelFolder, origin: Origin) -> None:
+    write_whole(folder.origin, to_json(origin.model_dump()))
 
 
 def data_digest(
     dataset: TaskDataset, rows: EncodedPairs, fingerprints: Fingerprints, validation: Sequence[Example]
 ) -> str:
-    """Make one digest of a run's training and validation examples, which is the same on every machine.
+    """Hash a run's training and validation examples together, with the same result on every machine.
 
-    Validation has no digest of its own: it may be a single example, and a guess at that could then be confirmed.
+    The validation set has no hash of its own: it may be a single example, and a guess at that could then be confirmed.
     """
-    sides = list(map(dataset.sides, validation))
-    digest = hashlib.sha256(json.dumps([target for _, target in sides]).encode())
-    digest.update(dataset.fingerprints(sides).tobytes() + np.unique(fingerprints).tobytes())
+    validation_pairs = [dataset.sides(example) for example in validation]
+    digest = hashlib.sha256(json.dumps([target for _, target in validation_pairs]).encode())
+    digest.update(dataset.fingerprints(validation_pairs).tobytes())
+    digest.update(np.unique(fingerprints).tobytes())
     for side in (rows.source, rows.target):
         digest.update(side.lengths.astype(np.int32).data)
-        if not isinstance(side, Vectors):  # Those are rounded differently elsewhere. The fingerprints stand for them.
-            for start in range(0, len(side.tokens), _TOKENS_AT_ONCE):
-                digest.update(side.tokens[start : start + _TOKENS_AT_ONCE].astype(np.int32).data)
+        if isinstance(side, Vectors):  # Floats differ between machines. The fingerprints stand in for them.
+            continue
+        for start in range(0, len(side.tokens), _HASH_BLOCK_TOKENS):
+            digest.update(side.tokens[start : start + _HASH_BLOCK_TOKENS].astype(np.int32).data)
     return digest.hexdigest()
 
 
 def report_dropped(dropped: bytes, notify: Notify) -> None:
-    """Put the dropped examples of a dry run into the cache, and say where."""
+    """Write the dropped examples of a dry run to the cache, and print where they are."""
+    if not dropped:
+        return
     entry = CacheEntry.named_by(dropped)
-    if dropped and entry.write({entry.dropped.name: dropped}):
+    if entry.write({entry.dropped.name: dropped}):
         notify(f"What was dropped is listed in {entry.dropped}, with line numbers.")
 
 
-def migrate(folder: ModelFolder, notify: Notify) -> None:
-    """Move the examples that a folder of format 1 holds into the cache."""
-    old = [path for path in folder.own_data.all if path.exists()]
-    if not old:
+# Folders of format 1 held the examples themselves.
+
+
+def move_data_to_cache(folder: ModelFolder, notify: Notify) -> None:
+    """Move the examples that a folder of format 1 holds into the cache. Any other folder is left as it is."""
+    old_files = [path for path in folder.own_data.all if path.exists()]
+    if not old_files:
         return
-    manifest, entry = folder.read_manifest(), CacheEntry.named_by(secrets.token_bytes())
-    if manifest.data_id and old == [folder.own_data.dropped]:  # A move deletes that first, so this one is the user's.
-        return
-    if manifest.data_id is None:  # Else an earlier move was stopped just before its end.
-        reading = _first_reading(folder, manifest) if folder.own_data.data.exists() else None
-        files: dict[str, Any] = {entry.dropped.name: b""}
-        files[entry.fingerprints.name] = functools.partial(write_fingerprints, fingerprints=np.zeros(0, np.uint64))
-        files |= {path.name: functools.partial(shutil.copyfile, path) for path in old}
-        if not entry.write(files):
-            raise InputError(f"{folder} holds its training data, which must move to the cache before the run goes on.")
-        if reading:
-            origin = Origin(data_id=entry.name, folder=portable(folder.path), first=reading)
-            write_whole(folder.origin, to_json(origin.model_dump()))
-        folder.write_manifest(manifest.model_copy(update={"data_id": entry.name, "format_version": FORMAT_VERSION}))
-        notify(f"The training data that {folder} held has moved to {entry.path}, which only you can read.")
-    for path in old:
+    manifest = folder.read_manifest()
+    if manifest.data_id is None:
+        _copy_data_to_cache(folder, manifest, old_files, notify)
+    elif old_files == [folder.own_data.dropped]:
+        return  # An interrupted move would have removed this file first, so it is the user's own.
+    for path in old_files:
         remove(path)
 
 
-def _first_reading(folder: ModelFolder, manifest: Manifest) -> Reading:
-    """Work out how a run of format 1 read its data. It listed the training files, and then those of validation."""
+def _copy_data_to_cache(folder: ModelFolder, manifest: Manifest, old_files: Sequence[Path], notify: Notify) -> None:
+    """Copy the files into a new cache entry, and upgrade the folder to point at it."""
+    reading = _infer_reading(folder, manifest) if folder.own_data.data.exists() else None
+    entry = CacheEntry.named_by(secrets.token_bytes())
+    files: dict[str, Any] = {
+        entry.dropped.name: b"",
+        entry.fingerprints.name: functools.partial(write_fingerprints, fingerprints=np.zeros(0, np.uint64)),
+    }
+    for path in old_files:
+        files[path.name] = functools.partial(shutil.copyfile, path)
+    if not entry.write(files):
+        raise InputError(f"{folder} holds its training data, which must move to the cache before the run can resume.")
+
+    if reading:
+        _write_origin(folder, Origin(data_id=entry.name, folder=portable(folder.path), first=reading))
+    folder.write_manifest(manifest.model_copy(update={"data_id": entry.name, "format_version": FORMAT_VERSION}))
+    notify(f"The training data that {folder} held has moved to {entry.path}, which only you can read.")
+
+
+def _infer_reading(folder: ModelFolder, manifest: Manifest) -> Reading:
+    """Work out how a run of format 1 read its data. It listed the training files, and then the validation files."""
     data = RunData.read(folder.own_data.data)
     files = [DataFile(path=portable(Path(name)), size=size_of(Path(name))) for name in data.files]
-    held = {Path(name).name for example in data.validation for name in example.file.split(" + ")}
-    first_valid = next((index for index, file in enumerate(files) if Path(file.path).name in held), 0) or len(files)
+    validation_names = {Path(name).name for example in data.validation for name in example.file.split(" + ")}
+    training_count = next((index for index, file in enumerate(files) if Path(file.path).name in validation_names), 0)
+    if training_count == 0:  # The validation set was held out of the training files.
+        training_count = len(files)
+
     fingerprints = folder.read_fingerprints()
     if fingerprints is None:
         fingerprints = np.zeros(0, np.uint64)
-    digest = data_digest(DATASETS[manifest.task], data.training, fingerprints, data.validation)
     return Reading(
-        files=files[:first_valid] or None, valid=files[first_valid:], languages=manifest.languages, digest=digest
+        files=files[:training_count] or None,
+        valid=files[training_count:],
+        languages=manifest.languages,
+        digest=data_digest(dataset_for(manifest.task), data.training, fingerprints, data.validation),
     )

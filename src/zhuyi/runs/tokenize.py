@@ -1,240 +1,305 @@
-"""For a model from scratch: tokenizers, and the data in them. It needs no torch, so it runs while that is imported."""
+"""Train the tokenizers of a new model and encode its data. This needs no torch, so it runs while torch is imported."""
 
+import functools
+import importlib
 import itertools
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import default_history
-from zhuyi.config.presets import MEDIA_TASKS, PAIR_TASKS
+from zhuyi.config.run_options import NewRunOptions
 from zhuyi.config.schema import format_duration
-from zhuyi.data.batching import EncodedPairs, Vectors
+from zhuyi.config.settings import Settings
+from zhuyi.config.tasks import TaskSpec
+from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.chat import Turns
-from zhuyi.data.example import Example
+from zhuyi.data.corpus import files_among
 from zhuyi.data.files import size_of
-from zhuyi.data.filtering import Selection
-from zhuyi.data.media import FeatureExtractor, Floats
-from zhuyi.datasets import DATASETS
+from zhuyi.data.media import FeatureExtractor
+from zhuyi.data.media.feature_extraction import cached_extractor, default_feature_extractor
 from zhuyi.datasets.base import EncodingConfig
 from zhuyi.datasets.chat import longest_history
 from zhuyi.datasets.generate import has_a_line_each
 from zhuyi.datasets.media import MediaDataset
 from zhuyi.datasets.translate import training_masker
 from zhuyi.errors import InputError, pluralize, warn
-from zhuyi.languages import Languages, is_spaced
-from zhuyi.runs.data import RunExamples
-from zhuyi.runs.saved_data import SavedData
+from zhuyi.languages import is_spaced
+from zhuyi.runs.data import EncodedData, Mask, RunExamples
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
-from zhuyi.storage.origin import Reading
-from zhuyi.storage.run_data import RunData
 from zhuyi.text.masking import SYMBOLS
-from zhuyi.tokenization.base import Tokenizer
 from zhuyi.tokenization.sentencepiece import OwnTokenizer, SentencePieceTokenizer
 from zhuyi.tokenization.words import WordTokenizer
 
 if TYPE_CHECKING:
     from zhuyi.inference.frozen_vit import FrozenViT
 
-# Rates on one core of an ordinary server, in bytes of text a second.
-_READING_RATE, _LEARNING_RATE = 4e6, 0.7e6
-_IMPORT_SECONDS = 3
-_WORDS_SAMPLE = 5e7  # Bytes. Counting words is quick.
+# Speeds on one core of an ordinary server.
+_READ_BYTES_PER_SECOND = 4e6
+_SENTENCEPIECE_BYTES_PER_SECOND = 0.7e6
+_TORCH_IMPORT_SECONDS = 3
+
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".xlsx", ".parquet")
+_COMPRESSION_RATIO = 3
+_BYTES_PER_MEDIA_FILE = 1000  # The text that takes as long to train on as one image or recording.
+
+# How much text a tokenizer is trained on.
+_MIN_SAMPLE_BYTES = 1e6
+_MAX_SAMPLE_BYTES = 8e6
+_WORD_SAMPLE_BYTES = 5e7  # Counting words is quick.
+_CHUNK_CHARS = 500  # A tokenizer trains on only the start of a line, so documents are cut into chunks.
 
 
-@dataclass
+@dataclass(frozen=True)
 class TokenizedData:
-    tokenizers: Tokenizers
-    training: EncodedPairs
-    validation: list[Example]
-    profile: SourceProfile
-    fingerprints: NDArray[np.uint64]
-    """Of the training examples."""
-    tokens: str
-    labels: list[str]
-    placeholders: bool
-    """Whether the text was masked."""
+    """All that a model trained from scratch needs except its architecture. The models of a comparison share one."""
 
-
-@dataclass
-class RunInputs:
-    """All that a new run needs but its architecture. The runs of a comparison share one."""
-
-    task: str
-    prepared: TokenizedData
-    languages: Languages
+    task: TaskSpec
+    data: EncodedData
     budget: Budget
-    derived: dict[str, int]
-    """The settings that the data was prepared with, unless others were fixed."""
-    files: dict[str, str]
-    """The digest of each file read."""
-    reading: Reading
-    dropped: bytes
-    vit: "FrozenViT | None" = None
-    feature_extractor: FeatureExtractor | None = None
-    """What made the vectors of the images or the sound, and may still know those of validation."""
-    reach: float | None = None
-    """The training tokens that validation is sized for; by default those that the run itself expects."""
-
-    def saved_data(self, validation: Sequence[Example]) -> SavedData:
-        """Gather what a run keeps of it, with those of the validation examples that the run can afford."""
-        encoded = RunData(self.prepared.training, validation, self.files)
-        return SavedData.of(DATASETS[self.task], encoded, self.prepared.fingerprints, self.dropped, self.reading)
+    derived_settings: dict[str, Any]
+    """The settings that follow from the data, such as vocabulary sizes. Fixed settings take precedence."""
+    tokenizers: Tokenizers
+    token_type: str
+    """The value of `--tokens`: subwords, characters or words."""
+    has_placeholders: bool
+    """Whether protected spans, such as numbers and tags, were replaced by placeholder tokens."""
+    labels: list[str]
+    profile: SourceProfile
+    image_encoder: "FrozenViT | None"
+    feature_extractor: FeatureExtractor | None
+    """Turns images or audio into vectors. It may still have those of the validation set cached."""
 
 
-def warn_if_slow(files: Sequence[Path], budget: Budget, started: float) -> None:
-    """Say so before the work if preparation looks like taking half of a time budget."""
-    if not budget.seconds:
+def tokenize_from_scratch(
+    examples: RunExamples,
+    fixed: Mapping[str, Any],
+    options: NewRunOptions,
+    image_encoder: "FrozenViT | None" = None,
+    allow_placeholders: bool = True,
+) -> TokenizedData:
+    """Train tokenizers and encode the examples in a background thread, while this thread imports torch."""
+    task = examples.task
+    budget = Budget.given(options) or _default_budget(examples)
+    token_type = options.tokens or _default_token_type(examples, fixed)
+    has_placeholders = allow_placeholders and task.is_bilingual
+    derived = _vocabulary_sizes(examples, fixed, token_type, budget)
+    derived |= settings_from_data(examples, has_own_tokenizer=True, has_encoder=not task.is_decoder_only)
+    settings = derived | dict(fixed)
+    feature_extractor = cached_extractor(image_encoder or default_feature_extractor(Settings.draft(fixed)))
+
+    def tokenize() -> TokenizedData:
+        reads_trees = settings.get("encoder") == "tree"
+        labels = examples.labels(reads_trees)
+        held_out = examples.held_out()
+        tokenizers = _train_tokenizers(examples, held_out, settings, token_type, budget, has_placeholders)
+        config = EncodingConfig(
+            tokenizers.source,
+            tokenizers.target,
+            settings["max_length"],
+            template=Turns(tokenizers.source, settings.get("history") or 0),
+            opening=[tokenizers.source.line_end],
+            labels=labels,
+            reads_trees=reads_trees,
+            feature_extractor=functools.partial(feature_extractor, limits=options.limit) if feature_extractor else None,
+            masker=training_masker(tokenizers.source, examples.languages) if has_placeholders else None,
+        )
+        data = examples.split_and_encode(held_out, config)
+        examples.notify(_describe_tokens(task, data.training, tokenizers, token_type, settings.get("lines")))
+        if task.is_decoder_only and len(data.training) == 1:
+            raise InputError(
+                f"{examples.training.corpora[0].place(0)}: the text from here on has "
+                f"{len(data.training.source.tokens):,} tokens, too few for one window of {config.max_length}. "
+                "Give more text, or lower --set max_length."
+            )
+        return TokenizedData(
+            task=task,
+            data=data,
+            budget=budget,
+            derived_settings=derived,
+            tokenizers=tokenizers,
+            token_type=token_type,
+            has_placeholders=has_placeholders,
+            labels=labels,
+            profile=examples.source_profile(data.trained_on, data.training, tokenizers.source),
+            image_encoder=image_encoder,
+            feature_extractor=feature_extractor,
+        )
+
+    with ThreadPoolExecutor(1) as pool:  # SentencePiece releases the GIL, so the two really overlap.
+        tokenizing = pool.submit(tokenize)
+        importlib.import_module("zhuyi.runs.from_scratch")
+        return tokenizing.result()
+
+
+def warn_if_preparation_is_slow(sources: Sequence[Any], options: NewRunOptions, started: float) -> None:
+    """Warn, before any work, if reading and tokenizing are likely to take over half of a time budget."""
+    budget = Budget.given(options)
+    if budget is None or not budget.seconds:
         return
-    packed = (".gz", ".bz2", ".xz", ".xlsx", ".parquet")
-    size = sum((size_of(path) or 0) * (3 if path.suffix.lower() in packed else 1) for path in files)
-    learning = min(size / 2, _sample_bytes(budget)) / _LEARNING_RATE
-    seconds = time.monotonic() - started + size / _READING_RATE + max(learning, _IMPORT_SECONDS)
+    text_bytes = 0
+    for path in files_among([*sources, *options.valid]):
+        ratio = _COMPRESSION_RATIO if path.suffix.lower() in _COMPRESSED_SUFFIXES else 1
+        text_bytes += (size_of(path) or 0) * ratio
+    reading_seconds = text_bytes / _READ_BYTES_PER_SECOND
+    tokenizer_seconds = min(text_bytes / 2, _sample_bytes(budget)) / _SENTENCEPIECE_BYTES_PER_SECOND
+    seconds = time.monotonic() - started + reading_seconds + max(tokenizer_seconds, _TORCH_IMPORT_SECONDS)
     if seconds > budget.seconds / 2:
+        suggested_minutes = math.ceil(5 * seconds / 60)  # Preparation then takes a fifth.
         warn(
             f"Preparation will take about {format_duration(seconds)}, over half of --time {budget}, and leave "
-            f"little for training. Give it --time {format_duration(60 * math.ceil(seconds / 12))} or more."
+            f"little for training. Give it --time {format_duration(60 * suggested_minutes)} or more."
         )
+
+
+def settings_from_data(examples: RunExamples, has_own_tokenizer: bool, has_encoder: bool) -> dict[str, Any]:
+    """Derive the dialogue `history` and the language model's `lines` from the data, for a model that has them."""
+    settings: dict[str, Any] = {}
+    if examples.task.is_dialogue and has_encoder:
+        settings["history"] = default_history(longest_history(examples.kept_examples()))
+    if examples.task.is_decoder_only and has_own_tokenizer:
+        settings["lines"] = has_a_line_each(examples.kept_examples())
+    return settings
+
+
+def _default_budget(examples: RunExamples) -> Budget:
+    """Choose a time budget in proportion to the size of the data, and print it."""
+    text_bytes = sum(examples.text_bytes())
+    if examples.task.reads_media:
+        text_bytes += _BYTES_PER_MEDIA_FILE * len(examples.training)
+    budget = autosize.choose_budget(text_bytes)
+    examples.notify(f"No budget given: training for up to {budget}. --time, --epochs or --steps sets one.")
+    return budget
+
+
+def _default_token_type(examples: RunExamples, fixed: Mapping[str, Any]) -> str:
+    """Choose between subwords, characters and words."""
+    if fixed.get("encoder") == "tree":
+        return "words"
+    # With no spaces between words, a subword may cross an entity's boundary, and is too rare to learn labels from.
+    if examples.task.is_encoder_only and not is_spaced(examples.languages[0]):
+        return "characters"
+    return "subwords"
+
+
+def _vocabulary_sizes(
+    examples: RunExamples, fixed: Mapping[str, Any], token_type: str, budget: Budget
+) -> dict[str, Any]:
+    """Choose the settings `source_vocabulary` and `target_vocabulary`."""
+    source_bytes, target_bytes = examples.text_bytes()
+    if token_type == "words":
+        size = autosize.MAX_WORD_VOCABULARY
+    elif examples.task.has_labels:
+        size = autosize.labelling_vocabulary(source_bytes)
+    else:
+        if not examples.task.is_encoder_decoder:
+            target_bytes = 0
+        return autosize.vocabulary_sizes(source_bytes, target_bytes, budget, fixed["shared_vocabulary"])
+    return {"source_vocabulary": size, "target_vocabulary": size}
 
 
 def _sample_bytes(budget: Budget) -> float:
-    """How much text a tokenizer learns from: what a twentieth of the time allows, within bounds."""
-    return min(8e6, max(1e6, (budget.seconds or math.inf) / 20 * _LEARNING_RATE))
+    """Return how much text SentencePiece trains on: what it manages in a twentieth of the budget, within bounds."""
+    affordable = (budget.seconds or math.inf) / 20 * _SENTENCEPIECE_BYTES_PER_SECOND
+    return min(_MAX_SAMPLE_BYTES, max(_MIN_SAMPLE_BYTES, affordable))
 
 
-def learn_tokenizers(
-    texts: RunExamples,
-    training: NDArray[np.bool_],
+def _train_tokenizers(
+    examples: RunExamples,
+    held_out: Mask,
     settings: Mapping[str, Any],
-    tokens: str,
+    token_type: str,
     budget: Budget,
-    symbols: str,
+    has_placeholders: bool,
 ) -> Tokenizers:
-    """Each of the `symbols` gets a token."""
-    shared = settings["shared_vocabulary"]
-    numbers = np.random.default_rng(0).permutation(np.flatnonzero(training))
-    task, is_pair = texts.dataset.task, texts.dataset.task in PAIR_TASKS
-    sampled = _WORDS_SAMPLE if tokens == "words" else _sample_bytes(budget) / (1 + (shared and is_pair))
-    share = min(1.0, sampled / max(texts.sizes(None)))
-    numbers = np.sort(numbers[: math.ceil(len(numbers) * share)])
-    sources, targets = ([side[n] for n in numbers] for side in (texts.training.sources, texts.training.targets))
-    if task in MEDIA_TASKS:
-        examples = itertools.compress(texts.training.examples(training), np.isin(np.flatnonzero(training), numbers))
-        sources, targets = [], [text for it in examples for text in cast(MediaDataset, texts.dataset).texts(it)]
-    if task != "translate" and tokens != "words":  # A tokenizer learns from the start of each line.
-        sources = [
-            line[at : at + 500] for text in sources for line in text.split("\n") for at in range(0, len(line), 500)
-        ]
-    source_spaced, target_spaced = map(is_spaced, texts.languages)
+    """Train the source and target tokenizers, or one for both, on a sample of the training text."""
+    task = examples.task
+    symbols = SYMBOLS if has_placeholders else ""
+    if token_type == "words":
+        max_bytes = _WORD_SAMPLE_BYTES
+    elif settings["shared_vocabulary"] and task.is_encoder_decoder:
+        max_bytes = _sample_bytes(budget) / 2  # One tokenizer trains on both sides.
+    else:
+        max_bytes = _sample_bytes(budget)
+    sources, targets = _sample_texts(examples, held_out, max_bytes)
+    if not task.is_bilingual and token_type != "words":
+        sources = _chunked(sources)
+    source_spaced, target_spaced = map(is_spaced, examples.languages)
 
-    def learn(sample: list[str], side: str, spaced: bool) -> OwnTokenizer:
-        size = settings[f"{side}_vocabulary"]
-        if tokens == "words":
-            return WordTokenizer.learn(sample, size, symbols).for_task(task)
-        spaced = spaced and task != "generate"
-        return SentencePieceTokenizer.learn(sample, size, tokens=tokens, spaced=spaced, symbols=symbols).for_task(task)
+    def train(texts: list[str], size: int, spaced: bool) -> OwnTokenizer:
+        if token_type == "words":
+            return WordTokenizer.learn(texts, size, symbols).for_task(task.name)
+        spaced = spaced and not task.is_decoder_only
+        tokenizer = SentencePieceTokenizer.learn(texts, size, tokens=token_type, spaced=spaced, symbols=symbols)
+        return tokenizer.for_task(task.name)
 
-    if shared:
-        both = learn(
-            sources + targets * is_pair, "target", (source_spaced and bool(sources)) or (target_spaced and is_pair)
-        )
-        return Tokenizers(both, both)
+    if settings["shared_vocabulary"]:
+        texts = sources
+        spaced = source_spaced and bool(sources)
+        if task.is_encoder_decoder:
+            texts = sources + targets
+            spaced = spaced or target_spaced
+        shared = train(texts, settings["target_vocabulary"], spaced)
+        return Tokenizers(shared, shared)
     with ThreadPoolExecutor(1) as pool:
-        source = pool.submit(learn, sources, "source", source_spaced)
-        target = learn(targets, "target", target_spaced)
+        source = pool.submit(train, sources, settings["source_vocabulary"], source_spaced)
+        target = train(targets, settings["target_vocabulary"], target_spaced)
         return Tokenizers(source.result(), target)
 
 
-def with_form(fixed: Mapping[str, Any], texts: RunExamples, is_own: bool, has_encoder: bool) -> dict[str, Any]:
-    """The settings, with those that follow from the form of the data."""
-    task, examples = texts.dataset.task, texts.training.examples(texts.training.kept)
-    found: dict[str, Any] = {}
-    if task == "chat" and has_encoder:
-        found["history"] = default_history(longest_history(examples))
-    if task == "generate" and is_own:
-        found["lines"] = has_a_line_each(examples)
-    for name, need in (("history", "an encoder-decoder that chats"), ("lines", "a language model of zhuyi's own")):
-        if fixed.get(name) is not None and name not in found:
-            raise InputError(f"The setting {name} needs {need}, so it would have no effect.")
-    return found | dict(fixed)
+def _sample_texts(examples: RunExamples, held_out: Mask, max_bytes: float) -> tuple[list[str], list[str]]:
+    """Draw a fixed random sample of the training sources and targets, with about `max_bytes` on the larger side."""
+    training = examples.training
+    candidates = training.kept & ~held_out
+    if not candidates.any():
+        candidates = held_out
+    candidate_indices = np.flatnonzero(candidates)
+    share = min(1.0, max_bytes / max(examples.text_bytes(max_chars=None)))
+    shuffled = np.random.default_rng(0).permutation(candidate_indices)
+    indices = np.sort(shuffled[: math.ceil(len(shuffled) * share)])
+
+    if examples.task.reads_media:  # The sources are file names, and one file may have several texts.
+        dataset = cast(MediaDataset, examples.dataset)
+        sample = itertools.compress(training.examples(candidates), np.isin(candidate_indices, indices))
+        return [], [text for example in sample for text in dataset.texts(example)]
+    return [training.sources[index] for index in indices], [training.targets[index] for index in indices]
 
 
-def usual_tokens(texts: RunExamples, fixed: Mapping[str, Any]) -> str:
-    """With no spaces between words, a subword might straddle an entity's bounds, and is too rare to learn labels by."""
-    if fixed.get("encoder") == "tree":
-        return "words"
-    only_reads = texts.dataset.task in ("fill", "tag", "classify")
-    return "characters" if only_reads and not is_spaced(texts.languages[0]) else "subwords"
+def _chunked(documents: Sequence[str]) -> list[str]:
+    lines = (line for document in documents for line in document.split("\n"))
+    return [line[start : start + _CHUNK_CHARS] for line in lines for start in range(0, len(line), _CHUNK_CHARS)]
 
 
-def prepare(
-    texts: RunExamples,
-    settings: Mapping[str, Any],
-    tokens: str,
-    budget: Budget,
-    feature_extractor: Callable[[Path], Floats] | None,
-    placeholders: bool,
-) -> TokenizedData:
-    reads_trees = settings.get("encoder") == "tree"
-    task, labels, held = texts.dataset.task, texts.outputs(reads_trees), texts.held_out()
-    learnt = texts.training.kept & ~held
-    tokenizers = learn_tokenizers(
-        texts, learnt if learnt.any() else held, settings, tokens, budget, SYMBOLS if placeholders else ""
-    )
-    template, opening = Turns(tokenizers.source, settings.get("history") or 0), [tokenizers.source.line_end]
-    masker = training_masker(tokenizers.source, texts.languages) if placeholders else None
-    encoding_config = EncodingConfig(
-        *tokenizers, settings["max_length"], "", template, opening, (), labels, reads_trees, feature_extractor, masker
-    )
-    rows, validation, learnt = texts.split(held, encoding_config)
-
-    if task in MEDIA_TASKS:
-        sources, targets = rows.source.lengths, rows.target.lengths
-        texts.notify(
-            f"{pluralize(len(rows), 'text')} of {targets.mean():.0f} tokens (vocabulary {len(tokenizers.target):,}), "
-            f"for sources of {sources.mean():.0f} positions (longest {sources.max()})."
+def _describe_tokens(
+    task: TaskSpec, rows: EncodedPairs, tokenizers: Tokenizers, token_type: str, by_line: bool | None
+) -> str:
+    """Describe the lengths of the encoded data and the sizes of the vocabularies in one line."""
+    if task.reads_media:
+        positions = rows.source.lengths
+        return (
+            f"{pluralize(len(rows), 'text')} of {rows.target.lengths.mean():.0f} tokens "
+            f"(vocabulary {len(tokenizers.target):,}), "
+            f"for sources of {positions.mean():.0f} positions (longest {positions.max()})."
         )
-    elif task in PAIR_TASKS:
-        sides = zip(("source", "target"), (rows.source, rows.target), tokenizers, strict=True)
-        lengths = (
-            f"{name} {side.lengths.mean():.0f} (longest {side.lengths.max()}, vocabulary {len(t):,})"
-            for name, side, t in sides
-        )
-        texts.notify(f"Tokens a {'sentence' if task == 'translate' else 'text'}: {', '.join(lengths)}.")
-    else:
-        form = {True: " Each line is an example.", False: " It is running text.", None: ""}[settings.get("lines")]
-        texts.notify(f"{len(rows.source.tokens):,} tokens ({tokens}; vocabulary {len(tokenizers.source):,}).{form}")
-    if task == "generate" and len(rows) == 1:
-        raise InputError(
-            f"{texts.training.corpora[0].place(0)}: the text from here on has {len(rows.source.tokens):,} tokens, too "
-            f"few for one window of {settings['max_length']}. Give more text, or lower --set max_length."
-        )
-    found = profile(texts.training, learnt, rows, tokenizers.source)
-    return TokenizedData(
-        tokenizers, rows, validation, found, texts.training.fingerprints[learnt], tokens, labels, placeholders
-    )
+    if task.is_encoder_decoder:
+        unit = "sentence" if task.is_bilingual else "text"
+        source = _describe_side(rows.source, tokenizers.source)
+        target = _describe_side(rows.target, tokenizers.target)
+        return f"Tokens per {unit}: source {source}, target {target}."
+    description = f"{len(rows.source.tokens):,} tokens ({token_type}; vocabulary {len(tokenizers.source):,})."
+    if by_line is not None:
+        description += " Each line is an example." if by_line else " It is running text."
+    return description
 
 
-def profile(selection: Selection, learnt: NDArray[np.bool_], rows: EncodedPairs, tokenizer: Tokenizer) -> SourceProfile:
-    alphabet: set[str] = set()
-    sample, stride = [], max(1, int(learnt.sum()) // 2000)
-    for number, text in enumerate(
-        () if isinstance(rows.source, Vectors) else itertools.compress(selection.sources, learnt)
-    ):
-        alphabet.update(text)
-        if number % stride == 0:
-            sample.append(text[:2000])
-    return SourceProfile(
-        alphabet="".join(sorted(alphabet)),
-        longest=max(1, int(rows.source.lengths.max())),
-        tokens_per_char=float(f"{(1 + sum(map(len, tokenizer.encode_all(sample)))) / (1 + sum(map(len, sample))):.3g}"),
-        length_ratio=float(f"{min(1000, max(1, len(rows.target.tokens)) / max(1, rows.source.lengths.sum())):.3g}"),
-    )
+def _describe_side(sequences: Sequences, tokenizer: OwnTokenizer) -> str:
+    lengths = sequences.lengths
+    return f"{lengths.mean():.0f} (longest {lengths.max()}, vocabulary {len(tokenizer):,})"

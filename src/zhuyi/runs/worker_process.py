@@ -1,4 +1,4 @@
-"""The part of every process but the first: its share of each step. It writes nothing, and has no clock."""
+"""The loop of a data-parallel worker: any rank but 0. It computes its share of each step, and saves nothing."""
 
 import contextlib
 import tempfile
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from zhuyi.errors import LostProcessError, TrainingError
 from zhuyi.runs import planning
-from zhuyi.runs.data_transfer import DataOffer, receive_data
-from zhuyi.runs.fit import model_of
+from zhuyi.runs.distributed import DataMessage, receive_data
+from zhuyi.runs.fit import restore_model
 from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.storage.run_data import RunData
 from zhuyi.tasks.job import job_for
@@ -20,34 +20,42 @@ from zhuyi.training.optim import named_state
 
 
 def run_worker(group: ProcessGroup) -> None:
-    """Until the first process is done. A signal is passed on to that, which saves and stops."""
+    """Take part in each run of rank 0 until its command ends. A signal is passed to rank 0, which saves and stops."""
     with (
         deferred_interrupts() as interrupted,
         tempfile.TemporaryDirectory(prefix="zhuyi-", ignore_cleanup_errors=True) as scratch,
     ):
         try:
-            offer = group.share()
-            while offer:
-                data = receive_data(group, offer, Path(scratch))
-                offer = _follow_run(group, group.share(), data, interrupted)
+            next_run = group.share()
+            while next_run is not None:
+                data_path = receive_data(group, next_run, Path(scratch))
+                start = group.share()
+                next_run = _work_on_run(group, start, data_path, interrupted)
         except LostProcessError:
             if interrupted.is_set():
                 raise KeyboardInterrupt from None
             raise
 
 
-def _follow_run(group: ProcessGroup, begin: StartMessage, data: Path, interrupted: threading.Event) -> DataOffer | None:
-    with receive_checkpoint(group, begin) as folder, planning.hardware(begin.device) as at:
-        manifest, (state, arrays) = folder.read_manifest(), read_checkpoint(folder)
-        model = model_of(folder, manifest, arrays)
-        model.module.to(at.device).train()
-        job = job_for(model, manifest, RunData.read(data))
-        step = build_stepper(job, manifest, at.workers, group)
-        Checkpointer(folder, manifest, job.module, named_state(step.groups)).restore(state, arrays)
-        del arrays
-        while isinstance(order := group.share(), StepMessage):
-            with contextlib.suppress(TrainingError):  # The first process has met the same loss, and reports it.
-                step(*order)
+def _work_on_run(
+    group: ProcessGroup, start: StartMessage, data_path: Path, interrupted: threading.Event
+) -> DataMessage | None:
+    """Load rank 0's checkpoint and take the steps that it broadcasts. Return its announcement of the next run."""
+    with receive_checkpoint(group, start) as folder, planning.hardware(start.device) as hardware:
+        manifest = folder.read_manifest()
+        state, checkpoint = read_checkpoint(folder)
+        model = restore_model(folder, manifest, checkpoint)
+        model.module.to(hardware.device).train()
+        job = job_for(model, manifest, RunData.read(data_path))
+        stepper = build_stepper(job, manifest, hardware.workers, group)
+        Checkpointer(folder, manifest, job.module, named_state(stepper.groups)).restore(state, checkpoint)
+        del checkpoint
+
+        while True:
+            message = group.share()
+            if not isinstance(message, StepMessage):
+                return message
+            with contextlib.suppress(TrainingError):  # Rank 0 has met the same loss, and reports it.
+                stepper(*message)
                 if group.anyone(interrupted.is_set()):
                     interrupted.set()
-    return order

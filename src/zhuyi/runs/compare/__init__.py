@@ -1,1 +1,1 @@
-"""Training several architectures on the same data, and comparing their scores."""
+"""Train several architectures on the same data, and compare their scores. Start reading at `command.compare`."""

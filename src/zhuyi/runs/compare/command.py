@@ -1,6 +1,5 @@
-"""`compare`: several runs on the same data, tokenizers and budget, one after the other."""
+"""The `compare` command: train several models in turn on the same data, tokenizers and budget, and score them."""
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -8,166 +7,261 @@ import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.model_spec import ModelSpec, parse_model_specs
-from zhuyi.config.presets import SEARCHING_TASKS
 from zhuyi.config.run_options import CompareOptions, ResumeOptions
 from zhuyi.config.schema import format_duration
-from zhuyi.console import notifier
+from zhuyi.config.tasks import TaskSpec, task_spec
+from zhuyi.console import Notify, notifier
 from zhuyi.data.corpus import files_among
-from zhuyi.datasets import dataset_for
 from zhuyi.errors import InputError, TrainingError, pluralize, warn
-from zhuyi.runs import train as commands
+from zhuyi.runs.data import read_run_examples
 from zhuyi.runs.distributed import distributed_command
+from zhuyi.runs.options import check_max_length, check_trains_from_scratch
 from zhuyi.runs.resume import resume
-from zhuyi.runs.saved_data import migrate, report_dropped
-from zhuyi.runs.tokenize import RunInputs
+from zhuyi.runs.saved_data import SavedData, move_data_to_cache, report_dropped
+from zhuyi.runs.tokenize import TokenizedData, tokenize_from_scratch, warn_if_preparation_is_slow
 from zhuyi.storage.comparison import ComparisonFolder
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import read_record
 from zhuyi.storage.request import Request
 
+if TYPE_CHECKING:
+    from zhuyi.runs.from_scratch import FromScratch
+
 Result = dict[str, Any]
-_OTHER = {"budget": "another budget", "seed": "another seed", "settings": "other settings"}
-_OTHER |= {"data": "other data or tokenizers"}
-_USUAL_SPEED = 10_000  # Tokens a second. It sizes validation, which must be the same for quick and slow models.
+
+# The validation set is sized for this speed and not for a model's own, so that fast and slow models get the same one.
+_ASSUMED_TOKENS_PER_SECOND = 10_000
+_CONDITION_DIFFERS = {
+    "budget": "another budget",
+    "seed": "another seed",
+    "settings": "other settings",
+    "data": "other data or tokenizers",
+}
 
 
 @distributed_command
-def compare(task: str, data: Sequence[Any], given: dict[str, Any], started: float) -> list[Result]:
-    """A result for each model, in the order given; none after a dry run."""
-    commands.require_scratch((dataset := dataset_for(task)).task)
-    options = CompareOptions.parse(given)
-    specs, study, notify = parse_model_specs(task, options), ComparisonFolder(options.out), notifier(options.quiet)
-    folders = [ModelFolder(spec.options.out) for spec in specs]
-    with study.root.locked():
-        study.check_free(folders, options.overwrite, files_among([*data, *options.valid, *options.test]))
-        # All models read the same tokens, so a comparison that began without placeholders goes on without.
-        trained = [it for it in folders if not options.overwrite and (it.weights.exists() or it.state.exists())]
-        masks = all(folder.read_manifest().placeholders for folder in trained)
-        material = commands.gather(dataset, data, options, specs[0].fixed, started, masks=masks)
-        material = dataclasses.replace(material, reach=_USUAL_SPEED * (material.budget.seconds or 0))
-        from zhuyi.runs.compare import evaluators, results
+def compare(task_name: str, sources: Sequence[Any], arguments: dict[str, Any], started: float) -> list[Result]:
+    """Train and score each model, and return their results in the order given. A dry run returns none.
 
-        evaluator = evaluators.evaluator_for(options, material)
-        _rehearse(specs, material, options)
-        if others := [folder.path.name for folder in study.others(folders)]:
-            notify(f"Left as they are, and out of the report, since no --arch names them: {', '.join(others)}.")
+    `arguments` are the fields of `CompareOptions`. Models that the folder already holds are not trained again.
+    """
+    task = task_spec(task_name)
+    check_trains_from_scratch(task)
+    options = CompareOptions.parse(arguments)
+    specs = parse_model_specs(task.name, options)
+    notify = notifier(options.quiet)
+    comparison = ComparisonFolder(options.out)
+    folders = [ModelFolder(spec.options.out) for spec in specs]
+
+    with comparison.root.locked():
+        comparison.check_free(folders, options.overwrite, files_among([*sources, *options.valid, *options.test]))
+        tokenized = _read_and_tokenize(task, sources, specs, options, started)
+        from zhuyi.runs.compare.evaluators import evaluator_for
+        from zhuyi.runs.compare.results import write_results
+
+        # Find every error in the input before anything is trained or removed.
+        evaluator = evaluator_for(tokenized, options)
+        for spec in specs:
+            if _keeps_earlier_run(spec, options):
+                _check_same_conditions(spec, tokenized)
+            else:
+                _dry_run(spec, tokenized, quiet=options.quiet or not options.dry_run)
+        if others := comparison.others(folders):
+            names = ", ".join(folder.path.name for folder in others)
+            notify(f"These models are kept, but left out of the report, since no --arch names them: {names}.")
         if options.dry_run:
-            report_dropped(material.dropped, notify)
+            report_dropped(tokenized.data.dropped, notify)
             return []
-        for folder in folders if options.overwrite else ():
-            with folder.locked():
-                folder.clear()
-        # A later release may have other defaults.
-        settled: dict[str, Any] = {"arch": [each.name for each in specs], "seed": options.seed}
-        settled |= {"beam": options.beam} if task in SEARCHING_TASKS else {}
-        study.begin(Request.of(task, data, options.model_copy(update=settled)))
-        for folder in (*folders, *study.others(folders)):
-            if folder.manifest.exists() and any(map(Path.exists, folder.own_data.all)):
-                with folder.locked():
-                    migrate(folder, notify)
+
+        _prepare_folder(comparison, task, sources, specs, options)
         try:
-            errors = _train_all(specs, material, options)
-            return results.write_results(study, specs, errors, evaluator, options, material)
+            errors = _train_all(specs, tokenized, notify)
+            return write_results(comparison, specs, errors, evaluator, tokenized, options)
         except KeyboardInterrupt:
-            notify(f"To go on with the whole comparison: zhuyi resume {shlex.quote(str(study.root))}")
+            notify(f"To continue the whole comparison: zhuyi resume {shlex.quote(str(comparison.root))}")
             raise
 
 
-def resume_comparison(folder: ModelFolder, given: dict[str, Any], started: float) -> list[Result] | None:
-    options, request = ResumeOptions.parse(given), read_record(folder.comparison, Request)
-    again = "To go on, run the same zhuyi compare again, with the data where it is now."
+def resume_comparison(folder: ModelFolder, arguments: dict[str, Any], started: float) -> list[Result] | None:
+    """Run the comparison in the folder again from its saved request, which trains only what is unfinished."""
+    options = ResumeOptions.parse(arguments)
+    request = read_record(folder.comparison, Request)
+    advice = "To continue, run the same zhuyi compare again, with the data where it is now."
     if Budget.given(options):
-        raise InputError(f"{folder} holds a comparison, which keeps its budget. Resume it with none.")
+        raise InputError(f"{folder} holds a comparison, which keeps its budget. Resume it without one.")
     if options.saved_data or options.data or options.valid or request.files is None:
-        raise InputError(f"{folder} holds a comparison, which reads all its data anew. {again}")
+        raise InputError(f"{folder} holds a comparison, which must read its original files again. {advice}")
     for name in request.all_paths:
         if not os.path.exists(name):  # noqa: PTH110 (Path raises on a name that is too long.)
-            raise InputError(f"{name} is no longer there. {again}")
+            raise InputError(f"{name} is no longer there. {advice}")
     return compare(request.task, request.paths, request.changed_by(options) | {"out": folder.path}, started)
 
 
-def _conditions(spec: ModelSpec, material: RunInputs) -> dict[str, str]:
-    """What a model must have been trained with to stand for the contender."""
+# Before training.
 
-    def digest(*parts: bytes) -> str:
-        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
-    prepared, options = material.prepared, spec.options
-    validation = json.dumps([example.parts for example in prepared.validation]).encode()
-    vocabularies = [tokenizer.pieces(list(range(len(tokenizer)))) for tokenizer in prepared.tokenizers]
+def _read_and_tokenize(
+    task: TaskSpec, sources: Sequence[Any], specs: Sequence[ModelSpec], options: CompareOptions, started: float
+) -> TokenizedData:
+    """Prepare the data once for all the models."""
+    fixed = specs[0].fixed  # The models agree in every setting that affects tokenization.
+    check_max_length(fixed, options)
+    # All the models must read the same tokens, so a comparison that began without placeholders continues without.
+    kept = [ModelFolder(spec.options.out) for spec in specs if _keeps_earlier_run(spec, options)]
+    allow_placeholders = all(folder.read_manifest().placeholders for folder in kept)
+
+    warn_if_preparation_is_slow(sources, options, started)
+    examples = read_run_examples(task, sources, options.valid, options, notifier(options.quiet), options.languages)
+    return tokenize_from_scratch(examples, fixed, options, allow_placeholders=allow_placeholders)
+
+
+def _keeps_earlier_run(spec: ModelSpec, options: CompareOptions) -> bool:
+    """Tell whether the model's folder holds a run, finished or not, that this comparison will use."""
+    folder = ModelFolder(spec.options.out)
+    return not options.overwrite and (folder.weights.exists() or folder.state.exists())
+
+
+def _conditions(spec: ModelSpec, tokenized: TokenizedData) -> dict[str, str]:
+    """Summarize how a model is trained. Its manifest keeps this, so that a later `compare` can tell whether it fits."""
+    data = tokenized.data
+    settings = json.dumps([spec.options.arch, spec.options.set], sort_keys=True).encode()
+    # Rows with placeholders are left out: a later release may mask the same pairs a little differently.
+    target_tokens = b"" if tokenized.has_placeholders else data.training.target.tokens.tobytes()
+    validation = json.dumps([example.parts for example in data.validation]).encode()
+    vocabularies = [tokenizer.pieces(list(range(len(tokenizer)))) for tokenizer in tokenized.tokenizers]
+    tokenizers = json.dumps([vocabularies, data.languages]).encode()
     return {
-        "budget": f"{material.budget.amount} {material.budget.unit}",
-        "seed": str(options.seed),
-        "settings": digest(json.dumps([options.arch, options.set], sort_keys=True).encode()),
-        "data": digest(
-            prepared.fingerprints.tobytes(),
-            # Masked rows are left out: a later release may mask the same pairs a little differently.
-            b"" if prepared.placeholders else prepared.training.target.tokens.tobytes(),
-            validation,
-            json.dumps([vocabularies, material.languages]).encode(),
-        ),
+        "budget": f"{tokenized.budget.amount} {tokenized.budget.unit}",
+        "seed": str(spec.options.seed),
+        "settings": _short_digest(settings),
+        "data": _short_digest(data.fingerprints.tobytes(), target_tokens, validation, tokenizers),
     }
 
 
-def _rehearse(specs: Sequence[ModelSpec], material: RunInputs, options: CompareOptions) -> None:
-    """Meet every refusal before anything is trained or removed."""
-    from zhuyi.runs import from_scratch
-
-    for spec in specs:
-        folder = ModelFolder(spec.options.out)
-        if options.overwrite or not (folder.weights.exists() or folder.state.exists()):
-            planning = spec.options.model_copy(update={"quiet": options.quiet or not options.dry_run, "dry_run": True})
-            with from_scratch.planned(material, spec.fixed, planning, time.monotonic()):
-                continue
-        found, wanted = folder.read_manifest().conditions, _conditions(spec, material)
-        if found != wanted:
-            others = [_OTHER[name] for name in wanted if found and found.get(name) != wanted[name]]
-            how = f"with {' and '.join(others)}" if others else "apart from this comparison, or further since"
-            raise InputError(
-                f"{folder} was trained {how}, so it would not compare. Move it away to have it trained anew, "
-                "choose another folder, or train all anew with --overwrite."
-            )
+def _short_digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
 
-def _train_all(specs: Sequence[ModelSpec], material: RunInputs, options: CompareOptions) -> dict[str, str]:
-    """Train what is not trained yet. One that fails does not stop the others: its error is given by its name."""
-    notify, errors = notifier(options.quiet), {}
-    waiting = [spec for spec in specs if not _is_trained(ModelFolder(spec.options.out))]
-    if len(waiting) < len(specs):
-        notify(f"Trained already: {', '.join(each.name for each in specs if each not in waiting)}.")
-    if waiting and (seconds := material.budget.seconds):
-        notify(f"Training {pluralize(len(waiting), 'model')} takes up to {format_duration(seconds * len(waiting))}.")
-    for spec in waiting:
+def _check_same_conditions(spec: ModelSpec, tokenized: TokenizedData) -> None:
+    """Raise an `InputError` unless the model in the spec's folder was trained as this comparison would train it."""
+    folder = ModelFolder(spec.options.out)
+    recorded = folder.read_manifest().conditions
+    expected = _conditions(spec, tokenized)
+    if recorded == expected:
+        return
+    differences = [_CONDITION_DIFFERS[name] for name in expected if recorded and recorded.get(name) != expected[name]]
+    how = f"with {' and '.join(differences)}" if differences else "outside this comparison, or trained further since"
+    raise InputError(
+        f"{folder} was trained {how}, so it is not comparable. Move it away to have it trained again, "
+        "choose another folder, or train all the models again with --overwrite."
+    )
+
+
+def _dry_run(spec: ModelSpec, tokenized: TokenizedData, quiet: bool) -> None:
+    """Plan and build a model without weights, to raise any error that its settings would cause."""
+    from zhuyi.runs import planning
+
+    options = spec.options.model_copy(update={"quiet": quiet, "dry_run": True})
+    builder = _builder(spec._replace(options=options), tokenized)
+    with planning.hardware(options.device) as hardware:
+        plan = builder.plan(hardware, time.monotonic())
+        builder.build(plan)
+        planning.report_plan(plan, builder.data, hardware, notifier(quiet))
+
+
+def _builder(spec: ModelSpec, tokenized: TokenizedData) -> "FromScratch":
+    from zhuyi.runs.from_scratch import FromScratch
+
+    seconds = tokenized.budget.seconds
+    assumed_tokens = _ASSUMED_TOKENS_PER_SECOND * seconds if seconds else None
+    return FromScratch(tokenized, spec.fixed, spec.options, assumed_tokens)
+
+
+def _prepare_folder(
+    comparison: ComparisonFolder,
+    task: TaskSpec,
+    sources: Sequence[Any],
+    specs: Sequence[ModelSpec],
+    options: CompareOptions,
+) -> None:
+    """Clear the models that are overwritten, save the request for `resume`, and upgrade folders of format 1."""
+    folders = [ModelFolder(spec.options.out) for spec in specs]
+    if options.overwrite:
+        for folder in folders:
+            with folder.locked():
+                folder.clear()
+
+    # Save the defaults too, since a later release may change them.
+    explicit: dict[str, Any] = {"arch": [spec.name for spec in specs], "seed": options.seed}
+    if task.is_scored_by_search:
+        explicit["beam"] = options.beam
+    comparison.begin(Request.of(task.name, sources, options.model_copy(update=explicit)))
+
+    for folder in [*folders, *comparison.others(folders)]:
+        if folder.manifest.exists() and any(map(Path.exists, folder.own_data.all)):
+            with folder.locked():
+                move_data_to_cache(folder, notifier(options.quiet))
+
+
+# Training.
+
+
+def _train_all(specs: Sequence[ModelSpec], tokenized: TokenizedData, notify: Notify) -> dict[str, str]:
+    """Train the models that are unfinished. A failure does not stop the others: its message is returned, by name."""
+    finished = [spec.name for spec in specs if _is_finished(ModelFolder(spec.options.out))]
+    remaining = [spec for spec in specs if spec.name not in finished]
+    if finished:
+        notify(f"Trained already: {', '.join(finished)}.")
+    if remaining and tokenized.budget.seconds:
+        duration = format_duration(tokenized.budget.seconds * len(remaining))
+        notify(f"Training {pluralize(len(remaining), 'model')} takes up to {duration}.")
+
+    errors = {}
+    for spec in remaining:
         notify(f"\n{spec.name} ({specs.index(spec) + 1} of {len(specs)})")
+        folder = ModelFolder(spec.options.out)
         try:
-            _train(spec, material)
+            if folder.state.exists() and folder.weights.exists():
+                _resume_model(spec, folder, tokenized)
+            else:
+                _train_model(spec, folder, tokenized)
         except TrainingError as error:
             warn(f"{spec.name}: {error}")
             errors[spec.name] = str(error)
     return errors
 
 
-def _is_trained(folder: ModelFolder) -> bool:
+def _is_finished(folder: ModelFolder) -> bool:
     return folder.weights.exists() and bool(folder.read_manifest().training.get("finished"))
 
 
-def _train(spec: ModelSpec, material: RunInputs) -> None:
-    from zhuyi.runs import from_scratch, planning
+def _train_model(spec: ModelSpec, folder: ModelFolder, tokenized: TokenizedData) -> None:
+    """Plan, build and fit one model, as `train` does, and record its conditions."""
+    from zhuyi.runs import fit, planning
 
-    options, folder, started = spec.options, ModelFolder(spec.options.out), time.monotonic()
-    if folder.state.exists() and folder.weights.exists():
-        # The data is at hand, so the run does not depend on what the cache has kept.
-        count = folder.read_manifest().training["validation_examples"]
-        data = material.saved_data(planning.affordable(material.prepared.validation, count))
-        with folder.locked():
-            data.write_to_cache(folder, notifier(quiet=True))
-            data.write_origin(folder)
-        resume(folder.path, options.model_dump(include={"device", "quiet"}) | {"saved_data": True}, started)
-        return
-    with folder.locked(), from_scratch.planned(material, spec.fixed, options, started) as run:
-        run.manifest = run.manifest.model_copy(update={"conditions": _conditions(spec, material)})
-        run.begin(folder, options.quiet).run(started)
+    started = time.monotonic()
+    builder = _builder(spec, tokenized)
+    with folder.locked(), planning.hardware(spec.options.device) as hardware:
+        plan = builder.plan(hardware, started)
+        initial = builder.build(plan)
+        planning.report_plan(plan, builder.data, hardware, notifier(spec.options.quiet))
+        manifest = initial.manifest.model_copy(update={"conditions": _conditions(spec, tokenized)})
+        trainer = fit.start_run(folder, initial._replace(manifest=manifest), builder.data, plan, hardware, spec.options)
+        trainer.run(started)
+
+
+def _resume_model(spec: ModelSpec, folder: ModelFolder, tokenized: TokenizedData) -> None:
+    """Finish one model's run. Its data is cached again first, in case the cache has lost it."""
+    from zhuyi.runs.planning import sample_validation
+
+    started = time.monotonic()
+    validation_size = folder.read_manifest().training["validation_examples"]
+    saved = SavedData.for_new_run(tokenized.data, sample_validation(tokenized.data.validation, validation_size))
+    with folder.locked():
+        saved.write_to_cache(folder, notifier(quiet=True))
+        saved.write_origin(folder)
+    resume(folder.path, {"device": spec.options.device, "quiet": spec.options.quiet, "saved_data": True}, started)

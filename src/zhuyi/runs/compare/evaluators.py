@@ -1,23 +1,20 @@
-"""How the models of a comparison are scored on its test data."""
+"""Score the models of a comparison on its test set, or on the validation set if there is none."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from zhuyi.config.options import TranslateOptions
-from zhuyi.config.presets import SEARCHING_TASKS
 from zhuyi.config.run_options import CompareOptions
 from zhuyi.console import notifier
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import usable
-from zhuyi.datasets import DATASETS
 from zhuyi.errors import pluralize
 from zhuyi.inference.model import LoadedModel
 from zhuyi.runs.compare.bootstrap import Bootstrap
 from zhuyi.runs.compare.samples import SampleSentences
-from zhuyi.runs.tokenize import RunInputs
-from zhuyi.storage.atomic import write_whole
-from zhuyi.storage.folder import ModelFolder
+from zhuyi.runs.tokenize import TokenizedData
 from zhuyi.tasks.base import count_flags, warn_of_overlap
 from zhuyi.tasks.references import TestSet, read_test_set
 from zhuyi.tasks.registry import create_task
@@ -25,67 +22,104 @@ from zhuyi.tasks.translate.task import Translator
 from zhuyi.views.report import Example, Picture
 
 
-def evaluator_for(options: CompareOptions, material: RunInputs) -> "Evaluator | TranslationEvaluator":
-    """It reads the test data at once, so that a fault in that is met before any training."""
-    if not options.test:
-        noun, notify = DATASETS[material.task].noun, notifier(options.quiet)
-        notify(f"No --test is given, so the scores are on the validation {noun}s, which choose the models too.")
-    return (TranslationEvaluator if material.task == "translate" else Evaluator)(options, material)
+class Evaluator(ABC):
+    """Scores one model after another on the same examples."""
 
+    example_count: int
+    description: str
+    """A sentence that announces the evaluation."""
 
-class Evaluator:
-    """Each model gets its task's own evaluation."""
-
-    def __init__(self, options: CompareOptions, material: RunInputs) -> None:
-        self._task, self._examples, dataset = material.task, material.prepared.validation, DATASETS[material.task]
-        self._options = {"limit": options.limit} | ({"beam": options.beam} if self._task in SEARCHING_TASKS else {})
-        if options.test:
-            self._examples = usable(dataset.read(options.test, options, notifier(options.quiet)))
-            warn_of_overlap(dataset, self._examples, material.prepared.fingerprints)
-        self.count = len(self._examples)
-        self.work = f"Evaluating each model on {pluralize(self.count, dataset.noun)}."
-
-    def score(self, name: str, model: LoadedModel, folder: ModelFolder) -> dict[str, Any]:
-        scores, records = create_task(model, self._task, self._options).evaluate_examples(self._examples)
-        return scores | {"flags": count_flags(records)}
+    @abstractmethod
+    def score(self, name: str, model: LoadedModel) -> dict[str, Any]:
+        """Evaluate a model and return its scores."""
 
     def against_best(self, name: str) -> dict[str, Any]:
+        """Test a model against the best one, after all have been scored. By default there is no such test."""
         return {}
 
+    def output_text(self, name: str) -> str | None:
+        """Return the outputs of a model that has been scored, one on each line, if they are to be saved."""
+        return None
+
     def samples(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+        """Return the sample outputs and the attention maps for the report."""
         return (), ()
 
 
-class TranslationEvaluator:
-    """Its scores have intervals, and it keeps sample outputs and attention for the report."""
+def evaluator_for(tokenized: TokenizedData, options: CompareOptions) -> Evaluator:
+    """Return the task's evaluator. It reads the test set at once, so that an error in that shows before training."""
+    if not options.test:
+        notify = notifier(options.quiet)
+        noun = tokenized.data.dataset.noun
+        notify(f"No --test is given, so the scores are on the validation {noun}s, which also pick the checkpoints.")
+    if tokenized.task.is_bilingual:
+        return TranslationEvaluator(tokenized, options)
+    return TaskEvaluator(tokenized, options)
 
-    def __init__(self, options: CompareOptions, material: RunInputs) -> None:
-        prepared = material.prepared
+
+class TaskEvaluator(Evaluator):
+    """Gives each model the scores that `zhuyi evaluate` would."""
+
+    def __init__(self, tokenized: TokenizedData, options: CompareOptions) -> None:
+        data = tokenized.data
+        self._task = tokenized.task
+        self._options: dict[str, Any] = {"limit": options.limit}
+        if self._task.is_scored_by_search:
+            self._options["beam"] = options.beam
         if options.test:
-            self._test = read_test_set(options.test, [], options, material.languages, prepared.fingerprints)
+            self._examples = usable(data.dataset.read(options.test, options, notifier(options.quiet)))
+            warn_of_overlap(data.dataset, self._examples, data.fingerprints)
         else:
-            sources, targets = ([it.text(side) for it in prepared.validation] for side in ("source", "target"))
-            self._test = TestSet(sources, [targets], [True] * len(sources))
-        sources, references = self._test.keep(self._test.lines), self._test.references
-        self._exhibits = SampleSentences(sources, references[0], prepared.tokenizers)
-        self._board = Bootstrap(references, material.languages[1], self._exhibits.pairs.source.lengths)
-        self._search = TranslateOptions.parse({"beam": options.beam, "limit": options.limit})
-        self.count = len(sources)
-        self.work = f"Translating {pluralize(self.count, 'sentence')} with each model."
+            self._examples = data.validation
+        self.example_count = len(self._examples)
+        self.description = f"Evaluating each model on {pluralize(self.example_count, data.dataset.noun)}."
 
-    def score(self, name: str, model: LoadedModel, folder: ModelFolder) -> dict[str, Any]:
-        translator = Translator(model, self._search)
-        translator.generator.write(Sequences.of([[0]]))  # The first call sets up kernels, which is not to be timed.
-        began = time.perf_counter()
-        records = translator.whole(self._test.lines)
-        speed = {"sentences_per_second": round(len(records) / (time.perf_counter() - began), 1)}
-        write_whole(folder.outputs, "".join(f"{record['text']}\n" for record in records))
-        outputs = self._test.keep([record["text"] for record in records])
-        self._exhibits.add(name, translator, outputs)
-        return self._board.add(name, outputs) | speed | {"examples": self.count, "flags": count_flags(records)}
+    def score(self, name: str, model: LoadedModel) -> dict[str, Any]:
+        scores, records = create_task(model, self._task.name, self._options).evaluate_examples(self._examples)
+        return scores | {"flags": count_flags(records)}
+
+
+class TranslationEvaluator(Evaluator):
+    """Gives BLEU and chrF with confidence intervals, times the decoding, and collects samples for the report."""
+
+    def __init__(self, tokenized: TokenizedData, options: CompareOptions) -> None:
+        data = tokenized.data
+        if options.test:
+            self._test_set = read_test_set(options.test, [], options, data.languages, data.fingerprints)
+        else:
+            lines = [example.text("source") for example in data.validation]
+            targets = [example.text("target") for example in data.validation]
+            self._test_set = TestSet(lines, [targets], [True] * len(lines))
+        sources = self._test_set.keep(self._test_set.lines)
+        references = self._test_set.references
+        self._samples = SampleSentences(sources, references[0], tokenized.tokenizers)
+        self._bootstrap = Bootstrap(references, data.languages[1], self._samples.pairs.source.lengths)
+        self._options = TranslateOptions.parse({"beam": options.beam, "limit": options.limit})
+        self._translations: dict[str, list[str]] = {}
+        self.example_count = len(sources)
+        self.description = f"Translating {pluralize(self.example_count, 'sentence')} with each model."
+
+    def score(self, name: str, model: LoadedModel) -> dict[str, Any]:
+        translator = Translator(model, self._options)
+        translator.generator.write(Sequences.of([[0]]))  # Warm up the kernels before the timing.
+        start = time.perf_counter()
+        records = translator.whole(self._test_set.lines)
+        seconds = time.perf_counter() - start
+
+        self._translations[name] = [record["text"] for record in records]
+        outputs = self._test_set.keep(self._translations[name])
+        self._samples.add(name, translator, outputs)
+        return self._bootstrap.add(name, outputs) | {
+            "sentences_per_second": round(len(records) / seconds, 1),
+            "examples": self.example_count,
+            "flags": count_flags(records),
+        }
 
     def against_best(self, name: str) -> dict[str, Any]:
-        return self._board.against_best(name)
+        return self._bootstrap.against_best(name)
+
+    def output_text(self, name: str) -> str:
+        return "".join(f"{line}\n" for line in self._translations[name])
 
     def samples(self) -> tuple[Sequence[Example], Sequence[Picture]]:
-        return list(self._exhibits.examples.values()), list(self._exhibits.pictures.values())
+        return list(self._samples.examples.values()), list(self._samples.attention_maps.values())

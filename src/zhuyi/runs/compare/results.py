@@ -1,8 +1,7 @@
-"""The end of a comparison: each model is scored, and the results and the report are written."""
+"""Finish a comparison: score each model, and write results.json and the HTML report."""
 
 import os
 import statistics
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,11 @@ from zhuyi.config.options import LoadOptions
 from zhuyi.config.run_options import CompareOptions
 from zhuyi.console import notifier
 from zhuyi.data.filtering import fingerprints
-from zhuyi.datasets import DATASETS
 from zhuyi.errors import warn
 from zhuyi.inference.loading import load
 from zhuyi.inference.model import LoadedModel
-from zhuyi.runs.compare.evaluators import Evaluator, TranslationEvaluator
-from zhuyi.runs.tokenize import RunInputs
+from zhuyi.runs.compare.evaluators import Evaluator
+from zhuyi.runs.tokenize import TokenizedData
 from zhuyi.storage.atomic import remove, write_whole
 from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.comparison import ComparisonFolder
@@ -32,94 +30,113 @@ from zhuyi.views.results_table import UNTESTED, flagged
 
 
 def write_results(
-    study: ComparisonFolder,
+    comparison: ComparisonFolder,
     specs: Sequence[ModelSpec],
     errors: Mapping[str, str],
-    evaluator: Evaluator | TranslationEvaluator,
+    evaluator: Evaluator,
+    tokenized: TokenizedData,
     options: CompareOptions,
-    material: RunInputs,
 ) -> list[dict[str, Any]]:
-    """`errors` has the message of each contender whose training failed."""
+    """Score the models, write the results and the report, and return one result for each model.
+
+    `errors` maps the name of each model whose training failed to the message. Outputs that would reveal training
+    data go to the user's cache, since the comparison's folder may be shared.
+    """
     notify = notifier(options.quiet)
-    notify(f"\n{evaluator.work}")
+    notify(f"\n{evaluator.description}")
+    is_private = _samples_show_training_data(evaluator, tokenized, options)
+    private_files: dict[str, bytes] = {}
     results: list[dict[str, Any]] = []
     curves: dict[str, Records] = {}
-    is_private = _shows_training_data(evaluator, options, material)
-    private_files: dict[str, bytes] = {}
-    for name, training, _ in specs:
-        folder = ModelFolder(training.out)
-        result: dict[str, Any] = {"name": name, "model": str(folder)}
+    for spec in specs:
+        folder = ModelFolder(spec.options.out)
+        result: dict[str, Any] = {"name": spec.name, "model": str(folder)}
         results.append(result)
-        if name in errors:
-            result["error"] = errors[name]
+        if spec.name in errors:
+            result["error"] = errors[spec.name]
             continue
-        model, curves[name] = load(folder.path, LoadOptions.parse({"device": options.device})), read_records(folder)
-        with tempfile.TemporaryDirectory(prefix="zhuyi-") as scratch:
-            written = ModelFolder(Path(scratch)) if is_private else folder
-            result |= evaluator.score(name, model, written) | _costs(model, curves[name])
+
+        model = load(folder.path, LoadOptions.parse({"device": options.device}))
+        curves[spec.name] = read_records(folder)
+        result |= evaluator.score(spec.name, model)
+        result |= _size_and_speed(model, curves[spec.name])
+        if (outputs := evaluator.output_text(spec.name)) is not None:
             if is_private:
                 remove(folder.outputs)
-                private_files[f"{folder.path.name}.txt"] = written.outputs.read_bytes()
+                private_files[f"{folder.path.name}.txt"] = outputs.encode()
+            else:
+                write_whole(folder.outputs, outputs)
         if result["flags"]:
-            notify(f"{name}: lines flagged: {flagged(result['flags'])}.")
-    for result in results:
-        result |= {} if "error" in result else evaluator.against_best(result["name"])
+            notify(f"{spec.name}: lines flagged: {flagged(result['flags'])}.")
 
-    translates = material.task == "translate"
-    if not translates:
+    for result in results:
+        if "error" not in result:
+            result |= evaluator.against_best(result["name"])
+    if not tokenized.task.is_bilingual:
         notify(UNTESTED["en"])
-    conditions = Conditions(
-        material.languages if translates else (None, None),
-        len(material.prepared.fingerprints),
-        material.budget,
-        _hardware_of(results),
-        evaluator.count,
-        bool(options.test),
-        options.beam if translates else None,
-        DATASETS[material.task].metric,
-    )
-    movable = [result | {"model": Path(result["model"]).name} for result in results]
-    write_whole(study.results, to_json({"format_version": FORMAT_VERSION, "results": movable}))
+    conditions = _report_conditions(results, evaluator, tokenized, options)
+
+    # The saved paths are relative, so that the folder can be moved.
+    saved_results = [result | {"model": Path(result["model"]).name} for result in results]
+    write_whole(comparison.results, to_json({"format_version": FORMAT_VERSION, "results": saved_results}))
     report = render_report(conditions, results, curves, *evaluator.samples(), options.label_lang)
     if is_private:
-        entry = CacheEntry.named_by(os.fsencode(study.root.path.resolve()))
-        if entry.write(private_files | {study.report.name: report.encode()}):
+        entry = CacheEntry.named_by(os.fsencode(comparison.root.path.resolve()))
+        if entry.write(private_files | {comparison.report.name: report.encode()}):
             notify(
                 "Sample outputs would show training data, so the report that has them is "
-                f"{entry.path / study.report.name}, which only you can read. The translations are beside it."
+                f"{entry.path / comparison.report.name}, which only you can read. The translations are beside it."
             )
         report = render_report(conditions, results, curves, (), (), options.label_lang)
-    write_whole(study.report, report)
-    notify(f"The report is in {study.report}.\n")
+    write_whole(comparison.report, report)
+    notify(f"The report is in {comparison.report}.\n")
     return results
 
 
-def _shows_training_data(
-    evaluator: Evaluator | TranslationEvaluator, options: CompareOptions, material: RunInputs
-) -> bool:
-    """Tell whether the report's samples come from the data of training and validation."""
-    examples, pictures = evaluator.samples()
-    pairs = [*((example.source, example.reference) for example in examples), *(picture.pair for picture in pictures)]
+def _samples_show_training_data(evaluator: Evaluator, tokenized: TokenizedData, options: CompareOptions) -> bool:
+    """Tell whether any of the report's samples is from the training or the validation set."""
+    examples, attention_maps = evaluator.samples()
+    pairs = [(example.source, example.reference) for example in examples]
+    pairs += [attention_map.pair for attention_map in attention_maps]
     if not options.test:
         return bool(pairs)
-    return bool(np.isin(fingerprints(pairs), material.prepared.fingerprints).any())
+    return bool(np.isin(fingerprints(pairs), tokenized.data.fingerprints).any())
 
 
-def _hardware_of(results: Sequence[Mapping[str, Any]]) -> list[str]:
+def _report_conditions(
+    results: Sequence[Mapping[str, Any]], evaluator: Evaluator, tokenized: TokenizedData, options: CompareOptions
+) -> Conditions:
+    """Collect what the models have in common, for the top of the report. Warn if their hardware differs."""
     hardware = sorted({result["hardware"] for result in results if "hardware" in result})
     if len(hardware) > 1:
-        warn(f"These models were trained on {' and '.join(hardware)}, so their times and speeds do not compare.")
-    return hardware
+        warn(f"These models were trained on {' and '.join(hardware)}, so their times and speeds are not comparable.")
+    task = tokenized.task
+    return Conditions(
+        languages=tokenized.data.languages if task.is_bilingual else (None, None),
+        pairs=tokenized.data.example_count,
+        budget=tokenized.budget,
+        hardware=hardware,
+        sentences=evaluator.example_count,
+        on_test=bool(options.test),
+        beam=options.beam if task.is_bilingual else None,
+        metric=task.metric,
+    )
 
 
-def _costs(model: LoadedModel, records: Records) -> dict[str, Any]:
+def _size_and_speed(model: LoadedModel, records: Records) -> dict[str, Any]:
+    """Return a model's size, and how long and how fast it trained. `records` are those of its metrics.jsonl."""
     manifest = model.manifest
     assert manifest is not None
-    training, settings = manifest.training, manifest.training_config
+    training = manifest.training
     speeds = [record["tokens_per_second"] for record in records if record["split"] == "train"]
+    if not speeds:  # The run was too short to log a step.
+        speeds = [training["tokens"] / max(0.1, training["seconds"])]
     return {
         "parameters": sum(parameter.numel() for parameter in model.module.parameters()),
-        "size": settings.model_dump(include={"encoder_layers", "decoder_layers", "width"}),
-        **{name: training[name] for name in ("steps", "epochs", "seconds", "hardware")},
-        "tokens_per_second": round(statistics.median(speeds or [training["tokens"] / max(0.1, training["seconds"])])),
+        "size": manifest.training_config.model_dump(include={"encoder_layers", "decoder_layers", "width"}),
+        "steps": training["steps"],
+        "epochs": training["epochs"],
+        "seconds": training["seconds"],
+        "hardware": training["hardware"],
+        "tokens_per_second": round(statistics.median(speeds)),
     }

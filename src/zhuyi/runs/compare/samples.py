@@ -1,4 +1,4 @@
-"""The sentences that a report shows. They are chosen by length alone, so that no model is favoured."""
+"""The sample translations and attention maps of a comparison's report."""
 
 from collections.abc import Sequence
 
@@ -11,31 +11,47 @@ from zhuyi.tasks.translate.task import Translator
 from zhuyi.tokenization.sentencepiece import END
 from zhuyi.views.report import Example, Picture
 
-_EXAMPLES, _PICTURED_LENGTHS, _LONGEST_PICTURED = 8, (10, 20), 60
+_LENGTH_QUANTILES = np.linspace(0.05, 0.98, 8)  # One sample at each. The extremes are often not real sentences.
+_MAP_LENGTHS = (10, 20)  # The pairs nearest to these lengths, in tokens, get an attention map.
+_MAX_MAP_LENGTH = 60  # A larger map is unreadable.
 
 
 class SampleSentences:
-    def __init__(self, sources: Sequence[str], references: Sequence[str], tokenizers: Tokenizers) -> None:
-        self.pairs = pairs = EncodedPairs(*map(Sequences.encode, tokenizers, (sources, references)))
-        ranks = (np.linspace(0.05, 0.98, _EXAMPLES) * len(pairs)).astype(np.int64)
-        shown = np.argsort(pairs.source.lengths, kind="stable")[ranks].tolist()
-        self.examples = {index: Example(sources[index], references[index], {}) for index in shown}
+    """Test sentences with each model's output. They are chosen by length alone, so that no model is favoured."""
 
-        longer, (reader, target_tokenizer) = np.maximum(pairs.source.lengths, pairs.target.lengths), tokenizers
-        self.pictures: dict[int, Picture] = {}
-        for length in _PICTURED_LENGTHS:
-            index = int(np.abs(longer - length).argmin())
-            if longer[index] <= _LONGEST_PICTURED:
-                source, target = (
-                    reader.pieces([*pairs.source[index], END]),
-                    target_tokenizer.pieces([*pairs.target[index], END]),
-                )
-                self.pictures[index] = Picture((sources[index], references[index]), source, target, {})
+    def __init__(self, sources: Sequence[str], references: Sequence[str], tokenizers: Tokenizers) -> None:
+        self.pairs = EncodedPairs(
+            Sequences.encode(tokenizers.source, sources), Sequences.encode(tokenizers.target, references)
+        )
+        """The whole test set, encoded."""
+
+        shortest_first = np.argsort(self.pairs.source.lengths, kind="stable")
+        ranks = (_LENGTH_QUANTILES * len(self.pairs)).astype(np.int64)
+        self.examples = {
+            index: Example(sources[index], references[index], {}) for index in shortest_first[ranks].tolist()
+        }
+        """The sample translations, by their index in the test set."""
+
+        self.attention_maps: dict[int, Picture] = {}
+        lengths = np.maximum(self.pairs.source.lengths, self.pairs.target.lengths)
+        for wanted_length in _MAP_LENGTHS:
+            index = int(np.abs(lengths - wanted_length).argmin())
+            if lengths[index] > _MAX_MAP_LENGTH:
+                continue
+            source_tokens = tokenizers.source.pieces([*self.pairs.source[index], END])
+            target_tokens = tokenizers.target.pieces([*self.pairs.target[index], END])
+            self.attention_maps[index] = Picture((sources[index], references[index]), source_tokens, target_tokens, {})
 
     def add(self, name: str, translator: Translator, outputs: Sequence[str]) -> None:
+        """Add one model's translations of the samples, and its cross-attention if it has any."""
         for index, example in self.examples.items():
-            example.outputs[name] = outputs[index], CHRF().sentence_score(outputs[index], [example.reference]).score
-        for index, picture in self.pictures.items():
-            picture.weights[name] = None
-            if choice := translator.alignment:
-                picture.weights[name] = translator.generator.attention(self.pairs, np.array([index]))[choice.layer, 0]
+            chrf = CHRF().sentence_score(outputs[index], [example.reference]).score
+            example.outputs[name] = outputs[index], chrf
+
+        alignment = translator.alignment
+        for index, attention_map in self.attention_maps.items():
+            if alignment:
+                weights = translator.generator.attention(self.pairs, np.array([index]))
+                attention_map.weights[name] = weights[alignment.layer, 0]
+            else:
+                attention_map.weights[name] = None
