@@ -1,4 +1,4 @@
-"""`compare`: fair runs, true figures, a safe report, and going on after a stop."""
+"""`compare`: equal conditions for all models, correct scores, a safe report, and resuming."""
 
 import json
 import shutil
@@ -72,7 +72,7 @@ def test_intervals_agree_with_sacrebleus_own_and_gaps_are_paired(monkeypatch, pa
         theirs, (low, high) = metric.corpus_score(better, [references], n_bootstrap=1000), ahead[f"{key}_interval"]
         assert low < ahead[key] == theirs.score < high and (high - low) / 2 == pytest.approx(theirs._ci, rel=0.15)
     gap, (low, high), is_significant = bootstrap.against_best("worse").values()
-    assert behind["bleu_interval"][1] > ahead["bleu_interval"][0]  # These overlap, yet the gap is sure.
+    assert behind["bleu_interval"][1] > ahead["bleu_interval"][0]  # These overlap, yet the gap is significant.
     assert low < gap == behind["bleu"] - ahead["bleu"] < high < 0 and is_significant
     assert bootstrap.against_best("better") == {
         "bleu_gap": 0,
@@ -100,7 +100,7 @@ def test_intervals_that_round_alike_are_told_apart():
 
 
 @pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
-def test_from_python_in_chinese_with_markup_kept_as_text(pairs):
+def test_a_chinese_report_from_python_escapes_markup(pairs):
     test = [(f"{chinese}{MARKUP}", f"{MARKUP} {english}") for chinese, english in pairs[200:290]]
     options = {"steps": 2, "set": {"width": 8, "layers": 1}, "beam": 1, "label_lang": "zh", "quiet": True}
     [result] = zhuyi.compare("translate", pairs[:60], arch="gnmt", test=test, out="study", **options)
@@ -111,7 +111,7 @@ def test_from_python_in_chinese_with_markup_kept_as_text(pairs):
         zhuyi.resume("study")
 
 
-def test_a_stopped_comparison_goes_on_and_takes_further_models(cli, compare, at_step, without_charts, monkeypatch):
+def test_a_stopped_comparison_resumes_and_accepts_more_models(cli, compare, at_step, without_charts, monkeypatch):
     compare("--steps", 4, out="unbroken")
     at_step(2, lambda: signal.raise_signal(signal.SIGINT))
     stopped = compare("--steps", 4)
@@ -130,7 +130,7 @@ def test_a_stopped_comparison_goes_on_and_takes_further_models(cli, compare, at_
     assert "test.zh is no longer there. To continue" in cli("resume", "moved").refusal
 
 
-def test_a_model_trained_otherwise_is_never_taken_for_a_contender(cli, train, compare, without_charts):
+def test_a_model_trained_under_other_conditions_is_refused(cli, train, compare, without_charts):
     compare("--steps", 2)
     changes = {
         "--steps=3": "budget",
@@ -157,7 +157,7 @@ def test_a_model_that_diverges_does_not_stop_the_others(compare, without_charts)
     assert outcome.status == 1 and "failed" in rows[0] and "[" in rows[1] and Path("study/report.html").exists()
 
 
-def test_with_no_test_pairs_or_names_it_plans_the_whole_line(cli, pairs):
+def test_by_default_it_plans_the_tasks_presets_and_scores_on_validation(cli, pairs):
     outcome = cli("compare", "translate", *write_pairs("train", pairs[:120]), "-o", "study", "--steps=9", "--dry-run")
     models = [line.split()[1] for line in outcome.err.split("\n") if line.startswith("Model:")]
     assert models == ["seq2seq,", "bahdanau,", "luong,", "gnmt,", "transformer,"]
@@ -178,7 +178,7 @@ def test_with_no_test_pairs_or_names_it_plans_the_whole_line(cli, pairs):
         (["luong"], ["--test=absent.tsv"], "absent.tsv"),
     ],
 )
-def test_what_is_wrong_is_refused_before_any_training(compare, arch, options, message):
+def test_wrong_options_are_refused_before_any_training(compare, arch, options, message):
     assert message in compare("--steps", 1, *options, arch=arch).refusal and not Path("study").exists()
 
 

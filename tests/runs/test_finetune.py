@@ -1,4 +1,4 @@
-"""`train --base`: what is learnt, what stays as it was, and what is said."""
+"""`train --base`: what is learned, what stays frozen, and what is reported."""
 
 import json
 import shutil
@@ -60,7 +60,7 @@ def test_the_scores_before_and_after_are_those_that_evaluate_gives(cli, tune, ta
     assert read_records("model/metrics.jsonl")[0][score] == facts["base"][score]
 
 
-def test_a_base_that_was_better_is_said_to_be_and_is_never_changed(cli, tune, trained, pairs):
+def test_a_better_base_gets_a_warning_and_is_never_changed(cli, tune, trained, pairs):
     base = shutil.copytree(trained, "base")
     before, files = contents(base), write_pairs("new", pairs[:100])
     outcome = tune("translate", base, "--set=learning_rate=0.3", files=files)
@@ -70,7 +70,7 @@ def test_a_base_that_was_better_is_said_to_be_and_is_never_changed(cli, tune, tr
     assert contents(base) == before
 
 
-def test_a_model_of_zhuyis_own_learns_new_text(cli, tune, trained, pairs):
+def test_a_model_trained_from_scratch_can_be_fine_tuned(cli, tune, trained, pairs):
     renamed = [(chinese, english.replace("Tom", "Jerry")) for chinese, english in pairs if "Tom" in english]
     outcome = tune("translate", trained, "--steps", 20, "--lora", 4, files=write_pairs("new", renamed[1:200]))
     assert "Validation BLEU" in outcome.err
@@ -89,20 +89,18 @@ def test_a_model_of_zhuyis_own_learns_new_text(cli, tune, trained, pairs):
         (["--lora", 2, "--freeze-layers", 1], {"blocks.1", "blocks.2", "head"}),
     ],
 )
-def test_what_is_frozen_stays_as_it_was(tune, checkpoint, options, changed):
+def test_frozen_parameters_do_not_change(tune, checkpoint, options, changed):
     assert tune("tag", "bert-tag", *options).status == 0
     old, new = weights(checkpoint("bert-tag")), weights("model")
 
     def part(name):
-        return (
-            "head"
-            if "head" in name
-            else "embeddings"
-            if "blocks" not in name
-            else "norms"
-            if "norm" in name
-            else name[8:16]
-        )
+        if "head" in name:
+            return "head"
+        if "blocks" not in name:
+            return "embeddings"
+        if "norm" in name:
+            return "norms"
+        return ".".join(name.split(".")[1:3])
 
     assert {part(name) for name in old if not torch.equal(old[name], new[name])} == changed
     if "--lora" in options:
@@ -176,7 +174,7 @@ def test_labels_that_the_base_knows_keep_their_rows(tune, checkpoint):
         ("marian", ["--target-lang=fra"], ">>fra<< "),
     ],
 )
-def test_a_translator_keeps_the_prompt_that_it_learnt_with(tune, base, options, prompt):
+def test_a_translator_keeps_the_prompt_that_it_was_trained_with(tune, base, options, prompt):
     assert f"Prompt: {prompt!r}" in tune("translate", base, "--steps", 1, *options).err
     assert json.loads(Path("model/base-files/config.json").read_bytes())["prefix"] == prompt
     with pytest.warns(zhuyi.InputWarning):
@@ -184,7 +182,7 @@ def test_a_translator_keeps_the_prompt_that_it_learnt_with(tune, base, options, 
     assert zhuyi.load("model").trace("Tom", target="Tom").source == f"{prompt}Tom"
 
 
-def test_a_prompt_is_found_from_one_language_and_outlasts_a_repeat(cli, tune):
+def test_a_prompt_is_found_from_one_language_and_is_kept_when_the_run_is_repeated(cli, tune):
     files = [write("a.tsv", "".join(f"{text}\tDer Hund {n}\n" for n, text in enumerate(SENTENCES)))]
     assert "gets none of its prompts" in tune("translate", "t5", "--dry-run", files=files).warnings
     assert "Prompt: 'to fr: '" in tune("translate", "t5", "--target-lang=fr", "--steps", 1, files=files).err
@@ -209,7 +207,7 @@ def test_a_prompt_is_found_from_one_language_and_outlasts_a_repeat(cli, tune):
         ("classify", "bert", ["--prompt", "a"], "--prompt is for"),
     ],
 )
-def test_what_cannot_work_is_refused_and_leaves_nothing(tune, task, base, options, message):
+def test_wrong_options_are_refused_and_leave_no_folder(tune, task, base, options, message):
     assert message in tune(task, base, *options).refusal
     assert not Path("model").exists()
 
@@ -221,7 +219,7 @@ def test_options_of_fine_tuning_need_a_base(train):
 
 @pytest.mark.parametrize("arch", ["transformer", "luong"])
 @pytest.mark.parametrize("task", ["summarize", "chat"])
-def test_a_summarizer_and_a_replier_are_trained_from_scratch(cli, task, arch):
+def test_a_summarizer_and_a_chat_model_are_trained_from_scratch(cli, task, arch):
     rows = [(f"{text} {n}", text.split()[0]) for text in SENTENCES for n in range(3)]
     options = ["--arch", arch, "--steps", 60, *TINY, "--set=dropout=0", "--set=token_dropout=0", "--set=width=32"]
     files = write_pairs("data", rows, ("in", "out"))
@@ -232,7 +230,7 @@ def test_a_summarizer_and_a_replier_are_trained_from_scratch(cli, task, arch):
     assert cli("show", "model", "Mary sat in the park. 1", "-o", "trace.json").status == 0
 
 
-def test_the_rates_follow_the_base_and_the_batch_the_budget():
+def test_the_learning_rate_follows_the_base_and_the_batch_size_follows_the_budget():
     def first(spread, width, **fixed):
         body = finetune.BaseModelInfo(
             ModelConfig.parse({"width": width, "dropout": 0.1, "encoder_layers": 6}), 510, spread, False

@@ -31,7 +31,7 @@ def test_a_spool_is_like_a_list(shrink):
     assert all(list(spool[part]) == plain[part] for part in (slice(3, None), slice(None, None, 7), slice(200, 300)))
 
 
-def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink):
+def test_every_format_trains_the_same_from_disk_as_from_memory(cli, train, pairs, shrink):
     pairs = [*pairs[:70], ("猫" * 300, "Too long."), ("", "Empty."), *pairs[70:120]]
     plain = write_pairs("train", pairs)
     train("--steps", 3, files=plain, out="small")
@@ -51,7 +51,7 @@ def test_every_format_gives_the_run_that_memory_gives(cli, train, pairs, shrink)
     assert run_result("large0") == run_result("small")
 
 
-def test_a_changed_corpus_or_a_damaged_file_is_noticed_and_old_files_go(train, pairs, shrink):
+def test_a_changed_corpus_or_a_damaged_file_is_noticed_and_old_files_are_removed(train, pairs, shrink):
     shrink()
 
     def is_tokenized(last):

@@ -1,4 +1,4 @@
-"""A run survives whatever stops it, and goes on to the weights of an unbroken one."""
+"""`resume`: however a run is stopped, it continues to the same weights as an uninterrupted one."""
 
 import errno
 import itertools
@@ -77,7 +77,7 @@ def test_resume_does_not_carry_out_an_overwrite_that_was_stopped_in_time(cli, tr
     assert "Resuming at step 5" in cli("resume", "model", "--steps", 2).err
 
 
-def test_a_finished_run_trains_on_only_with_a_budget(cli, train):
+def test_a_finished_run_trains_further_only_with_a_new_budget(cli, train):
     train("--steps", 5)
     assert "give a budget" in cli("resume", "model").err
     cli("resume", "model", "--steps", 7)
@@ -96,7 +96,7 @@ def test_a_further_budget_that_gains_nothing_says_so(cli, train, monkeypatch):
 
 
 @pytest.mark.parametrize("way", [["--saved-data"], ["--data", "moved.zh", "--data", "train.en"]])
-def test_moved_data_is_named_and_there_are_ways_to_go_on(cli, train, stopped, way):
+def test_moved_data_is_named_and_the_run_can_still_resume(cli, train, stopped, way):
     train("--steps", 10, out="unbroken")
     Path("train.zh").rename("moved.zh")
     message = cli("resume", "model").refusal
@@ -112,7 +112,7 @@ def test_changed_data_is_named_and_can_be_trained_on(cli, stopped, pairs):
     assert cli("resume", "model", "--steps", 1).status == 0
 
 
-def test_other_data_becomes_familiar_and_has_its_own_epochs_and_dropped_pairs(cli, train):
+def test_new_data_extends_the_source_profile_and_has_its_own_epochs_and_dropped_pairs(cli, train):
     train("--epochs", 1)
     pairs = [(f"龙龟凤{number}", f"Dragon {number}") for number in range(10)]
     data = [f"--data={file}" for file in write_pairs("other", [*pairs, ("龙", "")])]

@@ -3,6 +3,8 @@
 import json
 import random
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -61,11 +63,40 @@ def test_a_budget_in_time_covers_the_whole_command(cli, train, monkeypatch):
     assert time.monotonic() - 1000 == pytest.approx(100, abs=2) and 0 < sum(validating) <= 10
 
 
+_TOKENIZE_DURING_IMPORT = """
+import sys, threading, types
+import zhuyi
+from zhuyi.runs import data, tokenize
+
+encoded = threading.Event()
+split_and_encode = data.RunExamples.split_and_encode
+
+def encode(*arguments):
+    result = split_and_encode(*arguments)
+    encoded.set()
+    return result
+
+def slow_import(_):
+    print("encoded:", encoded.wait(120), "torch:", "torch" in sys.modules)
+    sys.exit()
+
+data.RunExamples.split_and_encode = encode
+tokenize.importlib = types.SimpleNamespace(import_module=slow_import)
+zhuyi.train("translate", sys.argv[1:], out="model", steps=1, quiet=True)
+"""
+
+
+def test_data_is_tokenized_while_torch_is_still_being_imported(pairs):
+    command = [sys.executable, "-c", _TOKENIZE_DURING_IMPORT, *write_pairs("train", pairs[:50])]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert output == "encoded: True torch: False\n"
+
+
 def test_slow_preparation_is_announced_first(train):
     assert train("--time", "2s", "--dry-run").err.startswith("warning: Preparation will take about")
 
 
-def test_without_a_budget_it_ends_early_after_the_decay_and_keeps_the_best(cli, train, monkeypatch):
+def test_without_a_budget_it_stops_early_after_the_decay_and_keeps_the_best_model(cli, train, monkeypatch):
     from zhuyi.config import autosize
     from zhuyi.config.budget import Budget
 
@@ -118,7 +149,7 @@ def test_bad_pairs_are_dropped_whole_counted_and_listed(train, pairs):
     assert train("--steps", 1, files=["a.zh", "a.en"]).status == 0
 
 
-def test_nothing_left_is_an_error_and_leaves_no_folder(train):
+def test_no_usable_pair_is_an_error_and_leaves_no_folder(train):
     assert "No usable pair" in train(files=write_pairs("a", [("好", ""), ("", "good")])).refusal
     assert not Path("model").exists()
 
@@ -128,12 +159,12 @@ def test_validation_pairs_that_are_in_training_are_counted(train, pairs):
     assert "5 of the 15 validation pairs" in train("--dry-run", *valid).warnings
 
 
-def test_validation_the_wrong_way_round_is_noticed(train, pairs):
+def test_swapped_validation_files_get_a_warning(train, pairs):
     valid = [f"--valid={file}" for file in write_pairs("valid", pairs[130:140])[::-1]]
     assert "seems to be 'en', not 'zh'" in train("--dry-run", *valid).warnings
 
 
-def test_sides_that_slip_are_found(train, pairs):
+def test_misaligned_files_get_a_warning_with_the_line(train, pairs):
     chinese, english = (list(side) for side in zip(*pairs[:600], strict=True))
     del chinese[300], english[-1]
     warning = train("--dry-run", files=write_pairs("a", zip(chinese, english, strict=True))).warnings
@@ -145,12 +176,12 @@ def test_very_few_pairs_train(train, pairs, count):
     assert train("--steps", 2, files=write_pairs("a", pairs[:count])).status == 0
 
 
-def test_a_book_on_one_line_is_only_dropped(train, pairs):
+def test_a_huge_line_is_dropped_and_training_continues(train, pairs):
     book = tuple(" ".join(side) * 3 for side in zip(*pairs, strict=True))
     assert "Dropped 1 training pair" in train("--steps", 2, files=write_pairs("a", [*pairs[:30], book])).err
 
 
-def test_out_of_memory_it_halves_the_micro_batches_while_it_can(train, monkeypatch):
+def test_micro_batches_are_halved_after_running_out_of_memory(train, monkeypatch):
     def loss(job, batch, whole=TranslationJob.loss):
         if len(batch) > room:
             raise torch.OutOfMemoryError("CUDA out of memory.")
