@@ -9,7 +9,7 @@ from zhuyi import api
 from zhuyi.console import say
 from zhuyi.data.synthetic import generate_pairs
 from zhuyi.runs.train import train
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.folder import ModelFolder
 
 _TRAINING, _VALIDATION, _TEST, _SHOWN = 10_000, 200, 300, 6
@@ -31,7 +31,7 @@ def run_demo(out: Path, options: dict[str, Any], started: float, show: Callable[
     table = "".join(f"{zh}\t{en}\n" for zh, en in [("zh", "en"), *test]).encode()
     settings = {"out": out, "valid": validation, "source_lang": "zh", "target_lang": "en", "set": _MODEL}
     train("translate", training, settings | {"overwrite": _holds_demo(folder, mark, table)} | options, started)
-    write_whole(mark, table)
+    write_atomic(mark, table)
 
     model = api.load(out, device=options.get("device"))
     outputs = model.translate([chinese for chinese, _ in test])

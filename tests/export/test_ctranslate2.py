@@ -53,7 +53,7 @@ def test_a_family_gives_the_same_greedy_text(cli, checkpoint, name):
     options = cli("export", checkpoint(name), "--format=ctranslate2", "-o", "out").err.splitlines()[1].split(": ")[-1]
     options = eval(f"dict({options})") | {"beam_size": 1}
     model, text = zhuyi.load(checkpoint(name)), ">>deu<< " * (name == "marian") + TEXTS[0]
-    frame, ours = model.tokenizer.frame, {"beam": 1, "max_tokens": 12}
+    frame, ours = model.tokenizer.special_tokens, {"beam": 1, "max_tokens": 12}
     tokens = model.tokenizer.pieces([*frame.before, *model.tokenizer.encode(text), *frame.after])
     if name == "marian":  # Its end token is added by the model.
         tokens = [">>deu<<", *sentencepiece.SentencePieceProcessor("out/source.spm").encode(TEXTS[0], out_type=str)]
@@ -82,7 +82,7 @@ def test_a_source_gets_one_end_token_from_whichever_tokenizer_is_exported(checkp
         source = tokenizers.Tokenizer.from_file("out/tokenizer.json").encode(TEXTS[0]).tokens
     else:
         source = sentencepiece.SentencePieceProcessor("out/source.spm").encode(TEXTS[0], out_type=str)
-    frame = model.tokenizer.frame
+    frame = model.tokenizer.special_tokens
     wanted = [*frame.before, *model.tokenizer.encode(TEXTS[0]), *frame.after]
     added = json.loads(Path("out/config.json").read_text())["add_source_eos"]
     assert [*source, *["</s>"][:added]] == model.tokenizer.pieces(wanted)

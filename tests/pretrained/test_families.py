@@ -25,9 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Re
 def test_tokens_logits_and_weights_are_those_of_transformers(checkpoint, name):
     model, reference = zhuyi.load(checkpoint(name), device="cpu"), Reference(checkpoint(name))
     tokenizer, texts = model.tokenizer, [*TEXTS, "汤姆在北京。", "Der Hund läuft"]
-    assert [tokenizer.locate(text).framed(tokenizer.frame).ids for text in texts] == reference.tokenizer(
-        texts
-    ).input_ids
+    assert [
+        tokenizer.tokenize(text).with_special_tokens(tokenizer.special_tokens).ids for text in texts
+    ] == reference.tokenizer(texts).input_ids
     assert max(reference.gaps(model, TEXTS)) < 1e-5
     trace = model.trace(TEXTS[0], **{"marian": {"target_lang": "de"}}.get(name, {}), **_context(name))
     assert trace.kinds == list(model.module.attentions()) and TEXTS[0] in trace.source
@@ -239,7 +239,7 @@ def with_old_tokenizer(folder):
 def test_other_layouts_give_the_same_model(checkpoint, name, layout):
     first, second = (zhuyi.load(folder, device="cpu") for folder in (checkpoint(name), layout(checkpoint(name))))
     torch.testing.assert_close(second.module.state_dict(), first.module.state_dict(), rtol=0, atol=0)
-    assert second.tokenizer.frame[:2] == first.tokenizer.frame[:2]
+    assert second.tokenizer.special_tokens[:2] == first.tokenizer.special_tokens[:2]
     assert second.tokenizer.encode_all(TEXTS) == first.tokenizer.encode_all(TEXTS)
 
 

@@ -16,7 +16,9 @@ def like_transformers(name):
     model, reference = zhuyi.load(name, device="cpu"), Reference(name)
     assert max(reference.gaps(model, TEXTS)) < 1e-4
     texts, tokenizer = [*TEXTS, "Grüße  aus 北京，①🙂 don't"], model.tokenizer
-    assert [tokenizer.locate(t).framed(tokenizer.frame).ids for t in texts] == reference.tokenizer(texts).input_ids
+    assert [
+        tokenizer.tokenize(t).with_special_tokens(tokenizer.special_tokens).ids for t in texts
+    ] == reference.tokenizer(texts).input_ids
     return model, reference
 
 

@@ -17,7 +17,7 @@ from tests.support.media import picture, recording
 from tests.support.samples import FIXTURES
 from zhuyi.cli import run
 from zhuyi.storage import atomic
-from zhuyi.storage.atomic import replacing, write_whole
+from zhuyi.storage.atomic import open_atomic, write_atomic
 from zhuyi.storage.output import check_output
 
 SAMPLES, TOM = FIXTURES / "format-1", "汤姆追逐杰瑞"
@@ -114,9 +114,9 @@ def test_the_file_on_standard_input_is_an_input(trained, monkeypatch, capfd):
 @pytest.mark.parametrize("wanted", [0o600, 0o664, 0o755])
 def test_a_replaced_file_keeps_its_mode_from_the_first_byte(wanted):
     (path := write("a.txt", "old")).chmod(wanted)
-    with replacing(path) as file:
+    with open_atomic(path) as file:
         assert mode(file.name) == wanted
-    write_whole(Path("new.txt"), "")
+    write_atomic(Path("new.txt"), "")
     assert mode(path) == wanted and mode("new.txt") == mode(write("plain.txt", ""))
 
 
@@ -142,9 +142,9 @@ def test_a_replaced_export_keeps_its_modes(cli, checkpoint, kind):
 
 def test_two_writers_of_one_file_each_leave_a_whole_one():
     path = Path("长" * 80)
-    with replacing(path) as first:
+    with open_atomic(path) as first:
         first.write(b"first, ")
-        write_whole(path, "second")
+        write_atomic(path, "second")
         assert path.read_text() == "second"
         first.write(b"whole")
     assert path.read_text() == "first, whole" and list(Path().iterdir()) == [path]
@@ -153,7 +153,7 @@ def test_two_writers_of_one_file_each_leave_a_whole_one():
 def test_the_next_run_removes_what_a_killed_one_was_writing(cli, train):
     train("--steps", 1)
     dead = write("model/.model.safetensors.0a1b2c3d.partial", "half")
-    with replacing(Path("model/out.txt")):  # Another command's is left alone.
+    with open_atomic(Path("model/out.txt")):  # Another command's is left alone.
         assert cli("resume", "model", "--steps", 1).status == 0
     assert not dead.exists() and Path("model/out.txt").exists()
 
@@ -187,7 +187,7 @@ def test_on_windows_a_writer_waits_for_a_reader(windows, monkeypatch):
     monkeypatch.setattr(atomic, "_WAIT_SECONDS", 60)
     reader = write("a.txt", "old").open()
     threading.Timer(0.1, reader.close).start()
-    write_whole(Path("a.txt"), "new")
+    write_atomic(Path("a.txt"), "new")
     assert reader.closed and Path("a.txt").read_text() == "new"
 
 

@@ -15,14 +15,14 @@ IGNORED = -100
 
 def features(loaded, row):
     """One of a run's rows, as a model of transformers takes it."""
-    (ids, second), task, frame = row, loaded.manifest.task, loaded.source.frame
+    (ids, second), task, frame = row, loaded.manifest.task, loaded.source.special_tokens
     labels = [IGNORED] * len(ids)
     if loaded.is_language_model:
         for start, end in np.reshape(second, (-1, 2)):
             labels[start:end] = ids[start:end]
         return {"input_ids": ids, "labels": labels}
     if loaded.generations:
-        return {"input_ids": frame.around(ids)[0], "labels": loaded.target.frame.around(second)[0]}
+        return {"input_ids": frame.around(ids)[0], "labels": loaded.target.special_tokens.around(second)[0]}
     found = {"input_ids": ids}
     if second[0] and loaded.module.config.token_types > 1:
         found["token_type_ids"] = [int(place >= second[0]) for place in range(len(ids))]
@@ -72,7 +72,7 @@ def gaps(folder, exported, count=4):
 
 def _masked(loaded, rows, index, shown):
     """With the tokens hidden that zhuyi drew. Those that it left as they were are found by drawing again."""
-    ids, frame = rows.source[index], loaded.source.frame
+    ids, frame = rows.source[index], loaded.source.special_tokens
     with torch.random.fork_rng():
         torch.manual_seed(0)
         order = torch.rand(3, *shown.shape)[0, index, len(frame.before) : len(ids) - len(frame.after)]

@@ -282,7 +282,7 @@ def test_subwords_merge_into_words(labels, words):
 def test_token_groups_cover_the_text_and_never_split_a_character(model, text):
     for tokenizer in (model.tokenizer, model.target_tokenizer):
         ids = [*tokenizer.encode(text), 2]
-        axis = Axis(text=text, labels=tokenizer.pieces(ids), offsets=tokenizer.spelt(ids).offsets)
+        axis = Axis(text=text, labels=tokenizer.pieces(ids), offsets=tokenizer.decode_with_offsets(ids).offsets)
         for groups in (axis.token_groups(), axis.token_groups(words=True)):
             assert [token for group in groups for token in range(group.first, group.end)] == list(range(len(ids)))
             shown = "".join(tokenizer.spell(ids[group.first : group.end]).decode() for group in groups)

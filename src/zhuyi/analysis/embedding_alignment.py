@@ -61,11 +61,11 @@ def _encode(
 ) -> list[_EncodedSentence | None]:
     """Run the first `depth` layers on each sentence. A sentence that is too long gives None."""
     encoder = cast(EncoderModel, model.module).encoder
-    special_tokens = model.source.frame
+    special_tokens = model.source.special_tokens
     first_token = len(special_tokens.before)
-    tokenized = [model.source.locate(sentence.text) for sentence in sentences]
+    tokenized = [model.source.tokenize(sentence.text) for sentence in sentences]
     fitting = [index for index, tokens in enumerate(tokenized) if len(tokens) <= model.room(limits)]
-    input_ids = [tokenized[index].framed(special_tokens).ids for index in fitting]
+    input_ids = [tokenized[index].with_special_tokens(special_tokens).ids for index in fitting]
 
     encoded: list[_EncodedSentence | None] = [None] * len(sentences)
     for rows, batch in batches_of(model, input_ids):

@@ -91,12 +91,12 @@ class Turns:
     def tokens(self, messages: Sequence[Message]) -> Tokens:
         """Encode any system message and the most recent turns, separated by end tokens."""
         system, turns = split_system(messages)
-        separator = Tokens.special(self.tokenizer.frame.after, " ")
+        separator = Tokens.special(self.tokenizer.special_tokens.after, " ")
         parts: list[Tokens] = []
         for turn in system + turns[-1 - self.history :]:
             if parts:
                 parts.append(separator)
-            parts.append(self.tokenizer.locate(turn["content"].strip()))
+            parts.append(self.tokenizer.tokenize(turn["content"].strip()))
         return Tokens.joined(parts)
 
 
@@ -131,7 +131,7 @@ class ChatTemplate:
 
     def tokens(self, messages: Sequence[Message]) -> Tokens:
         """Encode a dialogue as a prompt for the model's reply. Special tokens in the messages are plain text."""
-        return self.tokenizer.locate_marked(self.text(self.protected(messages), to_reply=True))
+        return self.tokenizer.tokenize_with_special_tokens(self.text(self.protected(messages), to_reply=True))
 
     def protected(self, messages: Sequence[Message]) -> list[Message]:
         """Escape the special tokens in the messages."""

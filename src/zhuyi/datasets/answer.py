@@ -74,8 +74,8 @@ class AnswerDataset(TaskDataset):
         return shortened(example.text("question"))
 
     def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
-        special_tokens = config.source.frame
-        tokenize_context = functools.lru_cache(1)(config.source.locate)  # Neighbours often share their context.
+        special_tokens = config.source.special_tokens
+        tokenize_context = functools.lru_cache(1)(config.source.tokenize)  # Neighbours often share their context.
         max_tokens = room_for_both(config.max_text_tokens(2), special_tokens)
         for example in examples:
             whole_question = config.source.encode(example.text("question"))

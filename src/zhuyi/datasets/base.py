@@ -67,7 +67,7 @@ class EncodingConfig:
 
     def max_text_tokens(self, texts: int) -> int:
         """Return the most tokens that this many texts can have together, after the separators between them."""
-        separators = len(self.source.frame.between) * (texts - 1)
+        separators = len(self.source.special_tokens.between) * (texts - 1)
         return max(2, self.max_length - separators)
 
     @property

@@ -210,9 +210,11 @@ def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, co
             reply_start = common_prefix_length(without_reply, text)
             extends_row = reply_start >= len(row.text) and text.startswith(row.text)
 
-            new_prompt = template.tokenizer.locate_marked(text[len(row.text) : reply_start], continued=bool(row.text))
+            new_prompt = template.tokenizer.tokenize_with_special_tokens(
+                text[len(row.text) : reply_start], continued=bool(row.text)
+            )
             prompt = row.trailing + new_prompt.ids
-            after_prompt = template.tokenizer.locate_marked(text[reply_start:], continued=True).ids
+            after_prompt = template.tokenizer.tokenize_with_special_tokens(text[reply_start:], continued=True).ids
             reply, trailing = _split_after_end_token(after_prompt, config.ends)
             fits = len(row.ids) + len(prompt) + len(reply) <= config.max_length
             if not row.reply_bounds or (extends_row and fits):

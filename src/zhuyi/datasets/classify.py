@@ -125,7 +125,7 @@ def _encode_text(example: Example, label_id: int, config: EncodingConfig) -> Enc
     if not first:
         return EncodedExample([])
     max_tokens = config.max_text_tokens(2 if second else 1)
-    chunks = pieces(first, second, config.source.frame, max_tokens)
+    chunks = pieces(first, second, config.source.special_tokens, max_tokens)
     return EncodedExample([(ids, [second_start or 0, label_id]) for ids, second_start in chunks])
 
 

@@ -31,6 +31,6 @@ class FillDataset(TaskDataset):
             rows: list[Row] = []
             for window, _ in windows(len(ids), config.max_length, overlap=0):
                 if window:
-                    tokens, _ = config.source.frame.around(ids[window.start : window.stop])
+                    tokens, _ = config.source.special_tokens.around(ids[window.start : window.stop])
                     rows.append((tokens, [0]))
             yield EncodedExample(rows)

@@ -74,7 +74,7 @@ class GenerateDataset(TaskDataset):
 
 def _window_rows(ids: list[int], config: EncodingConfig) -> list[Row]:
     """Cut a stream into windows. Each starts with the last token of the one before, which is not predicted again."""
-    start_tokens = list(config.source.frame.before)
+    start_tokens = list(config.source.special_tokens.before)
     size = max(2, config.max_length) + len(start_tokens)
     line_end = getattr(config.source, "line_end", None)
     rows: list[Row] = []

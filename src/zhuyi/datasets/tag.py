@@ -62,7 +62,7 @@ class TagDataset(TaskDataset):
             tokens, tags = _tag_tokens(example, config)
             rows: list[Row] = []
             for visible, predicted in windows(len(tokens), config.max_length, overlap=config.max_length // 4):
-                ids, text_start = config.source.frame.around(tokens.ids[visible.start : visible.stop])
+                ids, text_start = config.source.special_tokens.around(tokens.ids[visible.start : visible.stop])
                 labels = []
                 for token, tag in tags.items():
                     if token in predicted and tag in label_ids:
@@ -103,7 +103,7 @@ def _tag_tokens(example: Example, config: EncodingConfig) -> tuple[Tokens, dict[
     Words are both the file's and those that prediction finds in raw text, where "U.S." is four words.
     """
     text, word_spans = join_words(example.parts["words"])
-    tokens = config.source.locate(text)
+    tokens = config.source.tokenize(text)
     words = found_words(tokens) + given_words(tokens, word_spans)
     word_starts = {token: span.start for span, token in words}
     sentence_entities = entities(example.parts["tags"])

@@ -15,7 +15,7 @@ from zhuyi.export.folder import CTRANSLATE2_WEIGHTS, MARKER_KEY, MARKER_VALUE, p
 from zhuyi.inference.model import LoadedModel
 from zhuyi.inference.whisper_prompt import WhisperTokens
 from zhuyi.layers.positions import sinusoids
-from zhuyi.storage.atomic import replacing
+from zhuyi.storage.atomic import open_atomic
 from zhuyi.storage.checkpoint_files import CONFIG
 from zhuyi.storage.weights import to_arrays
 from zhuyi.tasks.translate.direction import language_tags
@@ -141,7 +141,7 @@ def _save(spec: Any, tokenizer_files: dict[str, bytes], out: Path) -> None:
         # The marker comes first and the weights last, so that an interrupted export can be replaced, and never loads.
         others = [path.name for path in Path(scratch).iterdir() if path.name not in (CONFIG, CTRANSLATE2_WEIGHTS)]
         for name in (CONFIG, *others, CTRANSLATE2_WEIGHTS):
-            with Path(scratch, name).open("rb") as source, replacing(out / name) as destination:
+            with Path(scratch, name).open("rb") as source, open_atomic(out / name) as destination:
                 shutil.copyfileobj(source, destination)
 
 

@@ -16,7 +16,7 @@ from zhuyi.export.gpt2 import gpt2_files
 from zhuyi.inference.model import LoadedModel
 from zhuyi.pretrained.config import PretrainedConfig, read_pretrained_config
 from zhuyi.pretrained.families.base import StoredAs
-from zhuyi.storage.atomic import replacing, write_whole
+from zhuyi.storage.atomic import open_atomic, write_atomic
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.manifest import to_json
 from zhuyi.storage.tensors import Arrays, write_safetensors
@@ -47,10 +47,10 @@ def _export_checkpoint(model: LoadedModel, files: Files, out: Path, notify: Noti
 
     # The marker comes first and the weights last, so that an interrupted export can be replaced, and never loads.
     prepare_output_folder(out)
-    write_whole(out / CONFIG, to_json(config_values))
+    write_atomic(out / CONFIG, to_json(config_values))
     for name, content in contents.items():
-        write_whole(out / name, content)
-    with replacing(out / TRANSFORMERS_WEIGHTS) as file:
+        write_atomic(out / name, content)
+    with open_atomic(out / TRANSFORMERS_WEIGHTS) as file:
         write_safetensors(file, as_stored(config, weights), {"format": "pt"})
     notify(f"Wrote {out}, a {config.class_name}.")
     _explain_input_format(model, notify)
@@ -73,7 +73,7 @@ def _explain_input_format(model: LoadedModel, notify: Notify) -> None:
         if prompt:
             notify(f"Put its prompt before each input: {prompt!r}. It is the `prefix` in config.json.")
     if isinstance(model.template, Turns) and model.template.history:
-        separator = "".join(model.source.pieces(model.source.frame.after))
+        separator = "".join(model.source.pieces(model.source.special_tokens.after))
         notify(f"It reads the last {model.template.history + 1} turns of a dialogue, with {separator} between them.")
 
 

@@ -133,7 +133,7 @@ class Familiarity:
         """Return whether half of a text's words or more are out of the vocabulary of a model trained from scratch."""
         if not self._tokens_per_char or self._tokenizer.unknown is None:
             return False
-        tokens = self._tokenizer.locate(text)
+        tokens = self._tokenizer.tokenize(text)
         words = [token for token, (start, _) in zip(tokens.ids, tokens.offsets, strict=True) if text[start].isalpha()]
         return bool(words) and 2 * words.count(self._tokenizer.unknown) >= len(words)
 

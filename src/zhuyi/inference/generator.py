@@ -204,7 +204,7 @@ class SequenceGenerator:
         return -logits.detach().float().log_softmax(0).cpu().numpy()
 
     def _pad_pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
-        source = self.model.padded(pairs.source, batch, self.model.source.frame)
+        source = self.model.padded(pairs.source, batch, self.model.source.special_tokens)
         target = self.model.padded(pairs.target, batch, self.target_frame)
         return source, target
 
@@ -294,7 +294,7 @@ class SequenceGenerator:
         """Encode a batch of sources, or pad a batch of prompts, and set up the search that follows."""
         device = self.module.device
         if not self.model.is_language_model:
-            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.frame))
+            memory = self.module.encode(self.model.padded(sources, batch, self.model.source.special_tokens))
             prompt = torch.tensor([self.lead] * len(batch), device=device)
             source_mask = memory.valid if memory else None
             state = self.module.decoder.start(memory)

@@ -119,7 +119,7 @@ class LoadedModel:
             module=module,
             source=source,
             target=target,
-            context=max_length + source.frame.size(),
+            context=max_length + source.special_tokens.size(),
             generations={} if settings.decoder == "none" else {"": _default_generation(target, manifest)},
             languages=manifest.languages,
             labels=labels,
@@ -202,8 +202,8 @@ class LoadedModel:
     @property
     def opening(self) -> list[int]:
         """The BOS tokens that a language model reads before a text, so that its first token has a probability too."""
-        if self.source.frame.before:
-            return list(self.source.frame.before)
+        if self.source.special_tokens.before:
+            return list(self.source.special_tokens.before)
         generation = self.generations[""]
         if generation.start is not None:
             return [generation.start]
@@ -214,13 +214,13 @@ class LoadedModel:
     @property
     def lead(self) -> list[int]:
         """The tokens before a language model's prompt. For a model trained from scratch, a prompt begins a line."""
-        return self.opening if self.profile else list(self.source.frame.before)
+        return self.opening if self.profile else list(self.source.special_tokens.before)
 
     def target_frame(self, generation: GenerationConfig | None = None) -> SpecialTokens:
         """Return the special tokens around an encoder-decoder's target, beginning with the decoder's start token."""
         generation = generation or self.generations[""]
         start = generation.start or 0
-        return SpecialTokens((start, *self.target.frame.before), self.target.frame.after)
+        return SpecialTokens((start, *self.target.special_tokens.before), self.target.special_tokens.after)
 
     def encoding_config(self, max_length: int, limits: Limits | None = None) -> EncodingConfig:
         """Return what a dataset needs to encode training examples for this model."""
@@ -246,7 +246,7 @@ class LoadedModel:
 
     def room(self, limits: Limits, texts: int = 1) -> int:
         """Return how many tokens of one text, or of a pair, fit in the context beside the special tokens."""
-        available = self.context - self.source.frame.size(texts)
+        available = self.context - self.source.special_tokens.size(texts)
         return max(_MIN_INPUT_TOKENS, min(available, limits.tokens))
 
     def longest(self, limits: Limits) -> int:

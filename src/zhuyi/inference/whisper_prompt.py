@@ -67,7 +67,7 @@ def configure_finetuned_whisper(model: LoadedModel, language: str | None) -> Non
     It learns no timestamps, so it transcribes in the same way as a model that was trained from scratch.
     """
     tokens = WhisperTokens.of(model)
-    model.target.frame = SpecialTokens((*tokens.prompt(language), tokens.untimed), (tokens.end,))
+    model.target.special_tokens = SpecialTokens((*tokens.prompt(language), tokens.untimed), (tokens.end,))
     vocab_size = len(model.module.get_parameter("decoder.embedding.weight"))
     generation = model.generations[""]
     banned = (*generation.banned, *range(tokens.end + 1, vocab_size))

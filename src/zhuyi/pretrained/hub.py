@@ -13,7 +13,7 @@ from zhuyi.console import say, shortened
 from zhuyi.data.files import similar_path
 from zhuyi.errors import InputError, warn
 from zhuyi.pretrained.retries import requested_wait, response_of, with_retries
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.version import __version__
 
@@ -87,7 +87,7 @@ class HubFiles(Files):
             if not self._network_error:
                 with contextlib.suppress(OSError):
                     marker.parent.mkdir(parents=True, exist_ok=True)
-                    write_whole(marker, "")
+                    write_atomic(marker, "")
         return super().find(name)
 
     def close(self) -> None:

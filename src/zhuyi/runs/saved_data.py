@@ -24,7 +24,7 @@ from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import TaskDataset
 from zhuyi.errors import InputError
 from zhuyi.runs.data import EncodedData, Fingerprints
-from zhuyi.storage.atomic import remove, write_whole
+from zhuyi.storage.atomic import remove, write_atomic
 from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, to_json
@@ -111,7 +111,7 @@ class SavedData:
 
 
 def _write_origin(folder: ModelFolder, origin: Origin) -> None:
-    write_whole(folder.origin, to_json(origin.model_dump()))
+    write_atomic(folder.origin, to_json(origin.model_dump()))
 
 
 def data_digest(

@@ -24,7 +24,7 @@ _stat_of_removed: dict[Path, os.stat_result] = {}
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def open_atomic(path: Path) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path`, with its permissions, once the block has ended without an error."""
     partial = path.with_name(f".{path.name[:_NAME_CHARS]}.{secrets.token_hex(4)}.partial")
     old_stat = path.stat() if path.exists() else _stat_of_removed.get(path.absolute())
@@ -49,9 +49,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
+def write_atomic(path: Path, content: bytes | str) -> None:
     """Write a file atomically. A string is encoded as UTF-8."""
-    with replacing(path) as file:
+    with open_atomic(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 

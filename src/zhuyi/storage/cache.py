@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from zhuyi.errors import InputError, warn
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import write_atomic
 
 ENTRY_NAME = "^[0-9a-f]{32}$"
 _MAX_BYTES = 10 * 10**9
@@ -74,7 +74,7 @@ class CacheEntry(DataFiles):
             make_private(self.path)
             for name, content in files.items():
                 if isinstance(content, bytes):
-                    write_whole(self.path / name, content)
+                    write_atomic(self.path / name, content)
                 else:
                     content(self.path / name)
                 (self.path / name).chmod(0o600)

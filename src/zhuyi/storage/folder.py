@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from zhuyi.data.files import similar_path
 from zhuyi.errors import InputError
 from zhuyi.storage import atomic
-from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_whole
+from zhuyi.storage.atomic import partial_files, remove, retry_in_use, write_atomic
 from zhuyi.storage.cache import CacheEntry, DataFiles
 from zhuyi.storage.checkpoint_files import SMALL_FILES, Files
 from zhuyi.storage.manifest import Manifest, read_record, to_json
@@ -177,13 +177,13 @@ class ModelFolder:
         """Write files, given by their paths relative to the folder."""
         for name, content in files.items():
             (self.path / name).parent.mkdir(exist_ok=True)
-            write_whole(self.path / name, content)
+            write_atomic(self.path / name, content)
 
     def write_weights(self, weights: Arrays) -> None:
         write_tensors(self.weights, weights)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_whole(self.manifest, to_json(manifest.dump()))
+        write_atomic(self.manifest, to_json(manifest.dump()))
 
     def check_free(self, overwrite: bool, inputs: Iterable[Path]) -> None:
         """Raise an error if a run here would replace or mix with the user's files.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from zhuyi.errors import InputError
-from zhuyi.storage.atomic import replacing
+from zhuyi.storage.atomic import open_atomic
 
 LINES = ".txt"
 """The format of the commands that write a line for each result, as plain text or as JSON."""
@@ -49,7 +49,7 @@ def output_file(
     check_output(path, inputs, overwrite, format)
     with contextlib.ExitStack() as stack:
         try:
-            file = stack.enter_context(path.open("ab") if _is_stream(path) else replacing(path.resolve()))
+            file = stack.enter_context(path.open("ab") if _is_stream(path) else open_atomic(path.resolve()))
         except PermissionError as error:
             raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
         yield file

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from zhuyi.config.run_options import BUDGETS, NewRunOptions, ResumeOptions
 from zhuyi.data.corpus import files_among, is_path
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.manifest import Versioned, to_json
 from zhuyi.storage.origin import expanded, portable
 
@@ -60,7 +60,7 @@ class Request(Versioned):
         return cls(task=task, files=_portable_paths(data) if are_all_files else None, options=values)
 
     def write(self, path: Path) -> None:
-        write_whole(path, to_json(self.model_dump()))
+        write_atomic(path, to_json(self.model_dump()))
 
     def changed_by(self, options: ResumeOptions) -> dict[str, Any]:
         """Return the saved options, overridden by those given to `resume`. A new budget replaces all the old ones."""

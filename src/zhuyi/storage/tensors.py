@@ -12,7 +12,7 @@ import safetensors
 from numpy.typing import NDArray
 
 from zhuyi.errors import InputError, is_out_of_memory
-from zhuyi.storage.atomic import replacing
+from zhuyi.storage.atomic import open_atomic
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -36,7 +36,7 @@ def read_failure(path: Path, error: Exception, reason: object) -> Exception:
 
 def write_tensors(path: Path, arrays: Arrays, record: Mapping[str, Any] | None = None) -> None:
     """Write arrays and a JSON record to a file, atomically."""
-    with replacing(path) as file:
+    with open_atomic(path) as file:
         _write_with_checksum(file, arrays, record or {})
 
 

@@ -63,7 +63,7 @@ class Answerer(EncoderTask[AnswerOptions]):
     @property
     def _max_pair_tokens(self) -> int:
         """The most tokens that a question and one window of its context may have together."""
-        return room_for_both(self.model.room(self.options.limit, texts=2), self.model.source.frame)
+        return room_for_both(self.model.room(self.options.limit, texts=2), self.model.source.special_tokens)
 
     @property
     def _max_question_tokens(self) -> int:
@@ -168,7 +168,7 @@ class Answerer(EncoderTask[AnswerOptions]):
         if len(span.window) < len(context):
             warn("The context is longer than the model reads at once. The trace is of the part with the answer.")
 
-        tokens = question.framed(self.model.source.frame, context.part(span.window))
+        tokens = question.with_special_tokens(self.model.source.special_tokens, context.part(span.window))
         context_start = self.row(question.ids, []).second or 0
         shift = context_start - span.window.start
         first, last = span.first + shift, span.last + shift

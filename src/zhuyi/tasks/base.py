@@ -196,7 +196,7 @@ class Task(ABC, Generic[Options]):
 
     def tokenized(self, text: str) -> Tokens:
         """Tokenize a text that is valid and not blank."""
-        return self.model.source.locate(text)
+        return self.model.source.tokenize(text)
 
     def _unknown_text_flags(self, tokens: Tokens) -> Iterable[str]:
         if self.model.profile:

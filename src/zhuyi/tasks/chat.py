@@ -82,7 +82,7 @@ class Chat(Continuation[ChatOptions]):
             excess = len(tokens) - max_tokens
             if excess <= 0:
                 return tokens
-            content = self.model.source.locate(turns[0]["content"])
+            content = self.model.source.tokenize(turns[0]["content"])
             if len(content) <= excess:
                 raise InputError(f"The system message leaves no room in a context of {self.model.context:,} tokens.")
             start = max(1, content.offsets[excess][0])
@@ -150,7 +150,7 @@ class Chat(Continuation[ChatOptions]):
         if not self.model.is_language_model:
             return self.replay_of(prompt, target)
         if target is None:
-            reply = self.model.target.spelt(self.generate_one(prompt.ids))
+            reply = self.model.target.decode_with_offsets(self.generate_one(prompt.ids))
         else:
             reply = self.whole_or_first(target, self.model.context - len(prompt), "--target")
         return Replay(Tokens.joined([prompt, reply]))

@@ -93,7 +93,7 @@ class EncoderTask(Task[Options]):
 
     def row(self, first: Sequence[int], second: Sequence[int] | None = None, wanted: Sequence[int] = ()) -> Row:
         """Add the special tokens to a text or a pair. `wanted` counts from the start of the last text."""
-        ids, start = self.model.source.frame.around(first, second)
+        ids, start = self.model.source.special_tokens.around(first, second)
         second_start = None if second is None else start
         return Row(ids, second_start, [start + position for position in wanted])
 
@@ -148,7 +148,7 @@ class Headless(EncoderTask[ClassifyOptions]):
     def replay(self, text: str, target: str | None) -> Replay:
         first, second = self.traced_pair(text, self.options.pair, target)
         row = self.row(first.ids, second.ids if second else None)
-        return Replay(first.framed(self.model.source.frame, second), second=row.second)
+        return Replay(first.with_special_tokens(self.model.source.special_tokens, second), second=row.second)
 
 
 def refuse_target(model: LoadedModel, target: str | None) -> None:
@@ -158,7 +158,7 @@ def refuse_target(model: LoadedModel, target: str | None) -> None:
 
 def token_types(model: LoadedModel, second_starts: Sequence[int | None], length: int) -> Tensor | None:
     """Return the token type ids `[batch, length]` that mark the second text of each pair, or None if all are 0."""
-    second_type = model.source.frame.second_type
+    second_type = model.source.special_tokens.second_type
     has_second_type = 0 < second_type < model.module.config.token_types
     if not has_second_type or all(start is None for start in second_starts):
         return None

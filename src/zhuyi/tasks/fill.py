@@ -53,8 +53,8 @@ class Filler(EncoderTask[FillOptions]):
         """Compute the masked language modelling loss, on tokens drawn anew at each call, one a row at least."""
         module = cast(EncoderModel, model.module)
         tokens, lengths = model.padded(rows.source, batch, SpecialTokens())
-        is_text = padding_mask(lengths - len(model.source.frame.after), tokens.shape[1])
-        is_text[:, : len(model.source.frame.before)] = False
+        is_text = padding_mask(lengths - len(model.source.special_tokens.after), tokens.shape[1])
+        is_text[:, : len(model.source.special_tokens.before)] = False
 
         rank, action, replacement = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
         rank = rank.masked_fill(~is_text, 1)
@@ -77,13 +77,13 @@ class Filler(EncoderTask[FillOptions]):
     def tokenized(self, text: str) -> Tokens:
         """Tokenize a text, with the model's mask token for each `[MASK]`."""
         *before_masks, after_last_mask = text.split(MASK)
-        tokenize = self.model.source.locate
+        tokenize = self.model.source.tokenize
         parts = []
         for part in before_masks:
             tokens = tokenize(part.rstrip())  # The space before a mask belongs to the masked word.
             parts.append(Tokens(part, tokens.ids, tokens.offsets))
             parts.append(Tokens(MASK, [self._mask_id], [(0, len(MASK))]))
-            tokenize = self.model.source.locate_continued
+            tokenize = self.model.source.tokenize_continued
         parts.append(tokenize(after_last_mask))
         return Tokens.joined(parts)
 
@@ -171,7 +171,7 @@ class Filler(EncoderTask[FillOptions]):
 
     def replay(self, text: str, target: str | None) -> Replay:
         tokens = self.traced(text, target)
-        framed = tokens.framed(self.model.source.frame)
+        framed = tokens.with_special_tokens(self.model.source.special_tokens)
         [candidates] = self._predict([tokens])
         predictions = [
             Prediction.at(best["text"], best["probability"], framed.offsets[position], position)

@@ -98,13 +98,13 @@ class Generator(Continuation[GenerateOptions]):
             return super().replay(text, target)
         prefix = SpecialTokens(tuple(self.model.lead))
         if target is None and self.options.max_tokens:
-            prompt = self.whole_or_first(text, self.prompt_room - prefix.size()).framed(prefix)
-            output = self.model.target.spelt(self.generate_one(prompt.ids), prompt.ids)
+            prompt = self.whole_or_first(text, self.prompt_room - prefix.size()).with_special_tokens(prefix)
+            output = self.model.target.decode_with_offsets(self.generate_one(prompt.ids), prompt.ids)
             return Replay(Tokens.joined([prompt, output]))
         max_tokens = self.room
         if self.model.profile:  # zhuyi's own language models put a line break before the text.
             max_tokens -= 1
-        return Replay(self.whole_or_first(text + (target or ""), max_tokens).framed(prefix))
+        return Replay(self.whole_or_first(text + (target or ""), max_tokens).with_special_tokens(prefix))
 
 
 def _text_of_each_file(examples: Sequence[Example]) -> list[str]:

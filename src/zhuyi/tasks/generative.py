@@ -51,7 +51,7 @@ class GenerativeTask(Task[Options]):
             loss_mask = language_model_loss_mask(rows, batch, target.tokens.shape[1])
         else:
             special_tokens = model.target_frame()
-            source = model.padded(rows.source, batch, model.source.frame)
+            source = model.padded(rows.source, batch, model.source.special_tokens)
             target = model.padded(rows.target, batch, special_tokens)
             lengths = rows.target.lengths[batch, None] + special_tokens.size()
             loss_mask = np.arange(target.tokens.shape[1]) < lengths
@@ -79,7 +79,7 @@ class GenerativeTask(Task[Options]):
 
     def locate_target(self, source: str, target: str) -> Tokens:
         """Return the target tokens that `encode_pairs` gives, with their offsets."""
-        return self.model.target.locate(target)
+        return self.model.target.tokenize(target)
 
     def record(self, pieces: Sequence[Outputs], flags: set[str], gap: str = " ") -> Record:
         """Build the record of an input that was decoded in pieces. Its k-th result joins the k-th of each piece."""
@@ -125,14 +125,16 @@ class GenerativeTask(Task[Options]):
             # Any special tokens after the first are generated, so the output has them already.
             special_tokens = SpecialTokens(special_tokens.before[:1], special_tokens.after)
         else:
-            output = self.model.target.locate(target.strip())
+            output = self.model.target.tokenize(target.strip())
             self.check_traceable(output)
-        return Replay(source.framed(self.model.source.frame), output.framed(special_tokens))
+        return Replay(
+            source.with_special_tokens(self.model.source.special_tokens), output.with_special_tokens(special_tokens)
+        )
 
     def best_output(self, source: Sequences) -> Tokens:
         """Decode a single source, seeded as the first input is, and return the tokens of the best hypothesis."""
         [hypotheses] = self.generator.write(source, [(1, 0)])
-        return self.model.target.spelt(hypotheses[0].tokens)
+        return self.model.target.decode_with_offsets(hypotheses[0].tokens)
 
     def check_traceable(self, tokens: Tokens) -> None:
         """Refuse a text that the model cannot take at once, and warn if it is longer than any in training."""

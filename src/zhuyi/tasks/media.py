@@ -75,8 +75,8 @@ class MediaToTextTask(GenerativeTask[Options]):
         if target is None:
             output = self.best_output(Vectors.of([features]))
         else:
-            output = self.model.target.locate(self.prompt + target.strip())
+            output = self.model.target.tokenize(self.prompt + target.strip())
             self.check_traceable(output)
         special_tokens = SpecialTokens(self.generator.lead, self.generator.target_frame.after)
         source = Tokens.special([0] * len(axis.labels))  # One stand-in for each position of the encoder.
-        return Replay(source, output.framed(special_tokens), apply_frontend=(features, axis))
+        return Replay(source, output.with_special_tokens(special_tokens), apply_frontend=(features, axis))

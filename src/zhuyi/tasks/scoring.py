@@ -83,7 +83,9 @@ def _score_pairs(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreO
             flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
             flags += ["empty_side"] * bool(one_sided[index])
             shown = options.by_token and index in found
-            tokens = task.locate_target(sources[index], text).framed(frame) if shown else Tokens("", [], [])
+            tokens = (
+                task.locate_target(sources[index], text).with_special_tokens(frame) if shown else Tokens("", [], [])
+            )
             record = _record(task, tokens, found.get(index, np.zeros(0)), options)
             records.append(record | {"line": corpus.lines[index], "flags": flags})
     return records

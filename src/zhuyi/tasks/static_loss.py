@@ -42,7 +42,7 @@ class StaticTeacherForcing:
         else:
             target, target_lengths = rows.target.padded(filled, model.target_frame(), lengths[0])
             loss_mask = np.arange(target.shape[1]) < target_lengths[:, None]
-            source = list(rows.source.padded(filled, model.source.frame, lengths[1]))
+            source = list(rows.source.padded(filled, model.source.special_tokens, lengths[1]))
         loss_mask[len(batch) :] = False  # The repeats do not count.
         return [target, loss_mask, *source]
 

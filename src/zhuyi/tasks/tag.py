@@ -108,11 +108,11 @@ class Tagger(EncoderTask[TaskOptions]):
         tokens = self.traced(text, target)
         words = found_words(tokens)
         [record] = self._tag([tokens], [words], [set()])
-        special_tokens = self.model.source.frame
+        special_tokens = self.model.source.special_tokens
         token_at_offset = {span.start: len(special_tokens.before) + token for span, token in words}
         predictions = []
         for entity in record["entities"]:
             start, end = entity["start"], entity["end"]
             token = token_at_offset[start]
             predictions.append(Prediction.at(entity["label"], entity["probability"], (start, end), token))
-        return Replay(tokens.framed(special_tokens), findings=predictions)
+        return Replay(tokens.with_special_tokens(special_tokens), findings=predictions)

@@ -69,7 +69,7 @@ class Tokens:
         shifted = [(start - text_start, end - text_start) for start, end in offsets]
         return type(self)(self.text[text_start:text_end], ids, shifted)
 
-    def framed(self, special_tokens: SpecialTokens, second: "Tokens | None" = None) -> Self:
+    def with_special_tokens(self, special_tokens: SpecialTokens, second: "Tokens | None" = None) -> Self:
         """Add the special tokens around these tokens, or around the pair that they form with `second`."""
         parts: list[Tokens] = [self.special(special_tokens.before), self]
         if second is not None:
@@ -84,7 +84,7 @@ class Tokenizer(ABC):
     Encoding never adds special tokens, and the name of one in the text, such as `</s>`, is encoded as plain text.
     """
 
-    frame: SpecialTokens
+    special_tokens: SpecialTokens
     """The special tokens that the model expects around its input."""
     unknown: int | None
     """The id of the unknown token, or None if every text can be encoded."""
@@ -100,7 +100,7 @@ class Tokenizer(ABC):
         """Return the vocabulary size."""
 
     @abstractmethod
-    def locate(self, text: str) -> Tokens:
+    def tokenize(self, text: str) -> Tokens:
         """Encode `text`, with the character offsets of its tokens."""
 
     @abstractmethod
@@ -111,16 +111,16 @@ class Tokenizer(ABC):
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """Convert ids to token strings, such as `▁dog`, `##s` and `</s>`."""
 
-    def locate_continued(self, text: str) -> Tokens:
+    def tokenize_continued(self, text: str) -> Tokens:
         """Encode a text that continues other tokens, with offsets. It gets no prefix space."""
-        return self.locate(text)
+        return self.tokenize(text)
 
     def encode(self, text: str) -> list[int]:
-        return self.locate(text).ids
+        return self.tokenize(text).ids
 
     def encode_continued(self, text: str) -> list[int]:
         """Encode a text that continues other tokens. It gets no prefix space."""
-        return self.locate_continued(text).ids
+        return self.tokenize_continued(text).ids
 
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
         return [self.encode(text) for text in texts]
@@ -131,7 +131,7 @@ class Tokenizer(ABC):
         full_text = self.decode([*prefix, *ids])
         return full_text[common_prefix_length(prefix_text, full_text) :]
 
-    def spelt(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
+    def decode_with_offsets(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
         """Decode `ids` as the continuation of `prefix`, with the character offsets of each token."""
         text = self.decode_after(prefix, ids)
         offsets = []
@@ -149,13 +149,13 @@ class Tokenizer(ABC):
 class NoTokenizer(Tokenizer):
     """An empty tokenizer, for a model whose input and output are not text."""
 
-    frame = SpecialTokens()
+    special_tokens = SpecialTokens()
     unknown = None
 
     def __len__(self) -> int:
         return 0
 
-    def locate(self, text: str) -> Tokens:
+    def tokenize(self, text: str) -> Tokens:
         return Tokens(text, [], [])
 
     def decode(self, ids: Iterable[int]) -> str:

@@ -31,7 +31,7 @@ class LibraryTokenizer(Tokenizer):
         backend.no_padding()
         backend.no_truncation()
         backend.encode_special_tokens = True  # This means: as plain text.
-        self.frame = _special_tokens_of(backend)
+        self.special_tokens = _special_tokens_of(backend)
         backend.post_processor = None  # Besides adding special tokens, it would move offsets.
         self._backend = backend
 
@@ -56,7 +56,7 @@ class LibraryTokenizer(Tokenizer):
         tags = {token: id_ for token, id_ in self._backend.get_vocab().items() if _MADLAD_TAG.fullmatch(token)}
         return sorted(tag for tag, id_ in tags.items() if id_ in self.encode(tag))
 
-    def locate(self, text: str) -> Tokens:
+    def tokenize(self, text: str) -> Tokens:
         encoding = self._backend.encode(text, add_special_tokens=False)
         ids: list[int] = []
         offsets: Offsets = []
@@ -77,8 +77,8 @@ class LibraryTokenizer(Tokenizer):
             return self.unknown or 0
         return id_
 
-    def locate_continued(self, text: str) -> Tokens:
-        tokens = self.locate(text)
+    def tokenize_continued(self, text: str) -> Tokens:
+        tokens = self.tokenize(text)
         if text[:1].isspace() or not tokens.ids:
             return tokens
         [first_piece] = self.pieces(tokens.ids[:1])
@@ -124,7 +124,7 @@ class LibraryTokenizer(Tokenizer):
         """Escape the special tokens in a user's text, so that they stay plain text inside a chat template."""
         return re.sub(f"(?={self._special_token_pattern.pattern})(\\S)", rf"\2{_ESCAPE}", text)
 
-    def locate_marked(self, text: str, continued: bool = False) -> Tokens:
+    def tokenize_with_special_tokens(self, text: str, continued: bool = False) -> Tokens:
         """Encode the output of a chat template, in which special tokens are parsed unless they are escaped.
 
         `continued` says that the text follows other tokens.
@@ -137,9 +137,9 @@ class LibraryTokenizer(Tokenizer):
             if index % 2 == 1:
                 parts.append(Tokens.special([self.specials.get(part) or self.specials[part.strip()]]))
             elif prefixes_first_part_only and (index > 0 or continued):
-                parts.append(self.locate_continued(unescaped))
+                parts.append(self.tokenize_continued(unescaped))
             else:
-                parts.append(self.locate(unescaped))
+                parts.append(self.tokenize(unescaped))
         return Tokens.joined(parts)
 
 
@@ -177,14 +177,14 @@ class PieceTokenizer(Tokenizer):
         self._piece_to_id = vocabulary or {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
         self._id_to_piece = {id_: piece for piece, id_ in self._piece_to_id.items()}
         self.unknown = self._piece_to_id["<unk>"]
-        self.frame = SpecialTokens(after=(self._piece_to_id["</s>"],))
+        self.special_tokens = SpecialTokens(after=(self._piece_to_id["</s>"],))
         self.tags = [piece for piece in self._piece_to_id if LANGUAGE_TAG.fullmatch(piece)]
         self._skipped_in_decoding = {"<unk>", "</s>", "<s>", "<pad>", *self.tags}
 
     def __len__(self) -> int:
         return max(self._id_to_piece) + 1
 
-    def locate(self, text: str) -> Tokens:
+    def tokenize(self, text: str) -> Tokens:
         match = _MARIAN_TAG.match(text)  # Other kinds of tag are pieces of the SentencePiece model.
         if not match or match[0] not in self._piece_to_id:
             return self._encode_untagged(text)

@@ -32,7 +32,7 @@ class OwnTokenizer(Tokenizer):
     """The content of its file."""
     line_end: int
     """The id of the newline token."""
-    frame = SpecialTokens(after=(END,))
+    special_tokens = SpecialTokens(after=(END,))
     specials: Mapping[str, int] = {"[MASK]": PAD, "<s>": START, "</s>": END, "<unk>": UNKNOWN}
     """Padding masks come from lengths, so the padding id is free to serve as the mask token."""
 
@@ -40,9 +40,9 @@ class OwnTokenizer(Tokenizer):
         """Set the special tokens that models of `task` expect, and return the tokenizer."""
         spec = task_spec(task)
         if spec.is_decoder_only:  # A language model sees running text, divided only by newlines.
-            self.frame = SpecialTokens()
+            self.special_tokens = SpecialTokens()
         elif spec.is_encoder_only:  # An encoder-decoder keeps the default.
-            self.frame = SpecialTokens(before=(START,), after=(END,), between=(END,))
+            self.special_tokens = SpecialTokens(before=(START,), after=(END,), between=(END,))
         return self
 
 
@@ -140,18 +140,18 @@ class SentencePieceTokenizer(OwnTokenizer):
         """Return every piece with its log probability, in the order of the ids."""
         return [(self._processor.id_to_piece(id_), self._processor.get_score(id_)) for id_ in range(len(self))]
 
-    def locate_continued(self, text: str) -> Tokens:
+    def tokenize_continued(self, text: str) -> Tokens:
         if not self.spaced:
-            return self.locate(text)
+            return self.tokenize(text)
         ids = self._encode_without_prefix_space(text)
         return Tokens(text, ids, spelling_offsets([self._token_bytes[id_] for id_ in ids], spaced=False))
 
-    def locate(self, text: str) -> Tokens:
-        return self.spelt(self.encode(text))
+    def tokenize(self, text: str) -> Tokens:
+        return self.decode_with_offsets(self.encode(text))
 
-    def spelt(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
+    def decode_with_offsets(self, ids: Sequence[int], prefix: Sequence[int] = ()) -> Tokens:
         if prefix:
-            return super().spelt(ids, prefix)
+            return super().decode_with_offsets(ids, prefix)
         offsets = spelling_offsets([self._token_bytes[id_] for id_ in ids], self.spaced)
         return Tokens(self.decode(ids), list(ids), offsets)
 

@@ -51,7 +51,7 @@ class WordTokenizer(OwnTokenizer):
     def __len__(self) -> int:
         return len(self._words)
 
-    def locate(self, text: str) -> Tokens:
+    def tokenize(self, text: str) -> Tokens:
         offsets: Offsets = []
         for span in _word_spans(text, self._splits_punctuation):
             if text[span.start : span.end] in self._word_to_id:

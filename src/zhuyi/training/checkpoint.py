@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, parse_record, to_json
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
@@ -85,13 +85,13 @@ class Checkpointer:
             self.folder.write_weights(to_arrays(merged_parameters(self._module)))
         manifest = _updated_manifest(self._manifest, state)
         self.folder.write_manifest(manifest)
-        write_whole(self.folder.settings, to_json(_settings_to_repeat(manifest, state.step)))
+        write_atomic(self.folder.settings, to_json(_settings_to_repeat(manifest, state.step)))
         record = state.model_dump() | {"format_version": FORMAT_VERSION}
         write_tensors(self.folder.state, to_arrays(self._checkpoint_tensors(state).items()), record)
 
     def rewrite_records(self, state: RunState) -> None:
         """Rewrite `metrics.jsonl` from the state, which drops what a killed run logged after its last checkpoint."""
-        write_whole(self.folder.metrics, "".join(json.dumps(record) + "\n" for record in state.records))
+        write_atomic(self.folder.metrics, "".join(json.dumps(record) + "\n" for record in state.records))
 
     def add_record(self, state: RunState, record: dict[str, Any]) -> None:
         """Append a record to the state and to `metrics.jsonl`."""

@@ -12,7 +12,7 @@ from zhuyi.data.batching import Indices
 from zhuyi.errors import TrainingError, pluralize, warn
 from zhuyi.runtime.distributed import current_group
 from zhuyi.runtime.workers import Workers
-from zhuyi.storage.atomic import write_whole
+from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest
 from zhuyi.training.checkpoint import Checkpointer
@@ -243,7 +243,7 @@ class Trainer:
         self._display.validation(schedule.done, state.step, record["loss"], score, is_best, validation.sample)
 
         if schedule.finished:
-            write_whole(self.saver.folder.curve, draw_learning_curve(state.records, metric, state.best["step"]))
+            write_atomic(self.saver.folder.curve, draw_learning_curve(state.records, metric, state.best["step"]))
         elif schedule.budget.automatic and state.stalls >= _PATIENCE and not schedule.ending_early:
             self._display.say("Validation has stopped improving: lowering the learning rate to zero, and ending early.")
             schedule.end_early(self._reserved_seconds)

@@ -18,7 +18,7 @@ from zhuyi.inference.loading import load
 from zhuyi.inference.model import LoadedModel
 from zhuyi.runs.compare.evaluators import Evaluator
 from zhuyi.runs.tokenize import TokenizedData
-from zhuyi.storage.atomic import remove, write_whole
+from zhuyi.storage.atomic import remove, write_atomic
 from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.comparison import ComparisonFolder
 from zhuyi.storage.folder import ModelFolder
@@ -65,7 +65,7 @@ def write_results(
                 remove(folder.outputs)
                 private_files[f"{folder.path.name}.txt"] = outputs.encode()
             else:
-                write_whole(folder.outputs, outputs)
+                write_atomic(folder.outputs, outputs)
         if result["flags"]:
             notify(f"{spec.name}: lines flagged: {flagged(result['flags'])}.")
 
@@ -78,7 +78,7 @@ def write_results(
 
     # The saved paths are relative, so that the folder can be moved.
     saved_results = [result | {"model": Path(result["model"]).name} for result in results]
-    write_whole(comparison.results, to_json({"format_version": FORMAT_VERSION, "results": saved_results}))
+    write_atomic(comparison.results, to_json({"format_version": FORMAT_VERSION, "results": saved_results}))
     report = render_report(conditions, results, curves, *evaluator.samples(), options.label_lang)
     if is_private:
         entry = CacheEntry.named_by(os.fsencode(comparison.root.path.resolve()))
@@ -88,7 +88,7 @@ def write_results(
                 f"{entry.path / comparison.report.name}, which only you can read. The translations are beside it."
             )
         report = render_report(conditions, results, curves, (), (), options.label_lang)
-    write_whole(comparison.report, report)
+    write_atomic(comparison.report, report)
     notify(f"The report is in {comparison.report}.\n")
     return results
 

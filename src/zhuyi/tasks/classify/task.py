@@ -61,7 +61,7 @@ class Classifier(EncoderTask[ClassifyOptions]):
         if not has_text:
             return []
         max_tokens = self.model.room(self.options.limit, texts=2 if second else 1)
-        chunks = pieces(first, second, self.model.source.frame, max_tokens)
+        chunks = pieces(first, second, self.model.source.special_tokens, max_tokens)
         return [Row(ids, second_start) for ids, second_start in chunks]
 
     def _record(self, chunk_logits: list[torch.Tensor]) -> Record:
@@ -122,7 +122,9 @@ class Classifier(EncoderTask[ClassifyOptions]):
         # A model with a decoder classifies from its last token.
         pooled_token = len(row.ids) - 1 if self.model.module.config.decoder_layers else 0
         prediction = Prediction.at(record["label"], record["probability"], (0, 0), pooled_token)
-        return Replay(first.framed(self.model.source.frame, second), None, row.second, [prediction])
+        return Replay(
+            first.with_special_tokens(self.model.source.special_tokens, second), None, row.second, [prediction]
+        )
 
 
 def _cross_entropy(records: Sequence[Record], gold: Sequence[str]) -> float:

@@ -161,7 +161,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
             if weights is None:
                 segments.append(timed(self.model.target.decode(ids), *activity.trimmed(start, end)))
                 continue
-            spelt, rows = self.model.target.spelt(ids), weights[:, row : row + len(ids) + 1]
+            spelt, rows = self.model.target.decode_with_offsets(ids), weights[:, row : row + len(ids) + 1]
             row += len(ids)
             words = align_words(spelt, rows, self.hearing.step, activity, start, end)
             if self.has_alignment_heads or audio.has_long_pause(*activity.trimmed(start, end)):

@@ -114,8 +114,8 @@ class Aligner:
         source = _detokenize(source, self._model.source, self._normalize)
         target = _detokenize(target, self._model.target, normalize=str)
         return _TokenizedPair(
-            source=self._model.source.locate(self._prompt + source.text),
-            target=self._model.target.locate(target.text),
+            source=self._model.source.tokenize(self._prompt + source.text),
+            target=self._model.target.tokenize(target.text),
             source_words=[span.shifted(len(self._prompt)) for span in source.spans],
             target_words=target.spans,
         )
@@ -137,7 +137,7 @@ class Aligner:
 
 def _with_start_tokens(tokens: Tokens, tokenizer: Tokenizer) -> Tokens:
     """Prepend the tokenizer's leading special tokens, so that indices match those of the attention matrix."""
-    return tokens.framed(SpecialTokens(before=tokenizer.frame.before))
+    return tokens.with_special_tokens(SpecialTokens(before=tokenizer.special_tokens.before))
 
 
 def _detokenize(words: Words, tokenizer: Tokenizer, normalize: Callable[[str], str]) -> Words:

@@ -189,7 +189,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         pair = self._mask_pair(source, target)
         if pair is None:
             return super().locate_target(source, target)
-        return with_original_offsets(self.model.target.locate(pair.target), target, placeholder_texts(pair.source))
+        return with_original_offsets(self.model.target.tokenize(pair.target), target, placeholder_texts(pair.source))
 
     def _mask_pair(self, source: str, target: str) -> MaskedPair | None:
         """Mask a sentence pair as training does, or return None if training would leave it as plain text."""
@@ -224,7 +224,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         # Paired with itself, a text has all of its spans masked.
         pair = self._mask_pair(source, source if target is None else target.strip())
         model_text = pair.source.text if pair else self._normalize(LINE_BREAKS.sub(" ", source))
-        tokens = self.model.source.locate(parsed.prompt + model_text)
+        tokens = self.model.source.tokenize(parsed.prompt + model_text)
         self.check_traceable(tokens)
         if pair is None:
             return self.replay_of(tokens, target)
@@ -240,7 +240,7 @@ class Translator(GenerativeTask[TranslateOptions]):
     def _generate_unmasked(self, source_tokens: Tokens, masked: Masked) -> Tokens:
         """Translate masked tokens with no constraints, and return the output's tokens with offsets in unmasked text."""
         [hypotheses] = self.generator.write(Sequences.of([source_tokens.ids]), [(1, 0)])
-        tokens = self.model.target.spelt(hypotheses[0].tokens)
+        tokens = self.model.target.decode_with_offsets(hypotheses[0].tokens)
         replacements = dict.fromkeys(SYMBOLS, "") | placeholder_texts(masked)  # A stray symbol stands for nothing.
         output = tokens.text.translate(str.maketrans(replacements))
         return with_original_offsets(tokens, output, replacements)
@@ -249,9 +249,9 @@ class Translator(GenerativeTask[TranslateOptions]):
         """Replay one segment, with its tokens' offsets in its part of the user's text and of the translation."""
         masked, spellings, model_text = draft.model_input
         prompt = draft.request.prompt
-        source_tokens = self.model.source.locate(prompt + model_text)
+        source_tokens = self.model.source.tokenize(prompt + model_text)
         self.check_traceable(source_tokens)
-        target_tokens = self.model.target.spelt(draft.hypothesis.tokens)
+        target_tokens = self.model.target.decode_with_offsets(draft.hypothesis.tokens)
         return self._with_special_tokens(
             with_original_offsets(source_tokens, prompt + source, placeholder_texts(masked, spellings, is_source=True)),
             with_original_offsets(target_tokens, output, placeholder_texts(masked, spellings)),
@@ -261,7 +261,9 @@ class Translator(GenerativeTask[TranslateOptions]):
         target_specials = self.generator.target_frame
         # The decoder is given only the start token. It generates any other leading special token itself.
         target_specials = SpecialTokens(target_specials.before[:1], target_specials.after)
-        return Replay(source.framed(self.model.source.frame), target.framed(target_specials))
+        return Replay(
+            source.with_special_tokens(self.model.source.special_tokens), target.with_special_tokens(target_specials)
+        )
 
     def require_alignment(self) -> AlignmentChoice:
         """Return the cross-attention that aligns words, or raise an `InputError` if the model has none."""
