@@ -105,7 +105,7 @@ def test_a_paragraph_is_traced_as_it_is_translated(model):
 
 
 def test_a_text_past_the_limit_is_refused_before_any_decoding(model, monkeypatch):
-    monkeypatch.setattr("zhuyi.inference.generator.SequenceGenerator.write", None)
+    monkeypatch.setattr("zhuyi.inference.generator.SequenceGenerator.generate", None)
     with pytest.raises(InputError, match="--layers and --heads"):
         model.trace(SOURCE * 1500, limit={"tokens": 10_000})
     with pytest.raises(InputError, match="empty"):

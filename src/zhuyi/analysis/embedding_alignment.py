@@ -64,7 +64,7 @@ def _encode(
     special_tokens = model.source.special_tokens
     first_token = len(special_tokens.before)
     tokenized = [model.source.tokenize(sentence.text) for sentence in sentences]
-    fitting = [index for index, tokens in enumerate(tokenized) if len(tokens) <= model.room(limits)]
+    fitting = [index for index, tokens in enumerate(tokenized) if len(tokens) <= model.max_input_tokens(limits)]
     input_ids = [tokenized[index].with_special_tokens(special_tokens).ids for index in fitting]
 
     encoded: list[_EncodedSentence | None] = [None] * len(sentences)

@@ -126,7 +126,7 @@ def _estimate_source_length(task: Task[Any], text: str, options: TraceOptions) -
     """Count the source tokens that will be traced, with one special token."""
     length = len(task.model.source.encode(text))
     if not isinstance(task, Translator):  # The other tasks truncate the text to what the model takes at once.
-        length = min(length, task.model.longest(options.limit))
+        length = min(length, task.model.max_unsplit_tokens(options.limit))
     return length + 1
 
 

@@ -98,7 +98,7 @@ def _register_whisper_tokens(spec: Any, model: LoadedModel, generation: Generati
 
 def _register_text_tokens(spec: Any, model: LoadedModel, generation: GenerationConfig) -> None:
     vocabulary = _vocabulary(model.target, spec.decoder.embeddings)
-    start_id = model.opening[0] if model.is_language_model else (generation.start or 0)
+    start_id = model.bos_tokens[0] if model.is_language_model else (generation.start or 0)
     spec.config.bos_token = vocabulary[start_id]
     spec.config.eos_token = vocabulary[generation.ends[0]] if generation.ends else "</s>"
     if spec.config.unk_token not in vocabulary:

@@ -61,14 +61,15 @@ class SequenceGenerator:
         self.generation = generation.changed_by(options)
         self._options = options
         self.target_frame = model.target_frame(generation)
-        self.lead = self.target_frame.before if model.feature_extractor else self.target_frame.before[:1]
-        """The decoder prompt of an encoder-decoder. A text model generates all but the start token itself."""
+        start_tokens = self.target_frame.before
+        self.decoder_prompt = start_tokens if model.feature_extractor else start_tokens[:1]
+        """What an encoder-decoder's output begins with. A text model generates all but the start token itself."""
         if options.coverage_penalty:
             model.require_attention("it takes no --coverage-penalty")
 
     # Generation.
 
-    def write(
+    def generate(
         self, sources: Sequences, source_ids: Sequence[SourceId] = (), should_stop: StopCondition | None = None
     ) -> list[list[Hypothesis]]:
         """Generate the requested number of hypotheses for each source, best first."""
@@ -87,12 +88,13 @@ class SequenceGenerator:
         `source_ids` and `constraints` are empty or have an entry for each source. Sampling needs the ids.
         """
 
-        def generate(batch: Indices) -> list[list[Hypothesis]]:
+        def generate_batch(batch: Indices) -> list[list[Hypothesis]]:
             return self._generate_batch(sources, batch, source_ids, should_stop, constraints)
 
         batches = self._make_batches(sources)
         results: dict[int, list[Hypothesis]] = {}
-        for batch, outputs in zip(batches, self.model.run_each(generate, batches, self._options.ablate), strict=True):
+        batch_outputs = self.model.run_each(generate_batch, batches, self._options.ablate)
+        for batch, outputs in zip(batches, batch_outputs, strict=True):
             results.update(zip(batch.tolist(), outputs, strict=True))
         return [results[index] for index in range(len(sources))]
 
@@ -105,7 +107,7 @@ class SequenceGenerator:
         """
         sources = Sequences.of([source])
         if self._uses_beam_search or self._options.results > 1:
-            return self.write(sources, [source_id], should_stop)[0]
+            return self.generate(sources, [source_id], should_stop)[0]
 
         batch = np.array([0])
         limits = self._length_limits(sources, batch)
@@ -176,7 +178,7 @@ class SequenceGenerator:
         stop_condition = should_stop_or_cancel if should_stop or can_be_cancelled else None
         return self._start_decoding(search, limits, source_ids, stop_condition).finish()
 
-    def is_cut(self, hypothesis: Hypothesis) -> bool:
+    def reached_length_limit(self, hypothesis: Hypothesis) -> bool:
         """Return whether a hypothesis reached the length limit, which either cut it off or forced its end token."""
         generation = self.generation
         has_forced_end = generation.last is not None and len(hypothesis.tokens) + 1 == generation.max_tokens
@@ -197,7 +199,7 @@ class SequenceGenerator:
         output = self.module.decoder(target.tokens[:, :-1], self.module.start(source), attention=True)
         return output.attention.mean(2).float().cpu().numpy()
 
-    def rarities(self) -> NDArray[np.float32]:
+    def token_surprisals(self) -> NDArray[np.float32]:
         """Return each token's surprisal in nats under the output layer's bias alone: `[vocabulary]`."""
         weight, bias = self.module.decoder.output_layer
         logits = weight.new_zeros(len(weight)) if bias is None else bias
@@ -285,7 +287,7 @@ class SequenceGenerator:
             if not self._uses_sliding_window:
                 limit = min(limit, self.model.context - source_length)
         elif self.module.config.positions == "learnt":
-            limit = min(limit, self.model.context - len(self.lead))
+            limit = min(limit, self.model.context - len(self.decoder_prompt))
         return min(limit, self._options.limit.tokens)
 
     def _start_search(
@@ -295,7 +297,7 @@ class SequenceGenerator:
         device = self.module.device
         if not self.model.is_language_model:
             memory = self.module.encode(self.model.padded(sources, batch, self.model.source.special_tokens))
-            prompt = torch.tensor([self.lead] * len(batch), device=device)
+            prompt = torch.tensor([self.decoder_prompt] * len(batch), device=device)
             source_mask = memory.valid if memory else None
             state = self.module.decoder.start(memory)
             return self.search(state, prompt, max(limits), source_mask, constraints=constraints)

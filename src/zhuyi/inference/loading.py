@@ -45,7 +45,7 @@ def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
     folder = ModelFolder(Path(name))
     manifest = folder.read_manifest()
     weights = folder.read_weights()
-    model = unfilled(folder, manifest, weights)
+    model = build_without_weights(folder, manifest, weights)
 
     from zhuyi.runtime.devices import device_and_dtype
     from zhuyi.runtime.linear import PackedWeights
@@ -60,14 +60,14 @@ def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
     return model
 
 
-def unfilled(folder: ModelFolder, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
+def build_without_weights(folder: ModelFolder, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
     """Build the model that a folder describes, without its weights."""
     absolute_folder = ModelFolder(folder.path.absolute())
     if manifest.settings:  # It was trained from scratch.
         tokenizers = folder.read_tokenizers(manifest)
         from zhuyi.inference.model import LoadedModel
 
-        model = LoadedModel.own(tokenizers, manifest)
+        model = LoadedModel.from_manifest(tokenizers, manifest)
         if manifest.settings.front == "features":
             from zhuyi.inference.frozen_vit import FrozenViT
 
@@ -75,7 +75,7 @@ def unfilled(folder: ModelFolder, manifest: Manifest, weight_names: Container[st
     else:
         from zhuyi.inference.pretrained import Checkpoint
 
-        model = Checkpoint(absolute_folder.read_base_files(manifest)).tuned(manifest, weight_names)
+        model = Checkpoint(absolute_folder.read_base_files(manifest)).build_finetuned(manifest, weight_names)
     model.name = str(folder)
     model.folder = absolute_folder
     model.files = absolute_folder.run_files

@@ -98,7 +98,7 @@ class LoadedModel:
     graph_pools: dict[torch.device, GraphPool] = field(default_factory=dict)
 
     @classmethod
-    def own(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
+    def from_manifest(cls, tokenizers: Tokenizers, manifest: Manifest) -> Self:
         """Build a model of one of zhuyi's own architectures, without its weights."""
         settings = manifest.settings
         assert settings is not None
@@ -200,7 +200,7 @@ class LoadedModel:
         return frozenset(token for token, piece in enumerate(pieces) if _BLANK_PIECE.fullmatch(piece))
 
     @property
-    def opening(self) -> list[int]:
+    def bos_tokens(self) -> list[int]:
         """The BOS tokens that a language model reads before a text, so that its first token has a probability too."""
         if self.source.special_tokens.before:
             return list(self.source.special_tokens.before)
@@ -212,9 +212,9 @@ class LoadedModel:
         raise InputError(f"{self.name} names no token for the start of a text (bos_token_id).")
 
     @property
-    def lead(self) -> list[int]:
+    def prompt_prefix(self) -> list[int]:
         """The tokens before a language model's prompt. For a model trained from scratch, a prompt begins a line."""
-        return self.opening if self.profile else list(self.source.special_tokens.before)
+        return self.bos_tokens if self.profile else list(self.source.special_tokens.before)
 
     def target_frame(self, generation: GenerationConfig | None = None) -> SpecialTokens:
         """Return the special tokens around an encoder-decoder's target, beginning with the decoder's start token."""
@@ -234,7 +234,7 @@ class LoadedModel:
             max_length=max_length,
             prompt=generation.prompt,
             template=self.template,
-            opening=self.opening if self.is_language_model else (),
+            opening=self.bos_tokens if self.is_language_model else (),
             ends=generation.ends,
             labels=self.labels,
             reads_trees=self.module.config.encoder == "tree",
@@ -244,23 +244,23 @@ class LoadedModel:
 
     # How long an input may be.
 
-    def room(self, limits: Limits, texts: int = 1) -> int:
+    def max_input_tokens(self, limits: Limits, texts: int = 1) -> int:
         """Return how many tokens of one text, or of a pair, fit in the context beside the special tokens."""
         available = self.context - self.source.special_tokens.size(texts)
         return max(_MIN_INPUT_TOKENS, min(available, limits.tokens))
 
-    def longest(self, limits: Limits) -> int:
+    def max_unsplit_tokens(self, limits: Limits) -> int:
         """Return the most tokens of a text that cannot be split.
 
         A model trained from scratch runs past its context, if not well, unless its positions are learnt.
         """
         if self.profile and self.module.config.positions != "learnt":
             return limits.tokens
-        return min(self.room(limits), self.context - SPECIAL_TOKENS)
+        return min(self.max_input_tokens(limits), self.context - SPECIAL_TOKENS)
 
-    def too_long(self, limits: Limits, subject: str) -> str:
+    def too_long_message(self, limits: Limits, subject: str) -> str:
         """Return the message for a text that cannot be split and is too long, which names the limit that it passed."""
-        if self.longest(limits) == limits.tokens:
+        if self.max_unsplit_tokens(limits) == limits.tokens:
             return str(limits.refusal("tokens", subject))
         return f"{subject} is past the model's context of {self.context:,} tokens."
 

@@ -69,7 +69,7 @@ class Checkpoint:
         model.packed_weights = PackedWeights(int8=options.precision == "int8")
         return model
 
-    def tuned(self, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
+    def build_finetuned(self, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
         """Build the fine-tuned model that a manifest describes, without its weights.
 
         The names of the weights tell whether its output layer is tied, and whether that has a bias.

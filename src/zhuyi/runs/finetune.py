@@ -157,7 +157,11 @@ def _finetune_config(
         if fixed.get(name) is not None and name not in derived:
             raise InputError(f"The setting {name} needs {needed_model}, so it would have no effect.")
 
-    max_tokens = base_model.longest(options.limit) if task.is_encoder_decoder else base_model.room(options.limit)
+    max_tokens = (
+        base_model.max_unsplit_tokens(options.limit)
+        if task.is_encoder_decoder
+        else base_model.max_input_tokens(options.limit)
+    )
     info = BaseModelInfo(base_model.module.config, max_tokens, _weight_scale(base_model), keeps_head)
     device = select_device(options.device)
     return initial_config(derived | dict(fixed), task.name, info, has_bfloat16(device), graphs_enabled(device))
@@ -336,11 +340,11 @@ def _copy_model(
         head = ("head.",) if base.task.is_encoder_decoder else ("head.", "pooling.", "decoder.output")
         base_weights = {name: weight for name, weight in base_weights.items() if not name.startswith(head)}
     if base.manifest and base.manifest.settings:
-        model = LoadedModel.own(base.folder.read_tokenizers(base.manifest), manifest)
+        model = LoadedModel.from_manifest(base.folder.read_tokenizers(base.manifest), manifest)
     else:
         for name, content in files.items():
             (scratch / Path(name).name).write_bytes(content)
-        model = Checkpoint(Files(scratch, base_model.name)).tuned(manifest, base_weights)
+        model = Checkpoint(Files(scratch, base_model.name)).build_finetuned(manifest, base_weights)
 
     generator = torch.Generator().manual_seed(manifest.seed)
     has_same_labels = list(base_model.labels) == list(model.labels)

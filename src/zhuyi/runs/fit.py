@@ -10,7 +10,7 @@ from zhuyi.console import Notify, notifier
 from zhuyi.data.media.feature_extraction import cached_extractor
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.frozen_vit import FrozenViT
-from zhuyi.inference.loading import unfilled
+from zhuyi.inference.loading import build_without_weights
 from zhuyi.inference.model import LoadedModel
 from zhuyi.runs import planning
 from zhuyi.runs.data import EncodedData
@@ -157,7 +157,7 @@ def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -
     prefix = "weights/"
     weights = {name.removeprefix(prefix): array for name, array in checkpoint.items() if name.startswith(prefix)}
     weights |= read_frozen(folder, manifest)
-    model = unfilled(folder, manifest, weights)
+    model = build_without_weights(folder, manifest, weights)
     parameters = dict(model.module.named_parameters())
     needed = {name: array for name, array in weights.items() if name in parameters}
     model.module.assign(to_tensors(needed, parameters, folder.state))

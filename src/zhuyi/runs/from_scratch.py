@@ -61,7 +61,7 @@ class FromScratch:
         manifest = self._manifest(plan, files)
         assert manifest.settings is not None
 
-        model = LoadedModel.own(tokenized.tokenizers, manifest)  # Its parameters have no storage yet.
+        model = LoadedModel.from_manifest(tokenized.tokenizers, manifest)  # Its parameters have no storage yet.
         model.feature_extractor = tokenized.feature_extractor
         parameters = count_parameters_within_limit(model, self._options)
         notify = notifier(self._options.quiet)

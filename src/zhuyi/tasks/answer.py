@@ -63,7 +63,7 @@ class Answerer(EncoderTask[AnswerOptions]):
     @property
     def _max_pair_tokens(self) -> int:
         """The most tokens that a question and one window of its context may have together."""
-        return room_for_both(self.model.room(self.options.limit, texts=2), self.model.source.special_tokens)
+        return room_for_both(self.model.max_input_tokens(self.options.limit, texts=2), self.model.source.special_tokens)
 
     @property
     def _max_question_tokens(self) -> int:

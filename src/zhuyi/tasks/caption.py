@@ -47,7 +47,7 @@ class Captioner(MediaToTextTask[DecodingOptions]):
             if features is not None:
                 images.append(features)
                 seed_keys.append((number, 0))
-        generated = iter(self.generator.write(Vectors.of(images), seed_keys))
+        generated = iter(self.generator.generate(Vectors.of(images), seed_keys))
 
         records = []
         for features, file_record in files:

@@ -110,14 +110,14 @@ class Chat(Continuation[ChatOptions]):
     def _encode_dialogues(self, examples: Sequence[Example]) -> list[Row]:
         model = self.model
         # A language model scores rows of any length, in sliding windows.
-        max_length = sys.maxsize if model.is_language_model else model.longest(self.options.limit)
+        max_length = sys.maxsize if model.is_language_model else model.max_unsplit_tokens(self.options.limit)
         config = EncodingConfig(
             model.source, model.target, max_length, template=self._template, ends=self.generator.generation.ends
         )
         dialogues = [encode_dialogue(self._with_system(messages_of(example)), config) for example in examples]
         truncated = [example for example, dialogue in zip(examples, dialogues, strict=True) if dialogue.is_truncated]
         if truncated and self.warns_of:
-            reason = model.too_long(self.options.limit, f"A turn in {truncated[0].place}")
+            reason = model.too_long_message(self.options.limit, f"A turn in {truncated[0].place}")
             warn(f"{reason} Turns like it are cut, or if replies, not scored.")
         return [row for dialogue in dialogues for row in dialogue.rows]
 

@@ -49,7 +49,7 @@ class Continuation(GenerativeTask[Options]):
 
     def generate_one(self, prompt: list[int]) -> list[int]:
         """Return the best output's tokens for a single prompt, as the first input of a call would get them."""
-        [hypotheses] = self.generator.write(Sequences.of([prompt]), [(1, 0)], self._stop_condition())
+        [hypotheses] = self.generator.generate(Sequences.of([prompt]), [(1, 0)], self._stop_condition())
         return hypotheses[0].tokens
 
     def line(self, record: Record) -> str:
@@ -79,7 +79,9 @@ class Continuation(GenerativeTask[Options]):
 
         is_streamed = any(listeners) and self.options.results == 1
         seed_keys = [(number, 0) for number in numbers]
-        return self.generator.write(Sequences.of(prompts), seed_keys, notify_and_check if is_streamed else should_stop)
+        return self.generator.generate(
+            Sequences.of(prompts), seed_keys, notify_and_check if is_streamed else should_stop
+        )
 
     def pieces(self, item: Any, number: int = 1) -> Generator[str, None, Record]:
         """Stream the output for one input: yield its text as it is generated, and return its record."""

@@ -99,7 +99,7 @@ class EncoderTask(Task[Options]):
 
     def windows(self, length: int) -> list[Window]:
         """Cut a text of this many tokens into windows that fit the model, and that overlap by a quarter."""
-        max_tokens = self.model.room(self.options.limit)
+        max_tokens = self.model.max_input_tokens(self.options.limit)
         return windows(length, max_tokens, max_tokens // 4) if length else []
 
     def read_at(
@@ -123,7 +123,7 @@ class EncoderTask(Task[Options]):
     def traced(self, text: str, target: str | None) -> Tokens:
         """Tokenize a text for a trace, truncated to fit the model."""
         refuse_target(self.model, target)
-        return self.whole_or_first(text, self.model.room(self.options.limit))
+        return self.whole_or_first(text, self.model.max_input_tokens(self.options.limit))
 
     def traced_pair(self, text: str, pair: str | None, target: str | None) -> tuple[Tokens, Tokens | None]:
         """Tokenize a text and an optional second text for a trace, truncated to fit the model together."""
@@ -131,7 +131,7 @@ class EncoderTask(Task[Options]):
             return self.traced(text, target), None
         refuse_target(self.model, target)
         encode = self.model.source.encode
-        max_tokens = self.model.room(self.options.limit, texts=2)
+        max_tokens = self.model.max_input_tokens(self.options.limit, texts=2)
         max_first, max_second = rooms(len(encode(text)), len(encode(pair)), max_tokens)
         return self.whole_or_first(text, max_first), self.whole_or_first(pair, max_second, "--pair")
 

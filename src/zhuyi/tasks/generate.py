@@ -36,12 +36,12 @@ class Generator(Continuation[GenerateOptions]):
         if item is NO_PROMPT:
             if not self.model.is_language_model:
                 raise InputError(f"{self.model.name} is an encoder-decoder, and generates nothing without a prompt.")
-            return self.model.opening
+            return self.model.bos_tokens
         ids = self.located(item, number, flags).ids
         if not ids:
             return []
         if self.model.is_language_model:
-            prefix = self.model.lead
+            prefix = self.model.prompt_prefix
             max_tokens = max(1, self.prompt_room - len(prefix))
         else:
             prefix = []
@@ -69,7 +69,7 @@ class Generator(Continuation[GenerateOptions]):
         texts = _text_of_each_file(examples)
         if not texts:
             raise InputError("There is no text to evaluate on.")
-        start_tokens = self.model.opening
+        start_tokens = self.model.bos_tokens
         sequences = [[*start_tokens, *self.model.source.encode(text)] for text in texts]
         # The scores begin at the second token. Those of any further start tokens do not count.
         all_scores = [
@@ -96,7 +96,7 @@ class Generator(Continuation[GenerateOptions]):
         """Return the tokens to trace. A language model generates for a trace only if `max_tokens` is given."""
         if not self.model.is_language_model:
             return super().replay(text, target)
-        prefix = SpecialTokens(tuple(self.model.lead))
+        prefix = SpecialTokens(tuple(self.model.prompt_prefix))
         if target is None and self.options.max_tokens:
             prompt = self.whole_or_first(text, self.prompt_room - prefix.size()).with_special_tokens(prefix)
             output = self.model.target.decode_with_offsets(self.generate_one(prompt.ids), prompt.ids)

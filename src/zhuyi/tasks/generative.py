@@ -37,7 +37,7 @@ class GenerativeTask(Task[Options]):
         self.generator = SequenceGenerator(model, limited, options)
         prompt = getattr(options, "prompt", None)
         self.prompt: str = generation.prompt if prompt is None else prompt
-        self.room = model.room(options.limit) - len(model.source.encode(self.prompt))
+        self.room = model.max_input_tokens(options.limit) - len(model.source.encode(self.prompt))
         """The most tokens that an input can have after the prompt."""
         if self.room < 1:
             raise InputError(f"The prompt leaves no room for text in a context of {model.context:,} tokens.")
@@ -104,7 +104,7 @@ class GenerativeTask(Task[Options]):
         flags = set()
         if not output.strip():
             flags.add("empty")
-        if self.generator.is_cut(hypothesis):
+        if self.generator.reached_length_limit(hypothesis):
             flags.add("length_limit")
         if loops(output) and not loops(source):
             flags.add("loop")
@@ -114,7 +114,7 @@ class GenerativeTask(Task[Options]):
 
     def replay(self, text: str, target: str | None) -> Replay:
         """Prepare the input of an encoder-decoder for a trace."""
-        source = self.whole_or_first(self.prompt + text, self.model.room(self.options.limit))
+        source = self.whole_or_first(self.prompt + text, self.model.max_input_tokens(self.options.limit))
         return self.replay_of(source, target)
 
     def replay_of(self, source: Tokens, target: str | None) -> Replay:
@@ -133,13 +133,13 @@ class GenerativeTask(Task[Options]):
 
     def best_output(self, source: Sequences) -> Tokens:
         """Decode a single source, seeded as the first input is, and return the tokens of the best hypothesis."""
-        [hypotheses] = self.generator.write(source, [(1, 0)])
+        [hypotheses] = self.generator.generate(source, [(1, 0)])
         return self.model.target.decode_with_offsets(hypotheses[0].tokens)
 
     def check_traceable(self, tokens: Tokens) -> None:
         """Refuse a text that the model cannot take at once, and warn if it is longer than any in training."""
-        if len(tokens) > self.model.longest(self.options.limit):
-            raise InputError(self.model.too_long(self.options.limit, f"A text of {len(tokens):,} tokens"))
+        if len(tokens) > self.model.max_unsplit_tokens(self.options.limit):
+            raise InputError(self.model.too_long_message(self.options.limit, f"A text of {len(tokens):,} tokens"))
         trained = self.model.context - 1
         if len(tokens) > trained:
             warn(f"A trace takes its text whole. This has {len(tokens):,} tokens, but training had {trained} at most.")

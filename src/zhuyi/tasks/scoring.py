@@ -46,7 +46,7 @@ def _score_texts(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreO
         lines += _read_texts(Path(item).expanduser(), options) if isinstance(item, os.PathLike) else [(number, item)]
     flags: list[set[str]] = [set() for _ in lines]
     texts = [task.located(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
-    start = task.model.opening
+    start = task.model.bos_tokens
     found = token_log_probabilities(task.model, [start + tokens.ids for tokens in texts], options)
     records: list[Record] = []
     for (number, _), tokens, values, marks in zip(lines, texts, found, flags, strict=True):
@@ -67,12 +67,13 @@ def _score_pairs(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreO
         )
         pairs = task.encode_pairs(sources, targets)
         has_source, has_target = (np.array(list(map(bool, side)), bool) for side in (sources, targets))
-        too_long = np.maximum(pairs.source.lengths, pairs.target.lengths) > model.longest(options.limit)
+        too_long = np.maximum(pairs.source.lengths, pairs.target.lengths) > model.max_unsplit_tokens(options.limit)
         usable, one_sided = has_source & has_target & ~too_long, has_source ^ has_target
         if one_sided.any():
             warn(f"{corpus.place(int(one_sided.argmax()))} has an empty side. Pairs like it get no score.")
         if too_long.any():
-            warn(f"{model.too_long(options.limit, corpus.place(int(too_long.argmax())))} Pairs like it get no score.")
+            first_too_long = corpus.place(int(too_long.argmax()))
+            warn(f"{model.too_long_message(options.limit, first_too_long)} Pairs like it get no score.")
         kept, numbers = pairs.where(usable), usable.nonzero()[0]
         found: dict[int, NDArray[np.float32]] = {}
         for batch in kept.batches(BATCH_TOKENS / 2):

@@ -34,7 +34,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
         for number, chunks in zip(numbers, documents, strict=True):
             all_chunks += chunks
             seed_keys += [(number, index) for index in range(len(chunks))]
-        generated = iter(self.generator.write(self.encode(all_chunks), seed_keys))
+        generated = iter(self.generator.generate(self.encode(all_chunks), seed_keys))
 
         records = []
         for chunks, flags in zip(documents, all_flags, strict=True):
@@ -61,7 +61,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
     def _fits(self, chunk: str) -> bool:
         if len(chunk) >= _MAX_CHARACTERS_PER_TOKEN * self.room:
             return False
-        return len(self.model.source.encode(self.prompt + chunk)) <= self.model.room(self.options.limit)
+        return len(self.model.source.encode(self.prompt + chunk)) <= self.model.max_input_tokens(self.options.limit)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         records = self.judged([example.text("document") for example in examples])

@@ -101,7 +101,7 @@ class TranslationEvaluator(Evaluator):
 
     def score(self, name: str, model: LoadedModel) -> dict[str, Any]:
         translator = Translator(model, self._options)
-        translator.generator.write(Sequences.of([[0]]))  # Warm up the kernels before the timing.
+        translator.generator.generate(Sequences.of([[0]]))  # Warm up the kernels before the timing.
         start = time.perf_counter()
         records = translator.whole(self._test_set.lines)
         seconds = time.perf_counter() - start

@@ -60,7 +60,7 @@ class Classifier(EncoderTask[ClassifyOptions]):
         has_text = first or (is_pair and second)  # The text of --pair is no part of the input.
         if not has_text:
             return []
-        max_tokens = self.model.room(self.options.limit, texts=2 if second else 1)
+        max_tokens = self.model.max_input_tokens(self.options.limit, texts=2 if second else 1)
         chunks = pieces(first, second, self.model.source.special_tokens, max_tokens)
         return [Row(ids, second_start) for ids, second_start in chunks]
 

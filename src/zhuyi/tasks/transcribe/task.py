@@ -118,14 +118,16 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
         sounds = [amplify_quiet_speech(samples) for _, _, samples in stretches]
         spoken = {n: ShortenedAudio(sound) for n, sound in enumerate(sounds) if not is_silent(sound)}
         features = {n: self.hearing.vectors(audio.samples) for n, audio in spoken.items()}
-        found = self.generator.write(Vectors.of(features.values()), [stretches[n][:2] for n in spoken])
+        found = self.generator.generate(Vectors.of(features.values()), [stretches[n][:2] for n in spoken])
         pieces = {n: Piece.wordless(it[2], it[1]) for n, it in enumerate(stretches) if n not in spoken}
         has_attention = "cross" in self.model.module.attentions()
         for (n, audio), outputs in zip(spoken.items(), found, strict=True):
             parts = [(outputs[0].tokens, 0, len(audio.samples))]
             aligns = (self.options.timestamps or audio.has_long_pause(0, len(audio.samples))) and has_attention
             memory = self.memory_of(features[n]) if aligns else None
-            pieces[n] = Piece(outputs, self.segments(parts, audio, stretches[n][1], memory, self.generator.lead))
+            pieces[n] = Piece(
+                outputs, self.segments(parts, audio, stretches[n][1], memory, self.generator.decoder_prompt)
+            )
         return [pieces[n] for n in range(len(stretches))]
 
     @torch.inference_mode()

@@ -216,7 +216,7 @@ class WhisperTranscriber(Transcriber):
     def replay(self, text: str, target: str | None) -> Replay:
         self.language = self._given
         self._ban(len(self.generator.module.decoder.output_layer[0]))
-        self.generator.lead = self._lead(self.detect(traced_file(text)))
+        self.generator.decoder_prompt = self._lead(self.detect(traced_file(text)))
         return super().replay(text, target)
 
 

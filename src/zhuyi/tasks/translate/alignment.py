@@ -90,7 +90,7 @@ class Aligner:
             raise InputError(
                 f"--layer names {choice.layer}, but this model's cross-attention has layers 0 to {layer_count - 1}."
             )
-        max_tokens = self._model.longest(limits)
+        max_tokens = self._model.max_unsplit_tokens(limits)
         tokenized = [self._tokenize(source, target) for source, target in interruptible(pairs)]
         fitting = [
             index for index, pair in enumerate(tokenized) if max(len(pair.source), len(pair.target)) <= max_tokens
@@ -100,7 +100,7 @@ class Aligner:
             Sequences.of(tokenized[index].target.ids for index in fitting),
         )
 
-        surprisals = self._generator.rarities()
+        surprisals = self._generator.token_surprisals()
         results: list[Floats | None] = [None] * len(pairs)
         for batch in encoded.batches(_BATCH_TOKENS):
             with self._model.running(ablate):

@@ -42,7 +42,7 @@ class CopyProbe:
         generator = SequenceGenerator(model, model.generations[""], options)
         copy_symbol = Slot.COPY.value[0]
         answers = []
-        for word, hypotheses in zip(words, generator.write(sources), strict=True):
+        for word, hypotheses in zip(words, generator.generate(sources), strict=True):
             output = model.target.decode(hypotheses[0].tokens).strip(" .。")
             answers.append(output in (word, copy_symbol))
         return answers

@@ -125,7 +125,7 @@ class DraftGenerator:
         faults = find_faults(draft.masked, draft.text, self._languages, draft.model_input.spellings)
         if self._model.target.unknown in draft.hypothesis.tokens:
             faults.add(Fault.UNKNOWN_TOKEN)
-        if self._generator.is_cut(draft.hypothesis):
+        if self._generator.reached_length_limit(draft.hypothesis):
             faults.add(Fault.CUT_OFF)
         if loops(draft.text) and not loops(draft.masked.text):
             faults.add(Fault.LOOP)

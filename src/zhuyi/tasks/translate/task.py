@@ -239,7 +239,7 @@ class Translator(GenerativeTask[TranslateOptions]):
 
     def _generate_unmasked(self, source_tokens: Tokens, masked: Masked) -> Tokens:
         """Translate masked tokens with no constraints, and return the output's tokens with offsets in unmasked text."""
-        [hypotheses] = self.generator.write(Sequences.of([source_tokens.ids]), [(1, 0)])
+        [hypotheses] = self.generator.generate(Sequences.of([source_tokens.ids]), [(1, 0)])
         tokens = self.model.target.decode_with_offsets(hypotheses[0].tokens)
         replacements = dict.fromkeys(SYMBOLS, "") | placeholder_texts(masked)  # A stray symbol stands for nothing.
         output = tokens.text.translate(str.maketrans(replacements))
