@@ -20,7 +20,7 @@ from common import DATA, read_lines, row, run, split_files, write_lines
 import zhuyi
 from zhuyi.config.options import FileOptions
 from zhuyi.data.conll import entities
-from zhuyi.datasets import DATASETS
+from zhuyi.datasets import dataset_for
 from zhuyi.tasks import metrics
 
 DISTILBERT, T5 = "distilbert/distilbert-base-uncased", "google-t5/t5-small"
@@ -72,7 +72,7 @@ def works(scratch: Path) -> dict[str, Work]:
 def baseline(work: Work, model: Path) -> float:
     """What can be had with no model."""
     options = FileOptions.parse({})
-    train, test = (DATASETS[work.task].read(it, options, lambda _: None) for it in (work.train, work.test))
+    train, test = (dataset_for(work.task).read(it, options, lambda _: None) for it in (work.train, work.test))
     if work.task == "classify":
         [(label, _)] = Counter(it.text("label") for it in train).most_common(1)
         return statistics.mean(it.text("label") == label for it in test)

@@ -21,7 +21,7 @@ from zhuyi.data.media.audio import AudioStream
 from zhuyi.data.media.images import read_image
 from zhuyi.data.media.pauses import is_silent, quietest
 from zhuyi.data.media.voice_activity import ShortenedAudio, VoiceActivity, amplify_quiet_speech
-from zhuyi.datasets import DATASETS
+from zhuyi.datasets import dataset_for
 
 LIMITS = Limits.parse({})
 
@@ -222,5 +222,5 @@ def test_tables_of_captions_agree_and_their_paths_start_from_their_folder():
         (write("coco/rows.tsv", "val2017\\a.png\tOne.\nval2017\\a.png\tTwo.\n"), None),
         (write("away.csv", "Caption,File\nOne.,a.png\nTwo.,a.png\n"), "coco/val2017"),
     ):
-        [example] = DATASETS["caption"].read([table], FileOptions.parse({"media": media}), print)
+        [example] = dataset_for("caption").read([table], FileOptions.parse({"media": media}), print)
         assert Path(example.text("image")).resolve() == file and example.parts["caption"] == texts

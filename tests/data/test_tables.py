@@ -12,7 +12,7 @@ from tests.support import write
 from zhuyi import InputError
 from zhuyi.config.options import FileOptions
 from zhuyi.data.labels import classes_of
-from zhuyi.datasets import DATASETS
+from zhuyi.datasets import dataset_for
 from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.text.protected import find_protected
 
@@ -22,7 +22,7 @@ MOODS = ["good", "bad"] * 10
 
 
 def examples(task, *files, **options):
-    return DATASETS[task].read(list(files), FileOptions.parse(options), print)
+    return dataset_for(task).read(list(files), FileOptions.parse(options), print)
 
 
 def table(header, *columns):

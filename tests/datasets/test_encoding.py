@@ -17,7 +17,7 @@ from zhuyi.config.options import FileOptions
 from zhuyi.data.chat import Turns
 from zhuyi.data.conll import invalid_transitions
 from zhuyi.data.filtering import Selection, hold_out
-from zhuyi.datasets import DATASETS
+from zhuyi.datasets import dataset_for
 from zhuyi.datasets.chat import messages_of
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import RunData
@@ -32,7 +32,7 @@ def silent(_):
 def rows_of(task, base, data, max_length=90, **changes):
     """And the names of the tokenizer's ids."""
     encoding_config = dataclasses.replace(zhuyi.load(base, device="cpu")._loaded.encoding_config(max_length), **changes)
-    rows, _ = DATASETS[task].encode(DATASETS[task].read(data, OPTIONS, silent), encoding_config)
+    rows, _ = dataset_for(task).encode(dataset_for(task).read(data, OPTIONS, silent), encoding_config)
     return [(rows.source[index], rows.target[index]) for index in range(len(rows))], encoding_config.source
 
 
@@ -75,7 +75,7 @@ def test_irregular_records_keep_their_turns_in_order():
     lists = [called, plain, parted, spoken, ["q", "a"], ["q", "a", "r", "b"], turns(("judge", "q"), ("gpt", "a"))]
     wanted = ["u:q a: t:4 a:b", "u:q a:a u:r a:b", "u:q a:a", "a:Hello? u:q a:a", "u:q a:a", "u:q a:a u:r a:b"]
     for data in (lists, [jsonl("bare.jsonl", lists)], [jsonl("named.jsonl", ({"messages": it} for it in lists))]):
-        *found, last = DATASETS["chat"].read(data, OPTIONS, silent)
+        *found, last = dataset_for("chat").read(data, OPTIONS, silent)
         assert [" ".join(f"{it['role'][0]}:{it['content']}" for it in messages_of(each)) for each in found] == wanted
         assert "Unknown role 'judge'" in last.problem and last.line == 7
 
@@ -138,7 +138,7 @@ def tags_of(rows, tokenizer, labels):
 )
 def test_any_scheme_is_learnt_as_bio_and_chinese_by_character(checkpoint, tags):
     file = write("a.conll", "".join(f"{word} {tag}\n" for word, tag in zip("汤姆在北京歌", tags.split(), strict=True)))
-    labels = DATASETS["tag"].outputs(DATASETS["tag"].read([file], OPTIONS, silent))
+    labels = dataset_for("tag").label_names(dataset_for("tag").read([file], OPTIONS, silent))
     rows, tokenizer = rows_of("tag", checkpoint("bert"), [file], 4, labels=labels)
     assert len(rows) > 1 and labels == ["O", "B-LOC", "I-LOC", "B-PER", "I-PER"]
     assert tags_of(rows, tokenizer, labels) == ["汤/B-PER", "姆/I-PER", "在/O", "北/B-LOC", "京/I-LOC", "歌/B-PER"]
@@ -174,7 +174,7 @@ def test_breaks_depend_on_the_scheme(tags, prefixes, places):
     ],
 )
 def test_tags_are_read_in_other_spellings_and_columns(name, content, columns, tags):
-    [found] = DATASETS["tag"].read([write(name, content)], FileOptions.parse({"columns": columns}), silent)
+    [found] = dataset_for("tag").read([write(name, content)], FileOptions.parse({"columns": columns}), silent)
     assert (found.text("words"), found.text("tags")) == ("New York is", tags)
 
 
@@ -193,7 +193,7 @@ def test_running_text_is_known_again_by_its_lines(cli, tune):
 
 def test_validation_never_takes_the_bulk():
     data = [("hi", f"reply {number}") for number in range(80)] + [("bye", f"reply {number}") for number in range(6)]
-    assert hold_out(Selection(DATASETS["chat"].corpora(data, OPTIONS, silent, (None, None)))).sum() == 6
+    assert hold_out(Selection(dataset_for("chat").corpora(data, OPTIONS, silent, (None, None)))).sum() == 6
 
 
 def test_faults_of_tags_are_named_with_file_and_line(tune):
@@ -217,7 +217,7 @@ def test_faults_of_labels_are_named_and_a_new_one_counts_as_wrong(tune):
 def test_validation_takes_some_of_each_class_and_never_all():
     sizes = {"common": 400, "rare": 5, "rarer": 2, "one": 1}
     data = [(f"{label} {number}", label) for label, size in sizes.items() for number in range(size)]
-    selection = Selection(DATASETS["classify"].corpora(data, OPTIONS, silent, (None, None)))
+    selection = Selection(dataset_for("classify").corpora(data, OPTIONS, silent, (None, None)))
     held = Counter(example.text("label") for example in selection.examples(hold_out(selection, by_class=True)))
     assert held == {"common": 20, "rare": 1}
 

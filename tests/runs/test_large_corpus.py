@@ -12,7 +12,7 @@ from zhuyi.data.spool import Spool, spooled
 
 @pytest.fixture
 def shrink(monkeypatch):
-    for name in ("datasets.translate.BLOCK", "runs.large_corpus.BLOCK"):
+    for name in ("datasets.translate.BLOCK_SIZE", "runs.large_corpus.BLOCK_SIZE"):
         monkeypatch.setattr(f"zhuyi.{name}", 16)
 
     def shrink():

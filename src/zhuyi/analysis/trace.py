@@ -73,7 +73,7 @@ def trace(model: LoadedModel, text: str, raw_options: Mapping[str, Any]) -> Trac
         maps,
         alignment=alignment if model.profile else None,
         task=task_name,
-        findings=list(replays[0].findings),
+        findings=list(replays[0].predictions),
         ablated=[":".join(map(str, head)) for head in task.options.ablate],
     )
     return Trace(contents)
@@ -166,8 +166,8 @@ def _record_calls(
 
 def _forward(model: LoadedModel, replay: Replay) -> None:
     """Run one teacher-forced forward pass, for the attention calls that it makes."""
-    if replay.apply_frontend:
-        features, _ = replay.apply_frontend
+    if replay.media:
+        features, _ = replay.media
         source = model.padded(Vectors.of([features]), np.array([0]), SpecialTokens())
     else:
         source = _batch_of_one(replay.source, model.module.device)
@@ -177,8 +177,8 @@ def _forward(model: LoadedModel, replay: Replay) -> None:
         return
     module = cast(EncoderDecoder, model.module)
     decoder_input = source.tokens  # A decoder-only model has the whole text as its source.
-    if replay.written:
-        decoder_input = _batch_of_one(replay.written, module.device).tokens[:, :-1]
+    if replay.target:
+        decoder_input = _batch_of_one(replay.target, module.device).tokens[:, :-1]
     module.decoder(decoder_input, module.start(source))
 
 
@@ -188,18 +188,18 @@ def _batch_of_one(tokens: Tokens, device: torch.device) -> Padded:
 
 def _build_axes(model: LoadedModel, replay: Replay) -> dict[str, Axis]:
     """Build the "source" axis and, for a decoder, the axes of its output ("target") and its input ("read")."""
-    if replay.apply_frontend:
-        _, source_axis = replay.apply_frontend
+    if replay.media:
+        _, source_axis = replay.media
     else:
         source_axis = _token_axis(model.source, replay.source)
     axes = {"source": source_axis}
 
-    decoder_tokens = replay.written
+    decoder_tokens = replay.target
     if isinstance(model.module, EncoderModel):
         if model.module.start is not None:  # An encoder-decoder that classifies gives its decoder the source too.
             decoder_tokens = Tokens.joined([Tokens.special([model.module.start]), replay.source])
         if model.module.pooling:  # Attention pooling has one query, which is labelled with the prediction.
-            label = replay.findings[0].label
+            label = replay.predictions[0].label
             axes["target"] = Axis(text=label, labels=[label], offsets=[(0, len(label))])
     if decoder_tokens:
         axes["target"] = _token_axis(model.target, decoder_tokens, slice(1, None))

@@ -5,7 +5,7 @@ Nothing here imports torch, so that data can be prepared while torch loads.
 
 import pkgutil
 
-from zhuyi.config.tasks import TASKS, task_spec
+from zhuyi.config.tasks import task_spec
 from zhuyi.datasets.base import TaskDataset
 
 
@@ -14,6 +14,3 @@ def dataset_for(task: object) -> TaskDataset:
     spec = task_spec(task)
     dataset_class: type[TaskDataset] = pkgutil.resolve_name(spec.dataset)
     return dataset_class(spec)
-
-
-DATASETS = {task: dataset_for(task) for task in TASKS}

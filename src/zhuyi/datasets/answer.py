@@ -76,7 +76,7 @@ class AnswerDataset(TaskDataset):
     def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
         special_tokens = config.source.special_tokens
         tokenize_context = functools.lru_cache(1)(config.source.tokenize)  # Neighbours often share their context.
-        max_tokens = room_for_both(config.max_text_tokens(2), special_tokens)
+        max_tokens = max_pair_tokens(config.max_text_tokens(2), special_tokens)
         for example in examples:
             whole_question = config.source.encode(example.text("question"))
             question = whole_question[-(max_tokens // 2) :]
@@ -100,7 +100,7 @@ class AnswerDataset(TaskDataset):
                 yield EncodedExample([], "an answer that no window holds")
 
 
-def room_for_both(max_tokens: int, special_tokens: SpecialTokens) -> int:
+def max_pair_tokens(max_tokens: int, special_tokens: SpecialTokens) -> int:
     """Return the most tokens of a question and a window of its context together. The question gets half at most."""
     return min(max_tokens, _MAX_SEQUENCE_LENGTH - special_tokens.size(2))
 

@@ -45,9 +45,9 @@ class EncodingConfig:
     """A prefix such as T5's "summarize: "."""
     template: ChatTemplate | Turns | None = None
     """How a dialogue is turned into tokens."""
-    opening: Sequence[int] = ()
+    start_tokens: Sequence[int] = ()
     """The tokens that a language model reads before a text."""
-    ends: Sequence[int] = ()
+    end_tokens: Sequence[int] = ()
     """The end-of-sequence tokens."""
     labels: Sequence[str] = ()
     """The names of the head's outputs. A label's id is its index here."""
@@ -81,7 +81,7 @@ class DroppedExamples:
 
     dropped: dict[int, str] = field(default_factory=dict)
     """The reason for each dropped example."""
-    shortened: dict[int, str] = field(default_factory=dict)
+    truncated: dict[int, str] = field(default_factory=dict)
     """The file and line of each truncated example."""
 
 
@@ -104,8 +104,6 @@ class TaskDataset(ABC):
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec = spec
-        self.task = spec.name
-        self.metric = spec.metric
 
     # Reading.
 
@@ -152,7 +150,7 @@ class TaskDataset(ABC):
                 if not encoded.rows and encoded.drop_reason:
                     report.dropped[index] = encoded.drop_reason
                 elif encoded.is_truncated:
-                    report.shortened[index] = example.place
+                    report.truncated[index] = example.place
                 yield from encoded.rows
 
         return self.stack_rows(rows()), report
@@ -167,7 +165,7 @@ class TaskDataset(ABC):
         """Yield each label of an example, with its file and line for messages."""
         return iter(())
 
-    def outputs(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
+    def label_names(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
         """List the labels that a head needs for these examples. `include_nodes` adds those inside parse trees."""
         return sorted({label for example in examples for label, _ in self.labels(example)})
 
@@ -181,7 +179,7 @@ class TaskDataset(ABC):
         """Hash the sides of each example, to recognize it later."""
         return fingerprints(sides)
 
-    def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+    def find_overlap(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
         """Mark the sources of which more than `share` occurs in `others`, if examples can overlap in part."""
         return np.zeros(len(sources), bool)
 
@@ -191,16 +189,16 @@ class TaskDataset(ABC):
         """List the images or recordings that the examples refer to."""
         return []
 
-    def found_again(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
+    def relocate_files(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
         """Return the examples with the paths of files that have moved, which are looked for below `folders`."""
         return examples
 
     # Messages.
 
-    def shown(self, source: str) -> str:
+    def describe_source(self, source: str) -> str:
         """Shorten a source for a message."""
         return shortened(source)
 
     def describe_input(self, example: Example) -> str:
         """Shorten an example's input for the progress report."""
-        return self.shown(self.sides(example)[0])
+        return self.describe_source(self.sides(example)[0])

@@ -215,7 +215,7 @@ def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, co
             )
             prompt = row.trailing + new_prompt.ids
             after_prompt = template.tokenizer.tokenize_with_special_tokens(text[reply_start:], continued=True).ids
-            reply, trailing = _split_after_end_token(after_prompt, config.ends)
+            reply, trailing = _split_after_end_token(after_prompt, config.end_tokens)
             fits = len(row.ids) + len(prompt) + len(reply) <= config.max_length
             if not row.reply_bounds or (extends_row and fits):
                 break

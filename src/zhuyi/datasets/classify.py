@@ -84,7 +84,7 @@ class ClassifyDataset(TaskDataset):
     def labels(self, example: Example) -> Iterator[tuple[str, str]]:
         yield label_key(example.text("label")), example.place
 
-    def outputs(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
+    def label_names(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
         labels = set()
         for example in examples:
             labels.add(example.text("label"))
@@ -125,23 +125,23 @@ def _encode_text(example: Example, label_id: int, config: EncodingConfig) -> Enc
     if not first:
         return EncodedExample([])
     max_tokens = config.max_text_tokens(2 if second else 1)
-    chunks = pieces(first, second, config.source.special_tokens, max_tokens)
+    chunks = split_into_chunks(first, second, config.source.special_tokens, max_tokens)
     return EncodedExample([(ids, [second_start or 0, label_id]) for ids, second_start in chunks])
 
 
-def rooms(first_length: int, second_length: int, max_tokens: int) -> tuple[int, int]:
+def split_token_budget(first_length: int, second_length: int, max_tokens: int) -> tuple[int, int]:
     """Share `max_tokens` between two texts: each may have half, and whatever the other does not need."""
     half = max_tokens // 2
     return max(half, max_tokens - second_length), max(max_tokens - half, max_tokens - first_length)
 
 
-def pieces(
+def split_into_chunks(
     first: list[int], second: list[int], special_tokens: SpecialTokens, max_tokens: int
 ) -> list[tuple[list[int], int | None]]:
     """Cut a text or a pair into chunks that fit the model. Each has special tokens, and its second text's start."""
     if not second:
         return [(special_tokens.around(chunk)[0], None) for chunk in _cut(first, max_tokens)]
-    max_first, max_second = rooms(len(first), len(second), max_tokens)
+    max_first, max_second = split_token_budget(len(first), len(second), max_tokens)
     first_chunks = _cut(first, max_first)
     second_chunks = _cut(second, max_second)
     # Both texts advance at the same relative pace, so the one with fewer chunks repeats some.

@@ -24,7 +24,7 @@ from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 Lines = Sequence[tuple[int, str]]
 """Lines of text, each after its line number."""
 
-TEXT = (Part("text", "text content sentence line body document article poem review 文本 内容 正文 句子 评论"),)
+TEXT_COLUMNS = (Part("text", "text content sentence line body document article poem review 文本 内容 正文 句子 评论"),)
 _MAX_PASSAGE_CHARACTERS = 2000
 _MIN_PASSAGE_CHARACTERS = 20
 _MIN_PASSAGES = 100  # A short text gets shorter passages, so that validation can take a small share of it.
@@ -51,7 +51,7 @@ class GenerateDataset(TaskDataset):
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("text"), ""
 
-    def overlapping(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
+    def find_overlap(self, sources: Sequence[str], others: Iterable[str], share: float = 0) -> NDArray[np.bool_]:
         """Compare passages line by line, since two files that share text are cut at different places."""
         known = {line for passage in others for line in _distinctive_lines(passage)}
         overlaps = []
@@ -64,7 +64,7 @@ class GenerateDataset(TaskDataset):
         """Encode each file as one stream of tokens. Its first passage gets all the rows."""
         for _, group in itertools.groupby(examples, lambda example: example.file):
             first, *others = [example.text("text") for example in group]
-            ids = [*config.opening[-1:], *config.source.encode(first)]
+            ids = [*config.start_tokens[-1:], *config.source.encode(first)]
             for passage in others:
                 ids += config.source.encode_continued(passage)
             yield EncodedExample(_window_rows(ids, config))
@@ -95,7 +95,7 @@ def numbered_lines(sources: Sequence[Any], options: FileOptions, notify: Notify)
             lines = read_lines(Path(group[0]).expanduser(), options, notify)
             yield str(group[0]), list(enumerate(lines, 1))
         else:
-            examples = usable(read_examples(group, options, notify, TEXT))
+            examples = usable(read_examples(group, options, notify, TEXT_COLUMNS))
             yield examples[0].file, [(example.line, example.text("text")) for example in examples]
 
 
@@ -105,7 +105,7 @@ def text_example(file: str, line: int, text: str) -> Example:
     return Example(file, line, {"text": [text]}, problem)
 
 
-def has_a_line_each(passages: Iterable[Example]) -> bool:
+def has_one_example_per_line(passages: Iterable[Example]) -> bool:
     """Guess whether a text has one example per line: it has many lines, and hardly any blank ones."""
     sample = itertools.islice(passages, _SAMPLED_PASSAGES)
     lines = "".join(passage.text("text") for passage in sample).splitlines()

@@ -78,7 +78,7 @@ class MediaDataset(TaskDataset):
     def files(self, examples: Iterable[Example]) -> list[Path]:
         return [Path(path) for path, _ in map(self.sides, examples) if os.path.isfile(path)]
 
-    def found_again(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
+    def relocate_files(self, examples: Sequence[Example], folders: Sequence[Path]) -> Sequence[Example]:
         relocated = []
         for example in examples:
             old_path, _ = self.sides(example)
@@ -86,7 +86,7 @@ class MediaDataset(TaskDataset):
             relocated.append(example._replace(parts=example.parts | {self.file_column.name: [path]}))
         return relocated
 
-    def shown(self, source: str) -> str:
+    def describe_source(self, source: str) -> str:
         return Path(source).name
 
 

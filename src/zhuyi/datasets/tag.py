@@ -46,13 +46,13 @@ class TagDataset(TaskDataset):
     def label_count(self, rows: EncodedPairs) -> int:
         return int(np.sum(rows.target.lengths // 2))  # A target has 1 + 2n entries for n words.
 
-    def outputs(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
+    def label_names(self, examples: Iterable[Example], include_nodes: bool = False) -> list[str]:
         examples = list(examples)
         tags = {tag for example in examples for tag in example.parts["tags"]}
         if not has_spans(tags):
             return sorted(tags)
         labels = ["O"]
-        for entity_type in super().outputs(examples):
+        for entity_type in super().label_names(examples):
             labels += [f"B-{entity_type}", f"I-{entity_type}"]
         return labels
 
@@ -104,7 +104,7 @@ def _tag_tokens(example: Example, config: EncodingConfig) -> tuple[Tokens, dict[
     """
     text, word_spans = join_words(example.parts["words"])
     tokens = config.source.tokenize(text)
-    words = found_words(tokens) + given_words(tokens, word_spans)
+    words = words_from_tokens(tokens) + words_from_spans(tokens, word_spans)
     word_starts = {token: span.start for span, token in words}
     sentence_entities = entities(example.parts["tags"])
     entity_starts = [word_spans[entity.first].start for entity in sentence_entities]
@@ -130,7 +130,7 @@ def _tag_tokens(example: Example, config: EncodingConfig) -> tuple[Tokens, dict[
     return tokens, tags
 
 
-def found_words(tokens: Tokens) -> Words:
+def words_from_tokens(tokens: Tokens) -> Words:
     """Group the tokens of raw text into words."""
     words: Words = []
     for token, (start, end) in enumerate(tokens.offsets):
@@ -146,7 +146,7 @@ def found_words(tokens: Tokens) -> Words:
     return words
 
 
-def given_words(tokens: Tokens, spans: Sequence[Span]) -> Words:
+def words_from_spans(tokens: Tokens, spans: Sequence[Span]) -> Words:
     """Find the first token of each given word. Words with no token are left out, and those that share one merge."""
     token_ends = [end for _, end in tokens.offsets]
     words: dict[int, Span] = {}

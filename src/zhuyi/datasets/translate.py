@@ -18,7 +18,7 @@ from zhuyi.text.pairs import mask_pair
 from zhuyi.tokenization.base import Tokenizer
 from zhuyi.tokenization.pretrained import LANGUAGE_TAG
 
-BLOCK = 10_000
+BLOCK_SIZE = 10_000
 """How many pairs are encoded, and aligned for augmentation, at once."""
 # This share of the pairs stays unmasked, so that the model also works on plain text, as it must when exported.
 _PLAIN_SHARE = 0.1
@@ -45,7 +45,7 @@ class TranslateDataset(TaskDataset):
 
     def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
         pairs = map(self.sides, examples)
-        while block := list(itertools.islice(pairs, BLOCK)):
+        while block := list(itertools.islice(pairs, BLOCK_SIZE)):
             if config.masker:
                 yield from _encode_masked(block, config, config.masker)
             else:

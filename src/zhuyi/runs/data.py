@@ -114,7 +114,7 @@ class RunExamples:
             return []
         examples = list(self.kept_examples())
         self._warn_of_unseen_labels(examples)
-        labels = self.dataset.outputs(examples, reads_trees)
+        labels = self.dataset.label_names(examples, reads_trees)
         if len(labels) == 1:
             raise InputError(
                 f"Every example from {examples[0].place} on has the label "
@@ -153,7 +153,7 @@ class RunExamples:
             rows, left_out = self.dataset.encode(selection.examples(chosen), config)
         indices = np.flatnonzero(chosen)
         selection.drop({int(indices[position]): reason for position, reason in left_out.dropped.items()})
-        return rows, left_out.shortened
+        return rows, left_out.truncated
 
     def split_and_encode(self, held_out: Mask, config: EncodingConfig) -> EncodedData:
         """Split off the validation set, encode the training set, and print what was dropped.
@@ -227,7 +227,7 @@ class RunExamples:
         origin = "held out"
         if self.validation:
             seen = np.isin(self.validation.fingerprints, fingerprints)
-            seen |= self.dataset.overlapping(self.validation.sources, self.training.sources, _OVERLAP_SHARE)
+            seen |= self.dataset.find_overlap(self.validation.sources, self.training.sources, _OVERLAP_SHARE)
             overlap = int(seen[self.validation.kept].sum())
             origin = f"{overlap:,} also in training"
         self.notify(
@@ -338,7 +338,7 @@ def _report_examples(examples: RunExamples) -> None:
         examples.notify(f"Read {pluralize(len(corpus), dataset.noun)} from {corpus.name}.")
 
     first = int(training.kept.argmax())
-    sides = [dataset.shown(training.sources[first]), shortened(training.targets[first])]
+    sides = [dataset.describe_source(training.sources[first]), shortened(training.targets[first])]
     message = f"First {dataset.noun}: {' → '.join(side for side in sides if side)}"
     if examples.task.is_bilingual:
         source, target = examples.languages

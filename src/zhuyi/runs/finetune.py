@@ -34,7 +34,7 @@ from zhuyi.storage.folder import BASE_FILES, digests_of
 from zhuyi.storage.manifest import Manifest
 from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.job import token_sides
-from zhuyi.tasks.media import each_file
+from zhuyi.tasks.media import load_files
 from zhuyi.tasks.transcribe.whisper import WhisperTranscriber
 from zhuyi.tasks.translate.direction import choose_direction, language_tags, prompted
 from zhuyi.tasks.translate.task import Translator
@@ -286,7 +286,7 @@ def _spoken_language(whisper: LoadedModel, examples: RunExamples) -> str:
     names = itertools.compress(examples.training.sources, examples.training.kept)
     paths = [Path(name) for name in itertools.islice(names, _LANGUAGE_SAMPLE)]
     detect = WhisperTranscriber(whisper, TranscribeOptions.parse({})).detect
-    votes = Counter(detected for detected, _ in each_file(paths, detect) if detected)
+    votes = Counter(detected for detected, _ in load_files(paths, detect) if detected)
     language = votes.most_common(1)[0][0] if votes else "en"
     examples.notify(f"The recordings sound like {english_name(language)}. If they are not, give --source-lang.")
     return language

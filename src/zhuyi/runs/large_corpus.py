@@ -22,7 +22,7 @@ from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.filtering import Selection
 from zhuyi.datasets.base import DroppedExamples, EncodingConfig, TaskDataset
-from zhuyi.datasets.translate import BLOCK
+from zhuyi.datasets.translate import BLOCK_SIZE
 from zhuyi.errors import InputError, pluralize
 from zhuyi.storage.cache import cache_folder, make_private
 from zhuyi.storage.tensors import read_tensors, write_tensors
@@ -64,7 +64,7 @@ def encode_cached(
 
 def _cache_key(dataset: TaskDataset, selection: Selection, chosen: NDArray[np.bool_], config: EncodingConfig) -> str:
     """Hash the text of every pair, the vocabularies, and the tokens of the first block, which show the splitting."""
-    first_block, _ = dataset.encode(itertools.islice(selection.examples(chosen), BLOCK), config)
+    first_block, _ = dataset.encode(itertools.islice(selection.examples(chosen), BLOCK_SIZE), config)
     vocabularies = [tokenizer.pieces(range(len(tokenizer))) for tokenizer in (config.source, config.target)]
     digest = hashlib.sha256(json.dumps([__version__, config.max_length, config.prompt, vocabularies]).encode())
     for array in (selection.fingerprints[chosen], first_block.source.tokens, first_block.target.tokens):
@@ -87,7 +87,7 @@ def _encode_in_blocks(dataset: TaskDataset, examples: Iterator[Example], config:
     executor = _process_pool(workers) if config.masker else ThreadPoolExecutor(workers)
     with executor:
         pending: deque[Future[_Encoded]] = deque()
-        while block := list(itertools.islice(examples, BLOCK)):
+        while block := list(itertools.islice(examples, BLOCK_SIZE)):
             pending.append(executor.submit(dataset.encode, block, config))
             if len(pending) > workers + 1:
                 yield pending.popleft().result()
@@ -114,7 +114,7 @@ def _write(path: Path, blocks: Iterator[_Encoded], vocabulary: int) -> None:
                 token_files[side].write(sequences.tokens.astype(dtype).data)
                 lengths[side].append(sequences.lengths)
             for position, reason in left_out.dropped.items():
-                dropped_by_reason[reason].append(block_index * BLOCK + position)
+                dropped_by_reason[reason].append(block_index * BLOCK_SIZE + position)
 
         arrays: dict[str, Any] = {f"dropped.{reason}": np.array(found) for reason, found in dropped_by_reason.items()}
         for side, file in token_files.items():

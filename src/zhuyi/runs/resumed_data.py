@@ -138,7 +138,7 @@ class DataFinder:
 
         # Each validation reads its images or recordings from their files, and not from the cache.
         new_folders = dict.fromkeys(Path(name).parent for name in file_digests if name not in encoded.files)
-        validation = self._dataset.found_again(encoded.validation, [*self._search_folders, *new_folders])
+        validation = self._dataset.relocate_files(encoded.validation, [*self._search_folders, *new_folders])
         media_digests = digests(self._dataset.files(validation))
         changed = [name for name, digest in media_digests.items() if file_digests.get(name, digest) != digest]
         if changed:
@@ -196,7 +196,7 @@ class DataFinder:
 
     def _check_labels(self, examples: RunExamples) -> None:
         """Raise an `InputError` if the examples have a label that the model's head lacks."""
-        labels = self._dataset.outputs(examples.kept_examples(), self._encoding_config(examples).reads_trees)
+        labels = self._dataset.label_names(examples.kept_examples(), self._encoding_config(examples).reads_trees)
         if unknown := set(labels) - set(self._model.labels):
             raise InputError(
                 f"The model has no label {min(unknown)!r}. For new labels, train another with --base {self._folder}."
@@ -282,7 +282,7 @@ class DataFinder:
         validation_sources = {source.strip() for source, _ in validation_pairs}
         overlaps = np.array([source in validation_sources for source in selection.sources], bool)
         overlaps |= np.isin(selection.fingerprints, dataset.fingerprints(validation_pairs))
-        overlaps |= dataset.overlapping(selection.sources, validation_sources)
+        overlaps |= dataset.find_overlap(selection.sources, validation_sources)
         return ~overlaps
 
 

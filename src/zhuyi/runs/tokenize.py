@@ -27,7 +27,7 @@ from zhuyi.data.media import FeatureExtractor
 from zhuyi.data.media.feature_extraction import cached_extractor, default_feature_extractor
 from zhuyi.datasets.base import EncodingConfig
 from zhuyi.datasets.chat import longest_history
-from zhuyi.datasets.generate import has_a_line_each
+from zhuyi.datasets.generate import has_one_example_per_line
 from zhuyi.datasets.media import MediaDataset
 from zhuyi.datasets.translate import training_masker
 from zhuyi.errors import InputError, pluralize, warn
@@ -106,7 +106,7 @@ def tokenize_from_scratch(
             tokenizers.target,
             settings["max_length"],
             template=Turns(tokenizers.source, settings.get("history") or 0),
-            opening=[tokenizers.source.line_end],
+            start_tokens=[tokenizers.source.line_end],
             labels=labels,
             reads_trees=reads_trees,
             feature_extractor=functools.partial(feature_extractor, limits=options.limit) if feature_extractor else None,
@@ -166,7 +166,7 @@ def settings_from_data(examples: RunExamples, has_own_tokenizer: bool, has_encod
     if examples.task.is_dialogue and has_encoder:
         settings["history"] = default_history(longest_history(examples.kept_examples()))
     if examples.task.is_decoder_only and has_own_tokenizer:
-        settings["lines"] = has_a_line_each(examples.kept_examples())
+        settings["lines"] = has_one_example_per_line(examples.kept_examples())
     return settings
 
 

@@ -11,12 +11,12 @@ from zhuyi.attention import padding_mask
 from zhuyi.config.options import AnswerOptions
 from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.example import Example
-from zhuyi.datasets.answer import context_windows, room_for_both
+from zhuyi.datasets.answer import context_windows, max_pair_tokens
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.layers.loss import cross_entropy
 from zhuyi.models.encoder_only import EncoderModel
-from zhuyi.tasks.base import Evaluation, Record, Replay, in_order
+from zhuyi.tasks.base import Evaluation, Record, Replay, sorted_flags
 from zhuyi.tasks.encoder import EncoderTask, Row, refuse_target, run_encoder
 from zhuyi.tasks.metrics import answer_scores
 from zhuyi.text.values import with_whole_values
@@ -63,7 +63,9 @@ class Answerer(EncoderTask[AnswerOptions]):
     @property
     def _max_pair_tokens(self) -> int:
         """The most tokens that a question and one window of its context may have together."""
-        return room_for_both(self.model.max_input_tokens(self.options.limit, texts=2), self.model.source.special_tokens)
+        return max_pair_tokens(
+            self.model.max_input_tokens(self.options.limit, texts=2), self.model.source.special_tokens
+        )
 
     @property
     def _max_question_tokens(self) -> int:
@@ -76,7 +78,7 @@ class Answerer(EncoderTask[AnswerOptions]):
         for item, number in zip(inputs, numbers, strict=True):
             flags: set[str] = set()
             question_text, context_text = self._question_and_context(item, number)
-            question = self.located(question_text, number, flags).ids
+            question = self.tokenize_input(question_text, number, flags).ids
             if not isinstance(context_text, str):
                 raise InputError(f"Question {number:,} has no context. Give the text that holds the answer: --context.")
             context, context_flags = tokenize_context(context_text)
@@ -90,7 +92,7 @@ class Answerer(EncoderTask[AnswerOptions]):
         for query, span, flags in zip(queries, self._best_spans(queries), all_flags, strict=True):
             if query.question and span is None:
                 flags.add("empty")
-            records.append(_span_record(query.context, span) | {"flags": in_order(flags)})
+            records.append(_span_record(query.context, span) | {"flags": sorted_flags(flags)})
         return records
 
     def _question_and_context(self, item: Any, number: int) -> tuple[object, object]:
@@ -105,7 +107,7 @@ class Answerer(EncoderTask[AnswerOptions]):
         """Return a context's tokens and its flags."""
         self.options.limit.check("line_chars", len(text), "The context")
         flags: set[str] = set()
-        tokens = self.located(text, 1, flags)
+        tokens = self.tokenize_input(text, 1, flags)
         return tokens, flags
 
     def _best_spans(self, queries: Sequence[_Query]) -> list[_AnswerSpan | None]:
@@ -120,7 +122,7 @@ class Answerer(EncoderTask[AnswerOptions]):
         for start in range(0, len(windows), _WINDOWS_AT_ONCE):
             chunk = windows[start : start + _WINDOWS_AT_ONCE]
             rows = [self._window_row(queries[index], window) for index, window in chunk]
-            for row_index, logits in self.read(rows):
+            for row_index, logits in self.run_rows(rows):
                 index, window = chunk[row_index]
                 span = self._best_span_in_window(logits, window)
                 best = best_spans[index]
@@ -153,14 +155,16 @@ class Answerer(EncoderTask[AnswerOptions]):
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         if self.options.context is not None:
             raise InputError("Each example has its own context, so evaluate takes no --context.")
-        records = self.judged([(example.text("question"), example.text("context")) for example in examples])
+        records = self.predict_for_evaluation(
+            [(example.text("question"), example.text("context")) for example in examples]
+        )
         outputs = [record["text"] for record in records]
         references = [example.parts["answer"] for example in examples]
         return Evaluation(answer_scores(outputs, references) | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
         refuse_target(self.model, target)
-        question = self.whole_or_first(text, self._max_question_tokens)
+        question = self.tokenize_truncated(text, self._max_question_tokens)
         context, _ = self._tokenize_context(self.options.context or "")
         [span] = self._best_spans([_Query(question.ids, context)])
         if span is None:

@@ -45,13 +45,13 @@ class Replay(NamedTuple):
     """The tokens of one forward pass, special tokens included, which a trace runs again to record attention."""
 
     source: Tokens
-    written: Tokens | None = None
+    target: Tokens | None = None
     """The decoder's tokens in an encoder-decoder, from its start token on."""
     second: int | None = None
     """The position where the second text of a pair begins."""
-    findings: Sequence[Prediction] = ()
+    predictions: Sequence[Prediction] = ()
     """The predictions to show beside the attention."""
-    apply_frontend: tuple[Floats, Axis] | None = None
+    media: tuple[Floats, Axis] | None = None
     """For an image or a recording: its features, and what the encoder's positions stand for."""
 
 
@@ -147,7 +147,7 @@ class Task(ABC, Generic[Options]):
             warn_of_overlap(dataset, examples, trained)
         return examples
 
-    def judged(self, inputs: Sequence[Any]) -> list[Record]:
+    def predict_for_evaluation(self, inputs: Sequence[Any]) -> list[Record]:
         """Predict the records of an evaluation. Ordinary faults show in the scores, so they raise no warning."""
         warn_of = [flag for flag in ("unfamiliar", "in_pieces") if flag in self.warns_of]
         return [record for block in self.stream([inputs], warn_of) for record in block]
@@ -162,10 +162,10 @@ class Task(ABC, Generic[Options]):
         """Return a replay for each part of the text that the model takes by itself. Most tasks take it whole."""
         return [self.replay(text, target)]
 
-    def whole_or_first(self, text: str, max_tokens: int, name: str = "The text") -> Tokens:
+    def tokenize_truncated(self, text: str, max_tokens: int, name: str = "The text") -> Tokens:
         """Tokenize a text for a trace, and truncate it to `max_tokens` with a warning."""
         flags: set[str] = set()
-        tokens = self.located(text, 1, flags)
+        tokens = self.tokenize_input(text, 1, flags)
         if not tokens:
             raise InputError(f"{name} is empty, so there is nothing to trace.")
         for flag in flags:
@@ -176,7 +176,7 @@ class Task(ABC, Generic[Options]):
 
     # Checking and tokenizing input.
 
-    def checked(self, text: object, number: int, flags: set[str], fill: str = "") -> str:
+    def check_input(self, text: object, number: int, flags: set[str], fill: str = "") -> str:
         """Check that an input is text within the limits. Bytes that do not decode are replaced by `fill`."""
         check_cancelled()
         if not isinstance(text, str):
@@ -187,9 +187,9 @@ class Task(ABC, Generic[Options]):
             return _SURROGATE.sub(fill, text)
         return text
 
-    def located(self, text: object, number: int, flags: set[str]) -> Tokens:
+    def tokenize_input(self, text: object, number: int, flags: set[str]) -> Tokens:
         """Check and tokenize an input, with offsets into it as it was given. A blank input has no tokens."""
-        text = self.checked(text, number, flags, fill=" ")
+        text = self.check_input(text, number, flags, fill=" ")
         tokens = self.tokenized(text) if text.strip() else Tokens(text, [], [])
         flags.update(self._unknown_text_flags(tokens))
         return tokens
@@ -233,7 +233,7 @@ def warn_of_overlap(dataset: TaskDataset, examples: Sequence[Example], trained: 
         warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
 
 
-def in_order(flags: Container[str]) -> list[str]:
+def sorted_flags(flags: Container[str]) -> list[str]:
     """List the flags in the fixed order that records have."""
     return [flag for flag in FLAGS if flag in flags]
 

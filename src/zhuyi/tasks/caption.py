@@ -13,7 +13,7 @@ from zhuyi.data.media import Floats
 from zhuyi.data.media.images import read_image
 from zhuyi.inference.model import LoadedModel
 from zhuyi.tasks.base import Evaluation, Record, Replay
-from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, each_file, require_read, traced_file
+from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, load_files, path_for_trace, refuse_unreadable
 from zhuyi.tasks.metrics import translation_scores
 from zhuyi.views.media_axes import image_axis
 
@@ -40,7 +40,7 @@ class Captioner(MediaToTextTask[DecodingOptions]):
 
     def _caption_files(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         """Caption some files together. One that cannot be read gets an empty caption."""
-        files = list(each_file(inputs, self._extract_features))
+        files = list(load_files(inputs, self._extract_features))
         images = []
         seed_keys = []
         for (features, _), number in zip(files, numbers, strict=True):
@@ -55,14 +55,14 @@ class Captioner(MediaToTextTask[DecodingOptions]):
                 record = self.record([], set())
             else:
                 outputs = [(self.text(hypothesis), hypothesis) for hypothesis in next(generated)]
-                record = self.record([outputs], self.faults("", *outputs[0]))
+                record = self.record([outputs], self.output_flags("", *outputs[0]))
             records.append(record | file_record)
         return records
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """Return BLEU and chrF, with all captions of an image as its references."""
-        records = self.judged([example.text("image") for example in examples])
-        require_read(records)
+        records = self.predict_for_evaluation([example.text("image") for example in examples])
+        refuse_unreadable(records)
         captions = [[caption for caption in example.parts["caption"] if caption] for example in examples]
         # sacreBLEU takes one list for each set of references, with None where an image has fewer.
         references: Any = list(itertools.zip_longest(*captions))
@@ -70,8 +70,8 @@ class Captioner(MediaToTextTask[DecodingOptions]):
         return Evaluation(scores | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
-        path = traced_file(text)
+        path = path_for_trace(text)
         features = self._extract_features(path)
         grid_size = math.isqrt(len(features))
         axis = image_axis(path.name, read_image(path, self.options.limit), grid_size)
-        return self.replay_sensed(features, axis, target)
+        return self.replay_features(features, axis, target)

@@ -50,7 +50,7 @@ class Chat(Continuation[ChatOptions]):
         *history, last = messages
         if last["role"] == "assistant":
             raise InputError("The dialogue ends with the assistant's turn, so there is nothing to reply to.")
-        text = self.checked(last["content"], number, flags)
+        text = self.check_input(last["content"], number, flags)
         if not text.strip():
             return Tokens("", [], [])
 
@@ -112,7 +112,7 @@ class Chat(Continuation[ChatOptions]):
         # A language model scores rows of any length, in sliding windows.
         max_length = sys.maxsize if model.is_language_model else model.max_unsplit_tokens(self.options.limit)
         config = EncodingConfig(
-            model.source, model.target, max_length, template=self._template, ends=self.generator.generation.ends
+            model.source, model.target, max_length, template=self._template, end_tokens=self.generator.generation.ends
         )
         dialogues = [encode_dialogue(self._with_system(messages_of(example)), config) for example in examples]
         truncated = [example for example, dialogue in zip(examples, dialogues, strict=True) if dialogue.is_truncated]
@@ -152,5 +152,5 @@ class Chat(Continuation[ChatOptions]):
         if target is None:
             reply = self.model.target.decode_with_offsets(self.generate_one(prompt.ids))
         else:
-            reply = self.whole_or_first(target, self.model.context - len(prompt), "--target")
+            reply = self.tokenize_truncated(target, self.model.context - len(prompt), "--target")
         return Replay(Tokens.joined([prompt, reply]))

@@ -11,7 +11,7 @@ from zhuyi.data.batching import Sequences
 from zhuyi.inference.flags import FlagReport
 from zhuyi.search.sampling import StopCondition
 from zhuyi.search.state import Hypothesis
-from zhuyi.tasks.base import LINE_BREAKS, Record, in_order
+from zhuyi.tasks.base import LINE_BREAKS, Record, sorted_flags
 from zhuyi.tasks.generative import GenerativeTask
 
 Options = TypeVar("Options", bound=StopOptions)
@@ -158,11 +158,11 @@ class Continuation(GenerativeTask[Options]):
 
         record = self.record([outputs], all_flags[0])
         for result, flags in zip(record["n_best"], all_flags, strict=True):
-            result["flags"] = in_order(flags)
+            result["flags"] = sorted_flags(flags)
         return record
 
     def _output_flags(self, prompt_end: str, text: str, hypothesis: Hypothesis) -> set[str]:
-        flags = self.faults(prompt_end, text, hypothesis)
+        flags = self.output_flags(prompt_end, text, hypothesis)
         max_tokens = self.generator.generation.max_tokens or 0
         if not hypothesis.ended and len(hypothesis.tokens) < max_tokens:
             flags.discard("length_limit")

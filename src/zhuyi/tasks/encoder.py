@@ -10,7 +10,7 @@ from torch import Tensor
 from zhuyi.config.options import ClassifyOptions, TaskOptions
 from zhuyi.data.batching import EncodedPairs, Indices, Sequences, batch_by_length
 from zhuyi.data.windows import Window, windows
-from zhuyi.datasets.classify import rooms
+from zhuyi.datasets.classify import split_token_budget
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.layers.loss import cross_entropy
@@ -58,7 +58,7 @@ class EncoderTask(Task[Options]):
             return _sequence_classification_loss(module, encoded, label_smoothing)
         return _token_classification_loss(module, encoded, label_smoothing)
 
-    def read(self, rows: Sequence[Row]) -> Iterator[tuple[int, Tensor]]:
+    def run_rows(self, rows: Sequence[Row]) -> Iterator[tuple[int, Tensor]]:
         """Run the model, and yield each row's index and logits, `[wanted, outputs]` or `[outputs]`, in any order."""
         module = cast(EncoderModel, self.model.module)
         sequences = Sequences.of(row.ids for row in rows)
@@ -102,7 +102,7 @@ class EncoderTask(Task[Options]):
         max_tokens = self.model.max_input_tokens(self.options.limit)
         return windows(length, max_tokens, max_tokens // 4) if length else []
 
-    def read_at(
+    def logits_at(
         self, texts: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> Iterator[tuple[int, range, Tensor]]:
         """Compute logits at some ascending positions of each text, through sliding windows.
@@ -118,22 +118,22 @@ class EncoderTask(Task[Options]):
                     in_window = [text_positions[index] - visible.start for index in covered]
                     rows.append(self.row(ids[visible.start : visible.stop], wanted=in_window))
                     origins.append((text_index, covered))
-        return ((*origins[row_index], logits) for row_index, logits in self.read(rows))
+        return ((*origins[row_index], logits) for row_index, logits in self.run_rows(rows))
 
-    def traced(self, text: str, target: str | None) -> Tokens:
+    def tokenize_for_trace(self, text: str, target: str | None) -> Tokens:
         """Tokenize a text for a trace, truncated to fit the model."""
         refuse_target(self.model, target)
-        return self.whole_or_first(text, self.model.max_input_tokens(self.options.limit))
+        return self.tokenize_truncated(text, self.model.max_input_tokens(self.options.limit))
 
-    def traced_pair(self, text: str, pair: str | None, target: str | None) -> tuple[Tokens, Tokens | None]:
+    def tokenize_pair_for_trace(self, text: str, pair: str | None, target: str | None) -> tuple[Tokens, Tokens | None]:
         """Tokenize a text and an optional second text for a trace, truncated to fit the model together."""
         if not pair:
-            return self.traced(text, target), None
+            return self.tokenize_for_trace(text, target), None
         refuse_target(self.model, target)
         encode = self.model.source.encode
         max_tokens = self.model.max_input_tokens(self.options.limit, texts=2)
-        max_first, max_second = rooms(len(encode(text)), len(encode(pair)), max_tokens)
-        return self.whole_or_first(text, max_first), self.whole_or_first(pair, max_second, "--pair")
+        max_first, max_second = split_token_budget(len(encode(text)), len(encode(pair)), max_tokens)
+        return self.tokenize_truncated(text, max_first), self.tokenize_truncated(pair, max_second, "--pair")
 
 
 class Headless(EncoderTask[ClassifyOptions]):
@@ -146,7 +146,7 @@ class Headless(EncoderTask[ClassifyOptions]):
         self.records()
 
     def replay(self, text: str, target: str | None) -> Replay:
-        first, second = self.traced_pair(text, self.options.pair, target)
+        first, second = self.tokenize_pair_for_trace(text, self.options.pair, target)
         row = self.row(first.ids, second.ids if second else None)
         return Replay(first.with_special_tokens(self.model.source.special_tokens, second), second=row.second)
 

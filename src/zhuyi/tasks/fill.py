@@ -18,7 +18,7 @@ from zhuyi.layers.loss import cross_entropy
 from zhuyi.models.base import Padded
 from zhuyi.models.encoder_only import EncoderModel
 from zhuyi.runtime.rng import current_generator
-from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, sorted_flags
 from zhuyi.tasks.encoder import EncoderTask
 from zhuyi.tokenization.base import SpecialTokens, Tokens
 from zhuyi.training.step import Loss
@@ -89,7 +89,7 @@ class Filler(EncoderTask[FillOptions]):
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
         all_flags: list[set[str]] = [set() for _ in inputs]
-        texts = list(map(self.located, inputs, numbers, all_flags))
+        texts = list(map(self.tokenize_input, inputs, numbers, all_flags))
         records = []
         for tokens, candidates, flags in zip(texts, self._predict(texts), all_flags, strict=True):
             if tokens and not candidates:
@@ -97,7 +97,7 @@ class Filler(EncoderTask[FillOptions]):
             if len(self.windows(len(tokens))) > 1:
                 flags.add("in_pieces")
             text = _fill_with_best(tokens.text, candidates)
-            records.append({"text": text, "candidates": candidates, "flags": in_order(flags)})
+            records.append({"text": text, "candidates": candidates, "flags": sorted_flags(flags)})
         return records
 
     def _predict(self, texts: Sequence[Tokens]) -> list[list[_Candidates]]:
@@ -106,7 +106,7 @@ class Filler(EncoderTask[FillOptions]):
         positions = [self._mask_positions(tokens) for tokens in texts]
         candidates: list[list[_Candidates]] = [[[] for _ in text_positions] for text_positions in positions]
         excluded = self._excluded_tokens()
-        for text_index, mask_indices, logits in self.read_at([tokens.ids for tokens in texts], positions):
+        for text_index, mask_indices, logits in self.logits_at([tokens.ids for tokens in texts], positions):
             probabilities = logits.softmax(-1)[:, : len(tokenizer)]
             vocabulary_size = probabilities.shape[1]
             columns = torch.tensor([token for token in excluded if token < vocabulary_size], dtype=torch.int64)
@@ -137,7 +137,7 @@ class Filler(EncoderTask[FillOptions]):
         return LINE_BREAKS.sub(" ", "\t".join(columns)).strip(" ")
 
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
-        return read_texts(data, options, say, self.checked)
+        return read_texts(data, options, say, self.check_input)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """Mask some tokens of each line, and return the loss and accuracy of predicting them."""
@@ -148,7 +148,7 @@ class Filler(EncoderTask[FillOptions]):
         masked_texts, positions = self._mask_at_random(texts)
         loss = 0.0
         correct = 0
-        for text_index, mask_indices, logits in self.read_at(masked_texts, positions):
+        for text_index, mask_indices, logits in self.logits_at(masked_texts, positions):
             targets = torch.tensor([texts[text_index][positions[text_index][index]] for index in mask_indices])
             loss += float(torch.nn.functional.cross_entropy(logits, targets, reduction="sum"))
             correct += int((logits.argmax(-1) == targets).sum())
@@ -170,14 +170,14 @@ class Filler(EncoderTask[FillOptions]):
         return masked_texts, all_positions
 
     def replay(self, text: str, target: str | None) -> Replay:
-        tokens = self.traced(text, target)
+        tokens = self.tokenize_for_trace(text, target)
         framed = tokens.with_special_tokens(self.model.source.special_tokens)
         [candidates] = self._predict([tokens])
         predictions = [
             Prediction.at(best["text"], best["probability"], framed.offsets[position], position)
             for position, [best, *_] in zip(self._mask_positions(framed), candidates, strict=True)
         ]
-        return Replay(framed, findings=predictions)
+        return Replay(framed, predictions=predictions)
 
 
 def _fill_with_best(text: str, candidates: Sequence[_Candidates]) -> str:

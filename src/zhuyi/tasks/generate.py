@@ -37,7 +37,7 @@ class Generator(Continuation[GenerateOptions]):
             if not self.model.is_language_model:
                 raise InputError(f"{self.model.name} is an encoder-decoder, and generates nothing without a prompt.")
             return self.model.bos_tokens
-        ids = self.located(item, number, flags).ids
+        ids = self.tokenize_input(item, number, flags).ids
         if not ids:
             return []
         if self.model.is_language_model:
@@ -62,7 +62,7 @@ class Generator(Continuation[GenerateOptions]):
     def examples(self, data: Sequence[Any], options: EvaluateOptions) -> list[Example]:
         if not self.model.is_language_model:
             raise InputError(f"{self.model.name} is no language model. Evaluate it with --task translate or summarize.")
-        return read_texts(data, options, say, self.checked)
+        return read_texts(data, options, say, self.check_input)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         """Return the perplexity and bits per character. Each file is scored as one text, with its line breaks."""
@@ -98,13 +98,13 @@ class Generator(Continuation[GenerateOptions]):
             return super().replay(text, target)
         prefix = SpecialTokens(tuple(self.model.prompt_prefix))
         if target is None and self.options.max_tokens:
-            prompt = self.whole_or_first(text, self.prompt_room - prefix.size()).with_special_tokens(prefix)
+            prompt = self.tokenize_truncated(text, self.prompt_room - prefix.size()).with_special_tokens(prefix)
             output = self.model.target.decode_with_offsets(self.generate_one(prompt.ids), prompt.ids)
             return Replay(Tokens.joined([prompt, output]))
         max_tokens = self.room
         if self.model.profile:  # zhuyi's own language models put a line break before the text.
             max_tokens -= 1
-        return Replay(self.whole_or_first(text + (target or ""), max_tokens).with_special_tokens(prefix))
+        return Replay(self.tokenize_truncated(text + (target or ""), max_tokens).with_special_tokens(prefix))
 
 
 def _text_of_each_file(examples: Sequence[Example]) -> list[str]:

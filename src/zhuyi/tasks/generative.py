@@ -16,7 +16,7 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.devices import to_device
 from zhuyi.search.state import Hypothesis
-from zhuyi.tasks.base import Record, Replay, Task, in_order
+from zhuyi.tasks.base import Record, Replay, Task, sorted_flags
 from zhuyi.tokenization.base import SpecialTokens, Tokens
 from zhuyi.training.step import Loss
 
@@ -88,10 +88,10 @@ class GenerativeTask(Task[Options]):
             # A piece with a shorter n-best list repeats its last output.
             outputs = [piece[min(rank, len(piece) - 1)] for piece in pieces]
             text = gap.join(text for text, _ in outputs)
-            results.append(self.scored(text, [hypothesis for _, hypothesis in outputs]))
-        return results[0] | {"n_best": results, "flags": in_order(flags)}
+            results.append(self.scored_result(text, [hypothesis for _, hypothesis in outputs]))
+        return results[0] | {"n_best": results, "flags": sorted_flags(flags)}
 
-    def scored(self, text: str, hypotheses: Sequence[Hypothesis]) -> Record:
+    def scored_result(self, text: str, hypotheses: Sequence[Hypothesis]) -> Record:
         """Build one result, with the scores of the hypotheses that its text is made of."""
         log_probability = sum(hypothesis.log_probability for hypothesis in hypotheses)
         length = sum(len(hypothesis.tokens) + hypothesis.ended for hypothesis in hypotheses)
@@ -99,7 +99,7 @@ class GenerativeTask(Task[Options]):
         score = self.generator.generation.normalised(log_probability, max(1, length)) + coverage
         return {"text": text, "score": score, "log_probability": float(log_probability), "tokens": length}
 
-    def faults(self, source: str, output: str, hypothesis: Hypothesis) -> set[str]:
+    def output_flags(self, source: str, output: str, hypothesis: Hypothesis) -> set[str]:
         """Return the flags that a generated text earns."""
         flags = set()
         if not output.strip():
@@ -114,7 +114,7 @@ class GenerativeTask(Task[Options]):
 
     def replay(self, text: str, target: str | None) -> Replay:
         """Prepare the input of an encoder-decoder for a trace."""
-        source = self.whole_or_first(self.prompt + text, self.model.max_input_tokens(self.options.limit))
+        source = self.tokenize_truncated(self.prompt + text, self.model.max_input_tokens(self.options.limit))
         return self.replay_of(source, target)
 
     def replay_of(self, source: Tokens, target: str | None) -> Replay:

@@ -31,7 +31,7 @@ def path_of(given: object) -> Path | None:
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path raises on ~nobody.)
 
 
-def each_file(inputs: Sequence[Any], load: Callable[[Path], Result]) -> Iterator[tuple[Result | None, Record]]:
+def load_files(inputs: Sequence[Any], load: Callable[[Path], Result]) -> Iterator[tuple[Result | None, Record]]:
     """Load each input, and yield the result with the start of its record. A blank or unreadable one gives None."""
     for path in map(path_of, inputs):
         if path is None:
@@ -46,14 +46,14 @@ def each_file(inputs: Sequence[Any], load: Callable[[Path], Result]) -> Iterator
         yield result, record
 
 
-def require_read(records: Sequence[Record]) -> None:
+def refuse_unreadable(records: Sequence[Record]) -> None:
     """Refuse an evaluation with unreadable files, since a score that left some out would compare with no other."""
     errors = [record["error"] for record in records if "error" in record]
     if errors:
         raise InputError(f"{len(errors):,} of the {len(records):,} files cannot be scored. {errors[0]}")
 
 
-def traced_file(given: object) -> Path:
+def path_for_trace(given: object) -> Path:
     """Return the input of a trace as a path, which must not be blank."""
     path = path_of(given)
     if path is None:
@@ -70,7 +70,7 @@ class MediaToTextTask(GenerativeTask[Options]):
         """Decode a hypothesis as one line."""
         return LINE_BREAKS.sub(" ", self.model.target.decode(hypothesis.tokens).strip())
 
-    def replay_sensed(self, features: Floats, axis: Axis, target: str | None) -> Replay:
+    def replay_features(self, features: Floats, axis: Axis, target: str | None) -> Replay:
         """Prepare a file's features for a trace, with the given target or else the model's best output."""
         if target is None:
             output = self.best_output(Vectors.of([features]))
@@ -79,4 +79,4 @@ class MediaToTextTask(GenerativeTask[Options]):
             self.check_traceable(output)
         special_tokens = SpecialTokens(self.generator.decoder_prompt, self.generator.target_frame.after)
         source = Tokens.special([0] * len(axis.labels))  # One stand-in for each position of the encoder.
-        return Replay(source, output.with_special_tokens(special_tokens), apply_frontend=(features, axis))
+        return Replay(source, output.with_special_tokens(special_tokens), media=(features, axis))

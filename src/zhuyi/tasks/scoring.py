@@ -14,12 +14,12 @@ from zhuyi.console import say
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.datasets.generate import TEXT
+from zhuyi.datasets.generate import TEXT_COLUMNS
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FlagReport
 from zhuyi.inference.generator import BATCH_TOKENS
 from zhuyi.inference.likelihood import token_log_probabilities
-from zhuyi.tasks.base import Record, in_order
+from zhuyi.tasks.base import Record, sorted_flags
 from zhuyi.tasks.generative import GenerativeTask
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.translate.masked_tokens import token_labels
@@ -34,7 +34,7 @@ def score(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions)
 def _read_texts(path: Path, options: ScoreOptions) -> list[tuple[int, str]]:
     """Return each line of a file, or each text of a table, with the number of its line."""
     if is_table(path):
-        return [(example.line, example.text("text")) for example in read_examples([path], options, say, TEXT)]
+        return [(example.line, example.text("text")) for example in read_examples([path], options, say, TEXT_COLUMNS)]
     return list(enumerate(read_lines(path, options, say), 1))
 
 
@@ -45,14 +45,14 @@ def _score_texts(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreO
     for number, item in enumerate(data, 1):
         lines += _read_texts(Path(item).expanduser(), options) if isinstance(item, os.PathLike) else [(number, item)]
     flags: list[set[str]] = [set() for _ in lines]
-    texts = [task.located(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
+    texts = [task.tokenize_input(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
     start = task.model.bos_tokens
     found = token_log_probabilities(task.model, [start + tokens.ids for tokens in texts], options)
     records: list[Record] = []
     for (number, _), tokens, values, marks in zip(lines, texts, found, flags, strict=True):
         marks.update(["in_pieces"] * (len(start) + len(tokens) > min(task.model.context, options.limit.tokens)))
         record = _record(task, tokens, values[len(start) - 1 :], options)
-        records.append(record | {"line": number, "flags": in_order(marks)})
+        records.append(record | {"line": number, "flags": sorted_flags(marks)})
     FlagReport(task.warns_of).add((record["line"], record["flags"]) for record in records)
     return records
 

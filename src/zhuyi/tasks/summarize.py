@@ -41,7 +41,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
             chunk_outputs = []
             for chunk in chunks:
                 outputs = [(self._decode(hypothesis), hypothesis) for hypothesis in next(generated)]
-                flags |= self.faults(chunk, *outputs[0])
+                flags |= self.output_flags(chunk, *outputs[0])
                 chunk_outputs.append(outputs)
             records.append(self.record(chunk_outputs, flags, _separator(chunks)))
         return records
@@ -51,7 +51,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
 
     def _split_into_chunks(self, document: str, number: int, flags: set[str]) -> list[str]:
         """Cut a document into chunks that fit the context. A blank one has none."""
-        document = self.checked(document, number, flags).strip()
+        document = self.check_input(document, number, flags).strip()
         chunks = cut_to_fit(document, self._fits) if document else []
         if len(chunks) > 1:
             flags.add("in_pieces")
@@ -64,7 +64,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
         return len(self.model.source.encode(self.prompt + chunk)) <= self.model.max_input_tokens(self.options.limit)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        records = self.judged([example.text("document") for example in examples])
+        records = self.predict_for_evaluation([example.text("document") for example in examples])
         outputs = [record["text"] for record in records]
         references = [example.parts["summary"] for example in examples]
         return Evaluation(rouge_scores(outputs, references) | {"examples": len(examples)}, records)

@@ -8,9 +8,9 @@ import numpy as np
 from zhuyi.config.options import EvaluateOptions, TaskOptions
 from zhuyi.data.conll import entities, join_words, with_prefixes
 from zhuyi.data.example import Example
-from zhuyi.datasets.tag import Words, found_words, given_words
+from zhuyi.datasets.tag import Words, words_from_spans, words_from_tokens
 from zhuyi.errors import warn
-from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, sorted_flags
 from zhuyi.tasks.classify.labels import list_labels, match_labels
 from zhuyi.tasks.encoder import EncoderTask
 from zhuyi.tasks.metrics import LabelledSpan, entity_scores
@@ -26,15 +26,15 @@ class Tagger(EncoderTask[TaskOptions]):
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
         all_flags: list[set[str]] = [set() for _ in inputs]
-        texts = list(map(self.located, inputs, numbers, all_flags))
-        return self._tag(texts, [found_words(tokens) for tokens in texts], all_flags)
+        texts = list(map(self.tokenize_input, inputs, numbers, all_flags))
+        return self._tag(texts, [words_from_tokens(tokens) for tokens in texts], all_flags)
 
     def _tag(self, texts: Sequence[Tokens], all_words: Sequence[Words], all_flags: Sequence[set[str]]) -> list[Record]:
         """Return a record for each text, whose words are given."""
         tag_ids = [np.zeros(len(words), int) for words in all_words]
         probabilities = [np.zeros(len(words)) for words in all_words]
         first_tokens = [[token for _, token in words] for words in all_words]
-        for index, word_indices, logits in self.read_at([tokens.ids for tokens in texts], first_tokens):
+        for index, word_indices, logits in self.logits_at([tokens.ids for tokens in texts], first_tokens):
             best = logits.softmax(-1).max(-1)
             probabilities[index][word_indices] = best.values.numpy()
             tag_ids[index][word_indices] = best.indices.numpy()
@@ -52,7 +52,7 @@ class Tagger(EncoderTask[TaskOptions]):
                 entity_records.append(entity)
             if len(self.windows(len(tokens))) > 1:
                 flags.add("in_pieces")
-            records.append({"entities": entity_records, "flags": in_order(flags)})
+            records.append({"entities": entity_records, "flags": sorted_flags(flags)})
         return records
 
     def line(self, record: Record) -> str:
@@ -90,9 +90,9 @@ class Tagger(EncoderTask[TaskOptions]):
         gold = set()
         for index, example in enumerate(examples):
             text, spans = join_words(example.parts["words"])
-            tokens = self.located(text, index + 1, all_flags[index])
+            tokens = self.tokenize_input(text, index + 1, all_flags[index])
             texts.append(tokens)
-            all_words.append(given_words(tokens, spans))
+            all_words.append(words_from_spans(tokens, spans))
             for label, first_word, stop_word in entities(example.parts["tags"]):
                 gold.add(LabelledSpan(index, label, spans[first_word].start, spans[stop_word - 1].end))
 
@@ -105,8 +105,8 @@ class Tagger(EncoderTask[TaskOptions]):
         return Evaluation(entity_scores(predicted, gold) | {"examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
-        tokens = self.traced(text, target)
-        words = found_words(tokens)
+        tokens = self.tokenize_for_trace(text, target)
+        words = words_from_tokens(tokens)
         [record] = self._tag([tokens], [words], [set()])
         special_tokens = self.model.source.special_tokens
         token_at_offset = {span.start: len(special_tokens.before) + token for span, token in words}
@@ -115,4 +115,4 @@ class Tagger(EncoderTask[TaskOptions]):
             start, end = entity["start"], entity["end"]
             token = token_at_offset[start]
             predictions.append(Prediction.at(entity["label"], entity["probability"], (start, end), token))
-        return Replay(tokens.with_special_tokens(special_tokens), findings=predictions)
+        return Replay(tokens.with_special_tokens(special_tokens), predictions=predictions)

@@ -20,7 +20,7 @@ from zhuyi.storage.output import refuse_inputs
 from zhuyi.tasks.base import Evaluation, Record, Replay
 from zhuyi.tasks.classify.task import Classifier
 from zhuyi.tasks.encoder import refuse_target
-from zhuyi.tasks.media import WARNS_OF, each_file, require_read, traced_file
+from zhuyi.tasks.media import WARNS_OF, load_files, path_for_trace, refuse_unreadable
 from zhuyi.tokenization.base import SpecialTokens, Tokens
 from zhuyi.views.media_axes import image_axis
 from zhuyi.views.predictions import Prediction
@@ -46,7 +46,7 @@ class ImageClassifier(Classifier):
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         records: list[Record] = []
-        for patches, file_record in each_file(inputs, self._extract_patches):
+        for patches, file_record in load_files(inputs, self._extract_patches):
             record = self._record([]) if patches is None else self._classify(patches)
             records.append(record | {"flags": []} | file_record)
         return records
@@ -63,12 +63,12 @@ class ImageClassifier(Classifier):
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
         evaluation = super().evaluate_examples(examples)
-        require_read(evaluation.records)
+        refuse_unreadable(evaluation.records)
         return evaluation
 
     def replay(self, text: str, target: str | None) -> Replay:
         refuse_target(self.model, target)
-        path = traced_file(text)
+        path = path_for_trace(text)
         patches = self._extract_patches(path)
         grid_size = math.isqrt(len(patches))
         axis = image_axis(path.name, read_image(path, self.options.limit), grid_size, whole=True)
@@ -77,4 +77,4 @@ class ImageClassifier(Classifier):
             record = self._classify(patches)
             predictions.append(Prediction.at(record["label"], record["probability"], (0, 0), 0))
         dummy_tokens = Tokens.special([0] * len(axis.labels))
-        return Replay(dummy_tokens, findings=predictions, apply_frontend=(patches, axis))
+        return Replay(dummy_tokens, predictions=predictions, media=(patches, axis))

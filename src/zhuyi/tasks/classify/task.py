@@ -10,9 +10,9 @@ from zhuyi.config.options import ClassifyOptions, EvaluateOptions
 from zhuyi.data.example import Example
 from zhuyi.data.labels import label_normalizer
 from zhuyi.data.trees import labels_in, looks_like_tree, without_brackets
-from zhuyi.datasets.classify import pieces
+from zhuyi.datasets.classify import split_into_chunks
 from zhuyi.errors import InputError
-from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, sorted_flags
 from zhuyi.tasks.classify.labels import list_labels, match_labels
 from zhuyi.tasks.encoder import EncoderTask, Row
 from zhuyi.tasks.metrics import label_scores
@@ -32,7 +32,7 @@ class Classifier(EncoderTask[ClassifyOptions]):
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         all_flags: list[set[str]] = [set() for _ in inputs]
         rows_by_input = list(map(self._encode, inputs, numbers, all_flags))
-        logits_by_row = dict(self.read([row for rows in rows_by_input for row in rows]))
+        logits_by_row = dict(self.run_rows([row for rows in rows_by_input for row in rows]))
         records = []
         first_row = 0
         for rows, flags in zip(rows_by_input, all_flags, strict=True):
@@ -40,7 +40,7 @@ class Classifier(EncoderTask[ClassifyOptions]):
             first_row += len(rows)
             if len(rows) > 1:
                 flags.add("in_pieces")
-            records.append(self._record(logits) | {"flags": in_order(flags)})
+            records.append(self._record(logits) | {"flags": sorted_flags(flags)})
         return records
 
     def tokenized(self, text: str) -> Tokens:
@@ -55,13 +55,13 @@ class Classifier(EncoderTask[ClassifyOptions]):
         if is_pair and self.options.pair is not None:
             raise InputError(f"Input {number:,} is a pair already, so it takes no --pair.")
         text, second_text = item if is_pair else (item, self.options.pair)
-        first = self.located(text, number, flags).ids
-        second = [] if second_text is None else self.located(second_text, number, flags).ids
+        first = self.tokenize_input(text, number, flags).ids
+        second = [] if second_text is None else self.tokenize_input(second_text, number, flags).ids
         has_text = first or (is_pair and second)  # The text of --pair is no part of the input.
         if not has_text:
             return []
         max_tokens = self.model.max_input_tokens(self.options.limit, texts=2 if second else 1)
-        chunks = pieces(first, second, self.model.source.special_tokens, max_tokens)
+        chunks = split_into_chunks(first, second, self.model.source.special_tokens, max_tokens)
         return [Row(ids, second_start) for ids, second_start in chunks]
 
     def _record(self, chunk_logits: list[torch.Tensor]) -> Record:
@@ -108,7 +108,7 @@ class Classifier(EncoderTask[ClassifyOptions]):
         return example.text("text")
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        records = self.judged([self._input_of(example) for example in examples])
+        records = self.predict_for_evaluation([self._input_of(example) for example in examples])
         respell = label_normalizer(self.model.labels)
         gold = [respell(example.text("label")) for example in examples]
         predicted = [record["label"] or "" for record in records]
@@ -116,9 +116,9 @@ class Classifier(EncoderTask[ClassifyOptions]):
         return Evaluation(label_scores(predicted, gold) | {"loss": loss, "examples": len(examples)}, records)
 
     def replay(self, text: str, target: str | None) -> Replay:
-        first, second = self.traced_pair(text, self.options.pair, target)
+        first, second = self.tokenize_pair_for_trace(text, self.options.pair, target)
         row = self.row(first.ids, second.ids if second else None)
-        record = self._record([logits for _, logits in self.read([row])])
+        record = self._record([logits for _, logits in self.run_rows([row])])
         # A model with a decoder classifies from its last token.
         pooled_token = len(row.ids) - 1 if self.model.module.config.decoder_layers else 0
         prediction = Prediction.at(record["label"], record["probability"], (0, 0), pooled_token)

@@ -45,7 +45,7 @@ class TreeClassifier(Classifier):
         """Return the nodes of an input's tree, in post-order. A blank input has none."""
         if self.options.pair is not None:
             raise InputError("A tree-lstm takes one tree, and no --pair.")
-        text = self.checked(item, number, flags, " ")
+        text = self.check_input(item, number, flags, " ")
         nodes = []
         if looks_like_tree(text):
             try:
@@ -84,7 +84,7 @@ class TreeClassifier(Classifier):
             ids, node_positions = tree_tokens(nodes, self.model.source)
             rows.append(Row(ids, None, node_positions))
         is_correct = []
-        for index, logits in self.read(rows):
+        for index, logits in self.run_rows(rows):
             for node, label_id in zip(trees[index], logits.argmax(1).tolist(), strict=True):
                 if node.label:
                     is_correct.append(self.model.labels[label_id] == node.label)

@@ -22,7 +22,7 @@ from zhuyi.languages import is_spaced, language_of_text, require_language
 from zhuyi.models.protocol import Memory
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.base import Evaluation, Record, Replay
-from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, each_file, require_read, traced_file
+from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, load_files, path_for_trace, refuse_unreadable
 from zhuyi.tasks.metrics import error_rates
 from zhuyi.tasks.transcribe.timestamps import Word, align_words
 from zhuyi.tasks.translate.language_tags import parse_locale
@@ -75,7 +75,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
         records = []
         for start in range(0, len(inputs), FILES_AT_ONCE):
-            tapes = list(each_file(inputs[start : start + FILES_AT_ONCE], self._opened))
+            tapes = list(load_files(inputs[start : start + FILES_AT_ONCE], self._opened))
             # Recordings of one piece go through the model together.
             short = {
                 n: audio_stream
@@ -85,7 +85,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
             pieces = dict(zip(short, self._heard([(numbers[n], 0, it) for n, it in short.items()]), strict=True))
             for n, (audio_stream, record) in enumerate(tapes, start):
                 if isinstance(audio_stream, Path):
-                    [(found, record)] = each_file(
+                    [(found, record)] = load_files(
                         [audio_stream],
                         lambda it: self.pieces(self.audio_stream(it), numbers[n]),  # noqa: B023
                     )
@@ -190,7 +190,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
 
     def _record(self, pieces: list[Piece] | None) -> Record:
         heard = [[(self.text(each), each) for each in piece.outputs] for piece in pieces or () if piece.outputs]
-        flags = {flag for outputs in heard for flag in self.faults("", *outputs[0])} - {"empty"}
+        flags = {flag for outputs in heard for flag in self.output_flags("", *outputs[0])} - {"empty"}
         heard = [outputs for outputs in heard if outputs[0][0]]
         flags |= {"no_speech"} if pieces is not None and not heard else set()
         flags |= {"in_pieces"} if self.model.profile and len(pieces or ()) > 1 else set()
@@ -208,7 +208,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
         return self.record(heard, flags, gap) | found
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        require_read(records := self.judged([example.text("audio") for example in examples]))
+        refuse_unreadable(records := self.predict_for_evaluation([example.text("audio") for example in examples]))
         scores = error_rates([record["text"] for record in records], [it.text("transcript") for it in examples])
         return Evaluation(scores | {"examples": len(examples)}, records)
 
@@ -221,10 +221,10 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
         return samples[: self.window]
 
     def replay(self, text: str, target: str | None) -> Replay:
-        samples = self.traced(path := traced_file(text))
+        samples = self.traced(path := path_for_trace(text))
         vectors = self.hearing.vectors(samples)
         positions = self.model.module.config.source_positions or len(vectors)
-        return self.replay_sensed(vectors, sound_axis(path.name, samples, self.hearing.step, positions), target)
+        return self.replay_features(vectors, sound_axis(path.name, samples, self.hearing.step, positions), target)
 
 
 def target_language(options: TranscribeOptions) -> str | None:

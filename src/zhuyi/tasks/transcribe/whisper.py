@@ -22,7 +22,7 @@ from zhuyi.models.protocol import Memory
 from zhuyi.search import rules
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.base import Record, Replay
-from zhuyi.tasks.media import traced_file
+from zhuyi.tasks.media import path_for_trace
 from zhuyi.tasks.transcribe.task import Part, Piece, Transcriber, target_language
 from zhuyi.tasks.translate.language_tags import is_same_language
 
@@ -216,7 +216,7 @@ class WhisperTranscriber(Transcriber):
     def replay(self, text: str, target: str | None) -> Replay:
         self.language = self._given
         self._ban(len(self.generator.module.decoder.output_layer[0]))
-        self.generator.decoder_prompt = self._lead(self.detect(traced_file(text)))
+        self.generator.decoder_prompt = self._lead(self.detect(path_for_trace(text)))
         return super().replay(text, target)
 
 

@@ -13,7 +13,7 @@ from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FLAGS
 from zhuyi.inference.model import LoadedModel
 from zhuyi.storage.manifest import AlignmentChoice
-from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, in_order, training_fingerprints
+from zhuyi.tasks.base import LINE_BREAKS, Evaluation, Record, Replay, sorted_flags, training_fingerprints
 from zhuyi.tasks.generative import GenerativeTask
 from zhuyi.tasks.metrics import translation_scores
 from zhuyi.tasks.references import read_test_set
@@ -90,7 +90,7 @@ class Translator(GenerativeTask[TranslateOptions]):
     def _parse(self, text: str, number: int) -> _ParsedInput:
         """Take any language tag off an input, and split the rest into segments."""
         flags: set[str] = set()
-        text = self.checked(text, number, flags)
+        text = self.check_input(text, number, flags)
         prompt = self.prompt
         offset = 0
         if tag := self.tag(text):
@@ -147,11 +147,11 @@ class Translator(GenerativeTask[TranslateOptions]):
             chosen = [results[min(rank, len(results) - 1)] for results in segment_results]
             output = assemble(parsed.message, [result.translation for result in chosen])
             outputs.append(output)
-            n_best.append(self.scored(output.text, [result.hypothesis for result in chosen]))
+            n_best.append(self.scored_result(output.text, [result.hypothesis for result in chosen]))
         flags = set(parsed.flags)
         for best, *_ in segment_results:
             flags |= best.flags
-        return n_best[0] | {"n_best": n_best, "flags": in_order(flags)}, outputs[0]
+        return n_best[0] | {"n_best": n_best, "flags": sorted_flags(flags)}, outputs[0]
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
         """Return BLEU, chrF, and the fraction of outputs whose protected spans and tags are intact."""
@@ -173,7 +173,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         """Translate the lines of a test set, without splitting them into sentences."""
         translator = Translator(self.model, self.options.model_copy(update={"split": False}))
         translator.warns_of = self.warns_of
-        return translator.judged(lines)
+        return translator.predict_for_evaluation(lines)
 
     def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> EncodedPairs:
         """Encode sentence pairs for scoring, masked as they would be in training."""
@@ -203,7 +203,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         if not parsed.message.source.strip():
             reason = FLAGS["unknown_tag"] if "unknown_tag" in parsed.flags else "is empty"
             raise InputError(f"The text {reason}, so there is nothing to trace.")
-        for flag in in_order(parsed.flags - {"in_pieces"}):
+        for flag in sorted_flags(parsed.flags - {"in_pieces"}):
             warn(f"The text {FLAGS[flag]} [{flag}]")
         if target is not None or not parsed.requests:
             return [self.replay(text, target)]
