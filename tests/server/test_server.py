@@ -267,7 +267,7 @@ def test_a_full_queue_says_when_to_come_back(models, held):
 def steps(monkeypatch):
     """The open hypotheses at each step of any search."""
     counts, step = [], Search.next_scores
-    monkeypatch.setattr(Search, "next_scores", lambda self: counts.append(len(self.written)) or step(self))
+    monkeypatch.setattr(Search, "next_scores", lambda self: counts.append(len(self.generated)) or step(self))
     return counts
 
 

@@ -1,1 +1,1 @@
-"""Turning a decoder into text. Search knows the decoder protocol and no architecture."""
+"""Decoding: beam search, greedy search and sampling. They use only the decoder protocol, and no architecture."""

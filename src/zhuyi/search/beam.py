@@ -2,12 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from zhuyi.search.state import Hypothesis, Search, best_first
 from zhuyi.search.topk import topk
+
+
+class _Candidates(NamedTuple):
+    """Hypotheses that have been extended by one token. Each field is `[sources, candidates]`, best first."""
+
+    totals: Tensor
+    """The cumulative log-probabilities."""
+    parents: Tensor
+    """The back-pointers: the row of the hypothesis that each one extends."""
+    tokens: Tensor
+    coverage: Tensor
+    """The coverage penalties."""
 
 
 def beam_search(
@@ -18,58 +31,103 @@ def beam_search(
     ended_first: bool = True,
     gives_up: Callable[[int], bool] = lambda source: False,
 ) -> list[list[Hypothesis]]:
-    """Up to `beam` hypotheses for each source, best first.
+    """Run beam search on a batch, and return up to `beam` hypotheses for each source, best first.
 
-    `limits` is the most tokens to write for each source. A source is done when `beam` hypotheses have ended
-    and, unless the search is `hasty`, no open one ranks above the worst of them. With `ended_first`, what the limit
-    cuts off, often a loop, only fills the places that are left. A source that it `gives_up` is cut off at once.
+    Args:
+        search: the state of decoding, with one hypothesis for each source.
+        limits: the maximum number of new tokens for each source.
+        beam: the beam size.
+        early_stopping: stop a source as soon as `beam` hypotheses have finished. Otherwise it goes on while an open
+            hypothesis ranks above the worst of them.
+        ended_first: hypotheses that the limit cuts off, which are often loops, only fill the places that are left.
+        gives_up: tells whether a source has been cancelled, which cuts it off at once.
     """
-    found: list[list[Hypothesis]] = [[] for _ in limits]
+    finished: list[list[Hypothesis]] = [[] for _ in limits]
     active = list(range(len(limits)))
     totals = torch.zeros(len(limits), 1, device=search.device)  # [active sources, hypotheses]
 
     while True:
         # Each end token ends at most `beam` candidates, one a hypothesis, so this many leave a full beam.
-        totals, parents, tokens = _best_candidates(totals, search.next_scores(), (1 + len(search.ends)) * beam)
-        # The bookkeeping reads single values, and on a GPU each read would wait for the device.
-        candidates = totals, parents, tokens, search.is_end(tokens), search.coverage(parents), search.written
-        totals, parents, tokens, ending, coverage, written = (part.cpu() for part in candidates)
-        for row, place in (ending & totals.isfinite())[:, :beam].nonzero().tolist():
-            whole = [*written[parents[row, place]].tolist(), int(tokens[row, place])]
-            ended = search.hypothesis(whole, float(totals[row, place]), float(coverage[row, place]))
-            found[active[row]] = best_first([*found[active[row]], ended])[:beam]
+        candidates, is_end = _best_candidates(search, totals, (1 + len(search.ends)) * beam)
+        generated = search.generated.cpu()
+        length = generated.shape[1] + 1
 
-        totals, places = totals.masked_fill(ending, -torch.inf).topk(min(beam, totals.shape[1]))
-        parents, tokens, coverage = (part.gather(1, places) for part in (parents, tokens, coverage))
+        just_ended = (is_end & candidates.totals.isfinite())[:, :beam]
+        for row, column in just_ended.nonzero().tolist():
+            hypothesis = _to_hypothesis(search, generated, candidates, row, column)
+            finished[active[row]] = best_first([*finished[active[row]], hypothesis])[:beam]
 
-        going_on, length = [], written.shape[1] + 1
-        for row, (source, *scored) in enumerate(zip(active, totals.tolist(), coverage.tolist(), strict=True)):
-            ends, still_open = found[source], [pair for pair in zip(*scored, strict=True) if math.isfinite(pair[0])]
-            worst = -math.inf if len(ends) < beam else math.inf if early_stopping else ends[-1].score
+        beams = _best_unfinished(candidates, is_end, beam)
+        all_totals, all_coverage = beams.totals.tolist(), beams.coverage.tolist()
+        continuing = []
+        for row, source in enumerate(active):
+            scored = zip(all_totals[row], all_coverage[row], strict=True)
+            open_scores = [(total, coverage) for total, coverage in scored if math.isfinite(total)]
             if length >= limits[source] or gives_up(source):
-                room = beam - len(ends) * ended_first
-                cut = torch.cat([written[parents[row]], tokens[row, :, None]], 1)[:room].tolist()
-                ends += [search.hypothesis(ids, *scores) for ids, scores in zip(cut, still_open, strict=False)]
-            elif any(search.rank(total, length, covered) > worst for total, covered in still_open):
-                going_on.append(row)
-        if not going_on:
-            return [best_first(hypotheses)[:beam] for hypotheses in found]
+                vacancies = beam - len(finished[source]) if ended_first else beam
+                for column in range(min(vacancies, len(open_scores))):
+                    finished[source].append(_to_hypothesis(search, generated, beams, row, column))
+                continue
+            threshold = _score_to_beat(finished[source], beam, early_stopping)
+            if any(search.rank(total, length, coverage) > threshold for total, coverage in open_scores):
+                continuing.append(row)
+        if not continuing:
+            return [best_first(hypotheses)[:beam] for hypotheses in finished]
 
-        sources = None
-        totals, parents, tokens = (part.to(search.device) for part in (totals, parents, tokens))
-        if len(going_on) < len(active):
-            sources = torch.tensor(going_on, device=search.device)
-            active = [active[row] for row in going_on]
-            totals, parents, tokens = totals[sources], parents[sources], tokens[sources]
-        search.select(parents.flatten(), sources)
-        search.append(tokens.flatten())
+        active = [active[row] for row in continuing]
+        totals = _reorder_beams(search, beams, continuing)
 
 
-def _best_candidates(totals: Tensor, scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each source's best continuations: their totals, parent hypotheses and tokens, `[sources, count]`."""
+def _best_candidates(search: Search, totals: Tensor, count: int) -> tuple[_Candidates, Tensor]:
+    """Run the decoder one step. Return each source's `count` best continuations, and which are end tokens.
+
+    The results are on the CPU: the bookkeeping reads single values, and on a GPU each read would wait for the device.
+    """
     sources, hypotheses = totals.shape
+    scores = search.next_scores()
     vocabulary = scores.shape[-1]
-    candidates = scores.add_(totals.view(-1, 1)).view(sources, -1)
-    totals, places = topk(candidates, count)
-    first = torch.arange(sources, device=scores.device)[:, None] * hypotheses
-    return totals, first + places // vocabulary, places % vocabulary
+    best_totals, indices = topk(scores.add_(totals.view(-1, 1)).view(sources, -1), count)
+    first_rows = torch.arange(sources, device=scores.device)[:, None] * hypotheses
+    parents = first_rows + indices // vocabulary
+    tokens = indices % vocabulary
+    is_end = search.is_end(tokens)
+    coverage = search.coverage(parents)
+    return _Candidates(best_totals.cpu(), parents.cpu(), tokens.cpu(), coverage.cpu()), is_end.cpu()
+
+
+def _best_unfinished(candidates: _Candidates, is_end: Tensor, beam: int) -> _Candidates:
+    """Return the next beam of each source: its best candidates that are not end tokens."""
+    totals, columns = candidates.totals.masked_fill(is_end, -torch.inf).topk(min(beam, is_end.shape[1]))
+    return _Candidates(
+        totals,
+        candidates.parents.gather(1, columns),
+        candidates.tokens.gather(1, columns),
+        candidates.coverage.gather(1, columns),
+    )
+
+
+def _to_hypothesis(search: Search, generated: Tensor, candidates: _Candidates, row: int, column: int) -> Hypothesis:
+    tokens = [*generated[candidates.parents[row, column]].tolist(), int(candidates.tokens[row, column])]
+    return search.hypothesis(tokens, float(candidates.totals[row, column]), float(candidates.coverage[row, column]))
+
+
+def _score_to_beat(finished: list[Hypothesis], beam: int, early_stopping: bool) -> float:
+    """Return the score that an open hypothesis must exceed for its source's search to go on."""
+    if len(finished) < beam:
+        return -math.inf
+    return math.inf if early_stopping else finished[-1].score
+
+
+def _reorder_beams(search: Search, beams: _Candidates, continuing: list[int]) -> Tensor:
+    """Reorder the beams and their KV cache by the back-pointers, append the new tokens, and return the new totals.
+
+    The sources that are not in `continuing` leave the batch.
+    """
+    totals, parents, tokens = (part.to(search.device) for part in (beams.totals, beams.parents, beams.tokens))
+    sources = None
+    if len(continuing) < len(totals):
+        sources = torch.tensor(continuing, device=search.device)
+        totals, parents, tokens = totals[sources], parents[sources], tokens[sources]
+    search.select(parents.flatten(), sources)
+    search.append(tokens.flatten())
+    return totals

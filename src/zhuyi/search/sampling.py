@@ -1,4 +1,4 @@
-"""Decoding that commits to one token a step: greedy, or sampled."""
+"""Greedy search and sampling (temperature, top-k and top-p), which commit to one token at each step."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,42 +10,61 @@ from zhuyi.search.state import Hypothesis, Search, best_first
 from zhuyi.search.topk import topk
 
 Choice = Callable[[Tensor, list[int]], Tensor]
-"""Scores `[hypotheses, vocabulary]` of the listed sources to the chosen tokens `[hypotheses]`."""
+"""Chooses tokens `[hypotheses]`, given scores `[hypotheses, vocabulary]` and the indices of their sources."""
 StopCondition = Callable[[int, list[int]], bool]
-"""Is told a source's place and the tokens of one of its open hypotheses, and says whether that ends there."""
+"""Tells whether a hypothesis ends here, given the index of its source and its tokens."""
+
+# These keep divisions from being by zero.
+_MIN_NOISE = 1e-20
+_MIN_TEMPERATURE = 1e-30
 
 
 def greedy(scores: Tensor, sources: list[int]) -> Tensor:
+    """Choose the most likely token of each row."""
     return topk(scores, 1)[1][:, 0]
 
 
 class Sampler:
-    """Draws tokens. Each source has a seed of its own, so its batch does not change its text."""
+    """Samples tokens. Each source has its own seed, so its output does not depend on its batch."""
 
     def __init__(
         self, seeds: Sequence[int], temperature: float = 1.0, top_k: int | None = None, top_p: float | None = None
     ) -> None:
         self._generators = [np.random.default_rng(seed) for seed in seeds]
-        self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
+        self._temperature = temperature
+        self._top_k = top_k
+        self._top_p = top_p
 
     def __call__(self, scores: Tensor, sources: list[int]) -> Tensor:
-        # Each token waits a random time, over its share, and the first is taken. Along a running sum of the shares,
-        # the last digits of all the others would move the choice, and those differ from batch to batch.
-        shape = len(scores) // len(sources), scores.shape[1]
-        draws = np.concatenate([self._generators[it].standard_exponential(shape, np.float32) for it in sources])
-        waits, tokens = torch.from_numpy(draws).to(scores.device).clamp_min_(1e-20), None
+        """Sample one token a row by the Gumbel-max trick, as the argmax of probability over exponential noise.
+
+        Sampling by a cumulative sum would depend on the rounding of all other tokens, which differs between batches.
+        """
+        vocabulary = scores.shape[1]
+        shape = len(scores) // len(sources), vocabulary
+        draws = [self._generators[source].standard_exponential(shape, np.float32) for source in sources]
+        noise = torch.from_numpy(np.concatenate(draws)).to(scores.device).clamp_min_(_MIN_NOISE)
+        tokens = None
         if self._top_k or self._top_p:
-            scores, tokens = topk(scores, self._top_k or shape[1])
-            waits = waits.gather(1, tokens)
-        shares = ((scores - scores.amax(1, keepdim=True)) / max(self._temperature, 1e-30)).softmax(-1)
+            scores, tokens = topk(scores, self._top_k or vocabulary)
+            noise = noise.gather(1, tokens)
+        temperature = max(self._temperature, _MIN_TEMPERATURE)
+        probabilities = ((scores - scores.amax(1, keepdim=True)) / temperature).softmax(-1)
         if self._top_p:
-            shares = shares.masked_fill(shares.cumsum(-1) - shares >= self._top_p, 0)
-        first = topk(shares / waits, 1)[1]
-        return (first if tokens is None else tokens.gather(1, first))[:, 0]
+            outside_nucleus = probabilities.cumsum(-1) - probabilities >= self._top_p
+            probabilities = probabilities.masked_fill(outside_nucleus, 0)
+        _, chosen = topk(probabilities / noise, 1)
+        if tokens is not None:
+            chosen = tokens.gather(1, chosen)
+        return chosen[:, 0]
 
 
 class Decoding:
-    """`count` hypotheses for each source, of at most its `limits` tokens, or until `stops` says so of one."""
+    """Greedy or sampled decoding of a batch, which can be run step by step for streaming.
+
+    It makes `count` hypotheses for each source. One ends at an end token, at its source's entry in `limits`, or when
+    `stops` says so.
+    """
 
     def __init__(
         self,
@@ -55,24 +74,29 @@ class Decoding:
         count: int = 1,
         stops: StopCondition | None = None,
     ) -> None:
-        self._search, self._limits, self._choose, self._count, self._stops = search, limits, choose, count, stops
-        self._found: list[list[Hypothesis]] = [[] for _ in limits]
+        self._search = search
+        self._limits = limits
+        self._choose = choose
+        self._count = count
+        self._stops = stops
+        self._finished: list[list[Hypothesis]] = [[] for _ in limits]
         self.steps = self._steps()
-        """Each takes a step, and gives the tokens so far of the open hypotheses."""
+        """An iterator that takes one step at a time, and yields the open hypotheses' tokens so far."""
 
     def finish(self) -> list[list[Hypothesis]]:
-        """For each source, best first."""
+        """Run the remaining steps, and return the hypotheses of each source, best first."""
         for _ in self.steps:
             pass
-        return [best_first(hypotheses) for hypotheses in self._found]
+        return [best_first(hypotheses) for hypotheses in self._finished]
 
     def _steps(self) -> Iterator[Tensor]:
-        search, count, active = self._search, self._count, list(range(len(self._limits)))
+        search, count = self._search, self._count
+        active = list(range(len(self._limits)))
         copies = torch.arange(len(active), device=search.device).repeat_interleave(count)
         search.select(copies)
         totals = torch.zeros(len(copies), device=search.device)
-        last = torch.tensor(self._limits, device=search.device)[copies]
-        done = torch.zeros_like(last, dtype=torch.bool)
+        row_limits = torch.tensor(self._limits, device=search.device)[copies]
+        done = torch.zeros_like(row_limits, dtype=torch.bool)
 
         while True:
             scores = search.next_scores()
@@ -80,23 +104,26 @@ class Decoding:
             totals = totals + scores.gather(1, tokens[:, None]).squeeze(1)
             search.append(tokens)
 
-            written = search.written
-            stopping = search.is_end(tokens) | (written.shape[1] >= last)
+            generated = search.generated
+            stopping = search.is_end(tokens) | (generated.shape[1] >= row_limits)
             if self._stops:
                 open_rows = (~(stopping | done)).nonzero().flatten().tolist()
-                stopping[[row for row in open_rows if self._stops(active[row // count], written[row].tolist())]] = True
+                stopped = [row for row in open_rows if self._stops(active[row // count], generated[row].tolist())]
+                stopping[stopped] = True
             rows = (stopping & ~done).nonzero().flatten()
             for row, coverage in zip(rows.tolist(), search.coverage(rows).tolist(), strict=True):
-                ended = search.hypothesis(written[row].tolist(), float(totals[row]), coverage)
-                self._found[active[row // count]].append(ended)
+                ended = search.hypothesis(generated[row].tolist(), float(totals[row]), coverage)
+                self._finished[active[row // count]].append(ended)
             done |= stopping
-            going_on = ~done.view(-1, count).all(1)
-            sources = going_on.nonzero().flatten()
+
+            # A source leaves the batch when all of its hypotheses are done.
+            continuing = ~done.view(-1, count).all(1)
+            sources = continuing.nonzero().flatten()
             if len(sources) == 0:
                 return
             if len(sources) < len(active):
-                rows = going_on.repeat_interleave(count).nonzero().flatten()
+                rows = continuing.repeat_interleave(count).nonzero().flatten()
                 search.select(rows, sources)
                 active = [active[source] for source in sources.tolist()]
-                totals, last, done = totals[rows], last[rows], done[rows]
-            yield search.written
+                totals, row_limits, done = totals[rows], row_limits[rows], done[rows]
+            yield search.generated
