@@ -8,7 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from zhuyi.attention.masks import causal_mask, require_boolean
 from zhuyi.attention.recording import current_recorder
-from zhuyi.attention.scores import BilinearScore, Score, times
+from zhuyi.attention.scores import BilinearScore, Score, batched_product
 from zhuyi.attention.weighting import check_weighting, weigh
 from zhuyi.errors import InputError, unknown_choice
 from zhuyi.runtime import rng
@@ -90,12 +90,12 @@ def attend(
     recorder = current_recorder()
     recorded = recorder is not None and recorder.wants_call()
     if isinstance(score, BilinearScore) and not recorded:
-        query, score = times(query, score.weight), "dot"
+        query, score = batched_product(query, score.weight), "dot"
 
     queries, keys = query.shape[-2], key.shape[-2]
     # The fused kernel's dropout draws from the global generator alone.
-    own_noise = dropout > 0 and rng.current_generator() is not None
-    fused = isinstance(score, str) and weighting == "soft" and not (return_weights or own_noise or recorded)
+    has_own_generator = dropout > 0 and rng.current_generator() is not None
+    fused = isinstance(score, str) and weighting == "soft" and not (return_weights or has_own_generator or recorded)
     # Its causal flag aligns top-left, which is right only for a square.
     fused_causal = fused and causal and queries == keys and mask is None and bias is None
     if fused and causal and not fused_causal and queries * keys > _LARGEST_MASK:
@@ -121,17 +121,24 @@ def attend(
 def _causal_in_blocks(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, bias: Tensor | None, dropout: float, scale: float
 ) -> Tensor:
-    """Some queries at a time, so that the mask does not grow with the square of the length."""
-    queries, keys, outputs = query.shape[-2], key.shape[-2], []
-    for start in range(0, queries, size := max(1, _LARGEST_MASK // keys)):
-        rows = torch.arange(start, min(start + size, queries), device=query.device)
-        allowed, added = (
-            it if it is None or it.ndim < 2 or it.shape[-2] == 1 else it[..., rows, :] for it in (mask, bias)
-        )
+    """Run causal attention on blocks of queries, so that the mask does not grow with the square of the length."""
+    queries, keys = query.shape[-2], key.shape[-2]
+    block_size = max(1, _LARGEST_MASK // keys)
+    outputs = []
+    for start in range(0, queries, block_size):
+        rows = torch.arange(start, min(start + block_size, queries), device=query.device)
+        allowed = _query_rows(mask, rows)
         earlier = torch.arange(keys, device=query.device) <= rows[:, None] + keys - queries
         allowed = earlier if allowed is None else allowed & earlier
-        outputs.append(_fused(query[..., rows, :], key, value, allowed, added, dropout, False, scale))
+        outputs.append(_fused(query[..., rows, :], key, value, allowed, _query_rows(bias, rows), dropout, False, scale))
     return torch.cat(outputs, -2)
+
+
+def _query_rows(tensor: Tensor | None, rows: Tensor) -> Tensor | None:
+    """Select some queries' rows of a mask or a bias, unless it broadcasts over the queries."""
+    if tensor is None or tensor.ndim < 2 or tensor.shape[-2] == 1:
+        return tensor
+    return tensor[..., rows, :]
 
 
 def _fused(
@@ -144,18 +151,19 @@ def _fused(
     causal: bool,
     scale: float,
 ) -> Tensor:
+    """Run PyTorch's fused `scaled_dot_product_attention`, with the mask and the bias combined."""
     if query.is_cpu and query.requires_grad and torch.is_autocast_enabled("cpu"):
         with torch.autocast("cpu", enabled=False):  # The kernel's backward pass is several times slower in bfloat16.
             return _fused(query.float(), key.float(), value.float(), mask, bias, dropout, causal, scale).to(value.dtype)
-    either = mask
+    attn_mask = mask
     if bias is not None:
-        either = (bias if mask is None else torch.where(mask, bias, -torch.inf)).to(query.dtype)
-    if either is not None:
-        either = either[(None,) * max(0, query.ndim - either.ndim)]
+        attn_mask = (bias if mask is None else torch.where(mask, bias, -torch.inf)).to(query.dtype)
+    if attn_mask is not None:
+        attn_mask = attn_mask[(None,) * max(0, query.ndim - attn_mask.ndim)]
         # The kernel broadcasts a mask to the queries, but not the queries to a mask.
-        if either.ndim > query.ndim or any(m > q for m, q in zip(either.shape[:-2], query.shape, strict=False)):
-            query = torch.broadcast_tensors(query, either[..., :1, :1])[0]
-    output = scaled_dot_product_attention(query, key, value, either, dropout, causal, scale=scale)
+        if attn_mask.ndim > query.ndim or any(m > q for m, q in zip(attn_mask.shape[:-2], query.shape, strict=False)):
+            query = torch.broadcast_tensors(query, attn_mask[..., :1, :1])[0]
+    output = scaled_dot_product_attention(query, key, value, attn_mask, dropout, causal, scale=scale)
     if mask is not None and output.device.type != "cpu":
         # Only the CPU kernels are known to give zeros for a query that may see nothing.
         output = torch.where(mask.any(-1, keepdim=True), output, 0)

@@ -14,8 +14,9 @@ from zhuyi.attention.weighting import check_weighting
 from zhuyi.errors import InputError, unknown_choice
 from zhuyi.runtime.linear import Linear, fused_linear
 
-_Change = Callable[[Tensor], Tensor]
+_Transform = Callable[[Tensor], Tensor]
 _PROJECTIONS = ("query", "key", "value", "output")
+_QK_NORM_EPSILON = 1e-6
 
 
 class Attention(nn.Module):
@@ -27,7 +28,7 @@ class Attention(nn.Module):
         key_width: features of the keys; by default `width`.
         value_width: features of the values; by default `key_width`.
         head_width: features of one head; by default `width / heads`.
-        key_value_heads: fewer heads for the keys and values, each shared by neighbouring heads of the queries.
+        key_value_heads: fewer heads for the keys and values, for grouped-query or multi-query attention.
         score: "scaled_dot", "dot", "additive", "bilinear", or a callable from queries and keys
             `[..., heads, length, head_width]` to scores `[..., heads, queries, keys]`.
         scale, weighting, top_k: as in `attend`. Outside training, "sample" is "argmax".
@@ -65,20 +66,26 @@ class Attention(nn.Module):
         check_weighting(weighting, top_k)
         key_width = key_width or width
         head_width = head_width or width // heads
-        self.heads, self.key_value_heads, self.scale, self.dropout = heads, shared, scale, dropout
-        self.weighting, self.top_k = weighting, top_k
-        inner, value_width = heads * head_width, value_width or key_width
+        self.heads = heads
+        self.key_value_heads = shared
+        self.scale = scale
+        self.dropout = dropout
+        self.weighting = weighting
+        self.top_k = top_k
+        value_width = value_width or key_width
+        inner = heads * head_width
         mixed = inner if "value" in projections else value_width
         _check_projections(projections, heads, inner, {"query": width, "key": key_width}, mixed)
 
         def projection(name: str, inputs: int, outputs: int) -> nn.Module:
             return Linear(inputs, outputs, bias) if name in projections else nn.Identity()
 
-        self.query, self.key = projection("query", width, inner), projection("key", key_width, shared * head_width)
+        self.query = projection("query", width, inner)
+        self.key = projection("key", key_width, shared * head_width)
         self.value = projection("value", value_width, shared * head_width)
         self.output = projection("output", mixed, width)
-        self.query_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else None
-        self.key_norm = nn.RMSNorm(head_width, 1e-6) if qk_norm else None
+        self.query_norm = nn.RMSNorm(head_width, _QK_NORM_EPSILON) if qk_norm else None
+        self.key_norm = nn.RMSNorm(head_width, _QK_NORM_EPSILON) if qk_norm else None
         self.score = _build_score(score, head_width, heads)
 
     def forward(
@@ -108,7 +115,7 @@ class Attention(nn.Module):
             cache: the keys and values of earlier calls, to which this call adds its own; or
                 those from `remember`, in place of `key` and `value`.
             rotate: applied to this call's queries and keys `[batch, length, heads, head_width]`,
-                as rotary positions are.
+                as RoPE is.
             return_weights: also return every head's weights, `[batch, heads, queries, keys]`.
 
         Returns:
@@ -138,9 +145,9 @@ class Attention(nn.Module):
             cross = cache.fixed or not (key is None or torch.equal(key, query))
             recorder.caller = Caller(self, query, cross, stepping)
         result = attend(  # type: ignore[call-overload, misc]
-            _split(queries, self.heads, self.query_norm, rotate),
-            self._for_each_head(cache.keys),
-            self._for_each_head(cache.values),
+            _split_heads(queries, self.heads, self.query_norm, rotate),
+            self._repeat_kv(cache.keys),
+            self._repeat_kv(cache.values),
             mask=mask,
             causal=causal,
             bias=bias,
@@ -152,12 +159,11 @@ class Attention(nn.Module):
             return_weights=return_weights,
         )
         mixed, weights = result if return_weights else (result, None)
-        if off := ablated_heads(self):
-            heads = torch.tensor(list(off), device=mixed.device)
-            mixed, weights = (
-                mixed.index_fill(-3, heads, 0),
-                None if weights is None else weights.index_fill(-3, heads, 0),
-            )
+        if ablated := ablated_heads(self):
+            heads = torch.tensor(list(ablated), device=mixed.device)
+            mixed = mixed.index_fill(-3, heads, 0)
+            if weights is not None:
+                weights = weights.index_fill(-3, heads, 0)
         output = self.output(mixed.transpose(-3, -2).flatten(-2))
         return output if weights is None else (output, weights)
 
@@ -171,11 +177,12 @@ class Attention(nn.Module):
     def _projected(self, key: Tensor, value: Tensor | None) -> list[Tensor]:
         return [*fused_linear(key, self.key, self.value)] if value is None else [self.key(key), self.value(value)]
 
-    def _extend(self, cache: KeyValueCache, projected: list[Tensor], rotate: _Change | None) -> None:
-        (keys, values), heads = projected, self.key_value_heads
-        cache.append(_split(keys, heads, self.key_norm, rotate), _split(values, heads))
+    def _extend(self, cache: KeyValueCache, projected: list[Tensor], rotate: _Transform | None) -> None:
+        keys, values = projected
+        heads = self.key_value_heads
+        cache.append(_split_heads(keys, heads, self.key_norm, rotate), _split_heads(values, heads))
 
-    def _for_each_head(self, shared: Tensor) -> Tensor:
+    def _repeat_kv(self, shared: Tensor) -> Tensor:
         group = self.heads // self.key_value_heads
         return shared if group == 1 else shared.repeat_interleave(group, -3)
 
@@ -184,11 +191,12 @@ class Attention(nn.Module):
         return f"heads={self.heads}{score}, weighting={self.weighting!r}"
 
 
-def _split(projected: Tensor, count: int, *changes: _Change | None) -> Tensor:
-    """`[..., length, count * head_width]` to `[..., count, length, head_width]`."""
+def _split_heads(projected: Tensor, count: int, *transforms: _Transform | None) -> Tensor:
+    """Reshape `[..., length, count * head_width]` to `[..., count, length, head_width]`, after any transforms."""
     heads = torch.unflatten(projected, -1, (count, -1))
-    for change in changes:
-        heads = heads if change is None else change(heads)
+    for transform in transforms:
+        if transform is not None:
+            heads = transform(heads)
     return heads.transpose(-3, -2)
 
 

@@ -36,6 +36,8 @@ class Call:
 
 
 class Caller(NamedTuple):
+    """What an `Attention` layer knows of a call, and `attend` does not."""
+
     layer: nn.Module
     states: Tensor
     cross: bool
@@ -50,6 +52,8 @@ def _check_heads(heads: Sequence[int], count: int) -> None:
 
 @dataclass
 class Recorder:
+    """Collects the calls of attention inside one `record` block."""
+
     only: Collection[nn.Module] | None
     heads: Sequence[int] | None
     calls: list[Call] = field(default_factory=list)
@@ -59,13 +63,16 @@ class Recorder:
     """Each layer's last keys, and the arrays of that call."""
 
     def wants_call(self) -> bool:
+        """Whether the current call is to be recorded. If not, its caller is forgotten."""
         wanted = self.only is None or (self.caller is not None and self.caller.layer in self.only)
         self.caller = self.caller if wanted else None
         return wanted
 
     def add(self, causal: bool, score: str, scale: float, weighting: str, **tensors: Tensor | None) -> None:
-        (layer, states, cross, stepping), self.caller = self.caller or (None, None, None, False), None
-        if (bias := tensors["bias"]) is not None and (hidden := bias.isneginf()).any():  # A mask in all but name.
+        """Record one call of `attend`, with its tensors as arrays `[batch, heads, ...]`."""
+        layer, states, cross, stepping = self.caller or (None, None, None, False)
+        self.caller = None
+        if (bias := tensors["bias"]) is not None and (hidden := bias.isneginf()).any():  # -inf acts as a mask.
             tensors["mask"] = ~hidden if tensors["mask"] is None else tensors["mask"] & ~hidden
             tensors["bias"] = bias.masked_fill(hidden, 0)
         weights = tensors["weights"]
@@ -73,7 +80,8 @@ class Recorder:
         shape = (1, 1, *weights.shape) if weights.ndim == 2 else weights.shape
         if len(shape) == 3:  # A layer always has an axis of heads, while bare tensors are taken as a batch.
             shape = (shape[0], 1, *shape[1:]) if layer is None else (1, *shape)
-        heads, off = list(self.heads or range(shape[-3])), ablated_heads(layer)
+        heads = list(self.heads or range(shape[-3]))
+        ablated = ablated_heads(layer)
         _check_heads(heads, shape[-3])
         arrays = {}
         keys, before = self._last.get(layer, (None, {}))
@@ -87,8 +95,8 @@ class Recorder:
                 arrays[name] = (whole if name == "mask" else whole.float())[:, heads].cpu().numpy()
         if states is not None:
             arrays["states"] = states.detach().float().cpu().numpy().reshape(-1, 1, *states.shape[-2:]).copy()
-        arrays["weights"][:, [head in off for head in heads]] = 0
-        self.calls.append(Call(layer, cross, causal or stepping, score, scale, weighting, arrays, heads, off))
+        arrays["weights"][:, [head in ablated for head in heads]] = 0
+        self.calls.append(Call(layer, cross, causal or stepping, score, scale, weighting, arrays, heads, ablated))
         if layer is not None:
             self._last[layer] = tensors["keys"], arrays
 
@@ -99,6 +107,7 @@ current_recorder = _recorder.get
 
 
 def ablated_heads(layer: nn.Module | None) -> Sequence[int]:
+    """Return the heads of this layer that `ablate` has switched off."""
     heads = _ablated.get()
     return () if heads is None or layer is None else heads.get(layer, ())
 
@@ -121,7 +130,7 @@ def record(
 
 @contextmanager
 def ablate(heads: Mapping[Any, Sequence[int]]) -> Iterator[None]:
-    """In the block, these heads of these `Attention` layers give zeros."""
+    """Make the given heads of the given `Attention` layers output zeros, inside the block."""
     from zhuyi.attention.module import Attention
 
     for layer, numbers in heads.items():

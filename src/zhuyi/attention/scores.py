@@ -44,7 +44,7 @@ class AdditiveScore(nn.Module):
         queries, keys = self.query(query).unsqueeze(-2), self.key(key).unsqueeze(-3)
         # Every pair of query and key has a hidden vector, so a few queries are taken at a time.
         size = max(1, (_CPU_CHUNK if keys.device.type == "cpu" else _GPU_CHUNK) // max(1, keys.numel()))
-        return torch.cat([self._scores((some + keys).tanh_()) for some in queries.split(size, -3)], -2)
+        return torch.cat([self._scores((chunk + keys).tanh_()) for chunk in queries.split(size, -3)], -2)
 
     def _scores(self, hidden: Tensor) -> Tensor:
         """`[..., queries, keys, hidden]` to `[..., queries, keys]`."""
@@ -67,9 +67,9 @@ class BilinearScore(nn.Module):
         self.weight = _parameter(heads, query_width, key_width, fan_in=query_width * key_width)
 
     def forward(self, query: Tensor, key: Tensor) -> Tensor:
-        return times(query, self.weight) @ key.mT
+        return batched_product(query, self.weight) @ key.mT
 
 
-def times(query: Tensor, weight: Tensor) -> Tensor:
+def batched_product(query: Tensor, weight: Tensor) -> Tensor:
     """`query @ weight`, with the batch folded into one product. `@` makes the weight's gradient for each example."""
     return torch.einsum("...qf,...fk->...qk", query, weight)

@@ -26,7 +26,7 @@ def masked_softmax(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def weigh(scores: Tensor, mask: Tensor | None, weighting: str, top_k: int | None) -> Tensor:
-    """Scores `[..., queries, keys]` to weights of that shape."""
+    """Turn scores `[..., queries, keys]` into attention weights of that shape."""
     soft = masked_softmax(scores, mask)
     if weighting == "soft":
         return soft

@@ -1,4 +1,4 @@
-"""A linear model on a text's tokens and pairs of tokens. From few labels it learns other things than a network does."""
+"""A linear classifier on unigrams and bigrams, as in fastText. On few labels it complements a neural network."""
 
 import torch
 from torch import Tensor, nn
@@ -7,23 +7,30 @@ from torch.nn.functional import pad
 from zhuyi.attention import padding_mask
 from zhuyi.runtime.rng import dropout
 
-_SCALE = 10  # At this, the rate and the decay of an embedding suit it.
-_MOST_WEIGHTS, _ROWS_A_TOKEN = 2**20, 64
+_SCALE = 10  # With this, the learning rate and the weight decay of an embedding suit the table.
+_MAX_WEIGHTS = 2**20
+_ROWS_PER_TOKEN = 64
+
+# The hash of a bigram. Saved models depend on these.
+_BIGRAM_MULTIPLIER = 40_009
+_HASH_MULTIPLIER, _HASH_MODULUS = 48_271, 2**31 - 1  # Those of the Park-Miller generator.
 
 
 class BagOfNgrams(nn.Embedding):
-    """Pairs share its rows by a hash."""
+    """A table of logits for each token. Bigrams are hashed into the same rows."""
 
-    def __init__(self, vocabulary: int, labels: int, rate: float) -> None:
-        rows = max(vocabulary, min(_ROWS_A_TOKEN * vocabulary, _MOST_WEIGHTS // labels))
+    def __init__(self, vocabulary: int, labels: int, dropout_rate: float) -> None:
+        rows = max(vocabulary, min(_ROWS_PER_TOKEN * vocabulary, _MAX_WEIGHTS // labels))
         super().__init__(rows, labels, _weight=torch.empty(rows, labels))
-        self.rate = rate
+        self.dropout_rate = dropout_rate
 
     def logits(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """`[batch, length]` to `[batch, labels]`. What a text has twice counts once."""
-        pairs = (pad(tokens[:, :-1] + 1, (1, 0)) * 40_009 + tokens) * 48_271 % (2**31 - 1) % self.num_embeddings
-        real = padding_mask(lengths, tokens.shape[1]).repeat(1, 2)
-        rows = torch.cat([tokens, pairs], 1).masked_fill(~real, -1).sort(1).values
-        counted = (rows != pad(rows[:, :-1], (1, 0), value=-1)).to(self.weight.dtype)
-        shares = dropout(counted * counted.sum(1, keepdim=True).rsqrt(), self.rate * self.training)
-        return _SCALE * (self(rows.clamp_min(0)) * shares[..., None]).sum(1)
+        """Return logits `[batch, labels]` for tokens `[batch, length]`. A repeated n-gram counts once."""
+        previous = pad(tokens[:, :-1] + 1, (1, 0))
+        bigrams = (previous * _BIGRAM_MULTIPLIER + tokens) * _HASH_MULTIPLIER % _HASH_MODULUS % self.num_embeddings
+        valid = padding_mask(lengths, tokens.shape[1]).repeat(1, 2)
+        rows = torch.cat([tokens, bigrams], 1).masked_fill(~valid, -1).sort(1).values
+        is_first = (rows != pad(rows[:, :-1], (1, 0), value=-1)).to(self.weight.dtype)
+        features = is_first * is_first.sum(1, keepdim=True).rsqrt()  # A vector of unit length.
+        features = dropout(features, self.dropout_rate if self.training else 0)
+        return _SCALE * (self(rows.clamp_min(0)) * features[..., None]).sum(1)

@@ -25,7 +25,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class PositionInfo(NamedTuple):
-    """What every self-attention of a stack is told of where its tokens are."""
+    """The padding mask and the positional encoding that all self-attention layers of a stack share."""
 
     valid: Tensor | None
     """`[batch, keys]`, False at padding."""
@@ -35,10 +35,13 @@ class PositionInfo(NamedTuple):
 
 
 def norm(config: ModelConfig) -> nn.Module:
+    """Make the model's normalisation layer: LayerNorm or RMSNorm."""
     return (nn.LayerNorm if config.norm == "layer" else nn.RMSNorm)(config.width, config.norm_epsilon)
 
 
 class FeedForward(nn.Module):
+    """The position-wise feed-forward network, plain or gated (as SwiGLU is)."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         width, inner, bias = config.width, config.feed_forward, config.bias
@@ -55,9 +58,13 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
+    """One Transformer layer: self-attention, cross-attention if it has a source, and the feed-forward network."""
+
     def __init__(self, config: ModelConfig, *, decoder: bool) -> None:
         super().__init__()
-        self.causal, self.norm_first, self.dropout = decoder, config.norm_first, config.dropout
+        self.causal = decoder
+        self.norm_first = config.norm_first
+        self.dropout = config.dropout
         self.self_norm, self.self_attention = norm(config), _attention(config)
         if decoder and config.encoder_layers:
             self.cross_norm, self.cross_attention = norm(config), _attention(config)
@@ -66,34 +73,42 @@ class Block(nn.Module):
     def forward(
         self,
         states: Tensor,
-        places: PositionInfo,
+        position_info: PositionInfo,
         *,
         past: KeyValueCache | None = None,
         source: CrossAttentionCache | None = None,
         return_weights: bool = False,
         kept: int | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """`[batch, length, width]` to the same, and cross-attention `[batch, heads, length, source length]`.
+        """Return new states `[batch, length, width]`, and the cross-attention weights if asked for.
 
-        With `kept`, all tokens attend, but only so many first ones go on.
+        The weights are `[batch, heads, length, source length]`. With `kept`, only the first `kept` tokens go through
+        the feed-forward network and are returned.
         """
-        reading, weights = self._before(self.self_norm, states), None
-        change = self.self_attention(
-            reading, key_mask=places.valid, causal=self.causal, bias=places.bias, cache=past, rotate=places.rotation
+        inputs = self._pre_norm(self.self_norm, states)
+        update = self.self_attention(
+            inputs,
+            key_mask=position_info.valid,
+            causal=self.causal,
+            bias=position_info.bias,
+            cache=past,
+            rotate=position_info.rotation,
         )
-        states = self._after(self.self_norm, states, change)
+        states = self._add_and_norm(self.self_norm, states, update)
+        weights = None
         if source is not None:
-            change, weights = source.read(self._before(self.cross_norm, states), return_weights)
-            states = self._after(self.cross_norm, states, change)
-        states = states if kept is None else states[:, :kept]
-        change = self.feed_forward(self._before(self.feed_norm, states))
-        return self._after(self.feed_norm, states, change), weights
+            update, weights = source.read(self._pre_norm(self.cross_norm, states), return_weights)
+            states = self._add_and_norm(self.cross_norm, states, update)
+        if kept is not None:
+            states = states[:, :kept]
+        update = self.feed_forward(self._pre_norm(self.feed_norm, states))
+        return self._add_and_norm(self.feed_norm, states, update), weights
 
-    def _before(self, norm: nn.Module, states: Tensor) -> Tensor:
+    def _pre_norm(self, norm: nn.Module, states: Tensor) -> Tensor:
         return norm(states) if self.norm_first else states
 
-    def _after(self, norm: nn.Module, states: Tensor, change: Tensor) -> Tensor:
-        states = dropout_add(states, change, self.dropout if self.training else 0)
+    def _add_and_norm(self, norm: nn.Module, states: Tensor, update: Tensor) -> Tensor:
+        states = dropout_add(states, update, self.dropout if self.training else 0)
         return states if self.norm_first else norm(states)
 
 

@@ -9,50 +9,61 @@ from torch.nn.functional import embedding_bag
 
 from zhuyi.runtime.rng import dropout
 
-_RUN_BYTES = range(3, 6)  # Three to five Latin letters, or one Chinese character.
-_MOST_RUNS = 32
+_NGRAM_BYTES = range(3, 6)  # Three to five Latin letters, or one Chinese character.
+_MAX_NGRAMS = 32  # For one token.
+_MAX_CHARACTERS = 30
 
 
 class CharNgramEmbedding(nn.Embedding):
-    """In the place of a table while it is trained. To a token's own row it adds one for each run of its characters."""
+    """Replaces an embedding during training, and adds to each token's vector those of its character n-grams."""
 
-    def __init__(self, table: nn.Embedding, spellings: Sequence[str], rate: float) -> None:
-        """Training drops the share `rate` of a token's rows, so that it cannot lean on its own alone."""
+    def __init__(self, table: nn.Embedding, spellings: Sequence[str], dropout_rate: float) -> None:
+        """Wrap `table`, whose tokens have the texts `spellings`.
+
+        Dropout drops whole vectors of a token or its n-grams, so that a token cannot rely on its own alone.
+        """
         super().__init__(table.num_embeddings, table.embedding_dim, _weight=table.weight)
-        self.rate, runs = rate, list(map(_runs, spellings))
-        counts = Counter(run for each in runs for run in each)
-        rows = {run: row for row, run in enumerate((run for run in counts if counts[run] > 1), 1)}
-        parts = [[rows[run] for run in each if run in rows][:_MOST_RUNS] for each in runs]
-        self.parts = nn.Buffer(torch.tensor([each + [0] * (_MOST_RUNS - len(each)) for each in parts]))
+        self.dropout_rate = dropout_rate
+        ngrams_by_token = [_character_ngrams(spelling) for spelling in spellings]
+        counts = Counter(ngram for ngrams in ngrams_by_token for ngram in ngrams)
+        shared = [ngram for ngram, count in counts.items() if count > 1]
+        rows = {ngram: row for row, ngram in enumerate(shared, 1)}  # Row 0 is padding.
+        rows_by_token = [[rows[ngram] for ngram in ngrams if ngram in rows][:_MAX_NGRAMS] for ngrams in ngrams_by_token]
+        self.parts = nn.Buffer(torch.tensor([found + [0] * (_MAX_NGRAMS - len(found)) for found in rows_by_token]))
+        """`[vocabulary, _MAX_NGRAMS]`: each token's rows in `runs`."""
         self.runs = nn.Embedding.from_pretrained(torch.zeros(1 + len(rows), self.embedding_dim), freeze=False)
+        """The embedding of the n-grams. Checkpoints know it by this name."""
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """`[...]` to `[..., width]`."""
-        return self._looked_up(tokens, self.rate * self.training)
+        """Embed tokens `[...]` as `[..., width]`."""
+        return self._embed(tokens, self.dropout_rate if self.training else 0)
 
-    def _looked_up(self, tokens: Tensor, rate: float) -> Tensor:
-        distinct, places = tokens.unique(return_inverse=True)
-        real = (parts := self.parts[distinct]) > 0
-        counts = real.sum(1)
-        shares = dropout((real * counts.clamp_min(1)[:, None] ** -0.5)[real], rate)
-        shared = embedding_bag(
-            parts[real],
+    def _embed(self, tokens: Tensor, rate: float) -> Tensor:
+        distinct, inverse = tokens.unique(return_inverse=True)
+        rows = self.parts[distinct]
+        valid = rows > 0
+        counts = valid.sum(1)
+        ngram_weights = dropout((valid * counts.clamp_min(1)[:, None] ** -0.5)[valid], rate)
+        ngram_sums = embedding_bag(
+            rows[valid],
             self.runs.weight,
             counts.cumsum(0) - counts,
             mode="sum",
             sparse=self.sparse,
-            per_sample_weights=shares,
+            per_sample_weights=ngram_weights,
         )
-        # A token that shares no run has only its own row.
-        own = torch.where(counts > 0, dropout(shares.new_ones(len(distinct)), rate), 1)[:, None]
-        return nn.functional.embedding(places, super().forward(distinct) * own + shared)
+        # A token that shares no n-gram has only its own vector, which is never dropped.
+        token_weights = torch.where(counts > 0, dropout(ngram_weights.new_ones(len(distinct)), rate), 1)[:, None]
+        return nn.functional.embedding(inverse, super().forward(distinct) * token_weights + ngram_sums)
 
     def merged(self) -> Tensor:
-        return self._looked_up(torch.arange(self.num_embeddings, device=self.weight.device), 0)
+        """Return a plain embedding matrix `[vocabulary, width]` with the n-grams added in."""
+        return self._embed(torch.arange(self.num_embeddings, device=self.weight.device), 0)
 
 
-def _runs(spelling: str) -> list[str]:
-    """The shorter first. Spaces mark where it begins and ends."""
-    text = f" {spelling[:30].casefold()} "
-    parts = (text[at : at + size] for size in range(1, _RUN_BYTES.stop) for at in range(len(text) - size + 1))
-    return list(dict.fromkeys(part for part in parts if len(part.encode(errors="replace")) in _RUN_BYTES))
+def _character_ngrams(spelling: str) -> list[str]:
+    """Return a token's distinct character n-grams, shortest first. Spaces mark where it begins and ends."""
+    text = f" {spelling[:_MAX_CHARACTERS].casefold()} "
+    sizes = range(1, _NGRAM_BYTES.stop)
+    ngrams = (text[start : start + size] for size in sizes for start in range(len(text) - size + 1))
+    return list(dict.fromkeys(ngram for ngram in ngrams if len(ngram.encode(errors="replace")) in _NGRAM_BYTES))

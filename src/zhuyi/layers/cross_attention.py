@@ -1,4 +1,4 @@
-"""A source as one cross-attention reads it."""
+"""Cross-attention to a source whose keys and values are cached."""
 
 from torch import Tensor
 
@@ -6,11 +6,13 @@ from zhuyi.attention import Attention
 
 
 class CrossAttentionCache:
-    """Its keys and values are projected once, and never copied for a hypothesis."""
+    """The keys and values of a batch of sources for one layer. All hypotheses of a source share one copy."""
 
     def __init__(self, attention: Attention, states: Tensor, valid: Tensor) -> None:
-        """`states` is `[sources, source length, width]`, and `valid` `[sources, source length]`."""
-        self._attention, self._cache, self._valid = attention, attention.remember(states), valid
+        """Project `states` `[sources, source length, width]`, whose padding mask is `valid`."""
+        self._attention = attention
+        self._cache = attention.remember(states)
+        self._valid = valid
         # Decoding is quicker with no mask, but a GPU would have to be waited for to tell that none is needed.
         self._is_padded = states.requires_grad or not (valid.is_cpu and valid.all())
 
@@ -19,7 +21,11 @@ class CrossAttentionCache:
         return len(self._valid)
 
     def read(self, states: Tensor, return_weights: bool) -> tuple[Tensor, Tensor | None]:
-        """`[hypotheses, length, width]` to the same, and weights `[hypotheses, heads, length, source length]`."""
+        """Attend from `states` `[hypotheses, length, width]` to their sources, and return the output and weights.
+
+        The output has the shape of `states`. The weights, if asked for, are `[hypotheses, heads, length, source
+        length]`.
+        """
         queries = states.reshape(len(self._valid), -1, states.shape[-1])  # A source's hypotheses are further queries.
         mask = self._valid if self._is_padded else None
         result = self._attention(queries, key_mask=mask, cache=self._cache, return_weights=return_weights)
@@ -29,6 +35,7 @@ class CrossAttentionCache:
         return result[0].reshape_as(states), weights
 
     def select(self, sources: Tensor) -> None:
+        """Keep only these sources, in this order."""
         self._cache.select(sources)
         self._valid = self._valid[sources]
 

@@ -1,4 +1,4 @@
-"""Front ends: from sound or an image `[batch, positions, features]` to what an encoder reads in the place of tokens."""
+"""Front ends, which turn audio or image features `[batch, positions, features]` into an encoder's input vectors."""
 
 import itertools
 import math
@@ -11,60 +11,77 @@ from zhuyi.attention import padding_mask
 from zhuyi.config.model import ModelConfig
 from zhuyi.runtime.rng import current_generator
 
+_FRAMES_PER_TIME_MASK = 50  # Many short masks, so that no word is lost whole.
+_FREQUENCY_MASKS = 2
+
 
 class AudioFrontend(nn.Module):
-    """Two convolutions over time, which together take the frames of a position to one vector."""
+    """Two convolutions over time, which subsample log-mel frames to one vector a position, as in Whisper."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.first = nn.Conv1d(config.bands, config.width, 3, config.frames // 2, 1)
-        self.second = nn.Conv1d(config.width, config.width, 3, 2, 1)
+        self.first = nn.Conv1d(config.bands, config.width, kernel_size=3, stride=config.frames // 2, padding=1)
+        self.second = nn.Conv1d(config.width, config.width, kernel_size=3, stride=2, padding=1)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        config, real = self.config, padding_mask(lengths, vectors.shape[1])[..., None]
-        if missing := max(0, config.source_positions - vectors.shape[1]):
-            vectors, real = pad(vectors, (0, 0, 0, missing)), pad(real, (0, 0, 0, missing))
-        if config.source_positions:  # What is shorter ends in a silent frame, and goes on with that.
-            vectors = torch.where(real, vectors, vectors[range(len(vectors)), lengths - 1, -1][:, None, None])
+        config = self.config
+        if config.source_positions:
+            vectors = _pad_with_silence(vectors, lengths, config.source_positions)
             lengths = torch.full_like(lengths, config.source_positions)
         frames = vectors.reshape(len(vectors), -1, config.bands)
         if self.training and config.token_dropout:
-            frames = _augmented(frames, lengths * config.frames, config.token_dropout)
+            frames = _spec_augment(frames, lengths * config.frames, config.token_dropout)
         return gelu(self.second(gelu(self.first(frames.mT)))).mT, lengths
 
 
-def _augmented(frames: Tensor, lengths: Tensor, share: float) -> Tensor:
-    """SpecAugment (Park et al., 2019): about this share of the bands is blanked, and half of it of the time."""
+def _pad_with_silence(vectors: Tensor, lengths: Tensor, length: int) -> Tensor:
+    """Pad each recording to `length` positions with its last value. A shorter one always ends in a silent frame."""
+    valid = padding_mask(lengths, vectors.shape[1])[..., None]
+    missing = length - vectors.shape[1]
+    if missing > 0:
+        vectors = pad(vectors, (0, 0, 0, missing))
+        valid = pad(valid, (0, 0, 0, missing))
+    silence = vectors[range(len(vectors)), lengths - 1, -1]
+    return torch.where(valid, vectors, silence[:, None, None])
 
-    def kept(size: int, count: int, extent: Tensor | int, widest: Tensor | float) -> Tensor:
+
+def _spec_augment(frames: Tensor, lengths: Tensor, share: float) -> Tensor:
+    """Apply SpecAugment (Park et al., 2019): mask about `share` of the bands, and half that share of the time."""
+
+    def keep_mask(size: int, count: int, extent: Tensor | int, max_width: Tensor | float) -> Tensor:
+        """Return `[batch, size]`, False in `count` random spans whose middles lie within `extent`."""
         middles, widths = torch.rand(2, len(frames), count, 1, generator=current_generator(), device=frames.device)
-        return ((torch.arange(size, device=frames.device) - middles * extent).abs() >= widths * widest / 2).all(1)
+        distances = (torch.arange(size, device=frames.device) - middles * extent).abs()
+        return (distances >= widths * max_width / 2).all(1)
 
-    (_, length, bands), lengths = frames.shape, lengths[:, None, None]
-    count = 1 + length // 50  # Short gaps, so that no word is lost whole.
-    return (
-        frames
-        * kept(length, count, lengths, share * lengths / count)[..., None]
-        * kept(bands, 2, bands, share * bands)[:, None]
-    )
+    _, length, bands = frames.shape
+    lengths = lengths[:, None, None]
+    time_masks = 1 + length // _FRAMES_PER_TIME_MASK
+    kept_frames = keep_mask(length, time_masks, lengths, share * lengths / time_masks)
+    kept_bands = keep_mask(bands, _FREQUENCY_MASKS, bands, share * bands)
+    return frames * kept_frames[..., None] * kept_bands[:, None]
 
 
 class ConvFrontend(nn.Module):
-    """A small convolutional network. A cell sees little beyond itself, so attention to it means that place."""
+    """A small CNN over an image. Its receptive field is small, so attention to a patch points at that region."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, self.cell = config.width, config.cell_size
-        sizes = (3, max(8, width // 4), max(8, width // 2), width)
-        self.layers = nn.ModuleList(nn.Conv2d(*pair, 4, 2, 1) for pair in itertools.pairwise(sizes))
+        width = config.width
+        self.patch_size = config.cell_size
+        channels = (3, max(8, width // 4), max(8, width // 2), width)
+        self.layers = nn.ModuleList(
+            nn.Conv2d(inputs, outputs, kernel_size=4, stride=2, padding=1)
+            for inputs, outputs in itertools.pairwise(channels)
+        )
         self.mixing = nn.Linear(width, width)
-        self.places = nn.Parameter(torch.empty((config.image_size // self.cell) ** 2, width))
+        self.places = nn.Parameter(torch.empty((config.image_size // self.patch_size) ** 2, width))
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        side, cell = math.isqrt(vectors.shape[1]), self.cell
-        cells = vectors.view(-1, side, side, 3, cell, cell).permute(0, 1, 4, 2, 5, 3)
-        states = cells.reshape(-1, side * cell, side * cell, 3).permute(0, 3, 1, 2)
+        side, patch_size = math.isqrt(vectors.shape[1]), self.patch_size
+        patches = vectors.view(-1, side, side, 3, patch_size, patch_size).permute(0, 1, 4, 2, 5, 3)
+        states = patches.reshape(-1, side * patch_size, side * patch_size, 3).permute(0, 3, 1, 2)
         for layer in self.layers:
             states = gelu(layer(states))
         states = states.flatten(2).mT
@@ -72,7 +89,7 @@ class ConvFrontend(nn.Module):
 
 
 class FeatureFrontend(nn.Module):
-    """The states of a frozen model, brought to the width."""
+    """Projects the features of a frozen image encoder to the model's width."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -83,14 +100,14 @@ class FeatureFrontend(nn.Module):
 
 
 class PatchEmbedding(nn.Module):
-    """ViT's: each cell projected, after a token that stands for the whole image."""
+    """ViT's patch embedding, with a class token (`whole`) and learnt position embeddings (`places`)."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, cell = config.width, config.cell_size
-        self.projection = nn.Conv2d(3, width, cell, cell)
+        width, patch_size = config.width, config.cell_size
+        self.projection = nn.Conv2d(3, width, patch_size, patch_size)
         self.whole = nn.Parameter(torch.empty(1, width))
-        self.places = nn.Parameter(torch.empty(1 + (config.image_size // cell) ** 2, width))
+        self.places = nn.Parameter(torch.empty(1 + (config.image_size // patch_size) ** 2, width))
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         states = linear(vectors, self.projection.weight.flatten(1), self.projection.bias)

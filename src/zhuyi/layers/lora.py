@@ -1,24 +1,28 @@
-"""LoRA: a matrix stays as it is, and an update of low rank is learnt beside it (Hu et al., 2021)."""
+"""LoRA: low-rank adaptation of a frozen linear layer (Hu et al., 2021)."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-_ALPHA = 16  # Over the rank it scales the update, so that one learning rate suits all ranks.
+_ALPHA = 16  # The update is scaled by alpha / rank, so that one learning rate suits all ranks.
 
 
 class LoRALinear(nn.Module):
-    """In the place of a linear layer, whose parameters keep their names. At first it gives the same."""
+    """A linear layer plus a low-rank update, which starts at zero. The layer's parameters keep their names."""
 
     def __init__(self, layer: nn.Linear, rank: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.weight, self.bias, self.scale = layer.weight, layer.bias, _ALPHA / rank
+        self.weight = layer.weight
+        self.bias = layer.bias
+        self.scale = _ALPHA / rank
         down = (2 * torch.rand(rank, layer.in_features, generator=generator) - 1) * layer.in_features**-0.5
-        self.down, self.up = nn.Parameter(down), nn.Parameter(torch.zeros(layer.out_features, rank))
+        self.down = nn.Parameter(down)
+        self.up = nn.Parameter(torch.zeros(layer.out_features, rank))
 
     def forward(self, states: Tensor) -> Tensor:
-        """`[..., inputs]` to `[..., outputs]`."""
+        """Map `[..., inputs]` to `[..., outputs]`."""
         return linear(states, self.weight, self.bias) + linear(linear(states, self.down) * self.scale, self.up)
 
     def merged(self) -> Tensor:
+        """Return the weight matrix with the update merged in."""
         return torch.addmm(self.weight, self.up, self.down, alpha=self.scale)

@@ -1,4 +1,4 @@
-"""One vector for a text. Each way is an attention with a single query, so each shows what it weighed."""
+"""Pooling of hidden states into one vector. Each kind is an attention with a single query, so it can be traced."""
 
 import torch
 from torch import Tensor, nn
@@ -6,11 +6,11 @@ from torch.nn.functional import logsigmoid
 
 from zhuyi.attention import Attention
 
-_SHUT = 3  # Gates begin nearly shut. Half-open ones could never differ by more than a factor of two upwards.
+_GATE_OFFSET = 3  # Gates begin nearly closed. One that began half open could at most double its weight.
 
 
 class _Gate(nn.Module):
-    """Each state opens its own gate, and no query has a say."""
+    """A score function that gives each state a sigmoid gate of its own, and ignores the query."""
 
     name = "gate"
 
@@ -19,19 +19,23 @@ class _Gate(nn.Module):
         self.layer = nn.Linear(width, 1)
 
     def forward(self, _: Tensor, keys: Tensor) -> Tensor:
-        return logsigmoid(self.layer(keys) - _SHUT).mT
+        return logsigmoid(self.layer(keys) - _GATE_OFFSET).mT
 
 
 class Pooling(nn.Module):
+    """Max, mean, gated or learnt-query pooling over the tokens of a text."""
+
     def __init__(self, kind: str, width: int) -> None:
         super().__init__()
-        self.kind, self.width = kind, width
+        self.kind = kind
+        self.width = width
         self.query = nn.Parameter(torch.zeros(1, width)) if kind == "query" else None
         self.attention = Attention(width, projections=(), score=_Gate(width) if kind == "gate" else "dot")
 
     def forward(self, states: Tensor, valid: Tensor) -> Tensor:
-        """`[batch, length, width]` to `[batch, width]`. A query of zeros weighs all alike."""
-        query = (states.new_zeros(1, self.width) if self.query is None else self.query).expand(len(states), 1, -1)
+        """Pool states `[batch, length, width]` to `[batch, width]`."""
+        query = states.new_zeros(1, self.width) if self.query is None else self.query  # Zeros give the mean.
+        query = query.expand(len(states), 1, -1)
         if self.kind != "max":
             return self.attention(query, states, key_mask=valid)[:, 0]
         highest, winners = states.masked_fill(~valid[..., None], -torch.inf).max(1)

@@ -16,7 +16,7 @@ _CELLS: dict[str, tuple[type[nn.RNN | nn.GRU | nn.LSTM], Callable[..., Tensor | 
 
 
 class RecurrentLayer(nn.Module):
-    """One layer in one direction."""
+    """One RNN, GRU or LSTM layer in one direction."""
 
     def __init__(self, cell: str, input_width: int, width: int) -> None:
         super().__init__()
@@ -25,33 +25,34 @@ class RecurrentLayer(nn.Module):
         self.parts = 2 if cell == "lstm" else 1
 
     def forward(self, inputs: Tensor, hidden: Hidden | None = None) -> tuple[Tensor, Hidden]:
-        """`[batch, length, input width]` to `[batch, length, width]`, and the state after. It starts at zero."""
+        """Return outputs `[batch, length, width]` and the final state. With no `hidden`, the state starts at zero."""
         if hidden is not None and inputs.shape[1] == 1:  # The kernel for sequences repacks its weights at each call.
-            after = _parts(self._step(inputs.squeeze(1), _whole(hidden), *self.kernel.all_weights[0]))
-            return after[0].unsqueeze(1), after
-        outputs, last = self.kernel(inputs, hidden and _whole(tuple(part[None].contiguous() for part in hidden)))
-        return outputs, tuple(part[0] for part in _parts(last))
+            new_hidden = _from_torch(self._step(inputs.squeeze(1), _to_torch(hidden), *self.kernel.all_weights[0]))
+            return new_hidden[0].unsqueeze(1), new_hidden
+        initial = None if hidden is None else _to_torch(tuple(part[None].contiguous() for part in hidden))
+        outputs, last = self.kernel(inputs, initial)
+        return outputs, tuple(part[0] for part in _from_torch(last))
 
 
-def _whole(hidden: Hidden) -> Tensor | Hidden:
+def _to_torch(hidden: Hidden) -> Tensor | Hidden:
     return hidden if len(hidden) > 1 else hidden[0]
 
 
-def _parts(state: Tensor | Hidden) -> Hidden:
+def _from_torch(state: Tensor | Hidden) -> Hidden:
     return (state,) if isinstance(state, Tensor) else state
 
 
 def flip(states: Tensor, lengths: Tensor) -> Tensor:
-    """Each sequence of `[batch, length, width]` backwards, with its padding still at the end."""
-    places = torch.arange(states.shape[1], device=states.device)
-    order = torch.where(places < lengths[:, None], lengths[:, None] - 1 - places, places)
-    return _at(states, order).view_as(states)
+    """Reverse each sequence of `[batch, length, width]`, and leave its padding at the end."""
+    positions = torch.arange(states.shape[1], device=states.device)
+    order = torch.where(positions < lengths[:, None], lengths[:, None] - 1 - positions, positions)
+    return _gather_states(states, order).view_as(states)
 
 
-def _at(states: Tensor, places: Tensor) -> Tensor:
-    """The states at `places` `[batch, count]`, as `[batch * count, width]`."""
-    firsts = torch.arange(len(states), device=states.device)[:, None] * states.shape[1]
-    return states.flatten(0, 1).index_select(0, (firsts + places).flatten())
+def _gather_states(states: Tensor, positions: Tensor) -> Tensor:
+    """Return the states at `positions` `[batch, count]`, as `[batch * count, width]`."""
+    row_starts = torch.arange(len(states), device=states.device)[:, None] * states.shape[1]
+    return states.flatten(0, 1).index_select(0, (row_starts + positions).flatten())
 
 
 class RecurrentEncoderLayer(nn.Module):
@@ -66,10 +67,10 @@ class RecurrentEncoderLayer(nn.Module):
         self.directions = nn.ModuleList(RecurrentLayer(cell, width, width // directions) for _ in range(directions))
 
     def forward(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """`[batch, length, width]` to the same, and each direction's last output, together `[batch, width]`."""
-        outputs, lasts = [], []
+        """Return outputs `[batch, length, width]`, and the directions' last outputs concatenated: `[batch, width]`."""
+        outputs, last_outputs = [], []
         for backward, layer in enumerate(self.directions):
             output, _ = layer(flip(states, lengths) if backward else states)
             outputs.append(flip(output, lengths) if backward else output)
-            lasts.append(_at(output, lengths[:, None] - 1))
-        return torch.cat(outputs, -1), torch.cat(lasts, -1)
+            last_outputs.append(_gather_states(output, lengths[:, None] - 1))
+        return torch.cat(outputs, -1), torch.cat(last_outputs, -1)

@@ -1,4 +1,4 @@
-"""What all whole models share: their attentions by kind, and how they get their weights."""
+"""The base class of all models: the front end, the attention layers by kind, and weight initialisation."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,12 @@ from zhuyi.attention import Attention
 from zhuyi.config.model import ModelConfig
 from zhuyi.layers.frontends import FRONTENDS
 
+_PATCH_POSITION_STD = 0.3  # Of the position embeddings of image patches.
+
 
 class Padded(NamedTuple):
+    """A right-padded batch of sequences."""
+
     tokens: Tensor
     """`[batch, length]`; of an image or of sound, `[batch, length, features]`."""
     lengths: Tensor
@@ -18,7 +22,7 @@ class Padded(NamedTuple):
 
 
 class BaseNetwork(nn.Module):
-    """Its weights are unset, and take neither memory nor time, until `assign` gives them values."""
+    """A model whose weights are on the meta device, and cost nothing, until `assign` or `initialise` sets them."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -31,13 +35,14 @@ class BaseNetwork(nn.Module):
         return next(self.parameters()).device
 
     def apply_frontend(self, source: Padded) -> Padded:
-        """As the encoder takes it."""
+        """Return the encoder's input: audio or images after the front end, and tokens as they are."""
         if self.front is None:
             return source
-        return Padded(*self.front(source.tokens.to(list(self.front.parameters())[-1].dtype), source.lengths))
+        dtype = list(self.front.parameters())[-1].dtype
+        return Padded(*self.front(source.tokens.to(dtype), source.lengths))
 
     def attentions(self) -> dict[str, list[Attention]]:
-        """By kind, "encoder", "decoder" or "cross", and then by layer. A kind that it lacks is absent."""
+        """Return the attention layers by kind: "encoder", "decoder" or "cross". A kind that it lacks is absent."""
         stacks = filter(None, (getattr(self, side, None) for side in ("encoder", "decoder")))
         return {kind: layers for stack in stacks for kind, layers in stack.attentions().items()}
 
@@ -48,11 +53,11 @@ class BaseNetwork(nn.Module):
             setattr(self.get_submodule(owner), attribute, nn.Parameter(tensor))
 
     def initialise(self, seed: int, target_counts: Tensor | None = None) -> None:
-        """Random weights."""
+        """Give every parameter its random initial value."""
         generator = torch.Generator().manual_seed(seed)
-        self.assign({name: self._initial(name, p.shape, generator) for name, p in self.named_parameters()})
+        self.assign({name: self._initial_value(name, p.shape, generator) for name, p in self.named_parameters()})
 
-    def _initial(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+    def _initial_value(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
         if name.endswith("bias_ih_l0") and self.config.cell == "lstm":  # The forget gates start open.
             return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
         if name.endswith("phrases.weight"):
@@ -63,13 +68,13 @@ class BaseNetwork(nn.Module):
             scale = self.get_submodule(name.removesuffix(".score.weight")).scale
             return torch.eye(shape[-1]).repeat(shape[0], 1, 1) * (shape[-1] ** -0.5 if scale is None else 1)
         if name.endswith(("embedding.weight", "positions.weight")):
-            return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5
+            return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5  # Rows of norm 1/2.
         if name.startswith("front."):
-            return torch.randn(shape, generator=generator) * (
-                0.3 if "places" in name else (2 / shape[1:].numel()) ** 0.5
-            )
+            fan_in = shape[1:].numel()
+            std = _PATCH_POSITION_STD if "places" in name else (2 / fan_in) ** 0.5  # He initialisation.
+            return torch.randn(shape, generator=generator) * std
         if not self.config.norm_first:
             return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
         if name.endswith("output.weight") and not name.startswith("head."):  # Each block starts as the identity.
             return torch.zeros(shape)
-        return torch.randn(shape, generator=generator) * (3 * shape[1]) ** -0.5
+        return torch.randn(shape, generator=generator) * (3 * shape[1]) ** -0.5  # The variance of nn.Linear's default.

@@ -1,4 +1,4 @@
-"""A model that writes: a decoder, and the encoder of its source unless it is a language model."""
+"""Models that generate: an encoder-decoder, or a decoder-only language model."""
 
 import torch
 from torch import Tensor
@@ -27,7 +27,10 @@ _DECODERS: dict[str, type[TransformerDecoder | RecurrentDecoder | NNLMDecoder]] 
 
 
 class EncoderDecoder(BaseNetwork):
-    """A target begins with the start token, which is read but not predicted. A language model's source is None."""
+    """A decoder, with an encoder unless it is a language model, whose source is None.
+
+    A target begins with the start token, which is read but not predicted.
+    """
 
     def __init__(self, config: ModelConfig, source_vocabulary: int, target_vocabulary: int) -> None:
         super().__init__(config)
@@ -43,23 +46,29 @@ class EncoderDecoder(BaseNetwork):
         return None if self.encoder is None or source is None else self.encoder(*self.apply_frontend(source))
 
     def start(self, source: Padded | None) -> DecoderState:
+        """Encode the source, and return the decoder's initial state."""
         return self.decoder.start(self.encode(source))
 
     def forward(self, source: Padded | None, target: Padded) -> Tensor:
-        """The log-probability of each target token, `[batch, target length - 1]`; zero at padding."""
-        states, wanted = self._teacher_forced(source, target, places := _real_places(target))
-        values, shape = log_probabilities(states, *self.decoder.output_layer, wanted), target.tokens[:, 1:].shape
-        return values.new_zeros(shape.numel()).index_copy(0, places, values).view(shape)
+        """Return the log-probability of each target token, `[batch, target length - 1]`, with zeros at padding."""
+        indices = _unpadded_indices(target)
+        states, labels = self._teacher_forced(source, target, indices)
+        values = log_probabilities(states, *self.decoder.output_layer, labels)
+        shape = target.tokens[:, 1:].shape
+        return values.new_zeros(shape.numel()).index_copy(0, indices, values).view(shape)
 
     def loss(
-        self, source: Padded | None, target: Padded, smoothing: float, places: Tensor | None = None
+        self, source: Padded | None, target: Padded, smoothing: float, indices: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Summed over the target tokens: with label smoothing, and without.
+        """Return the cross-entropy summed over the target tokens, with label smoothing and without.
 
-        `places` names those that count, in the flattened `target.tokens[:, 1:]`. To find them here waits for a GPU.
+        `indices` selects the tokens that count, in the flattened `target.tokens[:, 1:]`. By default they are all but
+        padding, and finding those here has to wait for a GPU.
         """
-        states, wanted = self._teacher_forced(source, target, _real_places(target) if places is None else places)
-        return smoothed_loss(states, *self.decoder.output_layer, wanted, smoothing)
+        if indices is None:
+            indices = _unpadded_indices(target)
+        states, labels = self._teacher_forced(source, target, indices)
+        return smoothed_loss(states, *self.decoder.output_layer, labels, smoothing)
 
     def masked_loss(
         self, source: Padded | None, target: Tensor, counted: Tensor, smoothing: float
@@ -69,21 +78,21 @@ class EncoderDecoder(BaseNetwork):
         `target` and the mask `counted` are `[batch, length]`.
         """
         states = self.decoder(target[:, :-1], self.start(source)).states.flatten(0, 1)
-        wanted, counted = target[:, 1:].flatten(), counted[:, 1:].flatten()
-        return *masked_loss(states, *self.decoder.output_layer, wanted, counted, smoothing), counted.sum()
+        labels, counted = target[:, 1:].flatten(), counted[:, 1:].flatten()
+        return *masked_loss(states, *self.decoder.output_layer, labels, counted, smoothing), counted.sum()
 
-    def _teacher_forced(self, source: Padded | None, target: Padded, places: Tensor) -> tuple[Tensor, Tensor]:
-        """States `[places, width]`, and the tokens that they predict."""
+    def _teacher_forced(self, source: Padded | None, target: Padded, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the decoder's states `[indices, width]` under teacher forcing, and the tokens that they predict."""
         states = self.decoder(target.tokens[:, :-1], self.start(source)).states
-        return states.flatten(0, 1).index_select(0, places), target.tokens[:, 1:].flatten()[places]
+        return states.flatten(0, 1).index_select(0, indices), target.tokens[:, 1:].flatten()[indices]
 
     def initialise(self, seed: int, target_counts: Tensor | None = None) -> None:
-        """The output starts from how often each target token occurs, `[vocabulary]`."""
+        """Initialise the weights, and set the output bias to the log frequencies in `target_counts` `[vocabulary]`."""
         super().initialise(seed)
         if target_counts is not None and self.decoder.output_layer[1] is not None:
             prior = target_counts.float().log1p()
             self.assign({"decoder.output_bias": prior - prior.mean()})
 
 
-def _real_places(target: Padded) -> Tensor:
+def _unpadded_indices(target: Padded) -> Tensor:
     return padding_mask(target.lengths - 1, target.tokens.shape[1] - 1).flatten().nonzero().flatten()

@@ -1,4 +1,4 @@
-"""A model that reads a text and writes none: an encoder, with a head that scores words or labels."""
+"""Encoder-only models, with a head for masked language modelling or for sequence or token classification."""
 
 from typing import cast
 
@@ -24,6 +24,8 @@ _ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | TreeEncoder]] 
 
 
 class Head(nn.Module):
+    """The output layer of an encoder-only model, after an optional hidden layer."""
+
     def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
         super().__init__()
         words = config.head == "words"
@@ -37,13 +39,17 @@ class Head(nn.Module):
         self.phrases = BagOfNgrams(embedding.num_embeddings, outputs, config.dropout) if has_phrases else None
 
     def forward(self, states: Tensor) -> Tensor:
-        """`[..., width]` to logits `[..., outputs]`."""
+        """Map states `[..., width]` to logits `[..., outputs]`."""
         states = self.norm(self.activation(self.hidden(states))) if self.activation else states
         return nn.functional.linear(states, self.output.weight, self.output_bias)
 
 
 class EncoderModel(BaseNetwork):
-    """If it has a decoder too, that reads the text again after the token `start`, and its last state is the summary."""
+    """An encoder with a head.
+
+    A classifier made from BART also has a decoder. That reads the text again after the token `start`, and the head
+    reads its last state.
+    """
 
     def __init__(self, config: ModelConfig, vocabulary: int, start: int | None = None) -> None:
         super().__init__(config)
@@ -57,7 +63,7 @@ class EncoderModel(BaseNetwork):
         self.start = start if config.decoder_layers else None
 
     def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
-        """What the head reads: `[batch, length, width]`, or for the label of a whole sequence `[batch, width]`."""
+        """Return the head's input: `[batch, length, width]`, or for sequence classification `[batch, width]`."""
         if self.config.head == "sequence" and not (self.pooling or self.decoder):
             return self.encoder(*self.apply_frontend(text), types, kept=1).states[:, 0]
         memory = self.encoder(*self.apply_frontend(text)) if types is None else self.encoder(*text, types)
@@ -75,10 +81,13 @@ class EncoderModel(BaseNetwork):
         return super().attentions() | ({"cross": [self.pooling.attention]} if self.pooling else {})
 
     def class_logits(self, text: Padded, states: Tensor) -> Tensor:
-        """`[opinions, ..., outputs]`: logits of the head, and of its phrases. Each learns alone; their mean counts."""
+        """Return the logits `[members, ..., outputs]` of an ensemble: the head, and its bag of n-grams if it has one.
+
+        Each member is trained by its own loss, and predictions use their mean.
+        """
         phrases = getattr(self.head, "phrases", None)
         return torch.stack([self.head(states), phrases.logits(*text)]) if phrases else self.head(states)[None]
 
     def forward(self, text: Padded, types: Tensor | None = None) -> Tensor:
-        """The logits for each of `states`; with no head, those themselves."""
+        """Return the logits, or the hidden states if the model has no head."""
         return self.class_logits(text, self.states(text, types)).mean(0)

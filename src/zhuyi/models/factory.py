@@ -1,4 +1,4 @@
-"""The model of zhuyi's own for a task."""
+"""Build the model for a task that is trained from scratch."""
 
 from typing import Any
 
@@ -14,14 +14,15 @@ _HEADS: dict[str, dict[str, Any]] = {
     "answer": {"head": "tokens", "labels": 2},
 }
 SPECIAL_TOKENS = 3
-"""The most that stand around the texts of a row."""
+"""The maximum number of special tokens in one input, as in `[CLS] a [SEP] b [SEP]`."""
 
 
 def build_model(
     settings: Settings, task: str, vocabularies: tuple[int, int], labels: int
 ) -> EncoderDecoder | EncoderModel:
-    """Without its weights."""
-    more = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS} | _HEADS.get(task, {})
-    more |= {"head": "tokens"} if settings.encoder == "tree" else {}  # Each node has a label.
-    config = ModelConfig.of(settings, **more)
+    """Build a model for the task from its settings. Its weights are not initialised."""
+    overrides = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS} | _HEADS.get(task, {})
+    if settings.encoder == "tree":  # Each node has a label.
+        overrides["head"] = "tokens"
+    config = ModelConfig.of(settings, **overrides)
     return EncoderModel(config, vocabularies[0]) if task in _HEADS else EncoderDecoder(config, *vocabularies)

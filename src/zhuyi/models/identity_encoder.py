@@ -9,14 +9,17 @@ from zhuyi.runtime.rng import dropout
 
 
 class IdentityEncoder(nn.Module):
+    """Normalises the front end's vectors, and passes them on."""
+
     def __init__(self, config: ModelConfig, _: nn.Embedding | None) -> None:
         super().__init__()
-        self.dropout, self.norm = config.dropout, nn.LayerNorm(config.width)
+        self.dropout = config.dropout
+        self.norm = nn.LayerNorm(config.width)
 
-    def forward(self, cells: Tensor, lengths: Tensor) -> Memory:
-        """`cells` is `[images, cells, width]`, with no padding. The summary is their mean."""
-        states = dropout(self.norm(cells), self.dropout * self.training)
-        return Memory(states, states.mean(1), padding_mask(lengths, cells.shape[1]))
+    def forward(self, patches: Tensor, lengths: Tensor) -> Memory:
+        """Return the memory of `patches` `[images, patches, width]`, which have no padding. The summary is the mean."""
+        states = dropout(self.norm(patches), self.dropout if self.training else 0)
+        return Memory(states, states.mean(1), padding_mask(lengths, patches.shape[1]))
 
     def attentions(self) -> dict[str, list[Attention]]:
         return {}

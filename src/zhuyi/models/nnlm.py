@@ -1,4 +1,4 @@
-"""The feed-forward language model (Bengio et al., 2003), and writing on past any language model's context."""
+"""The feed-forward language model (Bengio et al., 2003), and generation past any language model's context."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,19 +16,19 @@ from zhuyi.runtime.rng import dropout
 
 @dataclass
 class WindowState:
-    """The last tokens, or their vectors: `[hypotheses, length, ...]`. And the state of a decoder within."""
+    """The last tokens or their embeddings, `[hypotheses, length, ...]`, and the state of a wrapped decoder."""
 
-    read: Tensor | None = None
+    history: Tensor | None = None
     inner: DecoderState | None = None
 
     def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> None:
-        self.read = None if self.read is None else self.read[hypotheses]
+        self.history = None if self.history is None else self.history[hypotheses]
         if self.inner is not None:
             self.inner.select(hypotheses, sources)
 
 
 class NNLMDecoder(nn.Module):
-    """Follows `protocol.Decoder`. The vectors of the last few tokens, side by side, go through one hidden layer."""
+    """A `Decoder` that passes the concatenated embeddings of the last few tokens through one hidden layer."""
 
     def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
         super().__init__()
@@ -41,15 +41,17 @@ class NNLMDecoder(nn.Module):
         return WindowState()
 
     def forward(self, tokens: Tensor, state: WindowState, *, attention: bool = False) -> Decoded:
-        window, training = self.config.window, self.training
-        vectors = dropout(
-            embed(self.embedding, tokens, self.config.token_dropout * training), self.config.dropout * training
+        window = self.config.window
+        rate = self.config.dropout if self.training else 0
+        token_dropout = self.config.token_dropout if self.training else 0
+        vectors = dropout(embed(self.embedding, tokens, token_dropout), rate)
+        before = (
+            vectors.new_zeros(len(tokens), window - 1, vectors.shape[2]) if state.history is None else state.history
         )
-        before = vectors.new_zeros(len(tokens), window - 1, vectors.shape[2]) if state.read is None else state.read
         vectors = torch.cat([before, vectors], 1)
-        state.read = vectors[:, tokens.shape[1] :]
+        state.history = vectors[:, tokens.shape[1] :]
         hidden = self.hidden(vectors.unfold(1, window, 1).mT.flatten(2)).tanh()
-        return Decoded(self.join(dropout(hidden, self.config.dropout * training)))
+        return Decoded(self.join(dropout(hidden, rate)))
 
     def attentions(self) -> dict[str, list[Attention]]:
         return {}
@@ -63,18 +65,20 @@ class NNLMDecoder(nn.Module):
 
 
 class SlidingWindowDecoder:
-    """Follows `protocol.Decoder`, for search. When the context is full, the decoder begins anew on its last half."""
+    """Wraps a `Decoder` for search. When the context is full, it starts again on the second half."""
 
     def __init__(self, decoder: Decoder[Any], context: int) -> None:
-        self._decoder, self._context, self.logits = decoder, context, decoder.logits
+        self._decoder = decoder
+        self._context = context
+        self.logits = decoder.logits
 
     def start(self, memory: Memory | None) -> WindowState:
         return WindowState(inner=self._decoder.start(None))
 
     def __call__(self, tokens: Tensor, state: WindowState, *, attention: bool = False) -> Decoded:
-        """Only the last of its states is sure to be that of a token given."""
-        state.read = tokens if state.read is None else torch.cat([state.read, tokens], 1)
-        if state.read.shape[1] > self._context:
-            tokens = state.read = state.read[:, -max(1, self._context // 2) :]
+        """Advance by `tokens`. After a restart, only the last of the returned states belongs to one of them."""
+        state.history = tokens if state.history is None else torch.cat([state.history, tokens], 1)
+        if state.history.shape[1] > self._context:
+            tokens = state.history = state.history[:, -max(1, self._context // 2) :]
             state.inner = self._decoder.start(None)
         return self._decoder(tokens, state.inner)

@@ -1,4 +1,4 @@
-"""What every encoder returns and every decoder does, so that any goes with any, and with search."""
+"""The interfaces of encoders and decoders, by which any encoder works with any decoder, and with search."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
@@ -19,6 +19,8 @@ class Memory:
 
 
 class Decoded(NamedTuple):
+    """The output of a decoder."""
+
     states: Tensor
     """`[hypotheses, length, width]`"""
     attention: Tensor | None = None
@@ -26,21 +28,23 @@ class Decoded(NamedTuple):
 
 
 class DecoderState(Protocol):
-    """Everything that one request has computed so far. The caller owns it.
+    """What a decoder has computed for one request so far, such as its KV cache. The caller owns it.
 
     Every source has the same number of hypotheses, at first one, and they lie next to each other.
     """
 
     def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> None:
-        """Go on with these hypotheses, which may repeat, and with these sources (by default all)."""
+        """Reorder the state for beam search: keep these hypotheses, which may repeat, and these sources (or all)."""
 
 
 State = TypeVar("State", bound=DecoderState)
 
 
 class Decoder(Protocol[State]):
+    """An autoregressive decoder."""
+
     def start(self, memory: Memory | None) -> State:
-        """Do the work that depends on the source alone. A language model has none."""
+        """Return the initial state for these encoded sources. A language model has no memory."""
 
     def __call__(self, tokens: Tensor, state: State, *, attention: bool = False) -> Decoded:
         """Read `tokens` `[hypotheses, length]` and advance `state`: a whole target, a prompt or one step.
@@ -49,4 +53,4 @@ class Decoder(Protocol[State]):
         """
 
     def logits(self, states: Tensor) -> Tensor:
-        """`[..., width]` to `[..., vocabulary]`."""
+        """Map states `[..., width]` to logits `[..., vocabulary]`."""

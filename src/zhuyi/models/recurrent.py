@@ -21,17 +21,28 @@ class _Stack(nn.Module):
         self.architecture, self.embedding = architecture, embedding
 
     def embed(self, tokens: Tensor) -> Tensor:
-        return self.dropped(embed(self.embedding, tokens, self.architecture.token_dropout if self.training else 0))
+        return self.apply_dropout(
+            embed(self.embedding, tokens, self.architecture.token_dropout if self.training else 0)
+        )
 
-    def dropped(self, states: Tensor) -> Tensor:
+    def apply_dropout(self, states: Tensor) -> Tensor:
         return dropout(states, self.architecture.dropout if self.training else 0)
 
-    def passed_up(self, inputs: Tensor, outputs: Tensor, layer: int) -> Tensor:
-        """What a layer hands on. The first has no residual: embeddings among the states keep attention from forming."""
-        return inputs + self.dropped(outputs) if self.architecture.residual and layer else self.dropped(outputs)
+    def layer_output(self, inputs: Tensor, outputs: Tensor, layer: int) -> Tensor:
+        """Apply dropout and the residual connection to a layer's outputs.
+
+        The first layer has no residual: embeddings among the states keep attention from forming.
+        """
+        return (
+            inputs + self.apply_dropout(outputs)
+            if self.architecture.residual and layer
+            else self.apply_dropout(outputs)
+        )
 
 
 class RecurrentEncoder(_Stack):
+    """A stack of RNN, GRU or LSTM layers, of which some or all may be bidirectional."""
+
     def __init__(self, architecture: Architecture, embedding: nn.Embedding | None) -> None:
         super().__init__(architecture, embedding)
         cell, width = architecture.cell, architecture.width
@@ -40,13 +51,16 @@ class RecurrentEncoder(_Stack):
         )
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Memory:
-        """`tokens` is `[sources, length]`, and `lengths` `[sources]`. The summary is the top layer's last output."""
-        states, backwards = self.embed(tokens), self.architecture.reverse_source
-        states = flip(states, lengths) if backwards else states
+        """Encode `tokens` `[sources, length]`. The summary is the top layer's last output."""
+        states = self.embed(tokens)
+        if self.architecture.reverse_source:
+            states = flip(states, lengths)
         for number, layer in enumerate(self.layers):
             outputs, summary = layer(states, lengths)
-            states = self.passed_up(states, outputs, number)
-        return Memory(flip(states, lengths) if backwards else states, summary, padding_mask(lengths, tokens.shape[1]))
+            states = self.layer_output(states, outputs, number)
+        if self.architecture.reverse_source:
+            states = flip(states, lengths)
+        return Memory(states, summary, padding_mask(lengths, tokens.shape[1]))
 
     def attentions(self) -> dict[str, list[Attention]]:
         return {}
@@ -54,21 +68,23 @@ class RecurrentEncoder(_Stack):
 
 @dataclass
 class RecurrentState:
+    """The `DecoderState` of a recurrent decoder."""
+
     hidden: list[Hidden]
     """For each layer. A language model's are empty at the start."""
-    fed: Tensor | None
-    """`[hypotheses, 1, width]`, read beside the next token: the summary, or with input feeding the last output."""
+    extra_input: Tensor | None
+    """`[hypotheses, 1, width]`, read with the next token: the summary, or with input feeding the last output."""
     source: CrossAttentionCache | None
 
     def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> None:
         self.hidden = [tuple(part[hypotheses] for part in layer) for layer in self.hidden]
-        self.fed = None if self.fed is None else self.fed[hypotheses]
+        self.extra_input = None if self.extra_input is None else self.extra_input[hypotheses]
         if self.source is not None and sources is not None:
             self.source.select(sources)
 
 
 class RecurrentDecoder(_Stack):
-    """Follows `protocol.Decoder`. The output layer is the embedding, with a bias.
+    """A recurrent `Decoder`, with or without attention. The output layer is tied to the embedding.
 
     `context_from`  The query is                   The context goes to the output, and to
     none            (there is no context)
@@ -98,45 +114,51 @@ class RecurrentDecoder(_Stack):
             return RecurrentState([() for _ in self.layers], None, None)
         parts = self.bridge(memory.summary).unflatten(1, (len(self.layers), -1, self.architecture.width))
         hidden = [(output.tanh(), *cell) for output, *cell in (layer.unbind(1) for layer in parts.unbind(1))]
-        fed = memory.summary[:, None] if self.architecture.context_from == "summary" else None
-        fed = torch.zeros_like(memory.summary[:, None]) if self.architecture.input_feeding else fed
+        extra_input = None
+        if self.architecture.input_feeding:
+            extra_input = torch.zeros_like(memory.summary[:, None])
+        elif self.architecture.context_from == "summary":
+            extra_input = memory.summary[:, None]
         source = CrossAttentionCache(self.attention, memory.states, memory.valid) if self.attention else None
-        return RecurrentState(hidden, fed, source)
+        return RecurrentState(hidden, extra_input, source)
 
     def forward(self, tokens: Tensor, state: RecurrentState, *, attention: bool = False) -> Decoded:
         # There is a loop over time only where a step's input comes from the step before.
         feeding = self.architecture.input_feeding
         length = 1 if feeding or self.architecture.context_from == "previous" else tokens.shape[1]
-        outputs, maps = [], []
+        outputs, all_weights = [], []
         for inputs in self.embed(tokens).split(length, 1):
-            states, weights = self._layers(inputs, state, attention)
+            states, weights = self._run_layers(inputs, state, attention)
             if feeding:
-                states = state.fed = self._joined(states)
+                states = state.extra_input = self._attentional_state(states)
             outputs.append(states)
-            maps += [] if weights is None else [weights]
+            if weights is not None:
+                all_weights.append(weights)
         states = torch.cat(outputs, 1)
-        states = self.dropped(self.norm(states if feeding else self._joined(states)))
-        return Decoded(states, torch.cat(maps, 2)[None] if maps else None)
+        states = self.apply_dropout(self.norm(states if feeding else self._attentional_state(states)))
+        return Decoded(states, torch.cat(all_weights, 2)[None] if all_weights else None)
 
-    def _layers(self, states: Tensor, state: RecurrentState, attention: bool) -> tuple[Tensor, Tensor | None]:
-        """`[hypotheses, length, width]` to the top layer's states with their contexts beside them; and the weights."""
+    def _run_layers(self, states: Tensor, state: RecurrentState, attention: bool) -> tuple[Tensor, Tensor | None]:
+        """Return the top layer's states concatenated with their context vectors, and the attention weights."""
         kind, source = self.architecture.context_from, state.source
-        beside = [] if state.fed is None else [state.fed.expand_as(states)]
-        context, weights = beside[0] if kind == "summary" else None, None
+        extra_inputs = [] if state.extra_input is None else [state.extra_input.expand_as(states)]
+        context = extra_inputs[0] if kind == "summary" else None
+        weights = None
         if source and kind == "previous":
             context, weights = source.read(state.hidden[-1][0][:, None], attention)
-            beside.append(context)
+            extra_inputs.append(context)
         for number, layer in enumerate(self.layers):
-            outputs, state.hidden[number] = layer(torch.cat([states, *beside], -1), state.hidden[number] or None)
-            states = self.passed_up(states, outputs, number)
+            inputs = torch.cat([states, *extra_inputs], -1)
+            outputs, state.hidden[number] = layer(inputs, state.hidden[number] or None)
+            states = self.layer_output(states, outputs, number)
             if source and kind == "bottom" and number == 0:
                 context, weights = source.read(outputs, attention)
-            beside = [context] if context is not None and kind == "bottom" else []
+            extra_inputs = [context] if context is not None and kind == "bottom" else []
         if source and kind == "present":
             context, weights = source.read(states, attention)
         return states if context is None else torch.cat([states, context], -1), weights
 
-    def _joined(self, states: Tensor) -> Tensor:
+    def _attentional_state(self, states: Tensor) -> Tensor:
         return self.join(states).tanh()
 
     def attentions(self) -> dict[str, list[Attention]]:
@@ -151,7 +173,7 @@ class RecurrentDecoder(_Stack):
 
 
 def _attention(architecture: Architecture) -> Attention:
-    """As in the papers, the values are the encoder's states themselves, and only an additive score projects."""
+    """Make the decoder's attention. As in the papers, values are not projected, and only an additive score projects."""
     width, options = architecture.width, architecture.attention_options
     if architecture.score != "additive":
         return Attention(width, projections=(), **options)

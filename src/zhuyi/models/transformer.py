@@ -19,16 +19,18 @@ from zhuyi.runtime.rng import dropout
 
 
 class _Stack(nn.Module):
-    """Embeddings, blocks and a last norm."""
+    """What the encoder and the decoder share: embeddings, blocks and a final norm."""
 
     def __init__(self, config: ModelConfig, embedding: nn.Embedding | None, *, decoder: bool) -> None:
         super().__init__()
-        layers, width = config.decoder_layers if decoder else config.encoder_layers, config.width
-        self.config, self.embedding, self.causal = config, embedding, decoder
+        layers = config.decoder_layers if decoder else config.encoder_layers
+        width = config.width
+        self.config = config
+        self.embedding = embedding
+        self.causal = decoder
         if config.positions == "learnt":
-            self.positions = empty_embedding(
-                (not decoder and config.source_positions) or config.learnt_positions, width
-            )
+            rows = config.source_positions if config.source_positions and not decoder else config.learnt_positions
+            self.positions = empty_embedding(rows, width)
         if config.positions == "buckets":
             self.distances = empty_embedding(config.buckets, config.heads)
         if config.token_types:
@@ -45,10 +47,11 @@ class _Stack(nn.Module):
         past: int | Tensor = 0,
         types: Tensor | None = None,
     ) -> tuple[Tensor, PositionInfo]:
-        """`[batch, length]` to `[batch, length, width]`, after `past` tokens. `positions` broadcasts to the tokens."""
-        config, rotation, bias = self.config, None, None
-        blanked = config.token_dropout if self.training else 0
-        states = embed(self.embedding, tokens, blanked, config.embedding_scale)
+        """Embed `tokens` `[batch, length]`, which follow `past` cached ones, and encode their `positions`."""
+        config = self.config
+        rotation = bias = None
+        token_dropout = config.token_dropout if self.training else 0
+        states = embed(self.embedding, tokens, token_dropout, config.embedding_scale)
         if config.token_types:
             states = states + (self.types.weight[0] if types is None else self.types(types))
         match config.positions:
@@ -68,6 +71,8 @@ class _Stack(nn.Module):
 
 
 class TransformerEncoder(_Stack):
+    """A stack of blocks with bidirectional self-attention."""
+
     def __init__(self, config: ModelConfig, embedding: nn.Embedding | None) -> None:
         super().__init__(config, embedding, decoder=False)
 
@@ -79,18 +84,21 @@ class TransformerEncoder(_Stack):
         depth: int | None = None,
         kept: int | None = None,
     ) -> Memory:
-        """`tokens` and their `types` are `[sources, length]`, and `lengths` `[sources]`. The summary is the mean state.
+        """Encode `tokens` `[sources, length]`, with their token `types`. The summary is the mean state.
 
-        With a `depth`, only so many layers run. With `kept`, the memory is of so many first tokens, which saves work.
+        With `depth`, only that many layers run. With `kept`, only the first `kept` tokens are returned, which saves
+        work.
         """
         valid = padding_mask(lengths, tokens.shape[1])
-        positions, is_padded = torch.arange(tokens.shape[1], device=tokens.device), not self.config.source_positions
-        states, places = self.embed(tokens, positions, valid if is_padded else None, types=types)
+        positions = torch.arange(tokens.shape[1], device=tokens.device)
+        key_mask = None if self.config.source_positions else valid
+        states, position_info = self.embed(tokens, positions, key_mask, types=types)
         for block in list(self.blocks)[:depth]:
-            states, _ = block(states, places, kept=kept if block is self.blocks[-1] else None)
-        states, valid = self.norm(states), valid[:, : states.shape[1]]
-        shares = valid / valid.sum(1, keepdim=True)
-        return Memory(states, (shares[:, None].to(states.dtype) @ states).squeeze(1), valid)
+            states, _ = block(states, position_info, kept=kept if block is self.blocks[-1] else None)
+        states = self.norm(states)
+        valid = valid[:, : states.shape[1]]
+        mean_weights = valid / valid.sum(1, keepdim=True)
+        return Memory(states, (mean_weights[:, None].to(states.dtype) @ states).squeeze(1), valid)
 
     def attentions(self) -> dict[str, list[Attention]]:
         return {"encoder": [block.self_attention for block in cast(Sequence[Block], self.blocks)]}
@@ -98,7 +106,7 @@ class TransformerEncoder(_Stack):
 
 @dataclass
 class TransformerState:
-    """For each layer: what every hypothesis has written, and what every source says."""
+    """The `DecoderState` of a Transformer: for each layer, the self-attention KV cache and the cross-attention one."""
 
     pasts: list[KeyValueCache]
     sources: Sequence[CrossAttentionCache | None]
@@ -117,7 +125,7 @@ class TransformerState:
 
 
 class TransformerDecoder(_Stack):
-    """Follows `protocol.Decoder`. With no encoder it is a language model."""
+    """A `Decoder` of blocks with causal self-attention. With no encoder it is a decoder-only language model."""
 
     embedding: nn.Embedding
 
@@ -127,7 +135,7 @@ class TransformerDecoder(_Stack):
         self.output_bias = nn.Parameter(torch.zeros(embedding.num_embeddings)) if config.output_bias else None
 
     def start(self, memory: Memory | None, padding: Tensor | None = None) -> TransformerState:
-        """`padding` `[sources]` counts the tokens before each prompt, which make all end at one place."""
+        """Return a state with empty KV caches. `padding` `[sources]` is the amount of left padding in each prompt."""
         blocks = cast(Sequence[Block], self.blocks)
         sources = [
             CrossAttentionCache(block.cross_attention, memory.states, memory.valid) if memory else None
@@ -147,12 +155,14 @@ class TransformerDecoder(_Stack):
         if state.padding is not None:
             positions = (positions - state.padding).clamp_min(0)
             valid = slots >= state.padding if valid is None else valid & (slots >= state.padding)
-        states, places = self.embed(tokens, positions, valid, cached if state.cursor is None else state.cursor)
+        states, position_info = self.embed(tokens, positions, valid, cached if state.cursor is None else state.cursor)
         layers = []
         for block, cache, source in zip(self.blocks, state.pasts, state.sources, strict=True):
-            states, weights = block(states, places, past=cache, source=source, return_weights=attention)
+            states, weights = block(states, position_info, past=cache, source=source, return_weights=attention)
             layers.append(weights)
-        states = self.norm(states) * self.config.width**-0.5 if self.config.output_scale else self.norm(states)
+        states = self.norm(states)
+        if self.config.output_scale:
+            states = states * self.config.width**-0.5
         return Decoded(states, torch.stack(layers) if attention else None)
 
     def attentions(self) -> dict[str, list[Attention]]:

@@ -11,11 +11,11 @@ from zhuyi.layers.embeddings import embed
 from zhuyi.models.protocol import Memory
 from zhuyi.runtime.rng import dropout
 
-JOIN = 2  # The id of the end token, which `courses.labels.tree_tokens` writes for a join.
+JOIN = 2  # The id of the end token, which stands for an inner node.
 
 
 class Level(NamedTuple):
-    """The nodes of one height in all trees of a batch, as places in its flattened tokens."""
+    """The nodes of one height in all trees of a batch, as indices in its flattened tokens."""
 
     nodes: Tensor
     """`[count]`"""
@@ -24,23 +24,26 @@ class Level(NamedTuple):
 
 
 def levels_of(tokens: Tensor, lengths: Tensor) -> list[Level]:
-    """From the lowest up, without the leaves."""
-    found: list[list[tuple[int, int, int]]] = []
+    """Group the inner nodes of a batch of trees by their height, lowest first."""
+    levels: list[list[tuple[int, int, int]]] = []
     for number, (row, length) in enumerate(zip(tokens.tolist(), lengths.tolist(), strict=True)):
-        waiting: list[tuple[int, int]] = []
-        for place, token in enumerate(row[:length], number * tokens.shape[1]):
+        stack: list[tuple[int, int]] = []
+        for index, token in enumerate(row[:length], number * tokens.shape[1]):
             height = 0
             if token == JOIN:
-                (right, first), (left, second) = waiting.pop(), waiting.pop()
-                height = 1 + max(first, second)
-                found += [[] for _ in range(height - len(found))]
-                found[height - 1].append((place, left, right))
-            waiting.append((place, height))
-    tables = (torch.tensor(level, device=tokens.device) for level in found)
+                right, right_height = stack.pop()
+                left, left_height = stack.pop()
+                height = 1 + max(left_height, right_height)
+                levels += [[] for _ in range(height - len(levels))]
+                levels[height - 1].append((index, left, right))
+            stack.append((index, height))
+    tables = (torch.tensor(level, device=tokens.device) for level in levels)
     return [Level(table[:, 0], table[:, 1:]) for table in tables]
 
 
 class TreeEncoder(nn.Module):
+    """Encodes binary trees bottom-up, with all nodes of one height at a time."""
+
     def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
         super().__init__()
         self.config, self.embedding = config, embedding
@@ -48,22 +51,23 @@ class TreeEncoder(nn.Module):
         self.node = nn.Linear(2 * config.width, 5 * config.width)
 
     def forward(self, tokens: Tensor, lengths: Tensor, gates: Tensor | None = None) -> Memory:
-        """A state for each node of `tokens` `[trees, length]`. The summary is the root's.
+        """Return a state for each node of `tokens` `[trees, length]`. The summary is the root's.
 
-        `gates` `[trees * length]` gets how far each node's parent keeps its cell: the mean of that forget gate.
+        If `gates` `[trees * length]` is given, it is filled with the mean of each node's forget gate in its parent.
         """
-        rate, blanked = (self.config.dropout, self.config.token_dropout) if self.training else (0, 0)
-        cell, shown = self.leaf(dropout(embed(self.embedding, tokens, blanked), rate)).flatten(0, 1).chunk(2, 1)
-        both = torch.cat([shown.sigmoid() * cell.tanh(), cell], 1)
+        rate, token_dropout = (self.config.dropout, self.config.token_dropout) if self.training else (0, 0)
+        embedded = dropout(embed(self.embedding, tokens, token_dropout), rate)
+        cell, output_gate = self.leaf(embedded).flatten(0, 1).chunk(2, 1)
+        states_and_cells = torch.cat([output_gate.sigmoid() * cell.tanh(), cell], 1)
         for nodes, children in levels_of(tokens, lengths):
-            states, cells = both[children].chunk(2, 2)
-            new, *opened = self.node(states.flatten(1)).chunk(5, 1)
-            taken, left, right, shown = (gate.sigmoid() for gate in opened)
-            cell = taken * new.tanh() + left * cells[:, 0] + right * cells[:, 1]
-            both = both.index_copy_(0, nodes, torch.cat([shown * cell.tanh(), cell], 1))
+            states, cells = states_and_cells[children].chunk(2, 2)
+            candidate, *gate_logits = self.node(states.flatten(1)).chunk(5, 1)
+            input_gate, forget_left, forget_right, output_gate = (gate.sigmoid() for gate in gate_logits)
+            cell = input_gate * candidate.tanh() + forget_left * cells[:, 0] + forget_right * cells[:, 1]
+            states_and_cells = states_and_cells.index_copy_(0, nodes, torch.cat([output_gate * cell.tanh(), cell], 1))
             if gates is not None:
-                gates[children] = torch.stack([left.mean(1), right.mean(1)], 1).to(gates.dtype)
-        states = dropout(both[:, : self.config.width].unflatten(0, tokens.shape), rate)
+                gates[children] = torch.stack([forget_left.mean(1), forget_right.mean(1)], 1).to(gates.dtype)
+        states = dropout(states_and_cells[:, : self.config.width].unflatten(0, tokens.shape), rate)
         return Memory(states, states[range(len(states)), lengths - 1], padding_mask(lengths, tokens.shape[1]))
 
     def attentions(self) -> dict[str, list[Attention]]:
