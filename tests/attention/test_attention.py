@@ -1,8 +1,11 @@
 import itertools
 import math
+from unittest import mock
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from zhuyi import InputError
@@ -213,3 +216,13 @@ def test_a_remembered_source_is_recorded_once_for_all_steps():
             layer(torch.randn(batch, 1, 8), cache=source)
     first, second, wider = (call.arrays["keys"] for call in calls)
     assert first is second and len(wider) == 4
+
+
+@given(st.integers(2, 9), st.integers(2, 9), st.sampled_from([1, 2, 3]))
+def test_causal_attention_in_blocks_is_that_of_one_mask(queries, keys, axes):
+    torch.manual_seed(queries * keys)
+    query, key, bias = torch.randn(2, queries, 4), torch.randn(2, keys, 4), torch.randn(2, queries, keys)
+    options = {"mask": torch.rand((2, queries if axes == 2 else 1, keys)[-axes:]) < 0.7, "causal": True, "bias": bias}
+    with mock.patch("zhuyi.attention.functional._LARGEST_MASK", 12):
+        found = attend(query, key, **options)
+    torch.testing.assert_close(found, attend(query, key, return_weights=True, **options)[0])

@@ -1,4 +1,4 @@
-"""The quick paths give what the plain ones give."""
+"""The fast CPU kernels and the batching give the same results as the plain ones."""
 
 from unittest import mock
 
@@ -9,34 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zhuyi
-from zhuyi.attention import attend
 from zhuyi.runtime import linear, matmul_kernels
-from zhuyi.search.topk import topk
 
 
 @pytest.fixture(autouse=True)
 def all_matrices_count(monkeypatch):
     monkeypatch.setattr(linear, "_MIN_WEIGHTS", 1)
     monkeypatch.setattr(linear, "_USES_BEFORE_PACKING", 3)
-
-
-@given(st.integers(1, 9000), st.integers(1, 6), st.booleans())
-def test_the_highest_scores_are_those_of_topk(size, count, mostly_banned):
-    scores = torch.randn(3, size, generator=torch.Generator().manual_seed(size))
-    scores[:, : (size - 2) * mostly_banned] = -torch.inf
-    values, places = topk(scores, count)
-    assert values.equal(scores.topk(min(count, size)).values) and scores.gather(1, places).equal(values)
-    assert all(len(set(row)) == len(row) for row in places.tolist())
-
-
-@given(st.integers(2, 9), st.integers(2, 9), st.sampled_from([1, 2, 3]))
-def test_causal_attention_in_blocks_is_that_of_one_mask(queries, keys, axes):
-    torch.manual_seed(queries * keys)
-    query, key, bias = torch.randn(2, queries, 4), torch.randn(2, keys, 4), torch.randn(2, queries, keys)
-    options = {"mask": torch.rand((2, queries if axes == 2 else 1, keys)[-axes:]) < 0.7, "causal": True, "bias": bias}
-    with mock.patch("zhuyi.attention.functional._LARGEST_MASK", 12):
-        found = attend(query, key, **options)
-    torch.testing.assert_close(found, attend(query, key, return_weights=True, **options)[0])
 
 
 def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(trained, pairs, monkeypatch):

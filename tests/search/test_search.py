@@ -4,6 +4,8 @@ from collections import Counter
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.networks import SOURCES, VARIANTS, padded, random_network
 from zhuyi.config.settings import RankingConfig
@@ -11,6 +13,7 @@ from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
 from zhuyi.search.sampling import Decoding, Sampler
 from zhuyi.search.state import Search
+from zhuyi.search.topk import topk
 from zhuyi.tokenization.sentencepiece import END, START
 
 LIMITS = [7, 4, 9]
@@ -168,3 +171,13 @@ def test_samples_follow_the_distribution(options, expected):
     counts = Counter(Sampler([0], **options)(scores, [0]).tolist())
     assert [counts[token] / 20_000 for token in range(4)] == pytest.approx(expected, abs=0.012)
     assert set(counts) == {token for token in range(4) if expected[token]}
+
+
+@given(st.integers(1, 9000), st.integers(1, 6), st.booleans())
+def test_the_highest_scores_are_those_of_topk(size, count, mostly_banned):
+    scores = torch.randn(3, size, generator=torch.Generator().manual_seed(size))
+    if mostly_banned:
+        scores[:, : size - 2] = -torch.inf
+    values, places = topk(scores, count)
+    assert values.equal(scores.topk(min(count, size)).values) and scores.gather(1, places).equal(values)
+    assert all(len(set(row)) == len(row) for row in places.tolist())
