@@ -59,9 +59,9 @@ class BaseModelInfo(NamedTuple):
     """What the rules need to know of the base model."""
 
     config: ModelConfig
-    room: int
+    max_tokens: int
     """The most tokens of text that it reads at once."""
-    spread: float
+    weight_scale: float
     """The typical magnitude of an entry of its matrices."""
     keeps_head: bool
     """Whether its own head is trained further, rather than a new one."""
@@ -73,7 +73,7 @@ class EpochSize(NamedTuple):
     rows: int
     tokens: float
     """Counted as `batch_tokens` counts them."""
-    operations: float
+    flops: float
     """FLOPs of the forward and backward passes."""
 
 
@@ -117,12 +117,12 @@ def initial_config(
         "label_smoothing": 0.0,  # A base that has learnt without it would spend its first steps on that change.
         "dropout": min(_MAX_DROPOUT, config.dropout),
         "freeze_embeddings": _is_partial(fixed) or spec.has_labels,
-        "max_length": min(base.room, spec.finetune_max_length),
+        "max_length": min(base.max_tokens, spec.finetune_max_length),
         "precision": "bfloat16" if has_bfloat16 and gains_by_bfloat16 else "float32",
         "static_shapes": has_graphs and (spec.is_text_to_text or spec.is_decoder_only),
     }
     learning_rates = finetune_rates(
-        weight_scale=base.spread, width=config.width, lora=bool(fixed.get("lora")), keeps_head=base.keeps_head
+        weight_scale=base.weight_scale, width=config.width, lora=bool(fixed.get("lora")), keeps_head=base.keeps_head
     )
     placeholders = {"warmup": 0, "batch_tokens": 1, "micro_batches": 1}
     return FinetuneConfig.parse({**defaults, **learning_rates, **placeholders, **fixed})
@@ -142,8 +142,10 @@ def _check_fixed(fixed: Mapping[str, Any], spec: TaskSpec, base: BaseModelInfo) 
         raise InputError(f"--freeze-layers {frozen} is too many: the base has {layers}, and something must learn.")
     if fixed.get("lora") and not set(base.config.stacks) <= {"transformer", "none"}:
         raise InputError("--lora needs a Transformer, which the base is not. For a recurrent one, use --freeze-layers.")
-    if fixed.get("max_length", 0) > base.room:
-        raise InputError(f"max_length={fixed['max_length']} is more than the {base.room:,} that the base can read.")
+    if fixed.get("max_length", 0) > base.max_tokens:
+        raise InputError(
+            f"max_length={fixed['max_length']} is more than the {base.max_tokens:,} that the base can read."
+        )
     if _is_partial(fixed) and not fixed.get("freeze_embeddings", True):
         raise InputError("--lora and --freeze-layers freeze the embeddings, so those cannot be trained.")
 
@@ -157,7 +159,7 @@ def plan(
     flops_per_second: float,
 ) -> FinetunePlan:
     """Complete the `initial` settings with the batch size and the warm-up, and choose a budget if none is given."""
-    tokens_per_second = flops_per_second * epoch.tokens / epoch.operations
+    tokens_per_second = flops_per_second * epoch.tokens / epoch.flops
     if budget is None:
         budget = _choose_budget(epoch, tokens_per_second)
     # A budget in steps covers any number of tokens, until the batch size is known.

@@ -1,6 +1,6 @@
 """Where the learning rate is chosen, if the user sets none: the peak rates, and the length of the warm-up.
 
-`training/schedule.py` scales the peak at each step. docs/training.md and docs/fine-tuning.md list the rules.
+`training/schedule.py` scales the peak at each step. training.md and fine-tuning.md in docs/how-to/ list the rules.
 """
 
 # Training from scratch. These values were tuned on validation data, at the reference width and number of steps.

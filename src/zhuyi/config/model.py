@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from zhuyi.config.settings import BANDS, CELL, FRAMES, Architecture
+from zhuyi.config.settings import FRAMES_PER_POSITION, MEL_BANDS, PATCH_SIZE, Architecture
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh"]
 
@@ -22,11 +22,11 @@ class ModelConfig(Architecture):
 
     front: Literal["tokens", "sound", "pixels", "features", "patches"] = "tokens"  # type: ignore[assignment]
     image_size: int = Field(64, ge=1, le=4096)
-    cell_size: int = Field(CELL, ge=1)
+    cell_size: int = Field(PATCH_SIZE, ge=1)
     """The side of an image patch, in pixels."""
-    bands: int = Field(BANDS, ge=1, le=512)
+    bands: int = Field(MEL_BANDS, ge=1, le=512)
     """The number of mel bands."""
-    frames: int = FRAMES
+    frames: int = FRAMES_PER_POSITION
     """The number of spectrogram frames in one position of the encoder."""
     source_positions: int = Field(0, ge=0, le=100_000)
     """If not 0, every source is padded to this length and the padding is not masked, as in Whisper."""

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from zhuyi.config.settings import BANDS, Architecture
+from zhuyi.config.settings import MEL_BANDS, Architecture
 
 
 class _Sizes(NamedTuple):
@@ -106,7 +106,7 @@ def _frontend_weights(architecture: Architecture) -> int:
     width = architecture.width
     match architecture.front:
         case "sound":  # Two convolutions of size 3, of which the first runs twice for each position.
-            return 2 * 3 * BANDS * width + 3 * width**2
+            return 2 * 3 * MEL_BANDS * width + 3 * width**2
         case "pixels":  # An estimate for the three convolutions and the linear layer.
             return 18 * width**2
         case "features":

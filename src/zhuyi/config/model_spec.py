@@ -4,58 +4,81 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from zhuyi.config.architectures import changed_preset, idle_settings
+from zhuyi.config.architectures import LAYER_COUNTS, changed_preset, idle_settings
 from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, TokenizationConfig
 from zhuyi.config.tasks import task_spec
 from zhuyi.errors import InputError
 
-_OF_TOKENIZERS = (*TokenizationConfig.model_fields, "shared_vocabulary", "image_size")
-_SIDES = {"encoder_layers", "decoder_layers"}  # `layers` sets both, and one of them is enough.
+_PREPROCESSING_SETTINGS = (*TokenizationConfig.model_fields, "shared_vocabulary", "image_size")
 
 
 class ModelSpec(NamedTuple):
+    """One model of a comparison."""
+
     name: str
     options: TrainOptions
-    """Those of the `train` that makes it."""
+    """The options with which it is trained."""
     fixed: dict[str, Any]
     """Its settings before sizing."""
 
 
 def parse_model_specs(task: str, options: CompareOptions) -> list[ModelSpec]:
-    """`--set` applies to each model that has a use for it. All that can be wrong is refused here, before any work."""
+    """Return the models that `--arch` names, or the task's default ones. Invalid options are refused before any work.
+
+    A setting of `--set` applies to each model on which it has an effect.
+    """
     spec = task_spec(task)
     options.limit.check("beam", options.beam, f"--beam {options.beam}")
     if "beam" in options.model_fields_set and not spec.is_scored_by_search:
         raise InputError(f"--beam does not apply to a comparison for {task}, in which the models write nothing.")
     # Some presets have one vocabulary for both languages, but all must read the same tokens here.
     common = {"shared_vocabulary": not spec.is_bilingual} | Settings.parse_some(options.set)
-    found = [_contender(task, name, common, options) for name in options.arch or spec.compared]
-    if len({each.fixed.get("encoder") == "tree" for each in found}) > 1:
+    models = [_parse_model_spec(task, name, common, options) for name in options.arch or spec.compared]
+
+    reads_trees = [model.fixed.get("encoder") == "tree" for model in models]
+    if any(reads_trees) and not all(reads_trees):
         raise InputError("tree-lstm reads trees and the others text, so they cannot share a comparison's data.")
-    unused = {it for it in common if not any(it in each.options.set for each in found)}
-    for setting in sorted(unused - _SIDES if common.keys() >= _SIDES and _SIDES - unused else unused):
-        raise InputError(f"The setting {setting} would have no effect on any of these models.")
-    for folder, count in Counter(each.options.out for each in found).items():
-        if count > 1:
-            name = next(each.name for each in found if each.options.out == folder)
-            raise InputError(f"--arch {name} is given twice. To train it with another seed, add seed=1 to its name.")
-    return found
+    _check_settings_are_used(common, models)
+    _check_distinct(models)
+    return models
 
 
-def _contender(task: str, given: str, common: dict[str, Any], options: CompareOptions) -> ModelSpec:
-    arch, _, changes = "".join(given.split()).replace("，", ",").replace("：", ":").partition(":")
+def _check_settings_are_used(common: dict[str, Any], models: list[ModelSpec]) -> None:
+    unused = {name for name in common if not any(name in model.options.set for model in models)}
+    if common.keys() >= LAYER_COUNTS and not unused >= LAYER_COUNTS:  # `layers` sets both, and one in use is enough.
+        unused -= LAYER_COUNTS
+    if unused:
+        raise InputError(f"The setting {min(unused)} would have no effect on any of these models.")
+
+
+def _check_distinct(models: list[ModelSpec]) -> None:
+    models_by_folder = Counter(model.options.out for model in models)
+    for model in models:
+        if models_by_folder[model.options.out] > 1:
+            raise InputError(
+                f"--arch {model.name} is given twice. To train it with another seed, add seed=1 to its name."
+            )
+
+
+def _parse_model_spec(task: str, text: str, common: dict[str, Any], options: CompareOptions) -> ModelSpec:
+    """Parse one `--arch NAME:KEY=VALUE,...`, whose settings override the `common` ones."""
+    text = "".join(text.split()).replace("，", ",").replace("：", ":")
+    arch, _, changes = text.partition(":")
     if "," in arch:
         raise InputError(f"Give each model an --arch of its own, as in --arch {' --arch '.join(arch.split(','))}.")
-    own: Any = parse_assignments(changes.split(",") if changes else [])
-    name = f"{arch}:{changes}" if changes else arch
-    seed, own = own.pop("seed", options.seed), Settings.parse_some(own)
-    for setting in own.keys() & _OF_TOKENIZERS:
+    assignments: Any = parse_assignments(changes.split(",") if changes else [])
+    seed = assignments.pop("seed", options.seed)
+    own = Settings.parse_some(assignments)
+    if preprocessing := own.keys() & _PREPROCESSING_SETTINGS:
+        setting = min(preprocessing)
         raise InputError(f"The models of a comparison share their tokenizers, so give {setting} with --set, for all.")
+
     idle = idle_settings(arch, common | own, task)
     settings = {setting: value for setting, value in common.items() if setting not in idle} | own
-    inherited = {field: getattr(options, field) for field in NewRunOptions.model_fields}
+    name = f"{arch}:{changes}" if changes else arch
     folder = options.out / re.sub(r"[^\w.=-]", "-", name).lower()
-    training = TrainOptions.parse(inherited | {"arch": arch, "seed": seed, "set": settings, "out": folder})
-    return ModelSpec(name, training, changed_preset(arch, settings, task))
+    inherited = {field: getattr(options, field) for field in NewRunOptions.model_fields}
+    train_options = TrainOptions.parse(inherited | {"arch": arch, "seed": seed, "set": settings, "out": folder})
+    return ModelSpec(name, train_options, changed_preset(arch, settings, task))

@@ -18,11 +18,11 @@ LengthOffset = Annotated[float, Field(ge=0, le=1000)]
 CoveragePenalty = Annotated[float, Field(ge=0, le=10)]
 
 # The inputs of zhuyi's own speech and image models.
-BANDS = 80
+MEL_BANDS = 80
 """The number of mel bands."""
-FRAMES = 4
+FRAMES_PER_POSITION = 4
 """The number of 10 ms frames in one position of the encoder."""
-CELL = 8
+PATCH_SIZE = 8
 """The side of an image patch, in pixels."""
 
 _PAPER_ALIASES = {"hard": "sample", "general": "bilinear", "concat": "additive"}
@@ -98,7 +98,7 @@ class Architecture(Schema, noun="setting"):
     reverse_source: bool = Field(False, description="The encoder reads the source backwards.")
     context_from: Literal["none", "summary", "previous", "present", "bottom"] = Field(
         "present",
-        description="The decoder's context vector: none, the encoder's summary, or attention from that state.",
+        description="The decoder's context vector: none, the encoder's final state, or attention with that query.",
     )
     input_feeding: bool = Field(
         False, description="Input feeding: each step also reads the previous attentional state."
@@ -213,15 +213,15 @@ class LengthConfig(Schema, noun="setting"):
 class TokenizationConfig(LengthConfig):
     """The vocabulary sizes, with the limits on an example."""
 
-    source_vocabulary: int = Field(ge=1, le=1_000_000, description="Source vocabulary size; it adapts to the text.")
+    source_vocabulary: int = Field(ge=1, le=1_000_000, description="Size of the source vocabulary.")
     target_vocabulary: int = Field(ge=1, le=1_000_000, description="Size of the target or the shared vocabulary.")
 
 
 class RankingConfig(Schema, noun="setting"):
     """A model's default length and coverage penalties, by which search ranks hypotheses (Wu et al., 2016)."""
 
-    length_penalty: LengthPenalty = Field(1.0, description="Divide the log-probability by length^this.")
-    length_offset: LengthOffset = Field(0.0, description="The length counts as (this + length) / (this + 1).")
+    length_penalty: LengthPenalty = Field(1.0, description="Exponent of the length normalisation (alpha).")
+    length_offset: LengthOffset = Field(0.0, description="Offset of the length penalty; 5 in GNMT.")
     coverage_penalty: CoveragePenalty = Field(0.0, description="Weight of the penalty for unattended source tokens.")
 
     def normalised(self, log_probability: float, length: int) -> float:

@@ -217,7 +217,7 @@ class Trainer:
 
     def _validate_base(self) -> None:
         self.state.before, validation = self._run_validation()
-        self._display.say(f"Before fine-tuning: validation {self.job.metric.shown(self.state.before)}.")
+        self._display.say(f"Before fine-tuning: validation {self.job.metric.describe(self.state.before)}.")
         self._display.sample(validation.sample)
 
     def _validate(self) -> None:
@@ -226,20 +226,20 @@ class Trainer:
         earlier = [record for record in state.records if record["split"] == "valid"]
         lowest_loss = min((record["loss"] for record in earlier), default=math.inf)
         # The record of step 0 is the base model's, which is never the one that is kept.
-        highest_score = max((metric.merit(record) for record in earlier if record["step"]), default=-math.inf)
+        highest_score = max((metric.signed_score(record) for record in earlier if record["step"]), default=-math.inf)
 
         record, validation = self._run_validation()
-        gain = metric.merit(record) - highest_score
+        gain = metric.signed_score(record) - highest_score
         # The highest of many scores on few examples is mostly luck, so within a standard error the loss decides.
         is_best = gain > 0 or (
-            gain >= -metric.doubt(record, validation.examples) and record["loss"] < state.best["loss"]
+            gain >= -metric.standard_error(record, validation.examples) and record["loss"] < state.best["loss"]
         )
         if is_best:
             state.best = record
             state.findings = dict(validation.findings)
         has_improved = gain > 0 or record["loss"] < lowest_loss - _MIN_LOSS_IMPROVEMENT
         state.stalls = 0 if has_improved else state.stalls + 1
-        score = metric.shown(record)
+        score = metric.describe(record)
         self._display.validation(schedule.done, state.step, record["loss"], score, is_best, validation.sample)
 
         if schedule.finished:
@@ -253,12 +253,12 @@ class Trainer:
         state, metric = self.state, self.job.metric
         self._display.say(
             f"Done: {pluralize(state.step, 'step')} in {format_duration(state.seconds)}. {self.saver.folder} holds the "
-            f"model of step {state.best['step']:,}, with validation {metric.shown(state.best)}."
+            f"model of step {state.best['step']:,}, with validation {metric.describe(state.best)}."
         )
         if not self._base_name:
             return
         change = f"{metric.label} {metric.value(state.before)} before fine-tuning, and {metric.value(state.best)} after"
-        if metric.merit(state.before) > metric.merit(state.best):
+        if metric.signed_score(state.before) > metric.signed_score(state.best):
             warn(
                 f"The base was better: validation {change}. Keep to {self._base_name}, or try more data or a lower "
                 "learning_rate."

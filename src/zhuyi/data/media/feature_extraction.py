@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from zhuyi.config.limits import Limits
-from zhuyi.config.settings import BANDS, CELL, FRAMES, Settings
+from zhuyi.config.settings import FRAMES_PER_POSITION, MEL_BANDS, PATCH_SIZE, Settings
 from zhuyi.data.media import FeatureExtractor, Floats
 from zhuyi.data.media.images import ImageProcessor
 from zhuyi.data.media.log_mel import LogMelExtractor
@@ -16,9 +16,9 @@ _MAX_CACHED_FILES = 2000  # As many as validation takes at most.
 def default_feature_extractor(settings: Settings) -> ImageProcessor | LogMelExtractor | None:
     """Return the feature extractor for a model's front end, or None if its input is text."""
     if settings.front == "sound":
-        return LogMelExtractor(BANDS, FRAMES, settings.max_length)
+        return LogMelExtractor(MEL_BANDS, FRAMES_PER_POSITION, settings.max_length)
     if settings.front == "pixels":
-        return ImageProcessor(settings.image_size, CELL)
+        return ImageProcessor(settings.image_size, PATCH_SIZE)
     return None
 
 
