@@ -18,9 +18,6 @@ from zhuyi.config.tasks import TaskSpec, task_spec
 from zhuyi.config.training import TrainingConfig
 from zhuyi.errors import InputError
 
-LABELLING_TASKS = ("classify", "tag", "answer")
-"""The tasks whose head scores labels or positions, not tokens of the vocabulary."""
-
 _DEFAULT_HISTORY = 2
 _MAX_DROPOUT = 0.1
 _MIN_WIDTH_FOR_BFLOAT16 = 256
