@@ -13,10 +13,10 @@ from zhuyi.text.lexicon import Lexicon
 from zhuyi.text.masking import CAPITALS, SYMBOL, SYMBOLS, Masker, Slot
 from zhuyi.text.pairs import mask_pair
 from zhuyi.text.projection import Projection
-from zhuyi.text.repair import mend_text
+from zhuyi.text.repair import repair_text
 from zhuyi.text.segments import Message
 from zhuyi.text.sentences import cut_to_fit
-from zhuyi.text.spacing import mend_spaces
+from zhuyi.text.spacing import repair_spaces
 from zhuyi.text.words import running_words
 
 WORDS = "a the dog runs file files from updated paths open save size click to in has of and is ein Mann fährt Fahrrad"
@@ -45,7 +45,7 @@ def translated(text, *outputs, languages=("en", "de")):
     message, masker, translations = Message(text, languages, LEXICON), Masker(LEXICON, languages, is_trained=True), []
     for segment, output in zip(message.segments, outputs, strict=True):
         each = masker.mask(segment, masker.groups(segment))
-        translations.append(each.restore(mend_spaces(each, symbols(output)), languages[1]))
+        translations.append(each.restore(repair_spaces(each, symbols(output)), languages[1]))
     return assemble(message, translations).text
 
 
@@ -226,7 +226,7 @@ def test_a_misplaced_placeholder_is_noticed(text, output):
 def test_a_fault_is_found_and_mended(text, output, fault, expected):
     source, languages = masked(text, ("en", "zh")), ("en", "zh")
     assert find_faults(source, symbols(output), languages, source.placeholders) == {fault}
-    assert mend_text(source, symbols(output), languages) == symbols(expected)
+    assert repair_text(source, symbols(output), languages) == symbols(expected)
     assert not find_faults(source, symbols(expected), languages, source.placeholders)
 
 

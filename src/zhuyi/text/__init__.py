@@ -1,1 +1,1 @@
-"""Text as people write it: its layout, sentences and protected spans, and checks on a translation. No model is here."""
+"""Text processing for translation that needs no model: layout, sentence splitting, protected spans and checks."""

@@ -1,7 +1,7 @@
-"""Verifying a translation against its source."""
+"""Checking a translation against its source: placeholders, numbers, stray syntax, quotes, names and repeats."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum
 
 import regex
@@ -9,15 +9,15 @@ import regex
 from zhuyi.languages import Languages, has_own_script
 from zhuyi.text import printf, skeleton
 from zhuyi.text.kinds import Role
-from zhuyi.text.masking import CLOSING, SYMBOL, Masked, Placeholder, Slot
+from zhuyi.text.masking import CLOSING, SYMBOL, MaskedSegment, Placeholder, Slot
 from zhuyi.text.numbers import compare_numbers
-from zhuyi.text.protected import Protected, find_protected
+from zhuyi.text.protected import ProtectedSpan, find_protected
 from zhuyi.text.sentences import sentence_gaps
 from zhuyi.text.spans import Edit, Span, apply_edits
 
 
 class Fault(Enum):
-    """What can be wrong with a translation, the gravest first."""
+    """What can be wrong with a translation, the most serious first. A value is the name of the flag, if it has one."""
 
     EMPTY = "empty"
     LOOP = "loop"
@@ -34,190 +34,267 @@ class Fault(Enum):
 
 
 QUOTES = "\"'“”„‘’‚«»‹›「」『』《》`"
-EMPTY_QUOTES = regex.compile(r""" ?(?:""|''|“ ?”|„ ?“|‘ ?’|» ?«|« ?»|「」|\( ?\)|（ ?）)""")
-DOUBLED = regex.compile(r"(?i)\b(?<word>\p{L}{2,})(?: (?P=word)\b)+|(?<word>\p{Lo}{2,8}?)(?: ?(?P=word))+")
-_PAIRED_MARK = regex.compile(r'[()（）\[\]"“”„«»「」]')
+REPEATED_WORD = regex.compile(r"(?i)\b(?<word>\p{L}{2,})(?: (?P=word)\b)+|(?<word>\p{Lo}{2,8}?)(?: ?(?P=word))+")
+SHORT_INPUT_WORDS = 3
+"""A model that was trained on sentences tends to pad an input up to this long by repeating a word."""
+
+_STEM_LENGTH = 3
+_EMPTY_QUOTES = regex.compile(r""" ?(?:""|''|“ ?”|„ ?“|‘ ?’|» ?«|« ?»|「」|\( ?\)|（ ?）)""")
+_BRACKET_OR_QUOTE = regex.compile(r'[()（）\[\]"“”„«»「」]')
 _WORD = regex.compile(r"\p{L}+")
 _ASCII_WORD = regex.compile(r"(?<!\p{Latin})[A-Za-z]{2,}+(?!\p{Latin})")
 _ACRONYM = regex.compile(r"(?<!\p{Latin})[A-Z]{2,}+(?!\p{Latin})")
-_OTHER_SCRIPT = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
+_NON_LATIN_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
+_WORD_CHARACTER = regex.compile(rf"[\p{{L}}\p{{N}}{Slot.COPY.value}]")
+_TAG_CONTENT = regex.compile(rf"[\p{{L}}\p{{N}}]|{SYMBOL.pattern}")
+_NUMBER_BEFORE_SCALE_WORD = regex.compile(f"[{Slot.NUMBER.value}](?= ?[万亿億萬])")
+_SYMBOLS_AFTER_LAST_STOP = regex.compile(rf"[.!?。！？]((?: ?[{Slot.TEXT.value}{Slot.NUMBER.value}])++)[.。]?$")
+# The kinds of protected span that a program reads, and a quick test for whether a text may have one.
 _SYNTAX_KINDS = ("printf", "placeholder", "variable", "tag", "element", "entity", "icu", "url", "link")
-_AFTER_LAST_STOP = regex.compile(rf"[.!?。！？]((?: ?[{Slot.TEXT.value}{Slot.NUMBER.value}])++)[.。]?$")
 _MAY_BE_SYNTAX = regex.compile(r"[%{$<&\[]|://")
-_SKELETON = {ord(symbol): skeleton.WORD for symbol in Slot.TEXT.value + Slot.NUMBER.value + Slot.COPY.value}
-_SKELETON |= {ord(symbol): skeleton.OPEN for symbol in Slot.OPEN.value}
-_SKELETON |= {ord(symbol): skeleton.CLOSE for symbol in Slot.CLOSE.value}
-SHORT_INPUT = 3  # Words.
+_SYMBOL_TO_SKELETON = str.maketrans(
+    dict.fromkeys(Slot.TEXT.value + Slot.NUMBER.value + Slot.COPY.value, skeleton.WORD)
+    | dict.fromkeys(Slot.OPEN.value, skeleton.OPEN)
+    | dict.fromkeys(Slot.CLOSE.value, skeleton.CLOSE)
+)
 
 
-def find_faults(masked: Masked, output: str, languages: Languages, shown: Collection[str]) -> set[Fault]:
-    """Check a masked translation. Only those placeholders that the model was `shown` are expected in it."""
-    found = {
-        Fault.EMPTY: not regex.search(rf"[\p{{L}}\p{{N}}{Slot.COPY.value}]", output),
-        Fault.NUMBER: bool(compare_numbers(_with_digits(masked.text), _with_digits(output), languages)),
-        Fault.PLACEHOLDER: not has_placeholders(masked, output, shown),
-        Fault.SYNTAX: bool(stray_syntax(masked, output, languages[1])),
-        Fault.QUOTES: bool(
-            unquoted(masked, output) or stray_quotes(masked, output) or _is_unbalanced(masked.text, output)
-        ),
-        Fault.MISSPELT_NAME: bool(invented_words(masked, output, languages[1])),
-        Fault.DOUBLED_WORD: _has_doubled_word(masked.text, output) or _copies_too_often(masked, output),
-    }
-    return {fault for fault, is_so in found.items() if is_so}
+def find_faults(masked: MaskedSegment, output: str, languages: Languages, shown: Collection[str]) -> set[Fault]:
+    """Check a masked translation. Only the placeholders whose symbols the model was `shown` are expected in it."""
+    target_language = languages[1]
+    faults = set()
+    if not _WORD_CHARACTER.search(output):
+        faults.add(Fault.EMPTY)
+    if compare_numbers(_expose_scale_words(masked.text), _expose_scale_words(output), languages):
+        faults.add(Fault.NUMBER)
+    if not has_placeholders(masked, output, shown):
+        faults.add(Fault.PLACEHOLDER)
+    if stray_syntax(masked, output, target_language):
+        faults.add(Fault.SYNTAX)
+    if unquoted_symbols(masked, output) or empty_quotes(masked, output) or _is_unbalanced(masked.text, output):
+        faults.add(Fault.QUOTES)
+    if invented_words(masked, output, target_language):
+        faults.add(Fault.MISSPELT_NAME)
+    if _has_doubled_word(masked.text, output) or _repeats_symbol(masked, output):
+        faults.add(Fault.DOUBLED_WORD)
+    return faults
 
 
-def _with_digits(text: str) -> str:
-    """Put a number in the place of each number's placeholder, where a scale word follows that could change it."""
-    return regex.sub(f"[{Slot.NUMBER.value}](?= ?[万亿億萬])", "1", text) if not text.isascii() else text
+def _expose_scale_words(masked_text: str) -> str:
+    """Replace a number's symbol with a digit where a scale word follows, so that the scale word is compared too."""
+    if masked_text.isascii():
+        return masked_text
+    return _NUMBER_BEFORE_SCALE_WORD.sub("1", masked_text)
 
 
-def has_placeholders(masked: Masked, output: str, shown: Collection[str] | None = None) -> bool:
-    """Whether each placeholder comes once, in its pair and its order, and no pair is empty."""
-    expected: dict[str, Placeholder] = {
-        symbol: it for symbol, it in masked.placeholders.items() if shown is None or symbol in shown
-    }
-    if stranded(masked, output):
+def has_placeholders(masked: MaskedSegment, output: str, shown: Collection[str] | None = None) -> bool:
+    """Return whether each required placeholder occurs once, with its nesting and order, and no pair of tags is empty.
+
+    If `shown` is given, only the placeholders with those symbols are expected.
+    """
+    expected = masked.placeholders
+    if shown is not None:
+        expected = {symbol: placeholder for symbol, placeholder in expected.items() if symbol in shown}
+    if trailing_symbols(masked, output):
         return False
+
     seen: set[str] = set()
-    opened: list[tuple[str, int]] = []
-    for match in SYMBOL.finditer(output):
-        placeholder = expected.get(match[0])
+    for symbol in SYMBOL.findall(output):
+        placeholder = expected.get(symbol)
         if placeholder is None:
             return False
         if placeholder.slot is Slot.COPY:
             continue
-        if match[0] in seen or (placeholder.after in expected and placeholder.after not in seen):
+        comes_too_early = placeholder.after in expected and placeholder.after not in seen
+        if symbol in seen or comes_too_early:
             return False
-        seen.add(match[0])
+        seen.add(symbol)
+    required = [placeholder for placeholder in expected.values() if placeholder.slot is not Slot.COPY]
+    return len(seen) == len(required) and (not seen or _is_well_nested(output, expected))
+
+
+def _is_well_nested(output: str, placeholders: Mapping[str, Placeholder]) -> bool:
+    """Return whether each symbol is within the same tags as in the source, and each pair of tags has content."""
+    open_tags: list[regex.Match[str]] = []
+    for match in SYMBOL.finditer(output):
+        placeholder = placeholders[match[0]]
+        innermost = open_tags[-1][0] if open_tags else None
         if placeholder.slot is Slot.CLOSE:
-            if not opened or CLOSING[opened[-1][0]] != match[0]:
+            if innermost is None or CLOSING[innermost] != placeholder.symbol:
                 return False
-            if not regex.search(rf"[\p{{L}}\p{{N}}]|{SYMBOL.pattern}", output[opened.pop()[1] : match.start()]):
+            opening_tag = open_tags.pop()
+            if not _TAG_CONTENT.search(output, opening_tag.end(), match.start()):
                 return False
-        elif (opened[-1][0] if opened else None) != (placeholder.parent if placeholder.parent in expected else None):
-            return False
-        if placeholder.slot is Slot.OPEN:
-            opened.append((match[0], match.end()))
-    return len(seen) == sum(it.slot is not Slot.COPY for it in expected.values())
+        elif placeholder.slot is not Slot.COPY:
+            parent = placeholder.parent if placeholder.parent in placeholders else None
+            if innermost != parent:
+                return False
+            if placeholder.slot is Slot.OPEN:
+                open_tags.append(match)
+    return True
 
 
-def stranded(masked: Masked, output: str) -> str:
-    """The placeholders that follow the output's last stop, and not the source's. Search had to force those in."""
-    if not masked.placeholders or not (match := _AFTER_LAST_STOP.search(output)):
+def trailing_symbols(masked: MaskedSegment, output: str) -> str:
+    """Return the symbols after the end of the output's last sentence, unless the source has some there too.
+
+    The model had no place for them, and constrained decoding forced them in at the end.
+    """
+    if not masked.placeholders:
         return ""
-    return "" if _AFTER_LAST_STOP.search(masked.text) else match[1].replace(" ", "")
+    match = _SYMBOLS_AFTER_LAST_STOP.search(output)
+    if match is None or _SYMBOLS_AFTER_LAST_STOP.search(masked.text):
+        return ""
+    return match[1].replace(" ", "")
 
 
-def stray_syntax(masked: Masked, output: str, language: str | None) -> list[Span]:
+def stray_syntax(masked: MaskedSegment, output: str, language: str | None) -> list[Span]:
     """Find what the model made up that a program would read as syntax: a format argument, a tag, a lone brace."""
     spans = []
     if _MAY_BE_SYNTAX.search(output):
-        plain = SYMBOL.sub(" ", output)
-        found = (item.span for item in find_protected(plain, language) if item.kind in _SYNTAX_KINDS)
-        spans = [span for span in found if span.of(output) not in masked.text and not SYMBOL.search(span.of(output))]
-    for character in masked.segment.reserved:
-        if character in output and character not in masked.text:
-            places = (place for place, other in enumerate(output) if other == character)
-            spans += [Span(place, place + 1) for place in places if not any(a <= place < b for a, b in spans)]
+        for item in find_protected(SYMBOL.sub(" ", output), language):
+            text = item.span.of(output)
+            if item.kind in _SYNTAX_KINDS and text not in masked.text and not SYMBOL.search(text):
+                spans.append(item.span)
+    for reserved in masked.segment.reserved:
+        if reserved not in output or reserved in masked.text:
+            continue
+        for position, character in enumerate(output):
+            if character == reserved and not any(start <= position < end for start, end in spans):
+                spans.append(Span(position, position + 1))
     return sorted(spans)
 
 
-def unquoted(masked: Masked, output: str) -> list[str]:
-    """Find the placeholders that stand in quotation marks in the source, and not in the output."""
+def unquoted_symbols(masked: MaskedSegment, output: str) -> list[str]:
+    """Find the symbols that are in quotation marks in the source, and not in the output."""
 
     def is_quoted(symbol: str, text: str) -> bool:
         return regex.search(rf"[{QUOTES}]\s?{symbol}\s?[{QUOTES}]", text) is not None
 
-    symbols = (it.symbol for it in masked.required if it.slot in (Slot.TEXT, Slot.NUMBER) and it.symbol in output)
-    return [symbol for symbol in symbols if is_quoted(symbol, masked.text) and not is_quoted(symbol, output)]
+    symbols = [placeholder.symbol for placeholder in masked.required if placeholder.slot in (Slot.TEXT, Slot.NUMBER)]
+    return [
+        symbol
+        for symbol in symbols
+        if symbol in output and is_quoted(symbol, masked.text) and not is_quoted(symbol, output)
+    ]
 
 
-def stray_quotes(masked: Masked, output: str) -> list[Span]:
-    """Find quotation marks and brackets that have lost their content."""
-    spans = [Span(*match.span()) for match in EMPTY_QUOTES.finditer(output)]
-    return spans if spans and not EMPTY_QUOTES.search(masked.text) else []
+def empty_quotes(masked: MaskedSegment, output: str) -> list[Span]:
+    """Find the empty quotation marks and brackets in the output, unless the source has some too."""
+    spans = [Span(*match.span()) for match in _EMPTY_QUOTES.finditer(output)]
+    if spans and _EMPTY_QUOTES.search(masked.text):
+        return []
+    return spans
 
 
 def _is_unbalanced(source: str, output: str) -> bool:
-    """Whether the output has a bracket or a quotation mark with no partner, and the source has none."""
-
-    def has_lone_mark(text: str) -> bool:
-        marks = Counter(_PAIRED_MARK.findall(text))
-        quotes = sum(marks[mark] for mark in '"“”„«»「」')
-        return marks["("] + marks["（"] != marks[")"] + marks["）"] or marks["["] != marks["]"] or quotes % 2 == 1
-
-    return _PAIRED_MARK.search(output) is not None and has_lone_mark(output) and not has_lone_mark(source)
+    """Return whether the output has a bracket or a quotation mark with no partner, and the source has none."""
+    return _has_unpaired_mark(output) and not _has_unpaired_mark(source)
 
 
-def invented_words(masked: Masked, output: str, language: str | None) -> list[Span]:
-    """In a translation into another script, find the Latin words that the source lacks."""
-    if not _is_in_other_script(output, language):
+def _has_unpaired_mark(text: str) -> bool:
+    marks = _BRACKET_OR_QUOTE.findall(text)
+    if not marks:
+        return False
+    counts = Counter(marks)
+    if counts["("] + counts["（"] != counts[")"] + counts["）"] or counts["["] != counts["]"]:
+        return True
+    return sum(counts[mark] for mark in '"“”„«»「」') % 2 == 1
+
+
+def invented_words(masked: MaskedSegment, output: str, language: str | None) -> list[Span]:
+    """Find the Latin words that the source lacks, in a translation into another script."""
+    if not _is_non_latin(output, language):
         return []
-    known = {word.lower() for word in _ASCII_WORD.findall(masked.segment.text)}
-    if not known:
+    source_words = {word.lower() for word in _ASCII_WORD.findall(masked.segment.text)}
+    if not source_words:
         return []
-    known |= {word[:-1] for word in known if word.endswith("s") and not word.endswith("ss")}  # Plurals.
-    return [Span(*match.span()) for match in _ASCII_WORD.finditer(output) if match[0].lower() not in known]
+    singulars = {word[:-1] for word in source_words if word.endswith("s") and not word.endswith("ss")}
+    allowed = source_words | singulars
+    return [Span(*match.span()) for match in _ASCII_WORD.finditer(output) if match[0].lower() not in allowed]
 
 
-def _is_in_other_script(output: str, language: str | None) -> bool:
-    """Whether it is in another script than Latin."""
-    return has_own_script(language or "") or (not output.isascii() and _OTHER_SCRIPT.search(output) is not None)
+def _is_non_latin(output: str, language: str | None) -> bool:
+    return has_own_script(language or "") or (not output.isascii() and _NON_LATIN_LETTER.search(output) is not None)
 
 
-def absent_words(masked: Masked, output: str, language: str | None) -> list[Span]:
-    """Find the Latin words with a capital that a translation lacks. They may be names.
+def absent_words(masked: MaskedSegment, output: str, language: str | None) -> list[Span]:
+    """Find the source's capitalized Latin words that a translation lacks. They may be names.
 
-    Within one script a word is often the same in both languages without being a name, so there only acronyms count.
+    If both sides are in Latin script, only acronyms count, since many words are the same without being names.
     """
-    segment, crosses_scripts = masked.segment, _is_in_other_script(output, language)
-    if masked.in_capitals or not (crosses_scripts or _ACRONYM.search(segment.text)):
+    segment = masked.segment
+    is_non_latin = _is_non_latin(output, language)
+    if masked.in_capitals or not (is_non_latin or _ACRONYM.search(segment.text)):
         return []
     present = {word.lower() for word in _ASCII_WORD.findall(output)}
-    present |= {it.span.of(segment.message).lower() for it in masked.placeholders.values() if it.symbol in output}
-    words = (_ASCII_WORD if crosses_scripts else _ACRONYM).finditer(segment.message, *segment.span)
-    spans = (Span(*word.span()) for word in words if not word[0].islower() and word[0].lower() not in present)
-    return [span for span in spans if not any(it.span.start <= span.start < it.span.end for it in segment.protected)]
+    for symbol, placeholder in masked.placeholders.items():
+        if symbol in output:
+            present.add(placeholder.span.of(segment.message).lower())
+
+    pattern = _ASCII_WORD if is_non_latin else _ACRONYM
+    absent = []
+    for word in pattern.finditer(segment.message, *segment.span):
+        if word[0].islower() or word[0].lower() in present:
+            continue
+        if not any(item.span.start <= word.start() < item.span.end for item in segment.protected):
+            absent.append(Span(*word.span()))
+    return absent
 
 
-def _copies_too_often(masked: Masked, output: str) -> bool:
+def _repeats_symbol(masked: MaskedSegment, output: str) -> bool:
     return any(output.count(symbol) > masked.text.count(symbol) for symbol in masked.placeholders)
 
 
 def _has_doubled_word(source: str, output: str) -> bool:
-    if DOUBLED.search(output):
-        return not DOUBLED.search(source)
-    if len(source.split()) > SHORT_INPUT or _OTHER_SCRIPT.search(source):
+    """Return whether the output repeats a word and the source does not. In a short one, "Dogs dog" counts too."""
+    if REPEATED_WORD.search(output):
+        return not REPEATED_WORD.search(source)
+    if len(source.split()) > SHORT_INPUT_WORDS or _NON_LATIN_LETTER.search(source):
         return False
-    # A model that has learnt from sentences pads a single word by saying it again: "Dogs dog."
-    source_stems, stems = ([it[:3].lower() for it in _WORD.findall(text) if len(it) > 2] for text in (source, output))
-    return len(stems) > len(source_stems) == len(set(source_stems)) and len(set(stems)) < len(stems)
+    source_stems = _stems(source)
+    output_stems = _stems(output)
+    return len(output_stems) > len(source_stems) and _has_duplicates(output_stems) and not _has_duplicates(source_stems)
+
+
+def _stems(text: str) -> list[str]:
+    return [word[:_STEM_LENGTH].lower() for word in _WORD.findall(text) if len(word) >= _STEM_LENGTH]
+
+
+def _has_duplicates(items: list[str]) -> bool:
+    return len(set(items)) < len(items)
 
 
 def count_sentences(masked_text: str, language: str | None) -> int:
-    text = masked_text.translate(_SKELETON)
-    return 1 + sum(1 for _ in sentence_gaps(text, Span(0, len(text)), language))
+    """Count the sentences of a masked text."""
+    text = masked_text.translate(_SYMBOL_TO_SKELETON)
+    return 1 + len(list(sentence_gaps(text, Span(0, len(text)), language)))
 
 
 def is_intact(source: str, output: str, languages: Languages) -> bool:
-    """Whether a finished translation has the numbers, placeholders and tags of its source."""
-    in_source, in_output = find_protected(source, languages[0]), find_protected(output, languages[1])
-    if _syntax_of(source, in_source) != _syntax_of(output, in_output):
+    """Return whether a finished, unmasked translation has the numbers, placeholders and tags of its source."""
+    source_spans = find_protected(source, languages[0])
+    output_spans = find_protected(output, languages[1])
+    if _count_syntax(source, source_spans) != _count_syntax(output, output_spans):
         return False
-    texts = []
-    for text, found in ((source, in_source), (output, in_output)):
-        texts.append(apply_edits(text, [Edit(*item.span, " ") for item in found if item.kind in _SYNTAX_KINDS]))
-    return not compare_numbers(texts[0], texts[1], languages)
+    return not compare_numbers(_without_syntax(source, source_spans), _without_syntax(output, output_spans), languages)
 
 
-def _syntax_of(text: str, found: list[Protected]) -> Counter[tuple[str, bool]]:
-    """Each format argument with its position, and each other placeholder or tag with whether it has its partner."""
-    arguments = printf.numbered([item.span.of(text) for item in found if item.kind == "printf"])
+def _without_syntax(text: str, protected: list[ProtectedSpan]) -> str:
+    return apply_edits(text, [Edit(*item.span, " ") for item in protected if item.kind in _SYNTAX_KINDS])
+
+
+def _count_syntax(text: str, protected: list[ProtectedSpan]) -> Counter[tuple[str, bool]]:
+    """Count the spans that a program reads, by their text and whether they have a partner.
+
+    A printf argument counts with its position, and an ICU choice without the text of its branches.
+    """
+    arguments = printf.numbered([item.span.of(text) for item in protected if item.kind == "printf"])
     counts = Counter((argument, False) for argument in arguments)
-    for item in found:
+    for item in protected:
         if item.choice:
-            blanks = [Edit(*branch.shifted(-item.span.start), "") for branch in item.choice.branches]
-            counts[apply_edits(item.span.of(text), blanks), False] += 1
+            deletions = [Edit(*branch.shifted(-item.span.start), "") for branch in item.choice.branches]
+            counts[apply_edits(item.span.of(text), deletions), False] += 1
         elif item.kind in _SYNTAX_KINDS and item.kind != "printf":
-            counts[item.span.of(text), item.role in (Role.OPEN, Role.CLOSE)] += 1
+            has_partner = item.role in (Role.OPEN, Role.CLOSE)
+            counts[item.span.of(text), has_partner] += 1
     return counts

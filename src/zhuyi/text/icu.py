@@ -13,32 +13,39 @@ _TAIL = regex.compile(r"\s*\}")
 
 
 class Choice(NamedTuple):
+    """An argument such as `{n, plural, one {# file} other {# files}}`, with the spans of its branches' texts."""
+
     span: Span
     branches: list[Span]
     is_plural: bool
-    """Then `#` in a branch stands for the number."""
+    """Whether `#` in a branch stands for the number."""
 
 
 def find_choices(text: str) -> Iterator[Choice]:
     """Find the outermost choices that are well formed."""
     if not _HEAD.search(text):
         return
-    closing, end = _closing_braces(text), 0
+    closing_braces = _closing_braces(text)
+    end = 0
     for head in _HEAD.finditer(text):
-        if head.start() < end:
+        if head.start() < end:  # It is nested in the last choice.
             continue
-        branches, position = [], head.end()
-        while (selector := _SELECTOR.match(text, position)) and selector.end() in closing:
-            position = closing[selector.end()] + 1
-            branches.append(Span(selector.end() + 1, position - 1))
+        branches = []
+        position = head.end()
+        while (selector := _SELECTOR.match(text, position)) and selector.end() in closing_braces:
+            opening_brace = selector.end()
+            closing_brace = closing_braces[opening_brace]
+            branches.append(Span(opening_brace + 1, closing_brace))
+            position = closing_brace + 1
         if branches and (tail := _TAIL.match(text, position)):
             end = tail.end()
-            yield Choice(Span(head.start(), end), branches, head[1] != "select")
+            yield Choice(Span(head.start(), end), branches, is_plural=head[1] != "select")
 
 
 def _closing_braces(text: str) -> dict[int, int]:
     """Map the position of each opening brace to that of its partner. Braces in apostrophes are text."""
-    closing, opened = {}, []
+    closing = {}
+    opened = []
     for match in regex.finditer(r"'[{}]+'|[{}]", text):
         if match[0] == "{":
             opened.append(match.start())

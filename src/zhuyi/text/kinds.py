@@ -12,35 +12,40 @@ class Role(Enum):
     WORD = auto()
     """It stands where a noun would."""
     NUMBER = auto()
+    """It stands where a number would."""
     MARK = auto()
-    """It is no part of the sentence, as a footnote mark or an emoji."""
+    """It is not a part of the sentence, like a footnote mark or an emoji."""
     BREAK = auto()
     """It ends a segment, as a line break does."""
     OPEN = auto()
+    """It opens a pair, such as `<b>` and `</b>`, around text that is translated."""
     CLOSE = auto()
-    """The two ends of a pair, around text that is translated."""
+    """It closes such a pair."""
 
 
 class Kind(NamedTuple):
+    """A pattern that finds protected spans. Several may have the same name."""
+
     name: str
     role: Role
     pattern: str
     """For the `regex` module. Its repeats are bounded or possessive, which keeps the search linear."""
 
 
-# Chinese may touch a name or an address on both sides, so only scripts with spaces count as a part of one.
+# Chinese may touch a name or an address on both sides, so only scripts with spaces count as a part of a name.
 _ALNUM = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{M}\d]"
 _NAME = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{M}\d_]"
-_START, _END = rf"(?<!{_NAME})", rf"(?!{_NAME})"
+_START = rf"(?<!{_NAME})"
+_END = rf"(?!{_NAME})"
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
 _AFTER_SPACE = rf"""(?<![^\s(\[>*"'“‘«»„，、（：{_UNSPACED}])"""
 
-# Chinese is a part of an address only where it begins a component. Brackets are, if they are balanced.
+# Chinese is a part of a URL only where it begins a component. Brackets are a part of it if they are balanced.
 _UNSPACED_COMPONENT = r"(?<=[/=#_(])[\p{Han}\p{Katakana}\p{Hangul}ー]++"
 _URL_CHARACTER = rf"[[\w!#-&*-/:;=?@~]--[{_UNSPACED}\p{{Hangul}}]]|{_UNSPACED_COMPONENT}|'(?=\w)|\{{\w*\}}"
 _URL_REST = rf"(?:{_URL_CHARACTER}|\((?:{_URL_CHARACTER})*+\)|\[[A-Za-z]*+\])+(?<![.,;:!?*])"
 _FILE = rf"(?:{_NAME}|[.+@~$-]|(?<=[/\\.*])\*|\*(?=[./\\])|%[\w.]|(?<=[/\\])[{_UNSPACED}]++|\{{\w*\}})"
-_NO_STOP = r"(?<![^./\\]\.)"
+_NO_PERIOD = r"(?<![^./\\]\.)"  # A path does not take in the period that ends its sentence.
 _WINDOWS_FOLDER = rf"{_FILE}++(?: [\p{{Lu}}(][\w()]*+){{0,3}}\\++"
 
 _ATTRIBUTE = r"""\s++[\w:.@#-]++(?:\s*+=\s*+(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[^\s"'<>]+?(?=/?>|\s)))?"""
@@ -87,10 +92,10 @@ KINDS = (
     Kind("mail", WORD, rf"(?<!{_NAME}|[.+-])(?:{_NAME}|[.+-]){{1,64}}+@(?:{_NAME}|-)++(?:\.(?:{_NAME}|-)++)+"),
     Kind("url", WORD, rf"(?<!{_NAME}|[.-])(?:[a-z\d-]++\.){{1,8}}[a-z]{{2,10}}(?::\d+)?/{_URL_REST}"),
     # C:\Program Files\App, \\server\share and %TEMP%\logs
-    Kind("path", WORD, rf"{_START}(?:[A-Za-z]:|%\w+%|\\)\\++(?:{_WINDOWS_FOLDER})*+{_FILE}*{_NO_STOP}"),
+    Kind("path", WORD, rf"{_START}(?:[A-Za-z]:|%\w+%|\\)\\++(?:{_WINDOWS_FOLDER})*+{_FILE}*{_NO_PERIOD}"),
     # /usr/bin, ~/notes and ./run
-    Kind("path", WORD, rf"(?<![\w/)\]}}<>%.-])(?:~|\.\.?|\$\w+|[A-Z]:)?/(?=[\p{{L}}._])(?:{_FILE}|/)+{_NO_STOP}"),
-    Kind("path", WORD, rf"(?<=[{_UNSPACED}>])~?(?:/[A-Za-z\d._-]+){{2,}}/?{_NO_STOP}"),
+    Kind("path", WORD, rf"(?<![\w/)\]}}<>%.-])(?:~|\.\.?|\$\w+|[A-Z]:)?/(?=[\p{{L}}._])(?:{_FILE}|/)+{_NO_PERIOD}"),
+    Kind("path", WORD, rf"(?<=[{_UNSPACED}>])~?(?:/[A-Za-z\d._-]+){{2,}}/?{_NO_PERIOD}"),
     # src/main.py and docs\index, but not "yes/no"
     Kind("path", WORD, rf"(?<!{_NAME}|[./-])(?:[A-Za-z\d_.-]++/){{1,20}}(?a:[\w-]*+(?:\.[a-z]\w*+)+|[a-z]++_\w++)"),
     Kind("path", WORD, rf"{_START}(?a:\w++(?:\\(?![nrtN]|u[\dA-Fa-f]{{4}})\w++(?:\.\w++)*)+)"),
@@ -135,17 +140,17 @@ KINDS = (
     Kind("identifier", WORD, rf"{_START}[A-Z](?:\+\+|#)"),
     Kind("emphasis", OPEN, rf"\*++|~~|{_START}_++|_++{_END}"),
     Kind("emoji", MARK, rf"(?:{_EMOJI}{_EMOJI_PART}*+)++"),
-    # A terminal's colours, control characters, and those for private use, such as an icon font's
+    # A terminal's colours, control characters, and private-use characters such as an icon font's
     Kind("control", MARK, r"\x1b\[[\d;]*+m|[\x00-\x08\x0e-\x1b\x1f\x7f\p{Co}]++"),
     Kind("symbol", WORD, r"(?<=\d[ \xa0]?)(?:[%‰％٪]|°[CF]?(?!\p{Latin}))|[[\p{Sc}\p{So}\p{No}\p{Sm}]--[+<=>|~]]"),
     # Its sign and first digit. `numerals.numeral_at` reads the rest.
     Kind("number", NUMBER, r"(?:(?<![^\s(=:\[\"“„«>\p{Lo}])[-−+])?\d"),
 )
-"""Where two kinds match at one place, the first is taken."""
+"""Where two kinds match at the same position, the earlier row wins."""
 
 POSSIBLE_START = (
     r"""[^\p{L}\p{M}\s,;?'’"“”„()，。、；：？！（）](?<![.:](?=\s|$))"""
     r"""|(?<=^|: |['"‘“»„])[a-z]"""
     rf"""|{_START}(?=[\p{{Lu}}\p{{Ll}}])(?!(?:\p{{Lu}}?\p{{Ll}}++|\p{{Lu}}++)(?:[\s,;!?'’"“”)\p{{Lo}}]|[.:]*+(?:\s|$)))."""
 )
-"""A span begins at a symbol, a digit, a command or a word that is not plain. It is quicker to try only those."""
+"""Where a span may begin: at a symbol, a digit, a command or an unusual word. Trying only there is faster."""

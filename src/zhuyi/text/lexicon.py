@@ -1,4 +1,4 @@
-"""What a model's tokenizer tells of words and characters: which it knows well, and which it cannot read at all."""
+"""What a model's tokenizer shows about words and characters: which are common, rare, or out of vocabulary."""
 
 import functools
 import unicodedata
@@ -8,20 +8,36 @@ import regex
 
 from zhuyi.languages import is_spaced
 from zhuyi.text.kinds import Role
-from zhuyi.text.protected import Protected
+from zhuyi.text.protected import ProtectedSpan
 from zhuyi.text.spans import Edit, Span
 
 CASED_WORD = regex.compile(r"(?:[\p{Lu}\p{Ll}\p{Lt}]\p{M}*+)++")
-_PLAIN_FORMS = dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚", "'") | dict.fromkeys("‐‑–—", "-") | {"…": "..."}
-_PLAIN_FORMS |= dict.fromkeys("\u00a0\u2009\u202f\u3000", " ") | dict.fromkeys("\u00ad\u200b\ufeff", "")
-_PLAIN_FORMS |= {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # The full-width forms.
-_CLUSTER = regex.compile(r"\P{M}\p{M}++|.", regex.DOTALL)
-_UNIT = regex.compile(rf"{CASED_WORD.pattern}|\p{{Lo}}\p{{M}}*+|\S")
+"""A word in a script that has upper and lower case."""
 CACHED_WORDS = 100_000
-_SHORT_PIECES = 3.5  # Letters a token. A compound of known words has longer pieces, and a foreign name shorter ones.
+
+_FULL_WIDTH_OFFSET = ord("！") - ord("!")
+_PLAIN_FORMS = {
+    **dict.fromkeys("“”„«»", '"'),
+    **dict.fromkeys("‘’‚", "'"),
+    **dict.fromkeys("‐‑–—", "-"),
+    "…": "...",
+    **dict.fromkeys("\u00a0\u2009\u202f\u3000", " "),
+    **dict.fromkeys("\u00ad\u200b\ufeff", ""),  # Invisible characters.
+    **{chr(code + _FULL_WIDTH_OFFSET): chr(code) for code in range(ord("!"), ord("~") + 1)},
+}
+_CHARACTER_WITH_MARKS = regex.compile(r"\P{M}\p{M}++|.", regex.DOTALL)
+_WORD_OR_CHARACTER = regex.compile(rf"{CASED_WORD.pattern}|\p{{Lo}}\p{{M}}*+|\S")
+# A compound of known words has more letters in a token than this, and a foreign name has fewer.
+_RARE_LETTERS_PER_TOKEN = 3.5
 
 
 class Lexicon:
+    """Judges words by how a tokenizer encodes them.
+
+    `alphabet` has the characters that the model has seen; None stands for all, as in training. If `has_words` is
+    false, the tokens are single characters, and their number says nothing about a word.
+    """
+
     def __init__(
         self,
         encode: Callable[[str], list[int]],
@@ -29,75 +45,80 @@ class Lexicon:
         alphabet: Container[str] | None = None,
         has_words: bool = True,
     ) -> None:
-        """`alphabet` has the characters that the model has seen; None stands for all, as in training.
-
-        Without `has_words` the tokens are single characters, and tell nothing of a word.
-        """
         self.tokens = functools.lru_cache(CACHED_WORDS)(encode)
-        self._unknown, self._alphabet, self._has_words = unknown, alphabet, has_words
-        self._seen = {" "}
+        self._unknown = unknown
+        self._alphabet = alphabet
+        self._has_words = has_words
+        self._seen_characters = {" "}  # A cache of lookups in `alphabet`, which may be slow.
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Pickle it for a worker process, without the cache."""
         return type(self), (self.tokens.__wrapped__, self._unknown, self._alphabet, self._has_words)
 
     def is_known(self, word: str) -> bool:
-        """Whether the word is common enough to have a token of its own."""
+        """Return whether a word is common enough to have a token of its own."""
         tokens = self.tokens(word)
         return len(tokens) == 1 and tokens[0] != self._unknown
 
     def is_split(self, word: str) -> bool:
-        """Whether the word is too uncommon to have a token of its own."""
-        return self._unknown in self.tokens(word) or (self._has_words and len(self.tokens(word)) > 1)
+        """Return whether a word is split into subwords, or is out of vocabulary."""
+        tokens = self.tokens(word)
+        return self._unknown in tokens or (self._has_words and len(tokens) > 1)
 
     def is_rare(self, word: str) -> bool:
-        """Whether the word falls apart into fragments, as names and foreign words do."""
+        """Return whether a word is split into short subwords, as names and foreign words are."""
         tokens = self.tokens(word)
         if self._unknown in tokens:
             return True
-        return self._has_words and len(tokens) > 1 and len(word) < _SHORT_PIECES * len(tokens)
+        return self._has_words and len(tokens) > 1 and len(word) < _RARE_LETTERS_PER_TOKEN * len(tokens)
 
-    def cost(self, word: str) -> tuple[bool, int, int]:
-        """Orders the spellings of a word from the most familiar. A vocabulary lists its common tokens first."""
+    def rarity(self, word: str) -> tuple[bool, int, int]:
+        """Return a sort key that puts the most familiar spelling of a word first. Common tokens have low ids."""
         tokens = self.tokens(word)
         return self._unknown in tokens, len(tokens), max(tokens, default=0)
 
     def has_seen(self, text: str) -> bool:
-        if self._alphabet is None or self._seen.issuperset(text):
+        """Return whether the model has seen every character of a text."""
+        if self._alphabet is None or self._seen_characters.issuperset(text):
             return True
-        self._seen.update(character for character in set(text) if character in self._alphabet)
-        return self._seen.issuperset(text)
+        self._seen_characters.update(character for character in set(text) if character in self._alphabet)
+        return self._seen_characters.issuperset(text)
 
     def simplifications(self, text: str) -> list[Edit]:
-        """Edits that give plain quotes, dashes, spaces and digits, and composed accents, for forms that are unseen."""
+        """Return edits that replace unseen quotes, dashes, spaces, digits and accents with their plain forms."""
         if self.has_seen(text):
             return []
         edits = []
-        for match in _CLUSTER.finditer(text):
-            if not self.has_seen(match[0]) and (plain := self._plain(match[0])) != match[0]:
+        for match in _CHARACTER_WITH_MARKS.finditer(text):
+            if self.has_seen(match[0]):
+                continue
+            plain = self._plain_form(match[0])
+            if plain != match[0]:
                 edits.append(Edit(*match.span(), plain))
         return edits
 
-    def _plain(self, unit: str) -> str:
-        plain = _PLAIN_FORMS.get(unit, unicodedata.normalize("NFC", unit))
-        return _without_accents(plain) if plain.islower() and not self.has_seen(plain) else plain
+    def _plain_form(self, text: str) -> str:
+        plain = _PLAIN_FORMS.get(text, unicodedata.normalize("NFC", text))
+        # A loan word such as "naïve" loses its accents. A word with a capital may be a name, and is copied instead.
+        if plain.islower() and not self.has_seen(plain):
+            return _without_accents(plain)
+        return plain
 
-    def unreadable(self, text: str, language: str | None) -> Iterator[Protected]:
+    def unreadable(self, text: str, language: str | None) -> Iterator[ProtectedSpan]:
         """Find the symbols and words that the model cannot read, and that can only be copied."""
         if self.has_seen(text):
             return
-        # Spelt in bytes, a punctuation mark or a rare character of Chinese may still make sense to the model.
-        readable_in_bytes = "P" if is_spaced(language) else "LP"
-        for match in _UNIT.finditer(text):
-            unit = self._plain(match[0])
-            if self.has_seen(unit) or unit.isdecimal() or (unit.isupper() and self.has_seen(unit.lower())):
+        # With byte fallback, punctuation (P) or a rare Chinese character (L) may still make sense to the model.
+        readable_categories = "P" if is_spaced(language) else "LP"
+        for match in _WORD_OR_CHARACTER.finditer(text):
+            plain = self._plain_form(match[0])
+            if self.has_seen(plain) or plain.isdecimal() or (plain.isupper() and self.has_seen(plain.lower())):
                 continue
-            if CASED_WORD.fullmatch(unit):
-                yield Protected(Span(*match.span()), "word", Role.WORD)
-            elif unicodedata.category(unit[0])[0] not in readable_in_bytes or self._unknown in self.tokens(unit):
-                yield Protected(Span(*match.span()), "symbol", Role.WORD)
+            if CASED_WORD.fullmatch(plain):
+                yield ProtectedSpan(Span(*match.span()), "word", Role.WORD)
+            elif unicodedata.category(plain[0])[0] not in readable_categories or self._unknown in self.tokens(plain):
+                yield ProtectedSpan(Span(*match.span()), "symbol", Role.WORD)
 
 
 def _without_accents(word: str) -> str:
-    """For a loan word such as "naïve". A word with a capital may be a name, and is copied instead."""
     return regex.sub(r"(?<=[a-z])\p{M}+", "", unicodedata.normalize("NFD", word))

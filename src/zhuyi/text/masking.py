@@ -1,6 +1,7 @@
-"""A segment as a model reads it, with a placeholder token for each protected span. Training and translation share this.
+"""Masking: replacing the protected spans of a segment with placeholders. Training and translation share this code.
 
-A placeholder is one character for private use. A tokenizer that is learnt for translation has a token for each.
+A placeholder's symbol is one Unicode private-use character. A tokenizer that is trained for translation has a token
+for each symbol.
 """
 
 import functools
@@ -9,6 +10,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 import regex
 
@@ -17,55 +19,65 @@ from zhuyi.text import casing
 from zhuyi.text.kinds import Role
 from zhuyi.text.lexicon import CACHED_WORDS, CASED_WORD, Lexicon
 from zhuyi.text.numbers import changes_scale
-from zhuyi.text.protected import Protected
+from zhuyi.text.protected import ProtectedSpan
 from zhuyi.text.segments import Segment, Translation
 from zhuyi.text.spans import Edit, Span, apply_edits, span_before_edits
 
+_PRIVATE_USE_START = 0x100000  # Supplementary Private Use Area-B.
 
-def _symbols(first: int, count: int) -> str:
-    return "".join(chr(0x100000 + first + index) for index in range(count))
+
+def _symbols(offset: int, count: int) -> str:
+    return "".join(chr(_PRIVATE_USE_START + offset + index) for index in range(count))
 
 
 class Slot(Enum):
-    """The kinds of placeholder, with their symbols. Saved tokenizers hold these, so they must not change."""
+    """The types of placeholder, each with its symbols. Saved tokenizers hold the symbols, so they must not change."""
 
     TEXT = _symbols(0x00, 8)
     NUMBER = _symbols(0x10, 8)
     OPEN = _symbols(0x20, 6)
     CLOSE = _symbols(0x30, 6)
     COPY = _symbols(0x40, 8)
-    """It follows a rare word, which stays. The model may translate the word, or write this to have it copied whole."""
+    """Follows a rare word instead of replacing it. The model may translate the word, or output this to copy it."""
 
 
 CAPITALS = _symbols(0x50, 1)
-"""It follows a word that was in capitals, and that the model reads in its usual case."""
+"""Follows a word that was in capitals, and that the model reads in its usual case."""
 SYMBOLS = "".join(slot.value for slot in Slot) + CAPITALS
 SYMBOL = regex.compile(f"[{SYMBOLS}]")
 CLOSING = dict(zip(Slot.OPEN.value, Slot.CLOSE.value, strict=True))
+"""The closing symbol for each opening symbol."""
 
-# The model sees a one, which decides between singular and plural, and a number that may be a month, as in 3月.
-_VISIBLE_NUMBER = regex.compile(r"(?:[1１][0-2０-２]|\d)(?=\p{Lo})|1")
+# Two kinds of number are not masked: 1, which decides between singular and plural, and a possible month, as in 3月.
+_UNMASKED_NUMBER = regex.compile(r"(?:[1１][0-2０-２]|\d)(?=\p{Lo})|1")
 _LATIN = regex.compile(r"\p{Latin}")
-_CONTRACTION = regex.compile(r"(?<=\p{L}['’])\p{Ll}")  # The end of "we've" is no word of its own.
-_JOINER = regex.compile(r"[/:.,=+_@#×x–-]{0,2}")
-_FRAGMENTS_OF_CAPITALS = 4
+_CONTRACTION = regex.compile(r"(?<=\p{L}['’])\p{Ll}")  # The end of "we've" is not a word of its own.
+_JOINER = regex.compile(r"[/:.,=+_@#×x–-]{0,2}")  # What may lie between two spans that share a placeholder.
+_SYMBOLS_AND_SPACES = regex.compile(rf" ?(?:{SYMBOL.pattern} ?)++")
+# A pretrained model gets a word in capitals recased if it takes this many tokens, and its usual case has long ones.
+_MIN_TOKENS_TO_RECASE = 4
+_MIN_RECASED_LETTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
 class Placeholder:
+    """A symbol in a masked segment, and the text that it stands for."""
+
     symbol: str
     slot: Slot
     span: Span
-    """What it stands for, in the message."""
-    protected: Sequence[Protected] = ()
+    """The text that it stands for, as offsets in the message."""
+    protected: Sequence[ProtectedSpan] = ()
     parent: str | None = None
-    """The opening symbol of the innermost pair around it."""
+    """The opening symbol of the innermost pair of tags around it."""
     after: str | None = None
     """A symbol that must come before it."""
 
 
 @dataclass(frozen=True)
-class Masked:
+class MaskedSegment:
+    """A segment, and its `text` with placeholders."""
+
     segment: Segment
     text: str
     placeholders: dict[str, Placeholder]
@@ -78,198 +90,269 @@ class Masked:
     @property
     def required(self) -> list[Placeholder]:
         """The placeholders that a translation must have exactly once."""
-        return [it for it in self.placeholders.values() if it.slot is not Slot.COPY]
+        return [placeholder for placeholder in self.placeholders.values() if placeholder.slot is not Slot.COPY]
 
     def restore(self, output: str, language: str | None) -> Translation:
         """Turn a masked translation into its text, and the spans to copy."""
         parts: list[str | Span] = []
-        for index, part in enumerate(regex.split(f"({SYMBOL.pattern})", output)):
-            if index % 2:
+        for part in regex.split(f"({SYMBOL.pattern})", output):
+            if SYMBOL.fullmatch(part):
                 parts.append(self.placeholders[part].span)
+            elif self.in_capitals:
+                parts.append(casing.upper(part, language))
             else:
-                parts.append(casing.upper(part, language) if self.in_capitals else part)
+                parts.append(part)
         return parts
 
 
 @dataclass(frozen=True)
-class Group:
-    """Protected spans that one placeholder stands for, such as `%s/%s` or `<b>%d</b>`."""
+class SpanGroup:
+    """The protected spans that one placeholder stands for, such as `%s/%s` or `<b>%d</b>`."""
 
     slot: Slot
     span: Span
-    protected: Sequence[Protected]
+    protected: Sequence[ProtectedSpan]
 
     @property
     def pair(self) -> int | None:
-        """The number of the pair that this group opens or closes; None for any other group."""
-        return {Slot.OPEN: self.protected[0].pair, Slot.CLOSE: self.protected[-1].pair}.get(self.slot)
+        """The id of the pair of tags that this group opens or closes, or None for any other group."""
+        if self.slot is Slot.OPEN:
+            return self.protected[0].pair
+        if self.slot is Slot.CLOSE:
+            return self.protected[-1].pair
+        return None
 
 
-def group_protected(segment: Segment) -> list[Group]:
-    """Join the spans that touch, and those of a pair that has no text to translate."""
-    items, text = segment.protected, segment.message
-    closers = {item.pair: index for index, item in enumerate(items) if item.role is Role.CLOSE}
-    openers = {item.pair: index for index, item in enumerate(items) if item.role is Role.OPEN}
-    gaps = [text[left.span.end : right.span.start] for left, right in itertools.pairwise(items)]
-    gaps_with_letters = [0, *itertools.accumulate(any(map(str.isalpha, gap)) for gap in gaps)]
+def group_protected(segment: Segment) -> list[SpanGroup]:
+    """Group a segment's protected spans: those that touch, and a pair of tags that has no text to translate."""
+    items = segment.protected
+    opening_index = {item.pair: index for index, item in enumerate(items) if item.role is Role.OPEN}
+    closing_index = {item.pair: index for index, item in enumerate(items) if item.role is Role.CLOSE}
+    gaps = [segment.message[left.span.end : right.span.start] for left, right in itertools.pairwise(items)]
+    # For each span, the number of earlier gaps that have a letter.
+    text_gaps_before = [0, *itertools.accumulate(any(map(str.isalpha, gap)) for gap in gaps)]
 
-    runs: list[tuple[Slot | None, list[Protected]]] = []  # With no slot for those that are no end of a pair.
+    runs: list[tuple[Slot | None, list[ProtectedSpan]]] = []  # Only an opening or closing tag has its slot yet.
     index = 0
     while index < len(items):
-        item, last, slot = items[index], index, None
-        if item.pair in closers and item.pair in openers:
+        item = items[index]
+        slot = None
+        stop = index + 1
+        if item.pair in opening_index and item.pair in closing_index:
             if item.role is Role.CLOSE:
                 slot = Slot.CLOSE
-            elif gaps_with_letters[closers[item.pair]] > gaps_with_letters[index]:
+            elif text_gaps_before[closing_index[item.pair]] > text_gaps_before[index]:
                 slot = Slot.OPEN
             else:
-                last = closers[item.pair]
-        if runs and slot is None and runs[-1][0] is None and _are_joined(items[index - 1], gaps[index - 1], item):
-            runs[-1][1].extend(items[index : last + 1])
+                stop = closing_index[item.pair] + 1
+        may_join = slot is None and runs and runs[-1][0] is None
+        if may_join and _are_joined(items[index - 1], gaps[index - 1], item):
+            runs[-1][1].extend(items[index:stop])
         else:
-            runs.append((slot, list(items[index : last + 1])))
-        index = last + 1
-    return [Group(slot or _slot_for(run), Span(run[0].span.start, run[-1].span.end), run) for slot, run in runs]
+            runs.append((slot, list(items[index:stop])))
+        index = stop
+    return [SpanGroup(slot or _slot_for(run), Span(run[0].span.start, run[-1].span.end), run) for slot, run in runs]
 
 
-def _are_joined(left: Protected, gap: str, right: Protected) -> bool:
-    is_unit = left.role is Role.NUMBER and right.kind == "symbol" and gap in (" ", "\xa0")
-    return is_unit or _JOINER.fullmatch(gap) is not None
+def _are_joined(left: ProtectedSpan, gap: str, right: ProtectedSpan) -> bool:
+    is_number_and_unit = left.role is Role.NUMBER and right.kind == "symbol" and gap in (" ", "\xa0")
+    return is_number_and_unit or _JOINER.fullmatch(gap) is not None
 
 
-def _slot_for(run: Sequence[Protected]) -> Slot:
+def _slot_for(run: Sequence[ProtectedSpan]) -> Slot:
     has_word = any(item.role in (Role.WORD, Role.MARK) and item.kind != "symbol" for item in run)
-    return Slot.NUMBER if not has_word and any(item.role is Role.NUMBER for item in run) else Slot.TEXT
+    has_number = any(item.role is Role.NUMBER for item in run)
+    return Slot.NUMBER if has_number and not has_word else Slot.TEXT
 
 
-def has_enough_symbols(groups: Sequence[Group]) -> bool:
-    if len(groups) <= len(CLOSING):
+def has_enough_symbols(groups: Sequence[SpanGroup]) -> bool:
+    """Return whether each group can get a symbol of its own."""
+    if len(groups) <= len(Slot.OPEN.value):  # No slot has fewer symbols.
         return True
-    return all(count <= len(slot.value) for slot, count in Counter(group.slot for group in groups).items())
+    counts = Counter(group.slot for group in groups)
+    return all(count <= len(slot.value) for slot, count in counts.items())
+
+
+class _WordForm(NamedTuple):
+    """How the model reads one word."""
+
+    spelling: str
+    was_in_capitals: bool
+    """Whether the word was in capitals, and `spelling` is in another case."""
+    may_be_copied: bool
+    """Whether it gets a `Slot.COPY` placeholder."""
 
 
 class Masker:
+    """Masks segments for one model and one pair of languages.
+
+    `is_trained` says whether the model was trained with placeholders. Any other is left to copy numbers itself.
+    """
+
     def __init__(self, lexicon: Lexicon, languages: Languages, is_trained: bool) -> None:
-        """`is_trained` says whether the model has learnt the placeholders. Any other is left to copy numbers itself."""
-        self.lexicon, self.languages, self.is_trained = lexicon, languages, is_trained
-        self._treatment = functools.lru_cache(CACHED_WORDS)(self._find_treatment)
+        self.lexicon = lexicon
+        self.languages = languages
+        self.is_trained = is_trained
+        self._word_form = functools.lru_cache(CACHED_WORDS)(self._find_word_form)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Pickle it for a worker process, without the cache."""
         return type(self), (self.lexicon, self.languages, self.is_trained)
 
-    def groups(self, segment: Segment, all_numbers: bool = False) -> list[Group]:
-        """Return the groups of protected spans that get a placeholder."""
+    def groups(self, segment: Segment, all_numbers: bool = False) -> list[SpanGroup]:
+        """Return the groups of protected spans that get a placeholder. With `all_numbers`, every group does."""
         groups = group_protected(segment) if segment.protected else []
-        return groups if all_numbers else [group for group in groups if not self._stays(group, segment.message)]
+        if all_numbers:
+            return groups
+        return [group for group in groups if not self._stays_unmasked(group, segment.message)]
 
-    def _stays(self, group: Group, text: str) -> bool:
-        """Whether the model reads the span itself."""
+    def _stays_unmasked(self, group: SpanGroup, message: str) -> bool:
         if self.is_trained:
-            visible = _VISIBLE_NUMBER.match(text, group.span.start)
-            return visible is not None and visible.end() == group.span.end
+            number = _UNMASKED_NUMBER.match(message, group.span.start)
+            return number is not None and number.end() == group.span.end
 
-        def is_readable(item: Protected) -> bool:
+        def is_readable(item: ProtectedSpan) -> bool:
             if item.numeral:
                 return not changes_scale(item.numeral, self.languages)
-            return item.kind == "symbol" and self.lexicon.has_seen(item.span.of(text))
+            return item.kind == "symbol" and self.lexicon.has_seen(item.span.of(message))
 
         return all(map(is_readable, group.protected))
 
-    def mask(self, segment: Segment, groups: Sequence[Group], first: int = 0) -> Masked:
-        """Replace the `groups` with placeholders, whose symbols begin with number `first`; then see to the words."""
-        placeholders = {it.symbol: it for it in _placeholders(groups, first)}
-        spaced = self.is_trained and is_spaced(self.languages[0])
-        spans = [(it.span.shifted(-segment.span.start), it.symbol) for it in placeholders.values()]
-        rounds = [[placeholder_edit(segment.text, span, symbol, spaced) for span, symbol in spans]]
-        text = apply_edits(segment.text, rounds[-1])
-        rounds.append(self.lexicon.simplifications(SYMBOL.sub(" ", text) if placeholders else text))
-        text = apply_edits(text, rounds[-1])
-        rounds.append(casing.recase_sentence(text, self.lexicon, self.languages[0]))
-        text, in_capitals = apply_edits(text, rounds[-1]), bool(rounds[-1])
+    def mask(self, segment: Segment, groups: Sequence[SpanGroup], first_symbol: int = 0) -> MaskedSegment:
+        """Replace the `groups` with placeholders, normalize characters and case, and mark the words to copy.
 
-        edits, capitals, growth = [], [], 0
-        copy_symbols, symbols = dict[str, str](), _rotated(Slot.COPY, first)
-        for match in CASED_WORD.finditer(text):
-            word = match[0]
-            spelling, may_be_copied = self._treatment(word, in_capitals)
-            if (spelling == word and not may_be_copied) or _CONTRACTION.match(text, match.start()):
-                continue
-            if spelling != word and word.isupper():
-                capitals.append(Span(match.start() + growth, match.start() + growth + len(spelling)))
-                spelling += CAPITALS if self.is_trained else ""
-            if may_be_copied and word not in copy_symbols and (symbol := next(symbols, None)):
-                span = Span(*match.span())
-                for earlier in reversed(rounds):
-                    span = span_before_edits(span, earlier)
-                copy_symbols[word] = symbol
-                placeholders[symbol] = Placeholder(symbol, Slot.COPY, span.shifted(segment.span.start))
-            edits.append(Edit(*match.span(), spelling + copy_symbols.get(word, "")))
-            growth += len(edits[-1].text) - len(word)
-        return Masked(segment, apply_edits(text, edits), placeholders, in_capitals, capitals)
+        Each slot's symbols are used from the index `first_symbol`, which training varies so that all are learnt.
+        """
+        placeholders = {placeholder.symbol: placeholder for placeholder in _assign_symbols(groups, first_symbol)}
+        space_after_tag = self.is_trained and is_spaced(self.languages[0])
+        placeholder_edits = [
+            placeholder_edit(segment.text, placeholder.span.shifted(-segment.span.start), symbol, space_after_tag)
+            for symbol, placeholder in placeholders.items()
+        ]
+        text = apply_edits(segment.text, placeholder_edits)
+        character_edits = self.lexicon.simplifications(SYMBOL.sub(" ", text) if placeholders else text)
+        text = apply_edits(text, character_edits)
+        case_edits = casing.recase_sentence(text, self.lexicon, self.languages[0])
+        text = apply_edits(text, case_edits)
+        in_capitals = bool(case_edits)
+
+        masked_text, capitals, copied_spans = self._mask_words(text, in_capitals, first_symbol)
+        for symbol, span in copied_spans.items():
+            for edits in (case_edits, character_edits, placeholder_edits):
+                span = span_before_edits(span, edits)
+            placeholders[symbol] = Placeholder(symbol, Slot.COPY, span.shifted(segment.span.start))
+        return MaskedSegment(segment, masked_text, placeholders, in_capitals, capitals)
 
     def mask_word(self, word: str) -> str:
-        """A word as the model reads it within a sentence."""
-        spelling, may_be_copied = self._treatment(word, False)
-        marker = CAPITALS if self.is_trained and spelling != word and word.isupper() else ""
-        return spelling + marker + (Slot.COPY.value[0] if may_be_copied else "")
+        """Return a word as the model would read it within a sentence."""
+        form = self._word_form(word, False)
+        return self._with_markers(form, Slot.COPY.value[0] if form.may_be_copied else "")
 
-    def _find_treatment(self, word: str, in_capitals: bool) -> tuple[str, bool]:
-        """How the model reads a word, and whether it gets a placeholder by which to copy it."""
+    def _mask_words(self, text: str, in_capitals: bool, first_symbol: int) -> tuple[str, list[Span], dict[str, Span]]:
+        """Recase single words, and put a copy symbol after each that may be a name, while there are symbols left.
+
+        Return the new text, the spans in it of words that were in capitals, and each copy symbol's word in `text`.
+        """
+        unused_symbols = _symbols_from(Slot.COPY, first_symbol)
+        symbol_of_word: dict[str, str] = {}
+        copied_spans = {}
+        capitals = []
+        edits = []
+        shift = 0
+        for match in CASED_WORD.finditer(text):
+            word = match[0]
+            form = self._word_form(word, in_capitals)
+            if (form.spelling == word and not form.may_be_copied) or _CONTRACTION.match(text, match.start()):
+                continue
+            if form.was_in_capitals:
+                start = match.start() + shift
+                capitals.append(Span(start, start + len(form.spelling)))
+            if form.may_be_copied and word not in symbol_of_word and (symbol := next(unused_symbols, None)):
+                symbol_of_word[word] = symbol
+                copied_spans[symbol] = Span(*match.span())
+            replacement = self._with_markers(form, symbol_of_word.get(word, ""))
+            edits.append(Edit(*match.span(), replacement))
+            shift += len(replacement) - len(word)
+        return apply_edits(text, edits), capitals, copied_spans
+
+    def _with_markers(self, form: _WordForm, copy_symbol: str) -> str:
+        capitals_marker = CAPITALS if form.was_in_capitals and self.is_trained else ""
+        return form.spelling + capitals_marker + copy_symbol
+
+    def _find_word_form(self, word: str, segment_in_capitals: bool) -> _WordForm:
         if len(word) > 1 and word.isupper():
-            return word if in_capitals else self._recased(word), self.is_trained
-        if not self.is_trained or len(word) < 2:
-            return word, False
-        return casing.known_case(word, self.lexicon), self._may_be_name(word)
+            spelling = word if segment_in_capitals else self._recase(word)
+            return _WordForm(spelling, was_in_capitals=spelling != word, may_be_copied=self.is_trained)
+        if len(word) > 1 and self.is_trained:
+            spelling = casing.known_case(word, self.lexicon)
+            return _WordForm(spelling, was_in_capitals=False, may_be_copied=self._may_be_name(word))
+        return _WordForm(word, was_in_capitals=False, may_be_copied=False)
 
-    def _recased(self, word: str) -> str:
-        usual = casing.usual_case(word, self.lexicon, self.languages[0])
+    def _recase(self, word: str) -> str:
+        """Return a word in capitals in its usual case, unless it seems to be an acronym or a keyword."""
+        lexicon = self.lexicon
+        usual = casing.usual_case(word, lexicon, self.languages[0])
         if self.is_trained:
-            return word if self.lexicon.is_rare(usual) or self.lexicon.is_known(word) else usual
-        # Such a model cannot choose to copy a keyword or an acronym, so only what it would garble is changed.
-        is_garbled = len(self.lexicon.tokens(word)) >= _FRAGMENTS_OF_CAPITALS or not self.lexicon.has_seen(word)
-        return usual if is_garbled and len(self.lexicon.tokens(usual)) <= len(word) // 4 else word
+            return word if lexicon.is_rare(usual) or lexicon.is_known(word) else usual
+        # A model with no copy symbol could not get an acronym back, so only a word that it would garble is changed.
+        is_garbled = len(lexicon.tokens(word)) >= _MIN_TOKENS_TO_RECASE or not lexicon.has_seen(word)
+        if is_garbled and len(lexicon.tokens(usual)) <= len(word) // _MIN_RECASED_LETTERS_PER_TOKEN:
+            return usual
+        return word
 
     def _may_be_name(self, word: str) -> bool:
-        """In a script other than Latin, a word in small letters is far more likely to be an inflected form."""
+        # In a script other than Latin, a rare lowercase word is far more likely to be an inflected form.
         return self.lexicon.is_split(word) and (word[0].isupper() or _LATIN.match(word) is not None)
 
 
-def placeholder_edit(text: str, span: Span, symbol: str, spaced: bool) -> Edit:
-    """A word after an opening tag gets a space, with which it has the same tokens as anywhere else."""
-    return Edit(*span, f"{symbol} " if spaced and symbol in CLOSING and text[span.end].isalnum() else symbol)
+def placeholder_edit(text: str, span: Span, symbol: str, space_after_tag: bool) -> Edit:
+    """Return the edit that replaces a span with a symbol.
+
+    With `space_after_tag`, a word after an opening tag gets a space, so that it is tokenized as anywhere else.
+    """
+    if space_after_tag and symbol in CLOSING and text[span.end].isalnum():
+        return Edit(*span, f"{symbol} ")
+    return Edit(*span, symbol)
 
 
-def _rotated(slot: Slot, first: int) -> Iterator[str]:
+def _symbols_from(slot: Slot, first: int) -> Iterator[str]:
+    """Yield each of a slot's symbols once, starting at the index `first` and wrapping around."""
     symbols = slot.value
     first %= len(symbols)
     yield from symbols[first:] + symbols[:first]
 
 
-def _placeholders(groups: Sequence[Group], first: int) -> Iterator[Placeholder]:
+def _assign_symbols(groups: Sequence[SpanGroup], first_symbol: int) -> Iterator[Placeholder]:
+    """Yield a placeholder for each group, with the nesting and the order that a translation must keep."""
     if not groups:
         return
-    symbols = {slot: _rotated(slot, first) for slot in Slot}
-    opened: list[str] = []
+    unused_symbols = {slot: _symbols_from(slot, first_symbol) for slot in Slot}
+    open_tags: list[str] = []
     last_ordered = None
     for group in groups:
-        symbol = CLOSING[opened.pop()] if group.slot is Slot.CLOSE else next(symbols[group.slot])
+        symbol = CLOSING[open_tags.pop()] if group.slot is Slot.CLOSE else next(unused_symbols[group.slot])
+        parent = open_tags[-1] if open_tags else None
         after = None
         if group.slot in (Slot.TEXT, Slot.NUMBER) and any(item.ordered for item in group.protected):
-            after, last_ordered = last_ordered, symbol
-        yield Placeholder(symbol, group.slot, group.span, group.protected, opened[-1] if opened else None, after)
+            after = last_ordered
+            last_ordered = symbol
+        yield Placeholder(symbol, group.slot, group.span, group.protected, parent, after)
         if group.slot is Slot.OPEN:
-            opened.append(symbol)
+            open_tags.append(symbol)
 
 
 def without_symbols(text: str, kept: Container[str] = ()) -> str:
-    """Take out the placeholders that are not `kept`, and the spaces that only they needed."""
+    """Remove the symbols that are not `kept`, and the spaces that only they needed."""
 
-    def closed_up(match: regex.Match[str]) -> str:
-        symbols = "".join(character for character in match[0] if character in kept)
-        if symbols:
-            return regex.sub("  +", " ", "".join(it for it in match[0] if it == " " or it in kept))
-        before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
-        return " " if " " in match[0] and before not in "([“‘" and after not in ".,;:!?)]”’" else ""
+    def replacement(match: regex.Match[str]) -> str:
+        run = match[0]
+        if any(character in kept for character in run):
+            remaining = "".join(character for character in run if character == " " or character in kept)
+            return regex.sub("  +", " ", remaining)
+        before = text[match.start() - 1 : match.start()]
+        after = text[match.end() : match.end() + 1]
+        # At an end of the text the neighbour is "", which is in every string.
+        needs_space = " " in run and before not in "([“‘" and after not in ".,;:!?)]”’"
+        return " " if needs_space else ""
 
-    return regex.sub(rf" ?(?:{SYMBOL.pattern} ?)++", closed_up, text)
+    return _SYMBOLS_AND_SPACES.sub(replacement, text)

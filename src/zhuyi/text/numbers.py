@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from zhuyi.languages import Languages
-from zhuyi.text.locales import MYRIADS, cardinal_finder, number_format, spelt_number_finder
+from zhuyi.text.locales import MYRIADS, NumberFormat, cardinal_finder, number_format, spelt_number_finder
 from zhuyi.text.numerals import Numeral, ascii_digits, find_numerals
 
 # English has most of the versions and times that look like decimal fractions, so these words are English.
@@ -18,52 +18,70 @@ _UNIT_AFTER = regex.compile(
     r"[ \xa0-]?(?!(?:[ap]\.?m|and|are|as|at|but|by|can|for|from|has|in|is|now|on|or|to|was|will|with)\b)"
     r"(?:°|\p{Ll}|[KMGT]i?B\b)"
 )
-_AMOUNT = regex.compile(r"(?<=\p{Sc})|[\d.]+ ?%")
-_IN_CALL = regex.compile(r"(?<=\w\()")  # As in rgb(255,128,100).
+_MONEY_OR_PERCENT = regex.compile(r"(?<=\p{Sc})|[\d.]+ ?%")
+_IN_FUNCTION_CALL = regex.compile(r"(?<=\w\()")  # As in rgb(255,128,100).
+# Not with three digits after the point, which would be misread as thousands if the point stayed.
+_VERSION_DIGITS = regex.compile(r"[1-9]\d*\.(?!\d{3}$)\d+")
 _AFTERNOON = regex.compile(r"(?i)\d ?p\.?m\b")
 
 
 def changes_scale(numeral: Numeral, languages: Languages) -> bool:
-    """Whether the digits change in translation, since just one of the languages counts in ten thousands."""
+    """Return whether a numeral's digits change in translation, because only one language counts in ten thousands."""
     source, target = languages
-    return numeral.scale > 1 and bool(number_format(target)) and (source in MYRIADS) != (target in MYRIADS)
+    return numeral.scale > 1 and number_format(target) is not None and (source in MYRIADS) != (target in MYRIADS)
 
 
 def localize(text: str, numeral: Numeral, languages: Languages) -> str:
-    """Write a numeral's digits as the target language does; where the scale changes, its whole value."""
-    written, total = numeral.digits.of(text), numeral.scaled_value
-    source, target = map(number_format, languages)
-    if not written[0].isdecimal():
-        return str(total)  # It is a number word.
-    if target and languages[1] not in MYRIADS:
-        written = ascii_digits(written, languages[0])
-    if total is None or source is None or target is None:
-        return written
+    """Return a numeral's digits as the target language writes them; if it `changes_scale`, its whole value."""
+    source_language, target_language = languages
+    source_format = number_format(source_language)
+    target_format = number_format(target_language)
+    digits = numeral.digits.of(text)
+    value = numeral.scaled_value
+    is_number_word = not digits[0].isdecimal()
+    if is_number_word:
+        return str(value)
+    if target_format and target_language not in MYRIADS:
+        digits = ascii_digits(digits, source_language)
+    if value is None or source_format is None or target_format is None:
+        return digits
     if changes_scale(numeral, languages):
-        scales = zip((10**4, 10**8), MYRIADS.get(languages[1] or "", ()), strict=False)
-        size, word = max([(1, ""), *(scale for scale in scales if scale[0] <= total)])
-        value = (total / size).normalize()
-        digits = f"{value:f}" if word else f"{value:,f}"
-        return digits.translate({ord("."): target.decimal, ord(","): target.group}) + word
-    if _may_be_no_quantity(text, numeral, source.decimal):
-        return written
-    return written.translate({ord(source.group): target.group, ord(source.decimal): target.decimal})
+        return _format_value(value, target_language, target_format)
+    if _may_be_version(text, numeral, source_format):
+        return digits
+    separators = {source_format.group: target_format.group, source_format.decimal: target_format.decimal}
+    return digits.translate(str.maketrans(separators))
 
 
-def _may_be_no_quantity(text: str, numeral: Numeral, decimal: str) -> bool:
-    """Whether digits such as 3.11 may number a version or a section, which keeps its point in any language."""
+def _format_value(value: Decimal, language: str | None, separators: NumberFormat) -> str:
+    """Format a value with the language's largest word for 10**4 or 10**8 that fits, or else in digits alone."""
+    scale = 1
+    scale_word = ""
+    if language in MYRIADS:
+        for size, word in zip((10**4, 10**8), MYRIADS[language], strict=True):
+            if size <= value:
+                scale = size
+                scale_word = word
+    scaled = (value / scale).normalize()
+    digits = f"{scaled:f}" if scale_word else f"{scaled:,f}"
+    return digits.translate(str.maketrans({".": separators.decimal, ",": separators.group})) + scale_word
+
+
+def _may_be_version(text: str, numeral: Numeral, source_format: NumberFormat) -> bool:
+    """Return whether digits such as 3.11 may be a version, a section or code, which are the same in any language."""
     start, end = numeral.digits
-    if _IN_CALL.match(text, start) or _LABEL_BEFORE.match(text, start):
+    if _IN_FUNCTION_CALL.match(text, start) or _LABEL_BEFORE.match(text, start):
         return True
-    # With three digits after the point, it would be misread as thousands if it stayed.
-    if decimal != "." or not regex.fullmatch(r"[1-9]\d*\.(?!\d{3}$)\d+", text[start:end]):
+    if source_format.decimal != "." or not _VERSION_DIGITS.fullmatch(text[start:end]):
         return False
-    if numeral.scale > 1 or _AMOUNT.match(text, start):
+    if numeral.scale > 1 or _MONEY_OR_PERCENT.match(text, start):
         return False
     return bool(_NAME_BEFORE.match(text, start)) or not _UNIT_AFTER.match(text, end)
 
 
 class NumberMismatch(NamedTuple):
+    """How the numbers of a translation differ from its source's. It is false if they do not."""
+
     missing: list[Numeral]
     """The numerals of the source that the translation lacks."""
     extra: list[Numeral]
@@ -77,69 +95,93 @@ class NumberMismatch(NamedTuple):
 
 def compare_numbers(source: str, output: str, languages: Languages) -> NumberMismatch:
     """Compare the numbers of a text and its translation by value, whether they are in digits or in words."""
-    missing, extra = find_numerals(source, languages[0]), find_numerals(output, languages[1])
-    for key in (_scaled_value, _digit_groups):
-        source_keys = [key(source, numeral, languages[0]) for numeral in missing]
-        output_keys = [key(output, numeral, languages[1]) for numeral in extra]
-        missing, extra = _unmatched(missing, source_keys, output_keys), _unmatched(extra, output_keys, source_keys)
-    if _are_the_same_dates(source, missing, output, extra):
-        missing, extra = [], []
+    source_language, target_language = languages
+    missing = find_numerals(source, source_language)
+    extra = find_numerals(output, target_language)
+    missing, extra = _drop_matches(missing, _values(missing), extra, _values(extra))
+    source_keys = [_digit_groups(source, numeral, source_language) for numeral in missing]
+    output_keys = [_digit_groups(output, numeral, target_language) for numeral in extra]
+    missing, extra = _drop_matches(missing, source_keys, extra, output_keys)
+    if _are_same_dates(source, missing, output, extra):
+        missing = []
+        extra = []
 
+    # Digits on one side may be a word on the other.
     if missing:
-        spelt = spelt_number_finder(languages[1]).values(output)
-        missing = _unmatched(missing, [it.scaled_value for it in missing], list(map(Decimal, spelt)))
+        output_words = spelt_number_finder(target_language).values(output)
+        missing = _unmatched(missing, _values(missing), list(map(Decimal, output_words)))
     if extra:
-        spelt = spelt_number_finder(languages[0]).values(source)
-        extra = _unmatched(extra, [it.scaled_value for it in extra], list(map(Decimal, spelt)))
+        source_words = spelt_number_finder(source_language).values(source)
+        extra = _unmatched(extra, _values(extra), list(map(Decimal, source_words)))
         # The tables lack compounds such as "three hundred", and some languages altogether.
-        has_compound = len(spelt) > 1 or not cardinal_finder(languages[0]).knows_words
-        if not missing and has_compound and not any(map(str.isdecimal, source)):
+        may_have_unknown_words = len(source_words) > 1 or not cardinal_finder(source_language).knows_words
+        if not missing and may_have_unknown_words and not any(map(str.isdecimal, source)):
             extra = []
     return NumberMismatch(missing, extra, _changes_number_word(source, output, languages))
 
 
-def _scaled_value(text: str, numeral: Numeral, language: str | None) -> Decimal | None:
-    return numeral.scaled_value
+def _values(numerals: Sequence[Numeral]) -> list[Decimal | None]:
+    return [numeral.scaled_value for numeral in numerals]
 
 
 def _digit_groups(text: str, numeral: Numeral, language: str | None) -> tuple[str, ...] | None:
-    """A looser key, by which 10:15 equals 10.15, and "5m" equals "5 Millionen"."""
+    """Return a looser key than a numeral's value, by which 10:15 equals 10.15, and "5m" equals "5 Millionen"."""
     if numeral.scale > 1 and language in MYRIADS:
         return None
     digits = ascii_digits(numeral.digits.of(text), language) if numeral.value is None else f"{numeral.value:f}"
-    return tuple(group.lstrip("0") if place == 0 else group for place, group in enumerate(regex.split(r"\D", digits)))
+    first, *others = regex.split(r"\D", digits)
+    return first.lstrip("0"), *others
 
 
-def _are_the_same_dates(source: str, in_source: list[Numeral], output: str, in_output: list[Numeral]) -> bool:
-    """Languages order and join the parts of dates and times as they like: 12/25/2020, 25.12.2020; 3:30 pm, 15.30."""
-    if all(numeral.value is not None for numeral in [*in_source, *in_output]):
+def _are_same_dates(source: str, source_numerals: list[Numeral], output: str, output_numerals: list[Numeral]) -> bool:
+    """Return whether both sides have the same dates and times: 12/25/2020 and 25.12.2020, or 3:30 pm and 15.30."""
+    if all(numeral.value is not None for numeral in source_numerals + output_numerals):
         return False
-    has_afternoon = _AFTERNOON.search(f"{source} {output}") is not None
-
-    def parts(text: str, numerals: list[Numeral]) -> list[int]:
-        found = [int(part) for it in numerals for part in regex.findall(r"\d{1,9}", it.digits.of(text))]
-        return sorted(part - 12 if has_afternoon and 12 < part < 24 else part for part in found if part)
-
-    return parts(source, in_source) == parts(output, in_output)
+    has_12_hour_clock = _AFTERNOON.search(f"{source} {output}") is not None
+    source_parts = _date_parts(source, source_numerals, has_12_hour_clock)
+    return source_parts == _date_parts(output, output_numerals, has_12_hour_clock)
 
 
-def _unmatched(numerals: list[Numeral], keys: Sequence[Hashable], others: Sequence[Hashable]) -> list[Numeral]:
-    """Return the numerals whose keys are not in `others`. Each of `others` matches one numeral at most."""
-    available, left = Counter(others), []
+def _date_parts(text: str, numerals: Sequence[Numeral], has_12_hour_clock: bool) -> list[int]:
+    """Return the sorted integers in the numerals, without zeros, since "3 pm" is 15:00."""
+    parts = []
+    for numeral in numerals:
+        for part in map(int, regex.findall(r"\d{1,9}", numeral.digits.of(text))):
+            if has_12_hour_clock and 12 < part < 24:
+                parts.append(part - 12)
+            elif part != 0:
+                parts.append(part)
+    return sorted(parts)
+
+
+def _drop_matches(
+    first: list[Numeral], first_keys: Sequence[Hashable], second: list[Numeral], second_keys: Sequence[Hashable]
+) -> tuple[list[Numeral], list[Numeral]]:
+    """Return both lists without the numerals that the other has too, going by their keys."""
+    return _unmatched(first, first_keys, second_keys), _unmatched(second, second_keys, first_keys)
+
+
+def _unmatched(numerals: list[Numeral], keys: Sequence[Hashable], other_keys: Sequence[Hashable]) -> list[Numeral]:
+    """Return the numerals whose keys are not in `other_keys`. Each of those matches once, and None never does."""
+    available = Counter(other_keys)
+    unmatched = []
     for numeral, key in zip(numerals, keys, strict=True):
         if key is not None and available[key]:
             available[key] -= 1
         else:
-            left.append(numeral)
-    return left
+            unmatched.append(numeral)
+    return unmatched
 
 
 def _changes_number_word(source: str, output: str, languages: Languages) -> bool:
-    # "One" is also an article and a pronoun, so it does not count.
-    in_source = set(cardinal_finder(languages[0]).values(source)) - {0, 1}
-    if not in_source:
+    """Return whether each side has one number word, and they differ."""
+    ignored = {0, 1}  # "One" is also an article and a pronoun.
+    source_values = set(cardinal_finder(languages[0]).values(source)) - ignored
+    if not source_values:
         return False
-    in_output = set(cardinal_finder(languages[1]).values(output)) - {0, 1}
-    digits = {numeral.value for numeral in find_numerals(source, languages[0])}
+    output_values = set(cardinal_finder(languages[1]).values(output)) - ignored
     # With several words on a side, they may be parts of one number, which languages build in different ways.
-    return len(in_source) == len(in_output) == 1 and in_source != in_output and not in_output & digits
+    if len(source_values) != 1 or len(output_values) != 1 or source_values == output_values:
+        return False
+    source_digit_values = {numeral.value for numeral in find_numerals(source, languages[0])}
+    return output_values.isdisjoint(source_digit_values)

@@ -1,8 +1,7 @@
-"""Reading the numbers of a text as its language writes them."""
+"""Parsing the numbers of a text by the conventions of its language: separators and scale words."""
 
 import functools
 import unicodedata
-from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -15,23 +14,27 @@ from zhuyi.text.spans import Span
 _DIGITS = regex.compile(
     r"\d{1,3}(?:[\xa0\u202f\u2009'’]\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:(?:[.,:．٫٬]|，(?=[０-９]{3}))\d+)*"
 )
-# A plain space groups digits only where the language uses a space for that, or before "000".
-_SPACED_DIGITS = regex.compile(r"(?<![\d.,])\d{1,3}(?: \d{3}(?!\d)){1,6}(?:[.,]\d+)?")
-_MOST_DIGITS = 24  # Longer runs are codes, and past the precision of `Decimal`.
-_MOST_PARTS = 8
+_SPACE_GROUPED_DIGITS = regex.compile(r"(?<![\d.,])\d{1,3}(?: \d{3}(?!\d)){1,6}(?:[.,]\d+)?")
+# Groups of digits, joined by spaces. The last has three digits. Those before it have three, or two as in India.
+_VALID_GROUPS = regex.compile(r"[1-9]\d{0,2}(?: \d{2,3})* \d{3}")
+_MAX_DIGITS = 24  # Longer runs are codes, and past the precision of `Decimal`.
+_MAX_COMPOUND_STEPS = 8  # Scale words and further groups of digits in a number such as 1亿2000万.
 _SMALL_SCALES = {"十": 10, "百": 100, "십": 10, "백": 100}  # They count only within a number such as 3千5百.
 # 千 also begins units such as 千米, 만 is also a particle, and 조 also means "article".
-_NO_SCALE = regex.compile(r"千[米克瓦字赫帕卡焦伏位兆]|百分|만[큼이에으을]|조(?! ?(?:원|달러|\d))|兆(?![円\d])")
-_RANGE = regex.compile(r" ?[-–~～到至或] ?| (?:to|and|or|bis|und|oder|à|et|ou|a|y|o|e|до|и) ")
+_NOT_A_SCALE = regex.compile(r"千[米克瓦字赫帕卡焦伏位兆]|百分|만[큼이에으을]|조(?! ?(?:원|달러|\d))|兆(?![円\d])")
+_RANGE_CONNECTOR = regex.compile(r" ?[-–~～到至或] ?| (?:to|and|or|bis|und|oder|à|et|ou|a|y|o|e|до|и) ")
+_MATCHES_NOTHING = "(?!)"
 
 
 class Numeral(NamedTuple):
+    """A number as it is written in a text."""
+
     span: Span
     """The digits and any scale word, as in "2.5 million" or 3万."""
     digits: Span
     """The digits alone."""
     value: Decimal | None
-    """In units of the scale. None for what is no quantity in this language, such as 10:15 or 1.2.3."""
+    """In units of the scale. None for what is not a quantity in this language, such as 10:15 or 1.2.3."""
     scale: int = 1
 
     @property
@@ -39,7 +42,20 @@ class Numeral(NamedTuple):
         return None if self.value is None else self.value * self.scale
 
 
+class _ScaleWord(NamedTuple):
+    scale: int
+    end: int
+
+
+class _Term(NamedTuple):
+    """A summand of a compound number: 1亿2000万 has two. Its `value` is already multiplied by its `scale`."""
+
+    value: Decimal
+    scale: int
+
+
 def find_numerals(text: str, language: str | None) -> list[Numeral]:
+    """Find all numbers that are written in digits, in order."""
     numerals: list[Numeral] = []
     for match in _DIGITS.finditer(text):
         if not numerals or match.start() >= numerals[-1].span.end:
@@ -48,106 +64,129 @@ def find_numerals(text: str, language: str | None) -> list[Numeral]:
 
 
 def numeral_at(text: str, start: int, language: str | None) -> Numeral:
-    """Read the numeral that begins at `start`. In "5 to 10 million", the first has the scale of the second."""
-    numeral = _numeral_alone(text, start, language)
-    link = _RANGE.match(text, numeral.span.end) if numeral.value and numeral.scale == 1 else None
-    if link and text[link.end() : link.end() + 1].isdecimal():
-        upper = _numeral_alone(text, link.end(), language)
-        if numeral.value and upper.value and numeral.value < upper.value:
-            return numeral._replace(scale=upper.scale)
+    """Parse the numeral that begins at `start`. In "5 to 10 million", the first gets the scale of the second."""
+    numeral = _parse_numeral(text, start, language)
+    if not numeral.value or numeral.scale != 1:
+        return numeral
+    connector = _RANGE_CONNECTOR.match(text, numeral.span.end)
+    if connector and text[connector.end() : connector.end() + 1].isdecimal():
+        upper_bound = _parse_numeral(text, connector.end(), language)
+        if upper_bound.value and numeral.value < upper_bound.value:
+            return numeral._replace(scale=upper_bound.scale)
     return numeral
 
 
-def _numeral_alone(text: str, start: int, language: str | None) -> Numeral:
-    format_ = number_format(language)
-    match = _SPACED_DIGITS.match(text, start)
-    if not (match and (" 000" in match[0] or (format_ and format_.group.isspace()))):
-        match = _DIGITS.match(text, start)
-    assert match is not None
-    digits, value = Span(*match.span()), _value(match[0], language)
-    if value is None or not _scale_at(text, digits.end, language, first=True):
+def _parse_numeral(text: str, start: int, language: str | None) -> Numeral:
+    digits = _digits_at(text, start, language)
+    value = _parse_value(digits.of(text), language)
+    if value is None or not _scale_word_at(text, digits.end, language, allow_small=False):
         return Numeral(digits, digits, value)
-    parts, end = _scaled_parts(text, digits.end, value, language)
-    total, scale = sum((part for part, _ in parts), Decimal()), parts[0][1]
+    terms, end = _parse_compound(text, digits.end, value, language)
+    total = sum((term.value for term in terms), Decimal())
+    scale = terms[0].scale
     return Numeral(Span(start, end), digits, total / scale, scale)
 
 
-def _scaled_parts(text: str, end: int, value: Decimal, language: str | None) -> tuple[list[tuple[Decimal, int]], int]:
-    """Read on after some digits, as through 1亿2000万 or 5千万. Gives each part's value and scale, and their end."""
-    parts = [(value, 1)]
-    for _ in range(_MOST_PARTS):
-        if word := _scale_at(text, end, language):
-            # A scale word multiplies all the smaller parts before it.
-            scale, end = word
-            smaller = [part for part, other in parts if other < scale]
-            parts = [*parts[: len(parts) - len(smaller)], (sum(smaller, Decimal()) * scale, scale)]
-        elif further := _further_part(text, end, parts, language):
-            parts.append((further[0], 1))
-            end = further[1]
+def _digits_at(text: str, start: int, language: str | None) -> Span:
+    # A plain space groups digits only before "000", or where the language groups them with a space.
+    if match := _SPACE_GROUPED_DIGITS.match(text, start):
+        conventions = number_format(language)
+        if " 000" in match[0] or (conventions and conventions.group.isspace()):
+            return Span(*match.span())
+    match = _DIGITS.match(text, start)
+    assert match is not None
+    return Span(*match.span())
+
+
+def _parse_compound(text: str, position: int, value: Decimal, language: str | None) -> tuple[list[_Term], int]:
+    """Parse the rest of a number such as 1亿2000万 or 5千万, after its first digits. Return its terms and its end."""
+    terms = [_Term(value, 1)]
+    for _ in range(_MAX_COMPOUND_STEPS):
+        if word := _scale_word_at(text, position, language):
+            # A scale word multiplies all the smaller terms before it.
+            smaller = [term.value for term in terms if term.scale < word.scale]
+            terms = terms[: len(terms) - len(smaller)]
+            terms.append(_Term(sum(smaller, Decimal()) * word.scale, word.scale))
+            position = word.end
+        elif further := _further_digits(text, position, terms[-1].scale, language):
+            value, position = further
+            terms.append(_Term(value, 1))
         else:
             break
-    return parts, end
+    return terms, position
 
 
-def _further_part(
-    text: str, end: int, parts: Sequence[tuple[Decimal, int]], language: str | None
-) -> tuple[Decimal, int] | None:
-    """The value and the end of digits that go on with a number after its scale word."""
-    last_scale, has_space = parts[-1][1], text[end : end + 1] == " "
-    match = _DIGITS.match(text, end + has_space)
-    value = _value(match[0], language) if match else None
-    if match is None or value is None:
+def _further_digits(text: str, position: int, last_scale: int, language: str | None) -> tuple[Decimal, int] | None:
+    """Return the value and the end of digits that continue a number after a scale word, or None if none do."""
+    has_space = text.startswith(" ", position)
+    match = _DIGITS.match(text, position + 1 if has_space else position)
+    if match is None:
         return None
-    word = _scale_at(text, match.end(), language)
-    if value * (word[0] if word else 1) >= last_scale or (has_space and not word):
+    value = _parse_value(match[0], language)
+    if value is None:
         return None
-    is_elliptic = language == "zh" and not word and len(match[0]) == 1  # 1万5 is 15,000.
-    return value * last_scale / 10 if is_elliptic else value, match.end()
+    if word := _scale_word_at(text, match.end(), language):
+        return (value, match.end()) if value * word.scale < last_scale else None
+    if has_space or value >= last_scale:
+        return None
+    if language == "zh" and len(match[0]) == 1:  # 1万5 is short for 1万5千.
+        value = value * last_scale / 10
+    return value, match.end()
 
 
-def _scale_at(text: str, start: int, language: str | None, first: bool = False) -> tuple[int, int] | None:
-    """The value and the end of a scale word."""
-    match, format_ = _scale_pattern(language).match(text, start), number_format(language)
-    if match is None or format_ is None or _NO_SCALE.match(text, match.start(1)):
+def _scale_word_at(text: str, start: int, language: str | None, allow_small: bool = True) -> _ScaleWord | None:
+    conventions = number_format(language)
+    match = _scale_pattern(language).match(text, start)
+    if match is None or conventions is None or _NOT_A_SCALE.match(text, match.start(1)):
         return None
-    scale = format_.scales.get(match[1].casefold()) or (None if first else _SMALL_SCALES.get(match[1]))
-    return (scale, match.end()) if scale else None
+    scale = conventions.scales.get(match[1].casefold())
+    if not scale and allow_small:
+        scale = _SMALL_SCALES.get(match[1])
+    return _ScaleWord(scale, match.end()) if scale else None
 
 
 @functools.cache
 def _scale_pattern(language: str | None) -> regex.Pattern[str]:
-    format_ = number_format(language)
+    """Return a pattern for a language's scale words and any space before them. Its first group is the word."""
+    conventions = number_format(language)
+    scales = conventions.scales if conventions else {}
     # One Latin letter is more often a unit, as in 5m or 4K.
-    words = [word for word in format_.scales if len(word) > 1 or not word.isascii()] if format_ else []
+    words = [word for word in scales if len(word) > 1 or not word.isascii()]
     if language in MYRIADS:
         return regex.compile(r"(?:(?<=\d) (?!\p{Hangul}))?(\L<words>)", words=[*words, *_SMALL_SCALES])
-    # An abbreviation's stop is a part of it, unless it ends the text.
-    return regex.compile(
-        r"[ \xa0]?(\L<words>)(?!\w)(?<!\.$)" if words else "(?!)", regex.IGNORECASE, words=words, ignore_unused=True
-    )
+    if not words:
+        return regex.compile(_MATCHES_NOTHING)
+    # An abbreviation's period is a part of it, unless it ends the text.
+    return regex.compile(r"[ \xa0]?(\L<words>)(?!\w)(?<!\.$)", regex.IGNORECASE, words=words)
 
 
 def ascii_digits(numeral: str, language: str | None) -> str:
     """Rewrite a numeral with ASCII digits and separators."""
     if numeral.isascii():
         return numeral
-    format_ = number_format(language)
-    marks = {"．": ".", "，": ",", "٫": format_.decimal if format_ else ".", "٬": format_.group if format_ else ","}
-    return "".join(str(unicodedata.decimal(it)) if it.isdecimal() else marks.get(it, it) for it in numeral)
+    separators = {"．": ".", "，": ",", "٫": ".", "٬": ","}  # Full-width and Arabic.
+    if conventions := number_format(language):
+        separators |= {"٫": conventions.decimal, "٬": conventions.group}
+    return "".join(
+        str(unicodedata.decimal(character)) if character.isdecimal() else separators.get(character, character)
+        for character in numeral
+    )
 
 
-def _value(numeral: str, language: str | None) -> Decimal | None:
-    numeral, format_ = ascii_digits(numeral, language), number_format(language)
-    if len(numeral) > _MOST_DIGITS:
+def _parse_value(digits: str, language: str | None) -> Decimal | None:
+    """Return the value of digits with separators, or None if they are not a number in this language."""
+    digits = ascii_digits(digits, language)
+    if len(digits) > _MAX_DIGITS:
         return None
-    if numeral.isdecimal():
-        return Decimal(numeral)
-    if format_ is None:
+    if digits.isdecimal():
+        return Decimal(digits)
+    conventions = number_format(language)
+    if conventions is None:
         return None
-    whole, point, fraction = numeral.partition(format_.decimal)
-    groups = regex.split(rf"[\s'’{regex.escape(format_.group)}]", whole)
-    # The last group has three digits. Those before it have three, or two as in India.
-    is_grouped = regex.fullmatch(r"[1-9]\d{0,2}(?: \d{2,3})* \d{3}", " ".join(groups))
-    if (is_grouped or whole.isdecimal()) and (fraction.isdecimal() or not point):
-        return Decimal("".join(groups) + "." + fraction)
-    return None
+    whole, point, fraction = digits.partition(conventions.decimal)
+    if point and not fraction.isdecimal():
+        return None
+    groups = regex.split(rf"[\s'’{regex.escape(conventions.group)}]", whole)
+    if not whole.isdecimal() and not _VALID_GROUPS.fullmatch(" ".join(groups)):
+        return None
+    return Decimal("".join(groups) + "." + fraction)

@@ -1,4 +1,4 @@
-"""printf's format specifications, and the positions that they need once a translation reorders them."""
+"""printf format specifications, and the explicit positions that they need when a translation reorders them."""
 
 from collections.abc import Sequence
 
@@ -17,24 +17,28 @@ _TAKE_NO_ARGUMENT = ("%m", "%n")  # glibc's text of errno, and Java's line break
 
 
 def takes_next_argument(specification: str) -> bool:
-    """Whether it gets its value by its place among the others, so that their order matters."""
+    """Return whether a specification takes the next argument, so that its order among the others matters."""
     return not _NAMED_OR_NUMBERED.match(specification) and specification not in _TAKE_NO_ARGUMENT
 
 
 def is_numeric(specification: str) -> bool:
+    """Return whether a specification formats a decimal number."""
     return specification[-1] in "diufFeEgG>"
 
 
 def can_be_numbered(specifications: Sequence[str]) -> bool:
-    """Whether these are all of C's kind and without positions. Python's %r and strftime's %Y show another kind."""
-    return all(
-        it in _TAKE_NO_ARGUMENT or (takes_next_argument(it) and it[-1] in _C_CONVERSIONS) for it in specifications
-    )
+    """Return whether a format string's specifications are all C's, and have no positions yet.
+
+    Python's %r or strftime's %Y shows that the string is for a formatter that does not take `%1$s`.
+    """
+    with_argument = [specification for specification in specifications if specification not in _TAKE_NO_ARGUMENT]
+    return all(takes_next_argument(spec) and spec[-1] in _C_CONVERSIONS for spec in with_argument)
 
 
 def numbered(specifications: Sequence[str]) -> list[str]:
     """Give each of a format string's specifications its explicit position: `%d`, `%.*s` become `%1$d`, `%3$.*2$s`."""
-    results, position = [], 0
+    results = []
+    position = 0
     for specification in specifications:
         if not takes_next_argument(specification):
             results.append(specification)

@@ -7,18 +7,18 @@ import regex
 import sentencex
 
 from zhuyi.cancellation import check_cancelled
-from zhuyi.text.locales import ORDINALS_TAKE_A_STOP, month_names
+from zhuyi.text.locales import ORDINAL_PERIOD_LANGUAGES, month_names
 from zhuyi.text.skeleton import CLOSE, MARK, OPEN, WORD
 from zhuyi.text.spans import Span
 
-_CLOSERS = r""""'”’»«›‹)\]」』）】》"""
-_ENDING = regex.compile(
+_CLOSING_BRACKETS = r""""'”’»«›‹)\]」』）】》"""
+_SENTENCE_END = regex.compile(
     r"(?<stop>[\p{Sentence_Terminal}…።。]++)"
-    # A closing mark stays with its sentence. German closes with “, and French sets » apart.
-    rf"(?<tail>(?:[{_CLOSERS}{CLOSE}{MARK}]|(?<!\p{{Lo}}[。！？]+)[“‘](?!\w)|\s++[{MARK}{CLOSE}]|\s»(?!\w))*+)"
-    rf"(?<glued>{WORD}*+)(?<space>\s*+)"
+    # Closing quotes, brackets and tags stay with their sentence. German closes with “, and French sets » apart.
+    rf"(?<tail>(?:[{_CLOSING_BRACKETS}{CLOSE}{MARK}]|(?<!\p{{Lo}}[。！？]+)[“‘](?!\w)|\s++[{MARK}{CLOSE}]|\s»(?!\w))*+)"
+    rf"(?<attached_span>{WORD}*+)(?<space>\s*+)"
 )
-_BEGINNING = regex.compile(
+_SENTENCE_START = regex.compile(
     rf"""[\s{MARK}{OPEN}"'“„‘‚«»(\[¿¡「『（《–—-]{{0,200}}+(?<word>[\w{WORD}]{{1,30}}|[^\s,;:.])"""
 )
 _LAST_WORD = regex.compile(rf"(?r)(?<word>[\w.{WORD}]{{0,40}})[{CLOSE}{MARK}]{{0,200}}$")
@@ -29,15 +29,21 @@ _ABBREVIATION = regex.compile(
     r"|sog|vgl|viz|vol|vs|zzgl|рис|см|стр|табл)|Abb|Bd|Dipl|Mlle|Mme|Ms|Tel"
 )
 _INITIALS = regex.compile(r"\p{Lu}|(?!\p{Han}|\p{Hangul})\p{Lo}\p{M}*|\p{L}{1,2}(?:\.\p{L}{1,2})+")
-_ANY_NAME = "Xxx"
+_DUMMY_NAME = "Xxx"
+_ORDINAL_DIGITS = regex.compile(r"(?<![\d.,:])\d{1,3}$|\d\.\d\d?$")
+_GERMAN_ARTICLE_AND_DIGITS = regex.compile(
+    r"(?i)\b(?:[aiu]m|zu[mr]|vom|beim|bis|und|d(?:e[mnrs]|ie|as)|\w*(?:ein|ihr|jed)\w*) \d+$"
+)
+_ORDINAL_CONTEXT_CHARACTERS = 20
+# Where a long sentence may be cut, the best first.
 _BREAKS = [regex.compile(pattern) for pattern in (r"[.!?]\s|[。！？]", r"[;:]\s|[；：]", r",\s|[，、]", r"\s")]
 
 
 def sentence_gaps(skeleton: str, line: Span, language: str | None) -> Iterator[tuple[int, Span]]:
-    """Find the boundaries within a line: where each sentence ends, and the space, if any, before the next."""
+    """Find the sentence boundaries in a line: where each sentence ends, and the space, if any, before the next."""
     start = line.start
-    for ending in _ENDING.finditer(skeleton, *line):
-        following = _BEGINNING.match(skeleton, ending.end(), line.end)
+    for ending in _SENTENCE_END.finditer(skeleton, *line):
+        following = _SENTENCE_START.match(skeleton, ending.end(), line.end)
         if following and _is_boundary(skeleton, start, ending, following, language):
             yield ending.end("tail"), Span(*ending.span("space"))
             start = ending.end()
@@ -46,75 +52,89 @@ def sentence_gaps(skeleton: str, line: Span, language: str | None) -> Iterator[t
 def _is_boundary(
     skeleton: str, start: int, ending: regex.Match[str], following: regex.Match[str], language: str | None
 ) -> bool:
-    stop, next_word = ending["stop"], following["word"]
-    if not stop.isascii() and "…" not in stop:
-        # The stop of another script is never an abbreviation's. But Japanese goes on after a quotation: 「…。」と
-        is_decimal = stop == "．" and next_word[0].isdecimal()
-        return not is_decimal and not (ending["tail"].endswith(("」", "』")) and next_word.startswith(("と", "っ")))
+    """Return whether the sentence that begins at `start` ends at `ending`."""
+    stop = ending["stop"]
+    next_word = following["word"]
+    if not stop.isascii() and "…" not in stop:  # A full stop of another script never ends an abbreviation.
+        is_decimal_point = stop == "．" and next_word[0].isdecimal()
+        # A Japanese sentence goes on after a quotation: 「…。」と
+        is_quotation = ending["tail"].endswith(("」", "』")) and next_word.startswith(("と", "っ"))
+        return not is_decimal_point and not is_quotation
 
-    is_capital = next_word[0].isupper() or regex.match(r"\p{Lo}", next_word) is not None
-    is_set_apart = bool(ending["space"] or _MARKUP.search(ending["tail"] + following[0]))
-    last = _LAST_WORD.match(skeleton, start, ending.start())
-    word = last["word"] if last else ""
-    if not is_set_apart or ending["glued"]:
+    next_is_capital = next_word[0].isupper() or regex.match(r"\p{Lo}", next_word) is not None
+    last_word_match = _LAST_WORD.match(skeleton, start, ending.start())
+    last_word = last_word_match["word"] if last_word_match else ""
+    is_separated = ending["space"] or _MARKUP.search(ending["tail"] + following[0])
+    if not is_separated or ending["attached_span"]:
         # With no space, only the clearest case counts: "läuft.Eine", or the same around a placeholder.
-        return is_capital and len(word) > 1 and word[-1].isalpha() and not _is_abbreviation(word, _ANY_NAME, language)
+        is_word = len(last_word) > 1 and last_word[-1].isalpha()
+        return next_is_capital and is_word and not _is_abbreviation(last_word, _DUMMY_NAME, language)
     if stop != ".":
-        trails_off = stop[-1] in ".…" or any(mark in ending["tail"] for mark in "\"'”’“»«)")
-        return not (trails_off and next_word[0].islower())  # As in: "Stop!" she said.
-    if word[-1:].isdecimal():
-        return _ends_after_digits(skeleton[max(start, ending.start() - 20) : ending.start()], next_word, language)
-    if not is_capital and word[-1:].isalpha() and not _is_plain_word(word):
-        return False
-    return not _is_abbreviation(word, next_word if is_capital else _ANY_NAME, language)
+        is_ellipsis_or_quoted = stop[-1] in ".…" or any(mark in ending["tail"] for mark in "\"'”’“»«)")
+        return not (is_ellipsis_or_quoted and next_word[0].islower())  # As in: "Stop!" she said.
+    if last_word[-1:].isdecimal():
+        before = skeleton[max(start, ending.start() - _ORDINAL_CONTEXT_CHARACTERS) : ending.start()]
+        return not _is_ordinal(before, next_word, language)
+    if next_is_capital:
+        return not _is_abbreviation(last_word, next_word, language)
+    # Before a lowercase letter, a period more often ends an abbreviation, so it is enough to look like one.
+    return not _looks_like_abbreviation(last_word) and not _is_abbreviation(last_word, _DUMMY_NAME, language)
 
 
-def _ends_after_digits(before: str, next_word: str, language: str | None) -> bool:
-    """Tell the stop of a sentence from that of an ordinal, as in "am 3. Mai"."""
+def _is_ordinal(before: str, next_word: str, language: str | None) -> bool:
+    """Return whether a period after the digits that end `before` makes them an ordinal, as in "am 3. Mai"."""
     if before.isdecimal():
-        return False
-    if language not in ORDINALS_TAKE_A_STOP or not regex.search(r"(?<![\d.,:])\d{1,3}$|\d\.\d\d?$", before):
         return True
-    if not next_word[0].isupper() or next_word.lower() in month_names(language):
+    if language not in ORDINAL_PERIOD_LANGUAGES or not _ORDINAL_DIGITS.search(before):
         return False
-    # German has capitals for its nouns, so there the article before an ordinal has to tell.
-    return not regex.search(
-        r"(?i)\b(?:[aiu]m|zu[mr]|vom|beim|bis|und|d(?:e[mnrs]|ie|as)|\w*(?:ein|ihr|jed)\w*) \d+$", before
-    )
+    if not next_word[0].isupper() or next_word.lower() in month_names(language):
+        return True
+    # German capitalizes its nouns, so only an article before the digits shows an ordinal.
+    return _GERMAN_ARTICLE_AND_DIGITS.search(before) is not None
 
 
-def _is_plain_word(word: str) -> bool:
-    """Before a small letter a stop is more often an abbreviation's, so the word must not look like one."""
+def _looks_like_abbreviation(word: str) -> bool:
+    if not word[-1:].isalpha():
+        return False
     has_vowel = not word.isascii() or regex.search("(?i)[aeiouy]", word) is not None
-    return len(word) > 1 and "." not in word and has_vowel
+    return len(word) == 1 or "." in word or not has_vowel
 
 
 @functools.lru_cache(maxsize=10_000)
 def _is_abbreviation(word: str, next_word: str, language: str | None) -> bool:
-    """Ask the splitter about these two words alone, so that neither quotation marks nor a small letter sway it.
+    """Return whether a period between two words ends an abbreviation and not a sentence.
 
-    The next word counts since some, such as "The", begin a sentence even after an abbreviation.
+    sentencex is asked about these two words alone, so that quotation marks and case do not affect it. The next word
+    matters because some, such as "The", begin a sentence even after an abbreviation.
     """
     if not regex.match(r"[\p{L}\p{M}]", word[-1:]):
         return False
     if _ABBREVIATION.fullmatch(word):
         return True
-    if _INITIALS.fullmatch(word):
-        word, language = "U.S", "en"
+    if _INITIALS.fullmatch(word):  # All initials are treated like ones that sentencex knows.
+        word = "U.S"
+        language = "en"
     return len(sentencex.segment(language or "en", f"Xxx xxx {word}. {next_word} xxx.")) == 1
 
 
 def best_cut(text: str) -> int:
-    """Choose where to halve a text: at the strongest break near its middle."""
-    low, middle, high = len(text) // 4, len(text) // 2, 3 * len(text) // 4
-    places = ([match.end() for match in pattern.finditer(text, low, high)] for pattern in _BREAKS)
-    return min(next(filter(None, places), [middle]), key=lambda place: abs(place - middle))
+    """Return where to cut a text in two: at the strongest break in its middle half, and nearest to the middle."""
+    middle = len(text) // 2
+    for pattern in _BREAKS:
+        positions = [match.end() for match in pattern.finditer(text, len(text) // 4, 3 * len(text) // 4)]
+        if positions:
+            return min(positions, key=lambda position: abs(position - middle))
+    return middle
 
 
 def cut_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Halve `text` until every piece fits. No character but space is lost."""
+    """Halve `text` until every piece fits. Only whitespace is lost."""
     check_cancelled()
     if len(text) < 2 or fits(text):
         return [text]
     cut = best_cut(text)
-    return [piece for half in (text[:cut].strip(), text[cut:].strip()) if half for piece in cut_to_fit(half, fits)]
+    pieces = []
+    for half in (text[:cut].strip(), text[cut:].strip()):
+        if half:
+            pieces += cut_to_fit(half, fits)
+    return pieces

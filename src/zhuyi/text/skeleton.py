@@ -1,18 +1,25 @@
-"""A text with its protected spans blanked out, in which layout and sentences are found at the same offsets."""
+"""A text's skeleton: the text with its protected spans blanked out, and all offsets unchanged.
+
+Layout and sentence boundaries are found in the skeleton, so that a period in a URL, say, ends no sentence.
+"""
 
 from collections.abc import Sequence
 
 from zhuyi.text.kinds import Role
-from zhuyi.text.protected import Protected
+from zhuyi.text.protected import ProtectedSpan
 from zhuyi.text.spans import Edit, apply_edits
 
 # The text's own control characters are protected, so these are never ambiguous.
-MARK, OPEN, CLOSE, WORD, BREAK = "\x01", "\x02", "\x03", "\x04", "\n"
+MARK = "\x01"
+OPEN = "\x02"
+CLOSE = "\x03"
+WORD = "\x04"
+BREAK = "\n"
 _FILLERS = {Role.MARK: MARK, Role.OPEN: OPEN, Role.CLOSE: CLOSE, Role.BREAK: BREAK}
 
 
-def skeleton_of(text: str, protected: Sequence[Protected]) -> str:
-    """Replace each character of each span with the one for its role. Numbers stay, since they may be list markers."""
+def skeleton_of(text: str, protected: Sequence[ProtectedSpan]) -> str:
+    """Fill each protected span with the character for its role. Numbers stay, since they may be list markers."""
     edits = []
     for item in protected:
         start, end = item.span

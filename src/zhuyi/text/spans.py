@@ -1,10 +1,12 @@
-"""Ranges of a text's characters, and replacements that keep track of where each character came from."""
+"""Character spans, and text edits through which a span can be mapped back to the original."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class Span(NamedTuple):
+    """The characters of a text from `start` up to, but not including, `end`."""
+
     start: int
     end: int
 
@@ -27,11 +29,13 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     """Apply edits that are in order and do not overlap."""
     if not edits:
         return text
-    parts, position = [], 0
+    parts = []
+    position = 0
     for edit in edits:
         parts += [text[position : edit.start], edit.text]
         position = edit.end
-    return "".join([*parts, text[position:]])
+    parts.append(text[position:])
+    return "".join(parts)
 
 
 def span_before_edits(span: Span, edits: Sequence[Edit]) -> Span:
@@ -39,17 +43,21 @@ def span_before_edits(span: Span, edits: Sequence[Edit]) -> Span:
 
     A replacement of equal length maps character by character. Any part of another maps to all that it replaced.
     """
+    start = _character_before_edits(span.start, edits).start
+    if span.end <= span.start:
+        return Span(start, start)
+    return Span(start, _character_before_edits(span.end - 1, edits).end)
 
-    def origin(position: int) -> Span:
-        growth = 0
-        for edit in edits:
-            start = edit.start + growth
-            if position < start:
-                break
-            if position < start + len(edit.text) and len(edit.text) != edit.end - edit.start:
-                return Span(edit.start, edit.end)
-            growth += len(edit.text) - (edit.end - edit.start)
-        return Span(position - growth, position - growth + 1)
 
-    start = origin(span.start).start
-    return Span(start, origin(span.end - 1).end if span.end > span.start else start)
+def _character_before_edits(position: int, edits: Sequence[Edit]) -> Span:
+    """Return the span of the original that one character of the edited text came from."""
+    shift = 0
+    for edit in edits:
+        new_start = edit.start + shift
+        if position < new_start:
+            break
+        length_change = len(edit.text) - (edit.end - edit.start)
+        if length_change and position < new_start + len(edit.text):
+            return Span(edit.start, edit.end)
+        shift += length_change
+    return Span(position - shift, position - shift + 1)

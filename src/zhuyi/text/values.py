@@ -1,4 +1,4 @@
-"""The extent of a value in a text: a number with its sign, its currency, its exponent and the like."""
+"""Widening a span to a whole numeric value, with its sign, currency, exponent, fraction or unit symbol."""
 
 import regex
 
@@ -6,7 +6,7 @@ from zhuyi.languages import language_of_text
 from zhuyi.text.numerals import find_numerals
 from zhuyi.text.spans import Span
 
-_REACH = 60  # Characters on each side of a span that are searched.
+_CONTEXT_CHARACTERS = 60  # On each side of a span.
 # A dash after a word, a number or its unit is a hyphen or a range, as in COVID-19, 10%-15% and 3月-5月.
 _AFTER_NO_WORD = r"(?<![\p{L}\d)--[\p{Han}\p{Hiragana}\p{Katakana}]])"
 _AFTER_NO_UNIT = r"(?<!\d[^\s\p{P}]|\d%|[-–])"
@@ -25,12 +25,14 @@ _AFTER = regex.compile(rf"(?:{_EXPONENT}|{_FRACTION})?(?:{_SYMBOL})?")
 
 def with_whole_values(text: str, start: int, end: int) -> Span:
     """Widen a span so that it cuts no value: "12" becomes "-12.5%" where the text has that."""
-    offset = max(0, start - _REACH)
-    nearby = text[offset : end + _REACH]
-    # The last come first, since an exponent or a denominator is found as a numeral of its own too.
+    offset = max(0, start - _CONTEXT_CHARACTERS)
+    nearby = text[offset : end + _CONTEXT_CHARACTERS]
+    # They are taken in reverse, since an exponent or a denominator is found as a numeral of its own too.
     for numeral in reversed(find_numerals(nearby, language_of_text([nearby]) or "en")):
-        before, after = _BEFORE.match(nearby, 0, numeral.span.start), _AFTER.match(nearby, numeral.span.end)
+        before = _BEFORE.match(nearby, 0, numeral.span.start)
+        after = _AFTER.match(nearby, numeral.span.end)
         assert before and after  # They match an empty text.
         if offset + numeral.span.start < end and start < offset + after.end():
-            start, end = min(start, offset + before.start()), max(end, offset + after.end())
+            start = min(start, offset + before.start())
+            end = max(end, offset + after.end())
     return Span(start, end)

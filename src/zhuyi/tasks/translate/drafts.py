@@ -15,8 +15,8 @@ from zhuyi.languages import Languages
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.text.checks import Fault, count_sentences, find_faults
-from zhuyi.text.masking import Masked
-from zhuyi.text.repair import mend_text
+from zhuyi.text.masking import MaskedSegment
+from zhuyi.text.repair import repair_text
 from zhuyi.text.segments import Segment
 
 _MIN_LENGTH_RATIO = 0.85  # Of the expected length. An output below it may have lost a sentence.
@@ -49,7 +49,7 @@ class Draft:
     """Whether a placeholder stands in a position that did not come from the model."""
 
     @property
-    def masked(self) -> Masked:
+    def masked(self) -> MaskedSegment:
         """The masked source."""
         return self.model_input.masked
 
@@ -77,7 +77,9 @@ class DraftGenerator:
         self._options = options
         self._languages = languages
 
-    def search(self, requests: Sequence[SegmentRequest], segments: Sequence[Masked], strict: bool) -> list[list[Draft]]:
+    def search(
+        self, requests: Sequence[SegmentRequest], segments: Sequence[MaskedSegment], strict: bool
+    ) -> list[list[Draft]]:
         """Return the best drafts for each request, masked as in `segments`. `strict` bans the unknown token."""
         if not requests:
             return []
@@ -115,7 +117,7 @@ class DraftGenerator:
         return best_drafts(drafts, count)
 
     def _repair(self, draft: Draft) -> None:
-        repaired = mend_text(draft.masked, draft.text, self._languages)
+        repaired = repair_text(draft.masked, draft.text, self._languages)
         if repaired != draft.text:
             draft.text = repaired
             draft.was_repaired = True

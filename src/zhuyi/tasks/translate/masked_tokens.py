@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import regex
 
 from zhuyi.text.lexicon import CASED_WORD
-from zhuyi.text.masking import CAPITALS, SYMBOL, Masked, Slot
+from zhuyi.text.masking import CAPITALS, SYMBOL, MaskedSegment, Slot
 from zhuyi.text.spans import Edit, Span, span_before_edits
 from zhuyi.tokenization.base import Tokenizer, Tokens
 
 
 def placeholder_texts(
-    masked: Masked, spellings: Mapping[str, str] | None = None, is_source: bool = False
+    masked: MaskedSegment, spellings: Mapping[str, str] | None = None, is_source: bool = False
 ) -> dict[str, str]:
     """Map each placeholder, as the model sees it, to the text that it stands for.
 

@@ -15,10 +15,10 @@ from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, 
 from zhuyi.tasks.translate.placement import DraftCompleter
 from zhuyi.tasks.translate.stand_ins import InputBuilder
 from zhuyi.text.checks import Fault, absent_words
-from zhuyi.text.masking import Masked, Masker, has_enough_symbols
-from zhuyi.text.repair import mend_first_letter
+from zhuyi.text.masking import MaskedSegment, Masker, has_enough_symbols
+from zhuyi.text.repair import repair_first_letter
 from zhuyi.text.segments import Segment, Translation
-from zhuyi.text.spacing import mend_spaces
+from zhuyi.text.spacing import repair_spaces
 from zhuyi.text.spans import Span
 
 _REPORTED_FAULTS = {Fault.EMPTY, Fault.UNKNOWN_TOKEN, Fault.NUMBER, Fault.LOOP, Fault.CUT_OFF, Fault.SENTENCE}
@@ -63,7 +63,7 @@ class SegmentTranslator:
             no_repeat_generator = SequenceGenerator(model, generator.generation, no_repeat_options)
             self._no_repeat_draft_generator = DraftGenerator(no_repeat_generator, input_builder, options, languages)
 
-    def _mask(self, segment: Segment) -> Masked:
+    def _mask(self, segment: Segment) -> MaskedSegment:
         return self.masker.mask(segment, self.masker.groups(segment))
 
     def fits(self, segment: Segment, max_tokens: int) -> bool:
@@ -94,9 +94,9 @@ class SegmentTranslator:
         all_drafts = [draft for drafts in n_best_lists for draft in drafts]
         self._completer.complete(all_drafts)
         for draft in interruptible(all_drafts):
-            draft.text = mend_spaces(draft.masked, draft.text)
+            draft.text = repair_spaces(draft.masked, draft.text)
             if self._model.has_placeholders:
-                draft.text = mend_first_letter(draft.masked, draft.text, self._target_language)
+                draft.text = repair_first_letter(draft.masked, draft.text, self._target_language)
         return n_best_lists
 
     def _retry_with_more_protection(self, n_best_lists: list[list[Draft]]) -> None:
@@ -122,7 +122,9 @@ class SegmentTranslator:
         retries = {index: best.masked for index, [best, *_] in enumerate(n_best_lists) if Fault.LOOP in best.faults}
         self._retry(self._no_repeat_draft_generator, n_best_lists, retries)
 
-    def _retry(self, generator: DraftGenerator, n_best_lists: list[list[Draft]], retries: dict[int, Masked]) -> None:
+    def _retry(
+        self, generator: DraftGenerator, n_best_lists: list[list[Draft]], retries: dict[int, MaskedSegment]
+    ) -> None:
         """Decode the segments at some indices again, and leave the best of the old and new drafts in `n_best_lists`."""
         requests = [n_best_lists[index][0].request for index in retries]
         new_lists = generator.search(requests, list(retries.values()), strict=True)
@@ -140,7 +142,7 @@ class SegmentTranslator:
         names = self._probe.copied_words({word for absent in all_absent for word in absent.values()})
         return [[span for span, word in absent.items() if word in names] for absent in all_absent]
 
-    def _remask(self, draft: Draft, lost_names: Sequence[Span]) -> Masked | None:
+    def _remask(self, draft: Draft, lost_names: Sequence[Span]) -> MaskedSegment | None:
         """Mask a segment again with placeholders for the names and numbers that a draft got wrong.
 
         Return None if there are no such, or too few symbols for them.

@@ -17,9 +17,9 @@ from zhuyi.tasks.translate.alignment import Aligner, Words
 from zhuyi.tasks.translate.drafts import Draft, DraftGenerator
 from zhuyi.text import casing
 from zhuyi.text.checks import Fault, find_faults, has_placeholders
-from zhuyi.text.masking import SYMBOL, Masked, without_symbols
-from zhuyi.text.projection import Projection, placeable
-from zhuyi.text.repair import mend_text
+from zhuyi.text.masking import SYMBOL, MaskedSegment, without_symbols
+from zhuyi.text.projection import Projection, without_misplaced
+from zhuyi.text.repair import repair_text
 from zhuyi.text.spans import Span
 from zhuyi.text.words import running_words
 
@@ -53,14 +53,14 @@ class DraftCompleter:
         target_language = self._languages[1]
         needs_placing = [_lacks_placeholders(draft) for draft in drafts]
         for draft in itertools.compress(drafts, needs_placing):
-            draft.text = placeable(draft.masked, draft.text)
+            draft.text = without_misplaced(draft.masked, draft.text)
         all_weights = self._word_attention(drafts, prompt)
         for draft, weights, must_place in interruptible(zip(drafts, all_weights, needs_placing, strict=True)):
             projection = Projection(draft.masked, draft.text, weights, is_spaced(target_language))
             projection.capitalise(functools.partial(casing.upper, language=target_language))
             if must_place:
                 projection.place()
-                draft.text = mend_text(draft.masked, str(projection), self._languages)
+                draft.text = repair_text(draft.masked, str(projection), self._languages)
                 draft.has_guessed_placement = projection.is_guess
             else:
                 draft.text = str(projection)
@@ -87,7 +87,7 @@ class DraftCompleter:
         for draft, fragments in zip(drafts, all_fragments, strict=True):
             for fragment in filter(_has_letter, fragments):
                 requests.append(draft.request)
-                segments.append(Masked(draft.masked.segment, fragment.strip(), {}))
+                segments.append(MaskedSegment(draft.masked.segment, fragment.strip(), {}))
         fragment_drafts = iter(self._draft_generator.search(requests, segments, strict=True))
 
         for draft, fragments in interruptible(zip(drafts, all_fragments, strict=True)):
@@ -116,7 +116,7 @@ def _has_letter(text: str) -> bool:
     return any(character.isalpha() for character in text)
 
 
-def _split_at_placeholders(masked: Masked) -> list[str]:
+def _split_at_placeholders(masked: MaskedSegment) -> list[str]:
     """Split a masked text into its required placeholders and the text between them."""
     symbols = "".join(placeholder.symbol for placeholder in masked.required)
     text = without_symbols(masked.text, symbols)

@@ -17,7 +17,7 @@ from zhuyi.languages import Languages
 from zhuyi.search.constraints import Constraints, Phrase
 from zhuyi.tasks.translate.copying import CopyProbe
 from zhuyi.text.kinds import Role
-from zhuyi.text.masking import CLOSING, SYMBOL, SYMBOLS, Masked, Placeholder, Slot, without_symbols
+from zhuyi.text.masking import CLOSING, SYMBOL, SYMBOLS, MaskedSegment, Placeholder, Slot, without_symbols
 from zhuyi.text.numbers import localize
 
 _STAND_INS = [f"X{number}" for number in range(1, 10)]
@@ -31,7 +31,7 @@ _TokenSequences = tuple[tuple[int, ...], ...]
 class ModelInput(NamedTuple):
     """A masked segment, and the `text` that the model reads for it."""
 
-    masked: Masked
+    masked: MaskedSegment
     spellings: Mapping[str, str]
     """What stands in `text` for each placeholder's symbol. A placeholder that is not here is hidden from the model."""
     text: str
@@ -81,7 +81,7 @@ class InputBuilder:
         self._languages = languages
         self._tokenizations: Callable[[str], _TokenSequences] = functools.cache(self._find_tokenizations)
 
-    def build(self, segments: Sequence[Masked], prompts: Sequence[str]) -> list[ModelInput]:
+    def build(self, segments: Sequence[MaskedSegment], prompts: Sequence[str]) -> list[ModelInput]:
         """Return the model's input for each segment. Which words it copies may depend on the segment's prompt."""
         if self._model.has_placeholders:
             return [
@@ -98,7 +98,7 @@ class InputBuilder:
             for masked, prompt in interruptible(zip(segments, prompts, strict=True))
         ]
 
-    def _with_stand_ins(self, masked: Masked, copied_words: set[str]) -> ModelInput:
+    def _with_stand_ins(self, masked: MaskedSegment, copied_words: set[str]) -> ModelInput:
         """Choose a stand-in for each placeholder, among the words that the model copies.
 
         The original text is preferred, since the model knows best what goes around `%s` or a number.
@@ -185,7 +185,7 @@ def _takes_stand_in(placeholder: Placeholder) -> bool:
     return placeholder.slot in (Slot.TEXT, Slot.NUMBER) and not is_mark
 
 
-def _short_originals(masked: Masked) -> dict[str, str]:
+def _short_originals(masked: MaskedSegment) -> dict[str, str]:
     """Map symbols to their original texts, where those are short and occur only once in the segment."""
     originals = {}
     for placeholder in filter(_takes_stand_in, masked.required):

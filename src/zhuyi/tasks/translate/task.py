@@ -26,7 +26,7 @@ from zhuyi.tasks.translate.pipeline import SegmentResult, SegmentTranslator
 from zhuyi.text import casing
 from zhuyi.text.assembly import Assembled, assemble, split_by_segment
 from zhuyi.text.checks import is_intact
-from zhuyi.text.masking import SYMBOLS, Masked
+from zhuyi.text.masking import SYMBOLS, MaskedSegment
 from zhuyi.text.pairs import MaskedPair, mask_pair
 from zhuyi.text.segments import Message, Segment
 from zhuyi.text.spans import apply_edits
@@ -237,7 +237,7 @@ class Translator(GenerativeTask[TranslateOptions]):
             self.check_traceable(target_tokens)
         return self._with_special_tokens(source_tokens, target_tokens)
 
-    def _generate_unmasked(self, source_tokens: Tokens, masked: Masked) -> Tokens:
+    def _generate_unmasked(self, source_tokens: Tokens, masked: MaskedSegment) -> Tokens:
         """Translate masked tokens with no constraints, and return the output's tokens with offsets in unmasked text."""
         [hypotheses] = self.generator.generate(Sequences.of([source_tokens.ids]), [(1, 0)])
         tokens = self.model.target.decode_with_offsets(hypotheses[0].tokens)
