@@ -18,7 +18,7 @@ from zhuyi.storage.output import write_output
 from zhuyi.tasks.references import read_pairs
 from zhuyi.tasks.registry import create_task, split_options
 from zhuyi.tasks.translate.alignment import WordPair, Words
-from zhuyi.tasks.translate.direction import languages_asked
+from zhuyi.tasks.translate.direction import requested_languages
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.text.words import characters, is_unspaced, spaced_words
 from zhuyi.views.trace import FIGURE_SUFFIXES, check_suffix
@@ -86,11 +86,11 @@ def _read_word_pairs(
     data: Sequence[Any], options: AlignOptions, translator: Translator | None, notify: Notify
 ) -> tuple[list[WordPair], list[str]]:
     """Read the sentence pairs and split them into words. Also return each pair's file and line, for messages."""
-    languages = translator.languages if translator else languages_asked(options)
+    languages = translator.languages if translator else requested_languages(options)
     pairs: list[WordPair] = []
     locations: list[str] = []
     for corpus in read_pairs(data, options, languages):
-        if translator and any(translator.tag(source) for source in corpus.sources):
+        if translator and any(translator.leading_tag(source) for source in corpus.sources):
             raise InputError(f"A language tag in {corpus.name} would count as a word. Give --target-lang instead.")
         sources = _split_words(corpus.sources, f"The source of {corpus.name}", notify)
         targets = _split_words(corpus.targets, f"The target of {corpus.name}", notify)

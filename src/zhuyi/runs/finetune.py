@@ -36,7 +36,7 @@ from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.job import token_sides
 from zhuyi.tasks.media import load_files
 from zhuyi.tasks.transcribe.whisper import WhisperTranscriber
-from zhuyi.tasks.translate.direction import choose_direction, language_tags, prompted
+from zhuyi.tasks.translate.direction import choose_direction, direction_prompts, language_tags
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.training.freezing import freeze_and_add_lora
 
@@ -135,7 +135,7 @@ def _adapt_base(
     model = _copy_model(base, base_model, manifest, files, base_label_ids, scratch)
     if task.is_bilingual:  # This refuses a multilingual base that has not been told the target language.
         first_source = examples.training.sources[int(examples.training.kept.argmax())]
-        Translator(model, TranslateOptions.parse({})).tag(first_source)
+        Translator(model, TranslateOptions.parse({})).leading_tag(first_source)
     freeze_and_add_lora(model.module, config, options.seed)
 
     message = f"Base: {options.base} ({base_model.arch}, {parameters / 1e6:.1f}M parameters)"
@@ -264,11 +264,11 @@ def _translation_prompt(
         direction = DirectionOptions.parse({"target_lang": given_target or target})
         return choose_direction(base_model, direction)[0].prompt, languages
 
-    matching = prompted(base_model, languages)
+    matching = direction_prompts(base_model, languages)
     if len(matching) == 1:
         [(language_pair, generation)] = matching.items()
         return generation.prompt, language_pair
-    if not any(generation.prompt for generation in prompted(base_model).values()):
+    if not any(generation.prompt for generation in direction_prompts(base_model).values()):
         return (default_prompt if task.name in base_model.tasks else ""), languages
     if source and target:
         return f"translate {english_name(source)} to {english_name(target)}: ", languages

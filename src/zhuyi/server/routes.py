@@ -17,7 +17,7 @@ from zhuyi.server.responses import Json, event_stream, in_terms_of_json
 from zhuyi.server.service import Service, TaskRequest
 from zhuyi.server.uploads import uploaded
 from zhuyi.tasks.generate import NO_PROMPT
-from zhuyi.tasks.translate.direction import directions, languages_asked
+from zhuyi.tasks.translate.direction import directions, requested_languages
 from zhuyi.version import __version__
 from zhuyi.views.trace import serialize_trace
 
@@ -70,7 +70,7 @@ def router(service: Service) -> APIRouter:
 
 def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
     async def route(body: Any) -> Response:
-        asked = languages_asked(body) if task == "translate" else (None, None)
+        asked = requested_languages(body) if task == "translate" else (None, None)
         model, options = service.model(body.model, task, asked), body.given(TASK_OPTIONS[task])
         inputs: list[Any] = [body.input] if isinstance(body.input, str) else body.input
         history = as_messages([turn.model_dump() for turn in getattr(body, "history", ())])

@@ -19,9 +19,9 @@ from zhuyi.server.batcher import Batcher, Done, Job, Work
 from zhuyi.server.middleware import is_over
 from zhuyi.server.responses import HTTPError, in_terms_of_json
 from zhuyi.tasks.base import Task
-from zhuyi.tasks.continuation import Continuation, beyond
+from zhuyi.tasks.continuation import Continuation, text_delta
 from zhuyi.tasks.registry import create_task
-from zhuyi.tasks.translate.direction import directions, fits
+from zhuyi.tasks.translate.direction import directions, matches_direction
 
 _BYTES_A_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
 _CHARACTERS_A_TOKEN = 4
@@ -119,7 +119,7 @@ class Service:
             loop.call_soon_threadsafe(news.put_nowait, (place, text))
 
         def more(place: int, text: str) -> Iterator[tuple[int, str]]:
-            if piece := beyond(shown[place], text):
+            if piece := text_delta(shown[place], text):
                 yield place, piece
                 shown[place] = text
 
@@ -139,7 +139,7 @@ class Service:
 
 def _may_translate(model: LoadedModel, asked: Languages) -> bool:
     known = directions(model)
-    return not known or any(fits(asked, pair) for pair in known)
+    return not known or any(matches_direction(asked, pair) for pair in known)
 
 
 def _characters(value: object) -> int:

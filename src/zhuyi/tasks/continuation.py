@@ -19,7 +19,7 @@ _STOP_SEARCH_MARGIN = 8  # Tokens that are searched for a stop string, beyond on
 _LOOP_CONTEXT_TOKENS = 200  # An output may repeat itself unflagged if this much of the prompt's end does too.
 
 
-def beyond(streamed: str, text: str) -> str:
+def text_delta(streamed: str, text: str) -> str:
     """Return what `text` adds to the text already streamed; nothing if they disagree, since a stream cannot retract."""
     return text[len(streamed) :] if text.startswith(streamed) else ""
 
@@ -98,11 +98,11 @@ class Continuation(GenerativeTask[Options]):
                     hypotheses = end.value
                     break
                 text = self._stable_text(prompt, ids)
-                if delta := beyond(streamed, text):
+                if delta := text_delta(streamed, text):
                     yield delta
                     streamed = text
         record = self._record(prompt, hypotheses, flags)
-        if delta := beyond(streamed, record["text"]):
+        if delta := text_delta(streamed, record["text"]):
             yield delta
         FlagReport(self.warns_of).add([(number, record["flags"])])
         return record

@@ -35,7 +35,7 @@ _Candidates = list[Record]
 """The tokens proposed for one mask, the likeliest first."""
 
 
-def mask_of(model: LoadedModel) -> int:
+def _mask_token_id(model: LoadedModel) -> int:
     """Return the id of the model's mask token, or raise an `InputError` if it has none."""
     if model.mask is None:
         raise InputError(f"The tokenizer of {model.name} has no mask token.")
@@ -60,7 +60,7 @@ class Filler(EncoderTask[FillOptions]):
         rank = rank.masked_fill(~is_text, 1)
         is_predicted = is_text & ((rank < _PREDICTED_FRACTION) | (rank == rank.amin(1, keepdim=True)))
         corrupted = torch.where(action < _REPLACED_BELOW, (replacement * len(model.source)).long(), tokens)
-        corrupted = torch.where(action < _MASKED_BELOW, mask_of(model), corrupted)
+        corrupted = torch.where(action < _MASKED_BELOW, _mask_token_id(model), corrupted)
 
         states = module.states(Padded(torch.where(is_predicted, corrupted, tokens), lengths))
         targets = tokens[is_predicted]
@@ -69,7 +69,7 @@ class Filler(EncoderTask[FillOptions]):
 
     @property
     def _mask_id(self) -> int:
-        return mask_of(self.model)
+        return _mask_token_id(self.model)
 
     def _mask_positions(self, tokens: Tokens) -> list[int]:
         return [position for position, token in enumerate(tokens.ids) if token == self._mask_id]

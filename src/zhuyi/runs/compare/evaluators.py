@@ -103,7 +103,7 @@ class TranslationEvaluator(Evaluator):
         translator = Translator(model, self._options)
         translator.generator.generate(Sequences.of([[0]]))  # Warm up the kernels before the timing.
         start = time.perf_counter()
-        records = translator.whole(self._test_set.lines)
+        records = translator.translate_unsplit(self._test_set.lines)
         seconds = time.perf_counter() - start
 
         self._translations[name] = [record["text"] for record in records]

@@ -27,7 +27,7 @@ def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[Gen
 
     A direction that the model cannot translate in is an `InputError`.
     """
-    requested = languages_asked(options)
+    requested = requested_languages(options)
     requested_source, requested_target = requested
     tag = _choose_tag(model, options.target_lang) if options.prompt is None else None
     source, target = model.languages
@@ -40,7 +40,7 @@ def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[Gen
     if options.target_lang and not tag:
         _check_chinese_script(model, options.target_lang)
 
-    matching_prompts = prompted(model, requested)
+    matching_prompts = direction_prompts(model, requested)
     if len(matching_prompts) == 1:
         [(direction, generation)] = matching_prompts.items()
         return generation, direction
@@ -49,7 +49,7 @@ def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[Gen
     languages = (source or requested_source, target or requested_target)
     if options.prompt is not None:
         return generation, languages
-    if all_prompts := prompted(model):
+    if all_prompts := direction_prompts(model):
         listed = ", ".join("→".join(direction) for direction in all_prompts)
         advice = "Choose with --target-lang." if matching_prompts else "For another pair, give a --prompt of your own."
         raise InputError(f"{model.name} has prompts for {listed}. {advice}")
@@ -70,7 +70,7 @@ def _is_compatible(requested: str | None, actual: str | None) -> bool:
 
 def _accepts_target_language(model: LoadedModel) -> bool:
     """Return whether `--target-lang` applies to a model: it has prompts or tags, or it was made to translate."""
-    return bool(model.tasks == ["translate"] or model.manifest or prompted(model) or language_tags(model))
+    return bool(model.tasks == ["translate"] or model.manifest or direction_prompts(model) or language_tags(model))
 
 
 def _choose_tag(model: LoadedModel, requested: str | None) -> str | None:
@@ -110,7 +110,7 @@ def directions(model: LoadedModel) -> list[Direction]:
     """Return the directions that a model is known to translate in."""
     if "translate" not in model.tasks:
         return []
-    if prompts := prompted(model):
+    if prompts := direction_prompts(model):
         return list(prompts)
     source, target = model.languages
     if not source:
@@ -121,7 +121,7 @@ def directions(model: LoadedModel) -> list[Direction]:
     return [(source, language) for language in tagged_languages if language]
 
 
-def languages_asked(options: DirectionOptions) -> Languages:
+def requested_languages(options: DirectionOptions) -> Languages:
     """Return the language codes that the options request. The target's has no script or region."""
     if not options.target_lang:
         return options.source_lang, None
@@ -129,18 +129,18 @@ def languages_asked(options: DirectionOptions) -> Languages:
     return options.source_lang, language_named(code) or parse_locale(code).language
 
 
-def prompted(model: LoadedModel, requested: Languages = (None, None)) -> dict[Direction, GenerationConfig]:
+def direction_prompts(model: LoadedModel, requested: Languages = (None, None)) -> dict[Direction, GenerationConfig]:
     """Return the generation config of each direction that the model has a prompt for and that matches `requested`."""
     configs = {}
     for name, generation in model.generations.items():
         if name.startswith("translate "):
             _, source, target = name.split(" ", 2)
-            if fits(requested, (source, target)):
+            if matches_direction(requested, (source, target)):
                 configs[source, target] = generation
     return configs
 
 
-def fits(requested: Languages, direction: Direction) -> bool:
+def matches_direction(requested: Languages, direction: Direction) -> bool:
     """Return whether a direction has the requested languages. None matches any language."""
     return all(map(_is_compatible, requested, direction))
 

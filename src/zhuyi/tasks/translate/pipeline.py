@@ -1,4 +1,11 @@
-"""The segment pipeline: mask, decode under constraints, check, retry, repair and restore."""
+"""The segment pipeline: mask, decode under constraints, check, retry, repair and restore.
+
+1. `text.masking` replaces a segment's protected spans with placeholders.
+2. `stand_ins` builds the model's input, and constraints that require those placeholders.
+3. `drafts` decodes, and ranks the hypotheses by `text.checks`. Some faults cause a retry.
+4. `placement` inserts any placeholder that is still missing, by word alignment.
+5. The protected spans are restored, and the faults that remain become flags.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -145,7 +152,7 @@ class SegmentTranslator:
     def _remask(self, draft: Draft, lost_names: Sequence[Span]) -> MaskedSegment | None:
         """Mask a segment again with placeholders for the names and numbers that a draft got wrong.
 
-        Return None if there are no such, or too few symbols for them.
+        Return None if there are none, or too few symbols for them.
         """
         mask_all_numbers = Fault.NUMBER in draft.faults and any(map(str.isdecimal, draft.masked.text))
         if not lost_names and not mask_all_numbers:

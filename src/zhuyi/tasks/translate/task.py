@@ -93,7 +93,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         text = self.check_input(text, number, flags)
         prompt = self.prompt
         offset = 0
-        if tag := self.tag(text):
+        if tag := self.leading_tag(text):
             prompt = f"{tag.strip()} "
             after_tag = text.removeprefix(tag).lstrip(" ")
             offset = len(text) - len(after_tag)
@@ -156,7 +156,7 @@ class Translator(GenerativeTask[TranslateOptions]):
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
         """Return BLEU, chrF, and the fraction of outputs whose protected spans and tags are intact."""
         test_set = read_test_set(data, options.reference, options, self.languages, training_fingerprints(self.model))
-        records = self.whole(test_set.lines)
+        records = self.translate_unsplit(test_set.lines)
         sources = test_set.keep(test_set.lines)
         outputs = test_set.keep([record["text"] for record in records])
         scores = translation_scores(outputs, test_set.references, self.languages[1])
@@ -164,12 +164,12 @@ class Translator(GenerativeTask[TranslateOptions]):
         return Evaluation(scores | {"intact": sum(intact) / len(outputs), "examples": len(outputs)}, records)
 
     def evaluate_examples(self, examples: Sequence[Example]) -> Evaluation:
-        records = self.whole([example.text("source") for example in examples])
+        records = self.translate_unsplit([example.text("source") for example in examples])
         outputs = [record["text"] for record in records]
         references = [example.text("target") for example in examples]
         return Evaluation(translation_scores(outputs, [references], self.languages[1]), records)
 
-    def whole(self, lines: Sequence[str]) -> list[Record]:
+    def translate_unsplit(self, lines: Sequence[str]) -> list[Record]:
         """Translate the lines of a test set, without splitting them into sentences."""
         translator = Translator(self.model, self.options.model_copy(update={"split": False}))
         translator.warns_of = self.warns_of
@@ -271,7 +271,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         assert self.alignment is not None
         return self.alignment
 
-    def tag(self, line: str) -> str:
+    def leading_tag(self, line: str) -> str:
         """Return the language tag that begins a line, with any space before it, if the model has such tags.
 
         A line with no tag is an `InputError` if nothing else tells a multilingual model its target language.
@@ -292,7 +292,7 @@ class Translator(GenerativeTask[TranslateOptions]):
 
     def prompted(self, text: str) -> str:
         """Put the prompt before a text, unless the text has a language tag of its own."""
-        return text.lstrip() if self.tag(text) else super().prompted(text)
+        return text.lstrip() if self.leading_tag(text) else super().prompted(text)
 
     def _normalize(self, text: str) -> str:
         """Return plain text as the model reads it best: in ordinary case, and in characters that it has seen."""
