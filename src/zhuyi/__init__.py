@@ -25,7 +25,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Importing torch takes seconds, so it waits until something needs it.
+    # Importing torch takes seconds, so the API is imported on first use.
     if name in __all__:
         from zhuyi import api
 

@@ -1,4 +1,7 @@
-"""The Python API. The command line is a thin caller of it."""
+"""The Python API: `load`, `train`, `resume`, `compare`, `serve`, and the `Model` class.
+
+Whatever needs torch is imported inside the function that uses it, so training can read its data while torch loads.
+"""
 
 import functools
 import itertools
@@ -12,13 +15,15 @@ from typing import TYPE_CHECKING, Any, cast
 from zhuyi.config.options import LoadOptions, as_list
 from zhuyi.config.run_options import ExportOptions
 from zhuyi.config.serve_options import ServeOptions
+from zhuyi.config.tasks import task_spec
 from zhuyi.console import notifier
 from zhuyi.data.corpus import is_path
 from zhuyi.data.files import file_or_text
-from zhuyi.errors import InputError, warn
+from zhuyi.errors import InputError
 from zhuyi.inference import loading
 from zhuyi.server import launch
 from zhuyi.storage.folder import ModelFolder
+from zhuyi.tasks.predict import Predictor, Record, warn_if_file_name
 from zhuyi.tokenization.base import Tokenizer
 from zhuyi.views.trace import Trace
 
@@ -26,20 +31,19 @@ if TYPE_CHECKING:
     from torch import nn
 
     from zhuyi.inference.model import LoadedModel
-    from zhuyi.tasks.base import Task
-    from zhuyi.tasks.continuation import Continuation
 
 PathLike = str | os.PathLike[str]
 Pair = tuple[str, str]
-_LINES_AT_ONCE = 500
+_BLOCK_SIZE = 500  # How many inputs are taken from an iterator at a time.
+_FILE_NAME_ADVICE = "For its lines use -i, or pass open(name)."
 
 
 class Model:
     """A model from `load`, `train` or `resume`. Threads can share one.
 
-    The methods take the options of the commands of the same names, as keywords. In those for the tasks, one input
-    gives one result, a list gives a list, and an iterator gives an iterator, in flat memory. With `details`, each
-    result is the record that `--json` prints.
+    Each method takes the options of the command of the same name, as keyword arguments. In the methods for tasks, one
+    input gives one result, a list gives a list, and an iterator gives an iterator, in constant memory. With `details`,
+    each result is the record that `--json` prints.
     """
 
     def __init__(self, loaded: "LoadedModel") -> None:
@@ -47,52 +51,67 @@ class Model:
 
     def __repr__(self) -> str:
         model = self._loaded
-        direction = " {}→{}".format(*(code or "?" for code in model.languages)) * (
-            any(model.languages) and "translate" in model.tasks
-        )
-        return f"<zhuyi.Model {', '.join(model.tasks) or model.arch}{direction} in {model.folder or model.name}>"
+        description = ", ".join(model.tasks) or model.arch
+        if any(model.languages) and any(task_spec(task).is_bilingual for task in model.tasks):
+            source, target = model.languages
+            description += f" {source or '?'}→{target or '?'}"
+        return f"<zhuyi.Model {description} in {model.folder or model.name}>"
 
     @property
     def tasks(self) -> list[str]:
-        """Those of the methods for tasks that work with this model."""
+        """The names of the tasks that this model can do."""
         return list(self._loaded.tasks)
 
     @property
     def module(self) -> "nn.Module":
+        """The underlying PyTorch module."""
         if self._loaded.packed_weights:
             self._loaded.packed_weights.may_change = True
         return self._loaded.module
 
     @property
     def tokenizer(self) -> Tokenizer:
-        """The tokenizer of the input: `encode(text)`, `decode(ids)`, `pieces(ids)` and `len`."""
+        """The tokenizer of the input, with `encode(text)`, `decode(ids)`, `pieces(ids)` and `len`."""
         return self._loaded.source
 
     @property
     def target_tokenizer(self) -> Tokenizer:
+        """The tokenizer of the output."""
         return self._loaded.target
 
     def info(self) -> dict[str, Any]:
-        """What the model is; and if zhuyi trained it, how, and what it scored."""
+        """Describe the model; and if zhuyi trained it, its settings and scores."""
         return loading.model_info(self._loaded)
 
+    def predict(
+        self,
+        task: str,
+        inputs: Any,
+        *,
+        history: list[Any] | None = None,
+        details: bool = False,
+        stream: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Run a task by its name, including one that has no method here. `history` and `stream` are as in `chat`."""
+        return self._predict(task, inputs, options, details, stream, history)
+
     def translate(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
-        """The translation. `align`, or `n_best` above 1, gives records too."""
-        return _results(self._task("translate", options), text, details)
+        """Translate text. With `align`, or `n_best` above 1, the results are records."""
+        return self._predict("translate", text, options, details)
 
     def summarize(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
-        """The summary of a document."""
-        return _results(self._task("summarize", options), text, details)
+        """Summarize a document."""
+        return self._predict("summarize", text, options, details)
 
     def generate(
         self, prompt: str | Iterable[str] = "", *, details: bool = False, stream: bool = False, **options: Any
     ) -> Any:
-        """What follows the prompt; with `samples`, a list of such. With `stream`, an iterator of its pieces."""
-        from zhuyi.tasks.generate import NO_PROMPT
+        """Generate the text that follows a prompt.
 
-        task, given = self._task("generate", options), NO_PROMPT if isinstance(prompt, str) and not prompt else prompt
-        is_one = isinstance(prompt, str)
-        return _pieces(task, given, is_one, details) if stream else _results(task, given, details, is_one)
+        With `samples`, each result is a list of texts. With `stream`, it is an iterator over the pieces of one text.
+        """
+        return self._predict("generate", prompt, options, details, stream)
 
     def chat(
         self,
@@ -103,41 +122,26 @@ class Model:
         stream: bool = False,
         **options: Any,
     ) -> Any:
-        """The reply. With `stream`, an iterator of its pieces.
+        """Reply to a message. With `stream`, return an iterator over the pieces of the reply.
 
-        `history` is the turns before: dictionaries with a `role` and a `content`, pairs of a message and its reply,
-        or texts that take turns. A list of such dictionaries may also stand in place of the message.
+        `history` holds the earlier turns: dictionaries with a `role` and a `content`, pairs of a message and its reply,
+        or texts that alternate between user and assistant. The message itself may also be a list of such dictionaries.
         """
-        from zhuyi.data.chat import as_messages
-
-        task, before = self._task("chat", options), as_messages([] if history is None else history)
-        is_dialogue = isinstance(message, list) and any(isinstance(turn, Mapping) for turn in message)
-        given: Any = message
-
-        def after_history(text: object) -> list[Any]:
-            return [*before, {"role": "user", "content": text}]
-
-        if is_one := is_dialogue or isinstance(message, str):
-            given = before + as_messages(message) if is_dialogue else after_history(message)
-        elif isinstance(message, Iterable) and not isinstance(message, bytes | Mapping):
-            given = map(after_history, message) if isinstance(message, Iterator) else list(map(after_history, message))
-        return _pieces(task, given, is_one, details) if stream else _results(task, given, details, is_one)
+        return self._predict("chat", message, options, details, stream, history)
 
     def fill(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
-        """For each `[MASK]`, a list of candidates, each with its `text` and `probability`."""
-        return _results(self._task("fill", options), text, details)
+        """Predict masked tokens: for each `[MASK]`, a list of candidates with their `text` and `probability`."""
+        return self._predict("fill", text, options, details)
 
     def classify(
         self, text: PathLike | Pair | Iterable[PathLike | Pair], *, details: bool = False, **options: Any
     ) -> Any:
-        """The label of a text, of a tuple of two, or for a ViT of an image file; None for a blank one."""
-        return _results(
-            self._task("classify", options), text, details, _is_pair(text) and not self._loaded.feature_extractor
-        )
+        """Predict the label of a text, of a tuple of two texts, or with a ViT of an image file. A blank gives None."""
+        return self._predict("classify", text, options, details)
 
     def tag(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
-        """A list of entities, each with its `text`, `start`, `end`, `label` and `probability`."""
-        return _results(self._task("tag", options), text, details)
+        """Recognize named entities: a list of them, each with its `text`, `start`, `end`, `label` and `probability`."""
+        return self._predict("tag", text, options, details)
 
     def answer(
         self,
@@ -147,65 +151,69 @@ class Model:
         details: bool = False,
         **options: Any,
     ) -> Any:
-        """The span of `context` that answers the question. A tuple is a question with a context of its own."""
-        _warn_of_file(context)
-        return _results(self._task("answer", options | {"context": context}), question, details, _is_pair(question))
+        """Extract the span of `context` that answers a question. A tuple is a question with its own context."""
+        warn_if_file_name(context, _FILE_NAME_ADVICE)
+        return self._predict("answer", question, options | {"context": context}, details)
 
     def caption(self, image: PathLike | Iterable[PathLike], *, details: bool = False, **options: Any) -> Any:
-        """The caption of an image file."""
-        return _results(self._task("caption", options), image, details)
+        """Generate a caption for an image file."""
+        return self._predict("caption", image, options, details)
 
     def transcribe(self, recording: PathLike | Iterable[PathLike], *, details: bool = False, **options: Any) -> Any:
-        """What is said in a sound file. `timestamps` gives records too, with `segments` timed in seconds."""
-        return _results(self._task("transcribe", options), recording, details)
+        """Recognize the speech in an audio file. With `timestamps`, records whose `segments` are timed in seconds."""
+        return self._predict("transcribe", recording, options, details)
 
     def evaluate(self, *data: Any, **options: Any) -> dict[str, Any]:
-        """The task's scores and a count of the `flags`; on files, or on a list of examples."""
+        """Compute the task's metrics, and count the `flags`, on files or on a list of examples."""
         from zhuyi.tasks.evaluation import evaluate
 
-        files = tuple(Path(item) if isinstance(item, str) else item for item in data)
-        return evaluate(self._loaded, list(map(file_or_text, _sources(files))), options)
+        arguments = [Path(item) if isinstance(item, str) else item for item in data]
+        return evaluate(self._loaded, list(map(file_or_text, _data_sources(*arguments))), options)
 
     def score(self, *data: Any, details: bool = False, **options: Any) -> Any:
-        """The log-probability, in nats, of each pair's target, or for a language model of each text or line of a file.
+        """Compute the log-probability, in nats, of each pair's target; or with a language model, of each text or line.
 
         One text gives one number, and the strings in a list are always texts. What is blank or unreadable gives None.
-        With `details` or `by_token`, records.
+        With `details` or `by_token`, the results are records.
         """
         from zhuyi.tasks.evaluation import score
 
-        data = tuple(map(file_or_text, data))
-        records = score(self._loaded, _sources(data), options)
-        results = records if details or options.get("by_token") else [record["log_probability"] for record in records]
-        return results[0] if len(data) == 1 and isinstance(data[0], str) else results
+        arguments = list(map(file_or_text, data))
+        results: list[Any] = score(self._loaded, _data_sources(*arguments), options)
+        if not (details or options.get("by_token")):
+            results = [record["log_probability"] for record in results]
+        is_one_text = len(arguments) == 1 and isinstance(arguments[0], str)
+        return results[0] if is_one_text else results
 
     def trace(self, text: PathLike, **options: Any) -> Trace:
-        """What attention does as the model goes through a text or a file, and what it writes or the `target`."""
+        """Record the attention weights for a text or a file, and for the model's output or the given `target`."""
         from zhuyi.analysis.trace import trace
 
-        _warn_of_file(None if self._loaded.feature_extractor else text)
+        if not self._loaded.feature_extractor:
+            warn_if_file_name(text, _FILE_NAME_ADVICE)
         return trace(self._loaded, cast(str, text), options)
 
     def align(self, *data: Any, details: bool = False, **options: Any) -> Any:
-        """For each pair, its links as (source word, target word), counted from 0; on files or on pairs.
+        """Align the words of sentence pairs, given as files or as a list.
 
-        With `details` or `gold`, one record: `links`, the `layer` and `step` used, and against `gold`
-        the `precision`, `recall` and `aer`.
+        Each pair gives a list of (source word, target word), counted from 0. With `details` or `gold`, the result is
+        one record: `links`, the `layer` and `step` used, and against `gold` the `precision`, `recall` and `aer`.
         """
         from zhuyi.analysis.align import align
 
-        result = align(self._loaded, _sources(data), options, notifier(quiet=True))
+        result = align(self._loaded, _data_sources(*data), options, notifier(quiet=True))
         return result if details or options.get("gold") else result["links"]
 
     def words(self, *words: str, **options: Any) -> list[dict[str, Any]]:
-        """A record for each word, of its `neighbours`, with their `text` and `similarity`; with `analogy`, just one.
+        """Query the word embeddings: a record for each word, of its nearest `neighbours` by `text` and `similarity`.
 
-        With `similarity`, a last record has `spearman`. `plot` and `export` name files to write.
+        With `analogy`, three words give one record. With `similarity`, a last record has `spearman`. `plot` and
+        `export` name files to write.
         """
         from zhuyi.analysis.words import query_word_vectors
 
-        given = words[0] if len(words) == 1 and isinstance(words[0], list | tuple) else words
-        return query_word_vectors(self._loaded, given, options, notifier(quiet=True))
+        queries = words[0] if len(words) == 1 and isinstance(words[0], list | tuple) else words
+        return query_word_vectors(self._loaded, queries, options, notifier(quiet=True))
 
     def dropped(self) -> list[dict[str, Any]]:
         """List the examples left out of its training, each with its `file`, `line`, `reason`, `source` and `target`."""
@@ -214,59 +222,62 @@ class Model:
         return dropped_examples(self._loaded)
 
     def export(self, out: PathLike, **options: Any) -> Path:
-        """Write it into the folder `out` for another library: `format` is "transformers" or "ctranslate2"."""
+        """Export the model into the folder `out` for another library: `format` is "transformers" or "ctranslate2"."""
         from zhuyi.export.command import export
 
         return export(self._loaded, ExportOptions.parse(options | {"out": out}), notifier(quiet=True))
 
-    def _task(self, name: str, options: dict[str, Any]) -> "Task[Any]":
-        from zhuyi.tasks.registry import create_task
+    def _predict(
+        self,
+        task: str,
+        inputs: Any,
+        options: Mapping[str, Any],
+        details: bool,
+        stream: bool = False,
+        history: list[Any] | None = None,
+    ) -> Any:
+        """Run a task, and give its results the shape of the inputs: one value, a list or an iterator."""
+        predictor = Predictor(self._loaded, task, options, () if history is None else history)
+        single = predictor.is_single(inputs)
+        if not predictor.reads_files:
+            warn_if_file_name(inputs, _FILE_NAME_ADVICE)
+        if stream:
+            if not single or details or predictor.results_per_input > 1:
+                raise InputError(
+                    "stream=True gives the text of one result: it takes no list, details, n_best or samples."
+                )
+            return iter(predictor.stream(inputs))
 
-        return create_task(self._loaded, name, options)
-
-
-def _is_pair(given: object) -> bool:
-    return isinstance(given, tuple) and len(given) == 2 and all(isinstance(text, str) for text in given)
-
-
-def _warn_of_file(text: object) -> None:
-    if isinstance(text, str) and os.path.isfile(text):  # noqa: PTH113 (Path raises on long text.)
-        warn(f"{text} is a file's name, and is taken as text. For its lines use -i, or pass open(name).")
-
-
-def _results(task: "Task[Any]", given: Any, details: bool, is_one: bool = False) -> Any:
-    is_one = is_one or isinstance(given, str | os.PathLike if task.model.feature_extractor else str)
-    if not is_one and (isinstance(given, bytes | Mapping) or not isinstance(given, Iterable)):
-        raise InputError(f"The input is a string or a list of strings, not {type(given).__name__}.")
-    _warn_of_file(None if task.model.feature_extractor else given)
-
-    def result(record: dict[str, Any]) -> Any:
-        if "error" in record and is_one:
-            raise InputError(record["error"])
-        if "error" in record:
-            warn(record["error"])
-            return record if details or task.needs_records else None
-        each = [it if details or task.needs_records else it[task.result] for it in task.results(record)]
-        return each if getattr(task.options, "samples", None) else each[0]
-
-    inputs = iter([given] if is_one else given)
-    if hasattr(given, "readline"):  # A line's end is no part of a prompt.
-        inputs = (line.rstrip("\r\n") if isinstance(line, str) else line for line in inputs)
-    blocks = iter(lambda: list(itertools.islice(inputs, _LINES_AT_ONCE)), [])
-    results = map(result, itertools.chain.from_iterable(task.stream(blocks)))
-    if isinstance(given, Iterator):
-        return results
-    return list(results)[0] if is_one else list(results)  # noqa: RUF015 (It must run out.)
+        blocks = [[inputs]] if single else _split_into_blocks(inputs)
+        all_results = itertools.chain.from_iterable(predictor.predict(blocks, single))
+        values = (_python_value(predictor, results, details) for results in all_results)
+        if single:
+            [value] = values
+            return value
+        return values if isinstance(inputs, Iterator) else list(values)
 
 
-def _pieces(task: "Task[Any]", given: Any, is_one: bool, details: bool) -> Iterator[str]:
-    if not is_one or details or task.options.results > 1:
-        raise InputError("stream=True gives the text of one result: it takes no list, details, n_best or samples.")
-    return cast("Continuation[Any]", task).pieces(given)
+def _split_into_blocks(inputs: object) -> Iterator[list[Any]]:
+    """Split a collection, an iterator or an open file into blocks, each of which is read only when it is needed."""
+    if isinstance(inputs, bytes | Mapping) or not isinstance(inputs, Iterable):
+        raise InputError(f"The input is a string or a list of strings, not {type(inputs).__name__}.")
+    items = iter(inputs)
+    if hasattr(inputs, "readline"):  # A line's end is no part of a prompt.
+        items = (line.rstrip("\r\n") if isinstance(line, str) else line for line in items)
+    return iter(lambda: list(itertools.islice(items, _BLOCK_SIZE)), [])
 
 
-def _sources(arguments: tuple[Any, ...]) -> list[Any]:
-    """Files or pairs, given one by one or as one list."""
+def _python_value(predictor: Predictor, results: list[Record], details: bool) -> Any:
+    """Reduce the results of one input to what the caller gets: records or their main values, one or a list."""
+    task = predictor.task
+    values: list[Any] = results
+    if not (details or task.needs_records):
+        values = [None if "error" in result else result[task.result] for result in results]
+    return values if getattr(task.options, "samples", None) else values[0]
+
+
+def _data_sources(*arguments: Any) -> list[Any]:
+    """Collect files or examples, given one by one or as one list."""
     if len(arguments) == 2 and all(isinstance(side, list) for side in arguments):
         raise InputError("Give one list of pairs, such as list(zip(sources, targets)), not a list for each side.")
     sources = as_list(arguments[0]) if len(arguments) == 1 else list(arguments)
@@ -275,93 +286,114 @@ def _sources(arguments: tuple[Any, ...]) -> list[Any]:
     return sources
 
 
-def _as_texts(sources: list[Any]) -> list[Any]:
-    """Several strings are texts, unless all are plainly files."""
-    are_texts = sources[1:] and all(isinstance(it, str) for it in sources)
-    return [{"text": it} for it in sources] if are_texts and any(it is file_or_text(it) for it in sources) else sources
+def _strings_as_texts(sources: list[Any]) -> list[Any]:
+    """Turn a list of several strings into text examples, unless all of them are plainly file names."""
+    if len(sources) < 2 or not all(isinstance(source, str) for source in sources):
+        return sources
+    if all(isinstance(file_or_text(source), Path) for source in sources):
+        return sources
+    return [{"text": text} for text in sources]
 
 
-def _path(name: object) -> Path:
+def _model_path(name: object) -> Path:
     if not is_path(name):
         raise InputError(f"A model is named by its folder, not by {type(name).__name__}.")
     return Path(name)
 
 
 def load(model: PathLike, **options: Any) -> Model:
-    """Open a model: a folder of zhuyi's, a Hugging Face folder, or a name on the Hub.
+    """Load a model from a zhuyi folder, from a Hugging Face folder, or by its name on the Hub.
 
     The options are `device` and `precision`.
     """
-    return Model(loading.load(model if isinstance(model, str) else _path(model), LoadOptions.parse(options)))
+    name = model if isinstance(model, str) else _model_path(model)
+    return Model(loading.load(name, LoadOptions.parse(options)))
+
+
+def _load_trained(folder: ModelFolder | None, options: Mapping[str, Any]) -> Model | None:
+    """Load the model that a run has saved, if it has saved one."""
+    if folder is None:
+        return None
+    return load(folder.path, device=options.get("device"))
 
 
 def train(task: str, data: Any, **options: Any) -> Any:
-    """Train a model and return it; with `dry_run=True`, and in all but the first process of `torchrun`, None.
+    """Train or fine-tune a model, and return it.
 
     `data` and `valid` are files, or lists of examples such as (source, target) pairs. The options are those of
     `zhuyi train`: `out` is required, `base` names a model to fine-tune, and `set` is a dictionary of settings.
+    The result is None with `dry_run=True`, and in all but the first process of `torchrun`.
     """
-    data, valid = _sources((data,)), options.get("valid")
-    if task in ("generate", "fill"):
-        data, options = _as_texts(data), options | {"valid": valid and _as_texts(_sources((valid,)))}
     from zhuyi.runs.train import train
 
-    folder = train(task, data, options, time.monotonic())
-    return folder and load(folder.path, device=options.get("device"))
+    sources = _data_sources(data)
+    if task_spec(task).is_self_supervised:
+        sources = _strings_as_texts(sources)
+        if options.get("valid"):
+            options["valid"] = _strings_as_texts(_data_sources(options["valid"]))
+    return _load_trained(train(task, sources, options, time.monotonic()), options)
 
 
 def compare(task: str, data: Any, **options: Any) -> list[dict[str, Any]]:
-    """Train several models on the same data, tokenizers and budget, and give a record of each one's results.
+    """Train several models with the same data, tokenizers and budget, and return a record of each one's results.
 
     `arch` lists them, each as a name or with settings of its own: `["luong", "luong:cell=gru"]`. `test` is the
-    data to score on, and the other options are those of `train`. `out` gets the models and `report.html`.
-    The same call again goes on with a comparison that was stopped.
+    data to evaluate on, and the other options are those of `train`. `out` gets the models and `report.html`.
+    Repeating the call resumes a comparison that was stopped.
     """
     from zhuyi.runs.compare.command import compare
 
-    return compare(task, _sources((data,)), options, time.monotonic()) or []
+    return compare(task, _data_sources(data), options, time.monotonic()) or []
 
 
 def resume(folder: PathLike, **options: Any) -> Any:
-    """Finish a run that was stopped; or, with `time`, `epochs` or `steps`, train that much longer.
+    """Finish a run that was stopped; or with `time`, `epochs` or `steps`, train that much longer.
 
-    It gives what the call that began the run would have: the model, or the records of a comparison.
+    It returns what the call that began the run would have: the model, or the records of a comparison.
     """
     from zhuyi.runs.compare.command import resume_comparison
     from zhuyi.runs.resume import resume
 
-    if (study := ModelFolder(_path(folder))).comparison.exists():
-        return resume_comparison(study, options, time.monotonic()) or []
-    resumed = resume(Path(folder), options, time.monotonic())
-    return resumed and load(resumed.path, device=options.get("device"))
+    path = _model_path(folder)
+    if ModelFolder(path).comparison.exists():
+        return resume_comparison(ModelFolder(path), options, time.monotonic()) or []
+    return _load_trained(resume(path, options, time.monotonic()), options)
 
 
 def serve(*models: PathLike | Model | Mapping[str, PathLike | Model], **options: Any) -> None:
-    """Answer HTTP requests, until SIGINT or SIGTERM. The options are those of `zhuyi serve`.
+    """Serve models over HTTP, until SIGINT or SIGTERM. The options are those of `zhuyi serve`.
 
-    Requests call a model by its name on the Hub, by its folder's last name, or by its key in a dictionary.
+    Requests refer to a model by its name on the Hub, by the name of its folder, or by its key in a dictionary.
     """
-    parsed, loaders = ServeOptions.parse(options), {}
+    serve_options = ServeOptions.parse(options)
 
-    def loaded(model: PathLike | Model) -> "LoadedModel":
-        if isinstance(model, Model):
-            return model._loaded
-        return load(model, device=parsed.device, precision=parsed.precision)._loaded
+    def load_model(model: PathLike | Model) -> "LoadedModel":
+        if not isinstance(model, Model):
+            model = load(model, device=serve_options.device, precision=serve_options.precision)
+        return model._loaded
 
-    for name, model in (pair for given in models for pair in _named(given)):
-        if name in loaders:
-            raise InputError(f"Two models are called {name}. Give one another name, as in other={model}.")
-        loaders[name] = functools.partial(loaded, model)
+    loaders = {}
+    for argument in models:
+        named_models = argument.items() if isinstance(argument, Mapping) else [_with_served_name(argument)]
+        for name, model in named_models:
+            if name in loaders:
+                raise InputError(f"Two models are called {name}. Give one another name, as in other={model}.")
+            loaders[name] = functools.partial(load_model, model)
     if not loaders:
         raise InputError("Give at least one model to serve.")
-    launch.prepare(loaders, parsed).run()
+    launch.prepare(loaders, serve_options).run()
 
 
-def _named(given: PathLike | Model | Mapping[str, PathLike | Model]) -> Iterable[tuple[str, PathLike | Model]]:
-    if isinstance(given, Mapping):
-        return given.items()
-    name = given._loaded.name if isinstance(given, Model) else given if isinstance(given, str) else _path(given)
-    if os.path.exists(name):  # noqa: PTH110 (Path raises on long text.)
-        return [(Path(os.path.abspath(name)).name, given)]  # noqa: PTH100 (It follows no link.)
-    renamed = isinstance(given, str) and re.fullmatch(r"([\w./:-]+)=(.+)", given)
-    return [(renamed[1], renamed[2]) if renamed else (str(name), given)]
+def _with_served_name(model: PathLike | Model) -> tuple[str, PathLike | Model]:
+    """Return the name that requests use for a model, and the model. A string may set the name, as NAME=MODEL."""
+    if isinstance(model, Model):
+        location = model._loaded.name
+    elif isinstance(model, str):
+        location = model
+    else:
+        location = str(_model_path(model))
+    if os.path.exists(location):  # noqa: PTH110 (Path raises on long text.)
+        return Path(os.path.abspath(location)).name, model  # noqa: PTH100 (It follows no link.)
+    if isinstance(model, str) and (renamed := re.fullmatch(r"([\w./:-]+)=(.+)", model)):
+        return renamed[1], renamed[2]
+    return location, model

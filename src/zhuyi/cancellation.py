@@ -1,4 +1,4 @@
-"""How a caller who waits for work follows it, pauses it, and calls it off."""
+"""Cooperative cancellation: how the server pauses or cancels work that runs on another thread."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -9,38 +9,46 @@ Item = TypeVar("Item")
 
 
 class RequestContext(int):
-    """An input's number, with which its caller stays in touch. Whatever takes a number takes one of these."""
+    """The number of an input, together with callbacks to the request that it came from.
 
-    has_left: Callable[[], bool]
+    It is an `int`, so it passes through all code that takes an input's number and knows nothing of requests.
+    """
+
+    is_cancelled: Callable[[], bool]
+    """Tells whether the client has disconnected."""
     listener: Callable[[str], None] | None
-    """Is given the text so far, as it is written."""
+    """Receives the text generated so far, after each step."""
 
-    def __new__(cls, number: int, has_left: Callable[[], bool], listener: Callable[[str], None] | None = None) -> Self:
+    def __new__(
+        cls, number: int, is_cancelled: Callable[[], bool], listener: Callable[[str], None] | None = None
+    ) -> Self:
         context = super().__new__(cls, number)
-        context.has_left, context.listener = has_left, listener
+        context.is_cancelled = is_cancelled
+        context.listener = listener
         return context
 
 
 def is_cancelled(number: int) -> bool:
-    return isinstance(number, RequestContext) and number.has_left()
+    """Tell whether the input with this number belongs to a request that has been cancelled."""
+    return isinstance(number, RequestContext) and number.is_cancelled()
 
 
 class Cancelled(Exception):
-    pass
+    """Raised by `check_cancelled` once nobody waits for the result."""
 
 
-_all_have_left: ContextVar[Callable[[], bool]] = ContextVar("all_have_left", default=lambda: False)
+_should_cancel: ContextVar[Callable[[], bool]] = ContextVar("should_cancel", default=lambda: False)
 _pause: ContextVar[Callable[[], None]] = ContextVar("pause", default=lambda: None)
 
 
 @contextlib.contextmanager
-def cancel_when(all_have_left: Callable[[], bool]) -> Iterator[None]:
-    """Once that is so, the work in this block ends at its next `check_cancelled`."""
-    token = _all_have_left.set(all_have_left)
+def cancel_when(condition: Callable[[], bool]) -> Iterator[None]:
+    """Cancel the work in this block at the first `check_cancelled` at which the condition holds."""
+    token = _should_cancel.set(condition)
     try:
         yield
     finally:
-        _all_have_left.reset(token)
+        _should_cancel.reset(token)
 
 
 @contextlib.contextmanager
@@ -55,8 +63,10 @@ def pausing(pause: Callable[[], None]) -> Iterator[None]:
 
 def check_cancelled() -> None:
     """Let the server pause or cancel the work here. Long work calls this often, and never while it holds a lock."""
-    _pause.get()()
-    if _all_have_left.get()():
+    pause = _pause.get()
+    pause()
+    should_cancel = _should_cancel.get()
+    if should_cancel():
         raise Cancelled
 
 

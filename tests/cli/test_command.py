@@ -35,8 +35,8 @@ def test_a_lack_of_memory_is_one_line(cli, monkeypatch, error, message):
 
 
 def test_the_demo_says_what_it_is_and_can_be_run_again(cli, monkeypatch):
-    monkeypatch.setattr("zhuyi.demo._TRAINING", 500)
-    monkeypatch.setattr("zhuyi.demo._TEST", 10)
+    monkeypatch.setattr("zhuyi.demo._TRAIN_SIZE", 500)
+    monkeypatch.setattr("zhuyi.demo._TEST_SIZE", 10)
     for _ in range(2):
         outcome = cli("demo", "--steps", 3)
         assert "synthetic" in outcome.err and "汤姆追逐杰瑞" in outcome.out

@@ -59,7 +59,7 @@ def test_a_cancelled_batch_ends_first():
 
 
 def test_only_on_a_cpu_does_a_batch_start_beside_one_that_does_not_pause(monkeypatch):
-    monkeypatch.setattr("zhuyi.server.scheduler._LONGEST_SLICE", 0.001)
+    monkeypatch.setattr("zhuyi.server.scheduler._OVERTAKE_SECONDS", 0.001)
     for exclusive in (False, True):
         trial = Trial(exclusive)
         short = threading.Thread(target=trial.work, args=("s", 60, 1))

@@ -81,7 +81,7 @@ def held(monkeypatch):
             return records(self, inputs, numbers)
 
         monkeypatch.setattr(task, "records", waiting)
-        monkeypatch.setattr(batcher, "_PATIENCE_WITH_ITS_LIKE", 60)
+        monkeypatch.setattr(batcher, "_WAIT_FOR_SAME_KEY", 60)
         try:
             yield sizes
         finally:
@@ -354,7 +354,7 @@ def test_slices_change_no_result_and_a_gpu_is_never_shared(models, as_on_a_gpu, 
     requests += [("poet", "generate", "a", {"min_tokens": 40, "max_tokens": 40, "seed": seed}) for seed in (1, 2)]
     expected = [getattr(models[name], task)(given, details=True, **options) for name, task, given, options in requests]
     monkeypatch.setattr(Search, "next_scores", watched)
-    for name in ("scheduler._SLICE", "scheduler._GRACE", "batcher._PATIENCE"):
+    for name in ("scheduler._SLICE_SECONDS", "scheduler._GRACE_SECONDS", "batcher._WAIT_FOR_OTHER_KEY"):
         monkeypatch.setattr(f"zhuyi.server.{name}", 0)
     with running(models) as client, ThreadPoolExecutor(4) as pool:
         futures = [
@@ -385,7 +385,7 @@ def test_the_upload_that_has_stalled_longest_goes_when_memory_is_short(model):
 
 
 def test_a_body_that_is_too_large_or_stalls_is_refused(models, monkeypatch):
-    monkeypatch.setattr(middleware, "PATIENCE", 0.2)
+    monkeypatch.setattr(middleware, "STALL_TIMEOUT", 0.2)
     with running({"zh-en": models["zh-en"]}, limit={"body_bytes": 100}) as client:
         for content in (b" " * 101, iter([b" " * 60] * 2)):
             assert "body_bytes=100" in refusal(client.post("/api/translate", content=content), 413)
@@ -395,8 +395,8 @@ def test_a_body_that_is_too_large_or_stalls_is_refused(models, monkeypatch):
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="Only Linux has that timeout")
 def test_a_client_that_stops_reading_does_not_keep_the_server_from_ending(models, monkeypatch):
-    monkeypatch.setattr(middleware, "PATIENCE", 0.3)
-    monkeypatch.setattr("zhuyi.server.routes.encoded", lambda *_: bytes(30_000_000))
+    monkeypatch.setattr(middleware, "STALL_TIMEOUT", 0.3)
+    monkeypatch.setattr("zhuyi.server.routes.serialize_trace", lambda *_: bytes(30_000_000))
     with contextlib.ExitStack() as stack, running({"zh-en": models["zh-en"]}) as client:
         stalled = stack.enter_context(connect(client, "/api/trace", {"input": "猫"}))
         assert stalled.recv(12) == b"HTTP/1.1 200"

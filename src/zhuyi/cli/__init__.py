@@ -1,7 +1,6 @@
-"""The `zhuyi` command: how it starts, and how it ends."""
+"""The `zhuyi` command: its entry point, and how errors become messages and exit statuses."""
 
 import contextlib
-import functools
 import gc
 import io
 import os
@@ -15,12 +14,17 @@ from zhuyi.cli.allocator import keep_freed_memory
 from zhuyi.console import say
 from zhuyi.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
 
+_EXIT_FAILURE = 1
+_EXIT_BAD_INPUT = 2
+_EXIT_INTERRUPTED = 128 + signal.SIGINT
+_FULL_GC_THRESHOLD = 200  # At Python's default, full garbage collections take a sixth of the time to import torch.
 _OUT_OF_MEMORY = "There is not enough memory. Try a smaller model, shorter texts or, on a GPU, --device cpu."
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names, and exit."""
     started = time.monotonic() - time.process_time()  # Until now, the process has only been computing.
-    _tune_process()
+    _configure_process()
     status = run(sys.argv[1:], started)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
@@ -29,43 +33,40 @@ def main() -> None:
     sys.exit(status)
 
 
-@functools.cache
 def commands() -> Any:
-    import typer
+    """Return the Click group of all commands, with one for each task that is registered by now."""
+    from zhuyi.cli.app import command_group
 
-    # Each adds its own commands, and --help lists them in this order.
-    from zhuyi.cli import training, tasks, analysis, serving  # noqa: F401  # isort: skip
-    from zhuyi.cli.app import Command, app
-
-    for command in app.registered_commands:
-        command.cls = Command
-    return typer.main.get_command(app)
+    return command_group()
 
 
 def run(arguments: list[str], started: float | None = None) -> int:
-    """Do what the arguments say, and give the exit status."""
+    """Run a command line, and return its exit status. A time budget counts from `started`."""
     try:
         with warnings.catch_warnings(action="always", category=InputWarning):
             warnings.showwarning = _show_warning
             commands()(arguments, prog_name="zhuyi", obj=started or time.monotonic())
-    except SystemExit as ending:
-        return int(ending.code or 0)
+    except SystemExit as system_exit:
+        return int(system_exit.code or 0)
     except KeyboardInterrupt:
-        return 130
-    except (InputError, TrainingError, LostProcessError) as error:
+        return _EXIT_INTERRUPTED
+    except InputError as error:
         say(f"error: {error}")
-        return 2 if isinstance(error, InputError) else 1
+        return _EXIT_BAD_INPUT
+    except (TrainingError, LostProcessError) as error:
+        say(f"error: {error}")
+        return _EXIT_FAILURE
     except MemoryError as error:
         say(f"error: {str(error) or _OUT_OF_MEMORY}")
-        return 1
+        return _EXIT_FAILURE
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
         say(f"error: {_OUT_OF_MEMORY}")
-        return 1
+        return _EXIT_FAILURE
     except OSError as error:
         say(f"error: {error.filename or 'Cannot write'}: {error.strerror or error}.")
-        return 1
+        return _EXIT_FAILURE
     return 0
 
 
@@ -73,12 +74,13 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"warning: {message}")
 
 
-def _tune_process() -> None:
-    """Settings of the whole process, which the command may change and the library may not."""
+def _configure_process() -> None:
+    """Change the process-wide settings, which the command may do and the library may not."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(*gc.get_threshold()[:2], 200)  # Full collections take a sixth of the time to import torch.
+    young_threshold, middle_threshold, _ = gc.get_threshold()
+    gc.set_threshold(young_threshold, middle_threshold, _FULL_GC_THRESHOLD)
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch's large tensors then fault in 2 MB at a time.
     keep_freed_memory()

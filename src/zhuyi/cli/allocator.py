@@ -1,24 +1,41 @@
-"""How glibc hands out memory. These are settings of the whole process, so only the command makes them."""
+"""Memory settings of glibc and oneDNN. They apply to the whole process, so only the command changes them."""
 
 import ctypes
 import os
 import platform
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # From malloc.h.
+# The parameters of mallopt, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_TOP_PAD = -2
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
+
+_MEGABYTE = 2**20
+_CACHED_KERNELS = 128
 
 
 def keep_freed_memory() -> None:
-    """By default a step's memory goes back to the system, and the next step faults it in again."""
-    _set({_TRIM_THRESHOLD: 2**28, _TOP_PAD: 2**26, _MMAP_THRESHOLD: 2**25})
+    """Make malloc keep freed memory. By default it returns a step's memory, and the next step faults it in again."""
+    _mallopt(_M_TRIM_THRESHOLD, 256 * _MEGABYTE)
+    _mallopt(_M_TOP_PAD, 64 * _MEGABYTE)
+    _mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)
 
 
-def share_one_pool() -> None:
-    """By default threads draw on many pools. A server's come and go, so in time each pool grows to hold a batch."""
+def use_one_arena() -> None:
+    """Make all threads allocate from one malloc arena, unless the user has set their number.
+
+    A server's threads come and go, so with many arenas each would in time grow to hold a batch.
+    """
     if "MALLOC_ARENA_MAX" not in os.environ:
-        _set({_ARENA_MAX: 1})
+        _mallopt(_M_ARENA_MAX, 1)
 
 
-def _set(options: dict[int, int]) -> None:
+def limit_kernel_caches() -> None:
+    """Shrink oneDNN's caches, which by default keep a kernel of over half a megabyte for each of 1,024 shapes."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(_CACHED_KERNELS))
+
+
+def _mallopt(parameter: int, value: int) -> None:
     if platform.libc_ver()[0] == "glibc":
-        for option, value in options.items():
-            ctypes.CDLL(None).mallopt(option, value)
+        ctypes.CDLL(None).mallopt(parameter, value)

@@ -1,16 +1,19 @@
-"""The commands that judge a model, or look into it."""
+"""The commands that evaluate or inspect a model.
+
+Each validates its options before it loads the model, and only then imports what needs torch.
+"""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zhuyi.cli.app import ContextFile, Json, ModelName, Out, app, load, read_context
-from zhuyi.cli.flags import take, with_flags
+from zhuyi.cli.common import ContextFileOption, JsonOption, ModelArgument, OutOption, load_model, read_context
+from zhuyi.cli.flags import add_command, options_of, parse_options
 from zhuyi.config.options import (
     NOT_FOR_ONE_RESULT,
-    TASK_OPTIONS,
     AlignOptions,
     DecodingOptions,
     EvaluateOptions,
@@ -21,79 +24,114 @@ from zhuyi.config.options import (
     TraceOptions,
     WordsOptions,
 )
+from zhuyi.config.schema import Schema
+from zhuyi.config.tasks import all_task_options, task_spec
 from zhuyi.console import say
 from zhuyi.errors import InputError
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, inputs first; or tables.")]
-_OF_TASKS = tuple(TASK_OPTIONS.values())
+if TYPE_CHECKING:
+    from zhuyi.inference.model import LoadedModel
+    from zhuyi.views.trace import Trace
+
+Record = dict[str, Any]
+FilesArgument = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Line-aligned files, inputs first; or tables.")
+]
+_INFO_NAME_WIDTH = 21
 
 
-@app.command()
-@with_flags(EvaluateOptions, *_OF_TASKS, LoadOptions, without=(*NOT_FOR_ONE_RESULT, "context", "stop"))
-def evaluate(model: ModelName, files: Files, as_json: Json = False, **options: Any) -> None:
-    """Score a model on test data: BLEU, ROUGE, perplexity, accuracy, F1 or WER, as its task has it."""
-    from zhuyi.cli.streams import json_line, show
+def add_commands(app: typer.Typer) -> None:
+    task_options = all_task_options()
+    not_for_evaluation = (*NOT_FOR_ONE_RESULT, "context", "stop")
+    add_command(app, evaluate, EvaluateOptions, *task_options, LoadOptions, exclude=not_for_evaluation)
+    add_command(app, score, ScoreOptions, LoadOptions, OutputOptions)
+    show_options: list[type[Schema]] = [TraceOptions, PictureOptions, *task_options, LoadOptions, OutputOptions]
+    add_command(app, show, *show_options, exclude=NOT_FOR_ONE_RESULT)
+    add_command(app, align, AlignOptions, LoadOptions)
+    add_command(app, words, WordsOptions, LoadOptions)
+    add_command(app, info)
+
+
+def evaluate(model: ModelArgument, files: FilesArgument, as_json: JsonOption = False, **options: Any) -> None:
+    """Evaluate a model on test data, by its task's metrics: BLEU, ROUGE, perplexity, accuracy, F1 or WER."""
+    from zhuyi.cli.streams import json_line, print_line, print_lines
     from zhuyi.views.results_table import flagged
-    from zhuyi.views.text_tables import classification_report
 
-    DecodingOptions.parse(take(options, DecodingOptions))
-    loaded = load(model, options)
+    parse_options(options, DecodingOptions)
+    loaded = load_model(model, options)
     from zhuyi.tasks.evaluation import evaluate
 
-    scores = evaluate(loaded, list(map(Path, files)), take(options, EvaluateOptions, *_OF_TASKS))
+    scores = evaluate(loaded, list(map(Path, files)), options_of(options, EvaluateOptions, *all_task_options()))
     if as_json:
-        show(json_line(scores))
+        print_line(json_line(scores))
         return
-    if "bleu" in scores:
-        show("BLEU {bleu:.2f}  {signature}\nchrF {chrf:.2f}".format(**scores))
-        if "intact" in scores:
-            show(f"intact {scores['intact']:.1%}  of segments keep their numbers, placeholders and tags")
-    else:
-        for name, value in scores.items():
-            if isinstance(value, float):
-                show(f"{name} {value:.{2 if name.startswith(('rouge', 'perplexity')) else 4}f}")
-    if scores.get("classes"):
-        show("\n".join(["", *classification_report(scores)]))
+    print_lines(_metric_lines(scores))
     if scores["flags"]:
         say(f"Lines flagged: {flagged(scores['flags'])}.")
 
 
-@app.command()
-@with_flags(ScoreOptions, LoadOptions, OutputOptions)
-def score(model: ModelName, files: Files, out: Out = None, as_json: Json = False, **options: Any) -> None:
-    """Give the log-probability of each pair's target; with a language model, of each line or text.
+def _metric_lines(scores: Record) -> Iterator[str]:
+    """Format the metrics of an evaluation as text."""
+    from zhuyi.views.text_tables import classification_report
+
+    if "bleu" in scores:
+        yield f"BLEU {scores['bleu']:.2f}  {scores['signature']}"
+        yield f"chrF {scores['chrf']:.2f}"
+        if "intact" in scores:
+            yield f"intact {scores['intact']:.1%}  of segments keep their numbers, placeholders and tags"
+    else:
+        for name, value in scores.items():
+            if isinstance(value, float):
+                decimals = 2 if name.startswith(("rouge", "perplexity")) else 4
+                yield f"{name} {value:.{decimals}f}"
+    if scores.get("classes"):
+        yield ""
+        yield from classification_report(scores)
+
+
+def score(
+    model: ModelArgument, files: FilesArgument, out: OutOption = None, as_json: JsonOption = False, **options: Any
+) -> None:
+    """Compute the log-probability of each pair's target; or with a language model, of each line or text.
 
     \b
     zhuyi score openai-community/gpt2 "The cat sat on the mat." --by-token
     """
-    from zhuyi.cli.streams import as_text, json_line, write_blocks
+    from zhuyi.cli.streams import decode_argument, json_line, write_blocks
     from zhuyi.data.files import file_or_text
     from zhuyi.storage.output import check_output
 
-    def line(record: dict[str, Any]) -> str:
-        total = record["log_probability"]
-        parts = (
-            f"{it['text'].strip() or it['token']} {it['log_probability']:.2f}" for it in record.get("by_token", ())
-        )
-        return json_line(record) if as_json else "" if total is None else "\t".join([f"{total:.4f}", *parts])
-
-    ScoreOptions.parse(given := take(options, ScoreOptions))
-    loaded = load(model, options)
+    parse_options(options, ScoreOptions)
+    loaded = load_model(model, options)
     from zhuyi.tasks.evaluation import score
 
-    data = [item if isinstance(item, Path) else as_text(str(item)) for item in map(file_or_text, files)]
-    for item in data:
-        if loaded.is_language_model and isinstance(item, str) and re.fullmatch("[!-~]+", item):
-            say(f"There is no file {item}, so that is the text.")
-    inputs, overwrite = [*(item for item in data if isinstance(item, Path)), *loaded.files], bool(options["overwrite"])
+    data: list[Path | str] = []
+    for argument in files:
+        if isinstance(file_or_text(argument), Path):
+            data.append(Path(argument))
+            continue
+        data.append(decode_argument(argument))
+        if loaded.is_language_model and re.fullmatch("[!-~]+", argument):  # It may be a mistyped file name.
+            say(f"There is no file {argument}, so that is the text.")
+    input_files = [*(item for item in data if isinstance(item, Path)), *loaded.files]
+    overwrite = bool(options["overwrite"])
     if out:
-        check_output(out, inputs, overwrite)
-    write_blocks([map(line, score(loaded, data, given))], out, inputs, overwrite)
+        check_output(out, input_files, overwrite)
+    records = score(loaded, data, options_of(options, ScoreOptions))
+    write_blocks([map(json_line if as_json else _score_line, records)], out, input_files, overwrite)
 
 
-@app.command("show")
-@with_flags(TraceOptions, PictureOptions, *_OF_TASKS, LoadOptions, OutputOptions, without=NOT_FOR_ONE_RESULT)
-def show_attention(
+def _score_line(record: Record) -> str:
+    """Format a log-probability, followed by that of each token if the record has those."""
+    if record["log_probability"] is None:
+        return ""
+    columns = [f"{record['log_probability']:.4f}"]
+    for token in record.get("by_token", ()):
+        columns.append(f"{token['text'].strip() or token['token']} {token['log_probability']:.2f}")
+    return "\t".join(columns)
+
+
+def show(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's folder or name, or a saved trace.")],
     out: Annotated[
         Path,
@@ -103,125 +141,176 @@ def show_attention(
         str | None,
         typer.Argument(metavar="TEXT", help="The model's input: a text, or the name of an image or a recording."),
     ] = None,
-    context_file: ContextFile = None,
+    context_file: ContextFileOption = None,
     **options: Any,
 ) -> None:
-    """See what attention does, as a page or a figure.
+    """Visualize attention weights, as an interactive page or a figure.
 
     \b
     zhuyi show de-en "Ein Hund läuft über die Wiese." -o view.html
     """
-    from zhuyi import api
-    from zhuyi.cli.streams import as_text
-    from zhuyi.storage.output import check_output, refuse_inputs
-    from zhuyi.views.trace import Trace, check_suffix
+    from zhuyi.storage.output import check_output
+    from zhuyi.views.trace import check_suffix
 
-    PictureOptions.parse(picture := take(options, PictureOptions))
+    parse_options(options, PictureOptions)
     overwrite = bool(options["overwrite"])
-    check_output(out, [Path(model), *filter(None, [context_file])], overwrite, check_suffix(out))
-    read_context(context_file, options)
-    tracing = take(options, TraceOptions, *_OF_TASKS)
-    if text is None and model.endswith(".safetensors"):
-        tracing.pop("heads", None)
-        if tracing:
-            raise InputError(f"--{next(iter(tracing))} needs a model: a saved trace is drawn as it is.")
-        trace = Trace.load(model)
-    elif text is None:
-        raise InputError(f'Give the text to trace, as in: zhuyi show {model} "TEXT" -o {out}')
+    input_files = [Path(model), context_file] if context_file else [Path(model)]
+    check_output(out, input_files, overwrite, check_suffix(out))
+    options["context"] = read_context(context_file, options)
+    if text is not None:
+        trace = _run_trace(model, text, out, options)
+    elif model.endswith(".safetensors"):
+        trace = _load_trace(model, options)
     else:
-        tracing |= {"target": as_text(tracing["target"])} if "target" in tracing else {}
-        tracing = ({"arithmetic": picture.get("layer")} if picture.get("view") == "arithmetic" else {}) | tracing
-        for schema in (TraceOptions, DecodingOptions):
-            schema.parse(take(tracing, schema))
-        loaded = load(model, options)
-        refuse_inputs(out, [*loaded.files, Path(text)] if loaded.feature_extractor else loaded.files)
-        trace = api.Model(loaded).trace(as_text(text), **tracing)
-        say(_summary(trace.source, trace.target, trace.findings[-1 if "classify" in loaded.tasks else 0 :]))
-    trace.save(out, overwrite=overwrite, **picture)
+        raise InputError(f'Give the text to trace, as in: zhuyi show {model} "TEXT" -o {out}')
+    trace.save(out, overwrite=overwrite, **options_of(options, PictureOptions))
     say(f"Wrote {out}.")
 
 
-def _summary(source: str, target: str | None, findings: list[dict[str, Any]]) -> str:
-    found = (f"{source[it['start'] : it['end']]} ({it['label']})" if it["end"] else it["label"] for it in findings)
-    result = ", ".join(found) or target
-    return source if result is None else f"{source} → {result}"
+def _load_trace(file: str, options: dict[str, Any]) -> "Trace":
+    """Load a saved trace, and reject the options that only a model could follow."""
+    from zhuyi.views.trace import Trace
+
+    for name in options_of(options, TraceOptions, *all_task_options()):
+        if name not in PictureOptions.model_fields:
+            raise InputError(f"--{name} needs a model: a saved trace is drawn as it is.")
+    return Trace.load(file)
 
 
-@app.command()
-@with_flags(AlignOptions, LoadOptions)
-def align(model: ModelName, files: Files, out: Out = None, as_json: Json = False, **options: Any) -> None:
-    """Align the words of pairs: a line such as 0-0 1-2 for each.
+def _run_trace(model: str, text: str, out: Path, options: dict[str, Any]) -> "Trace":
+    """Trace a model on one input, and report what it predicted."""
+    from zhuyi.api import Model
+    from zhuyi.cli.streams import decode_argument
+    from zhuyi.storage.output import refuse_inputs
+
+    trace_options = options_of(options, TraceOptions, *all_task_options())
+    if "target" in trace_options:
+        trace_options["target"] = decode_argument(trace_options["target"])
+    if options["view"] == "arithmetic":  # That view needs the queries, keys and values of the layer that it shows.
+        trace_options.setdefault("arithmetic", options["layer"])
+    parse_options(trace_options, TraceOptions)
+    parse_options(trace_options, DecodingOptions)
+
+    loaded = load_model(model, options)
+    refuse_inputs(out, [*loaded.files, Path(text)] if loaded.feature_extractor else loaded.files)
+    trace = Model(loaded).trace(decode_argument(text), **trace_options)
+    say(_describe_trace(trace, loaded))
+    return trace
+
+
+def _describe_trace(trace: "Trace", model: "LoadedModel") -> str:
+    """Put the input of a trace and the model's prediction on one line."""
+    findings = trace.findings
+    if any(task_spec(task).head == "sequence" for task in model.tasks):
+        findings = findings[-1:]  # A tree has a label for each phrase, and that of the whole sentence is last.
+    labels = []
+    for finding in findings:
+        if finding["end"]:
+            labels.append(f"{trace.source[finding['start'] : finding['end']]} ({finding['label']})")
+        else:
+            labels.append(finding["label"])
+    prediction = ", ".join(labels) or trace.target
+    return trace.source if prediction is None else f"{trace.source} → {prediction}"
+
+
+def align(
+    model: ModelArgument, files: FilesArgument, out: OutOption = None, as_json: JsonOption = False, **options: Any
+) -> None:
+    """Compute word alignments for sentence pairs, in the Pharaoh format: a line such as 0-0 1-2 for each.
 
     \b
     zhuyi align google-bert/bert-base-multilingual-cased text.zh text.en
     """
-    from zhuyi.cli.streams import json_line, show, write_blocks
+    from zhuyi.cli.streams import json_line, print_line, write_blocks
     from zhuyi.storage.output import check_output
     from zhuyi.views.trace import FIGURE_SUFFIXES, check_suffix
     from zhuyi.views.word_alignment import to_pharaoh
 
-    parsed = AlignOptions.parse(given := take(options, AlignOptions))
-    loaded = load(model, options)
-    inputs = [*map(Path, files), *filter(None, [parsed.gold]), *loaded.files]
+    parsed = parse_options(options, AlignOptions)
+    loaded = load_model(model, options)
+    input_files = [*map(Path, files), *loaded.files]
+    if parsed.gold:
+        input_files.append(parsed.gold)
     if out:
-        check_output(out, inputs, parsed.overwrite)
+        check_output(out, input_files, parsed.overwrite)
     if parsed.plot:
-        check_output(parsed.plot, inputs, parsed.overwrite, check_suffix(parsed.plot, FIGURE_SUFFIXES))
+        check_output(parsed.plot, input_files, parsed.overwrite, check_suffix(parsed.plot, FIGURE_SUFFIXES))
     from zhuyi.analysis.align import align
 
-    result = align(loaded, files, given, say)
-    links = result.pop("links")
-    scores = json_line(result) if as_json else "precision {precision:.3f}  recall {recall:.3f}  AER {aer:.3f}"
-    if parsed.gold is None or out or not as_json:
-        lines = (json_line({"links": each}) if as_json else to_pharaoh(each) for each in links)
-        write_blocks([lines], out, inputs, parsed.overwrite)
-    if parsed.gold:  # Where the links take standard output, they keep it to themselves.
-        (show if out or as_json else say)(scores if as_json else scores.format(**result))
+    result = align(loaded, files, options_of(options, AlignOptions), say)
+    alignments = result.pop("links")
+    # Standard output takes the alignments or the scores, never both.
+    prints_only_scores = parsed.gold is not None and as_json and out is None
+    if not prints_only_scores:
+        lines = (json_line({"links": links}) if as_json else to_pharaoh(links) for links in alignments)
+        write_blocks([lines], out, input_files, parsed.overwrite)
+    if parsed.gold and as_json:
+        print_line(json_line(result))
+    elif parsed.gold:
+        report = print_line if out else say
+        report(f"precision {result['precision']:.3f}  recall {result['recall']:.3f}  AER {result['aer']:.3f}")
 
 
-@app.command()
-@with_flags(WordsOptions, LoadOptions)
 def words(
-    model: ModelName,
+    model: ModelArgument,
     words: Annotated[list[str] | None, typer.Argument(metavar="WORD...", help="The words to look up.")] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
     **options: Any,
 ) -> None:
-    """Look into a model's word vectors: neighbours, analogies, a plot, a score, or all as a file.
+    """Query a model's word embeddings: nearest neighbours, analogies, a plot, a similarity score, or an export.
 
     \b
     zhuyi words openai-community/gpt2 --analogy man king woman
     """
-    from zhuyi.cli.streams import as_text, json_line, write_blocks
+    from zhuyi.cli.streams import decode_argument, json_line, print_lines
 
-    def line(record: dict[str, Any]) -> str:
-        if "spearman" in record:
-            return "spearman {spearman:.4f} on {pairs:,} pairs".format(**record)
-        neighbours = ", ".join("{text} {similarity:.2f}".format(**it) for it in record["neighbours"])
-        return f"{' '.join(' '.join(record['words']).split())}\t{neighbours}"
-
-    WordsOptions.parse(given := take(options, WordsOptions))
-    loaded = load(model, options)
+    parse_options(options, WordsOptions)
+    loaded = load_model(model, options)
     from zhuyi.analysis.words import query_word_vectors
 
-    write_blocks(
-        [map(json_line if as_json else line, query_word_vectors(loaded, list(map(as_text, words or ())), given, say))]
-    )
+    queries = list(map(decode_argument, words or []))
+    records = query_word_vectors(loaded, queries, options_of(options, WordsOptions), say)
+    print_lines(map(json_line if as_json else _words_line, records))
 
 
-@app.command()
-def info(model: ModelName, as_json: Json = False) -> None:
-    """Say what a model is and does; and of one that zhuyi trained, how, and what it scored."""
-    from zhuyi.cli.streams import json_line, show
+def _words_line(record: Record) -> str:
+    """Format the neighbours of a query, or the similarity score."""
+    if "spearman" in record:
+        return f"spearman {record['spearman']:.4f} on {record['pairs']:,} pairs"
+    query = " ".join(part for word in record["words"] for part in word.split())  # With no tab or line break.
+    neighbours = ", ".join(f"{neighbour['text']} {neighbour['similarity']:.2f}" for neighbour in record["neighbours"])
+    return f"{query}\t{neighbours}"
+
+
+def info(model: ModelArgument, as_json: JsonOption = False) -> None:
+    """Describe a model and its tasks; and if zhuyi trained it, its settings and scores."""
+    from zhuyi.cli.streams import json_line, print_lines
     from zhuyi.inference.loading import model_info_by_name
 
-    facts = model_info_by_name(model)
-    if as_json:
-        show(json_line(facts))
-        return
-    blocks = {name: facts.pop(name) for name in ("settings", "tuning") if name in facts}
-    listed = ([(name, ""), *((f"  {k}", v) for k, v in it.items() if v is not None)] for name, it in blocks.items())
-    for name, value in [*facts.items(), *(line for block in listed for line in block)]:
-        parts = [f"{key} {part}" for key, part in value.items()] if isinstance(value, dict) else value
-        text = ", ".join(parts) if isinstance(parts, list) else parts
-        show(f"{name:<21} {'unknown' if value is None else text}".rstrip())
+    description = model_info_by_name(model)
+    print_lines([json_line(description)] if as_json else _info_lines(description))
+
+
+def _info_lines(description: Record) -> Iterator[str]:
+    """Format a model's description as two columns, with its settings indented at the end."""
+    sections = [name for name in ("settings", "tuning") if name in description]
+    for name, value in description.items():
+        if name not in sections:
+            yield _info_line(name, value)
+    for section in sections:
+        yield section
+        for name, value in description[section].items():
+            if value is not None:
+                yield _info_line(f"  {name}", value)
+
+
+def _info_line(name: str, value: object) -> str:
+    if value is None:
+        text = "unknown"
+    elif isinstance(value, dict):
+        text = ", ".join(f"{key} {item}" for key, item in value.items())
+    elif isinstance(value, list):
+        text = ", ".join(value)
+    else:
+        text = str(value)
+    return f"{name:<{_INFO_NAME_WIDTH}} {text}".rstrip()

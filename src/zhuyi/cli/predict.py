@@ -1,134 +1,157 @@
-"""One use of a task's command: inputs in, results out."""
+"""Running a task's command: read the inputs, pass them to a `Predictor`, and write the results."""
 
 import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from zhuyi.cli.app import load
-from zhuyi.cli.flags import take
-from zhuyi.cli.streams import input_blocks, is_standard_input, json_line, write_blocks, write_pieces
-from zhuyi.config.options import TASK_OPTIONS, TextFileOptions
+from zhuyi.cli.common import load_model
+from zhuyi.cli.flags import options_of, parse_options
+from zhuyi.cli.streams import input_blocks, is_stdin, json_line, print_pieces, write_blocks
+from zhuyi.config.options import TextFileOptions
+from zhuyi.config.tasks import TaskSpec
 from zhuyi.data.encodings import printable
 from zhuyi.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.storage.output import LINES, check_output, refuse_inputs
+from zhuyi.tasks.predict import Predictor, Record, warn_if_file_name
 from zhuyi.views.subtitles import subtitle_lines
 
-if TYPE_CHECKING:
-    from zhuyi.tasks.continuation import Continuation
-
 Blocks = Iterable[Sequence[Any]]
-Record = dict[str, Any]
 
 
-class Run:
-    def __init__(self, task: str, options: dict[str, Any], format: str = LINES) -> None:
-        """Check the options and the output file, which gets this `format`, and then load the model."""
-        texts, file, self._out, self._as_json = (options[name] for name in ("texts", "file", "out", "as_json"))
-        chosen, self._inputs = take(options, TASK_OPTIONS[task]), [*filter(None, [file, options.get("context_file")])]
-        TASK_OPTIONS[task].parse(chosen)
-        self._overwrite, self._format = bool(options["overwrite"]), format
+class PredictCommand:
+    """One run of a task's command, with its inputs opened and its model loaded."""
+
+    def __init__(self, spec: TaskSpec, options: dict[str, Any], output_format: str = LINES) -> None:
+        """Check the options and the output file first, since loading the model takes seconds."""
+        self.arguments: list[str] = options["texts"] or []
+        self._out: Path | None = options["out"]
+        self._as_json: bool = options["as_json"]
+        self._overwrite = bool(options["overwrite"])
+        self._output_format = output_format
+        parse_options(options, spec.options)
+        self._input_files = self._find_input_files(options)
         if self._out:
-            self._inputs += map(Path, filter(os.path.isfile, texts or ()))
-            if not texts and is_standard_input(self._out):
-                self._inputs.append(self._out)
-            check_output(self._out, self._inputs, self._overwrite, format)
-        self.is_typed = not texts and not file and sys.stdin.isatty()
-        self.blocks = input_blocks(texts or [], file, TextFileOptions.parse(take(options, TextFileOptions)))
-        model = load(options["model"], options)
+            check_output(self._out, self._input_files, self._overwrite, output_format)
+        self.is_interactive = not self.arguments and not options["file"] and sys.stdin.isatty()
+        self.blocks = input_blocks(self.arguments, options["file"], parse_options(options, TextFileOptions))
 
-        from zhuyi.tasks.registry import create_task
+        model = load_model(options["model"], options)
+        self._predictor = Predictor(model, spec.name, options_of(options, spec.options))
+        if self._predictor.reads_files:
+            if self.arguments and spec.modality == "audio":  # Each transcript is then written as soon as it is done.
+                self.blocks = [[name] for name in self.arguments]
+            self.blocks = self._protect_named_files(self.blocks)
+        else:
+            for text in self.arguments:
+                warn_if_file_name(text, f"For its lines, use -i {text}.")
 
-        self._task = create_task(model, task, chosen)
-        if model.feature_extractor:
-            self.blocks = self._files([[text] for text in texts] if texts and task == "transcribe" else self.blocks)
-        for text in () if model.feature_extractor else filter(os.path.isfile, texts or ()):
-            warn(f"{text} is a file's name, and is taken as text. For its lines, use -i {text}.")
+    def _find_input_files(self, options: dict[str, Any]) -> list[Path]:
+        """List the files that the output must not replace."""
+        files = [file for file in (options["file"], options.get("context_file")) if file]
+        if self._out:
+            files += _existing_files(self.arguments)
+            if not self.arguments and is_stdin(self._out):
+                files.append(self._out)
+        return files
 
-    def _files(self, blocks: Blocks) -> Iterator[Sequence[str]]:
+    def _protect_named_files(self, blocks: Blocks) -> Iterator[Sequence[str]]:
+        """Pass on blocks of file names, and fail if one of the files is the output."""
         for block in blocks:
             if self._out:
-                refuse_inputs(self._out, [Path(name) for name in block if os.path.isfile(name)])  # noqa: PTH113
+                refuse_inputs(self._out, _existing_files(block))
             yield block
 
     @property
-    def is_plain(self) -> bool:
-        """Whether a task that writes gives just one text for an input."""
-        return not self._as_json and self._task.options.results == 1
+    def inputs(self) -> Iterator[str]:
+        """The inputs one by one."""
+        return itertools.chain.from_iterable(self.blocks)
 
-    def write(self, blocks: Blocks | None = None) -> None:
-        """A line for each result."""
-        self._write_records(self._task.stream(self.blocks if blocks is None else blocks))
+    @property
+    def is_plain_text(self) -> bool:
+        """Whether the output for an input is one text, and not JSON or several texts."""
+        return not self._as_json and self._predictor.results_per_input == 1
 
-    def write_subtitles(self, kind: str) -> None:
-        names = list(itertools.chain.from_iterable(self.blocks))
+    @property
+    def writes_to_terminal(self) -> bool:
+        return self._out is None and sys.stdout.isatty()
+
+    def write_results(self, blocks: Blocks | None = None, single: bool = False) -> None:
+        """Write a line for each result. `blocks` takes the place of the inputs as they were read."""
+        predictions = self._predictor.predict(self.blocks if blocks is None else blocks, single)
+        self._write_records(map(itertools.chain.from_iterable, predictions))
+
+    def write_subtitles(self, format: str) -> None:
+        """Transcribe one recording, and write it as SRT or WebVTT."""
+        names = list(self.inputs)
         if len(names) != 1:
             raise InputError(f"A file of subtitles is for one recording, not for {len(names):,}.")
-        [[record]] = self._task.stream([names])
-        if "error" in record:
-            raise InputError(record["error"])
-        self._write_lines([subtitle_lines(record["segments"], kind)])
+        [[[record]]] = self._predictor.predict([names], single=True)
+        self._write_lines([subtitle_lines(record["segments"], format)])
 
-    def write_as_it_comes(self, given: Any, number: int = 1) -> Record | None:
-        """One text, with its line breaks. Gives its record, unless the reader has left."""
-        records = []
+    def write_streamed(self, text: str, number: int = 1, single: bool = False) -> Record | None:
+        """Write the output for one input while it is generated, and keep its line breaks.
 
-        def pieces() -> Iterator[str]:
-            records.append((yield from cast("Continuation[Any]", self._task).pieces(given, number)))
-
+        Return its record, or None if the reader closed the pipe before the end.
+        """
+        stream = self._predictor.stream(text, single, number)
         if self._out:
-            self._write_lines([["".join(pieces())]])
+            self._write_lines([["".join(stream)]])
         else:
-            with held_warnings() as held:  # Until the text's last line has ended.
-                write_pieces(pieces())
-            for warning in held:
+            with held_warnings() as warnings:  # They would land in the middle of the text's last line.
+                print_pieces(stream)
+            for warning in warnings:
                 warn(warning)
-        return records[0] if records else None
+        return stream.record
 
-    def converse(self, remembers: bool, is_live: bool) -> None:
-        """Each input is the user's next turn."""
+    def write_streamed_replies(self, keep_history: bool) -> None:
+        """Take each input as the user's next message, and write the reply while it is generated."""
+        for number, message in enumerate(self.inputs, 1):
+            record = self.write_streamed(message, number)
+            if record is None:
+                return
+            if keep_history:
+                self._add_to_history(message, record)
+
+    def write_replies(self) -> None:
+        """Take each input as the user's next message in one dialogue, and write a line for each reply."""
 
         def replies() -> Iterator[list[Record]]:
-            history: list[dict[str, str]] = []
-            for number, text in enumerate(itertools.chain.from_iterable(self.blocks), 1):
-                messages = [*history, {"role": "user", "content": text}]
-                record = self.write_as_it_comes(messages, number) if is_live else self._quietly(messages, number)
-                if record is None:
-                    return
-                if remembers and text.strip():
-                    history.append({"role": "user", "content": printable(text)})
-                    history.append({"role": "assistant", "content": record["text"]})
+            for number, message in enumerate(self.inputs, 1):
+                record = self._predictor.stream(message, number=number).finish()
+                self._add_to_history(message, record)
                 yield [record]
 
-        if is_live:
-            list(replies())
-        else:
-            self._write_records(replies())
+        self._write_records(replies())
 
-    def _quietly(self, given: Any, number: int) -> Record:
-        pieces = cast("Continuation[Any]", self._task).pieces(given, number)
-        try:
-            while True:
-                next(pieces)
-        except StopIteration as end:
-            return cast(Record, end.value)
+    def _add_to_history(self, message: str, reply: Record) -> None:
+        if message.strip():
+            self._predictor.history.append({"role": "user", "content": printable(message)})
+            self._predictor.history.append({"role": "assistant", "content": reply["text"]})
 
     def _write_records(self, blocks: Iterable[Iterable[Record]]) -> None:
-        task = self._task
-        line, errors = json_line if self._as_json or task.needs_records else task.line, []
+        """Write a line for each record, and fail at the end if any input file was unreadable."""
+        task = self._predictor.task
+        format_line = json_line if self._as_json or task.needs_records else task.line
+        unreadable = 0
 
         def lines(records: Iterable[Record]) -> Iterator[str]:
+            nonlocal unreadable
             for record in records:
                 if "error" in record:
-                    errors.append(record["error"])
-                    warn(record["error"])
-                yield from map(line, task.results(record))
+                    unreadable += 1
+                yield format_line(record)
 
         self._write_lines(map(lines, blocks))
-        if errors:
-            raise InputError(f"{pluralize(len(errors), 'file')} could not be read. Each has a result that is blank.")
+        if unreadable:
+            raise InputError(f"{pluralize(unreadable, 'file')} could not be read. Each has a result that is blank.")
 
     def _write_lines(self, blocks: Iterable[Iterable[str]]) -> None:
-        write_blocks(blocks, self._out, [*self._inputs, *self._task.model.files], self._overwrite, self._format)
+        protected_files = [*self._input_files, *self._predictor.model.files]
+        write_blocks(blocks, self._out, protected_files, self._overwrite, self._output_format)
+
+
+def _existing_files(names: Iterable[str]) -> list[Path]:
+    return [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113 (Path raises on long text.)

@@ -1,23 +1,24 @@
-"""The command that puts models behind HTTP."""
+"""The `serve` command."""
 
 from typing import Annotated, Any
 
 import typer
 
-from zhuyi.cli.allocator import share_one_pool
-from zhuyi.cli.app import app, limit_kernel_caches
-from zhuyi.cli.flags import take, with_flags
+from zhuyi.cli.allocator import limit_kernel_caches, use_one_arena
+from zhuyi.cli.flags import add_command, options_of
 from zhuyi.config.serve_options import ServeOptions
 
-Models = Annotated[
+ModelsArgument = Annotated[
     list[str], typer.Argument(metavar="MODEL...", help="Folders, or names on Hugging Face. NAME=MODEL renames one.")
 ]
 
 
-@app.command()
-@with_flags(ServeOptions)
-def serve(models: Models, **options: Any) -> None:
-    """Answer HTTP requests: zhuyi's own, LibreTranslate's and OpenAI's, and a playground.
+def add_commands(app: typer.Typer) -> None:
+    add_command(app, serve, ServeOptions)
+
+
+def serve(models: ModelsArgument, **options: Any) -> None:
+    """Serve models over HTTP, with a REST API, OpenAI- and LibreTranslate-compatible APIs, and a playground.
 
     \b
     zhuyi serve de-en HuggingFaceTB/SmolLM2-135M-Instruct --port 8000
@@ -25,5 +26,5 @@ def serve(models: Models, **options: Any) -> None:
     from zhuyi import api
 
     limit_kernel_caches()
-    share_one_pool()
-    api.serve(*models, **take(options, ServeOptions))
+    use_one_arena()
+    api.serve(*models, **options_of(options, ServeOptions))

@@ -1,4 +1,4 @@
-"""Lines in and results out, for the commands that answer line for line."""
+"""Reading a command's input lines, and writing its results to a file or to standard output."""
 
 import contextlib
 import io
@@ -18,41 +18,43 @@ from zhuyi.data.lines import stream_lines
 from zhuyi.errors import InputError, warn
 from zhuyi.storage.output import LINES, output_file
 
+_BINARY_TABLE_SUFFIXES = (".xlsx", ".xlsm", ".parquet")
+
 
 def input_blocks(texts: Sequence[str], file: Path | None, options: TextFileOptions) -> Iterable[Sequence[str]]:
-    """The arguments, or else the lines of the file or of standard input, as they come."""
+    """Return the inputs in blocks: the arguments, or else the lines of the file or standard input as they arrive."""
     if texts and file:
         raise InputError("Give the text as arguments or with -i, not both.")
     if texts:
-        return [list(map(as_text, texts))]
-    if file and str(file) != "-":
-        if suffix(file) in (".xlsx", ".xlsm", ".parquet"):
-            raise InputError(f"-i takes plain text, an input a line. Save the column of {file} as a .txt file.")
-        if is_table(file):
-            warn(f"-i takes plain text, so each whole line of {file} is one input.")
-        chunks, name = read_chunks(file), str(file)
-    else:
-        chunks, name = _standard_input(), "standard input"
-    return stream_lines(chunks, name, options, say)
+        return [list(map(decode_argument, texts))]
+    if file is None or str(file) == "-":
+        return stream_lines(_stdin_chunks(), "standard input", options, say)
+    if suffix(file) in _BINARY_TABLE_SUFFIXES:
+        raise InputError(f"-i takes plain text, an input a line. Save the column of {file} as a .txt file.")
+    if is_table(file):
+        warn(f"-i takes plain text, so each whole line of {file} is one input.")
+    return stream_lines(read_chunks(file), str(file), options, say)
 
 
-def _standard_input() -> Iterator[bytes]:
-    is_typed = sys.stdin.isatty()
-    if is_typed:
-        say("Type a line at a time. Ctrl-D ends.")
-
-    def prompt() -> None:
-        print("> " * is_typed, end="", file=sys.stderr, flush=True)
-
-    prompt()
-    for chunk in stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), "standard input"):
+def _stdin_chunks() -> Iterator[bytes]:
+    """Yield the bytes of standard input as they arrive. On a terminal, prompt for each line."""
+    chunks = stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), "standard input")
+    if not sys.stdin.isatty():
+        yield from chunks
+        return
+    say("Type a line at a time. Ctrl-D ends.")
+    _print_prompt()
+    for chunk in chunks:
         yield chunk
-        prompt()
-    if is_typed:
-        say("")
+        _print_prompt()
+    say("")
 
 
-def is_standard_input(path: Path) -> bool:
+def _print_prompt() -> None:
+    print("> ", end="", file=sys.stderr, flush=True)
+
+
+def is_stdin(path: Path) -> bool:
     """Tell whether standard input is redirected from this file."""
     try:
         return path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
@@ -60,8 +62,8 @@ def is_standard_input(path: Path) -> bool:
         return False
 
 
-def as_text(argument: str) -> str:
-    """In a locale that is not UTF-8, Python escapes the bytes of an argument that it cannot decode."""
+def decode_argument(argument: str) -> str:
+    """Decode an argument as UTF-8. In any other locale, Python has escaped the bytes that it could not decode."""
     return argument.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
@@ -76,7 +78,10 @@ def write_blocks(
     overwrite: bool = False,
     format: str = LINES,
 ) -> None:
-    """Write lines to `out` or standard output, a block at a time. A reader that closes the pipe ends it quietly."""
+    """Write lines to `out` or standard output, and flush after each block.
+
+    `out` may never replace one of the `inputs`. A reader that closes the pipe ends the writing quietly.
+    """
     with output_file(out, inputs, overwrite, format) as file, contextlib.suppress(BrokenPipeError):
         stream = file or sys.stdout.buffer
         for lines in blocks:
@@ -84,13 +89,17 @@ def write_blocks(
             stream.flush()
 
 
-def write_pieces(pieces: Iterable[str]) -> None:
-    """One text, as it comes."""
+def print_lines(lines: Iterable[str]) -> None:
+    write_blocks([lines])
+
+
+def print_line(text: str) -> None:
+    print_lines([text])
+
+
+def print_pieces(pieces: Iterable[str]) -> None:
+    """Print one text piece by piece, and then a line break."""
     with contextlib.suppress(BrokenPipeError):
         for piece in itertools.chain(pieces, "\n"):
             sys.stdout.buffer.write(piece.encode(errors="replace"))
             sys.stdout.buffer.flush()
-
-
-def show(text: str) -> None:
-    write_blocks([[text]])

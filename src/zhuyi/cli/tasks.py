@@ -1,197 +1,222 @@
-"""A command for each task."""
+"""The command of each task, derived from its `TaskSpec`.
 
+By default a command writes a line for each input. Some option classes come with a handler that has further flags or
+its own way through the inputs. A task gets that handler if its options are of that class or derive from it.
+"""
+
+import functools
+import inspect
 import itertools
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zhuyi.cli.app import ContextFile, Json, ModelName, Out, app, read_context
-from zhuyi.cli.flags import Command, with_flags, with_parameters
-from zhuyi.config.options import TASK_OPTIONS, LoadOptions, OutputOptions, TextFileOptions
+from zhuyi.cli.common import ContextFileOption, JsonOption, ModelArgument, OutOption, read_context
+from zhuyi.cli.flags import add_command
+from zhuyi.config.options import (
+    AnswerOptions,
+    ChatOptions,
+    ClassifyOptions,
+    GenerateOptions,
+    LoadOptions,
+    OutputOptions,
+    SummarizeOptions,
+    TaskOptions,
+    TextFileOptions,
+    TranscribeOptions,
+)
+from zhuyi.config.tasks import TASKS, TaskSpec
 from zhuyi.errors import InputError, unknown_choice, warn
 from zhuyi.views.subtitles import SUBTITLES
 
 if TYPE_CHECKING:
-    from zhuyi.cli.predict import Run
+    from zhuyi.cli.predict import PredictCommand
 
-Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="Else -i, or standard input.")]
-InputFile = Annotated[Path | None, typer.Option("-i", "--input", metavar="FILE", help="Take its lines.")]
+_TRANSCRIPT_FORMATS = ("text", "json", *SUBTITLES)
 
 
-def _common(
-    model: ModelName, texts: Texts = None, file: InputFile = None, out: Out = None, as_json: Json = False
+def add_commands(app: typer.Typer) -> None:
+    shared_parameters = list(inspect.signature(_shared_parameters).parameters.values())
+    for spec in TASKS.values():
+        handler = next(_HANDLERS[base] for base in spec.options.__mro__ if base in _HANDLERS)
+        schemas = (spec.options, LoadOptions, TextFileOptions, OutputOptions)
+        command = functools.partial(handler, spec)
+        add_command(app, command, *schemas, name=spec.name, help=_help(spec), shared_parameters=shared_parameters)
+
+
+def _help(spec: TaskSpec) -> str:
+    text = spec.summary
+    if spec.reads_media:
+        text += " Each input is the name of a file."
+    if spec.example:
+        text += f"\n\n\b\nzhuyi {spec.name} {spec.example}"  # Click does not wrap a paragraph that follows \b.
+    return text
+
+
+def _shared_parameters(
+    model: ModelArgument,
+    texts: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TEXT]...", help="The inputs; by default the lines of -i, or of standard input."),
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option("-i", "--input", metavar="FILE", help="Read the inputs from this file, one a line.")
+    ] = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """The parameters that each of these commands has."""
+    """Declare the parameters that every task's command has. Only the signature is used."""
 
 
-def _task_command(command: Command) -> Command:
-    flags = with_flags(TASK_OPTIONS[command.__name__], LoadOptions, TextFileOptions, OutputOptions)
-    return app.command()(flags(with_parameters(_common, command)))
+def _start(spec: TaskSpec, options: dict[str, Any], output_format: str = ".txt") -> "PredictCommand":
+    from zhuyi.cli.predict import PredictCommand
+
+    return PredictCommand(spec, options, output_format)
 
 
-def _start(task: str, options: dict[str, Any], format: str = ".txt") -> "Run":
-    from zhuyi.cli.predict import Run
-
-    return Run(task, options, format)
+def _run_line_by_line(spec: TaskSpec, **options: Any) -> None:
+    _start(spec, options).write_results()
 
 
-@_task_command
-def translate(**options: Any) -> None:
-    """Translate text, a line for each line.
-
-    \b
-    zhuyi translate google-t5/t5-small --target-lang de "The house is wonderful."
-    """
-    _start("translate", options).write()
-
-
-@_task_command
-def summarize(
-    whole: Annotated[bool, typer.Option("--whole", help="Take all of the input as one document.")] = False,
+def _run_summarization(
+    spec: TaskSpec,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Take all of the input as one document, and not one a line.")
+    ] = False,
     **options: Any,
 ) -> None:
-    """Summarize documents, one a line.
-
-    \b
-    zhuyi summarize facebook/bart-large-cnn --whole -i article.txt
-    """
-    run = _start("summarize", options)
-    run.write([["\n".join(itertools.chain.from_iterable(run.blocks))]] if whole else None)
-
-
-@_task_command
-def generate(**options: Any) -> None:
-    """Continue a text.
-
-    \b
-    zhuyi generate openai-community/gpt2 "Once upon a time" --samples 3
-    """
-    run = _start("generate", options)
-    from zhuyi.tasks.generate import NO_PROMPT
-
-    texts, samples = options["texts"] or [], options["samples"]
-    blocks = iter([] if texts == [""] or (samples and run.is_typed) else run.blocks)
-    first = next(blocks, [NO_PROMPT] if samples or texts else [])
-    if run.is_plain and len(texts) == 1:
-        run.write_as_it_comes(first[0])
-    elif run.is_plain and run.is_typed and sys.stdout.isatty() and not options["out"]:
-        for number, line in enumerate(itertools.chain(first, itertools.chain.from_iterable(blocks)), 1):
-            run.write_as_it_comes(line, number)
+    command = _start(spec, options)
+    if whole:
+        command.write_results([["\n".join(command.inputs)]])
     else:
-        run.write(itertools.chain([first], blocks))
+        command.write_results()
 
 
-@_task_command
-def chat(
-    history: Annotated[bool, typer.Option(help="Each message follows the turns before it, or stands alone.")] = True,
-    **options: Any,
-) -> None:
-    """Reply to messages; on a terminal, talk.
-
-    \b
-    zhuyi chat HuggingFaceTB/SmolLM2-135M-Instruct
-    """
-    run = _start("chat", options)
-    is_live = run.is_plain and (len(options["texts"] or []) == 1 or (sys.stdout.isatty() and not options["out"]))
-    if history or is_live:
-        run.converse(history, is_live)
+def _run_generation(spec: TaskSpec, **options: Any) -> None:
+    command = _start(spec, options)
+    if command.is_plain_text and len(command.arguments) == 1:
+        command.write_streamed(next(command.inputs), single=True)
+    elif command.arguments == [""] or (options["samples"] and command.is_interactive):
+        _generate_without_prompt(command)
+    elif command.is_plain_text and command.is_interactive and command.writes_to_terminal:
+        for number, prompt in enumerate(command.inputs, 1):
+            command.write_streamed(prompt, number)
     else:
-        run.write()
+        blocks = iter(command.blocks)
+        first_block = next(blocks, None)
+        if first_block is None and options["samples"]:
+            _generate_without_prompt(command)
+        else:
+            command.write_results(itertools.chain([first_block or []], blocks))
 
 
-@_task_command
-def fill(**options: Any) -> None:
-    """Give candidates for each [MASK].
-
-    \b
-    zhuyi fill google-bert/bert-base-uncased "Paris is the [MASK] of France."
-    """
-    _start("fill", options).write()
+def _generate_without_prompt(command: "PredictCommand") -> None:
+    if command.is_plain_text and command.is_interactive and command.writes_to_terminal:
+        command.write_streamed("", single=True)
+    else:
+        command.write_results([[""]], single=True)
 
 
-@_task_command
-def classify(
-    tabbed: Annotated[bool, typer.Option("--tabbed", help="Each input is two texts with a tab between.")] = False,
+def _run_chat(
+    spec: TaskSpec,
+    history: Annotated[
+        bool, typer.Option(help="Take the messages as one dialogue, or reply to each by itself.")
+    ] = True,
     **options: Any,
 ) -> None:
-    """Give each text, or pair of texts, a label; with a ViT, each image.
+    command = _start(spec, options)
+    if command.is_plain_text and (len(command.arguments) == 1 or command.writes_to_terminal):
+        command.write_streamed_replies(keep_history=history)
+    elif history:
+        command.write_replies()
+    else:
+        command.write_results()
 
-    \b
-    zhuyi classify distilbert/distilbert-base-uncased-finetuned-sst-2-english "A joy to watch."
-    """
-    run = _start("classify", options)
-    run.write(_at_tabs(run.blocks) if tabbed else None)
+
+def _run_classification(
+    spec: TaskSpec,
+    tabbed: Annotated[
+        bool, typer.Option("--tabbed", help="Each input is a sentence pair, separated by a tab.")
+    ] = False,
+    **options: Any,
+) -> None:
+    command = _start(spec, options)
+    command.write_results(_split_at_tabs(command.blocks) if tabbed else None)
 
 
-def _at_tabs(blocks: Iterable[Sequence[str]]) -> Iterator[list[tuple[str, str]]]:
-    numbers, warned = itertools.count(1), False
+def _split_at_tabs(blocks: Iterable[Sequence[str]]) -> Iterator[list[tuple[str, str]]]:
+    """Split each line into two texts at its first tab. Warn of the first line that has no tab, or several."""
+    line_number = 0
+    has_warned = False
     for block in blocks:
-        odd = [number for line, number in zip(block, numbers, strict=False) if line.strip() and line.count("\t") != 1]
-        if odd and not warned:
-            warn(f"Line {odd[0]:,} has no tab, or several. Lines like it are taken whole, or cut at the first.")
-            warned = True
-        yield [line.partition("\t")[::2] for line in block]
+        pairs = []
+        for line in block:
+            line_number += 1
+            if not has_warned and line.strip() and line.count("\t") != 1:
+                warn(
+                    f"Line {line_number:,} has no tab, or several. Lines like it are taken whole, or cut at the first."
+                )
+                has_warned = True
+            first, _, second = line.partition("\t")
+            pairs.append((first, second))
+        yield pairs
 
 
-@_task_command
-def tag(**options: Any) -> None:
-    """Find the entities in a text.
-
-    \b
-    zhuyi tag dslim/bert-base-NER "Angela Merkel visited Paris."
-    """
-    _start("tag", options).write()
-
-
-@_task_command
-def answer(context_file: ContextFile = None, **options: Any) -> None:
-    """Find the answer to each question in a context.
-
-    \b
-    zhuyi answer distilbert/distilbert-base-cased-distilled-squad "Who came?" --context-file story.txt
-    """
-    read_context(context_file, options)
-    if not (options["context"] or "").strip():
+def _run_question_answering(spec: TaskSpec, context_file: ContextFileOption = None, **options: Any) -> None:
+    context = read_context(context_file, options)
+    if not context or context.isspace():
         raise InputError("Give the text that holds the answers, with --context or --context-file.")
-    _start("answer", options | {"context_file": context_file}).write()
+    _start(spec, options | {"context": context, "context_file": context_file}).write_results()
 
 
-@_task_command
-def caption(**options: Any) -> None:
-    """Describe images. Each input is the name of a file.
-
-    \b
-    zhuyi caption captioner photo.jpg
-    """
-    _start("caption", options).write()
-
-
-@_task_command
-def transcribe(
+def _run_transcription(
+    spec: TaskSpec,
     format: Annotated[
-        str | None, typer.Option(metavar="text|json|srt|vtt", help="By default as the suffix of -o says, else text.")
+        str | None,
+        typer.Option(metavar="text|json|srt|vtt", help="Output format; by default from the suffix of -o, else text."),
     ] = None,
     **options: Any,
 ) -> None:
-    """Write down what is said in recordings. Each input is the name of a file.
-
-    \b
-    zhuyi transcribe openai/whisper-base talk.mp3 -o talk.srt
-    """
-    formats = ("text", "json", *SUBTITLES)
-    suffix = (options["out"] or Path()).suffix.lower()[1:].replace("jsonl", "json")
-    kind = format or ("json" if options["as_json"] else suffix if suffix in formats else "text")
-    if kind not in formats:
-        raise unknown_choice("format", kind, formats)
-    if options["as_json"] and {kind, suffix} & {"text", *SUBTITLES}:
-        raise InputError(f"--json and {f'--format {format}' if format else options['out']} ask for different things.")
-    if format == "text" and options["timestamps"]:
-        raise InputError("Plain text has no place for --timestamps. Take --format json, srt or vtt.")
-    if kind in SUBTITLES:
-        timed = options | {"timestamps": options["timestamps"] or "segments"}
-        _start("transcribe", timed, f".{kind}").write_subtitles(kind)
+    format = _transcript_format(format, options)
+    if format in SUBTITLES:
+        options["timestamps"] = options["timestamps"] or "segments"
+        _start(spec, options, f".{format}").write_subtitles(format)
     else:
-        _start("transcribe", options | {"as_json": kind == "json"}).write()
+        options["as_json"] = format == "json"
+        _start(spec, options).write_results()
+
+
+def _transcript_format(requested: str | None, options: dict[str, Any]) -> str:
+    """Choose the output format from `--format`, `--json` and the suffix of `-o`, and fail if they conflict."""
+    out = options["out"]
+    suffix = out.suffix.lower().removeprefix(".") if out else ""
+    if requested:
+        format = requested
+    elif options["as_json"] or suffix == "jsonl":
+        format = "json"
+    elif suffix in _TRANSCRIPT_FORMATS:
+        format = suffix
+    else:
+        format = "text"
+
+    if format not in _TRANSCRIPT_FORMATS:
+        raise unknown_choice("format", format, _TRANSCRIPT_FORMATS)
+    if options["as_json"] and (format != "json" or suffix in ("text", *SUBTITLES)):
+        conflicting = f"--format {requested}" if requested else out
+        raise InputError(f"--json and {conflicting} ask for different things.")
+    if requested == "text" and options["timestamps"]:
+        raise InputError("Plain text has no place for --timestamps. Take --format json, srt or vtt.")
+    return format
+
+
+_HANDLERS: dict[type, Callable[..., None]] = {
+    TaskOptions: _run_line_by_line,
+    SummarizeOptions: _run_summarization,
+    GenerateOptions: _run_generation,
+    ChatOptions: _run_chat,
+    ClassifyOptions: _run_classification,
+    AnswerOptions: _run_question_answering,
+    TranscribeOptions: _run_transcription,
+}

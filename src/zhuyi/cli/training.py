@@ -1,46 +1,56 @@
-"""The commands that make a model."""
+"""The commands that train a model, or export one."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from zhuyi.cli.app import Json, ModelName, app, load
-from zhuyi.cli.flags import take, with_flags
-from zhuyi.config.options import TASK_OPTIONS
+from zhuyi.cli.common import JsonOption, ModelArgument, load_model
+from zhuyi.cli.flags import add_command, parse_options
 from zhuyi.config.run_options import CompareOptions, ExportOptions, ResumeOptions, TrainOptions
+from zhuyi.config.tasks import TASKS
 from zhuyi.console import say
 from zhuyi.errors import TrainingError
 
-Task = Annotated[
-    str, typer.Argument(metavar="TASK", help=f"What the model is to do: {', '.join(reversed(TASK_OPTIONS))}.")
-]
-Files = Annotated[
+_DEMO_STEPS = 1500  # Steps and not a time, so that a busy machine gets as good a model.
+
+TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help=f"The task to train for: {', '.join(TASKS)}.")]
+FilesArgument = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="Line-aligned files, source first; tables; or what the task takes."),
+    typer.Argument(
+        metavar="FILE...", help="Training data: line-aligned files, source first; tables; or the task's own format."
+    ),
 ]
 
 
-@app.command()
-@with_flags(TrainOptions, only=("time", "steps", "seed", "device"))
+def add_commands(app: typer.Typer) -> None:
+    add_command(app, demo, TrainOptions, only=("time", "steps", "seed", "device"))
+    add_command(app, train, TrainOptions)
+    add_command(app, resume, ResumeOptions)
+    add_command(app, dropped)
+    add_command(app, compare, CompareOptions)
+    add_command(app, export, ExportOptions)
+
+
+# In each command, `context.obj` is the time at which the process started. A time budget counts from there.
+
+
 def demo(
     context: typer.Context,
     out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The model's folder.")] = Path("zhuyi-demo"),
     **options: Any,
 ) -> None:
-    """Train a small translator in a minute, with no download."""
-    from zhuyi.cli.streams import show
+    """Train a small translation model in a minute, with no download."""
+    from zhuyi.cli.streams import print_line
     from zhuyi.demo import run_demo
 
     if options["time"] is None and options["steps"] is None:
-        options["steps"] = 1500  # Not a time, so that a busy machine gets as good a model.
-    run_demo(out, options, context.obj, show)
+        options["steps"] = _DEMO_STEPS
+    run_demo(out, options, context.obj, print_line)
 
 
-@app.command()
-@with_flags(TrainOptions)
-def train(context: typer.Context, task: Task, files: Files, **options: Any) -> None:
-    """Train a model from scratch, or fine-tune one.
+def train(context: typer.Context, task: TaskArgument, files: FilesArgument, **options: Any) -> None:
+    """Train a model from scratch, or fine-tune a pretrained one.
 
     \b
     zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
@@ -51,66 +61,67 @@ def train(context: typer.Context, task: Task, files: Files, **options: Any) -> N
     train(task, files, options, context.obj)
 
 
-@app.command()
-@with_flags(ResumeOptions)
 def resume(
-    context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Its folder.")], **options: Any
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of the run or comparison.")],
+    **options: Any,
 ) -> None:
-    """Finish a stopped run or comparison, or train on with a new budget."""
+    """Resume a stopped run or comparison from its checkpoint, or train longer with a new budget."""
     from zhuyi.runs.compare.command import resume_comparison
     from zhuyi.runs.resume import resume
     from zhuyi.storage.folder import ModelFolder
 
     if ModelFolder(folder).comparison.exists():
-        _show_results(resume_comparison(ModelFolder(folder), options, context.obj), as_json=False)
+        _print_comparison(resume_comparison(ModelFolder(folder), options, context.obj), as_json=False)
     else:
         resume(folder, options, context.obj)
 
 
-@app.command()
 def dropped(folder: Annotated[str, typer.Argument(metavar="DIR", help="The model's folder.")]) -> None:
-    """List the examples that were left out of a model's training, as JSON, each with its line and the reason."""
-    from zhuyi.cli.streams import json_line, write_blocks
+    """List the examples that were dropped from a model's training data, as JSON, each with its line and the reason."""
+    from zhuyi.cli.streams import json_line, print_lines
 
-    loaded = load(folder, {"device": "cpu"})
+    model = load_model(folder, {"device": "cpu"})
     from zhuyi.runs.resumed_data import dropped_examples
 
-    write_blocks([map(json_line, dropped_examples(loaded))])
+    print_lines(map(json_line, dropped_examples(model)))
 
 
-@app.command()
-@with_flags(CompareOptions)
-def compare(context: typer.Context, task: Task, files: Files, as_json: Json = False, **options: Any) -> None:
-    """Train several models on the same data and budget, and compare them.
+def compare(
+    context: typer.Context, task: TaskArgument, files: FilesArgument, as_json: JsonOption = False, **options: Any
+) -> None:
+    """Train several architectures with the same data and budget, and compare their scores.
 
     \b
     zhuyi compare translate train.de train.en --test=test.{de,en} --arch seq2seq --arch luong -o study --time 2m
     """
     from zhuyi.runs.compare.command import compare
 
-    _show_results(compare(task, files, options, context.obj), as_json)
+    _print_comparison(compare(task, files, options, context.obj), as_json)
 
 
-@app.command()
-@with_flags(ExportOptions)
-def export(model: ModelName, **options: Any) -> None:
-    """Write a model for transformers or CTranslate2.
+def _print_comparison(results: list[dict[str, Any]] | None, as_json: bool) -> None:
+    """Print the results of a comparison, and then fail if the training of any model did."""
+    from zhuyi.cli.streams import json_line, print_lines
+    from zhuyi.views.results_table import text_table
+
+    if not results:
+        return
+    print_lines(map(json_line, results) if as_json else text_table(results))
+    failed = [result["name"] for result in results if "error" in result]
+    if failed:
+        raise TrainingError(f"The training of {' and '.join(failed)} failed, so the comparison is not complete.")
+
+
+def export(model: ModelArgument, **options: Any) -> None:
+    """Export a model for transformers or CTranslate2.
 
     \b
     zhuyi export reviews --format transformers -o reviews-hf
     zhuyi export de-en --format ctranslate2 -o de-en-ct2
     """
-    parsed, loaded = ExportOptions.parse(take(options, ExportOptions)), load(model, {"device": "cpu"})
+    export_options = parse_options(options, ExportOptions)
+    loaded = load_model(model, {"device": "cpu"})
     from zhuyi.export.command import export
 
-    export(loaded, parsed, say)
-
-
-def _show_results(results: list[dict[str, Any]] | None, as_json: bool) -> None:
-    from zhuyi.cli.streams import json_line, write_blocks
-    from zhuyi.views.results_table import text_table
-
-    if results:
-        write_blocks([map(json_line, results) if as_json else text_table(results)])
-    if failed := [result["name"] for result in results or () if "error" in result]:
-        raise TrainingError(f"The training of {' and '.join(failed)} failed, so the comparison is not complete.")
+    export(loaded, export_options, say)

@@ -143,6 +143,14 @@ def task_spec(name: object) -> TaskSpec:
     return TASKS[name]
 
 
+def all_task_options() -> list[type[TaskOptions]]:
+    """List the option classes of all tasks, for the commands and routes that serve any task.
+
+    The first task comes last, so that its description wins where several have an option of one name.
+    """
+    return [spec.options for spec in reversed(TASKS.values())]
+
+
 _T5 = "google-t5/t5-small"
 _BERT = "google-bert/bert-base-multilingual-cased"
 _FROM_SEQ2SEQ_TO_TRANSFORMER = ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")

@@ -1,1 +1,1 @@
-"""`zhuyi serve`: loaded models behind HTTP."""
+"""The HTTP server of `zhuyi serve`."""

@@ -1,4 +1,4 @@
-"""The application: its routes, its playground, and what it makes of an error."""
+"""The FastAPI application: its routes, middleware, playground page and error handling."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -9,24 +9,25 @@ from starlette.exceptions import HTTPException
 from zhuyi.errors import InputError
 from zhuyi.server import libretranslate, openai, routes
 from zhuyi.server.middleware import GuardMiddleware
-from zhuyi.server.responses import HTTPError, Json, refuse
-from zhuyi.server.schemas import explained
+from zhuyi.server.responses import HTTPError, SafeJSONResponse, error_response
+from zhuyi.server.schemas import validation_error
 from zhuyi.server.service import Service
 from zhuyi.version import __version__
 from zhuyi.views.playground import playground_page
 
-# LibreTranslate has the key in the body, so /translate checks that itself.
-_KEYLESS = ("/", "/openapi.json", "/api/health", "/health", "/languages", "/translate")
+# The middleware asks for no API key here. LibreTranslate sends the key in the body, so /translate checks it itself.
+_PUBLIC_PATHS = ("/", "/openapi.json", "/api/health", "/health", "/languages", "/translate")
 
 
 def build_app(service: Service, is_loopback: bool) -> FastAPI:
+    """Build the application for a service. `is_loopback` says whether only this machine can connect to it."""
     app = FastAPI(
         title="zhuyi",
         version=__version__,
-        default_response_class=Json,
+        default_response_class=SafeJSONResponse,
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
-        # Those pages fetch their scripts from the network, and telemetry would pass on what a request held.
+        # The docs pages fetch their scripts from the network, and telemetry would pass on what a request held.
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -38,15 +39,15 @@ def build_app(service: Service, is_loopback: bool) -> FastAPI:
     async def playground() -> HTMLResponse:
         return HTMLResponse(playground_page(), headers={"X-Frame-Options": "DENY"})
 
-    for kind in (InputError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refused)
+    for error_type in (InputError, RequestValidationError, HTTPException):
+        app.add_exception_handler(error_type, _handle_error)
     options = service.options
     if options.api_key:
-        description = app.openapi()
-        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        description["security"] = [{"key": []}]
-    app.add_middleware(GuardMiddleware, options=options, is_loopback=is_loopback, keyless=_KEYLESS)
-    if options.allow_origin:  # Outside the gate, so that a page can read a refusal too.
+        openapi = app.openapi()
+        openapi["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        openapi["security"] = [{"key": []}]
+    app.add_middleware(GuardMiddleware, options=options, is_loopback=is_loopback, public_paths=_PUBLIC_PATHS)
+    if options.allow_origin:  # Added last, so it wraps the guard and a page can read the guard's errors too.
         app.add_middleware(
             CORSMiddleware,
             allow_origins=options.allow_origin,
@@ -57,9 +58,15 @@ def build_app(service: Service, is_loopback: bool) -> FastAPI:
     return app
 
 
-async def _refused(request: Request, error: Exception) -> Response:
+async def _handle_error(request: Request, error: Exception) -> Response:
+    """Turn an error that a route raised into a JSON response."""
     path = request.scope["path"]
     if isinstance(error, HTTPException):
-        hint = " The routes are in /openapi.json." * (error.status_code in (404, 405))
-        return refuse(HTTPError(f"{error.detail.rstrip('.')}.{hint}", error.status_code), path, error.headers)
-    return refuse(error if isinstance(error, InputError) else explained(error.errors()), path)  # type: ignore[attr-defined]
+        message = f"{error.detail.rstrip('.')}."
+        if error.status_code in (404, 405):
+            message += " The routes are in /openapi.json."
+        return error_response(HTTPError(message, error.status_code), path, error.headers)
+    if isinstance(error, RequestValidationError):
+        error = validation_error(error.errors())
+    assert isinstance(error, InputError)
+    return error_response(error, path)

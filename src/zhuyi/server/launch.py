@@ -1,4 +1,7 @@
-"""Starting the server. What can be wrong with its options fails before any model is loaded."""
+"""Starting the server: check the options, open the socket, and only then load the models.
+
+The modules that need the `serve` extra are imported inside the functions, after the check that it is installed.
+"""
 
 import contextlib
 import ipaddress
@@ -13,8 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from zhuyi.config.serve_options import KEY_VARIABLE, ServeOptions
 from zhuyi.console import notifier
-from zhuyi.data.media.log_mel import LogMelExtractor
 from zhuyi.errors import InputError, require, warn
+from zhuyi.tasks.predict import input_modality
 
 if TYPE_CHECKING:
     from uvicorn import Server
@@ -23,21 +26,26 @@ if TYPE_CHECKING:
     from zhuyi.server.batcher import Batcher
 
 Loaders = Mapping[str, Callable[[], "LoadedModel"]]
-"""By the name that requests give."""
+"""A function that loads each model, by the name that requests use for it."""
+
+_LISTEN_BACKLOG = 2048
 
 
-class Prepared(NamedTuple):
+class PreparedServer(NamedTuple):
+    """A server whose socket is open and whose models are loaded."""
+
     server: "Server"
     listener: socket.socket
     batcher: "Batcher"
 
     def run(self) -> None:
-        """Until a signal, and all that it has accepted is answered."""
+        """Serve until SIGINT or SIGTERM, and then finish the requests that were accepted."""
         with self.listener, contextlib.closing(self.batcher), contextlib.ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
                 # uvicorn raises a signal again once it has stopped, which would end the caller too.
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    stack.callback(signal.signal, number, signal.signal(number, self._stop))
+                for signal_number in (signal.SIGINT, signal.SIGTERM):
+                    previous_handler = signal.signal(signal_number, self._stop)
+                    stack.callback(signal.signal, signal_number, previous_handler)
             self.server.run([self.listener])
         if self.server.force_exit:
             raise KeyboardInterrupt
@@ -46,24 +54,30 @@ class Prepared(NamedTuple):
         self.server.should_exit = True
 
 
-def prepare(loaders: Loaders, options: ServeOptions) -> Prepared:
-    uvicorn, *_ = [require(module, "serve", "The server") for module in ("uvicorn", "fastapi", "python_multipart")]
-    options = _checked(options)
-    listener, notify = _listen(options.host, options.port), notifier(options.quiet)
-    thread = ThreadPoolExecutor(1, thread_name_prefix="zhuyi-batch")  # `batcher` says why it loads them too.
+def prepare(loaders: Loaders, options: ServeOptions) -> PreparedServer:
+    """Open the socket, load the models and build the server, without running it yet."""
+    for module in ("uvicorn", "fastapi", "python_multipart"):
+        require(module, "serve", "The server")
+    options = _validate(options)
+    listener = _listen(options.host, options.port)
+    # `batcher.py` says why the thread that runs the batches must also load the models.
+    executor = ThreadPoolExecutor(1, thread_name_prefix="zhuyi-batch")
     try:
-        models = {name: thread.submit(load).result() for name, load in loaders.items()}
+        models = {name: executor.submit(load).result() for name, load in loaders.items()}
         for name, model in models.items():
-            for module in (
-                ("soundfile", "soxr")
-                if isinstance(model.feature_extractor, LogMelExtractor)
-                else ("PIL",) * bool(model.feature_extractor)
-            ):
-                require(module, "image" if module == "PIL" else "audio", name)
+            _require_media_extra(name, model)
     except BaseException:
-        thread.shutdown(wait=False)
+        executor.shutdown(wait=False)
         listener.close()
         raise
+    return _build_server(models, options, listener, executor)
+
+
+def _build_server(
+    models: Mapping[str, "LoadedModel"], options: ServeOptions, listener: socket.socket, executor: ThreadPoolExecutor
+) -> PreparedServer:
+    import uvicorn
+
     from zhuyi.server.app import build_app
     from zhuyi.server.batcher import Batcher
     from zhuyi.server.scheduler import Scheduler
@@ -74,17 +88,38 @@ def prepare(loaders: Loaders, options: ServeOptions) -> Prepared:
     if not (is_loopback or options.api_key):
         warn(f"Whoever can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
     uses_gpu = any(model.module.device.type != "cpu" for model in models.values())
-    service = Service(models, options, Batcher(thread, Scheduler(exclusive=uses_gpu)))
-    for name, model in service.models.items():
+    batcher = Batcher(executor, Scheduler(exclusive=uses_gpu))
+
+    notify = notifier(options.quiet)
+    for name, model in models.items():
         notify(f"{name}: {', '.join(model.tasks) or 'traces only'}")
-    notify(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, with a playground there.")
-    # uvicorn's own log has each query string, and so perhaps a user's text.
-    settings = {"access_log": False, "log_level": "error", "log_config": None, "server_header": False, "ws": "none"}
-    config = uvicorn.Config(build_app(service, is_loopback), lifespan="off", **settings)
-    return Prepared(uvicorn.Server(config), listener, service.batcher)
+    url_host = f"[{address}]" if ":" in address else address
+    notify(f"Listening on http://{url_host}:{port}, with a playground there.")
+
+    config = uvicorn.Config(
+        build_app(Service(models, options, batcher), is_loopback),
+        lifespan="off",
+        access_log=False,  # It has each query string, and so perhaps a user's text.
+        log_level="error",
+        log_config=None,
+        server_header=False,
+        ws="none",
+    )
+    return PreparedServer(uvicorn.Server(config), listener, batcher)
 
 
-def _checked(options: ServeOptions) -> ServeOptions:
+def _require_media_extra(name: str, model: "LoadedModel") -> None:
+    """Fail now, and not at the first request, if the libraries that read the model's inputs are missing."""
+    modality = input_modality(model)
+    if modality == "sound":
+        require("soundfile", "audio", name)
+        require("soxr", "audio", name)
+    elif modality == "image":
+        require("PIL", "image", name)
+
+
+def _validate(options: ServeOptions) -> ServeOptions:
+    """Check the API key, origins and hosts. Return the options with the environment's key and normalized origins."""
     key = os.environ.get(KEY_VARIABLE) if options.api_key is None else options.api_key
     if key is not None and not re.fullmatch("[!-~]+", key):  # An empty one is most likely a variable that was not set.
         raise InputError(f"The API key (--api-key or {KEY_VARIABLE}) must be ASCII with no spaces, and not empty.")
@@ -99,16 +134,17 @@ def _checked(options: ServeOptions) -> ServeOptions:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    """Open the listening socket."""
     try:
-        # "localhost" has both kinds of address, and more clients try IPv4.
+        # "localhost" has an IPv4 and an IPv6 address. `min` takes IPv4, which more clients try.
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        listener = socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=_LISTEN_BACKLOG)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(f"Cannot listen on {host}, port {port}: {cause}. See --host and --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else an answer's body waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else a response's body waits 40 ms for an ACK.
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Else a client that stops reading would keep the server from ending.
-        from zhuyi.server.middleware import PATIENCE
+        from zhuyi.server.middleware import STALL_TIMEOUT
 
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(1000 * PATIENCE))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(1000 * STALL_TIMEOUT))
     return listener

@@ -1,19 +1,20 @@
-"""OpenAI's protocol: models, completions and chat completions."""
+"""The routes of the OpenAI API: models, completions and chat completions."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from typing import Any, cast
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, ClassVar, cast
 
 from fastapi import APIRouter, Response
 
 from zhuyi.cancellation import cancel_when
-from zhuyi.data.chat import as_messages
 from zhuyi.errors import InputError
-from zhuyi.server.batcher import Done
-from zhuyi.server.middleware import is_over
+from zhuyi.inference.model import LoadedModel
+from zhuyi.server.middleware import request_finished
 from zhuyi.server.openai_schemas import (
+    BaseCompletionRequest,
     ChatCompletion,
     ChatCompletionRequest,
     Completion,
@@ -21,141 +22,222 @@ from zhuyi.server.openai_schemas import (
     ModelEntry,
     ModelList,
     OpenAIError,
-    Sampling,
 )
-from zhuyi.server.responses import HTTPError, Json, event_stream
-from zhuyi.server.routes import EVENTS
-from zhuyi.server.schemas import refusals
-from zhuyi.server.service import Service
-from zhuyi.tasks.base import Record
+from zhuyi.server.responses import HTTPError, SafeJSONResponse, event_stream
+from zhuyi.server.schemas import EVENT_STREAM_RESPONSE, error_responses
+from zhuyi.server.service import Predictions, Service, TextDelta
 from zhuyi.tasks.continuation import Continuation
-from zhuyi.tasks.generate import NO_PROMPT
+from zhuyi.tasks.predict import Record
+
+_SEED_RANGE = 2**63  # OpenAI's seed may be any integer, and zhuyi's is from 0 to below this.
 
 
 def router(service: Service) -> APIRouter:
-    routes, started = APIRouter(prefix="/v1", tags=["OpenAI"], responses=refusals(OpenAIError)), int(time.time())
+    routes = APIRouter(prefix="/v1", tags=["OpenAI"], responses=error_responses(OpenAIError))
+    start_time = int(time.time())
 
-    def entry(name: str) -> ModelEntry:
-        return ModelEntry(id=name, created=started, object="model", owned_by="zhuyi")
+    def model_entry(model: LoadedModel) -> ModelEntry:
+        return ModelEntry(id=model.name, created=start_time, object="model", owned_by="zhuyi")
 
     @routes.get("/models")
     async def list_models() -> ModelList:
-        """Those that continue a text or chat."""
-        able = [name for name, model in service.models.items() if {"generate", "chat"} & {*model.tasks}]
-        return ModelList(object="list", data=list(map(entry, able)))
+        """List the models that serve completions or chat completions."""
+        tasks = {_TextCompletionHandler.task, _ChatCompletionHandler.task}
+        entries = [model_entry(model) for model in service.models.values() if tasks.intersection(model.tasks)]
+        return ModelList(object="list", data=entries)
 
     @routes.get("/models/{model:path}")
     async def retrieve_model(model: str) -> ModelEntry:
-        return entry(service.model(model).name)
+        return model_entry(service.find_model(model))
 
-    @routes.post("/completions", responses={200: {"model": Completion, **EVENTS}})
+    @routes.post("/completions", responses={200: {"model": Completion, **EVENT_STREAM_RESPONSE}})
     async def create_completion(body: CompletionRequest) -> Response:
-        prompts = [body.prompt] if isinstance(body.prompt, str) else body.prompt
-        service.check_size(len(prompts), prompts, body.stop)
-        exchange = _Exchange(service, "generate", body, body.max_tokens, [text or NO_PROMPT for text in prompts])
-        exchange.openings = [text * body.echo for text in prompts]
-        return await exchange.response()
+        return await _TextCompletionHandler(service, body).respond()
 
-    @routes.post("/chat/completions", responses={200: {"model": ChatCompletion, **EVENTS}})
+    @routes.post("/chat/completions", responses={200: {"model": ChatCompletion, **EVENT_STREAM_RESPONSE}})
     async def create_chat_completion(body: ChatCompletionRequest) -> Response:
-        service.check_size(1, [it.text for it in body.messages], body.stop)
-        if len(most := {body.max_completion_tokens, body.max_tokens} - {None}) > 1:
-            raise InputError("Give max_completion_tokens or max_tokens, not both.")
-        messages = as_messages([{"role": it.role, "content": it.text} for it in body.messages])
-        return await _Exchange(service, "chat", body, next(iter(most), None), [messages]).response()
+        return await _ChatCompletionHandler(service, body).respond()
 
     return routes
 
 
-class _Exchange:
-    """One request, and its answer in either form."""
+class _CompletionHandler(ABC):
+    """Answers one request, as a whole or as a stream of chunks."""
 
-    def __init__(self, service: Service, task: str, body: Sampling, most: int | None, inputs: Sequence[Any]) -> None:
-        self._service, self._body, self._inputs, self._is_chat = service, body, inputs, task == "chat"
-        model = service.model(body.model)
+    task: ClassVar[str]
+    input_parameter: ClassVar[str]
+    blank_input_message: ClassVar[str]
+    id_prefix: ClassVar[str]
+    response_object: ClassVar[str]
+    chunk_object: ClassVar[str]
+
+    def __init__(
+        self, service: Service, body: BaseCompletionRequest, inputs: Sequence[Any], max_tokens: int | None
+    ) -> None:
+        self._service = service
+        self._body = body
+        self._model = service.find_model(body.model)
         service.limits.check("beam", body.n, f"n={body.n}")
-        options = body.model_dump(include={"temperature", "top_p", "top_k", "repetition_penalty", "stop"})
-        options |= {"max_tokens": most, "n_best": body.n, "seed": body.seed and body.seed % 2**63}
-        if body.top_p == 0:
-            options |= {"top_p": None, "top_k": 1}
-        if body.n > 1 and body.temperature is None:  # Several choices are draws, and not the best of a beam.
-            options["temperature"] = model.generations[""].temperature if model.generations else None
-        self._order = service.order(model, task, options)
-        self._head = {"id": f"{'chat' * self._is_chat}cmpl-{secrets.token_hex(12)}", "created": int(time.time())}
-        self._head |= {"model": model.name, "object": "chat.completion" if self._is_chat else "text_completion"}
-        self.openings = [""] * len(inputs)
-        """What stands before each input's text."""
-
-    async def response(self) -> Response:
-        with cancel_when(is_over.get().is_set):
-            read = await asyncio.to_thread(self._prompt_tokens)
-        if self._body.stream:
-            return await event_stream(self._chunks(read), "/v1/")
-        done = await self._service.records(self._order, self._inputs)
-        choices = [
-            self._choice(index, self.openings[index // self._body.n] + result["text"], _reason(result))
-            for index, result in enumerate(self._results(done))
-        ]
-        return Json(self._head | {"choices": choices, "usage": self._usage(read, done)} | _warnings(done))
-
-    def _prompt_tokens(self) -> int:
-        """The protocol has no way to say that the start was not read, so that is refused."""
-        task, flags = cast(Continuation[Any], self._order.task), set[str]()
-        counts = [len(task.ids(given, number, flags)) for number, given in enumerate(self._inputs, 1)]
-        name = "messages" if self._is_chat else "prompt"
-        if 0 in counts:
-            raise HTTPError(f"{'The last message' if self._is_chat else 'A prompt'} has nothing but space.", param=name)
-        if "start_unread" in flags:
-            room = task.prompt_room if task.model.is_language_model else task.room
-            message = f"The input is longer than the {room:,} tokens that {task.model.name} has room for here."
-            raise HTTPError(message, code="context_length_exceeded", param=name)
-        return sum(counts)
-
-    def _results(self, done: Done) -> Iterator[Record]:
-        """`n` for each input."""
-        for record in done.results:
-            for rank in range(self._body.n):
-                yield record | record["n_best"][min(rank, len(record["n_best"]) - 1)]
-
-    def _usage(self, read: int, done: Done) -> Record:
-        written = sum(result["tokens"] for result in self._results(done))
-        return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-
-    def _choice(self, index: int, text: str, reason: str | None) -> Record:
-        content = {"message": {"role": "assistant", "content": text, "refusal": None}}
-        return {"index": index, **(content if self._is_chat else {"text": text}), "logprobs": None} | {
-            "finish_reason": reason
+        options = _decoding_options(body, self._model) | {"max_tokens": max_tokens}
+        # Each prompt counts as given by itself, so an empty one generates from nothing.
+        self._request = service.create_request(self._model, self.task, options, inputs, single=True)
+        self._header: Record = {
+            "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": self._model.name,
         }
 
-    async def _chunks(self, read: int) -> AsyncGenerator[Any, None]:
-        counts = bool(self._body.stream_options and self._body.stream_options.include_usage)
-        head = self._head | ({"object": "chat.completion.chunk"} if self._is_chat else {})
-        head |= {"usage": None} if counts else {}
-        begun, n = set[int](), self._body.n
+    @abstractmethod
+    def _content(self, index: int, text: str) -> Record:
+        """Return the keys that hold the whole text of a choice."""
 
-        def chunk(index: int, text: str, reason: str | None = None) -> Record:
-            choice = self._choice(index, text if index in begun else self.openings[index // n] + text, reason)
-            if choice.pop("message", None):
-                choice["delta"] = ({} if index in begun else {"role": "assistant"}) | {"content": text}
-            begun.add(index)
-            return head | {"choices": [choice]}
+    @abstractmethod
+    def _delta(self, index: int, text: str, is_first: bool) -> Record:
+        """Return the keys that hold a streamed piece of a choice."""
 
-        async for news in self._service.pieces(self._order, self._inputs):
-            if not isinstance(news, Done):
-                yield chunk(*news)
+    async def respond(self) -> Response:
+        with cancel_when(request_finished.get().is_set):
+            prompt_tokens = await asyncio.to_thread(self._count_prompt_tokens)
+        if self._body.stream:
+            return await event_stream(self._chunks(prompt_tokens), "/v1/")
+        predictions = await self._service.predict(self._request)
+        results = self._choice_results(predictions)
+        choices = [
+            _choice(index, self._content(index, result["text"]), _finish_reason(result))
+            for index, result in enumerate(results)
+        ]
+        usage = _usage(prompt_tokens, results)
+        response = self._header | {"object": self.response_object, "choices": choices, "usage": usage}
+        if predictions.warnings:
+            response["warnings"] = predictions.warnings
+        return SafeJSONResponse(response)
+
+    def _count_prompt_tokens(self) -> int:
+        """Count the tokens of all prompts. One that is too long is an error: the protocol cannot report truncation."""
+        task = cast(Continuation[Any], self._request.predictor.task)
+        flags: set[str] = set()
+        counts = [len(task.ids(prompt, number, flags)) for number, prompt in enumerate(self._request.inputs, 1)]
+        if 0 in counts:
+            raise HTTPError(self.blank_input_message, param=self.input_parameter)
+        if "start_unread" in flags:
+            limit = task.prompt_room if self._model.is_language_model else task.room
+            message = f"The input is longer than the {limit:,} tokens that fit the context of {self._model.name} here."
+            raise HTTPError(message, code="context_length_exceeded", param=self.input_parameter)
+        return sum(counts)
+
+    def _choice_results(self, predictions: Predictions) -> list[Record]:
+        """Return `n` results for each input. Where the search found fewer, the last is repeated."""
+        results = []
+        for [record] in predictions.results:
+            n_best = record["n_best"]
+            results += [record | n_best[min(rank, len(n_best) - 1)] for rank in range(self._body.n)]
+        return results
+
+    async def _chunks(self, prompt_tokens: int) -> AsyncGenerator[Any, None]:
+        """Yield the events of a streaming response."""
+        include_usage = self._body.stream_options is not None and self._body.stream_options.include_usage
+        header = self._header | {"object": self.chunk_object}
+        if include_usage:
+            header["usage"] = None
+        started: set[int] = set()
+
+        def chunk(index: int, text: str, finish_reason: str | None = None) -> Record:
+            delta = self._delta(index, text, is_first=index not in started)
+            started.add(index)
+            return header | {"choices": [_choice(index, delta, finish_reason)]}
+
+        async for update in self._service.stream(self._request):
+            if isinstance(update, TextDelta):
+                yield chunk(update.input_index, update.text)
                 continue
-            for index, result in enumerate(self._results(news)):
-                if n > 1:
+            results = self._choice_results(update)
+            for index, result in enumerate(results):
+                if self._body.n > 1:  # Several choices are not streamed, so their text has not been sent yet.
                     yield chunk(index, result["text"])
-                yield chunk(index, "", _reason(result)) | (_warnings(news) if index == 0 else {})
-            if counts:
-                yield head | {"choices": [], "usage": self._usage(read, news)}
+                last_chunk = chunk(index, "", _finish_reason(result))
+                if index == 0 and update.warnings:
+                    last_chunk["warnings"] = update.warnings
+                yield last_chunk
+            if include_usage:
+                yield header | {"choices": [], "usage": _usage(prompt_tokens, results)}
         yield "[DONE]"
 
 
-def _reason(result: Record) -> str:
-    return "length" if {"length_limit", "context_full"} & {*result["flags"]} else "stop"
+class _TextCompletionHandler(_CompletionHandler):
+    task = "generate"
+    input_parameter = "prompt"
+    blank_input_message = "A prompt has nothing but space."
+    id_prefix = "cmpl"
+    response_object = "text_completion"
+    chunk_object = "text_completion"
+
+    def __init__(self, service: Service, body: CompletionRequest) -> None:
+        self._prompts = [body.prompt] if isinstance(body.prompt, str) else body.prompt
+        self._echo = body.echo
+        service.check_size(len(self._prompts), self._prompts, body.stop)
+        super().__init__(service, body, self._prompts, body.max_tokens)
+
+    def _content(self, index: int, text: str) -> Record:
+        if self._echo:
+            text = self._prompts[index // self._body.n] + text
+        return {"text": text}
+
+    def _delta(self, index: int, text: str, is_first: bool) -> Record:
+        return self._content(index, text) if is_first else {"text": text}
 
 
-def _warnings(done: Done) -> Record:
-    return {"warnings": done.warnings} if done.warnings else {}
+class _ChatCompletionHandler(_CompletionHandler):
+    task = "chat"
+    input_parameter = "messages"
+    blank_input_message = "The last message has nothing but space."
+    id_prefix = "chatcmpl"
+    response_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, service: Service, body: ChatCompletionRequest) -> None:
+        service.check_size(1, [message.text for message in body.messages], body.stop)
+        if body.max_completion_tokens and body.max_tokens and body.max_completion_tokens != body.max_tokens:
+            raise InputError("Give max_completion_tokens or max_tokens, not both.")
+        dialogue = [{"role": message.role, "content": message.text} for message in body.messages]
+        super().__init__(service, body, [dialogue], body.max_completion_tokens or body.max_tokens)
+
+    def _content(self, index: int, text: str) -> Record:
+        return {"message": {"role": "assistant", "content": text, "refusal": None}}
+
+    def _delta(self, index: int, text: str, is_first: bool) -> Record:
+        if is_first:
+            return {"delta": {"role": "assistant", "content": text}}
+        return {"delta": {"content": text}}
+
+
+def _decoding_options(body: BaseCompletionRequest, model: LoadedModel) -> dict[str, Any]:
+    """Convert OpenAI's sampling parameters into zhuyi's options."""
+    options = body.model_dump(include={"temperature", "top_p", "top_k", "repetition_penalty", "stop"})
+    options["n_best"] = body.n
+    if body.seed is not None:
+        options["seed"] = body.seed % _SEED_RANGE
+    if body.top_p == 0:  # That leaves only the likeliest token.
+        options["top_p"] = None
+        options["top_k"] = 1
+    if body.n > 1 and body.temperature is None and model.generations:
+        # Several choices are samples, and not the n best of a beam search.
+        options["temperature"] = model.generations[""].temperature
+    return options
+
+
+def _choice(index: int, content: Record, finish_reason: str | None) -> Record:
+    return {"index": index, **content, "logprobs": None, "finish_reason": finish_reason}
+
+
+def _finish_reason(result: Record) -> str:
+    was_cut_off = "length_limit" in result["flags"] or "context_full" in result["flags"]
+    return "length" if was_cut_off else "stop"
+
+
+def _usage(prompt_tokens: int, results: Sequence[Record]) -> Record:
+    completion_tokens = sum(result["tokens"] for result in results)
+    return {
+        "prompt_tokens": prompt_tokens,
+        "completion_tokens": completion_tokens,
+        "total_tokens": prompt_tokens + completion_tokens,
+    }

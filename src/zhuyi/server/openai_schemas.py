@@ -1,4 +1,4 @@
-"""The bodies of OpenAI's protocol, as far as zhuyi speaks it."""
+"""Request and response schemas for the part of the OpenAI API that zhuyi supports."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
@@ -6,46 +6,51 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, Field, model_validator
 
 from zhuyi.server.responses import HTTPError
-from zhuyi.server.schemas import MOST_TURNS, Body
+from zhuyi.server.schemas import MAX_TURNS, RequestBody
 
 _ANY: tuple[Any, ...] = ()
+"""In a table of ignored parameters: no value of this one changes the result."""
 
 
-class _Partial(Body):
-    others: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
-    """The protocol's other parameters, each with the values at which it changes no result."""
+class _OpenAIBody(RequestBody):
+    """A body that accepts OpenAI's unimplemented parameters, as long as they would not change the result."""
+
+    ignored: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
+    """Each unimplemented parameter, with the values at which it has no effect."""
 
     @model_validator(mode="before")
     @classmethod
-    def _without_others(cls, values: object) -> object:
+    def _drop_ignored(cls, values: object) -> object:
         if not isinstance(values, dict):
             return values
-        for name, neutral in cls.others.items():
-            if values.get(name) is not None and neutral is not _ANY and values[name] not in neutral:
+        for name, neutral_values in cls.ignored.items():
+            if values.get(name) is not None and neutral_values is not _ANY and values[name] not in neutral_values:
                 message = f"zhuyi does not support this value of {name}, which would change the result."
                 raise HTTPError(message, code="unsupported_parameter", param=name)
-        return {name: value for name, value in values.items() if name not in cls.others}
+        return {name: value for name, value in values.items() if name not in cls.ignored}
 
 
-class StreamOptions(_Partial):
-    others = {"include_obfuscation": _ANY}  # noqa: RUF012
+class StreamOptions(_OpenAIBody):
+    ignored = {"include_obfuscation": _ANY}  # noqa: RUF012
     include_usage: bool = False
 
 
-class Sampling(_Partial):
+class BaseCompletionRequest(_OpenAIBody):
+    """The parameters that completions and chat completions share."""
+
     model: str
     n: int = Field(1, ge=1)
-    temperature: float | None = Field(None, ge=0, le=2, description="By default as the model has it.")
+    temperature: float | None = Field(None, ge=0, le=2, description="By default the model's own setting.")
     top_p: float | None = Field(None, ge=0, le=1)
-    top_k: int | None = Field(None, ge=1, description="zhuyi's own addition.")
-    repetition_penalty: float | None = Field(None, gt=0, le=100, description="zhuyi's own addition.")
+    top_k: int | None = Field(None, ge=1, description="An extension of zhuyi's.")
+    repetition_penalty: float | None = Field(None, gt=0, le=100, description="An extension of zhuyi's.")
     seed: int | None = None
-    stop: str | list[str] = Field([], description="End before any of these texts.")
+    stop: str | list[str] = Field([], description="Stop sequences, which are left out of the text.")
     stream: bool = False
     stream_options: StreamOptions | None = None
 
 
-_OF_BOTH: dict[str, tuple[Any, ...]] = {
+_IGNORED_BY_BOTH: dict[str, tuple[Any, ...]] = {
     "frequency_penalty": (0,),
     "presence_penalty": (0,),
     "logit_bias": ({},),
@@ -53,56 +58,64 @@ _OF_BOTH: dict[str, tuple[Any, ...]] = {
 }
 
 
-class CompletionRequest(Sampling):
-    others = _OF_BOTH | {"best_of": (1,), "logprobs": (None,), "suffix": ("",)}
-    prompt: str | list[str] = Field("", description="Text, and no token ids.")
+class CompletionRequest(BaseCompletionRequest):
+    ignored = _IGNORED_BY_BOTH | {"best_of": (1,), "logprobs": (None,), "suffix": ("",)}
+    prompt: str | list[str] = Field("", description="Text; token ids are not supported.")
     max_tokens: int = Field(16, ge=1)
     echo: bool = False
 
 
-class TextPart(_Partial):
-    others = {"prompt_cache_breakpoint": _ANY}  # noqa: RUF012
+class TextPart(_OpenAIBody):
+    ignored = {"prompt_cache_breakpoint": _ANY}  # noqa: RUF012
     type: Literal["text"]
     text: str
 
     @model_validator(mode="before")
     @classmethod
-    def _is_text(cls, values: object) -> object:
+    def _require_text(cls, values: object) -> object:
         if isinstance(values, dict) and values.get("type", "text") != "text":
             raise HTTPError("A message's content can only be text.", code="unsupported_parameter", param="messages")
         return values
 
 
-class Message(_Partial):
-    others = {"annotations": _ANY, "tool_calls": ([],)} | dict.fromkeys(
-        ["name", "refusal", "audio", "function_call"], (None,)
-    )
+class Message(_OpenAIBody):
+    ignored = {  # noqa: RUF012
+        "annotations": _ANY,
+        "tool_calls": ([],),
+        "name": (None,),
+        "refusal": (None,),
+        "audio": (None,),
+        "function_call": (None,),
+    }
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | Annotated[list[TextPart], Field(max_length=MOST_TURNS)]
+    content: str | Annotated[list[TextPart], Field(max_length=MAX_TURNS)]
 
     @property
     def text(self) -> str:
         return self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
 
 
-class ChatCompletionRequest(Sampling):
-    others = {  # noqa: RUF012
-        **_OF_BOTH,
+class ChatCompletionRequest(BaseCompletionRequest):
+    ignored = {  # noqa: RUF012
+        **_IGNORED_BY_BOTH,
         **dict.fromkeys(["metadata", "store", "service_tier", "safety_identifier", "prediction"], _ANY),
         **dict.fromkeys(["prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"], _ANY),
         **dict.fromkeys(["audio", "moderation", "web_search_options"], (None,)),
         **dict.fromkeys(["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"], _ANY),
-        **{"logprobs": (False,), "top_logprobs": (0,)},
-        **{"modalities": (["text"],), "response_format": ({"type": "text"},)},
-        **{"reasoning_effort": ("none",), "verbosity": ("medium",)},
+        "logprobs": (False,),
+        "top_logprobs": (0,),
+        "modalities": (["text"],),
+        "response_format": ({"type": "text"},),
+        "reasoning_effort": ("none",),
+        "verbosity": ("medium",),
     }
-    messages: list[Message] = Field(min_length=1, max_length=MOST_TURNS)
+    messages: list[Message] = Field(min_length=1, max_length=MAX_TURNS)
     max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
 
     @model_validator(mode="before")
     @classmethod
-    def _requires_no_call(cls, values: object) -> object:
+    def _refuse_required_tool_call(cls, values: object) -> object:
         """Refuse a request that requires a tool call. Any other may be answered with text, whatever it offers."""
         for name in ("tool_choice", "function_call"):
             if isinstance(values, dict) and not _allows_text(values.get(name)):
@@ -134,30 +147,30 @@ class TextChoice(_Choice):
     text: str
 
 
-class Reply(BaseModel):
+class AssistantMessage(BaseModel):
     role: Literal["assistant"]
     content: str
     refusal: None
 
 
 class ChatChoice(_Choice):
-    message: Reply
+    message: AssistantMessage
 
 
-class _Answer(BaseModel):
+class _CompletionResponse(BaseModel):
     id: str
     created: int
     model: str
     usage: Usage
-    warnings: list[str] = Field([], description="zhuyi's own addition.")
+    warnings: list[str] = Field([], description="An extension of zhuyi's.")
 
 
-class Completion(_Answer):
+class Completion(_CompletionResponse):
     object: Literal["text_completion"]
     choices: list[TextChoice]
 
 
-class ChatCompletion(_Answer):
+class ChatCompletion(_CompletionResponse):
     object: Literal["chat.completion"]
     choices: list[ChatChoice]
 
@@ -174,7 +187,7 @@ class ModelList(BaseModel):
     data: list[ModelEntry]
 
 
-class Fault(BaseModel):
+class ErrorDetail(BaseModel):
     message: str
     type: str
     param: str | None
@@ -182,4 +195,4 @@ class Fault(BaseModel):
 
 
 class OpenAIError(BaseModel):
-    error: Fault
+    error: ErrorDetail

@@ -1,139 +1,156 @@
-"""zhuyi's own routes: one for each task, and one for traces."""
+"""zhuyi's own routes under /api: one for each task, and those for traces, models and health."""
 
 import json
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from fastapi import APIRouter, Response
 
-from zhuyi.analysis import trace
-from zhuyi.config.options import TASK_OPTIONS, PictureOptions, TraceOptions
-from zhuyi.data.chat import as_messages
-from zhuyi.data.media.log_mel import LogMelExtractor
+from zhuyi.analysis.trace import trace as compute_trace
+from zhuyi.config.options import AnswerOptions, DirectionOptions, PictureOptions, TraceOptions
+from zhuyi.config.tasks import TASKS, TaskSpec, all_task_options
 from zhuyi.errors import InputError
+from zhuyi.inference.model import LoadedModel
+from zhuyi.languages import Languages
 from zhuyi.server import schemas
-from zhuyi.server.batcher import Done
-from zhuyi.server.responses import Json, event_stream, in_terms_of_json
-from zhuyi.server.service import Service, TaskRequest
-from zhuyi.server.uploads import uploaded
-from zhuyi.tasks.generate import NO_PROMPT
+from zhuyi.server.responses import SafeJSONResponse, event_stream, flags_to_keys
+from zhuyi.server.service import Predictions, Service, TaskRequest, TextDelta
+from zhuyi.server.uploads import Uploads, save_uploads
+from zhuyi.tasks.predict import can_stream, input_modality
 from zhuyi.tasks.translate.direction import directions, requested_languages
 from zhuyi.version import __version__
 from zhuyi.views.trace import serialize_trace
 
 WARNINGS_HEADER = "Zhuyi-Warnings"
-_EVENT = {"type": "object", "properties": {"data": {"type": "string"}}, "required": ["data"]}
-EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": _EVENT}}}
-_TRACE_TYPES = {"json": "application/json", "html": "text/html", "safetensors": "application/octet-stream"}
+_TRACE_MEDIA_TYPES = {"json": "application/json", "html": "text/html", "safetensors": "application/octet-stream"}
 
 
 def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["zhuyi"], responses=schemas.refusals())
+    routes = APIRouter(tags=["zhuyi"], responses=schemas.error_responses())
 
     @routes.api_route("/health", methods=["GET", "HEAD"], include_in_schema=False)  # Where LibreTranslate has it.
     @routes.head("/api/health", include_in_schema=False)
     @routes.get("/api/health", response_model=schemas.Health)
-    async def health() -> Json:
-        """It needs no key, and answers while the queue is full."""
-        return Json({"status": "ok", "version": __version__, **service.batcher.load})
+    async def health() -> SafeJSONResponse:
+        """Report the server's load. This needs no API key, and answers even while the queue is full."""
+        return SafeJSONResponse({"status": "ok", "version": __version__, **service.batcher.job_counts})
 
     @routes.get("/api/models")
-    async def models() -> list[schemas.ModelFacts]:
-        """The loaded models. A request can name no other."""
-        return [
-            schemas.ModelFacts(
-                name=name,
-                arch=model.arch,
-                tasks=list(model.tasks),
-                reads="sound"
-                if isinstance(model.feature_extractor, LogMelExtractor)
-                else "image"
-                if model.feature_extractor
-                else "text",
-                directions=directions(model),
-                labels=list(model.labels),
-            )
-            for name, model in service.models.items()
-        ]
+    async def models() -> list[schemas.ModelInfo]:
+        """List the loaded models. A request can name no other."""
+        return [_model_info(model) for model in service.models.values()]
 
-    for task, request in schemas.TASK_REQUESTS.items():
-        described = {"model": schemas.TASK_ANSWERS[task]} | (EVENTS if "stream" in request.model_fields else {})
-        routes.post(f"/api/{task}", name=task, responses={200: described})(_task_route(service, task))
-
-    @routes.post("/api/trace", responses={200: {"content": {kind: {} for kind in _TRACE_TYPES.values()}}})
-    async def trace(body: schemas.WholeTraceRequest) -> Response:
-        """What attention does on one input. Any warnings are a JSON list in the header Zhuyi-Warnings."""
-        return await _trace(service, body)
-
+    for spec in TASKS.values():
+        _add_task_route(routes, service, spec)
+    _add_trace_route(routes, service)
     return routes
 
 
-def _task_route(service: Service, task: str) -> Callable[[Any], Any]:
-    async def route(body: Any) -> Response:
-        asked = requested_languages(body) if task == "translate" else (None, None)
-        model, options = service.model(body.model, task, asked), body.given(TASK_OPTIONS[task])
-        inputs: list[Any] = [body.input] if isinstance(body.input, str) else body.input
-        history = as_messages([turn.model_dump() for turn in getattr(body, "history", ())])
-        service.check_size(
-            len(inputs), [] if model.feature_extractor else inputs, [options, [it["content"] for it in history]]
-        )
-        if task == "answer":  # Questions on different contexts can then share a batch.
-            if not (context := options.pop("context", "")).strip():
-                raise InputError("Give the text that holds the answers, as context.")
-            inputs = [(question, context) for question in inputs]
-        elif task == "chat":
-            inputs = [[*history, {"role": "user", "content": text}] for text in inputs]
-        elif task == "generate" and body.input == "":
-            inputs = [NO_PROMPT]
-
-        order = service.order(model, task, options)
-        if getattr(body, "stream", False):
-            return await event_stream(_events(service, order, inputs), "/api/")
-        if model.feature_extractor:
-            return Json(_answer(order, await _records_of_files(service, order, inputs, isinstance(body.input, str))))
-        return Json(_answer(order, await service.records(order, inputs)))
-
-    route.__annotations__["body"] = schemas.TASK_REQUESTS[task]
-    route.__doc__ = f"As `zhuyi {task}`, with the same options."
-    return route
+def _model_info(model: LoadedModel) -> schemas.ModelInfo:
+    return schemas.ModelInfo(
+        name=model.name,
+        arch=model.arch,
+        tasks=list(model.tasks),
+        reads=input_modality(model),
+        directions=directions(model),
+        labels=list(model.labels),
+    )
 
 
-def _answer(order: TaskRequest, done: Done) -> dict[str, Any]:
-    results = [{"index": n} | it for n, record in enumerate(done.results) for it in order.task.results(record)]
-    return {"model": order.task.model.name, "results": results, "warnings": done.warnings}
+def _add_task_route(routes: APIRouter, service: Service, spec: TaskSpec) -> None:
+    async def predict(body: Any) -> Response:
+        return await _predict(service, spec, body)
+
+    predict.__annotations__["body"] = schemas.task_request_schema(spec)  # FastAPI reads the schema from here.
+    success = {"model": schemas.task_response_schema(spec)}
+    if can_stream(spec):
+        success |= schemas.EVENT_STREAM_RESPONSE
+    description = f"{spec.summary} The options are those of `zhuyi {spec.name}`."
+    routes.post(f"/api/{spec.name}", name=spec.name, description=description, responses={200: success})(predict)
 
 
-async def _events(service: Service, order: TaskRequest, inputs: Sequence[Any]) -> AsyncGenerator[Any, None]:
-    async for news in service.pieces(order, inputs):
-        yield _answer(order, news) if isinstance(news, Done) else {"index": news[0], "text": news[1]}
+async def _predict(service: Service, spec: TaskSpec, body: Any) -> Response:
+    """Answer a request to a task's route."""
+    languages: Languages = (None, None)
+    if issubclass(spec.options, DirectionOptions):
+        languages = requested_languages(body)
+    model = service.find_model(body.model, spec.name, languages)
+    options = body.options_of(spec.options)
+    single = isinstance(body.input, str)
+    inputs: list[Any] = [body.input] if single else body.input
+    turns = body.history if spec.is_dialogue else []
+    texts = [] if model.feature_extractor else inputs
+    service.check_size(len(inputs), texts, shared_texts=[options, [turn.content for turn in turns]])
+
+    if model.feature_extractor:
+        with save_uploads(inputs) as files:
+            predictions = await service.predict(service.create_request(model, spec.name, options, files, single))
+            return SafeJSONResponse(_response_body(model, _without_paths(predictions, files)))
+
+    if issubclass(spec.options, AnswerOptions):
+        # The context moves from the options into each input, so that questions on different contexts share a batch.
+        context = options.pop("context", "")
+        if not context.strip():
+            raise InputError("Give the text that holds the answers, as context.")
+        inputs = [(question, context) for question in inputs]
+    history = [turn.model_dump() for turn in turns]
+    request = service.create_request(model, spec.name, options, inputs, single, history)
+    if can_stream(spec) and body.stream:
+        return await event_stream(_events(service, request), "/api/")
+    return SafeJSONResponse(_response_body(model, await service.predict(request)))
 
 
-async def _records_of_files(service: Service, order: TaskRequest, contents: Sequence[str], is_one: bool) -> Done:
-    """In a list, a file that cannot be read keeps its place."""
-    with uploaded(contents) as files:
-        records, warnings = await service.records(order, files)
-        for record in records:
-            del record["file"]
-            if "error" in record:
-                if is_one:
-                    raise InputError(record["error"])
-                record["error"] = in_terms_of_json(files.told(record["error"]))
-                warnings.append(record["error"])
-        return Done(records, list(map(files.told, warnings)))
+def _response_body(model: LoadedModel, predictions: Predictions) -> dict[str, Any]:
+    results = [{"index": index} | result for index, results in enumerate(predictions.results) for result in results]
+    return {"model": model.name, "results": results, "warnings": predictions.warnings}
+
+
+async def _events(service: Service, request: TaskRequest) -> AsyncGenerator[Any, None]:
+    async for update in service.stream(request):
+        if isinstance(update, TextDelta):
+            yield {"index": update.input_index, "text": update.text}
+        else:
+            yield _response_body(request.predictor.model, update)
+
+
+def _without_paths(predictions: Predictions, files: Uploads) -> Predictions:
+    """Remove the paths of the temporary files from the results and the warnings."""
+    for results in predictions.results:
+        for result in results:
+            result.pop("file", None)
+            if "error" in result:
+                result["error"] = flags_to_keys(files.hide_paths(result["error"]))
+    return Predictions(predictions.results, list(map(files.hide_paths, predictions.warnings)))
+
+
+def _add_trace_route(routes: APIRouter, service: Service) -> None:
+    async def trace(body: Any) -> Response:
+        """Record the attention weights on one input. Any warnings are a JSON list in the header Zhuyi-Warnings."""
+        return await _trace(service, body)
+
+    trace.__annotations__["body"] = schemas.trace_request_schema()
+    success: dict[str, Any] = {"content": {media_type: {} for media_type in _TRACE_MEDIA_TYPES.values()}}
+    routes.post("/api/trace", responses={200: success})(trace)
 
 
 async def _trace(service: Service, body: Any) -> Response:
-    model, options = service.model(body.model, body.task), body.given(TraceOptions, *TASK_OPTIONS.values())
+    """Answer a request for a trace."""
+    model = service.find_model(body.model, body.task)
+    options = body.options_of(TraceOptions, *all_task_options())
     service.check_size(1, [] if model.feature_extractor else body.input, options)
-    picture = {name: value for name, value in body.given(PictureOptions).items() if name != "heads"}
-    if picture and body.format != "html":
-        raise InputError(f'The parameter {min(picture)} says how the viewer opens, so it needs "format": "html".')
+    view_options = body.options_of(PictureOptions)
+    view_options.pop("heads", None)  # It has already chosen which heads are traced.
+    if view_options and body.format != "html":
+        raise InputError(f'The parameter {min(view_options)} says how the viewer opens, so it needs "format": "html".')
 
-    def work(inputs: Sequence[Any], _: object) -> list[bytes]:
-        found = trace.trace(model, inputs[0], options | {"limit": service.limits})
-        return [serialize_trace(found, f".{body.format}", picture)]
+    def run_trace(inputs: Sequence[Any], _: object) -> list[bytes]:
+        trace = compute_trace(model, inputs[0], options | {"limit": service.limits})
+        return [serialize_trace(trace, f".{body.format}", view_options)]
 
-    with uploaded([body.input] if model.feature_extractor else []) as files:
-        [content], warnings = await service.run(model, work, work, files or [body.input])
-    told = json.dumps([in_terms_of_json(files.told(warning)) for warning in warnings])
-    return Response(content, media_type=_TRACE_TYPES[body.format], headers={WARNINGS_HEADER: told} if warnings else {})
+    with save_uploads([body.input] if model.feature_extractor else []) as files:
+        # The function is its own batch key, so a trace never shares a batch.
+        [content], warnings = await service.run(model, run_trace, run_trace, files or [body.input])
+    headers = {}
+    if warnings:
+        headers[WARNINGS_HEADER] = json.dumps([flags_to_keys(files.hide_paths(warning)) for warning in warnings])
+    return Response(content, media_type=_TRACE_MEDIA_TYPES[body.format], headers=headers)

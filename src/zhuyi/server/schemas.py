@@ -1,121 +1,132 @@
-"""The bodies of the routes under /api. Those of requests derive from the tasks' options, as the flags do."""
+"""Request and response schemas of the routes under /api. A task's schemas derive from its `TaskSpec`."""
 
+import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from zhuyi.config.options import NOT_FOR_ONE_RESULT, TASK_OPTIONS, PictureOptions, TraceOptions
+from zhuyi.config.options import NOT_FOR_ONE_RESULT, AnswerOptions, PictureOptions, TraceOptions
 from zhuyi.config.schema import Schema
+from zhuyi.config.tasks import TaskSpec, all_task_options
 from zhuyi.console import shortened
 from zhuyi.errors import InputError
-from zhuyi.server.responses import HTTPError, in_terms_of_json
+from zhuyi.server.responses import HTTPError, flags_to_keys
+from zhuyi.tasks.predict import can_stream
 
-MOST_TURNS = 1000
-_INPUT = "A text; for a model of images or sound, a file's content in base64."
+MAX_TURNS = 1000
+_INPUT_DESCRIPTION = "A text; for an image or speech model, a file's content in base64."
+# Parts of pydantic's error locations that are not keys: where FastAPI found the value, and the members of a union.
+_NOT_KEYS = ("body", "str", "int")
 
 
-class Body(Schema, noun="parameter"):
-    """null stands for the default."""
+class RequestBody(Schema, noun="parameter"):
+    """A JSON object in which null stands for the default, and an unknown key is an error."""
 
     model_config = ConfigDict(defer_build=False)  # FastAPI warns of a model that is built late.
 
     @model_validator(mode="before")
     @classmethod
-    def _known(cls, values: object) -> object:
+    def _check_keys(cls, values: object) -> object:
         if not isinstance(values, dict):
             raise ValueError("it must be a JSON object")
         given = {shortened(name): value for name, value in values.items() if value is not None}
         cls.check_names(given)
         return given
 
-    def given(self, *schemas: type[Schema]) -> dict[str, Any]:
-        """Those of the options of the `schemas` that the request has."""
+    def options_of(self, *schemas: type[Schema]) -> dict[str, Any]:
+        """Return the parameters that the request has set and that are fields of the `schemas`."""
         names = {name for schema in schemas for name in schema.model_fields}
         return {name: getattr(self, name) for name in self.model_fields_set & names}
 
 
-def explained(faults: Sequence[Mapping[str, Any]]) -> InputError:
-    """Of pydantic's, the deepest: where either of two types is taken, that is of the one meant."""
-    fault = max(faults, key=lambda it: len(it["loc"]))
-    if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+def validation_error(errors: Sequence[Mapping[str, Any]]) -> InputError:
+    """Turn pydantic's list of errors into one message for the client."""
+    # Where a union of types is accepted, the deepest error is about the type that the client meant.
+    error = max(errors, key=lambda candidate: len(candidate["loc"]))
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
         return cause
-    if fault["type"] == "json_invalid":
-        return HTTPError(f"The body is not valid JSON: {cause}, at character {fault['loc'][-1]}.")
-    name = ".".join(str(part) for part in fault["loc"] if part not in _NO_KEYS and "[" not in str(part))
-    if fault["type"] == "missing":
-        return HTTPError(
-            f"The parameter {name} is required." if name else "The request has no body.", param=name or None
-        )
+    if error["type"] == "json_invalid":
+        return HTTPError(f"The body is not valid JSON: {cause}, at character {error['loc'][-1]}.")
+    name = ".".join(str(part) for part in error["loc"] if part not in _NOT_KEYS and "[" not in str(part))
+    if error["type"] == "missing":
+        if not name:
+            return HTTPError("The request has no body.")
+        return HTTPError(f"The parameter {name} is required.", param=name)
     if not name:
         return HTTPError("The body must be a JSON object, sent with the header Content-Type: application/json.")
-    message = fault["msg"].removeprefix("Value error, ")
+    message = error["msg"].removeprefix("Value error, ")
     return HTTPError(f"The parameter {name} is wrong: {message[0].lower()}{message[1:]}.", param=name)
 
 
-_NO_KEYS = ("body", "str", "int")  # Where FastAPI found it, and the sides of a union.
+class _ModelBody(RequestBody):
+    model: str | None = Field(None, description="A name from /api/models. Optional if only one model has the task.")
 
 
-class _Named(Body):
-    model: str | None = Field(None, description="A name from /api/models. Not needed if only one does the task.")
+class _TaskBody(_ModelBody):
+    input: str | list[str] = Field(description=f"{_INPUT_DESCRIPTION} Or a list of them.")
 
 
-class TaskBody(_Named):
-    input: str | list[str] = Field(description=f"{_INPUT} Or a list of such.")
+class _StreamingBody(RequestBody):
+    stream: bool = Field(
+        False, description="Send server-sent events: `index` and new `text`, and last the whole response."
+    )
 
 
-class StreamingRequest(TaskBody):
-    stream: bool = Field(False, description="Send events: `index` and more `text`, and last the whole answer.")
-
-
-class Turn(Body):
+class Turn(RequestBody):
     role: str = Field(description="system, user or assistant.")
     content: str
 
 
-class ChatRequest(StreamingRequest):
-    history: list[Turn] = Field([], max_length=MOST_TURNS, description="The turns before the input.")
+class _DialogueBody(RequestBody):
+    history: list[Turn] = Field([], max_length=MAX_TURNS, description="The turns before the input.")
 
 
-class TraceRequest(_Named):
-    input: str = Field(description=_INPUT)
+class _TraceBody(_ModelBody):
+    input: str = Field(description=_INPUT_DESCRIPTION)
     format: Literal["json", "html", "safetensors"] = Field("json", description="html is the viewer, as one page.")
 
 
-def with_options(name: str, base: type[Body], *schemas: type[Schema], without: Iterable[str] = ()) -> Any:
-    """The limits are the server's, and no request's."""
-    fields: dict[str, Any] = {
-        key: (field.rebuild_annotation() | None, Field(None, description=in_terms_of_json(field.description or "")))
+def task_request_schema(spec: TaskSpec) -> type[RequestBody]:
+    """Build the schema of a request to a task's route."""
+    bases: list[type[RequestBody]] = [_TaskBody]
+    if can_stream(spec):
+        bases.insert(0, _StreamingBody)
+    if spec.is_dialogue:
+        bases.insert(0, _DialogueBody)
+    return create_model(f"{spec.name.capitalize()}Request", __base__=tuple(bases), **_option_fields([spec.options]))
+
+
+def trace_request_schema() -> type[RequestBody]:
+    """Build the schema of a request for a trace, which takes the options of every task."""
+    schemas: list[type[Schema]] = [*all_task_options(), PictureOptions, TraceOptions]
+    return create_model("TraceRequest", __base__=_TraceBody, **_option_fields(schemas, exclude=NOT_FOR_ONE_RESULT))
+
+
+def _option_fields(schemas: Iterable[type[Schema]], exclude: Sequence[str] = ()) -> dict[str, Any]:
+    """Make an optional field of each option. `limit` is left out, because only the server sets the limits."""
+    return {
+        name: (field.rebuild_annotation() | None, Field(None, description=flags_to_keys(field.description or "")))
         for schema in schemas
-        for key, field in schema.model_fields.items()
-        if key not in ("limit", *without)
+        for name, field in schema.model_fields.items()
+        if name not in ("limit", *exclude)
     }
-    return create_model(name, __base__=base, **fields)
-
-
-_BASES: dict[str, type[Body]] = {"generate": StreamingRequest, "chat": ChatRequest}
-TASK_REQUESTS = {
-    task: with_options(f"{task.capitalize()}Request", _BASES.get(task, TaskBody), options)
-    for task, options in reversed(TASK_OPTIONS.items())
-}
-WholeTraceRequest = with_options(
-    "TraceRequest", TraceRequest, *TASK_OPTIONS.values(), PictureOptions, TraceOptions, without=NOT_FOR_ONE_RESULT
-)
 
 
 class Result(BaseModel):
     """The record that the command prints with --json."""
 
     model_config = ConfigDict(extra="allow")
-    index: int = Field(description="Its input's place, from 0.")
-    flags: list[str] = Field(description="What may be wrong with it.")
+    index: int = Field(description="The index of its input, from 0.")
+    flags: list[str] = Field(description="Possible problems with the input or the output.")
 
 
-class Written(Result):
+class TextResult(Result):
     text: str
 
 
-class Labelled(Result):
+class LabelResult(Result):
     label: str | None
     probability: float | None
     probabilities: dict[str, float]
@@ -123,13 +134,13 @@ class Labelled(Result):
 
 class Entity(BaseModel):
     text: str
-    start: int = Field(description="In code points.")
+    start: int = Field(description="Offset in code points.")
     end: int
     label: str
     probability: float
 
 
-class Tagged(Result):
+class EntitiesResult(Result):
     entities: list[Entity]
 
 
@@ -138,29 +149,34 @@ class Candidate(BaseModel):
     probability: float
 
 
-class Filled(Written):
+class CandidatesResult(TextResult):
     candidates: list[list[Candidate]] = Field(description="For each [MASK], the likeliest first.")
 
 
-class Answered(Written):
-    start: int = Field(description="In code points of the context.")
+class SpanResult(TextResult):
+    start: int = Field(description="Offset into the context, in code points.")
     end: int
     probability: float | None
 
 
-_RESULTS: dict[str, Any] = {"classify": Labelled, "tag": Tagged, "fill": Filled, "answer": Answered}
-TASK_ANSWERS = {
-    task: create_model(
-        f"{task.capitalize()}Answer",
+# By `Task.result`, the main key of a record.
+_RESULT_SCHEMAS = {"text": TextResult, "label": LabelResult, "entities": EntitiesResult, "candidates": CandidatesResult}
+
+
+def task_response_schema(spec: TaskSpec) -> type[BaseModel]:
+    """Build the schema that documents the response of a task's route."""
+    result: Any = _RESULT_SCHEMAS.get(pkgutil.resolve_name(spec.predictor).result, Result)
+    if issubclass(spec.options, AnswerOptions):
+        result = SpanResult
+    return create_model(
+        f"{spec.name.capitalize()}Response",
         model=str,
-        results=(list[_RESULTS.get(task, Written)], Field(description="One for each input, or each sample of it.")),  # type: ignore[misc, arg-type]
+        results=(list[result], Field(description="One for each input, or for each sample of it.")),
         warnings=list[str],
     )
-    for task in TASK_OPTIONS
-}
 
 
-class ModelFacts(BaseModel):
+class ModelInfo(BaseModel):
     name: str
     arch: str
     tasks: list[str]
@@ -172,16 +188,22 @@ class ModelFacts(BaseModel):
 class Health(BaseModel):
     status: Literal["ok"]
     version: str
-    waiting: int = Field(description="Requests whose batch has not begun.")
-    running: int = Field(description="Those whose batch has.")
+    waiting: int = Field(description="Requests whose batch has not started.")
+    running: int = Field(description="Requests whose batch has started.")
 
 
 class Error(BaseModel):
     error: str
 
 
-def refusals(shape: type[BaseModel] = Error) -> dict[int | str, dict[str, Any]]:
+def error_responses(schema: type[BaseModel] = Error) -> dict[int | str, dict[str, Any]]:
+    """Describe a protocol's error responses for OpenAPI."""
     return {
-        "4XX": {"model": shape, "description": "Refused; the message says why."},
-        429: {"model": shape, "description": "The queue is full. Retry-After says when to try again."},
+        "4XX": {"model": schema, "description": "The request was rejected; the message says why."},
+        429: {"model": schema, "description": "The queue is full. Retry-After says when to try again."},
     }
+
+
+_EVENT_SCHEMA = {"type": "object", "properties": {"data": {"type": "string"}}, "required": ["data"]}
+EVENT_STREAM_RESPONSE: dict[str, Any] = {"content": {"text/event-stream": {"schema": _EVENT_SCHEMA}}}
+"""Describes server-sent events for OpenAPI."""

@@ -1,12 +1,11 @@
-"""The loaded models, and the work that every protocol asks of them."""
+"""The loaded models, and the operations on them that all three protocols use."""
 
 import asyncio
-import contextlib
 import dataclasses
 import functools
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from zhuyi.cancellation import RequestContext
 from zhuyi.config.serve_options import ServeOptions
@@ -15,137 +14,187 @@ from zhuyi.errors import InputError, held_warnings, pluralize, unknown_choice
 from zhuyi.inference.flags import FlagReport
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages
-from zhuyi.server.batcher import Batcher, Done, Job, Work
-from zhuyi.server.middleware import is_over
-from zhuyi.server.responses import HTTPError, in_terms_of_json
-from zhuyi.tasks.base import Task
+from zhuyi.server.batcher import Batcher, BatchFunction, Job, JobResult
+from zhuyi.server.middleware import request_finished
+from zhuyi.server.responses import HTTPError, flags_to_keys
 from zhuyi.tasks.continuation import Continuation, text_delta
-from zhuyi.tasks.registry import create_task
+from zhuyi.tasks.predict import Predictor, Record
 from zhuyi.tasks.translate.direction import directions, matches_direction
 
-_BYTES_A_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
-_CHARACTERS_A_TOKEN = 4
-_LONGEST_USUAL_OUTPUT = 500  # Tokens. A higher limit says little, since most replies end far sooner.
+# The batcher and the scheduler measure work in characters.
+_MEDIA_BYTES_PER_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
+_CHARACTERS_PER_TOKEN = 4
+_MAX_EXPECTED_TOKENS = 500  # A higher `max_tokens` says little, since most replies end far sooner.
+
+Listener = Callable[[int, str], None]
+"""Receives the index of an input, and the text generated for it so far."""
 
 
 @dataclasses.dataclass
 class TaskRequest:
-    """A task with its options, as one request wants it."""
+    """What one request asks of a model."""
 
-    task: Task[Any]
-    warnings: list[str]
+    predictor: Predictor
+    inputs: Sequence[Any]
+    """As `Predictor.prepare` returns them."""
+    single: bool
+    option_warnings: list[str]
 
     @property
-    def kind(self) -> Hashable:
-        """A recording may take minutes, so it keeps no other waiting in its batch."""
-        task = self.task
-        return id(self) if task.name == "transcribe" else (task.model.name, task.name, repr(task.options))
+    def batch_key(self) -> Hashable:
+        """Requests with equal keys may share a batch."""
+        predictor = self.predictor
+        if predictor.spec.modality == "audio":  # A recording may take minutes, and would hold up the rest of a batch.
+            return id(self)
+        return predictor.model.name, predictor.spec.name, repr(predictor.task.options)
 
     @property
     def output_size(self) -> int:
-        """The characters to expect from a task that writes on, however short its input."""
-        if not isinstance(self.task, Continuation):
+        """The characters to expect from a task whose output is long however short its input."""
+        task = self.predictor.task
+        if not isinstance(task, Continuation):
             return 0
-        return _CHARACTERS_A_TOKEN * min(self.task.generator.generation.max_tokens or 0, _LONGEST_USUAL_OUTPUT)
+        return _CHARACTERS_PER_TOKEN * min(task.generator.generation.max_tokens or 0, _MAX_EXPECTED_TOKENS)
+
+
+class Predictions(NamedTuple):
+    """The outcome of a request: a list of results for each input, and all warnings."""
+
+    results: list[list[Record]]
+    warnings: list[str]
+
+
+class TextDelta(NamedTuple):
+    """Newly generated text for one input of a streaming request."""
+
+    input_index: int
+    text: str
 
 
 class Service:
-    def __init__(self, models: Mapping[str, LoadedModel], options: ServeOptions, batcher: Batcher) -> None:
-        # Messages then tell no client where a model lies.
-        self.models = {name: dataclasses.replace(model, name=name) for name, model in models.items()}
-        self.options, self.limits, self.batcher = options, options.limit, batcher
+    """Finds the model for a request, checks the request's size, and runs it through the batcher."""
 
-    def model(self, name: str | None, task: str | None = None, asked: Languages = (None, None)) -> LoadedModel:
-        """With no `name`, the only one that does the task, and is not for other languages than those `asked`."""
+    def __init__(self, models: Mapping[str, LoadedModel], options: ServeOptions, batcher: Batcher) -> None:
+        # A model takes the name that it is served under, so that no message tells a client its path.
+        self.models = {name: dataclasses.replace(model, name=name) for name, model in models.items()}
+        self.options = options
+        self.limits = options.limit
+        self.batcher = batcher
+
+    def find_model(self, name: str | None, task: str | None = None, languages: Languages = (None, None)) -> LoadedModel:
+        """Return the model of this name; or with no name, the only one for the task and the languages."""
         if name is not None:
             if name not in self.models:
                 message = str(unknown_choice("model", shortened(name), self.models))
                 raise HTTPError(message, 404, code="model_not_found", param="model")
             return self.models[name]
-        able = [model for model in self.models.values() if task in (None, *model.tasks)]
-        if len(able := [model for model in able if _may_translate(model, asked)] or able) > 1:
-            raise InputError(f'Choose with "model": {", ".join(model.name for model in able)}.')
-        if not able:
+        candidates = [model for model in self.models.values() if task is None or task in model.tasks]
+        if not candidates:
             raise InputError(f"No model here is for {shortened(str(task))}. /api/models lists what each is for.")
-        return able[0]
+        candidates = [model for model in candidates if _may_translate(model, languages)] or candidates
+        if len(candidates) > 1:
+            raise InputError(f'Choose with "model": {", ".join(model.name for model in candidates)}.')
+        return candidates[0]
 
-    def check_size(self, count: int, own: object, shared: object = ()) -> None:
-        """Of a request's inputs, and of its text, however nested. What is `shared` is worked on for each input."""
+    def check_size(self, count: int, texts: object, shared_texts: object = ()) -> None:
+        """Check a request's number of inputs and amount of text. The `shared_texts` count once for each input."""
         self.limits.check("inputs", count, f"A request of {count:,} inputs")
-        total = _characters(own) + count * _characters(shared)
+        total = _count_characters(texts) + count * _count_characters(shared_texts)
         self.limits.check("request_chars", total, f"A request of {pluralize(total, 'character')}")
 
-    def order(self, model: LoadedModel, task: str, options: Mapping[str, Any]) -> TaskRequest:
+    def create_request(
+        self,
+        model: LoadedModel,
+        task: str,
+        options: Mapping[str, Any],
+        inputs: Sequence[Any],
+        single: bool = False,
+        history: object = (),
+    ) -> TaskRequest:
+        """Check the options under the server's limits, and prepare the inputs."""
         with held_warnings() as warnings:
-            return TaskRequest(create_task(model, task, {**options, "limit": self.limits}), warnings)
+            predictor = Predictor(model, task, {**options, "limit": self.limits}, history)
+        return TaskRequest(predictor, [predictor.prepare(item, single) for item in inputs], single, warnings)
 
-    async def records(
-        self, order: TaskRequest, inputs: Sequence[Any], listener: Callable[[int, str], None] | None = None
-    ) -> Done:
-        """One for each input."""
-        task = order.task
-        records, warnings = await self.run(task.model, order.kind, task.records, inputs, listener, order.output_size)
-        with held_warnings() as of_flags:
-            FlagReport(task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
-        return Done(records, list(map(in_terms_of_json, order.warnings + warnings + of_flags)))
+    async def predict(self, request: TaskRequest, listener: Listener | None = None) -> Predictions:
+        """Do what `Predictor.predict` does, but in a batch that other requests may share."""
+        predictor = request.predictor
+        records, batch_warnings = await self.run(
+            predictor.model, request.batch_key, predictor.task.records, request.inputs, listener, request.output_size
+        )
+        with held_warnings() as result_warnings:
+            FlagReport(predictor.task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
+            results = [predictor.results(record, request.single) for record in records]
+        warnings = [*request.option_warnings, *batch_warnings, *result_warnings]
+        return Predictions(results, list(map(flags_to_keys, warnings)))
+
+    async def stream(self, request: TaskRequest) -> AsyncGenerator[TextDelta | Predictions, None]:
+        """Yield the text as it is generated, and last the complete predictions.
+
+        If an input has several results, only the predictions come.
+        """
+        loop = asyncio.get_running_loop()
+        updates = asyncio.Queue[tuple[int, str] | None]()
+        sent = [""] * len(request.inputs)
+
+        def listener(index: int, text: str) -> None:
+            loop.call_soon_threadsafe(updates.put_nowait, (index, text))
+
+        def unsent(index: int, text: str) -> Iterator[TextDelta]:
+            if new_text := text_delta(sent[index], text):
+                yield TextDelta(index, new_text)
+                sent[index] = text
+
+        pending = asyncio.ensure_future(self.predict(request, listener))
+        pending.add_done_callback(lambda _: updates.put_nowait(None))
+        try:
+            while update := await updates.get():
+                for delta in unsent(*update):
+                    yield delta
+            predictions = await pending
+        finally:
+            pending.cancel()
+        if request.predictor.results_per_input == 1:
+            for index, results in enumerate(predictions.results):
+                for delta in unsent(index, results[0]["text"] if results else ""):
+                    yield delta
+        yield predictions
 
     async def run(
         self,
         model: LoadedModel,
-        kind: Hashable,
-        work: Work,
+        batch_key: Hashable,
+        function: BatchFunction,
         inputs: Sequence[Any],
-        listener: Callable[[int, str], None] | None = None,
+        listener: Listener | None = None,
         output_size: int = 0,
-    ) -> Done:
-        """Have the batcher do the `work` on the inputs. The `listener` is called on another thread."""
+    ) -> JobResult:
+        """Have the batcher call `function` on the inputs. The `listener` is called on another thread."""
         if not inputs:
-            return Done([], [])
-        tickets = [
-            RequestContext(place + 1, is_over.get().is_set, listener and functools.partial(listener, place))
-            for place in range(len(inputs))
+            return JobResult([], [])
+        is_cancelled = request_finished.get().is_set
+        contexts = [
+            RequestContext(index + 1, is_cancelled, functools.partial(listener, index) if listener else None)
+            for index in range(len(inputs))
         ]
-        return await self.batcher.submit(Job(model.name, kind, work, inputs, tickets, _characters(inputs), output_size))
-
-    async def pieces(self, order: TaskRequest, inputs: Sequence[Any]) -> AsyncGenerator[tuple[int, str] | Done, None]:
-        """An input's place and more of its text, as that is written; and last, all records.
-
-        With several results for an input, only the records come.
-        """
-        loop, news = asyncio.get_running_loop(), asyncio.Queue[tuple[int, str] | None]()
-        shown = [""] * len(inputs)
-
-        def listener(place: int, text: str) -> None:
-            loop.call_soon_threadsafe(news.put_nowait, (place, text))
-
-        def more(place: int, text: str) -> Iterator[tuple[int, str]]:
-            if piece := text_delta(shown[place], text):
-                yield place, piece
-                shown[place] = text
-
-        with contextlib.ExitStack() as stack:
-            work = asyncio.ensure_future(self.records(order, inputs, listener))
-            work.add_done_callback(lambda _: news.put_nowait(None))
-            stack.callback(work.cancel)
-            while told := await news.get():
-                for piece in more(*told):
-                    yield piece
-            done = await work
-        for place, record in enumerate(done.results if order.task.options.results == 1 else ()):
-            for piece in more(place, record["text"]):
-                yield piece
-        yield done
+        job = Job(model.name, batch_key, function, inputs, contexts, _count_characters(inputs), output_size)
+        return await self.batcher.submit(job)
 
 
-def _may_translate(model: LoadedModel, asked: Languages) -> bool:
+def _may_translate(model: LoadedModel, languages: Languages) -> bool:
+    """Tell whether the model translates between these languages, or its languages are unknown."""
     known = directions(model)
-    return not known or any(matches_direction(asked, pair) for pair in known)
+    return not known or any(matches_direction(languages, pair) for pair in known)
 
 
-def _characters(value: object) -> int:
+def _count_characters(value: object) -> int:
     """Count the characters of all text in a value, however nested. A file counts by its size."""
+    if isinstance(value, str):
+        return max(1, len(value))
     if isinstance(value, Path):
-        return value.stat().st_size // _BYTES_A_CHARACTER
-    if isinstance(value, Mapping | list | tuple):
-        return sum(map(_characters, value.values() if isinstance(value, Mapping) else value))
-    return max(1, len(value)) if isinstance(value, str) else 0
+        return value.stat().st_size // _MEDIA_BYTES_PER_CHARACTER
+    if isinstance(value, Mapping):
+        return sum(map(_count_characters, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(_count_characters, value))
+    return 0

@@ -1,4 +1,4 @@
-"""Images and recordings come in a request as base64, and lie in a scratch folder while it lasts."""
+"""Images and recordings, which arrive as base64 and lie in a temporary folder while their request lasts."""
 
 import base64
 import contextlib
@@ -10,24 +10,31 @@ from pathlib import Path
 from zhuyi.errors import InputError
 from zhuyi.server.responses import HTTPError
 
+_DATA_URL_PREFIX = re.compile("^data:[^,]{0,200};base64,")
+
 
 class Uploads(list[Path]):
-    def told(self, message: str) -> str:
-        """With each file called by its place in the request."""
-        return message.replace(str(self[0].parent / "input"), "input") if self else message
+    """The temporary files of one request, named "input 1", "input 2" and so on."""
+
+    def hide_paths(self, message: str) -> str:
+        """Remove the temporary folder from the file names in a message."""
+        if not self:
+            return message
+        return message.replace(str(self[0].parent / "input"), "input")
 
 
 @contextlib.contextmanager
-def uploaded(contents: Sequence[str]) -> Iterator[Uploads]:
+def save_uploads(contents: Sequence[str]) -> Iterator[Uploads]:
+    """Decode each base64 string into a temporary file. An `InputError` from the block does not reveal their paths."""
     with tempfile.TemporaryDirectory(prefix="zhuyi-", ignore_cleanup_errors=True) as folder:
         files = Uploads(Path(folder, f"input {number}") for number in range(1, len(contents) + 1))
         for file, content in zip(files, contents, strict=True):
+            encoded = "".join(_DATA_URL_PREFIX.sub("", content).split())
             try:
-                plain = "".join(re.sub("^data:[^,]{0,200};base64,", "", content).split())
-                file.write_bytes(base64.b64decode(plain, validate=True))
+                file.write_bytes(base64.b64decode(encoded, validate=True))
             except ValueError:
                 raise HTTPError(f"The {file.name} must be a file's content in base64, not a path or a URL.") from None
         try:
             yield files
         except InputError as error:
-            raise HTTPError(files.told(str(error))) from None
+            raise HTTPError(files.hide_paths(str(error))) from None
