@@ -12,6 +12,7 @@ import torch
 from zhuyi.attention import Attention, record
 from zhuyi.attention.recording import Call
 from zhuyi.config.options import ClassifyOptions, TraceOptions
+from zhuyi.config.tasks import task_spec
 from zhuyi.data.batching import Vectors
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.errors import InputError
@@ -83,7 +84,8 @@ def _open_traced_task(model: LoadedModel, raw_options: Mapping[str, Any]) -> tup
     """Return the task's name, the task and the trace's options. The name is None for an encoder without a head."""
     name = choose_task(model, raw_options)
     # Any encoder can take a pair of texts, but only the options of `classify` include one.
-    is_bare_pair = name in (None, "fill") and raw_options.get("pair") is not None
+    has_no_labels = name is None or task_spec(name).head == "words"
+    is_bare_pair = has_no_labels and raw_options.get("pair") is not None
     options, task_options = split_options(model, "classify" if is_bare_pair else name, raw_options, TraceOptions)
     if is_bare_pair and name in model.tasks:
         name = None
@@ -199,7 +201,7 @@ def _build_axes(model: LoadedModel, replay: Replay) -> dict[str, Axis]:
         if model.module.start is not None:  # An encoder-decoder that classifies gives its decoder the source too.
             decoder_tokens = Tokens.joined([Tokens.special([model.module.start]), replay.source])
         if model.module.pooling:  # Attention pooling has one query, which is labelled with the prediction.
-            label = replay.predictions[0].label
+            label = replay.predictions[0].label if replay.predictions else "output"
             axes["target"] = Axis(text=label, labels=[label], offsets=[(0, len(label))])
     if decoder_tokens:
         axes["target"] = _token_axis(model.target, decoder_tokens, slice(1, None))

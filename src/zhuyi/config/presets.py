@@ -101,7 +101,3 @@ ENCODERS: dict[str, Preset] = {
 TAGGERS = with_settings(_select(ENCODERS, *_CELLS, "transformer"), spelling=True)
 CLASSIFIERS = with_settings(TAGGERS, phrases=True)
 CLASSIFIERS["tree-lstm"] = _ENCODER_ONLY | {"spelling": True, "encoder": "tree", "max_length": 4096}
-
-TEXT_PAIR_TASKS, MEDIA_TASKS = ("translate", "summarize", "chat"), ("caption", "transcribe")
-PAIR_TASKS = (*TEXT_PAIR_TASKS, *MEDIA_TASKS)
-SEARCHING_TASKS = ("translate", "summarize", *MEDIA_TASKS)

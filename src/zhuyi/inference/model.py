@@ -103,12 +103,13 @@ class LoadedModel:
         settings = manifest.settings
         assert settings is not None
         training_config = manifest.training_config
+        spec = task_spec(manifest.task)
         labels = manifest.labels or ()
         source = tokenizers.source.for_task(manifest.task)
         target = tokenizers.target.for_task(manifest.task)
 
         architecture = settings.model_copy(update={"dropout": training_config.dropout})
-        module = build_model(architecture, manifest.task, (len(source), len(target)), len(labels))
+        module = build_model(architecture, spec.head, (len(source), len(target)), spec.head_outputs or len(labels))
         max_length = settings.max_length
         if settings.positions != "learnt":  # Fine-tuning may then have used longer texts.
             max_length = max(max_length, training_config.max_length)

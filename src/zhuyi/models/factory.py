@@ -7,22 +7,18 @@ from zhuyi.config.settings import Settings
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.encoder_only import EncoderModel
 
-_HEADS: dict[str, dict[str, Any]] = {
-    "fill": {"head": "words", "head_activation": "gelu"},
-    "classify": {"head": "sequence"},
-    "tag": {"head": "tokens"},
-    "answer": {"head": "tokens", "labels": 2},
-}
 SPECIAL_TOKENS = 3
 """The maximum number of special tokens in one input, as in `[CLS] a [SEP] b [SEP]`."""
 
 
 def build_model(
-    settings: Settings, task: str, vocabularies: tuple[int, int], labels: int
+    settings: Settings, head: str | None, vocabularies: tuple[int, int], labels: int
 ) -> EncoderDecoder | EncoderModel:
-    """Build a model for the task from its settings. Its weights are not initialised."""
-    overrides = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS} | _HEADS.get(task, {})
-    if settings.encoder == "tree":  # Each node has a label.
-        overrides["head"] = "tokens"
-    config = ModelConfig.of(settings, **overrides)
-    return EncoderModel(config, vocabularies[0]) if task in _HEADS else EncoderDecoder(config, *vocabularies)
+    """Build a model with uninitialised weights. An encoder-only model needs the `head` of its `TaskSpec`."""
+    overrides: dict[str, Any] = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS}
+    if head is None:
+        return EncoderDecoder(ModelConfig.of(settings, **overrides), *vocabularies)
+    overrides["head"] = "tokens" if settings.encoder == "tree" else head  # Each node of a tree has a label.
+    if head == "words":
+        overrides["head_activation"] = "gelu"
+    return EncoderModel(ModelConfig.of(settings, **overrides), vocabularies[0])

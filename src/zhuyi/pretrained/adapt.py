@@ -59,6 +59,7 @@ def variant_for(config: PretrainedConfig, task: str) -> Variant | None:
 
 def adapt_configs(files: Files, config: PretrainedConfig, purpose: Purpose) -> dict[str, bytes]:
     """Return all of a checkpoint's files but its weights, by name, as the fine-tuned model needs them."""
+    spec = task_spec(purpose.task)
     variant = variant_for(config, purpose.task)
     assert variant is not None
     contents = files.small_files()
@@ -71,7 +72,9 @@ def adapt_configs(files: Files, config: PretrainedConfig, purpose: Purpose) -> d
     if purpose.labels:
         values["id2label"] = dict(enumerate(purpose.labels))
         values["label2id"] = {label: index for index, label in enumerate(purpose.labels)}
-    if task_spec(purpose.task).finetune_generation:
+    elif variant.has_labels and spec.head_outputs:
+        values["num_labels"] = spec.head_outputs
+    if spec.finetune_generation:
         contents[GENERATION] = to_json(_adapt_generation(files, config, purpose)).encode()
         if purpose.prompt:
             values["prefix"] = purpose.prompt

@@ -294,7 +294,8 @@ def _measure_speed(
 def _probe_stepper(settings: Settings, vocabulary: int, batch_size: int, hardware: Hardware) -> BaseStepper:
     """Build the probe model, and a stepper that trains it to reproduce made-up tokens."""
     device = hardware.device
-    module = build_model(settings, "tag" if settings.decoder == "none" else "", (vocabulary, vocabulary), vocabulary)
+    head = "tokens" if settings.decoder == "none" else None
+    module = build_model(settings, head, (vocabulary, vocabulary), vocabulary)
     module.initialise(0, torch.ones(vocabulary))
     module.to(device)
     if settings.encoder == "tree":
