@@ -21,8 +21,8 @@ from zhuyi.data.batching import Vectors
 from zhuyi.inference.whisper_prompt import WhisperTokens
 from zhuyi.search.state import Hypothesis
 from zhuyi.tasks.metrics import error_rates
-from zhuyi.tasks.transcribe.timestamps import beginnings
-from zhuyi.tasks.transcribe.whisper import WhisperTranscriber, segments_of, timestamp_rule
+from zhuyi.tasks.transcribe.timestamps import monotonic_alignment
+from zhuyi.tasks.transcribe.whisper import WhisperTranscriber, parse_segments, timestamp_rule
 from zhuyi.tokenization.base import SpecialTokens
 from zhuyi.views.subtitles import subtitle_lines
 
@@ -167,7 +167,7 @@ def test_timestamps_come_in_pairs_and_never_go_back():
 
     assert allowed() == [*range(3, 54)] and allowed(5) == [0, 1, 2] and allowed(5, 0) == [0, 1, 2, *range(6, 63)]
     assert allowed(5, 0, 9) == [2, *range(9, 63)] and allowed(5, 0, 9, 9) == [0, 1, 2]
-    assert segments_of([5, 0, 1, 9, 9, 1], 3, 10) == ([([0, 1], 20, 60)], ([1], 60))
+    assert parse_segments([5, 0, 1, 9, 9, 1], 3, 10) == ([([0, 1], 20, 60)], ([1], 60))
 
 
 @pytest.mark.parametrize("closes_what_is_cut", [False, True])
@@ -188,7 +188,7 @@ def test_no_sentence_is_lost_or_doubled_at_the_edge_of_a_window(checkpoint, monk
                 tokens += [zero + round(50 * min(30, end))] * bool(end <= 30 or closes_what_is_cut)
         return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
 
-    monkeypatch.setattr(WhisperTranscriber, "_decoded", decoded)
+    monkeypatch.setattr(WhisperTranscriber, "_decode", decoded)
     record = model.transcribe("talk.wav", details=True)
     assert record["text"] == "a b c d e f g h i j k"
     assert np.allclose([(it["start"], it["end"]) for it in record["segments"]], spans, atol=0.15)
@@ -205,7 +205,7 @@ def test_speech_that_whisper_skips_is_decoded_alone(checkpoint, monkeypatch):
         tokens = [zero, *model.tokenizer.encode(" b c d" if place[1] else " a"), zero + round(50 * end)]
         return [Hypothesis(tokens, -1.0, 0, -1.0, True)], "en", False
 
-    monkeypatch.setattr(WhisperTranscriber, "_decoded", decoded)
+    monkeypatch.setattr(WhisperTranscriber, "_decode", decoded)
     record = model.transcribe("talk.wav", timestamps="segments")
     times = [(it["start"], it["end"]) for it in record["segments"]]
     assert record["text"] == "a b c d" and np.allclose(times, [(0, 2.16), (12.24, 14.4)], atol=0.06)
@@ -228,7 +228,7 @@ def test_whisper_is_fine_tuned_and_exported(cli, tune):
 def test_the_path_through_attention_only_moves_on():
     weights = np.repeat(np.eye(3, dtype=np.float32), [8, 12, 10], 1)[None] + 0.01
     weights[0, 0, 25] = 9
-    assert beginnings(weights).tolist() == [0, 8, 20]
+    assert monotonic_alignment(weights).tolist() == [0, 8, 20]
 
 
 def test_subtitles_and_error_rates():

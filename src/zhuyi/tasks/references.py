@@ -1,4 +1,4 @@
-"""Pairs to judge a model on, with any further references."""
+"""Reading a test set of sentence pairs, with any number of further references."""
 
 import itertools
 from collections.abc import Sequence
@@ -22,65 +22,96 @@ from zhuyi.languages import Languages
 
 @dataclass
 class TestSet:
+    """The sources to translate, and the references of those that can be scored."""
+
     lines: list[str]
-    """A source for each pair, blank where the pair cannot be read."""
+    """The source of every pair. It is blank if the pair cannot be read."""
     references: list[list[str]]
-    """Each set has one for each pair that is `scored`."""
+    """`[reference sets, scored pairs]`"""
     scored: list[bool]
+    """For every pair, whether it can be read and has a reference."""
 
     def keep(self, texts: Sequence[str]) -> list[str]:
-        """Of a text for each line, those that are scored."""
+        """Given a text for every pair, return those of the pairs that are scored."""
         return list(itertools.compress(texts, self.scored))
 
 
 def read_test_set(
     data: Sequence[Any],
-    more: Sequence[Any],
+    extra_references: Sequence[Any],
     options: FileOptions,
     languages: Languages,
-    trained: NDArray[np.uint64] | None,
+    training_fingerprints: NDArray[np.uint64] | None,
 ) -> TestSet:
-    """`more` are further sets of references, and `trained` the fingerprints of the training pairs."""
-    given, extra = list(data), _reference_sets(more)
-    if len(given) == 1 and extra and is_path(given[0]) and is_path(extra[0]) and not is_table(Path(given[0])):
-        given.append(extra.pop(0))  # A file of sources alone.
-    corpora = read_pairs(given, options, languages)
+    """Read a test set, and warn of pairs that are skipped or that were in the training data.
+
+    Each of the `extra_references` is a file or a list of strings, with a line for every pair.
+    """
+    _check_reference_types(extra_references)
+    is_single_text_file = len(data) == 1 and is_path(data[0]) and not is_table(Path(data[0]))
+    if is_single_text_file and extra_references and is_path(extra_references[0]):  # It has only the sources.
+        data = [data[0], extra_references[0]]
+        extra_references = extra_references[1:]
+
+    corpora = read_pairs(data, options, languages)
     sources = [printable(text) for corpus in corpora for text in corpus.sources]
-    references = [[printable(text) for corpus in corpora for text in corpus.targets]]
-    for reference in extra:
-        lines = read_text_lines(Path(reference), options, say) if is_path(reference) else list(reference)
-        name = reference if is_path(reference) else "a list of references"
-        require_equal_lengths(corpora[0].name, len(sources), name, len(lines))
-        references.append(list(map(printable, lines)))
-    usable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
-    referenced = [bool("".join(texts).strip()) for texts in zip(*references, strict=True)]
-    lines = [source if is_usable else "" for source, is_usable in zip(sources, usable, strict=True)]
-    if missing := sum(bool(line.strip()) and not has for line, has in zip(lines, referenced, strict=True)):
-        warn(f"Passing over {pluralize(missing, 'pair')} with an empty reference.")
-    scored = [is_usable and has for is_usable, has in zip(usable, referenced, strict=True)]
+    targets = [printable(text) for corpus in corpora for text in corpus.targets]
+    references = [targets]
+    for reference in extra_references:
+        references.append(_read_reference_set(reference, options, corpora[0].name, len(sources)))
+
+    is_readable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
+    lines = []
+    scored = []
+    unreferenced_count = 0
+    for source, readable, *texts in zip(sources, is_readable, *references, strict=True):
+        has_reference = any(text.strip() for text in texts)
+        lines.append(source if readable else "")
+        scored.append(readable and has_reference)
+        if readable and source.strip() and not has_reference:
+            unreferenced_count += 1
+    if unreferenced_count:
+        warn(f"Skipping {pluralize(unreferenced_count, 'pair')} with an empty reference.")
     if not any(scored):
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
-    pairs = zip(sources, references[0], strict=True)
-    if trained is not None and (seen := int(np.isin(fingerprints(pairs), trained).sum())):
-        warn(f"{seen:,} of the {pluralize(len(sources), 'pair')} were in the training data, which flatters the scores.")
-    return TestSet(lines, [list(itertools.compress(side, scored)) for side in references], scored)
-
-
-def _reference_sets(references: Sequence[Any]) -> list[Any]:
-    for reference in references:
-        if not is_path(reference) and not (
-            isinstance(reference, Sequence) and all(isinstance(r, str) for r in reference)
-        ):
-            raise InputError(f"A reference is a file or a list of strings, not {reference!r:.80}.")
-    return list(references)
+    if training_fingerprints is not None:
+        _warn_of_overlap(sources, targets, training_fingerprints)
+    return TestSet(lines, [list(itertools.compress(texts, scored)) for texts in references], scored)
 
 
 def read_pairs(data: Sequence[Any], options: FileOptions, languages: Languages) -> list[Corpus]:
+    """Read parallel corpora, and warn if they seem misaligned or have pairs that cannot be read."""
     corpora = read_corpora(data, options, say, languages)
     warn_if_misaligned(corpora)
     for corpus in corpora:
         if corpus.problems:
             first = min(corpus.problems)
             example = f"{corpus.place(first)}: {corpus.problems[first]}"
-            warn(f"Passing over {pluralize(len(corpus.problems), 'pair')}. {example}.")
+            warn(f"Skipping {pluralize(len(corpus.problems), 'pair')}. {example}.")
     return corpora
+
+
+def _check_reference_types(references: Sequence[Any]) -> None:
+    for reference in references:
+        if is_path(reference):
+            continue
+        if not isinstance(reference, Sequence) or not all(isinstance(text, str) for text in reference):
+            raise InputError(f"A reference is a file or a list of strings, not {reference!r:.80}.")
+
+
+def _read_reference_set(reference: Any, options: FileOptions, corpus_name: str, pair_count: int) -> list[str]:
+    if is_path(reference):
+        name = reference
+        lines = read_text_lines(Path(reference), options, say)
+    else:
+        name = "a list of references"
+        lines = list(reference)
+    require_equal_lengths(corpus_name, pair_count, name, len(lines))
+    return [printable(line) for line in lines]
+
+
+def _warn_of_overlap(sources: list[str], targets: list[str], training_fingerprints: NDArray[np.uint64]) -> None:
+    test_fingerprints = fingerprints(zip(sources, targets, strict=True))
+    seen = int(np.isin(test_fingerprints, training_fingerprints).sum())
+    if seen:
+        warn(f"{seen:,} of the {pluralize(len(sources), 'pair')} were in the training data, which flatters the scores.")

@@ -1,4 +1,4 @@
-"""`score`: the log-probability of each text, or of each pair's target."""
+"""Scoring given text: the log-probability of each text, or of each pair's target."""
 
 import os
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from zhuyi.config.options import ScoreOptions
 from zhuyi.console import say
+from zhuyi.data.batching import EncodedPairs
+from zhuyi.data.corpus import Corpus
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
@@ -27,77 +29,114 @@ from zhuyi.tokenization.base import SpecialTokens, Tokens
 
 
 def score(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
-    """A record for each line or pair. One that cannot be scored keeps its place, with None."""
-    return (_score_texts if task.model.is_language_model else _score_pairs)(task, data, options)
+    """Return a record for each line or pair. One that cannot be scored has None as its log-probability."""
+    if task.model.is_language_model:
+        return _score_texts(task, data, options)
+    corpora = read_pairs(data, options, getattr(task, "languages", (None, None)))
+    return [record for corpus in corpora for record in _score_corpus(task, corpus, options)]
 
 
-def _read_texts(path: Path, options: ScoreOptions) -> list[tuple[int, str]]:
-    """Return each line of a file, or each text of a table, with the number of its line."""
-    if is_table(path):
-        return [(example.line, example.text("text")) for example in read_examples([path], options, say, TEXT_COLUMNS)]
-    return list(enumerate(read_lines(path, options, say), 1))
+def _read_texts(data: Sequence[Any], options: ScoreOptions) -> list[tuple[int, Any]]:
+    """Return each given text, each line of a file and each text of a table, with its number there."""
+    texts: list[tuple[int, Any]] = []
+    for number, item in enumerate(data, 1):
+        if not isinstance(item, os.PathLike):
+            texts.append((number, item))
+            continue
+        path = Path(item).expanduser()
+        if is_table(path):
+            texts += [
+                (example.line, example.text("text")) for example in read_examples([path], options, say, TEXT_COLUMNS)
+            ]
+        else:
+            texts += enumerate(read_lines(path, options, say), 1)
+    return texts
 
 
 def _score_texts(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
+    """Score texts with a language model."""
     if not data:
         raise InputError("There is nothing to score: give a text, or a file with one on each line.")
-    lines: list[tuple[int, Any]] = []
-    for number, item in enumerate(data, 1):
-        lines += _read_texts(Path(item).expanduser(), options) if isinstance(item, os.PathLike) else [(number, item)]
-    flags: list[set[str]] = [set() for _ in lines]
-    texts = [task.tokenize_input(text, number, marks) for (number, text), marks in zip(lines, flags, strict=True)]
-    start = task.model.bos_tokens
-    found = token_log_probabilities(task.model, [start + tokens.ids for tokens in texts], options)
+    lines = _read_texts(data, options)
+    all_flags: list[set[str]] = [set() for _ in lines]
+    texts = [task.tokenize_input(text, number, flags) for (number, text), flags in zip(lines, all_flags, strict=True)]
+    start_tokens = task.model.bos_tokens
+    all_scores = token_log_probabilities(task.model, [start_tokens + tokens.ids for tokens in texts], options)
+
+    window = min(task.model.context, options.limit.tokens)
     records: list[Record] = []
-    for (number, _), tokens, values, marks in zip(lines, texts, found, flags, strict=True):
-        marks.update(["in_pieces"] * (len(start) + len(tokens) > min(task.model.context, options.limit.tokens)))
-        record = _record(task, tokens, values[len(start) - 1 :], options)
-        records.append(record | {"line": number, "flags": sorted_flags(marks)})
+    for (number, _), tokens, scores, flags in zip(lines, texts, all_scores, all_flags, strict=True):
+        if len(start_tokens) + len(tokens) > window:
+            flags.add("in_pieces")
+        # The scores begin at the second token. Those of any further start tokens do not count.
+        record = _record(task, tokens, scores[len(start_tokens) - 1 :], options)
+        records.append(record | {"line": number, "flags": sorted_flags(flags)})
     FlagReport(task.warns_of).add((record["line"], record["flags"]) for record in records)
     return records
 
 
-def _score_pairs(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
-    model, records = task.model, []
-    frame = SpecialTokens(task.generator.target_frame.before[1:], task.generator.target_frame.after)
-    for corpus in read_pairs(data, options, getattr(task, "languages", (None, None))):
-        sources, targets = (
-            ["" if index in corpus.problems else text.strip() for index, text in enumerate(side)]
-            for side in (corpus.sources, corpus.targets)
-        )
-        pairs = task.encode_pairs(sources, targets)
-        has_source, has_target = (np.array(list(map(bool, side)), bool) for side in (sources, targets))
-        too_long = np.maximum(pairs.source.lengths, pairs.target.lengths) > model.max_unsplit_tokens(options.limit)
-        usable, one_sided = has_source & has_target & ~too_long, has_source ^ has_target
-        if one_sided.any():
-            warn(f"{corpus.place(int(one_sided.argmax()))} has an empty side. Pairs like it get no score.")
-        if too_long.any():
-            first_too_long = corpus.place(int(too_long.argmax()))
-            warn(f"{model.too_long_message(options.limit, first_too_long)} Pairs like it get no score.")
-        kept, numbers = pairs.where(usable), usable.nonzero()[0]
-        found: dict[int, NDArray[np.float32]] = {}
-        for batch in kept.batches(BATCH_TOKENS / 2):
-            with torch.inference_mode(), model.running(options.ablate):
-                rows = zip(numbers[batch].tolist(), task.generator.score_batch(kept, batch), strict=True)
-            found |= {number: row[: pairs.target.lengths[number] + frame.size()] for number, row in rows}
-        for index, text in enumerate(targets):
-            flags = ["unreadable"] * (index in corpus.problems) + ["too_long"] * bool(too_long[index])
-            flags += ["empty_side"] * bool(one_sided[index])
-            shown = options.by_token and index in found
-            tokens = (
-                task.locate_target(sources[index], text).with_special_tokens(frame) if shown else Tokens("", [], [])
-            )
-            record = _record(task, tokens, found.get(index, np.zeros(0)), options)
-            records.append(record | {"line": corpus.lines[index], "flags": flags})
+def _score_corpus(task: GenerativeTask[Any], corpus: Corpus, options: ScoreOptions) -> list[Record]:
+    """Score the targets of a corpus with an encoder-decoder."""
+    model = task.model
+    sources = ["" if index in corpus.problems else text.strip() for index, text in enumerate(corpus.sources)]
+    targets = ["" if index in corpus.problems else text.strip() for index, text in enumerate(corpus.targets)]
+    pairs = task.encode_pairs(sources, targets)
+    has_source = np.array([source != "" for source in sources], bool)
+    has_target = np.array([target != "" for target in targets], bool)
+    has_empty_side = has_source != has_target
+    too_long = np.maximum(pairs.source.lengths, pairs.target.lengths) > model.max_unsplit_tokens(options.limit)
+    if has_empty_side.any():
+        warn(f"{corpus.place(int(has_empty_side.argmax()))} has an empty side. Pairs like it get no score.")
+    if too_long.any():
+        first_too_long = corpus.place(int(too_long.argmax()))
+        warn(f"{model.too_long_message(options.limit, first_too_long)} Pairs like it get no score.")
+    scores = _target_scores(task, pairs, has_source & has_target & ~too_long, options)
+
+    records = []
+    for index, (source, target) in enumerate(zip(sources, targets, strict=True)):
+        flags = []
+        if index in corpus.problems:
+            flags.append("unreadable")
+        if too_long[index]:
+            flags.append("too_long")
+        if has_empty_side[index]:
+            flags.append("empty_side")
+        tokens = Tokens("", [], [])
+        if options.by_token and index in scores:
+            tokens = task.locate_target(source, target).with_special_tokens(_scored_special_tokens(task))
+        record = _record(task, tokens, scores.get(index, np.zeros(0)), options)
+        records.append(record | {"line": corpus.lines[index], "flags": flags})
     return records
 
 
-def _record(task: GenerativeTask[Any], tokens: Tokens, values: NDArray[Any], options: ScoreOptions) -> Record:
-    record: Record = {"log_probability": float(values.sum()) if len(values) else None, "tokens": len(values)}
+def _target_scores(
+    task: GenerativeTask[Any], pairs: EncodedPairs, is_usable: NDArray[np.bool_], options: ScoreOptions
+) -> dict[int, NDArray[np.float32]]:
+    """Map the index of each usable pair to the log-probabilities of its target's tokens."""
+    usable_pairs = pairs.where(is_usable)
+    indices = np.flatnonzero(is_usable)
+    special_count = _scored_special_tokens(task).size()
+    scores = {}
+    for batch in usable_pairs.batches(BATCH_TOKENS / 2):
+        with torch.inference_mode(), task.model.running(options.ablate):
+            padded_scores = task.generator.score_batch(usable_pairs, batch)
+        for index, row in zip(indices[batch].tolist(), padded_scores, strict=True):
+            scores[index] = row[: pairs.target.lengths[index] + special_count]
+    return scores
+
+
+def _scored_special_tokens(task: GenerativeTask[Any]) -> SpecialTokens:
+    """Return the special tokens of a target that the decoder predicts: all but the start token."""
+    special_tokens = task.generator.target_frame
+    return SpecialTokens(special_tokens.before[1:], special_tokens.after)
+
+
+def _record(task: GenerativeTask[Any], tokens: Tokens, scores: NDArray[Any], options: ScoreOptions) -> Record:
+    record: Record = {"log_probability": float(scores.sum()) if len(scores) else None, "tokens": len(scores)}
     if options.by_token:
-        parts = zip(token_labels(task.model.target, tokens), tokens.offsets, values.tolist(), strict=True)
+        labels = token_labels(task.model.target, tokens)
         record["by_token"] = [
-            {"token": piece, "text": tokens.text[start:end], "start": start, "end": end, "log_probability": value}
-            for piece, (start, end), value in parts
+            {"token": label, "text": tokens.text[start:end], "start": start, "end": end, "log_probability": value}
+            for label, (start, end), value in zip(labels, tokens.offsets, scores.tolist(), strict=True)
         ]
     return record

@@ -239,8 +239,7 @@ class Translator(GenerativeTask[TranslateOptions]):
 
     def _generate_unmasked(self, source_tokens: Tokens, masked: MaskedSegment) -> Tokens:
         """Translate masked tokens with no constraints, and return the output's tokens with offsets in unmasked text."""
-        [hypotheses] = self.generator.generate(Sequences.of([source_tokens.ids]), [(1, 0)])
-        tokens = self.model.target.decode_with_offsets(hypotheses[0].tokens)
+        tokens = self.best_output(Sequences.of([source_tokens.ids]))
         replacements = dict.fromkeys(SYMBOLS, "") | placeholder_texts(masked)  # A stray symbol stands for nothing.
         output = tokens.text.translate(str.maketrans(replacements))
         return with_original_offsets(tokens, output, replacements)
