@@ -68,7 +68,7 @@ def test_a_chapter_of_the_guide_runs_and_is_the_same_in_both_languages(chapter, 
 
 
 def test_every_link_leads_somewhere():
-    for page in [*ROOT.glob("README*.md"), *(ROOT / "docs").rglob("*.md")]:
+    for page in [*ROOT.glob("README*.md"), ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]:
         for file, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import write
 from tests.support.samples import FIXTURES, SAMPLES, data_of
-from zhuyi.config.options import TASK_OPTIONS
+from zhuyi.config.tasks import TASKS
 
 MODELS = {task: name for name, (task, *_) in reversed(SAMPLES.items())}
 READERS = [name for task, name in sorted(MODELS.items()) if task not in ("caption", "transcribe")]
@@ -23,7 +23,7 @@ def test_each_line_keeps_its_place_and_a_bad_one_is_flagged(cli, name):
     odd = [b"", b"Tom \xff\xfe sat", "Tom\u2028sat\x0c</s>\r<pad> 🦩".encode(), long.encode() * 150]
     content = b"\r\n".join([good.encode()] * 5 + odd + [good.encode()])
     command = [task, FIXTURES / "format-1" / name, *NEEDS.get(task, ())]
-    command += ["--max-tokens=3"] * ("max_tokens" in TASK_OPTIONS[task].model_fields)
+    command += ["--max-tokens=3"] * ("max_tokens" in TASKS[task].options.model_fields)
     lines, outcome = cli(*command, stdin=content).out.splitlines(), cli(*command, "--json", stdin=content)
     flags = [{*record["flags"]} for record in outcome.records]
     assert len(lines) == len(flags) == 10 and not lines[5] and (lines[0] == lines[-1] or task == "generate")
@@ -31,7 +31,7 @@ def test_each_line_keeps_its_place_and_a_bad_one_is_flagged(cli, name):
     assert flags[8] & {"in_pieces", "start_unread", "no_tree"}
 
 
-@pytest.mark.parametrize("task", TASK_OPTIONS)
+@pytest.mark.parametrize("task", TASKS)
 def test_data_is_the_same_however_it_is_saved_and_a_broken_file_is_named(cli, task):
     model, data = FIXTURES / "format-1" / MODELS[task], data_of(MODELS[task])
     whole, options = data.read_bytes(), ["--json", *["--max-tokens=3"] * (task in ("translate", "summarize"))]

@@ -253,18 +253,6 @@ class TranscribeOptions(DecodingOptions):
     )
 
 
-TASK_OPTIONS: dict[str, type[TaskOptions]] = {
-    "caption": DecodingOptions,
-    "transcribe": TranscribeOptions,
-    "fill": FillOptions,
-    "classify": ClassifyOptions,
-    "tag": TaskOptions,
-    "answer": AnswerOptions,
-    "generate": GenerateOptions,
-    "chat": ChatOptions,
-    "summarize": SummarizeOptions,
-    "translate": TranslateOptions,
-}
 NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align", "timestamps")
 """Those of the tasks' options that a trace or an evaluation has no use for."""
 

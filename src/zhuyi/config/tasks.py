@@ -47,7 +47,7 @@ class TaskSpec:
     presets: Presets = field(default_factory=dict)
     """The architectures that `--arch` can name, the default first. With none, the task needs `--base`."""
     compared: tuple[str, ...] = ("lstm", "transformer")
-    """The presets that `compare` trains by default."""
+    """The presets that `compare` trains without `--arch`. The default suits an encoder-only model."""
     extra_settings: tuple[str, ...] = ()
     """Keys of `--set` that have an effect only on the tasks that list them."""
 
