@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from zhuyi.config.options import LoadOptions, as_list
+from zhuyi.config.options import LoadOptions, TranslateFileOptions, as_list
 from zhuyi.config.run_options import ExportOptions
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.config.tasks import task_spec
@@ -99,6 +99,17 @@ class Model:
     def translate(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
         """Translate text. With `align`, or `n_best` above 1, the results are records."""
         return self._predict("translate", text, options, details)
+
+    def translate_file(self, path: PathLike, out: PathLike | None = None, **options: Any) -> list[Record]:
+        """Translate a document, such as a PO, XLIFF, HTML or Word file, and write it to `out` in the same format.
+
+        Return a record for each text that was translated, with its `source`, `key` and `line`.
+        """
+        from zhuyi.tasks.translate.files import translate_file
+
+        parsed = TranslateFileOptions.parse(options)
+        output = None if out is None else Path(out)
+        return translate_file(self._loaded, Path(path), output, parsed, notifier(quiet=True)).unit_records()
 
     def summarize(self, text: str | Iterable[str], *, details: bool = False, **options: Any) -> Any:
         """Summarize a document."""

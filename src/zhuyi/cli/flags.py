@@ -10,6 +10,7 @@ import typer
 from pydantic.fields import FieldInfo
 from typer.core import TyperCommand, TyperOption
 
+from zhuyi.config.options import names_files
 from zhuyi.config.schema import Schema, choices_of, flag
 from zhuyi.errors import warn
 
@@ -92,7 +93,7 @@ def _flag_parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     annotation: object = str | None
     if field.annotation is bool:
         annotation = bool | None
-    elif name in _REPEATABLE or field.annotation == list[str]:
+    elif name in _REPEATABLE or field.annotation == list[str] or names_files(field):
         annotation = list[str] | None
 
     spellings = [f"{flag(name)}/--no-{name}" if field.default is True else flag(name)]
@@ -110,6 +111,8 @@ def _metavar(name: str, field: FieldInfo) -> str | None:
     """Choose the placeholder that stands for a flag's value in the help."""
     if field.annotation is bool:
         return None
+    if names_files(field):
+        return "FILE"
     for metavar, names in _OPTIONS_BY_METAVAR.items():
         if name in names:
             return metavar

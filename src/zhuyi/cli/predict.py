@@ -31,8 +31,7 @@ class PredictCommand:
         self._as_json: bool = options["as_json"]
         self._overwrite = bool(options["overwrite"])
         self._output_format = output_format
-        parse_options(options, spec.options)
-        self._input_files = self._find_input_files(options)
+        self._input_files = parse_options(options, spec.options).input_files + self._find_input_files(options)
         if self._out:
             check_output(self._out, self._input_files, self._overwrite, output_format)
         self.is_interactive = not self.arguments and not options["file"] and sys.stdin.isatty()

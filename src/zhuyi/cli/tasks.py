@@ -26,8 +26,10 @@ from zhuyi.config.options import (
     TaskOptions,
     TextFileOptions,
     TranscribeOptions,
+    TranslateOptions,
 )
 from zhuyi.config.tasks import TASKS, TaskSpec
+from zhuyi.documents.registry import FORMATS
 from zhuyi.errors import InputError, unknown_choice, warn
 from zhuyi.views.subtitles import SUBTITLES
 
@@ -78,6 +80,30 @@ def _start(spec: TaskSpec, options: dict[str, Any], output_format: str = ".txt")
 
 def _run_line_by_line(spec: TaskSpec, **options: Any) -> None:
     _start(spec, options).write_results()
+
+
+def _run_translation(
+    spec: TaskSpec,
+    format: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help=f"The format of the file that -i names: {', '.join(FORMATS)}. By default its suffix decides.",
+            show_default=False,
+        ),
+    ] = "auto",
+    retranslate: Annotated[
+        bool, typer.Option("--retranslate", help="Also replace the translations that the input or the output has.")
+    ] = False,
+    **options: Any,
+) -> None:
+    from zhuyi.cli.documents import is_document_job, translate_document_file
+
+    options |= {"format": format, "retranslate": retranslate}
+    if is_document_job(options):
+        translate_document_file(options)
+    else:
+        _start(spec, options).write_results()
 
 
 def _run_summarization(
@@ -213,6 +239,7 @@ def _transcript_format(requested: str | None, options: dict[str, Any]) -> str:
 
 _HANDLERS: dict[type, Callable[..., None]] = {
     TaskOptions: _run_line_by_line,
+    TranslateOptions: _run_translation,
     SummarizeOptions: _run_summarization,
     GenerateOptions: _run_generation,
     ChatOptions: _run_chat,

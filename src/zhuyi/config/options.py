@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic.fields import FieldInfo
 
 from zhuyi.config.limits import Limits
 from zhuyi.config.schema import Schema
@@ -79,10 +80,16 @@ Numbers = Annotated[list[int], BeforeValidator(_numbers, list[int] | int | str)]
 Heads = Annotated[list[Head], BeforeValidator(_heads, list[str])]
 Sources = Annotated[list[Any], BeforeValidator(as_list)]
 """Files, or from Python also pairs of text."""
+Files = Annotated[list[Path], BeforeValidator(as_list)]
 Language = Annotated[str, BeforeValidator(require_language)]
 LanguageTag = Annotated[str, BeforeValidator(_variety)]
 Text = Annotated[str, BeforeValidator(_valid_text)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def names_files(field: FieldInfo) -> bool:
+    """Tell whether an option is a list of files to read. A request to the server cannot set such an option."""
+    return field.annotation == list[Path]
 
 
 class DeviceOptions(Schema):
@@ -123,6 +130,16 @@ class TaskOptions(LimitOptions):
     """What every task takes."""
 
     ablate: Heads = Field([], description="Switch heads off, as in cross:1:0, encoder:0:0-3 or decoder:2-3:1.")
+
+    @property
+    def input_files(self) -> list[Path]:
+        """The files that these options name, which an output must not replace."""
+        return [
+            path
+            for name, field in type(self).model_fields.items()
+            if names_files(field)
+            for path in getattr(self, name)
+        ]
 
 
 class DecodingOptions(TaskOptions):
@@ -188,6 +205,17 @@ class DirectionOptions(PromptOptions):
 class TranslateOptions(DirectionOptions, DecodingOptions):
     split: bool = Field(True, description="Split paragraphs into sentences, and join their translations.")
     align: bool = Field(False, description="Give full records, with links between words and their offsets.")
+    memory: Files = Field(
+        [], description="A translation memory: any file of pairs. Exact matches are reused; near ones guide the model."
+    )
+    keep_argument_order: bool = Field(
+        False, description="Keep %s and %d in their order, as Python needs, and never number them as %2$s."
+    )
+
+
+class TranslateFileOptions(TranslateOptions, TextFileOptions, OutputOptions):
+    format: str = "auto"
+    retranslate: bool = False
 
 
 class SummarizeOptions(PromptOptions, DecodingOptions):

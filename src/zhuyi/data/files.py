@@ -8,7 +8,7 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zhuyi.config.limits import Limits
@@ -105,3 +105,15 @@ def file_or_text(item: object) -> object:
     if _LOOKS_LIKE_PATH.fullmatch(item) or has_language_suffix or os.path.exists(item):  # noqa: PTH110 (Long text.)
         return Path(item)
     return item
+
+
+def file_versions(paths: Iterable[Path]) -> tuple[object, ...]:
+    """Return a key for a cache of what was read from files. It changes when one of them does."""
+    versions: list[object] = []
+    for path in paths:
+        try:
+            status = path.expanduser().stat()
+            versions.append((status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except (OSError, ValueError):  # Reading it will give the error.
+            versions.append(None)
+    return tuple(versions)

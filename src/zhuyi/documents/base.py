@@ -54,7 +54,8 @@ class Translated(NamedTuple):
     """A new translation of a unit."""
 
     text: str
-    origin: Literal["model", "memory"] = "model"
+    origin: Literal["model", "memory", "reviewer"] = "model"
+    """A translation from the model is marked as a draft, in the formats that have such a mark."""
     doubt: str | None = None
     """Why a reviewer should check it, in words, for the formats that have notes."""
 

@@ -1,8 +1,9 @@
 """The document formats, by their names for `--format`."""
 
 from zhuyi.documents.base import Document
+from zhuyi.documents.lines import LinesDocument
 
-FORMATS: dict[str, type[Document]] = {}
+FORMATS: dict[str, type[Document]] = {"lines": LinesDocument}
 
 
 def format_of_suffix(suffix: str) -> str | None:

@@ -25,6 +25,7 @@ from zhuyi.runtime.rng import derive_seed
 from zhuyi.search import rules
 from zhuyi.search.beam import beam_search
 from zhuyi.search.constraints import ConstraintRule, Constraints
+from zhuyi.search.rewards import NgramRewards, RewardRule
 from zhuyi.search.sampling import Decoding, Sampler, StopCondition, greedy
 from zhuyi.search.state import Hypothesis, Search
 from zhuyi.search.static_decoder import StaticDecoder, StaticState
@@ -82,14 +83,15 @@ class SequenceGenerator:
         source_ids: Sequence[SourceId] = (),
         should_stop: StopCondition | None = None,
         constraints: Sequence[Constraints] = (),
+        rewards: Sequence[NgramRewards] = (),
     ) -> list[list[Hypothesis]]:
         """Generate for each source, and return all hypotheses that the search ends with, best first.
 
-        `source_ids` and `constraints` are empty or have an entry for each source. Sampling needs the ids.
+        `source_ids`, `constraints` and `rewards` are empty or have an entry for each source. Sampling needs the ids.
         """
 
         def generate_batch(batch: Indices) -> list[list[Hypothesis]]:
-            return self._generate_batch(sources, batch, source_ids, should_stop, constraints)
+            return self._generate_batch(sources, batch, source_ids, should_stop, constraints, rewards)
 
         batches = self._make_batches(sources)
         results: dict[int, list[Hypothesis]] = {}
@@ -130,6 +132,7 @@ class SequenceGenerator:
         source_mask: Tensor | None = None,
         *extra_rules: rules.Rule,
         constraints: ConstraintRule | None = None,
+        rewards: RewardRule | None = None,
     ) -> Search:
         """Set up a search that continues `prompt` from a decoder's `state`, under the model's rules and any others."""
         generation = self.generation
@@ -152,6 +155,7 @@ class SequenceGenerator:
             rules=[*log_probability_rules, *extra_rules],
             logit_rules=logit_rules,
             constraints=constraints,
+            rewards=rewards,
         )
 
     def finish(
@@ -261,8 +265,9 @@ class SequenceGenerator:
         source_ids: Sequence[SourceId],
         should_stop: StopCondition | None,
         constraints: Sequence[Constraints],
+        rewards: Sequence[NgramRewards],
     ) -> list[list[Hypothesis]]:
-        """Generate for one batch. `source_ids`, `should_stop` and `constraints` are indexed like all `sources`."""
+        """Generate for one batch. The other arguments are indexed like all `sources`."""
         limits = self._length_limits(sources, batch)
         batch_ids = [source_ids[index] for index in batch] if source_ids else []
         batch_constraints = [constraints[index] for index in batch] if constraints else []
@@ -270,7 +275,9 @@ class SequenceGenerator:
         if any(batch_constraints):
             ends = self.generation.ends
             constraint_rule = ConstraintRule(batch_constraints, limits, ends, rewards=self._uses_beam_search)
-        search = self._start_search(sources, batch, limits, constraint_rule)
+        batch_rewards = [rewards[index] for index in batch] if rewards else []
+        reward_rule = RewardRule(batch_rewards, self.module.device) if any(batch_rewards) else None
+        search = self._start_search(sources, batch, limits, constraint_rule, reward_rule)
         if should_stop is None:
             return self.finish(search, limits, batch_ids)
         return self.finish(search, limits, batch_ids, lambda row, tokens: should_stop(int(batch[row]), tokens))
@@ -291,7 +298,12 @@ class SequenceGenerator:
         return min(limit, self._options.limit.tokens)
 
     def _start_search(
-        self, sources: Sequences, batch: Indices, limits: list[int], constraints: ConstraintRule | None = None
+        self,
+        sources: Sequences,
+        batch: Indices,
+        limits: list[int],
+        constraints: ConstraintRule | None = None,
+        rewards: RewardRule | None = None,
     ) -> Search:
         """Encode a batch of sources, or pad a batch of prompts, and set up the search that follows."""
         device = self.module.device
@@ -300,7 +312,7 @@ class SequenceGenerator:
             prompt = torch.tensor([self.decoder_prompt] * len(batch), device=device)
             source_mask = memory.valid if memory else None
             state = self.module.decoder.start(memory)
-            return self.search(state, prompt, max(limits), source_mask, constraints=constraints)
+            return self.search(state, prompt, max(limits), source_mask, constraints=constraints, rewards=rewards)
 
         rows = [sources[index] for index in batch]
         width = max(map(len, rows))

@@ -11,6 +11,7 @@ from zhuyi.cancellation import check_cancelled
 from zhuyi.config.settings import RankingConfig
 from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.search.constraints import ConstraintRule
+from zhuyi.search.rewards import RewardRule
 from zhuyi.search.rules import Rule
 
 _MIN_COVERAGE = 1e-6  # Hard attention leaves exact zeros, whose logarithm would rank nothing.
@@ -47,18 +48,19 @@ class Search:
         rules: Sequence[Rule] = (),
         logit_rules: Sequence[Rule] = (),
         constraints: ConstraintRule | None = None,
+        rewards: RewardRule | None = None,
     ) -> None:
         """Start a search from a `prompt` `[sources, length]`, which is left-padded with -1.
 
-        `valid` is the sources' padding mask, which the coverage penalty needs. `logit_rules` act before the softmax,
-        `rules` after it, and the `constraints` last.
+        `valid` is the sources' padding mask, which the coverage penalty needs. `logit_rules` and `rewards` act before
+        the softmax, `rules` after it, and the `constraints` last.
         """
         self._decoder = decoder
         self._state = state
         self._ranking = ranking
         self._rules: Sequence[Rule] = [*rules, constraints] if constraints else rules
-        self._logit_rules = logit_rules
-        self._constraints = constraints
+        self._logit_rules: Sequence[Rule] = [*logit_rules, rewards] if rewards else logit_rules
+        self._stateful_rules = [rule for rule in (constraints, rewards) if rule]
         self.ends = list(ends)
         self.device = prompt.device
         self._end_tokens = torch.tensor(self.ends, dtype=torch.int64, device=self.device)
@@ -98,8 +100,8 @@ class Search:
         """Reorder the hypotheses, with the decoder's KV cache and all else that they own. See `DecoderState.select`."""
         self._state.select(hypotheses, sources)
         self._tokens = self._tokens[hypotheses]
-        if self._constraints:
-            self._constraints.select(hypotheses)
+        for rule in self._stateful_rules:
+            rule.select(hypotheses)
         if self._attended is not None:
             self._attended = self._attended[hypotheses]
 

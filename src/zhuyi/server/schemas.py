@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from zhuyi.config.options import NOT_FOR_ONE_RESULT, AnswerOptions, PictureOptions, TraceOptions
+from zhuyi.config.options import NOT_FOR_ONE_RESULT, AnswerOptions, PictureOptions, TraceOptions, names_files
 from zhuyi.config.schema import Schema
 from zhuyi.config.tasks import TaskSpec, all_task_options
 from zhuyi.console import shortened
@@ -105,12 +105,12 @@ def trace_request_schema() -> type[RequestBody]:
 
 
 def _option_fields(schemas: Iterable[type[Schema]], exclude: Sequence[str] = ()) -> dict[str, Any]:
-    """Make an optional field of each option. `limit` is left out, because only the server sets the limits."""
+    """Make an optional field of each option. Only the server sets limits and names files, so those are left out."""
     return {
         name: (field.rebuild_annotation() | None, Field(None, description=flags_to_keys(field.description or "")))
         for schema in schemas
         for name, field in schema.model_fields.items()
-        if name not in ("limit", *exclude)
+        if name not in ("limit", *exclude) and not names_files(field)
     }
 
 

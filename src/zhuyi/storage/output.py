@@ -13,6 +13,8 @@ from zhuyi.storage.atomic import open_atomic
 
 LINES = ".txt"
 """The format of the commands that write a line for each result, as plain text or as JSON."""
+DOCUMENT = "document"
+"""The format of a translated document, if the output's name has that document's suffix."""
 
 _NEVER_WRITTEN_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".docx", ".parquet", ".zip", ".gz", ".bz2", ".xz")
 # Files with these suffixes are not lines of results, even if they look like plain text. Suffixes that are also
@@ -72,15 +74,15 @@ def check_output(path: Path, inputs: Iterable[Path], overwrite: bool = False, fo
         raise InputError(f"Cannot write to {path}: it is a folder.")
     if not path.parent.is_dir():
         raise InputError(f"Cannot write to {path}: there is no folder {path.parent}.")
-    if path.suffix.lower() in _NEVER_WRITTEN_SUFFIXES:
-        raise InputError(f"zhuyi writes no {path.suffix} files, so {path} would not open. For text, take .txt.")
+    if format != DOCUMENT and path.suffix.lower() in _NEVER_WRITTEN_SUFFIXES:
+        raise InputError(f"This command writes no {path.suffix} files, so {path} would not open. For text, take .txt.")
     refuse_inputs(path, inputs)
     if overwrite or _is_stream(path) or not path.exists():
         return
     advice = "Choose another name, or replace it with --overwrite."
     if not os.access(path, os.R_OK | os.W_OK):
         raise InputError(f"{path} is there already, and is protected. {advice}")
-    if not _has_format(path, format):
+    if format != DOCUMENT and not _has_format(path, format):
         raise InputError(f"{path} is there already, and is not a kind of file that this command writes. {advice}")
 
 

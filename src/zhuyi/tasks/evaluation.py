@@ -37,7 +37,7 @@ def evaluate(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) 
         raise InputError(f"An evaluation of {name} only scores the given text, so -o has nothing to write.")
 
     inputs = [Path(file) for file in (*data, *options.reference) if is_path(file)]
-    with output_file(options.out, [*inputs, *model.files], options.overwrite) as file:
+    with output_file(options.out, [*inputs, *task.options.input_files, *model.files], options.overwrite) as file:
         scores, records = task.evaluate(data, options)
         if file:
             file.write("".join(f"{task.line(record)}\n" for record in records).encode())

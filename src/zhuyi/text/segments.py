@@ -10,6 +10,7 @@ from decimal import Decimal
 
 from zhuyi.cancellation import check_cancelled
 from zhuyi.languages import Languages, is_spaced
+from zhuyi.text import printf
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.kinds import Role
 from zhuyi.text.layout import Layout
@@ -96,6 +97,11 @@ def _rare_number_words(text: str, language: str | None, lexicon: Lexicon) -> lis
     return found
 
 
+def _in_order_if_argument(item: ProtectedSpan, text: str) -> ProtectedSpan:
+    is_argument = item.kind == "printf" and printf.takes_next_argument(item.span.of(text))
+    return dataclasses.replace(item, ordered=True) if is_argument else item
+
+
 class Message:
     """One input, such as a line or a paragraph, split into segments.
 
@@ -111,6 +117,7 @@ class Message:
         split: bool = True,
         fits: Callable[[Segment], bool] = lambda segment: True,
         *,
+        keep_argument_order: bool = False,
         in_plural: bool = False,
         depth: int = 0,
     ) -> None:
@@ -124,6 +131,8 @@ class Message:
         """The source without its access key. The spans of segments are offsets in this."""
 
         self._protected = protected_spans(self.text, languages, lexicon, in_plural)
+        if keep_argument_order:
+            self._protected = [_in_order_if_argument(item, self.text) for item in self._protected]
         # Layout and sentence boundaries do not depend on what the model can read.
         model_independent = [item for item in self._protected if item.kind not in _UNREADABLE_KINDS]
         self._skeleton = skeleton_of(self.text, model_independent)

@@ -1,21 +1,24 @@
 """Constrained decoding of masked segments, and checking and ranking the hypotheses."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import regex
 
-from zhuyi.cancellation import interruptible
+from zhuyi.cancellation import RequestContext, interruptible
 from zhuyi.config.options import TranslateOptions
 from zhuyi.data.batching import Sequences
 from zhuyi.inference.flags import loops
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.languages import Languages
+from zhuyi.search.constraints import Constraints
 from zhuyi.search.state import Hypothesis
+from zhuyi.tasks.translate.guidance import MemoryGuide
 from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.text.checks import Fault, count_sentences, find_faults
 from zhuyi.text.masking import MaskedSegment
+from zhuyi.text.memory import Match
 from zhuyi.text.repair import repair_text
 from zhuyi.text.segments import Segment
 
@@ -33,6 +36,18 @@ class SegmentRequest(NamedTuple):
     prompt: str
     seed_key: tuple[int, int]
     """The number of its input, and its index within that. They seed its sampling."""
+    matches: tuple[Match, ...] = ()
+    """Similar entries of the translation memory, which guide the search."""
+
+
+class _Search(NamedTuple):
+    """All that the hypotheses for a segment depend on."""
+
+    text: str
+    constraints: Constraints
+    prompt: str
+    matches: tuple[Match, ...]
+    owner: Hashable
 
 
 @dataclass
@@ -69,11 +84,17 @@ class DraftGenerator:
     """Decodes masked segments under constraints, and keeps the hypotheses that pass the checks best."""
 
     def __init__(
-        self, generator: SequenceGenerator, input_builder: InputBuilder, options: TranslateOptions, languages: Languages
+        self,
+        generator: SequenceGenerator,
+        input_builder: InputBuilder,
+        guide: MemoryGuide,
+        options: TranslateOptions,
+        languages: Languages,
     ) -> None:
         self._generator = generator
         self._model = generator.model
         self._input_builder = input_builder
+        self._guide = guide
         self._options = options
         self._languages = languages
 
@@ -87,13 +108,36 @@ class DraftGenerator:
         inputs = self._input_builder.build(segments, prompts)
         constraints = [self._input_builder.constraints(model_input, strict) for model_input in interruptible(inputs)]
         texts = [prompt + model_input.text for prompt, model_input in zip(prompts, inputs, strict=True)]
-        sources = Sequences.encode(self._model.source, texts)
-        seed_keys = [request.seed_key for request in requests]
-        all_hypotheses = self._generator.candidates(sources, seed_keys, None, constraints)
-        return [
-            self._select(request, model_input, hypotheses or [_EMPTY_HYPOTHESIS])
-            for request, model_input, hypotheses in interruptible(zip(requests, inputs, all_hypotheses, strict=True))
+        searches = [
+            _Search(text, each, request.prompt, request.matches, self._owner(request))
+            for text, each, request in zip(texts, constraints, requests, strict=True)
         ]
+        hypotheses = self._decode(searches, requests)
+        return [
+            self._select(request, model_input, hypotheses[search] or [_EMPTY_HYPOTHESIS])
+            for request, model_input, search in interruptible(zip(requests, inputs, searches, strict=True))
+        ]
+
+    def _owner(self, request: SegmentRequest) -> Hashable:
+        """Return what keeps equal segments apart: the seed of a sample, or a server's request that may be cancelled."""
+        number, _ = request.seed_key
+        if self._generator.generation.sampling:
+            return request.seed_key
+        return number.is_cancelled if isinstance(number, RequestContext) else None
+
+    def _decode(
+        self, searches: Sequence[_Search], requests: Sequence[SegmentRequest]
+    ) -> dict[_Search, list[Hypothesis]]:
+        """Run each distinct search once. Segments that differ only in their placeholders share one."""
+        seed_keys: dict[_Search, tuple[int, int]] = {}
+        for search, request in zip(searches, requests, strict=True):
+            seed_keys.setdefault(search, request.seed_key)
+        distinct = list(seed_keys)
+        sources = Sequences.encode(self._model.source, [search.text for search in distinct])
+        rewards = self._guide.rewards(sources, [it.prompt for it in distinct], [it.matches for it in distinct])
+        constraints = [search.constraints for search in distinct]
+        hypotheses = self._generator.candidates(sources, list(seed_keys.values()), None, constraints, rewards)
+        return dict(zip(distinct, hypotheses, strict=True))
 
     def _select(
         self, request: SegmentRequest, model_input: ModelInput, hypotheses: Sequence[Hypothesis]

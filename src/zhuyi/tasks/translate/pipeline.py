@@ -1,7 +1,8 @@
 """The segment pipeline: mask, decode under constraints, check, retry, repair and restore.
 
 1. `text.masking` replaces a segment's protected spans with placeholders.
-2. `stand_ins` builds the model's input, and constraints that require those placeholders.
+2. `stand_ins` builds the model's input, and constraints that require those placeholders. `guidance` adds rewards for
+   the words of the memory's near matches.
 3. `drafts` decodes, and ranks the hypotheses by `text.checks`. Some faults cause a retry.
 4. `placement` inserts any placeholder that is still missing, by word alignment.
 5. The protected spans are restored, and the faults that remain become flags.
@@ -19,10 +20,12 @@ from zhuyi.search.state import Hypothesis
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.translate.copying import CopyProbe
 from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, best_drafts
+from zhuyi.tasks.translate.guidance import MemoryGuide
 from zhuyi.tasks.translate.placement import DraftCompleter
 from zhuyi.tasks.translate.stand_ins import InputBuilder
 from zhuyi.text.checks import Fault, absent_words
 from zhuyi.text.masking import MaskedSegment, Masker, has_enough_symbols
+from zhuyi.text.memory import is_translation_of_other_source
 from zhuyi.text.repair import repair_first_letter
 from zhuyi.text.segments import Segment, Translation
 from zhuyi.text.spacing import repair_spaces
@@ -60,7 +63,8 @@ class SegmentTranslator:
         self._cached_mask = functools.lru_cache(_CACHED_SEGMENTS)(self._mask)
         self._probe = CopyProbe(model, self.masker)
         input_builder = InputBuilder(model, self._probe, languages)
-        self._draft_generator = DraftGenerator(generator, input_builder, options, languages)
+        guide = MemoryGuide(generator, self.masker)
+        self._draft_generator = DraftGenerator(generator, input_builder, guide, options, languages)
         self._completer = DraftCompleter(generator, self._draft_generator, options, languages, alignment)
 
         self._no_repeat_draft_generator = None
@@ -68,7 +72,9 @@ class SegmentTranslator:
         if model.has_placeholders and options.no_repeat is None:
             no_repeat_options = options.model_copy(update={"no_repeat": _NO_REPEAT_NGRAM_SIZE})
             no_repeat_generator = SequenceGenerator(model, generator.generation, no_repeat_options)
-            self._no_repeat_draft_generator = DraftGenerator(no_repeat_generator, input_builder, options, languages)
+            self._no_repeat_draft_generator = DraftGenerator(
+                no_repeat_generator, input_builder, guide, options, languages
+            )
 
     def _mask(self, segment: Segment) -> MaskedSegment:
         return self.masker.mask(segment, self.masker.groups(segment))
@@ -95,6 +101,7 @@ class SegmentTranslator:
         """Return the n best masked translations for each request, each with all of its placeholders."""
         segments = [self._cached_mask(request.segment) for request in interruptible(requests)]
         n_best_lists = self._draft_generator.search(requests, segments, strict=False)
+        self._retry_copied_matches(n_best_lists)
         self._retry_with_more_protection(n_best_lists)
         self._retry_loops(n_best_lists)
 
@@ -105,6 +112,22 @@ class SegmentTranslator:
             if self._model.has_placeholders:
                 draft.text = repair_first_letter(draft.masked, draft.text, self._target_language)
         return n_best_lists
+
+    def _retry_copied_matches(self, n_best_lists: list[list[Draft]]) -> None:
+        """Decode again without the memory where the best draft is a near match's translation, which may be wrong."""
+        indices = [index for index, [best, *_] in enumerate(n_best_lists) if self._copies_match(best)]
+        requests = [n_best_lists[index][0].request._replace(matches=()) for index in indices]
+        segments = [n_best_lists[index][0].masked for index in indices]
+        for index, drafts in zip(indices, self._draft_generator.search(requests, segments, strict=False), strict=True):
+            n_best_lists[index] = drafts
+
+    def _copies_match(self, draft: Draft) -> bool:
+        if not draft.request.matches:
+            return False
+        segment = draft.masked.segment
+        pieces = draft.masked.restore(draft.text, self._target_language)
+        output = "".join(piece if isinstance(piece, str) else piece.of(segment.message) for piece in pieces)
+        return is_translation_of_other_source(segment.text, output, draft.request.matches)
 
     def _retry_with_more_protection(self, n_best_lists: list[list[Draft]]) -> None:
         """Decode again where the best draft lost a name, changed a number or has the unknown token."""

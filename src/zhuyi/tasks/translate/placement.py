@@ -86,7 +86,7 @@ class DraftCompleter:
         segments = []
         for draft, fragments in zip(drafts, all_fragments, strict=True):
             for fragment in filter(_has_letter, fragments):
-                requests.append(draft.request)
+                requests.append(draft.request._replace(matches=()))
                 segments.append(MaskedSegment(draft.masked.segment, fragment.strip(), {}))
         fragment_drafts = iter(self._draft_generator.search(requests, segments, strict=True))
 

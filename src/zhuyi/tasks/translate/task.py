@@ -9,6 +9,7 @@ from typing import Any
 from zhuyi.config.options import EvaluateOptions, TranslateOptions
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
+from zhuyi.data.memory import read_memory
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FLAGS
 from zhuyi.inference.model import LoadedModel
@@ -21,6 +22,7 @@ from zhuyi.tasks.translate.alignment import Aligner
 from zhuyi.tasks.translate.direction import choose_direction, language_tags, list_tags
 from zhuyi.tasks.translate.drafts import Draft, SegmentRequest
 from zhuyi.tasks.translate.masked_tokens import placeholder_texts, with_original_offsets
+from zhuyi.tasks.translate.memory_lookup import MemoryLookup, look_up
 from zhuyi.tasks.translate.output_links import align_translations
 from zhuyi.tasks.translate.pipeline import SegmentResult, SegmentTranslator
 from zhuyi.text import casing
@@ -48,6 +50,7 @@ class _ParsedInput:
     prompt: str
     requests: list[SegmentRequest]
     flags: set[str]
+    lookup: MemoryLookup
 
 
 class Translator(GenerativeTask[TranslateOptions]):
@@ -61,7 +64,14 @@ class Translator(GenerativeTask[TranslateOptions]):
         self.alignment = _choose_alignment(model)
         """The cross-attention that aligns words, or None if the model has none."""
         self.aligner = Aligner(self.generator, self.prompt, self._normalize)
+        self._memory = read_memory(options.memory, self.languages, options.limit) if options.memory else None
         self._segment_translator = SegmentTranslator(self.generator, options, self.languages, self.alignment)
+
+    def with_options(self, **changes: Any) -> "Translator":
+        """Return a translator with some other options."""
+        translator = Translator(self.model, self.options.model_copy(update=changes))
+        translator.warns_of = self.warns_of
+        return translator
 
     @property
     def needs_records(self) -> bool:
@@ -75,8 +85,10 @@ class Translator(GenerativeTask[TranslateOptions]):
         records = []
         outputs = []
         for parsed in parsed_inputs:
-            segment_results = list(itertools.islice(results, len(parsed.requests)))
-            record, output = self._assemble(parsed, segment_results)
+            record, output = self._assemble(parsed, list(itertools.islice(results, len(parsed.requests))))
+            record["origin"] = "memory" if parsed.lookup.covers_all else "model"
+            if self._memory:
+                record["match"] = parsed.lookup.nearest and parsed.lookup.nearest._asdict()
             records.append(record)
             outputs.append(output)
 
@@ -103,23 +115,37 @@ class Translator(GenerativeTask[TranslateOptions]):
         if not text.strip() and not LINE_BREAKS.search(text):
             text = ""
 
-        message = Message(text[offset:], self.languages, self.model.lexicon, self.options.split, self._fits)
-        requests = [SegmentRequest(segment, prompt, (number, index)) for index, segment in enumerate(message.segments)]
-        if any(segment.is_piece for segment in message.segments):
+        message = Message(
+            text[offset:],
+            self.languages,
+            self.model.lexicon,
+            self.options.split,
+            self._fits,
+            keep_argument_order=self.options.keep_argument_order,
+        )
+        lookup = look_up(message, self._memory)
+        requests = [
+            SegmentRequest(message.segments[index], prompt, (number, index), matches)
+            for index, matches in lookup.near_matches.items()
+        ]
+        if any(request.segment.is_piece for request in requests):
             flags.add("in_pieces")
-        flags.update(self._familiarity_flags(message))
-        return _ParsedInput(message, offset, prompt, requests, flags)
+        if not lookup.has_exact_match:
+            flags.update(self._familiarity_flags(message.words, message.segments))
+        elif segments := [request.segment for request in requests]:
+            flags.update(self._familiarity_flags(" ".join(segment.text for segment in segments), segments))
+        return _ParsedInput(message, offset, prompt, requests, flags, lookup)
 
-    def _familiarity_flags(self, message: Message) -> list[str]:
-        """Return the flags for a message that is unlike the training data.
+    def _familiarity_flags(self, words: str, segments: Sequence[Segment]) -> list[str]:
+        """Return the flags for text that is unlike the training data.
 
         A few unseen characters are no fault if they are in protected spans, which are copied. Many of them mean
         that the text is in another script.
         """
-        flags = self.model.familiarity.flags(self._normalize(message.words))
+        flags = self.model.familiarity.flags(self._normalize(words))
         if flags != ["unseen_characters"]:
             return flags
-        unprotected_text = " ".join(segment.free_text for segment in message.segments)
+        unprotected_text = " ".join(segment.free_text for segment in segments)
         return self.model.familiarity.flags(self._normalize(unprotected_text))
 
     @functools.cached_property
@@ -140,17 +166,22 @@ class Translator(GenerativeTask[TranslateOptions]):
         return self._segment_translator.fits(segment, self._max_segment_tokens)
 
     def _assemble(self, parsed: _ParsedInput, segment_results: list[list[SegmentResult]]) -> tuple[Record, Assembled]:
-        """Return an input's record and its best output. Its k-th best output joins the k-th best of each segment."""
+        """Return an input's record and its best output. Its k-th best output joins the k-th best of each segment.
+
+        `segment_results` has those of the input's requests. The memory has translated any other segments.
+        """
         n_best = []
         outputs = []
         for rank in range(max(map(len, segment_results), default=1)):
             chosen = [results[min(rank, len(results) - 1)] for results in segment_results]
-            output = assemble(parsed.message, [result.translation for result in chosen])
+            output = parsed.lookup.assemble([result.translation for result in chosen])
             outputs.append(output)
             n_best.append(self.scored_result(output.text, [result.hypothesis for result in chosen]))
         flags = set(parsed.flags)
         for best, *_ in segment_results:
             flags |= best.flags
+        if segment_results and parsed.lookup.is_repeated_by(outputs[0].text):
+            flags.add("same_as_near_match")
         return n_best[0] | {"n_best": n_best, "flags": sorted_flags(flags)}, outputs[0]
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
@@ -171,9 +202,7 @@ class Translator(GenerativeTask[TranslateOptions]):
 
     def translate_unsplit(self, lines: Sequence[str]) -> list[Record]:
         """Translate the lines of a test set, without splitting them into sentences."""
-        translator = Translator(self.model, self.options.model_copy(update={"split": False}))
-        translator.warns_of = self.warns_of
-        return translator.predict_for_evaluation(lines)
+        return self.with_options(split=False).predict_for_evaluation(lines)
 
     def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> EncodedPairs:
         """Encode sentence pairs for scoring, masked as they would be in training."""
@@ -205,6 +234,8 @@ class Translator(GenerativeTask[TranslateOptions]):
             raise InputError(f"The text {reason}, so there is nothing to trace.")
         for flag in sorted_flags(parsed.flags - {"in_pieces"}):
             warn(f"The text {FLAGS[flag]} [{flag}]")
+        if target is None and parsed.lookup.has_exact_match:
+            target = self.records([text], [1])[0]["text"]
         if target is not None or not parsed.requests:
             return [self.replay(text, target)]
 

@@ -1,0 +1,39 @@
+"""`zhuyi translate -i FILE`, where the file is a document and not a text on each line."""
+
+import sys
+from typing import Any
+
+from zhuyi.cli.common import load_model
+from zhuyi.cli.flags import parse_options
+from zhuyi.cli.streams import json_line, write_blocks
+from zhuyi.config.options import TranslateFileOptions
+from zhuyi.console import say
+from zhuyi.data.documents import choose_format
+from zhuyi.errors import InputError
+
+
+def is_document_job(options: dict[str, Any]) -> bool:
+    """Tell whether the command is to read its input as a whole document. Lines are translated as they come."""
+    if options["file"] and not options["texts"]:
+        return choose_format(options["file"], options["format"]) != "lines"
+    if options["format"] not in ("auto", "lines"):
+        raise InputError("--format is that of a file. Name one with -i.")
+    return False
+
+
+def translate_document_file(options: dict[str, Any]) -> None:
+    """Write the translated document, or with `--json` a record for each of its texts."""
+    parsed = parse_options(options, TranslateFileOptions)
+    path, out = options["file"], options["out"]
+    if not options["as_json"] and (parsed.n_best > 1 or parsed.align):
+        raise InputError("A document has no place for the records of --n-best and --align. Add --json.")
+    model = load_model(options["model"], options)
+    from zhuyi.tasks.translate.files import translate_file
+
+    if options["as_json"]:
+        records = translate_file(model, path, None, parsed, say).unit_records()
+        write_blocks([map(json_line, records)], out, [path, *parsed.input_files, *model.files], parsed.overwrite)
+    elif out:
+        translate_file(model, path, out, parsed, say)
+    else:
+        sys.stdout.buffer.write(translate_file(model, path, None, parsed, say).render())

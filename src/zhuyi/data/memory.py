@@ -1,0 +1,42 @@
+"""Reading a translation memory from files of pairs."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zhuyi.config.limits import Limits
+from zhuyi.config.options import FileOptions
+from zhuyi.console import say
+from zhuyi.data.corpus import Corpus, read_corpora
+from zhuyi.data.files import file_versions
+from zhuyi.errors import InputError, pluralize, warn
+from zhuyi.languages import Languages
+from zhuyi.text.memory import TranslationMemory
+
+
+def read_memory(paths: Sequence[Path], languages: Languages, limits: Limits) -> TranslationMemory:
+    """Read any files that `train` takes. The result is reused until a file changes, since every call names them."""
+    return _read_memory(tuple(paths), file_versions(paths), languages, limits)
+
+
+@functools.lru_cache(maxsize=2)
+def _read_memory(paths: Sequence[Path], versions: object, languages: Languages, limits: Limits) -> TranslationMemory:
+    corpora = read_corpora(paths, FileOptions.parse({"limit": limits}), say, languages)
+    memory = TranslationMemory((_usable_pairs(corpus, languages) for corpus in corpora), languages)
+    if not memory:
+        raise InputError(f"The memory {corpora[0].name} has no translated pair.")
+    return memory
+
+
+def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[tuple[str, str]]:
+    for declared, wanted in zip(corpus.languages, languages, strict=True):
+        if declared and wanted and declared != wanted:  # Its entries would be given back as approved translations.
+            direction = "→".join(language or "?" for language in corpus.languages)
+            raise InputError(f"The memory {corpus.name} is {direction}, but the model's language there is {wanted!r}.")
+    if corpus.problems:
+        first = min(corpus.problems)
+        example = f"{corpus.place(first)}: {corpus.problems[first]}"
+        warn(f"Passing over {pluralize(len(corpus.problems), 'pair')} of the memory. {example}.")
+    for index, pair in enumerate(zip(corpus.sources, corpus.targets, strict=True)):
+        if index not in corpus.problems:
+            yield pair

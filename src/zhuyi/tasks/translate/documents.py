@@ -1,0 +1,90 @@
+"""Translating the units of a parsed document."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from zhuyi.documents.base import Document, Translated, Unit
+from zhuyi.errors import InputError, pluralize, warn
+from zhuyi.inference.flags import FLAGS
+from zhuyi.tasks.base import Record
+from zhuyi.tasks.translate.language_tags import is_same_language
+from zhuyi.tasks.translate.task import Translator
+
+
+@dataclass
+class TranslatedDocument:
+    """A document with a record for each unit that was translated, and None for each that kept its translation."""
+
+    document: Document
+    records: list[Record | None]
+
+    def render(self, corrections: Mapping[int, str] | None = None) -> bytes:
+        """Write the translated file. `corrections` has a reviewer's translations, by the index of their unit."""
+        translations = [None if record is None else _as_translated(record) for record in self.records]
+        for index, text in (corrections or {}).items():
+            translations[index] = Translated(text, origin="reviewer")
+        return self.document.render(translations)
+
+    def unit_records(self) -> list[Record]:
+        """Return the records of the translated units, each with its `source`, `key` and `line`."""
+        return [
+            {"source": unit.source, "key": unit.key, "line": unit.line} | record
+            for unit, record in zip(self.document.units, self.records, strict=True)
+            if record is not None
+        ]
+
+    def summary(self) -> str:
+        """Say how many units were translated, and how."""
+        translated = [record for record in self.records if record is not None]
+        from_memory = sum(record.get("origin") == "memory" for record in translated)
+        kept = len(self.records) - len(translated)
+        text = f"Translated {pluralize(len(translated), 'text')}"
+        if from_memory:
+            text += f", {from_memory:,} of them from the memory"
+        if kept:
+            text += f"; kept the existing translation of {kept:,}"
+        return text + "."
+
+
+def translate_document(translator: Translator, document: Document, retranslate: bool) -> TranslatedDocument:
+    """Translate the units that have no translation yet, or with `retranslate` all. Equal units are translated once."""
+    wanted = [unit if retranslate or unit.target is None else None for unit in document.units]
+    records: dict[tuple[str, bool], Record] = {}
+    for keeps_order in (False, True):
+        sources = list(dict.fromkeys(u.source for u in wanted if u and u.keeps_argument_order == keeps_order))
+        group_translator = translator.with_options(keep_argument_order=True) if keeps_order else translator
+        group_records = [record for block in group_translator.stream([sources], warn_of=()) for record in block]
+        records |= {(source, keeps_order): record for source, record in zip(sources, group_records, strict=True)}
+    unit_records = [records[unit.source, unit.keeps_argument_order] if unit else None for unit in wanted]
+    return TranslatedDocument(document, unit_records)
+
+
+def check_languages(name: str, document: Document, translator: Translator, retranslate: bool) -> None:
+    """Refuse to mix two target languages in one file, and warn if the source language is not the model's."""
+    declared_source, declared_target = document.languages
+    source, target = translator.languages
+    keeps_targets = not retranslate and any(unit.target is not None for unit in document.units)
+    if keeps_targets and declared_target and target and not is_same_language(declared_target, target):
+        raise InputError(
+            f"{name} has translations into {declared_target!r}, but the model writes {target!r}. "
+            "To replace them all, add --retranslate."
+        )
+    if declared_source and source and not is_same_language(declared_source, source):
+        warn(f"{name} says that its language is {declared_source!r}, but the model reads {source!r}.")
+
+
+def warn_of_flags(name: str, translated: TranslatedDocument) -> None:
+    """Give one warning for each kind of flag, with the first unit that has it."""
+    units_by_flag: dict[str, list[Unit]] = {}
+    for unit, record in zip(translated.document.units, translated.records, strict=True):
+        for flag in record["flags"] if record else ():
+            units_by_flag.setdefault(flag, []).append(unit)
+    for flag, (first, *others) in units_by_flag.items():
+        place = first.key if first.line is None else f"line {first.line:,}"
+        more = f" So for {pluralize(len(others), 'more text')}." if others else ""
+        warn(f"{name}, {place} {FLAGS[flag]} [{flag}].{more}")
+
+
+def _as_translated(record: Record) -> Translated:
+    doubts = [f"The text {FLAGS[flag]}." for flag in record["flags"]]
+    return Translated(record["text"], record.get("origin", "model"), " ".join(doubts) or None)

@@ -1,0 +1,82 @@
+"""Translating a file into another: the checks before, keeping an earlier translation, and writing the result."""
+
+from pathlib import Path
+
+from zhuyi.config.options import TranslateFileOptions, TranslateOptions
+from zhuyi.console import Notify
+from zhuyi.data.documents import choose_format, read_document
+from zhuyi.data.files import size_of
+from zhuyi.documents.base import Document
+from zhuyi.documents.registry import FORMATS, format_of_suffix
+from zhuyi.errors import InputError
+from zhuyi.inference.model import LoadedModel
+from zhuyi.storage.output import DOCUMENT, LINES, check_output, output_file
+from zhuyi.tasks.registry import create_task
+from zhuyi.tasks.translate.documents import TranslatedDocument, check_languages, translate_document, warn_of_flags
+from zhuyi.tasks.translate.task import Translator
+
+
+def translate_file(
+    model: LoadedModel, path: Path, out: Path | None, options: TranslateFileOptions, notify: Notify
+) -> TranslatedDocument:
+    """Translate the document at `path`, and write it to `out` if that is given."""
+    translator = create_task(
+        model, "translate", {name: getattr(options, name) for name in TranslateOptions.model_fields}
+    )
+    assert isinstance(translator, Translator)
+    format = choose_format(path, options.format)
+    target_language = options.target_lang or translator.languages[1]
+    inputs = [path, *options.input_files, *model.files]
+    if out:
+        out = out.expanduser()
+        output_format = _output_format(format, out)
+        check_output(out, inputs, options.overwrite, output_format)
+
+    document = read_document(path, format, options, notify, target_language)
+    check_languages(str(path), document, translator, options.retranslate)
+    if out and document.is_catalogue and size_of(out):
+        earlier = _read_earlier_translation(out, document, format, options, notify, target_language)
+        if earlier:
+            check_languages(str(out), earlier, translator, options.retranslate)
+            document.merge(earlier)
+
+    translated = translate_document(translator, document, options.retranslate)
+    warn_of_flags(str(path), translated)
+    if out:
+        content = translated.render()
+        with output_file(out, inputs, options.overwrite, output_format) as file:
+            assert file is not None
+            file.write(content)
+    notify(translated.summary())
+    return translated
+
+
+def _output_format(format: str, out: Path) -> str:
+    """Return the format to check `out` for. Refuse a name that promises another format."""
+    suffixes = FORMATS[format].suffixes
+    suffix = out.suffix.lower()
+    if suffix in suffixes:
+        return DOCUMENT
+    named = format_of_suffix(suffix)
+    if named and suffixes:
+        raise InputError(f"The translation is {format} like its source, but the name {out} is that of {named}.")
+    return LINES
+
+
+def _read_earlier_translation(
+    out: Path, document: Document, format: str, options: TranslateFileOptions, notify: Notify, language: str | None
+) -> Document | None:
+    """Read the catalogue that `out` holds. With `--overwrite`, one that is damaged or unrelated is passed over."""
+    advice = "Choose another name, or replace it with --overwrite."
+    try:
+        earlier = read_document(out, format, options, notify, language)
+    except InputError as error:
+        if options.overwrite:
+            return None
+        raise InputError(f"The output is there already, and cannot be added to. {error} {advice}") from None
+    keys = {unit.key for unit in document.units}
+    if earlier.units and not any(unit.key in keys for unit in earlier.units):
+        if options.overwrite:
+            return None
+        raise InputError(f"{out} is there already, and has none of the input's entries. {advice}")
+    return earlier
