@@ -106,6 +106,13 @@ def require_language(name: object) -> str:
     raise unknown_choice("language", name, _CODES)
 
 
+def bcp47_tag(name: str) -> str:
+    """Return the tag that documents declare a language by: "pt-BR" for "pt_br", and "de" for "German"."""
+    language, *subtags = re.split("[-_]", language_tag(name))
+    cased = [subtag.title() if len(subtag) == len("Latn") else subtag.upper() for subtag in subtags]
+    return "-".join([language_named(language) or language.lower(), *cased])
+
+
 def language_of_file(file: str) -> str | None:
     """Guess the language from a file name such as `train.de`, `train.de-en.de.gz`, `en.txt` or `news_zh-CN.txt`."""
     name = re.sub(r"(\.txt)?(\.(gz|bz2|xz))?$", "", PurePath(file).name, flags=re.IGNORECASE)

@@ -276,11 +276,12 @@ def test_the_units_of_xliff_1():
         f"<target>{segments.format('Yes.', 'No.')}</target>",
         '<source>Neu</source><target state="new">Neu</target>',
         "<source>Offen</source>",
+        '<source>Zu</source><target state="needs-review-translation">To</target>',
     ]
     [corpus] = read(write("a.xlf", as_xliff(units)))
     assert corpus.sources[:3] == ["Ein <g1>Hund</g1><x2/>", "Ja.", "Nein."] and corpus.languages == ("de", "en")
     assert corpus.targets[:3] == ["<x2/>A <g1>dog</g1>", "Yes.", "No."]
-    assert corpus.problems == {3: "no translation", 4: "no translation"}
+    assert corpus.problems == {3: "no translation", 4: "no translation", 5: "a translation that needs review"}
 
 
 def test_the_units_of_xliff_2():

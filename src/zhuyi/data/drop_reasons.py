@@ -28,6 +28,9 @@ INVALID_JSON = "not valid JSON"
 UNTRANSLATED = "no translation"
 """An XLIFF segment has a blank target, or one that a tool has only prefilled."""
 
+DRAFT = "a translation that needs review"
+"""A catalogue marks the translation as a draft, as it does one that a model has written."""
+
 UNTAGGED_WORD = "a word with no tag"
 """A CoNLL-U sentence has `_` for a word's part of speech."""
 

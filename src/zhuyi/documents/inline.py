@@ -2,8 +2,10 @@
 
 import enum
 import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 Native = TypeVar("Native")
 
@@ -46,10 +48,7 @@ class InlineText(Generic[Native]):
         self._count = 0
 
     def add_text(self, text: str) -> None:
-        if self._pieces and isinstance(self._pieces[-1], str):
-            self._pieces[-1] += text
-        else:
-            self._pieces.append(text)
+        self._pieces.append(text)
 
     def add_code(self, kind: CodeKind, native: Native) -> None:
         """Add a code. One that closes belongs to the innermost open pair."""
@@ -66,11 +65,44 @@ class InlineText(Generic[Native]):
         """The text, with a tag for each code."""
         return self._tagged()[0]
 
-    def split(self, translation: str) -> list[str | Code[Native]]:
+    @property
+    def has_letter(self) -> bool:
+        """Whether there is a letter outside the codes."""
+        return any(character.isalpha() for piece in self._pieces if isinstance(piece, str) for character in piece)
+
+    def tag_translation(self, translation: "InlineText[Native]", identity: Callable[[Native], Hashable]) -> str:
+        """Return the text of an existing translation, in which a code has the tag of the same code in this text."""
+
+        def key(piece: str | Code[Native]) -> Hashable:
+            return piece if isinstance(piece, str) else identity(piece.native)
+
+        text, pieces = translation._tagged()
+        if not pieces:
+            return text
+        own_pieces = self._tagged()[1]
+        own_tags: defaultdict[Hashable, deque[str]] = defaultdict(deque)
+        for tag, piece in own_pieces.items():
+            if not tag.startswith("</"):
+                own_tags[key(piece), tag.startswith("<g")].append(tag)
+        count = sum(map(len, own_tags.values()))
+
+        new_tags: dict[str, str] = {}
+        for tag, piece in pieces.items():
+            if tag.startswith("</"):
+                new_tags[tag] = new_tags[tag.replace("/", "")].replace("<", "</")
+            elif candidates := own_tags[key(piece), tag.startswith("<g")]:
+                new_tags[tag] = candidates.popleft()
+            else:
+                count += 1
+                new_tags[tag] = re.sub(r"\d+", str(count), tag)
+        return _TAG.sub(lambda found: new_tags.get(found[0], found[0]), text)
+
+    def split(self, translation: str, keeps_order: bool = False) -> list[str | Code[Native]]:
         """Split a translation into text and codes, with each code exactly once and each pair properly nested.
 
         A translation from a memory or a reviewer may have wrong tags. Those that are unknown, repeated or out of
-        place are dropped, and codes that are missing are put at the end.
+        place are dropped, and codes that are missing are put at the end. With `keeps_order`, the codes take the
+        places of the tags in the order of the source.
         """
         remaining = self._tagged()[1]
         pieces: list[str | Code[Native]] = []
@@ -99,7 +131,21 @@ class InlineText(Generic[Native]):
         for tag in list(remaining):
             if tag in remaining:
                 take(tag)
+        if keeps_order:
+            codes = (piece for piece in self._pieces if isinstance(piece, Code))
+            return [piece if isinstance(piece, str) else next(codes) for piece in pieces]
         return pieces
+
+    def _joined_pieces(self) -> Iterator[str | Code[Native]]:
+        """Yield the codes, and all the text between two of them as one piece."""
+        texts: list[str] = []
+        for piece in self._pieces:
+            if isinstance(piece, str):
+                texts.append(piece)
+            else:
+                yield from ("".join(texts), piece)
+                texts = []
+        yield "".join(texts)
 
     def _tagged(self) -> tuple[str, dict[str, str | Code[Native]]]:
         """Return the text with its tags, and what each tag stands for. Text that looks like a tag gets one too."""
@@ -107,7 +153,7 @@ class InlineText(Generic[Native]):
         parts = []
         by_tag: dict[str, str | Code[Native]] = {}
         number = self._count
-        for piece in self._pieces:
+        for piece in self._joined_pieces():
             if isinstance(piece, Code):
                 by_tag[piece.tag] = piece
                 parts.append(piece.tag)
@@ -120,3 +166,28 @@ class InlineText(Generic[Native]):
                 parts.append(CodeKind.WORD.value.format(number))
                 by_tag[parts[-1]] = part
         return "".join(parts), by_tag
+
+
+class Bracket(NamedTuple):
+    """One end of a pair that a format writes as two separate marks."""
+
+    name: Hashable
+    opens: bool
+
+
+def match_brackets(brackets: Sequence[Bracket | None]) -> dict[int, int]:
+    """Map the index of each opening bracket to that of its closing one. Of two pairs that overlap, one is left out."""
+    ends = {}
+    unclosed: list[tuple[int, Hashable]] = []
+    counts: Counter[Hashable] = Counter()
+    for index, bracket in enumerate(brackets):
+        if bracket and bracket.opens:
+            unclosed.append((index, bracket.name))
+            counts[bracket.name] += 1
+        while bracket and not bracket.opens and counts[bracket.name]:
+            start, name = unclosed.pop()
+            counts[name] -= 1
+            if name == bracket.name:
+                ends[start] = index
+                break
+    return ends

@@ -1,9 +1,17 @@
 """The document formats, by their names for `--format`."""
 
+from zhuyi.documents.android import AndroidDocument
 from zhuyi.documents.base import Document
+from zhuyi.documents.docx import DocxDocument
 from zhuyi.documents.lines import LinesDocument
+from zhuyi.documents.xliff import XliffDocument
 
-FORMATS: dict[str, type[Document]] = {"lines": LinesDocument}
+FORMATS: dict[str, type[Document]] = {
+    "lines": LinesDocument,
+    "xliff": XliffDocument,
+    "android": AndroidDocument,
+    "docx": DocxDocument,
+}
 
 
 def format_of_suffix(suffix: str) -> str | None:

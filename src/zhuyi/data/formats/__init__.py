@@ -12,13 +12,14 @@ from zhuyi.data.formats.tmx import read_tmx
 from zhuyi.data.formats.xliff import read_xliff
 from zhuyi.data.formats.xlsx import read_xlsx
 from zhuyi.data.table import Table
+from zhuyi.documents import xliff_segments
 from zhuyi.errors import InputError
 
 _READER_BY_SUFFIX: dict[str, Callable[[Path, FileOptions, Notify], Table]] = {
     **dict.fromkeys([".tsv", ".tab"], read_tsv),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json),
     **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
-    **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff", ".txlf"], read_xliff),
+    **dict.fromkeys(xliff_segments.SUFFIXES, read_xliff),
     ".csv": read_csv,
     ".parquet": read_parquet,
     ".tmx": read_tmx,
