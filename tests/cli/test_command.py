@@ -21,7 +21,7 @@ def test_help_needs_no_torch(arguments):
     assert " typer" in result.stderr and " torch" not in result.stderr
 
 
-def test_nothing_public_is_ever_lost_or_added_unawares():
+def test_the_public_names_match_their_list():
     public, listed = reference.public_names(), reference.listed_names()
     assert listed - public == set(), "programs rely on these"
     assert public - listed == set(), "if these are to last, run python -m tests.support.reference"
@@ -53,7 +53,7 @@ def test_the_demo_never_replaces_the_users_model(cli, train):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
-def test_a_terminal_gets_a_bar(pairs):
+def test_a_terminal_gets_a_progress_bar(pairs):
     code = "import zhuyi.training.progress as d; d._REDRAW = 0; from zhuyi.cli import main; main()"
     arguments = ["train", "translate", *write_pairs("a", pairs[:60]), "-o", "m", "--steps", "8"]
     screen, terminal = os.openpty()

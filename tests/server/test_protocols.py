@@ -66,12 +66,12 @@ def test_a_list_gives_lists_and_a_text_keeps_its_lines(client, translate, model)
     assert answer(client.post("/translate", content=typed)) == {"translatedText": english}
 
 
-def test_keys_that_libretranslate_passes_over_are_passed_over_and_warnings_count_texts(translate):
+def test_keys_that_libretranslate_ignores_are_ignored_and_warnings_count_texts(translate):
     found = answer(translate(q=[f"{TEXT}\n{TEXT}", "Das ist ein Haus\nDas ist ein Hund"], secret="a", format=""))
     assert found["warnings"][0].startswith("Input 2 looks unlike")
 
 
-def test_what_libretranslate_would_do_otherwise_is_refused(translate):
+def test_unsupported_libretranslate_parameters_are_rejected(translate):
     assert "format" in refusal(translate(q="<b>猫</b>", format="html"))
     assert "The server has: en→de, en→fr, zh→en" in refusal(translate(q=TEXT, target="de"))
     assert "q is required" in refusal(translate())
@@ -104,7 +104,7 @@ def test_a_script_of_chinese_is_served_only_by_a_model_that_writes_it(pairs):
         assert "writes Traditional Chinese" in refusal(client.post("/translate", json=body | {"target": "zh_CN"}))
 
 
-def test_the_models_that_write_are_listed(sdk):
+def test_the_generative_models_are_listed(sdk):
     assert [it.id for it in sdk.models.list()] == ["t5", "tiny/llama"]
     assert sdk.models.retrieve("tiny/llama").id == "tiny/llama"
     with pytest.raises(openai.NotFoundError) as caught:
@@ -124,7 +124,7 @@ def test_a_completion_is_what_generate_gives(sdk, llama):
     assert done.usage.prompt_tokens == sum(len(llama.tokenizer.encode(it)) for it in ("Tom", "A dog"))
 
 
-def test_a_choice_says_why_it_ended(sdk):
+def test_a_choice_has_its_finish_reason(sdk):
     [cut] = sdk.completions.create(model="tiny/llama", prompt="Tom", max_tokens=8).choices
     [stopped] = sdk.completions.create(model="tiny/llama", prompt="Tom", max_tokens=8, stop=cut.text[-2:]).choices
     assert (cut.finish_reason, stopped.finish_reason) == ("length", "stop")
@@ -132,7 +132,7 @@ def test_a_choice_says_why_it_ended(sdk):
 
 
 @pytest.mark.parametrize("n", [1, 3])
-def test_a_streamed_chat_adds_up_to_the_whole_one(sdk, llama, n):
+def test_a_streamed_chat_equals_the_unstreamed_one(sdk, llama, n):
     options = {
         "model": "tiny/llama",
         "messages": ASKED,
@@ -152,7 +152,7 @@ def test_a_streamed_chat_adds_up_to_the_whole_one(sdk, llama, n):
         assert [it.finish_reason for it in own] == [None] * (len(own) - 1) + [choice.finish_reason]
 
 
-def test_a_streamed_completion_adds_up_too(sdk):
+def test_a_streamed_completion_equals_the_unstreamed_one(sdk):
     options = {"model": "tiny/llama", "prompt": "Tom", "echo": True}
     lenient = openai.OpenAI(base_url=sdk.base_url, api_key=KEY)  # Its type for a chunk lacks the spec's null reason.
     pieces = [chunk.choices[0].text for chunk in lenient.completions.create(**options, stream=True)]
@@ -205,7 +205,7 @@ def test_a_parameter_that_would_change_the_result_is_refused(sdk, name, value, s
 
 
 @pytest.mark.parametrize("prompt", [[1, 2], [{"type": "image_url"}]])
-def test_only_text_is_taken(sdk, prompt):
+def test_a_prompt_must_be_text(sdk, prompt):
     with pytest.raises(openai.BadRequestError, match="prompt"):
         sdk.completions.create(model="tiny/llama", prompt=prompt)
     with pytest.raises(openai.BadRequestError, match="content"):

@@ -147,7 +147,7 @@ def test_a_trace_comes_in_each_format(client, model):
     assert "unfamiliar" in client.post("/api/trace", json=body | {"input": "Hallo Welt"}).headers["Zhuyi-Warnings"]
 
 
-def test_a_stream_adds_up_to_the_answer(client):
+def test_the_streamed_pieces_join_to_the_response(client):
     body = {"model": "poet", "input": ["a", "b"], "min_tokens": 12, "max_tokens": 12, "seed": 1}
     *pieces, whole = events(client.post("/api/generate", json=body | {"stream": True}))
     assert whole == answer(client.post("/api/generate", json=body)) and len(pieces) > 4
@@ -227,7 +227,7 @@ def test_requests_that_wait_share_a_batch_and_get_what_they_would_alone(client, 
     assert [answer(it.result())["results"][0]["text"] for it in futures] == alone and sizes == [1, 4]
 
 
-def test_equal_prompts_with_no_seed_get_draws_of_their_own(client, held):
+def test_equal_prompts_with_no_seed_are_sampled_independently(client, held):
     body = {"model": "poet", "input": "a", "min_tokens": 30, "max_tokens": 30, "temperature": 5}
     with ThreadPoolExecutor(3) as pool, held(Generator):
         futures = queued(pool, client, "/api/generate", [body] * 3)
@@ -252,7 +252,7 @@ def test_a_failure_stays_with_its_request_and_its_text_out_of_the_log(models, he
     assert "KeyError" in log and "/api/translate 200" in log and not re.search("秘密|猫|secret", log)
 
 
-def test_a_full_queue_says_when_to_come_back(models, held):
+def test_a_full_queue_is_rejected_with_retry_after(models, held):
     with running({"zh-en": models["zh-en"]}, limit={"queue": 2}) as client:
         with ThreadPoolExecutor(2) as pool, held(Translator):
             futures = queued(pool, client, "/api/translate", [{"input": "猫"}] * 2)
@@ -272,14 +272,14 @@ def steps(monkeypatch):
 
 
 @pytest.mark.parametrize("more", [{}, {"stream": True}, {"beam": 2}])
-def test_a_client_that_leaves_stops_its_work(client, steps, more):
+def test_a_disconnect_cancels_the_request(client, steps, more):
     with connect(client, "/api/generate", LONG | more):
         wait_until(lambda: steps)
     wait_until(lambda: load_of(client) == (0, 0))
     assert len(steps) < 3000
 
 
-def test_a_client_that_leaves_a_shared_batch_is_taken_out_of_it(client, held, steps):
+def test_a_disconnect_removes_the_request_from_a_shared_batch(client, held, steps):
     body = LONG | {"min_tokens": 600, "max_tokens": 600}
     with ThreadPoolExecutor(1) as pool:
         with held(Generator), connect(client, "/api/generate", body):
@@ -470,5 +470,5 @@ zhuyi.cli.run(["serve", "any"])
 
 def test_beyond_loopback_any_host_is_answered_and_a_missing_key_is_a_warning(models, monkeypatch):
     monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
-    with pytest.warns(zhuyi.InputWarning, match="Whoever can reach"), running({"zh-en": models["zh-en"]}) as client:
+    with pytest.warns(zhuyi.InputWarning, match="Anyone who can reach"), running({"zh-en": models["zh-en"]}) as client:
         assert answer(client.get("/languages", headers={"Host": "example.com"}))

@@ -63,7 +63,7 @@ def test_samples_differ_follow_their_seed_and_need_no_prompt(cli, checkpoint, gp
     options = ("generate", checkpoint("gpt2"), "--samples", 3, "--seed", 1, "--max-tokens", 8)
     assert [record["text"] for record in cli(*options, "--json").records] == samples
     assert [bool(line) for line in cli(*options, stdin="Tom\n\nMary\n").lines] == [True] * 3 + [False] * 3 + [True] * 3
-    assert "neither --beam" in cli(*options, "--beam", 2).refusal
+    assert "cannot be combined with --beam" in cli(*options, "--beam", 2).refusal
 
 
 def test_a_prompt_past_the_context_is_flagged_and_its_end_is_read(gpt):

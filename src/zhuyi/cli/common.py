@@ -34,7 +34,7 @@ def read_context(file: Path | None, options: dict[str, Any]) -> str | None:
     from zhuyi.tasks.predict import warn_if_file_name
 
     if file is None:
-        warn_if_file_name(options["context"], "For what it holds, use --context-file.")
+        warn_if_file_name(options["context"], "To read the file, use --context-file.")
         return options["context"]
     if options["context"] is not None:
         raise InputError("Give --context or --context-file, not both.")

@@ -109,7 +109,7 @@ def _run_translation(
 def _run_summarization(
     spec: TaskSpec,
     whole: Annotated[
-        bool, typer.Option("--whole", help="Take all of the input as one document, and not one a line.")
+        bool, typer.Option("--whole", help="Summarize the whole input as one document, and not line by line.")
     ] = False,
     **options: Any,
 ) -> None:
@@ -148,7 +148,7 @@ def _generate_without_prompt(command: "PredictCommand") -> None:
 def _run_chat(
     spec: TaskSpec,
     history: Annotated[
-        bool, typer.Option(help="Take the messages as one dialogue, or reply to each by itself.")
+        bool, typer.Option(help="Keep the conversation history, or reply to each message by itself.")
     ] = True,
     **options: Any,
 ) -> None:
@@ -182,7 +182,8 @@ def _split_at_tabs(blocks: Iterable[Sequence[str]]) -> Iterator[list[tuple[str, 
             line_number += 1
             if not has_warned and line.strip() and line.count("\t") != 1:
                 warn(
-                    f"Line {line_number:,} has no tab, or several. Lines like it are taken whole, or cut at the first."
+                    f"Line {line_number:,} has no tab, or several. "
+                    "Such a line is read as one text, or split at its first tab."
                 )
                 has_warned = True
             first, _, second = line.partition("\t")
@@ -193,7 +194,7 @@ def _split_at_tabs(blocks: Iterable[Sequence[str]]) -> Iterator[list[tuple[str, 
 def _run_question_answering(spec: TaskSpec, context_file: ContextFileOption = None, **options: Any) -> None:
     context = read_context(context_file, options)
     if not context or context.isspace():
-        raise InputError("Give the text that holds the answers, with --context or --context-file.")
+        raise InputError("Question answering needs a context. Give it with --context or --context-file.")
     _start(spec, options | {"context": context, "context_file": context_file}).write_results()
 
 
@@ -233,7 +234,7 @@ def _transcript_format(requested: str | None, options: dict[str, Any]) -> str:
         conflicting = f"--format {requested}" if requested else out
         raise InputError(f"--json and {conflicting} ask for different things.")
     if requested == "text" and options["timestamps"]:
-        raise InputError("Plain text has no place for --timestamps. Take --format json, srt or vtt.")
+        raise InputError("Plain text has no place for --timestamps. Use --format json, srt or vtt.")
     return format
 
 

@@ -52,6 +52,9 @@ def demo(
 def train(context: typer.Context, task: TaskArgument, files: FilesArgument, **options: Any) -> None:
     """Train a model from scratch, or fine-tune a pretrained one.
 
+    With no --time, --epochs or --steps, it chooses a budget and uses early stopping. For gradient accumulation, set
+    micro_batches. For data parallel training, start it with torchrun.
+
     \b
     zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
     zhuyi train classify reviews.csv --base google-bert/bert-base-chinese -o reviews --time 10m

@@ -1,4 +1,4 @@
-"""The options of each call. The command line's flags and Python's keywords both derive from these."""
+"""The options for running a model. The command's flags, Python's keywords and the server's fields derive from them."""
 
 import os
 import re
@@ -15,75 +15,103 @@ from zhuyi.config.settings import CoveragePenalty, LengthOffset, LengthPenalty
 from zhuyi.errors import InputError, unknown_choice
 from zhuyi.languages import language_tag, require_language
 
+# These two bounds keep a short argument from expanding into a huge list.
+_MAX_ABLATED_HEADS = 20_000
+_MAX_COMMAS = 200
+
 
 def as_list(value: object) -> object:
+    """Wrap a string or a path in a list, and convert any other iterable to one. Leave the rest for validation."""
     if isinstance(value, str | os.PathLike):
         return [value]
     return list(value) if isinstance(value, Iterable) else value
 
 
-def _column_names(value: object) -> object:
+def _parse_columns(value: object) -> object:
+    """Parse one to three column names or numbers, from a list or from text with commas."""
     names = re.split("[,，]", value) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or len(names) not in (1, 2, 3):
         raise InputError(f"--columns takes names or numbers, the input first, as in de,en or 2,3; not {value!r}.")
     return [str(name).strip() for name in names]
 
 
-def _variety(value: object) -> str:
+def _parse_language_tag(value: object) -> str:
+    """Normalize a language, and keep its script or region, as in zh-Hant."""
     require_language(value)
     return language_tag(str(value))
 
 
-def _valid_text(value: object) -> object:
-    """In a locale that is not UTF-8, Python escapes the bytes of an argument that it cannot decode."""
+def _decode_text(value: object) -> object:
+    """Decode an argument as UTF-8. In any other locale, Python has escaped the bytes that it could not decode."""
+    if not isinstance(value, str):
+        return value
     try:
-        return value.encode(errors="surrogateescape").decode() if isinstance(value, str) else value
+        return value.encode(errors="surrogateescape").decode()
     except UnicodeError:
-        raise InputError(f"{value!r:.60} holds bytes that are not valid UTF-8.") from None
+        raise InputError(f"{value!r:.60} contains bytes that are not valid UTF-8.") from None
 
 
 class Head(NamedTuple):
+    """One attention head of a model. Layers and heads count from 0."""
+
     kind: str
     layer: int
     head: int
 
 
-def _heads(values: object) -> list[Head]:
-    """From texts such as "cross:1:0" or "cross:0-1:2,3", or from tuples."""
+def _parse_heads(value: object) -> list[Head]:
+    """Parse attention heads from texts such as "cross:1:0" or "cross:0-1:2,3", or from tuples."""
+    items = as_list(value)
+    if not isinstance(items, list):
+        items = [value]
     heads: list[Head] = []
-    for value in listed if isinstance(listed := as_list(values), list) else [values]:
-        text = ":".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    for item in items:
+        text = ":".join(map(str, item)) if isinstance(item, tuple | list) else str(item)
         match = re.fullmatch(r"(\w+):([0-9][0-9,-]*):([0-9][0-9,-]*)", text.strip())
         if match is None:
-            raise InputError(f"--ablate takes KIND:LAYER:HEAD, as in cross:1:0 or cross:1:0-3; not {value!r:.60}.")
-        if match[1] not in get_args(Kind):
-            raise unknown_choice("kind of attention", match[1], get_args(Kind))
-        layers, numbers = _numbers(match[2]), _numbers(match[3])
-        if len(heads) + len(layers) * len(numbers) > 20_000:
+            raise InputError(f"--ablate takes KIND:LAYER:HEAD, as in cross:1:0 or cross:1:0-3; not {item!r:.60}.")
+        kind = match[1]
+        if kind not in get_args(Kind):
+            raise unknown_choice("kind of attention", kind, get_args(Kind))
+        layers = _parse_indices(match[2])
+        head_indices = _parse_indices(match[3])
+        if len(heads) + len(layers) * len(head_indices) > _MAX_ABLATED_HEADS:
             raise InputError("--ablate names more heads than any model has.")
-        heads += [Head(match[1], layer, number) for layer in layers for number in numbers]
+        heads += [Head(kind, layer, index) for layer in layers for index in head_indices]
     return heads
 
 
-def _numbers(value: object) -> list[int]:
-    """From 2, [0, 2] or "0,2-4"."""
+def _parse_indices(value: object) -> list[int]:
+    """Parse the indices of layers or heads from 2, [0, 2] or "0,2-4", and sort them."""
     text = ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
-    ranges = [re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part) for part in text.split(",", 200)]
-    found = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else () for match in ranges]
-    if not all(found):
-        raise InputError(f"Cannot read {value!r:.60} as layers or heads. They count from 0: write 1, or 0,2-4.")
-    return sorted(set().union(*found))
+    indices: set[int] = set()
+    for part in text.split(",", _MAX_COMMAS):
+        index_range = _parse_range(part)
+        if not index_range:
+            raise InputError(f"Cannot read {value!r:.60} as layers or heads. They count from 0: write 1, or 0,2-4.")
+        indices.update(index_range)
+    return sorted(indices)
+
+
+def _parse_range(text: str) -> range | None:
+    """Parse "3", or "2-4" with both ends included. Return None for any other text."""
+    match = re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", text)
+    if match is None:
+        return None
+    first = int(match[1])
+    last = int(match[2] or first)
+    return range(first, last + 1)
 
 
 Kind = Literal["encoder", "decoder", "cross"]
-Numbers = Annotated[list[int], BeforeValidator(_numbers, list[int] | int | str)]
-Heads = Annotated[list[Head], BeforeValidator(_heads, list[str])]
+Numbers = Annotated[list[int], BeforeValidator(_parse_indices, list[int] | int | str)]
+Heads = Annotated[list[Head], BeforeValidator(_parse_heads, list[str])]
 Sources = Annotated[list[Any], BeforeValidator(as_list)]
-"""Files, or from Python also pairs of text."""
+"""File names; or from Python, also examples such as pairs of texts."""
 Files = Annotated[list[Path], BeforeValidator(as_list)]
 Language = Annotated[str, BeforeValidator(require_language)]
-LanguageTag = Annotated[str, BeforeValidator(_variety)]
-Text = Annotated[str, BeforeValidator(_valid_text)]
+LanguageTag = Annotated[str, BeforeValidator(_parse_language_tag)]
+Text = Annotated[str, BeforeValidator(_decode_text)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -93,43 +121,61 @@ def names_files(field: FieldInfo) -> bool:
 
 
 class DeviceOptions(Schema):
-    device: str = Field("auto", description="auto, cpu, cuda, cuda:1 or mps.")
+    """Where a model runs."""
+
+    device: str = Field("auto", description="Device to run on: auto, cpu, cuda, cuda:1 or mps.")
 
 
 class LoadOptions(DeviceOptions):
+    """How a model is loaded."""
+
     precision: Literal["float32", "bfloat16", "int8"] = Field(
         "float32",
-        description="int8 is quicker on a CPU, and a little less exact. bfloat16 halves the memory, and is quick only "
-        "on hardware made for it.",
+        description="Precision of the weights. int8 quantization is faster on a CPU, and slightly less accurate. "
+        "bfloat16 halves the memory, and is fast only on hardware that supports it.",
     )
 
 
 class LimitOptions(Schema):
+    """The limits on the size of the input."""
+
     limit: Annotated[Limits, BeforeValidator(Limits.given)] = Field(
-        default_factory=lambda: Limits.parse({}), description="Raise a limit on input, as NAME=VALUE."
+        default_factory=lambda: Limits.parse({}), description="Raise a limit on the size of the input, as NAME=VALUE."
     )
 
 
 class TextFileOptions(LimitOptions):
-    encoding: str | None = Field(None, description="Encoding of the input files; by default detected.")
+    """How a plain text file is read."""
+
+    encoding: str | None = Field(None, description="Character encoding of the input files; detected by default.")
 
 
 class FileOptions(TextFileOptions):
-    columns: Annotated[tuple[str, ...], BeforeValidator(_column_names)] | None = Field(
-        None, description="A table's columns, by name or number, the input first: de,en or text,label or 2,3."
+    """How a data file is read, whether plain text or a table."""
+
+    columns: Annotated[tuple[str, ...], BeforeValidator(_parse_columns)] | None = Field(
+        None, description="Columns of a table, by name or number, the input first: de,en or text,label or 2,3."
     )
-    sheet: str | None = Field(None, description="Which sheet of a workbook to read.")
-    media: Path | None = Field(None, description="The folder of a table's images or recordings; by default its own.")
+    sheet: str | None = Field(None, description="Sheet to read from an Excel workbook.")
+    media: Path | None = Field(
+        None, description="Folder of the images or recordings that a table names; by default the table's folder."
+    )
 
 
 class OutputOptions(Schema):
-    overwrite: bool = Field(False, description="Let the output replace a file of another kind, but never an input.")
+    """How an output file is written."""
+
+    overwrite: bool = Field(
+        False, description="Let the output replace an existing file of another format. Inputs are never replaced."
+    )
 
 
 class TaskOptions(LimitOptions):
-    """What every task takes."""
+    """The options of every task, and the base class of a task's own."""
 
-    ablate: Heads = Field([], description="Switch heads off, as in cross:1:0, encoder:0:0-3 or decoder:2-3:1.")
+    ablate: Heads = Field(
+        [], description="Ablate (zero out) attention heads, as in cross:1:0, encoder:0:0-3 or decoder:2-3:1."
+    )
 
     @property
     def input_files(self) -> list[Path]:
@@ -143,47 +189,64 @@ class TaskOptions(LimitOptions):
 
 
 class DecodingOptions(TaskOptions):
-    """What is not given is as the model has it."""
+    """The options of beam search and sampling. One that is None comes from the model's generation config."""
 
-    beam: int | None = Field(None, ge=1, description="Width of beam search; 1 is greedy. zhuyi's own models take 5.")
-    n_best: int = Field(1, ge=1, description="Give this many results for each input, in full records.")
+    beam: int | None = Field(
+        None, ge=1, description="Beam size; 1 is greedy decoding. Models trained from scratch use 5."
+    )
+    n_best: int = Field(1, ge=1, description="Return this many hypotheses for each input, as full records.")
     length_penalty: LengthPenalty | None = Field(
-        None, description="Rank by log-probability / length^this; mostly 1, for gnmt 0.6. Higher gives longer text."
+        None,
+        description="Length penalty: rank hypotheses by log-probability / length^N. Usually 1, for gnmt 0.6. A higher"
+        " value gives longer output.",
     )
     length_offset: LengthOffset | None = Field(
-        None, description="Count the length as (this + length) / (this + 1); by default 0, for gnmt 5."
+        None,
+        description="Offset in the length penalty: the length becomes (N + length) / (N + 1). By default 0, for gnmt "
+        "5.",
     )
     coverage_penalty: CoveragePenalty | None = Field(
         None,
-        description="Rank lower what leaves source words unattended; by default 0, for gnmt 0.2. "
-        "It lengthens the text, so lower --length-penalty with it.",
+        description="Coverage penalty for source tokens that get little attention; by default 0, for gnmt 0.2. It "
+        "lengthens the output, so lower --length-penalty with it.",
     )
-    max_tokens: int | None = Field(None, ge=1, description="Most tokens to write for one sentence, summary or reply.")
-    min_tokens: int | None = Field(None, ge=0, description="Fewest tokens to write.")
-    no_repeat: int | None = Field(None, ge=0, description="Never repeat a run of this many tokens; 0 allows it.")
+    max_tokens: int | None = Field(
+        None, ge=1, description="Maximum number of tokens to generate for one sentence, summary or reply."
+    )
+    min_tokens: int | None = Field(None, ge=0, description="Minimum number of tokens to generate.")
+    no_repeat: int | None = Field(None, ge=0, description="Block repeated n-grams of this size; 0 allows any.")
     repetition_penalty: float | None = Field(
-        None, gt=0, le=100, description="Above 1, a token that has occurred is less likely to come again."
+        None,
+        gt=0,
+        le=100,
+        description="Repetition penalty: above 1, tokens that have already occurred are less likely.",
     )
-    temperature: float | None = Field(None, ge=0, le=1000, description="Sample, at this temperature.")
-    top_k: int | None = Field(None, ge=1, description="Sample, from this many likeliest tokens.")
-    top_p: float | None = Field(None, gt=0, le=1, description="Sample, from the likeliest tokens that sum to this.")
-    seed: Seed | None = Field(None, description="Makes sampling repeatable.")
+    temperature: float | None = Field(None, ge=0, le=1000, description="Sample with this temperature.")
+    top_k: int | None = Field(None, ge=1, description="Top-k sampling: sample from the N most likely tokens.")
+    top_p: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="Nucleus sampling: sample from the most likely tokens whose probabilities sum to N.",
+    )
+    seed: Seed | None = Field(None, description="Random seed, for reproducible sampling.")
 
     @property
     def sampling(self) -> bool:
+        """Whether the options ask for sampling."""
         return any(value is not None for value in (self.temperature, self.top_k, self.top_p))
 
     @property
     def results(self) -> int:
-        """For each input."""
+        """The number of results for each input."""
         return self.n_best
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_decoding(self) -> Self:
         if self.sampling and (self.beam or 1) > 1:
-            raise InputError("--beam searches, while --temperature, --top-k and --top-p sample: choose one way.")
+            raise InputError("Choose either beam search (--beam) or sampling (--temperature, --top-k and --top-p).")
         if not self.sampling and self.n_best > (self.beam or self.n_best):
-            raise InputError(f"--n-best {self.n_best} needs a beam at least that wide, not --beam {self.beam}.")
+            raise InputError(f"--n-best {self.n_best} needs a beam size at least as large, not --beam {self.beam}.")
         self.limit.check("beam", self.n_best, f"--n-best {self.n_best}")
         self.limit.check("beam", self.beam or 0, f"--beam {self.beam}")
         self.limit.check("tokens", self.max_tokens or 0, f"--max-tokens {self.max_tokens}")
@@ -192,19 +255,27 @@ class DecodingOptions(TaskOptions):
 
 
 class PromptOptions(Schema):
-    prompt: Text | None = Field(None, description="Put this before each input, in place of the model's own prompt.")
+    """A task prefix, such as T5 needs."""
+
+    prompt: Text | None = Field(None, description="Prefix for each input, in place of the model's own prompt.")
 
 
 class DirectionOptions(PromptOptions):
-    source_lang: Language | None = Field(None, description="For a model that reads several languages.")
+    """The languages of a translation."""
+
+    source_lang: Language | None = Field(None, description="Source language, for a multilingual model.")
     target_lang: LanguageTag | None = Field(
-        None, description="For a model that writes several; a script or region counts too, as in zh-Hant or pt-BR."
+        None,
+        description="Target language, for a multilingual model. It may have a script or region, as in zh-Hant or "
+        "pt-BR.",
     )
 
 
 class TranslateOptions(DirectionOptions, DecodingOptions):
+    """The options of translation."""
+
     split: bool = Field(True, description="Split paragraphs into sentences, and join their translations.")
-    align: bool = Field(False, description="Give full records, with links between words and their offsets.")
+    align: bool = Field(False, description="Return full records, with word alignments and their character offsets.")
     memory: Files = Field(
         [], description="A translation memory: any file of pairs. Exact matches are reused; near ones guide the model."
     )
@@ -214,26 +285,34 @@ class TranslateOptions(DirectionOptions, DecodingOptions):
 
 
 class TranslateFileOptions(TranslateOptions, TextFileOptions, OutputOptions):
+    """The options for translating a whole file."""
+
     format: str = "auto"
     retranslate: bool = False
 
 
 class SummarizeOptions(PromptOptions, DecodingOptions):
-    pass
+    """The options of summarization."""
 
 
 class StopOptions(DecodingOptions):
-    stop: Annotated[list[Text], BeforeValidator(as_list)] = Field([], description="End before this text.")
+    """Decoding with stop sequences. A task with these options can also stream its output."""
+
+    stop: Annotated[list[Text], BeforeValidator(as_list)] = Field(
+        [], description="Stop sequence: generation ends before this text."
+    )
 
     @model_validator(mode="after")
-    def _not_empty(self) -> Self:
+    def _check_stop_sequences(self) -> Self:
         if "" in self.stop:
-            raise InputError("--stop takes a text to end before, and that cannot be empty.")
+            raise InputError("A stop sequence (--stop) cannot be empty.")
         return self
 
 
 class GenerateOptions(StopOptions):
-    samples: int | None = Field(None, ge=1, description="Draw this many texts for each prompt, or with none.")
+    """The options of text generation with a causal language model."""
+
+    samples: int | None = Field(None, ge=1, description="Sample this many texts for each prompt, or with no prompt.")
 
     @property
     def sampling(self) -> bool:
@@ -245,102 +324,141 @@ class GenerateOptions(StopOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _one_count(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _check_samples_alone(cls, values: dict[str, Any]) -> dict[str, Any]:
         if "samples" in values and (str(values.get("beam", 1)) != "1" or "n_best" in values):
-            raise InputError("--samples draws at random, so it goes with neither --beam nor --n-best.")
+            raise InputError("--samples uses sampling, so it cannot be combined with --beam or --n-best.")
         return values
 
     @model_validator(mode="after")
-    def _within_limit(self) -> Self:
+    def _check_samples_limit(self) -> Self:
         self.limit.check("beam", self.samples or 0, f"--samples {self.samples}")
         return self
 
 
 class ChatOptions(StopOptions):
-    system: Text | None = Field(None, description="The system message; by default the template's own.")
+    """The options of a chat model."""
+
+    system: Text | None = Field(None, description="System prompt; by default that of the chat template.")
 
 
 class FillOptions(TaskOptions):
-    top_k: int = Field(5, ge=1, le=1000, description="Candidates for each [MASK].")
+    """The options of a masked language model."""
+
+    top_k: int = Field(5, ge=1, le=1000, description="Number of candidates for each [MASK].")
 
 
 class ClassifyOptions(TaskOptions):
-    pair: Text | None = Field(None, description="A second text, to be judged with each input.")
+    """The options of classification."""
+
+    pair: Text | None = Field(None, description="Second text of a sentence pair, classified together with each input.")
 
 
 class AnswerOptions(TaskOptions):
-    context: Text | None = Field(None, description="The text that holds the answer.")
-    max_tokens: int = Field(30, ge=1, description="Most tokens in an answer.")
+    """The options of extractive question answering."""
+
+    context: Text | None = Field(
+        None, description="Context for question answering: the passage that contains the answer."
+    )
+    max_tokens: int = Field(30, ge=1, description="Maximum length of an answer, in tokens.")
 
 
 class TranscribeOptions(DecodingOptions):
-    language: Language | None = Field(None, description="The language spoken; by default Whisper detects it.")
-    target_lang: LanguageTag | None = Field(None, description="en has Whisper translate into English.")
+    """The options of speech recognition."""
+
+    language: Language | None = Field(
+        None, description="Spoken language, for speech recognition; by default Whisper detects it."
+    )
+    target_lang: LanguageTag | None = Field(None, description="With en, Whisper translates the speech into English.")
     timestamps: Literal["segments", "words"] | None = Field(
-        None, description="Give full records, with the times of segments, or of words too."
+        None, description="Return full records, with timestamps for segments, or for words too."
     )
 
 
 NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align", "timestamps")
-"""Those of the tasks' options that a trace or an evaluation has no use for."""
+"""The task options that do not apply to a trace or an evaluation, which take one output for each input."""
 
 
 class TaskChoice(Schema):
-    task: str | None = Field(None, description="Which task, where the model has several.")
+    """The choice of a task, for the calls that work with any."""
+
+    task: str | None = Field(None, description="Task to run, if the model has several.")
 
 
 class TraceOptions(TaskChoice, LimitOptions):
-    target: str | None = Field(None, description="Trace this output, not the model's own.")
-    layers: Numbers | None = Field(None, description="Only these layers, from 0, as in 0,2-3.")
-    heads: Numbers | None = Field(None, description="Only these heads.")
+    """What a trace records."""
+
+    target: str | None = Field(None, description="Trace this output (teacher forcing) in place of the model's own.")
+    layers: Numbers | None = Field(None, description="Record only these layers, counted from 0, as in 0,2-3.")
+    heads: Numbers | None = Field(None, description="Include only these attention heads, counted from 0.")
     arithmetic: Numbers | None = Field(
-        None, description="The layers whose queries, keys and values are kept; by default one."
+        None, description="Layers whose queries, keys and values are recorded; by default one layer."
     )
 
 
 class PictureOptions(Schema):
+    """How a trace is shown, in a figure or in the viewer."""
+
     view: Literal["reading", "heatmap", "lines", "overview", "arithmetic", "tree"] | None = Field(
-        None, description="What a figure shows (by default heatmap), or a page opens on."
+        None, description="View to draw in a figure (by default heatmap), or to open a page on."
     )
-    kind: Kind | None = Field(None, description="Which attention; by default cross.")
-    layer: int | None = Field(None, ge=0, description="Which layer; by default the one that aligns best.")
-    heads: Numbers | None = Field(None, description="Only these heads.")
+    kind: Kind | None = Field(
+        None, description="Encoder self-attention, decoder self-attention or cross-attention; by default cross."
+    )
+    layer: int | None = Field(None, ge=0, description="Layer to show; by default the one with the best word alignment.")
+    heads: Numbers | None = Field(None, description="Include only these attention heads, counted from 0.")
     step: Literal["writes", "reads"] | None = Field(
-        None, description="Label a row of cross-attention with the token that its step writes, or reads."
+        None,
+        description="Label a row of cross-attention with its decoder step's output token (writes) or input token "
+        "(reads).",
     )
     words: bool = Field(False, description="Merge subwords into words.")
     label_lang: Literal["en", "zh"] | None = Field(
-        None, description="Language of the labels; a page follows the browser."
+        None, description="Language of the labels; by default a page uses the browser's."
     )
 
 
 class ScoreOptions(DirectionOptions, FileOptions, TaskOptions, TaskChoice):
-    by_token: bool = Field(False, description="Give each token's log-probability too.")
+    """The options of `score`, which computes log-probabilities."""
+
+    by_token: bool = Field(False, description="Also return the log-probability of each token.")
 
 
 class AlignOptions(DirectionOptions, FileOptions, OutputOptions):
-    gold: Path | None = Field(None, description="Right links, a line for each pair, to score against.")
-    one_based: bool = Field(False, description="The gold links count from 1; by default the file tells.")
+    """The options of word alignment."""
+
+    gold: Path | None = Field(
+        None, description="Gold alignments, a line for each pair, to compute precision, recall and AER."
+    )
+    one_based: bool = Field(
+        False, description="The gold alignments count from 1; by default this is detected from the file."
+    )
     layer: int | None = Field(
-        None, ge=0, description="Of a translator's cross-attention; or after how many an encoder's vectors are taken."
+        None,
+        ge=0,
+        description="Cross-attention layer of a translation model; or for an encoder-only model, the number of layers"
+        " after which the hidden states are taken.",
     )
     step: Literal["writes", "reads"] | None = Field(
-        None, description="The decoder step that writes a target word, or the next, which reads it."
+        None, description="Use the decoder step that has a target word as its output (writes), or as its input (reads)."
     )
-    plot: Path | None = Field(None, description="Draw one pair into this .svg, .png or .pdf file.")
-    line: int = Field(1, ge=1, description="Which pair to draw, from 1.")
+    plot: Path | None = Field(None, description="Plot the alignment of one pair to this .svg, .png or .pdf file.")
+    line: int = Field(1, ge=1, description="Line number of the pair to plot, from 1.")
 
 
 class WordsOptions(FileOptions, OutputOptions):
-    top_k: int = Field(10, ge=1, le=1000, description="Neighbours for each word.")
-    analogy: bool = Field(False, description="Take three words: the first is to the second as the third is to what?")
-    plot: Path | None = Field(
-        None, description="Draw the words and their neighbours into this .svg, .png or .pdf file."
+    """The options of `words`, which queries word embeddings."""
+
+    top_k: int = Field(10, ge=1, le=1000, description="Number of nearest neighbours for each word.")
+    analogy: bool = Field(False, description="Solve an analogy of three words: A is to B as C is to what?")
+    plot: Path | None = Field(None, description="Plot the words and their neighbours to this .svg, .png or .pdf file.")
+    similarity: Path | None = Field(
+        None, description="Word similarity data (two words and a score a row), to compute Spearman's correlation."
     )
-    similarity: Path | None = Field(None, description="A table of two words and a score, to correlate with.")
-    export: Path | None = Field(None, description="Write all vectors to this file, in word2vec's text format.")
+    export: Path | None = Field(None, description="Write all word embeddings to this file, in word2vec's text format.")
 
 
 class EvaluateOptions(TaskChoice, FileOptions, OutputOptions):
-    reference: Sources = Field([], description="A further reference translation, a line for each source.")
+    """The options of `evaluate`, besides those of the model's task."""
+
+    reference: Sources = Field([], description="An additional reference translation, with a line for each source line.")
     out: Path | None = Field(None, description="Also write the model's outputs to this file.")

@@ -13,26 +13,28 @@ from zhuyi.errors import InputError
 from zhuyi.languages import require_language
 
 
-def _name(value: object) -> object:
+def _parse_base(value: object) -> object:
+    """Convert the base model to a string. A path becomes absolute, so it is never taken for a name on the Hub."""
     if value == "":
         raise InputError("--base takes a model's folder, or its name on Hugging Face.")
     return str(Path(value).absolute()) if isinstance(value, os.PathLike) else value
 
 
 BUDGETS = ("time", "epochs", "steps")
+"""The options that set the length of a run. At most one may be given."""
 
 
 class RunOptions(FileOptions, DeviceOptions):
-    """What `train` and `resume` share."""
+    """The options that `train`, `compare` and `resume` share."""
 
-    time: Duration | None = Field(None, gt=0, description="Budget for the whole command, as in 90s, 5m or 2h.")
-    epochs: float | None = Field(None, gt=0, description="Budget in passes over the data.")
-    steps: int | None = Field(None, ge=1, description="Budget in updates of the weights.")
+    time: Duration | None = Field(None, gt=0, description="Time budget for the whole command, as in 90s, 5m or 2h.")
+    epochs: float | None = Field(None, gt=0, description="Number of training epochs.")
+    steps: int | None = Field(None, ge=1, description="Number of training steps (optimizer updates).")
     save_every: Duration | None = Field(None, gt=0, description="Time between checkpoints; by default 1m.")
     quiet: bool = Field(False, description="Print only warnings and errors.")
 
     @model_validator(mode="after")
-    def _one_budget(self) -> Self:
+    def _check_one_budget(self) -> Self:
         given = [flag(name) for name in BUDGETS if getattr(self, name) is not None]
         if len(given) > 1:
             raise InputError(f"Give one budget, not {' and '.join(given)}.")
@@ -40,79 +42,94 @@ class RunOptions(FileOptions, DeviceOptions):
 
 
 class NewRunOptions(RunOptions):
-    """What `train` and `compare` share."""
+    """The options that `train` and `compare` share."""
 
-    out: Path = Field(description="The folder for the model.")
-    valid: Sources = Field([], description="Validation data; by default some examples are held out.")
+    out: Path = Field(description="Output folder for the model.")
+    valid: Sources = Field([], description="Validation set; by default it is split off the training data.")
     tokens: Literal["subwords", "characters", "words"] | None = Field(
-        None, description="What a token is; by default subwords, but see the docs for classify and tag."
+        None, description="Tokenization; by default subwords, though classify and tag may choose otherwise."
     )
-    source_lang: Language | None = Field(None, description="By default from file names, headers or the script.")
-    target_lang: LanguageTag | None = Field(None, description="The same for the target; it chooses BLEU's tokenizer.")
-    seed: Seed = Field(0, description="Seeds the weights, the order of batches and dropout.")
-    set: Assignments = Field({}, description="Change a setting, as KEY=VALUE; for example dropout=0.1.")
-    overwrite: bool = Field(False, description="Replace zhuyi's own files in the folder.")
-    dry_run: bool = Field(False, description="Stop after the report on the data and the plan.")
+    source_lang: Language | None = Field(
+        None, description="Source language; by default detected from file names, column headers or the script."
+    )
+    target_lang: LanguageTag | None = Field(
+        None, description="Target language, detected in the same way. It also selects BLEU's tokenizer."
+    )
+    seed: Seed = Field(0, description="Random seed for weight initialization, batch order and dropout.")
+    set: Assignments = Field({}, description="Set a hyperparameter, as KEY=VALUE; for example dropout=0.1.")
+    overwrite: bool = Field(False, description="Replace zhuyi's own files in the output folder.")
+    dry_run: bool = Field(False, description="Print the data report and the training plan, and do not train.")
 
     @property
     def languages(self) -> tuple[str | None, str | None]:
-        return self.source_lang, self.target_lang and require_language(self.target_lang)
+        """The source and the target language, without a script or region."""
+        target = require_language(self.target_lang) if self.target_lang else None
+        return self.source_lang, target
 
 
 TUNING_FLAGS = ("lora", "freeze_layers", "freeze_embeddings")
-"""The options of `train` that are settings too."""
+"""The fine-tuning options of `train` that are also keys of `--set`."""
 
 
 class TrainOptions(NewRunOptions):
+    """The options of `train`."""
+
     arch: str | None = Field(
         None,
-        description="The architecture; by default the first. "
+        description="Architecture to train from scratch; by default the first listed. "
         + " ".join(f"For {task}: {', '.join(TASKS[task].presets)}." for task in ("translate", "generate", "classify")),
     )
     config: Path | None = Field(None, description="A JSON or TOML file of settings, such as a run's settings.json.")
-    base: Annotated[str, BeforeValidator(_name)] | None = Field(
-        None, description="Fine-tune this model: a folder, or a name on Hugging Face. It is never changed."
+    base: Annotated[str, BeforeValidator(_parse_base)] | None = Field(
+        None, description="Pretrained model to fine-tune: a folder, or a name on Hugging Face. It is not modified."
     )
-    lora: int | None = Field(None, ge=1, description="With --base: train only an update of this rank to each matrix.")
+    lora: int | None = Field(None, ge=1, description="With --base: train only LoRA adapters of this rank.")
     freeze_layers: int | None = Field(
-        None, ge=0, description="With --base: leave the embeddings and this many lower layers as they are."
+        None, ge=0, description="With --base: freeze the embeddings and this many lower layers."
     )
-    freeze_embeddings: bool = Field(False, description="With --base: leave the embeddings as they are.")
-    prompt: Text | None = Field(None, description="With --base: put this before each input, not the base's prompt.")
+    freeze_embeddings: bool = Field(False, description="With --base: freeze the embeddings.")
+    prompt: Text | None = Field(
+        None, description="With --base: prefix for each input, in place of the base model's prompt."
+    )
 
     @model_validator(mode="after")
-    def _tuning_needs_base(self) -> Self:
-        given = self.model_fields_set
-        for name in sorted(() if self.base else given & {*TUNING_FLAGS, "prompt"}):
+    def _check_finetuning_has_base(self) -> Self:
+        if self.base:
+            return self
+        for name in sorted(self.model_fields_set & {*TUNING_FLAGS, "prompt"}):
             if getattr(self, name) is not False:
                 raise InputError(f"{flag(name)} is for fine-tuning, so it needs --base MODEL.")
         return self
 
 
 class ExportOptions(Schema):
-    out: Path = Field(description="The folder to write.")
-    format: Literal["transformers", "ctranslate2"] = Field(
-        "transformers", description="The library that is to load it."
-    )
+    """The options of `export`."""
+
+    out: Path = Field(description="Output folder.")
+    format: Literal["transformers", "ctranslate2"] = Field("transformers", description="Library to export for.")
     overwrite: bool = Field(False, description="Replace an earlier export in the folder, and leave other files alone.")
 
 
 class CompareOptions(NewRunOptions):
+    """The options of `compare`."""
+
     arch: Annotated[list[str], BeforeValidator(as_list)] = Field(
         [],
-        description="A model to train, perhaps with settings of its own, as in luong:cell=gru,score=dot. "
-        "By default the line of the task's models, such as seq2seq, bahdanau, luong, gnmt and transformer.",
+        description="An architecture to train, optionally with its own settings, as in luong:cell=gru,score=dot. By "
+        "default the task's usual ones, such as seq2seq, bahdanau, luong, gnmt and transformer.",
     )
-    test: Sources = Field([], description="The data to score on; by default those of validation.")
-    out: Path = Field(description="The folder for the models and the report.")
-    time: Duration | None = Field(None, gt=0, description="Budget for each model, as in 90s, 5m or 2h.")
-    beam: int = Field(5, ge=1, description="Width of beam search on the test data. 1 is greedy.")
+    test: Sources = Field([], description="Test set; by default the validation set.")
+    out: Path = Field(description="Output folder for the models and the report.")
+    time: Duration | None = Field(None, gt=0, description="Time budget for each model, as in 90s, 5m or 2h.")
+    beam: int = Field(5, ge=1, description="Beam size on the test set; 1 is greedy decoding.")
     label_lang: Literal["en", "zh"] = Field("en", description="Language of the report.")
 
 
 class ResumeOptions(RunOptions):
-    data: Sources = Field([], description="Go on with these training files: moved, changed or new ones.")
-    valid: Sources = Field([], description="Go on with these validation files: moved or new ones.")
+    """The options of `resume`."""
+
+    data: Sources = Field([], description="Resume with these training files, which may be moved, changed or new.")
+    valid: Sources = Field([], description="Resume with these validation files, which may be moved or new.")
     saved_data: bool = Field(
-        False, description="Go on with the cache's copy of the data, though its files have changed."
+        False, description="Resume with the cached copy of the data, even if its files have changed."
     )

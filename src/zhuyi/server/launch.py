@@ -86,7 +86,7 @@ def _build_server(
     address, port, *_ = listener.getsockname()
     is_loopback = ipaddress.ip_address(address).is_loopback
     if not (is_loopback or options.api_key):
-        warn(f"Whoever can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
+        warn(f"Anyone who can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
     uses_gpu = any(model.module.device.type != "cpu" for model in models.values())
     batcher = Batcher(executor, Scheduler(exclusive=uses_gpu))
 

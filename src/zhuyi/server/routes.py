@@ -91,7 +91,7 @@ async def _predict(service: Service, spec: TaskSpec, body: Any) -> Response:
         # The context moves from the options into each input, so that questions on different contexts share a batch.
         context = options.pop("context", "")
         if not context.strip():
-            raise InputError("Give the text that holds the answers, as context.")
+            raise InputError("Question answering needs the parameter context.")
         inputs = [(question, context) for question in inputs]
     history = [turn.model_dump() for turn in turns]
     request = service.create_request(model, spec.name, options, inputs, single, history)
