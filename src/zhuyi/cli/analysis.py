@@ -13,15 +13,15 @@ import typer
 from zhuyi.cli.common import ContextFileOption, JsonOption, ModelArgument, OutOption, load_model, read_context
 from zhuyi.cli.flags import add_command, options_of, parse_options
 from zhuyi.config.options import (
-    NOT_FOR_ONE_RESULT,
+    PREDICT_ONLY_OPTIONS,
     AlignOptions,
     DecodingOptions,
     EvaluateOptions,
     LoadOptions,
     OutputOptions,
-    PictureOptions,
     ScoreOptions,
     TraceOptions,
+    ViewOptions,
     WordsOptions,
 )
 from zhuyi.config.schema import Schema
@@ -42,11 +42,11 @@ _INFO_NAME_WIDTH = 21
 
 def add_commands(app: typer.Typer) -> None:
     task_options = all_task_options()
-    not_for_evaluation = (*NOT_FOR_ONE_RESULT, "context", "stop")
+    not_for_evaluation = (*PREDICT_ONLY_OPTIONS, "context", "stop")
     add_command(app, evaluate, EvaluateOptions, *task_options, LoadOptions, exclude=not_for_evaluation)
     add_command(app, score, ScoreOptions, LoadOptions, OutputOptions)
-    show_options: list[type[Schema]] = [TraceOptions, PictureOptions, *task_options, LoadOptions, OutputOptions]
-    add_command(app, show, *show_options, exclude=NOT_FOR_ONE_RESULT)
+    show_options: list[type[Schema]] = [TraceOptions, ViewOptions, *task_options, LoadOptions, OutputOptions]
+    add_command(app, show, *show_options, exclude=PREDICT_ONLY_OPTIONS)
     add_command(app, align, AlignOptions, LoadOptions)
     add_command(app, words, WordsOptions, LoadOptions)
     add_command(app, info)
@@ -152,7 +152,7 @@ def show(
     from zhuyi.storage.output import check_output
     from zhuyi.views.trace import check_suffix
 
-    parse_options(options, PictureOptions)
+    parse_options(options, ViewOptions)
     overwrite = bool(options["overwrite"])
     input_files = [Path(model), context_file] if context_file else [Path(model)]
     check_output(out, input_files, overwrite, check_suffix(out))
@@ -163,7 +163,7 @@ def show(
         trace = _load_trace(model, options)
     else:
         raise InputError(f'Give the text to trace, as in: zhuyi show {model} "TEXT" -o {out}')
-    trace.save(out, overwrite=overwrite, **options_of(options, PictureOptions))
+    trace.save(out, overwrite=overwrite, **options_of(options, ViewOptions))
     say(f"Wrote {out}.")
 
 
@@ -172,7 +172,7 @@ def _load_trace(file: str, options: dict[str, Any]) -> "Trace":
     from zhuyi.views.trace import Trace
 
     for name in options_of(options, TraceOptions, *all_task_options()):
-        if name not in PictureOptions.model_fields:
+        if name not in ViewOptions.model_fields:
             raise InputError(f"--{name} needs a model: a saved trace is drawn as it is.")
     return Trace.load(file)
 

@@ -374,7 +374,7 @@ class TranscribeOptions(DecodingOptions):
     )
 
 
-NOT_FOR_ONE_RESULT = ("n_best", "samples", "split", "align", "timestamps")
+PREDICT_ONLY_OPTIONS = ("n_best", "samples", "split", "align", "timestamps")
 """The task options that do not apply to a trace or an evaluation, which take one output for each input."""
 
 
@@ -395,7 +395,7 @@ class TraceOptions(TaskChoice, LimitOptions):
     )
 
 
-class PictureOptions(Schema):
+class ViewOptions(Schema):
     """How a trace is shown, in a figure or in the viewer."""
 
     view: Literal["reading", "heatmap", "lines", "overview", "arithmetic", "tree"] | None = Field(

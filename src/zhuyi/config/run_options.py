@@ -67,7 +67,7 @@ class NewRunOptions(RunOptions):
         return self.source_lang, target
 
 
-TUNING_FLAGS = ("lora", "freeze_layers", "freeze_embeddings")
+FINETUNE_OPTIONS = ("lora", "freeze_layers", "freeze_embeddings")
 """The fine-tuning options of `train` that are also keys of `--set`."""
 
 
@@ -96,7 +96,7 @@ class TrainOptions(NewRunOptions):
     def _check_finetuning_has_base(self) -> Self:
         if self.base:
             return self
-        for name in sorted(self.model_fields_set & {*TUNING_FLAGS, "prompt"}):
+        for name in sorted(self.model_fields_set & {*FINETUNE_OPTIONS, "prompt"}):
             if getattr(self, name) is not False:
                 raise InputError(f"{flag(name)} is for fine-tuning, so it needs --base MODEL.")
         return self

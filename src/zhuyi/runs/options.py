@@ -6,7 +6,7 @@ from typing import Any
 from zhuyi.config.architectures import changed_preset, default_arch, idle_settings
 from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import FinetuneConfig
-from zhuyi.config.run_options import BUDGETS, TUNING_FLAGS, NewRunOptions, TrainOptions
+from zhuyi.config.run_options import BUDGETS, FINETUNE_OPTIONS, NewRunOptions, TrainOptions
 from zhuyi.config.schema import flag
 from zhuyi.config.settings import Settings, read_config
 from zhuyi.config.tasks import TASKS, TaskSpec
@@ -58,12 +58,12 @@ def fixed_settings(task: TaskSpec, options: TrainOptions) -> dict[str, Any]:
     if is_finetuning(task, options):
         if misplaced := given & {"arch", "tokens"}:
             raise InputError(f"{flag(min(misplaced))} is for training from scratch. With --base, the base has its own.")
-        flags = {name: getattr(options, name) for name in TUNING_FLAGS if name in given}
+        flags = {name: getattr(options, name) for name in FINETUNE_OPTIONS if name in given}
         return FinetuneConfig.parse_some(options.set | flags)
 
     changes = options.set
     if options.base:
-        if misplaced := (given & {*TUNING_FLAGS, "prompt"}) | (changes.keys() & {"image_size"}):
+        if misplaced := (given & {*FINETUNE_OPTIONS, "prompt"}) | (changes.keys() & {"image_size"}):
             raise InputError(f"The base is a frozen image encoder here, so {min(misplaced)} does not apply.")
         changes = _without(changes, ("front", "features"))  # These follow from the base.
     check_trains_from_scratch(task)

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from zhuyi.analysis.trace import trace as compute_trace
-from zhuyi.config.options import AnswerOptions, DirectionOptions, PictureOptions, TraceOptions
+from zhuyi.config.options import AnswerOptions, DirectionOptions, TraceOptions, ViewOptions
 from zhuyi.config.tasks import TASKS, TaskSpec, all_task_options
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
@@ -138,7 +138,7 @@ async def _trace(service: Service, body: Any) -> Response:
     model = service.find_model(body.model, body.task)
     options = body.options_of(TraceOptions, *all_task_options())
     service.check_size(1, [] if model.feature_extractor else body.input, options)
-    view_options = body.options_of(PictureOptions)
+    view_options = body.options_of(ViewOptions)
     view_options.pop("heads", None)  # It has already chosen which heads are traced.
     if view_options and body.format != "html":
         raise InputError(f'The parameter {min(view_options)} says how the viewer opens, so it needs "format": "html".')

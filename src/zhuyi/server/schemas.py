@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from zhuyi.config.options import NOT_FOR_ONE_RESULT, AnswerOptions, PictureOptions, TraceOptions, names_files
+from zhuyi.config.options import PREDICT_ONLY_OPTIONS, AnswerOptions, TraceOptions, ViewOptions, names_files
 from zhuyi.config.schema import Schema
 from zhuyi.config.tasks import TaskSpec, all_task_options
 from zhuyi.console import shortened
@@ -100,8 +100,8 @@ def task_request_schema(spec: TaskSpec) -> type[RequestBody]:
 
 def trace_request_schema() -> type[RequestBody]:
     """Build the schema of a request for a trace, which takes the options of every task."""
-    schemas: list[type[Schema]] = [*all_task_options(), PictureOptions, TraceOptions]
-    return create_model("TraceRequest", __base__=_TraceBody, **_option_fields(schemas, exclude=NOT_FOR_ONE_RESULT))
+    schemas: list[type[Schema]] = [*all_task_options(), ViewOptions, TraceOptions]
+    return create_model("TraceRequest", __base__=_TraceBody, **_option_fields(schemas, exclude=PREDICT_ONLY_OPTIONS))
 
 
 def _option_fields(schemas: Iterable[type[Schema]], exclude: Sequence[str] = ()) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from zhuyi.config.options import PictureOptions
+from zhuyi.config.options import ViewOptions
 from zhuyi.console import shortened
 from zhuyi.errors import InputError
 from zhuyi.views.attention_maps import Floats, MapLayout, merge_token_groups
@@ -84,7 +84,7 @@ _LINK_STYLES = {
 }
 
 
-def draw_trace(contents: TraceData, options: PictureOptions) -> Figure:
+def draw_trace(contents: TraceData, options: ViewOptions) -> Figure:
     """Draw the view of a trace that the options ask for, by default the one that suits its input."""
     if contents.shows_tree(options):
         return draw_tree(contents)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.options import PictureOptions
+from zhuyi.config.options import ViewOptions
 from zhuyi.errors import InputError, unknown_choice
 from zhuyi.storage.output import write_output
 from zhuyi.views import external, trace_file
@@ -159,11 +159,11 @@ class Trace:
         """Draw a matplotlib figure. The options are `view`, `kind`, `layer`, `heads`, `step`, `words`, `label_lang`."""
         from zhuyi.views.figures import draw_trace
 
-        return draw_trace(self._contents, PictureOptions.parse(options))
+        return draw_trace(self._contents, ViewOptions.parse(options))
 
     def html(self, **options: Any) -> str:
         """Return the viewer as a self-contained HTML page. The options of `figure` choose what it shows first."""
-        picture_options = PictureOptions.parse(options)
+        picture_options = ViewOptions.parse(options)
         if self._contents.shows_tree(picture_options):
             from zhuyi.views.plot import figure_page
 
@@ -200,7 +200,7 @@ class Trace:
 
 def serialize_trace(trace: Trace, suffix: str, options: dict[str, Any]) -> bytes:
     """Serialize a trace in the format of a file suffix."""
-    PictureOptions.parse(options)  # Reject wrong options even for a format that ignores them.
+    ViewOptions.parse(options)  # Reject wrong options even for a format that ignores them.
     if suffix in FIGURE_SUFFIXES:
         from zhuyi.views.plot import figure_bytes
 

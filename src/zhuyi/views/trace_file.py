@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.options import PictureOptions
+from zhuyi.config.options import ViewOptions
 from zhuyi.config.schema import Schema
 from zhuyi.data.files import similar_path
 from zhuyi.errors import InputError
@@ -48,7 +48,7 @@ class TraceData:
     ablated: Sequence[str] = ()
     """Each ablated head as KIND:LAYER:HEAD, including those of layers that were not traced."""
 
-    def shows_tree(self, options: PictureOptions) -> bool:
+    def shows_tree(self, options: ViewOptions) -> bool:
         """Return whether to draw a tree, which is the default view of a Tree-LSTM's trace."""
         # A classifier's findings have spans only if they are the nodes of a tree.
         is_tree = self.task == "classify" and any(finding.end for finding in self.findings)
@@ -56,7 +56,7 @@ class TraceData:
             raise InputError("Only the trace of a tree-lstm has the tree view.")
         return is_tree and options.view in (None, "tree")
 
-    def select(self, options: PictureOptions) -> Selection:
+    def select(self, options: ViewOptions) -> Selection:
         """Check the kind, layer and heads that the options ask for, and default to those that align words best."""
         default_kind = "cross" if "cross" in self.maps else next(iter(self.maps))
         kind = options.kind or default_kind

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zhuyi.config.options import PictureOptions
+from zhuyi.config.options import ViewOptions
 from zhuyi.console import shortened
 from zhuyi.views.attention_maps import AttentionMaps, Floats
 from zhuyi.views.axis import Axis
@@ -47,7 +47,7 @@ class _Quantization(NamedTuple):
         return _compress(np.nan_to_num(codes, nan=masked_code).astype(self.dtype))
 
 
-def render_page(contents: TraceData, options: PictureOptions) -> str:
+def render_page(contents: TraceData, options: ViewOptions) -> str:
     """Return the viewer's HTML for a trace. The options choose what it shows first."""
     # With no "<" in the JSON, no text can end the script element or begin a comment.
     trace_json = json.dumps(_viewer_data(contents, options), separators=(",", ":")).replace("<", "\\u003c")
@@ -59,7 +59,7 @@ def render_page(contents: TraceData, options: PictureOptions) -> str:
     return html_page(title, read_asset("viewer.css"), body, allow_scripts=True)
 
 
-def _viewer_data(contents: TraceData, options: PictureOptions) -> dict[str, Any]:
+def _viewer_data(contents: TraceData, options: ViewOptions) -> dict[str, Any]:
     """Build the JSON that the viewer reads, as `viewer/types.d.ts` declares it."""
     initial_state = contents.select(options)._asdict()
     initial_state.update(view=options.view or "reading", words=options.words, language=options.label_lang)
