@@ -176,7 +176,7 @@ def test_a_flag_is_a_warning_for_the_client(client):
         ({"bean": 2}, 400, "Did you mean 'beam'?"),
         ({"limit": {"beam": 999}}, 400, "Unknown parameter 'limit'"),
         ({"beam": 0}, 400, "beam is wrong"),
-        ({"beam": 2, "top_k": 2}, 400, "beam searches, while temperature, top_k and top_p sample"),
+        ({"beam": 2, "top_k": 2}, 400, "(beam) or sampling (temperature, top_k and top_p)"),
         ({"beam": 17}, 400, "limit beam=16"),
         ({"max_tokens": 5000}, 400, "limit tokens=4,096"),
         ({"min_tokens": 10**30}, 400, "limit tokens=4,096"),
