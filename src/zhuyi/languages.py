@@ -1,7 +1,7 @@
 """Identify a language from its code, its name, a file name or the script of a text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from zhuyi.errors import unknown_choice
@@ -60,6 +60,9 @@ _UNSPACED_LANGUAGES = {"zh", "yue", "ja", "th", "lo", "bo", "my", "km"}
 # The shares of a text's letters that identify its language. Japanese also uses Han, so kana are counted first.
 _MIN_KANA_SHARE = 0.1
 _MIN_SCRIPT_SHARE = 0.3
+
+_ENGLISH_WORD = re.compile(r"(?i)\b(?:the|and|this|that|with|from|your?|cannot|could|must)\b")
+_MIN_ENGLISH_SHARE = 0.05  # Most messages of a program are a word or two.
 
 
 def language_named(name: str) -> str | None:
@@ -129,6 +132,11 @@ def language_of_text(texts: Iterable[str]) -> str | None:
     counts = {code: len(re.findall(f"[{script}]", text)) for code, script in _SCRIPTS.items()}
     code = max(counts, key=counts.__getitem__)
     return code if counts[code] > _MIN_SCRIPT_SHARE * letters else None
+
+
+def looks_english(texts: Sequence[str]) -> bool:
+    """Whether enough of the texts have a word that is common in English, and in no other language."""
+    return sum(1 for text in texts if _ENGLISH_WORD.search(text)) > _MIN_ENGLISH_SHARE * len(texts)
 
 
 def has_own_script(language: str) -> bool:

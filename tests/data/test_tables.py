@@ -316,10 +316,15 @@ DOCUMENTS = {
 
 @pytest.mark.parametrize("task", ["translate", "summarize"])
 @pytest.mark.parametrize("kind", DOCUMENTS)
-def test_the_lines_of_a_document_are_not_examples_whatever_its_name(kind, task):
-    for names in ([f"de.{kind}", f"en.{kind}"], ["a.de", "a.en"]):
-        with pytest.raises(InputError, match=f"{names[0]} is .*not examples"):
-            examples(task, *(write(name, DOCUMENTS[kind]) for name in names))
+def test_the_lines_of_a_document_are_not_examples_under_another_name(kind, task):
+    with pytest.raises(InputError, match=r"a\.de is .*not examples"):
+        examples(task, write("a.de", DOCUMENTS[kind]), write("a.en", DOCUMENTS[kind]))
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_only_translation_reads_documents(kind):
+    with pytest.raises(InputError, match=f"de.{kind} is .*not examples"):
+        examples("summarize", write(f"de.{kind}", DOCUMENTS[kind]), write(f"en.{kind}", DOCUMENTS[kind]))
 
 
 def test_lines_that_only_begin_like_a_document_are_text():
@@ -331,6 +336,6 @@ def test_the_keys_of_locale_files_are_no_sources():
     keys = ["open", "save", "close", "quit", "copy", "cut", "paste", "undo", "redo"]
     files = [write(f"{code}.json", json.dumps(dict.fromkeys(keys, PAIRS[0][n]))) for n, code in enumerate(["de", "en"])]
     with pytest.raises(InputError, match="same keys"):
-        read(*files)
+        examples("summarize", *files)
     with pytest.raises(InputError, match="no list of examples"):
         read(write("de.json", json.dumps({"menu": {"open": "Öffnen"}, "title": "Hallo"}, indent=1)))

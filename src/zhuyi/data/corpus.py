@@ -1,4 +1,4 @@
-"""Reading parallel text from line-aligned files, tables or Python lists."""
+"""Reading parallel text from line-aligned files, tables, documents or Python lists."""
 
 import operator
 import os
@@ -11,6 +11,7 @@ from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data import drop_reasons
 from zhuyi.data.columns import TRANSLATION, Column
+from zhuyi.data.document_pairs import DocumentPairs, documents_among, read_document_pairs
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import PYTHON_DATA, Example
 from zhuyi.data.sources import AlignedFiles, open_sources
@@ -26,7 +27,7 @@ _LANGUAGE_SAMPLE_CHARS = 200
 
 @dataclass
 class Corpus:
-    """All the source-target pairs of one table or one pair of files.
+    """All the source-target pairs of one table, one bilingual document or one pair of files.
 
     Reading leaves nothing out. An unusable pair is noted in `problems`, and dropped later by `data/filtering.py`.
     """
@@ -75,19 +76,27 @@ def files_among(sources: Sequence[Any]) -> list[Path]:
 def read_corpora(
     sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages = (None, None)
 ) -> list[Corpus]:
-    """Read one corpus from each table and from each two plain files, or one from a list of pairs.
+    """Read one corpus from each table or bilingual document and from each two other files, or one from a list of pairs.
 
-    `languages`, where known, choose the columns of a table.
+    `languages`, where known, choose the columns of a table and the direction of a document.
     """
     if not sources:
         raise InputError("There is no data: give two line-aligned files, or a table.")
     if not all(map(is_path, sources)):
         return [_from_python(sources, options, notify, languages)]
 
-    tables, file_pairs = open_sources(sources, options, notify)
+    paths = [Path(source).expanduser() for source in sources]
+    documents = documents_among(paths, options)
+    tables, file_pairs = open_sources([path for path in paths if path not in documents], options, notify)
     if options.columns and not tables:
-        warn("--columns applies to tables, and these are plain files. Give the source's file first.")
+        kind = "documents" if documents else "plain files"
+        warn(f"--columns applies to tables, and these are {kind}. Give the source's file first.")
     corpora = [_from_aligned_files(files) for files in file_pairs]
+    for document in read_document_pairs(documents, options, notify):
+        if document.pairs:
+            corpora.append(_from_document(document, _declared_languages(corpora, languages)))
+    if not corpora and not tables:
+        raise InputError(f"There is no text in {' and '.join(map(str, documents))}.")
     for table in tables:
         languages = _declared_languages(corpora, languages)
         corpora.append(_from_table(table, options, notify, languages))
@@ -125,6 +134,16 @@ def _from_aligned_files(files: AlignedFiles) -> Corpus:
     if languages[0] == languages[1]:  # Then the suffix is not a language.
         languages = (None, None)
     return Corpus(files.name, range(1, len(source.lines) + 1), source.lines, target.lines, languages)
+
+
+def _from_document(document: DocumentPairs, languages: Languages) -> Corpus:
+    """Make a corpus of a document's pairs. They are turned round if their target language is the wanted source."""
+    lines, sources, targets, reasons = map(list, zip(*document.pairs, strict=True))
+    problems = {index: reason for index, reason in enumerate(reasons) if reason}
+    source, target = document.languages
+    if target and target == languages[0] != languages[1] and (not source or languages[1] in (None, source)):
+        return Corpus(document.name, lines, targets, sources, (target, source), problems)
+    return Corpus(document.name, lines, sources, targets, (source, target), problems)
 
 
 def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:

@@ -25,6 +25,9 @@ TOTAL_ROW = "a total"
 INVALID_JSON = "not valid JSON"
 """A line of JSON Lines is not a JSON object or list."""
 
+NO_SOURCE = "no source"
+"""A translated catalogue has a message under a key that its source does not have."""
+
 UNTRANSLATED = "no translation"
 """An XLIFF segment has a blank target, or one that a tool has only prefilled."""
 

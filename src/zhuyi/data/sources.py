@@ -84,8 +84,8 @@ def _refuse_locale_files(tables: Sequence[Table]) -> None:
         shared_keys = first_keys & second_keys
         if len(shared_keys) > min(len(first_keys), len(second_keys)) / 2:
             raise InputError(
-                f"{first} and {second} have texts under the same keys, and zhuyi does not pair texts by their keys. "
-                "Give them as one table, with a column for each language."
+                f"{first} and {second} have texts under the same keys, and only translation pairs texts by their keys. "
+                "Give them as one table, with a column for each file."
             )
 
 

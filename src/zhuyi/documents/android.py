@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 
 from zhuyi.documents.android_text import AndroidText
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
+from zhuyi.documents.plurals import find_locale
 from zhuyi.documents.xml_file import XmlFile
 from zhuyi.languages import bcp47_tag
 from zhuyi.text.spans import Edit
@@ -179,14 +180,10 @@ def _quantities_of(language: str | None) -> dict[str, bool]:
 
     There are none for a language that CLDR does not know.
     """
-    from babel import Locale, UnknownLocaleError
-
-    if not language:
+    locale = find_locale(language)
+    if locale is None:
         return {}
-    try:
-        rule = Locale.parse(bcp47_tag(language), sep="-").plural_form
-    except (UnknownLocaleError, ValueError):
-        return {}
+    rule = locale.plural_form
     general = {rule(number) for number in _SAMPLE_NUMBERS if _OWN_NUMBERS.get(rule(number)) != number}
     return {quantity: quantity in general for quantity in _QUANTITIES if quantity in {*rule.tags, "other"}}
 

@@ -1,12 +1,11 @@
 """What catalogues share about plurals: which forms a language has, and which source text each is translated from."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import regex
 
-from zhuyi.languages import language_named, language_tag
+from zhuyi.languages import bcp47_tag
 from zhuyi.text.printf import PRINTF, numbered
 
 if TYPE_CHECKING:
@@ -18,13 +17,12 @@ CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 """CLDR's names for the plural forms, in their usual order."""
 
 _ARGUMENT = regex.compile(rf"%%|(?P<printf>{PRINTF})|%L?[\dn]|\$?\{{\s*(?P<name>[\w.]*)[^{{}}]*\}}")
+_WIDTH = regex.compile(r"(?<=[$)])[-+#',.\d]+")
 
 
 def locale_name(language: str) -> str:
     """Spell a language as gettext and Flutter do: "pt_BR" for "pt-br", and "de" for "German"."""
-    code, *subtags = re.split("[-_]", language_tag(language))
-    subtags = [subtag.upper() if len(subtag) == 2 else subtag.title() for subtag in subtags]
-    return "_".join([language_named(code) or code.lower(), *subtags])
+    return bcp47_tag(language).replace("-", "_")
 
 
 def serves(declared: str, wanted: str) -> bool:
@@ -60,9 +58,10 @@ def counts_by_category(language: str | None, ordinal: bool = False) -> dict[str,
 
 
 def format_arguments(text: str) -> set[str]:
-    """Return the arguments that a message shows. Those of printf get their positions, as in `%1$d`."""
+    """Return the arguments that a message shows. Those of printf get their positions, as in `%1$d`, and no width."""
     matches = [match for match in _ARGUMENT.finditer(text) if match[0] != "%%"]
-    arguments = set(numbered([match[0] for match in matches if match["printf"]]))
+    specifications = numbered([match[0] for match in matches if match["printf"]])
+    arguments = {_WIDTH.sub("", specification) for specification in specifications}
     others = (match for match in matches if not match["printf"])
     return arguments | {match[0] if match["name"] is None else f"{{{match['name']}}}" for match in others}
 

@@ -1,7 +1,6 @@
 """gettext's catalogues and their templates: PO and POT files."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -14,7 +13,9 @@ from zhuyi.documents.po_merge import merge_entries, separated
 
 _DOUBT_MARK = "# zhuyi: "  # A translator's comment, since msgmerge drops the other kinds.
 _SHARED_SOURCE_DOUBT = "Several plural forms have the same text from the memory."
+_ARGUMENTS_DOUBT = "The format arguments are not those of the source."
 _FORMATS_WITHOUT_POSITIONS = {"python-format", "javascript-format", "lua-format", "go-format"}
+_BRACE_FORMATS = {"python-brace-format", "perl-brace-format", "csharp-format", "java-format"}
 _FORBIDDEN = re.compile("[\x00\x04\ud800-\udfff]")  # In a compiled catalogue, the first two separate the strings.
 _POSITION = re.compile(r"%(\d+)\$")
 
@@ -121,7 +122,7 @@ def _source_of_form(counts: Sequence[int], singular: str, plural: str, flags: Se
     """Choose between msgid and msgid_plural for the plural form that serves these counts."""
     if not takes_singular(counts, singular, plural):
         return plural
-    if not any(flag.endswith("-format") and not flag.startswith("no-") for flag in flags):
+    if not _format_flags(flags):
         return singular
     # msgfmt checks every form against msgid_plural. Arguments with names may be left out, and others only at the end.
     shown = format_arguments(singular)
@@ -130,6 +131,10 @@ def _source_of_form(counts: Sequence[int], singular: str, plural: str, flags: Se
     if not shown <= given or (left_out and "python-format" in flags):
         return plural
     return plural if left_out and min(left_out) < max(_positions(shown), default=0) else singular
+
+
+def _format_flags(flags: Sequence[str]) -> list[str]:
+    return [flag for flag in flags if flag.endswith("-format") and not flag.startswith("no-")]
 
 
 def _positions(arguments: set[str]) -> list[int]:
@@ -165,12 +170,9 @@ def _translated_entry(
         else:
             targets.append(Field.new(entry.target_keyword(form), text, wraps))
 
-    doubts = [translation.doubt for translation in new.values() if translation.doubt]
-    from_memory = Counter(units[form].source for form, translation in new.items() if translation.origin == "memory")
-    is_draft = any(translation.origin == "model" for translation in new.values())
-    if max(from_memory.values(), default=0) > 1:
-        doubts.append(_SHARED_SOURCE_DOUBT)
-        is_draft = True
+    objections = _objections(entry, [(units[form].source, translation) for form, translation in new.items()])
+    doubts = [translation.doubt for translation in new.values() if translation.doubt] + objections
+    is_draft = bool(objections) or any(translation.origin == "model" for translation in new.values())
 
     comments = entry.comments
     keeps_draft = entry.is_fuzzy and any(unit.target and form not in new for form, unit in enumerate(units))
@@ -181,6 +183,26 @@ def _translated_entry(
         # A backslash at its end would join the next line to the comment.
         comments = comments.with_note(_DOUBT_MARK + " ".join(_FORBIDDEN.sub("", doubt).split()).rstrip("\\"))
     return replace(entry, comments=comments.with_fuzzy(is_draft or keeps_draft), targets=targets)
+
+
+def _objections(entry: Entry, pairs: Sequence[tuple[str, Translated]]) -> list[str]:
+    """Say why an entry's new translations, each given with its source, cannot be approved whatever their origin."""
+    objections = []
+    from_memory = [source for source, translation in pairs if translation.origin == "memory"]
+    if len(set(from_memory)) < len(from_memory):
+        objections.append(_SHARED_SOURCE_DOUBT)
+    for flag in _format_flags(entry.comments.flags):
+        for source, translation in pairs:
+            allowed = (_arguments(source, flag), _arguments(entry.plural or source, flag))
+            if _arguments(translation.text, flag) not in allowed:  # The program would fail on it.
+                objections.append(_ARGUMENTS_DOUBT)
+    return objections
+
+
+def _arguments(text: str, format_flag: str) -> set[str]:
+    """Return the arguments of a text in the syntax that a flag names: with braces, or else with percent signs."""
+    sign = "{" if format_flag in _BRACE_FORMATS else "%"
+    return {argument for argument in format_arguments(text) if argument.startswith(sign)}
 
 
 def _with_line_breaks_of(source: str, translation: str) -> str:

@@ -3,12 +3,16 @@
 from zhuyi.documents.android import AndroidDocument
 from zhuyi.documents.base import Document
 from zhuyi.documents.docx import DocxDocument
+from zhuyi.documents.json import JsonDocument
 from zhuyi.documents.lines import LinesDocument
+from zhuyi.documents.po import PoDocument
 from zhuyi.documents.xliff import XliffDocument
 
 FORMATS: dict[str, type[Document]] = {
     "lines": LinesDocument,
+    "po": PoDocument,
     "xliff": XliffDocument,
+    "json": JsonDocument,
     "android": AndroidDocument,
     "docx": DocxDocument,
 }

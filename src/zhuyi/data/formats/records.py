@@ -5,7 +5,7 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from zhuyi.config.limits import Limits
 from zhuyi.config.options import FileOptions
@@ -44,6 +44,28 @@ def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
             'Each line should be like {"de": "Hallo", "en": "Hello"}.'
         )
     return table
+
+
+class JsonLayout(NamedTuple):
+    """What tells a table from a catalogue of messages, as far as one file can."""
+
+    is_object: bool
+    """Whether the file is one object that is not mostly lists. Any other is a table."""
+    has_records: bool
+    """Whether its values are all alike, as records are, and as the messages of a catalogue may be."""
+    keys: set[str]
+
+
+def json_layout(path: Path, options: FileOptions) -> JsonLayout:
+    try:
+        document = _parse_document(path, read_lines(path, options, lambda notice: None))
+    except InputError:  # It may have comments. If it is damaged, whichever reader gets it will say so.
+        document = {}
+    if not isinstance(document, dict):
+        return JsonLayout(is_object=False, has_records=True, keys=set())
+    list_chars = sum(len(str(value)) for value in document.values() if isinstance(value, list))
+    is_object = list_chars <= len(str(document)) / 2
+    return JsonLayout(is_object, bool(_records_from_grid(document)), set(document))
 
 
 def _parse_json_lines(lines: Iterable[str]) -> Iterator[tuple[int, object] | Row]:
