@@ -127,3 +127,13 @@ def test_two_dictionaries_of_translations_stay_tables():
 )
 def test_languages_come_from_names_and_folders(first, second, languages):
     assert languages_of_documents([Path(first), Path(second)]) == languages
+
+
+def test_android_resources_are_paired_by_name():
+    paths = []
+    for folder, names in {"values": {"a": "Open the file", "b": "Quit"}, "values-zh-rCN": {"b": "退出"}}.items():
+        strings = "".join(f'<string name="{name}">{text}</string>' for name, text in names.items())
+        Path(folder).mkdir()
+        paths.append(write(f"{folder}/strings.xml", f"<resources>{strings}</resources>"))
+    [corpus] = read(*paths)
+    assert usable(corpus) == [("Quit", "退出")] and corpus.languages == ("en", "zh")

@@ -29,7 +29,7 @@ NO_SOURCE = "no source"
 """A translated catalogue has a message under a key that its source does not have."""
 
 UNTRANSLATED = "no translation"
-"""An XLIFF segment has a blank target, or one that a tool has only prefilled."""
+"""A text of a document has no translation, or only the copy of itself that a tool has filled in."""
 
 DRAFT = "a translation that needs review"
 """A catalogue marks the translation as a draft, as it does one that a model has written."""

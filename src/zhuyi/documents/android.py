@@ -8,12 +8,11 @@ from xml.etree.ElementTree import Element
 
 from zhuyi.documents.android_text import AndroidText
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
-from zhuyi.documents.plurals import find_locale
+from zhuyi.documents.plurals import CATEGORIES, find_locale
 from zhuyi.documents.xml_file import XmlFile
 from zhuyi.languages import bcp47_tag
 from zhuyi.text.spans import Edit
 
-_QUANTITIES = ("zero", "one", "two", "few", "many", "other")
 _OWN_NUMBERS = {"zero": 0, "one": 1, "two": 2}
 _SAMPLE_NUMBERS = range(200)  # CLDR's rules for these three quantities repeat after 100.
 _LANGUAGE_FOLDER = re.compile(r"values-(?:b\+(?P<tag>[\w+]+)|(?P<locale>[a-z]{2}(?:-r[A-Z]{2})?))(?:-.*)?")
@@ -147,8 +146,8 @@ def _find_resources(xml: XmlFile) -> Iterator[_Resource]:
             slots = {str(index): item for index, item in enumerate(items)}
         elif element.tag == "plurals":
             slots = {item.get("quantity", ""): item for item in items}
-            if not set(slots).issubset(_QUANTITIES):
-                raise xml.error(xml.places[element].line, f"each item needs a quantity: {', '.join(_QUANTITIES)}.")
+            if not set(slots).issubset(CATEGORIES):
+                raise xml.error(xml.places[element].line, f"each item needs a quantity: {', '.join(CATEGORIES)}.")
         else:
             continue
         if not element.get("name"):
@@ -185,7 +184,7 @@ def _quantities_of(language: str | None) -> dict[str, bool]:
         return {}
     rule = locale.plural_form
     general = {rule(number) for number in _SAMPLE_NUMBERS if _OWN_NUMBERS.get(rule(number)) != number}
-    return {quantity: quantity in general for quantity in _QUANTITIES if quantity in {*rule.tags, "other"}}
+    return {quantity: quantity in general for quantity in CATEGORIES if quantity in {*rule.tags, "other"}}
 
 
 def _language_of_folder(file_name: str) -> str | None:

@@ -38,7 +38,10 @@ def read_json(path: Path, options: FileOptions, notify: Notify) -> Table:
     filled_rows = sum(1 for row in table.rows if row.cells)
     if len(invalid_rows) > filled_rows / 2:
         if document is not None:
-            raise InputError(f'{path} is JSON, but no list of examples such as {{"de": "Hallo", "en": "Hello"}}.')
+            raise InputError(
+                f'{path} is JSON, but no list of examples such as {{"de": "Hallo", "en": "Hello"}}. '
+                "A catalogue of messages goes with its translation, as in: en.json de.json"
+            )
         raise InputError(
             f"{path}, line {invalid_rows[0].line:,} is not a JSON object or list. "
             'Each line should be like {"de": "Hallo", "en": "Hello"}.'
