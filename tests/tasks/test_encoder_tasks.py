@@ -38,9 +38,9 @@ def classifier(checkpoint):
 
 
 @given(st.integers(1, 300), st.integers(2, 60), st.floats(0, 0.5))
-def test_windows_are_full_and_own_each_place_once(length, room, share):
+def test_windows_are_full_and_each_position_is_central_in_one(length, room, share):
     found = windows(length, room, int(share * room))
-    assert [place for window in found for place in window.own] == list(range(length))
+    assert [position for window in found for position in window.central] == list(range(length))
     assert all(len(seen) == min(room, length) and set(own) <= set(seen) <= set(range(length)) for seen, own in found)
 
 

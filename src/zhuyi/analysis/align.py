@@ -48,7 +48,7 @@ def align(model: LoadedModel, data: Sequence[Any], raw_options: Mapping[str, Any
     if None in alignments:
         first_too_long = locations[alignments.index(None)]
         warn(f"{model.too_long_message(options.limit, first_too_long)} Pairs like it get no links.")
-    if not model.profile:
+    if not model.is_from_scratch:
         _warn_of_unfamiliar_text(model, pairs, locations)
     links = [alignment or [] for alignment in alignments]
 

@@ -72,7 +72,7 @@ def trace(model: LoadedModel, text: str, raw_options: Mapping[str, Any]) -> Trac
     contents = TraceData(
         axes,
         maps,
-        alignment=alignment if model.profile else None,
+        alignment=alignment if model.is_from_scratch else None,
         task=task_name,
         findings=list(replays[0].predictions),
         ablated=[":".join(map(str, head)) for head in task.options.ablate],
@@ -147,8 +147,8 @@ def _check_size(layers: LayersByKind, options: TraceOptions, source_length: int,
             head_count = len(options.heads) if options.heads else module.heads
             total += head_count * weights_per_head[kind]
     if total > options.limit.trace_weights:
-        refusal = options.limit.refusal("trace_weights", f"A trace of {total:,} weights", total)
-        raise InputError(f"{refusal} Or narrow the trace with --layers and --heads.")
+        limit_error = options.limit.exceeded_error("trace_weights", f"A trace of {total:,} weights", total)
+        raise InputError(f"{limit_error} Or narrow the trace with --layers and --heads.")
 
 
 def _record_calls(

@@ -32,9 +32,9 @@ def preset(arch: str, task: str) -> Preset:
     raise unknown_choice("architecture", arch, presets)
 
 
-def idle_settings(arch: str, changes: Mapping[str, Any], task: str) -> dict[str, str]:
+def ineffective_changes(arch: str, changes: Mapping[str, Any], task: str) -> dict[str, str]:
     """Return the changed settings that would have no effect, each with what it needs to have one."""
-    needs = Architecture.draft(preset(arch, task) | dict(changes)).idle()
+    needs = Architecture.draft(preset(arch, task) | dict(changes)).unused_settings()
     for name in changes:
         tasks = [spec.name for spec in TASKS.values() if name in spec.extra_settings]
         if tasks and task not in tasks:
@@ -63,13 +63,13 @@ def changed_preset(arch: str, changes: Mapping[str, Any], task: str) -> dict[str
 
 def _effective_changes(arch: str, changes: Mapping[str, Any], task: str) -> dict[str, Any]:
     """Refuse a change that has no effect, except the half of `layers` that a model with one stack cannot use."""
-    idle = idle_settings(arch, changes, task)
-    ignored = idle.keys() & LAYER_COUNTS
+    unused = ineffective_changes(arch, changes, task)
+    ignored = unused.keys() & LAYER_COUNTS
     if len(ignored) != 1 or not changes.keys() >= LAYER_COUNTS:
         ignored = set()
-    if refused := idle.keys() - ignored:
+    if refused := unused.keys() - ignored:
         name = min(refused)
-        raise InputError(f"The setting {name} needs {idle[name]}, so it would have no effect on this {arch} model.")
+        raise InputError(f"The setting {name} needs {unused[name]}, so it would have no effect on this {arch} model.")
     return {name: value for name, value in changes.items() if name not in ignored}
 
 

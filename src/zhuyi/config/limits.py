@@ -29,9 +29,9 @@ class Limits(Schema, noun="limit"):
     def check(self, name: str, value: int, what: str) -> None:
         """Raise `InputError` if `value` exceeds the limit called `name`. `what` describes the input to the user."""
         if value > getattr(self, name):
-            raise self.refusal(name, what, value)
+            raise self.exceeded_error(name, what, value)
 
-    def refusal(self, name: str, what: str, needed: int = 0) -> InputError:
+    def exceeded_error(self, name: str, what: str, needed: int = 0) -> InputError:
         """Return the error for an input over a limit, which suggests a limit of `needed` or more."""
         limit = getattr(self, name)
         enough = max(2 * limit, needed)

@@ -81,7 +81,7 @@ def _single_stack_sizes(architecture: Architecture, predicts_labels: bool) -> li
         table = _TRANSFORMER_LM
     else:
         table = _RECURRENT_LM
-    depth_keys = {"encoder_layers", "decoder_layers"} - architecture.idle().keys()
+    depth_keys = {"encoder_layers", "decoder_layers"} - architecture.unused_settings().keys()
     return [{"width": width} | dict.fromkeys(depth_keys, layers) for width, layers in table]
 
 

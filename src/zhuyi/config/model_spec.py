@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from zhuyi.config.architectures import LAYER_COUNTS, changed_preset, idle_settings
+from zhuyi.config.architectures import LAYER_COUNTS, changed_preset, ineffective_changes
 from zhuyi.config.run_options import CompareOptions, NewRunOptions, TrainOptions
 from zhuyi.config.schema import parse_assignments
 from zhuyi.config.settings import Settings, TokenizationConfig
@@ -75,8 +75,8 @@ def _parse_model_spec(task: str, text: str, common: dict[str, Any], options: Com
         setting = min(preprocessing)
         raise InputError(f"The models of a comparison share their tokenizers, so give {setting} with --set, for all.")
 
-    idle = idle_settings(arch, common | own, task)
-    settings = {setting: value for setting, value in common.items() if setting not in idle} | own
+    unused = ineffective_changes(arch, common | own, task)
+    settings = {setting: value for setting, value in common.items() if setting not in unused} | own
     name = f"{arch}:{changes}" if changes else arch
     folder = options.out / re.sub(r"[^\w.=-]", "-", name).lower()
     inherited = {field: getattr(options, field) for field in NewRunOptions.model_fields}

@@ -147,7 +147,7 @@ class Architecture(Schema, noun="setting"):
         upper = 2 if self.context_from == "bottom" else 1
         return [bottom] + [upper] * (self.decoder_layers - 1)
 
-    def idle(self) -> dict[str, str]:
+    def unused_settings(self) -> dict[str, str]:
         """Return the settings that have no effect on this model, each with a phrase for what it would need."""
         # Each row has some settings, whether they apply, and what they need.
         needs: list[tuple[Iterable[str], bool, str]] = [
@@ -173,16 +173,16 @@ class Architecture(Schema, noun="setting"):
         return {name: need for names, is_met, need in needs if not is_met for name in names}
 
     @model_serializer(mode="wrap")
-    def _serialize_without_idle(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        idle = self.idle()
-        return {name: value for name, value in dump(self).items() if name not in idle and value is not None}
+    def _serialize_without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = self.unused_settings()
+        return {name: value for name, value in dump(self).items() if name not in unused and value is not None}
 
     @property
     def width_unit(self) -> int:
         """The number that the width must be a multiple of."""
-        idle = self.idle()
-        unit = 1 if "heads" in idle else self.heads
-        positions = "none" if "positions" in idle else self.positions
+        unused = self.unused_settings()
+        unit = 1 if "heads" in unused else self.heads
+        positions = "none" if "positions" in unused else self.positions
         if positions == "rotary":  # RoPE rotates pairs of features within each head.
             unit *= 2
         is_bidirectional = self.encoder == "recurrent" and self.directions == 2

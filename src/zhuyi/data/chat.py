@@ -11,7 +11,7 @@ from zhuyi.console import shortened
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.errors import InputError, unknown_choice
 from zhuyi.tokenization.base import Tokenizer, Tokens
-from zhuyi.tokenization.pretrained import LibraryTokenizer
+from zhuyi.tokenization.pretrained import HuggingFaceTokenizer
 
 Message = dict[str, str]
 """A chat message, with the keys `role` and `content`."""
@@ -103,7 +103,7 @@ class Turns:
 class ChatTemplate:
     """A model's Jinja chat template. It comes with a checkpoint and is untrusted code, so it runs in a sandbox."""
 
-    def __init__(self, source: str, tokenizer: LibraryTokenizer, special_tokens: Mapping[str, str]) -> None:
+    def __init__(self, source: str, tokenizer: HuggingFaceTokenizer, special_tokens: Mapping[str, str]) -> None:
         """`special_tokens` maps template variables such as `eos_token` to token strings."""
         self.tokenizer = tokenizer
         self._source = source

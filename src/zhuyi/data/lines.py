@@ -45,7 +45,7 @@ def stream_lines(chunks: Iterable[bytes], name: str, options: TextFileOptions, n
         *lines, unfinished = unfinished.split(line_ending or "\n")
         for number, line in enumerate([*lines, unfinished], lines_read + 1):
             if len(line) > options.limit.line_chars:
-                raise options.limit.refusal("line_chars", f"{name}, line {number:,}")
+                raise options.limit.exceeded_error("line_chars", f"{name}, line {number:,}")
         lines_read += len(lines)
         if lines:
             yield [_clean_line(line) for line in lines]

@@ -9,9 +9,9 @@ from typing import NamedTuple
 class Window(NamedTuple):
     """One of several overlapping windows over a sequence."""
 
-    places: range
+    positions: range
     """The positions that it covers."""
-    own: range
+    central: range
     """The positions that have more context here than in any other window. These ranges partition the sequence."""
 
 

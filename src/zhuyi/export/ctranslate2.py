@@ -21,7 +21,7 @@ from zhuyi.storage.weights import to_arrays
 from zhuyi.tasks.translate.direction import language_tags
 from zhuyi.text.masking import SYMBOLS
 from zhuyi.tokenization.base import Tokenizer
-from zhuyi.tokenization.pretrained import LibraryTokenizer
+from zhuyi.tokenization.pretrained import HuggingFaceTokenizer
 from zhuyi.tokenization.sentencepiece import SentencePieceTokenizer
 
 _SPARE_POSITIONS = 2  # For the start and end tokens.
@@ -43,7 +43,7 @@ def _unsupported_feature(model: LoadedModel) -> str | None:
         return "heads for labels or masked tokens. It takes models that generate text"
     if any(stack not in ("transformer", "none", "plain") for stack in config.stacks):
         return "recurrent or feed-forward models"
-    if model.feature_extractor and model.profile:
+    if model.feature_extractor and model.is_from_scratch:
         return "models of images or sound but Whisper"
     if config.score not in ("dot", "scaled_dot"):
         return f"{config.score} scores"
@@ -51,7 +51,7 @@ def _unsupported_feature(model: LoadedModel) -> str | None:
         return f"{config.weighting} weighting"
     if config.qk_norm:
         return "counterpart of qk_norm"
-    if model.profile and not isinstance(model.target, SentencePieceTokenizer):
+    if model.is_from_scratch and not isinstance(model.target, SentencePieceTokenizer):
         return "tokenizer of whole words"
     return None
 
@@ -60,7 +60,7 @@ def _convert(model: LoadedModel) -> Any:
     """Return the model as a complete CTranslate2 spec."""
     from zhuyi.export.ctranslate2_spec import build_spec
 
-    generation = model.generations[""]
+    generation = model.default_generation
     if model.has_placeholders:  # CTranslate2 would not restore the text behind a placeholder.
         placeholders = [model.target.encode(symbol)[-1] for symbol in SYMBOLS]
         generation = generation.model_copy(update={"banned": (*generation.banned, *placeholders)})
@@ -108,7 +108,7 @@ def _register_text_tokens(spec: Any, model: LoadedModel, generation: GenerationC
         return
     spec.config.decoder_start_token = vocabulary[start_id]
     # SentencePiece adds no end token, so the model has to. A tokenizer.json adds its own.
-    spec.config.add_source_eos = not isinstance(model.source, LibraryTokenizer)
+    spec.config.add_source_eos = not isinstance(model.source, HuggingFaceTokenizer)
     spec.register_source_vocabulary(_vocabulary(model.source, spec.encoder.embeddings[0]))
     spec.register_target_vocabulary(vocabulary)
 
@@ -126,7 +126,7 @@ def _tokenizer_files(model: LoadedModel) -> dict[str, bytes]:
     del files[CONFIG]
     # Beside a tokenizer.json, T5's spiece.model is left out: whoever used it would lose the end token.
     sentencepiece_model = files.pop("spiece.model", None)
-    if sentencepiece_model and not isinstance(model.source, LibraryTokenizer):
+    if sentencepiece_model and not isinstance(model.source, HuggingFaceTokenizer):
         files["source.spm"] = sentencepiece_model
         files["target.spm"] = sentencepiece_model
     return files
@@ -156,7 +156,7 @@ def _explain_usage(model: LoadedModel, out: Path, notify: Notify) -> None:
         prompt = f", with {generation.prompt!r} before each input" if generation.prompt else ""
         arguments = ", ".join(f"{name}={value!r}" for name, value in _call_arguments(model, generation).items())
         notify(f"To {purpose or 'decode'} as zhuyi does{prompt}: {arguments}")
-    if not isinstance(model.source, LibraryTokenizer):
+    if not isinstance(model.source, HuggingFaceTokenizer):
         tags = language_tags(model)
         if len(tags) > 1:
             notify(f"It has several target languages. The first token of each source is a tag, such as {tags[0]}.")
@@ -172,7 +172,7 @@ def _call_arguments(model: LoadedModel, generation: GenerationConfig) -> dict[st
     arguments[f"min_{length}"] = generation.min_tokens
     if generation.max_tokens:
         arguments[f"max_{length}"] = generation.max_tokens
-    elif model.profile:
+    elif model.is_from_scratch:
         arguments[f"max_{length}"] = 2 * model.context
     if model.is_language_model:
         arguments["include_prompt_in_result"] = False

@@ -31,7 +31,7 @@ def gpt2_files(model: LoadedModel) -> dict[str, bytes]:
         raise InputError(f"transformers cannot express the tokenizer of {model.name}. It takes subwords or characters.")
 
     tokenizer = _convert_tokenizer(model.source)
-    generation = model.generations[""]
+    generation = model.default_generation
     token_ids = {"bos_token_id": model.source.line_end, "eos_token_id": next(iter(generation.ends), None)}
     generation_config = {
         **token_ids,

@@ -69,7 +69,7 @@ def _updated_config(values: dict[str, Any], config: PretrainedConfig) -> dict[st
 def _explain_input_format(model: LoadedModel, notify: Notify) -> None:
     """Tell the user what zhuyi adds to an input and transformers does not."""
     if model.generations and not model.feature_extractor:
-        prompt = model.generations[""].prompt
+        prompt = model.default_generation.prompt
         if prompt:
             notify(f"Put its prompt before each input: {prompt!r}. It is the `prefix` in config.json.")
     if isinstance(model.template, Turns) and model.template.history:

@@ -17,8 +17,8 @@ from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
-from zhuyi.models.nnlm import SlidingWindowDecoder
 from zhuyi.models.protocol import Decoder, DecoderState
+from zhuyi.models.restarting_decoder import RestartingDecoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerState
 from zhuyi.runtime.graphs import graphs_enabled
 from zhuyi.runtime.rng import derive_seed
@@ -61,8 +61,8 @@ class SequenceGenerator:
         self.module = cast(EncoderDecoder, model.module)
         self.generation = generation.changed_by(options)
         self._options = options
-        self.target_frame = model.target_frame(generation)
-        start_tokens = self.target_frame.before
+        self.target_special_tokens = model.target_special_tokens(generation)
+        start_tokens = self.target_special_tokens.before
         self.decoder_prompt = start_tokens if model.feature_extractor else start_tokens[:1]
         """What an encoder-decoder's output begins with. A text model generates all but the start token itself."""
         if options.coverage_penalty:
@@ -211,7 +211,7 @@ class SequenceGenerator:
 
     def _pad_pairs(self, pairs: EncodedPairs, batch: Indices) -> tuple[Padded, Padded]:
         source = self.model.padded(pairs.source, batch, self.model.source.special_tokens)
-        target = self.model.padded(pairs.target, batch, self.target_frame)
+        target = self.model.padded(pairs.target, batch, self.target_special_tokens)
         return source, target
 
     # The steps of generation.
@@ -223,7 +223,7 @@ class SequenceGenerator:
     @property
     def _uses_sliding_window(self) -> bool:
         """Whether generation goes on past the context, as it does for a language model trained from scratch."""
-        return self.model.is_language_model and self.model.profile is not None
+        return self.model.is_language_model and self.model.is_from_scratch
 
     def _make_batches(self, sources: Sequences) -> list[Indices]:
         generation = self.generation
@@ -345,7 +345,7 @@ class SequenceGenerator:
         if graph_pool and isinstance(decoder, TransformerDecoder) and not self._options.ablate:
             decoder = StaticDecoder(decoder, graph_pool)
         if self._uses_sliding_window:
-            decoder = SlidingWindowDecoder(decoder, self.model.context)
+            decoder = RestartingDecoder(decoder, self.model.context)
         return decoder
 
     def _build_rules(self, max_tokens: int) -> tuple[list[rules.Rule], list[rules.Rule]]:

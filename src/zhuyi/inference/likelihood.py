@@ -17,7 +17,7 @@ from zhuyi.datasets.generate import numbered_lines
 from zhuyi.errors import warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.tokenization.base import SpecialTokens
-from zhuyi.tokenization.sentencepiece import OwnTokenizer
+from zhuyi.tokenization.sentencepiece import TrainableTokenizer
 
 _BATCH_TOKENS = 3000
 _MIN_WINDOW = 2  # One token to read, and one to predict.
@@ -53,9 +53,9 @@ def token_log_probabilities(
 
 
 def _split_into_windows(model: LoadedModel, ids: Sequence[int], size: int) -> Iterable[range]:
-    if isinstance(model.source, OwnTokenizer):  # Such a model was trained on windows that begin with a line.
+    if isinstance(model.source, TrainableTokenizer):  # Such a model was trained on windows that begin with a line.
         return line_windows(list(ids), size, model.source.line_end, size // 2 + 1)
-    return (window.places for window in windows(len(ids), size, size // 2))
+    return (window.positions for window in windows(len(ids), size, size // 2))
 
 
 def read_texts(

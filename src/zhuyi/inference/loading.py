@@ -63,7 +63,8 @@ def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
 def build_without_weights(folder: ModelFolder, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":
     """Build the model that a folder describes, without its weights."""
     absolute_folder = ModelFolder(folder.path.absolute())
-    if manifest.settings:  # It was trained from scratch.
+    if manifest.is_from_scratch:
+        assert manifest.settings is not None
         tokenizers = folder.read_tokenizers(manifest)
         from zhuyi.inference.model import LoadedModel
 
@@ -86,7 +87,7 @@ def model_info(model: "LoadedModel") -> dict[str, Any]:
     """Describe a loaded model, as `zhuyi info` does."""
     parameters = sum(parameter.numel() for parameter in model.module.parameters())
     info = _size_info(parameters, len(model.source), len(model.target))
-    if not model.profile:
+    if not model.is_from_scratch:
         info = _pretrained_info(model, info)
     if model.manifest and model.folder:
         info = _run_info(model.folder, model.manifest, info)
@@ -97,7 +98,7 @@ def model_info_by_name(name: str) -> dict[str, Any]:
     """Describe a model by its name or path. For one trained from scratch, this does not import torch."""
     folder = ModelFolder(Path(name))
     manifest = None if pretrained_files(name) else folder.read_manifest()
-    if manifest is None or not manifest.settings:
+    if manifest is None or not manifest.is_from_scratch:
         return model_info(load(name, LoadOptions.parse({"device": "cpu"})))
     tokenizers = folder.read_tokenizers(manifest)
     parameters = sum(array.size for array in folder.read_weights().values())

@@ -42,7 +42,7 @@ from zhuyi.storage.folder import ModelFolder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
 from zhuyi.text.lexicon import Lexicon
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer
-from zhuyi.tokenization.sentencepiece import END, PAD, START, UNKNOWN, OwnTokenizer
+from zhuyi.tokenization.sentencepiece import END, PAD, START, UNKNOWN, TrainableTokenizer
 
 _BLANK_PIECE = regex.compile(r"[\p{P}\p{S}\sĠ]+")  # Ġ is the space of byte-level BPE.
 _MIN_INPUT_TOKENS = 2
@@ -93,7 +93,7 @@ class LoadedModel:
     """The folder that holds `manifest`."""
     packed_weights: PackedWeights | None = None
     """Copies of its matrices for fast inference. None while it is being trained."""
-    copies: dict[tuple[str, str], bool] = field(default_factory=dict)
+    copy_test_cache: dict[tuple[str, str], bool] = field(default_factory=dict)
     """A cache, by prompt and word, of whether a translator copies the word unchanged."""
     graph_pools: dict[torch.device, GraphPool] = field(default_factory=dict)
 
@@ -143,6 +143,16 @@ class LoadedModel:
     def is_language_model(self) -> bool:
         """Whether the model is decoder-only."""
         return not self.module.config.encoder_layers
+
+    @property
+    def is_from_scratch(self) -> bool:
+        """Whether zhuyi trained it from scratch, even if it was fine-tuned later. If not, its family is pretrained."""
+        return self.manifest is not None and self.manifest.is_from_scratch
+
+    @property
+    def default_generation(self) -> GenerationConfig:
+        """The generation settings for a task that has none of its own. An encoder-only model has no such settings."""
+        return self.generations[""]
 
     @property
     def profile(self) -> SourceProfile | None:
@@ -205,7 +215,7 @@ class LoadedModel:
         """The BOS tokens that a language model reads before a text, so that its first token has a probability too."""
         if self.source.special_tokens.before:
             return list(self.source.special_tokens.before)
-        generation = self.generations[""]
+        generation = self.default_generation
         if generation.start is not None:
             return [generation.start]
         if generation.ends:
@@ -215,11 +225,11 @@ class LoadedModel:
     @property
     def prompt_prefix(self) -> list[int]:
         """The tokens before a language model's prompt. For a model trained from scratch, a prompt begins a line."""
-        return self.bos_tokens if self.profile else list(self.source.special_tokens.before)
+        return self.bos_tokens if self.is_from_scratch else list(self.source.special_tokens.before)
 
-    def target_frame(self, generation: GenerationConfig | None = None) -> SpecialTokens:
+    def target_special_tokens(self, generation: GenerationConfig | None = None) -> SpecialTokens:
         """Return the special tokens around an encoder-decoder's target, beginning with the decoder's start token."""
-        generation = generation or self.generations[""]
+        generation = generation or self.default_generation
         start = generation.start or 0
         return SpecialTokens((start, *self.target.special_tokens.before), self.target.special_tokens.after)
 
@@ -255,14 +265,14 @@ class LoadedModel:
 
         A model trained from scratch runs past its context, if not well, unless its positions are learnt.
         """
-        if self.profile and self.module.config.positions != "learnt":
+        if self.is_from_scratch and self.module.config.positions != "learnt":
             return limits.tokens
         return min(self.max_input_tokens(limits), self.context - SPECIAL_TOKENS)
 
     def too_long_message(self, limits: Limits, subject: str) -> str:
         """Return the message for a text that cannot be split and is too long, which names the limit that it passed."""
         if self.max_unsplit_tokens(limits) == limits.tokens:
-            return str(limits.refusal("tokens", subject))
+            return str(limits.exceeded_error("tokens", subject))
         return f"{subject} is past the model's context of {self.context:,} tokens."
 
     # Running it.
@@ -350,7 +360,7 @@ class LoadedModel:
         return self.graph_pools[device]
 
 
-def _default_generation(tokenizer: OwnTokenizer, manifest: Manifest) -> GenerationConfig:
+def _default_generation(tokenizer: TrainableTokenizer, manifest: Manifest) -> GenerationConfig:
     """Return the generation settings of a model that was trained from scratch."""
     assert manifest.settings is not None
     ranking = manifest.settings.model_dump(include=set(RankingConfig.model_fields))
@@ -359,7 +369,7 @@ def _default_generation(tokenizer: OwnTokenizer, manifest: Manifest) -> Generati
     return GenerationConfig.parse(ranking | _beam_search_defaults(tokenizer, manifest))
 
 
-def _sampling_defaults(tokenizer: OwnTokenizer, manifest: Manifest) -> dict[str, Any]:
+def _sampling_defaults(tokenizer: TrainableTokenizer, manifest: Manifest) -> dict[str, Any]:
     """Return the settings of a language model. It samples, since its most likely text soon repeats itself."""
     stops_at_line_end = manifest.training_config.lines
     needs_many_tokens = stops_at_line_end or manifest.tokens == "characters"
@@ -373,7 +383,7 @@ def _sampling_defaults(tokenizer: OwnTokenizer, manifest: Manifest) -> dict[str,
     }
 
 
-def _beam_search_defaults(tokenizer: OwnTokenizer, manifest: Manifest) -> dict[str, Any]:
+def _beam_search_defaults(tokenizer: TrainableTokenizer, manifest: Manifest) -> dict[str, Any]:
     """Return the settings of an encoder-decoder."""
     assert manifest.source_profile is not None
     spec = task_spec(manifest.task)

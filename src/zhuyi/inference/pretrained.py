@@ -16,7 +16,7 @@ from zhuyi.pretrained.tokenizer import read_tokenizers
 from zhuyi.storage.checkpoint_files import CONFIG, Files
 from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.tensors import damaged
-from zhuyi.tokenization.pretrained import LibraryTokenizer
+from zhuyi.tokenization.pretrained import HuggingFaceTokenizer
 
 if TYPE_CHECKING:
     from zhuyi.inference.model import LoadedModel
@@ -138,7 +138,7 @@ class Checkpoint:
         return None
 
     def _read_chat_template(self) -> ChatTemplate | None:
-        if not isinstance(self._source, LibraryTokenizer):
+        if not isinstance(self._source, HuggingFaceTokenizer):
             return None
         jinja_source = read_chat_template(self.files, self._tokenizer_config)
         if not jinja_source:

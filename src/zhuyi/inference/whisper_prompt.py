@@ -69,6 +69,6 @@ def configure_finetuned_whisper(model: LoadedModel, language: str | None) -> Non
     tokens = WhisperTokens.of(model)
     model.target.special_tokens = SpecialTokens((*tokens.prompt(language), tokens.untimed), (tokens.end,))
     vocab_size = len(model.module.get_parameter("decoder.embedding.weight"))
-    generation = model.generations[""]
+    generation = model.default_generation
     banned = (*generation.banned, *range(tokens.end + 1, vocab_size))
     model.generations = {"": generation.model_copy(update={"banned": banned, "prompt": " "})}

@@ -78,11 +78,11 @@ class Block(nn.Module):
         past: KeyValueCache | None = None,
         source: CrossAttentionCache | None = None,
         return_weights: bool = False,
-        kept: int | None = None,
+        output_length: int | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Return new states `[batch, length, width]`, and the cross-attention weights if asked for.
 
-        The weights are `[batch, heads, length, source length]`. With `kept`, only the first `kept` tokens go through
+        The weights are `[batch, heads, length, source length]`. Only the first `output_length` tokens go through
         the feed-forward network and are returned.
         """
         inputs = self._pre_norm(self.self_norm, states)
@@ -99,8 +99,8 @@ class Block(nn.Module):
         if source is not None:
             update, weights = source.read(self._pre_norm(self.cross_norm, states), return_weights)
             states = self._add_and_norm(self.cross_norm, states, update)
-        if kept is not None:
-            states = states[:, :kept]
+        if output_length is not None:
+            states = states[:, :output_length]
         update = self.feed_forward(self._pre_norm(self.feed_norm, states))
         return self._add_and_norm(self.feed_norm, states, update), weights
 

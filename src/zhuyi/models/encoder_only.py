@@ -65,7 +65,7 @@ class EncoderModel(BaseNetwork):
     def states(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """Return the head's input: `[batch, length, width]`, or for sequence classification `[batch, width]`."""
         if self.config.head == "sequence" and not (self.pooling or self.decoder):
-            return self.encoder(*self.apply_frontend(text), types, kept=1).states[:, 0]
+            return self.encoder(*self.apply_frontend(text), types, output_length=1).states[:, 0]
         memory = self.encoder(*self.apply_frontend(text)) if types is None else self.encoder(*text, types)
         if self.pooling:
             # The start and end tokens have states that sum up the text, and would draw the weight from its words.

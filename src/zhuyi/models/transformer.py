@@ -82,19 +82,19 @@ class TransformerEncoder(_Stack):
         lengths: Tensor,
         types: Tensor | None = None,
         depth: int | None = None,
-        kept: int | None = None,
+        output_length: int | None = None,
     ) -> Memory:
         """Encode `tokens` `[sources, length]`, with their token `types`. The summary is the mean state.
 
-        With `depth`, only that many layers run. With `kept`, only the first `kept` tokens are returned, which saves
-        work.
+        With `depth`, only that many layers run. With `output_length`, only the states of that many first tokens are
+        returned, which saves work.
         """
         valid = padding_mask(lengths, tokens.shape[1])
         positions = torch.arange(tokens.shape[1], device=tokens.device)
         key_mask = None if self.config.source_positions else valid
         states, position_info = self.embed(tokens, positions, key_mask, types=types)
         for block in list(self.blocks)[:depth]:
-            states, _ = block(states, position_info, kept=kept if block is self.blocks[-1] else None)
+            states, _ = block(states, position_info, output_length=output_length if block is self.blocks[-1] else None)
         states = self.norm(states)
         valid = valid[:, : states.shape[1]]
         mean_weights = valid / valid.sum(1, keepdim=True)
@@ -109,19 +109,20 @@ class TransformerState:
     """The `DecoderState` of a Transformer: for each layer, the self-attention KV cache and the cross-attention one."""
 
     pasts: list[KeyValueCache]
-    sources: Sequence[CrossAttentionCache | None]
+    cross_caches: Sequence[CrossAttentionCache | None]
     padding: Tensor | None = None
     """`[hypotheses, 1]`: how many tokens at the start of each are padding."""
     cursor: Tensor | None = None
     """`[1]`, if the caches are static: the number of their slots that are filled."""
 
     def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> None:
+        """Reorder the KV caches by the indices `hypotheses`, and the cross-attention ones by the indices `sources`."""
         for past in self.pasts:
             past.select(hypotheses)
         self.padding = None if self.padding is None else self.padding[hypotheses]
         if sources is not None:
-            for source in filter(None, self.sources):
-                source.select(sources)
+            for cache in filter(None, self.cross_caches):
+                cache.select(sources)
 
 
 class TransformerDecoder(_Stack):
@@ -137,12 +138,12 @@ class TransformerDecoder(_Stack):
     def start(self, memory: Memory | None, padding: Tensor | None = None) -> TransformerState:
         """Return a state with empty KV caches. `padding` `[sources]` is the amount of left padding in each prompt."""
         blocks = cast(Sequence[Block], self.blocks)
-        sources = [
+        cross_caches = [
             CrossAttentionCache(block.cross_attention, memory.states, memory.valid) if memory else None
             for block in blocks
         ]
         padding = padding[:, None] if padding is not None and padding.any() else None
-        return TransformerState([KeyValueCache() for _ in blocks], sources, padding)
+        return TransformerState([KeyValueCache() for _ in blocks], cross_caches, padding)
 
     def forward(self, tokens: Tensor, state: TransformerState, *, attention: bool = False) -> Decoded:
         cached = len(state.pasts[0])
@@ -157,7 +158,7 @@ class TransformerDecoder(_Stack):
             valid = slots >= state.padding if valid is None else valid & (slots >= state.padding)
         states, position_info = self.embed(tokens, positions, valid, cached if state.cursor is None else state.cursor)
         layers = []
-        for block, cache, source in zip(self.blocks, state.pasts, state.sources, strict=True):
+        for block, cache, source in zip(self.blocks, state.pasts, state.cross_caches, strict=True):
             states, weights = block(states, position_info, past=cache, source=source, return_weights=attention)
             layers.append(weights)
         states = self.norm(states)

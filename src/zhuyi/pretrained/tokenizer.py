@@ -12,7 +12,7 @@ from zhuyi.pretrained.families.base import JsonConfig
 from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.tensors import damaged
 from zhuyi.tokenization.base import NoTokenizer, Tokenizer
-from zhuyi.tokenization.pretrained import LibraryTokenizer, PieceTokenizer
+from zhuyi.tokenization.pretrained import HuggingFaceTokenizer, PieceTokenizer
 
 _WORDPIECE_SPECIAL_TOKENS = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
 _BPE_SPECIAL_TOKENS = ("<s>", "</s>", "<pad>", "<unk>", "<mask>", "<|endoftext|>")
@@ -90,7 +90,7 @@ def _build_tokenizers(
             backend = _build_bpe(path, files, add_bos_and_eos=has_text_encoder)
         _add_tokens(backend, files, tokenizer_config)
     _apply_options(backend, tokenizer_config)
-    tokenizer = LibraryTokenizer(backend, bool(tokenizer_config.get("clean_up_tokenization_spaces")))
+    tokenizer = HuggingFaceTokenizer(backend, bool(tokenizer_config.get("clean_up_tokenization_spaces")))
     return tokenizer, tokenizer
 
 

@@ -30,7 +30,7 @@ class BaseCheckpoint:
         files = pretrained_files(name)
         self.manifest: Manifest | None = None if files else self.folder.read_manifest()
         """Present if zhuyi trained or fine-tuned the model."""
-        if self.manifest and not self.manifest.settings:
+        if self.manifest and not self.manifest.is_from_scratch:
             files = self.folder.read_base_files(self.manifest)
         self.checkpoint = Checkpoint(files) if files else None
         """Present if the model is of a pretrained family."""

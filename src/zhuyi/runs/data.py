@@ -26,7 +26,7 @@ from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.languages import Languages
 from zhuyi.runs.large_corpus import encode_cached
 from zhuyi.storage.manifest import SourceProfile
-from zhuyi.storage.origin import DataFile, Reading, given_file_options
+from zhuyi.storage.origin import DataFile, DataProvenance, given_file_options
 from zhuyi.storage.run_data import digests
 from zhuyi.tokenization.base import Tokenizer
 
@@ -61,7 +61,7 @@ class EncodedData:
     """One for each example in `training`."""
     languages: Languages
     file_digests: dict[str, str]
-    reading: Reading
+    reading: DataProvenance
     dropped: bytes
     """The examples that were left out, as JSON Lines."""
 
@@ -83,7 +83,7 @@ class RunExamples:
     languages: Languages
     notify: Notify
     files: list[Path]
-    reading: Reading
+    reading: DataProvenance
 
     @property
     def selections(self) -> list[Selection]:
@@ -317,7 +317,7 @@ def read_run_examples(
         languages=languages,
         notify=notify,
         files=files_among([*sources, *validation_sources]),
-        reading=Reading(
+        reading=DataProvenance(
             files=DataFile.of_all(sources),
             valid=DataFile.of_all(validation_sources),
             options=given_file_options(options),

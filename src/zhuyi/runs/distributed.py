@@ -35,7 +35,7 @@ def distributed_command(command: Callable[Arguments, Result]) -> Callable[Argume
                 return None
             result = command(*args, **kwargs)
             if not is_nested:
-                group.share(None)  # Tell the workers that no run follows.
+                group.broadcast(None)  # Tell the workers that no run follows.
             return result
 
     return run
@@ -57,13 +57,13 @@ def send_data(group: "ProcessGroup", entry: CacheEntry) -> None:
         return
     if not entry.data.exists():
         raise InputError("The other processes get the data through the cache. ZHUYI_CACHE names a folder for it.")
-    group.share(DataMessage(entry.name))
-    is_missing_elsewhere = group.anyone(False)
+    group.broadcast(DataMessage(entry.name))
+    is_missing_elsewhere = group.any_rank(False)
     if is_missing_elsewhere:
         with entry.data.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
-                group.share(block)
-        group.share(None)
+                group.broadcast(block)
+        group.broadcast(None)
 
 
 def receive_data(group: "ProcessGroup", message: DataMessage, scratch: Path) -> Path:
@@ -71,8 +71,8 @@ def receive_data(group: "ProcessGroup", message: DataMessage, scratch: Path) -> 
     cached = CacheEntry(message.entry_name).data
     received = scratch / message.entry_name
     is_missing = not (cached.exists() or received.exists())
-    if group.anyone(is_missing):  # Every rank must take part in the broadcast, even one that has the file.
-        while (block := group.share()) is not None:
+    if group.any_rank(is_missing):  # Every rank must take part in the broadcast, even one that has the file.
+        while (block := group.broadcast()) is not None:
             if is_missing:
                 with received.open("ab") as file:
                     file.write(block)

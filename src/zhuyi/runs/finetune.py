@@ -259,7 +259,7 @@ def _translation_prompt(
 ) -> tuple[str, Languages]:
     """Choose the base's language tag or prompt for this language pair, or else write a prompt in T5's style."""
     source, target = languages
-    default_prompt = base_model.generations[""].prompt
+    default_prompt = base_model.default_generation.prompt
     if len(language_tags(base_model)) > 1 and target and (given_target or not default_prompt):
         direction = DirectionOptions.parse({"target_lang": given_target or target})
         return choose_direction(base_model, direction)[0].prompt, languages
@@ -298,7 +298,7 @@ def _end_of_turn_token(base: BaseCheckpoint, base_model: LoadedModel) -> str | N
     if base.checkpoint is None or not needs_template:
         return None
     special_tokens = getattr(base_model.target, "specials", ())
-    for token in base_model.target.pieces(base_model.generations[""].ends):
+    for token in base_model.target.pieces(base_model.default_generation.ends):
         if token in special_tokens:
             return token
     raise InputError(f"{base_model.name} names no token for the end of a text (eos_token_id), so no reply could end.")

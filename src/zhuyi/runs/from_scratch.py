@@ -106,7 +106,7 @@ class FromScratch:
 
 def _describe(architecture: Architecture) -> str:
     """Describe an architecture, as in "2+2 layers, 128 wide, 2 heads, dropout 0.1"."""
-    unused = architecture.idle()
+    unused = architecture.unused_settings()
     parts = []
     depths = [getattr(architecture, name) for name in ("encoder_layers", "decoder_layers") if name not in unused]
     if depths:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
-from zhuyi.config.architectures import changed_preset, default_arch, idle_settings
+from zhuyi.config.architectures import changed_preset, default_arch, ineffective_changes
 from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.run_options import BUDGETS, FINETUNE_OPTIONS, NewRunOptions, TrainOptions
@@ -104,8 +104,8 @@ def _merge_scratch_settings(task: TaskSpec, config: dict[str, Any], options: Tra
     changes = Settings.parse_some(options.set)
     check_trains_from_scratch(task)
     arch = options.arch or default_arch(task.name)
-    unused_before = idle_settings(arch, config, task.name).keys()
-    unused_after = idle_settings(arch, config | changes, task.name).keys()
+    unused_before = ineffective_changes(arch, config, task.name).keys()
+    unused_after = ineffective_changes(arch, config | changes, task.name).keys()
 
     # One encoder-only task may take the config of another, which has settings for its own head.
     encoder_settings = {name for other in TASKS.values() if other.is_encoder_only for name in other.extra_settings}

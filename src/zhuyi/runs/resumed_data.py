@@ -25,7 +25,7 @@ from zhuyi.runs.planning import sample_validation
 from zhuyi.runs.saved_data import SavedData, data_digest
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest, read_record
-from zhuyi.storage.origin import DataFile, Locator, Origin, Reading, expanded, given_file_options
+from zhuyi.storage.origin import DataFile, DataProvenance, Locator, Origin, expanded, given_file_options
 from zhuyi.storage.run_data import RunData, digests
 from zhuyi.training.state import RunState
 
@@ -115,7 +115,7 @@ class DataFinder:
                 self._check_same_data(latest, saved.current)
         return saved
 
-    def _check_same_data(self, before: Reading, now: Reading) -> None:
+    def _check_same_data(self, before: DataProvenance, now: DataProvenance) -> None:
         """Raise an error that names the changed file, as far as sizes tell, if two readings gave different data."""
         if now.has_same_data(before):
             return
@@ -225,7 +225,7 @@ class DataFinder:
         return paths
 
     def _read(
-        self, files: Sequence[Any], validation_files: Sequence[Any], earlier: Reading, quiet: bool
+        self, files: Sequence[Any], validation_files: Sequence[Any], earlier: DataProvenance, quiet: bool
     ) -> RunExamples:
         """Read files with the options of an earlier reading. Options that are given now take precedence."""
         options = FileOptions.parse(earlier.options | given_file_options(self._options))

@@ -28,7 +28,7 @@ from zhuyi.storage.atomic import remove, write_atomic
 from zhuyi.storage.cache import CacheEntry
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, to_json
-from zhuyi.storage.origin import DataFile, Origin, Reading, portable
+from zhuyi.storage.origin import DataFile, DataProvenance, Origin, portable
 from zhuyi.storage.run_data import RunData, read_fingerprints, write_fingerprints
 
 _HASH_BLOCK_TOKENS = 2**22  # A memory-mapped corpus is hashed in blocks, so that it is never copied whole.
@@ -43,9 +43,9 @@ class SavedData:
     """One for each distinct example that the run has ever trained on."""
     dropped: bytes
     """The examples that were left out, as JSON Lines."""
-    first: Reading
+    first: DataProvenance
     """How the data that the run began with was read."""
-    latest: Reading | None = None
+    latest: DataProvenance | None = None
     """How the current training data was read, if `resume --data` has replaced the first."""
 
     @classmethod
@@ -73,7 +73,7 @@ class SavedData:
         return cls(encoded, fingerprints, dropped, origin.first, origin.latest)
 
     @property
-    def current(self) -> Reading:
+    def current(self) -> DataProvenance:
         """How the current training data was read."""
         return self.latest or self.first
 
@@ -179,7 +179,7 @@ def _copy_data_to_cache(folder: ModelFolder, manifest: Manifest, old_files: Sequ
     notify(f"The training data that {folder} held has moved to {entry.path}, which only you can read.")
 
 
-def _infer_reading(folder: ModelFolder, manifest: Manifest) -> Reading:
+def _infer_reading(folder: ModelFolder, manifest: Manifest) -> DataProvenance:
     """Work out how a run of format 1 read its data. It listed the training files, and then the validation files."""
     data = RunData.read(folder.own_data.data)
     files = [DataFile(path=portable(Path(name)), size=size_of(Path(name))) for name in data.files]
@@ -191,7 +191,7 @@ def _infer_reading(folder: ModelFolder, manifest: Manifest) -> Reading:
     fingerprints = folder.read_fingerprints()
     if fingerprints is None:
         fingerprints = np.zeros(0, np.uint64)
-    return Reading(
+    return DataProvenance(
         files=files[:training_count] or None,
         valid=files[training_count:],
         languages=manifest.languages,

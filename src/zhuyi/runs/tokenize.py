@@ -36,7 +36,7 @@ from zhuyi.runs.data import EncodedData, Mask, RunExamples
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.storage.manifest import SourceProfile
 from zhuyi.text.masking import SYMBOLS
-from zhuyi.tokenization.sentencepiece import OwnTokenizer, SentencePieceTokenizer
+from zhuyi.tokenization.sentencepiece import SentencePieceTokenizer, TrainableTokenizer
 from zhuyi.tokenization.words import WordTokenizer
 
 if TYPE_CHECKING:
@@ -234,7 +234,7 @@ def _train_tokenizers(
         sources = _chunked(sources)
     source_spaced, target_spaced = map(is_spaced, examples.languages)
 
-    def train(texts: list[str], size: int, spaced: bool) -> OwnTokenizer:
+    def train(texts: list[str], size: int, spaced: bool) -> TrainableTokenizer:
         if token_type == "words":
             return WordTokenizer.learn(texts, size, symbols).for_task(task.name)
         spaced = spaced and not task.is_decoder_only
@@ -300,6 +300,6 @@ def _describe_tokens(
     return description
 
 
-def _describe_side(sequences: Sequences, tokenizer: OwnTokenizer) -> str:
+def _describe_side(sequences: Sequences, tokenizer: TrainableTokenizer) -> str:
     lengths = sequences.lengths
     return f"{lengths.mean():.0f} (longest {lengths.max()}, vocabulary {len(tokenizer):,})"

@@ -26,10 +26,10 @@ def run_worker(group: ProcessGroup) -> None:
         tempfile.TemporaryDirectory(prefix="zhuyi-", ignore_cleanup_errors=True) as scratch,
     ):
         try:
-            next_run = group.share()
+            next_run = group.broadcast()
             while next_run is not None:
                 data_path = receive_data(group, next_run, Path(scratch))
-                start = group.share()
+                start = group.broadcast()
                 next_run = _work_on_run(group, start, data_path, interrupted)
         except LostProcessError:
             if interrupted.is_set():
@@ -52,10 +52,10 @@ def _work_on_run(
         del checkpoint
 
         while True:
-            message = group.share()
+            message = group.broadcast()
             if not isinstance(message, StepMessage):
                 return message
             with contextlib.suppress(TrainingError):  # Rank 0 has met the same loss, and reports it.
                 stepper(*message)
-                if group.anyone(interrupted.is_set()):
+                if group.any_rank(interrupted.is_set()):
                     interrupted.set()

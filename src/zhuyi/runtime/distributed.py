@@ -32,7 +32,7 @@ class ProcessGroup:
     reduce_group: Any = None
     """PyTorch's group for `all_reduce`, which has a shorter timeout than the default group."""
 
-    def share(self, message: Any = None) -> Any:
+    def broadcast(self, message: Any = None) -> Any:
         """Broadcast a picklable message from rank 0, and return it on every rank."""
         messages = [message]
         if self.size > 1:
@@ -51,7 +51,7 @@ class ProcessGroup:
         for tensor, total in zip(tensors, flat.split(sizes), strict=True):
             tensor.copy_(total.view(tensor.shape))
 
-    def anyone(self, flag: bool) -> bool:
+    def any_rank(self, flag: bool) -> bool:
         """Whether `flag` is true on any rank."""
         count = torch.tensor(float(flag))
         self.all_reduce([count])

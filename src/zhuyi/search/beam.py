@@ -29,7 +29,7 @@ def beam_search(
     beam: int,
     early_stopping: bool = False,
     ended_first: bool = True,
-    gives_up: Callable[[int], bool] = lambda source: False,
+    is_cancelled: Callable[[int], bool] = lambda source: False,
 ) -> list[list[Hypothesis]]:
     """Run beam search on a batch, and return up to `beam` hypotheses for each source, best first.
 
@@ -40,7 +40,7 @@ def beam_search(
         early_stopping: stop a source as soon as `beam` hypotheses have finished. Otherwise it goes on while an open
             hypothesis ranks above the worst of them.
         ended_first: hypotheses that the limit cuts off, which are often loops, only fill the places that are left.
-        gives_up: tells whether a source has been cancelled, which cuts it off at once.
+        is_cancelled: tells whether a source has been cancelled, which cuts it off at once.
     """
     finished: list[list[Hypothesis]] = [[] for _ in limits]
     active = list(range(len(limits)))
@@ -63,7 +63,7 @@ def beam_search(
         for row, source in enumerate(active):
             scored = zip(all_totals[row], all_coverage[row], strict=True)
             open_scores = [(total, coverage) for total, coverage in scored if math.isfinite(total)]
-            if length >= limits[source] or gives_up(source):
+            if length >= limits[source] or is_cancelled(source):
                 vacancies = beam - len(finished[source]) if ended_first else beam
                 for column in range(min(vacancies, len(open_scores))):
                     finished[source].append(_to_hypothesis(search, generated, beams, row, column))

@@ -29,7 +29,7 @@ class _StaticStep:
         for store, past in zip(self._cache[..., : self.length, :], state.pasts, strict=True):
             store[0], store[1] = past.keys, past.values
 
-        self._sources = [source for source in state.sources if source is not None]
+        self._sources = [source for source in state.cross_caches if source is not None]
         self._source_count = self._sources[0].batch_size if self._sources else 0
         self._per_source = self.rows // max(1, self._source_count)
         for source in self._sources:  # Each layer gets copies of its own, which can then be changed in place.
@@ -37,7 +37,7 @@ class _StaticStep:
         cursor = torch.full((1,), self.length, device=keys.device)
         padding = None if state.padding is None else state.padding.clone()
         pasts: list[KeyValueCache] = [StaticCache(store[0], store[1], cursor) for store in self._cache]
-        self._state = TransformerState(pasts, state.sources, padding, cursor)
+        self._state = TransformerState(pasts, state.cross_caches, padding, cursor)
         self._tokens = torch.zeros(self.rows, 1, dtype=torch.int64, device=keys.device)
         self._output = keys.new_zeros(self.rows, 1, decoder.config.width)
         self._graph = GraphedFunction(functools.partial(_step, decoder, self._state, self._tokens, self._output), pool)
@@ -73,7 +73,7 @@ class _StaticStep:
         pasts = [KeyValueCache() for _ in self._cache]
         for past, (keys, values) in zip(pasts, self._cache[..., : self.length, :], strict=True):
             past.append(keys, values)
-        state = TransformerState(pasts, self._state.sources, self._state.padding)
+        state = TransformerState(pasts, self._state.cross_caches, self._state.padding)
         live = torch.arange(self._source_count, device=hypotheses.device)
         state.select(hypotheses, live if sources is None else sources)
         return state

@@ -33,7 +33,7 @@ class BodyReader:
 
     def _check_size(self, size: int) -> None:
         if size > self._limits.body_bytes:
-            raise HTTPError(str(self._limits.refusal("body_bytes", "The body", size)), 413)
+            raise HTTPError(str(self._limits.exceeded_error("body_bytes", "The body", size)), 413)
 
     async def _receive_chunk(self, receive: Receive, bytes_so_far: int) -> Message:
         deadline = asyncio.timeout(self._stall_timeout)

@@ -120,7 +120,7 @@ class _CompletionHandler(ABC):
         if 0 in counts:
             raise HTTPError(self.blank_input_message, param=self.input_parameter)
         if "start_unread" in flags:
-            limit = task.prompt_room if self._model.is_language_model else task.room
+            limit = task.max_prompt_tokens if self._model.is_language_model else task.max_source_tokens
             message = f"The input is longer than the {limit:,} tokens that fit the context of {self._model.name} here."
             raise HTTPError(message, code="context_length_exceeded", param=self.input_parameter)
         return sum(counts)
@@ -221,7 +221,7 @@ def _decoding_options(body: BaseCompletionRequest, model: LoadedModel) -> dict[s
         options["top_k"] = 1
     if body.n > 1 and body.temperature is None and model.generations:
         # Several choices are samples, and not the n best of a beam search.
-        options["temperature"] = model.generations[""].temperature
+        options["temperature"] = model.default_generation.temperature
     return options
 
 

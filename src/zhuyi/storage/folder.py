@@ -20,7 +20,7 @@ from zhuyi.storage.checkpoint_files import SMALL_FILES, Files
 from zhuyi.storage.manifest import Manifest, read_record, to_json
 from zhuyi.storage.run_data import read_fingerprints
 from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
-from zhuyi.tokenization.sentencepiece import OwnTokenizer, SentencePieceTokenizer
+from zhuyi.tokenization.sentencepiece import SentencePieceTokenizer, TrainableTokenizer
 from zhuyi.tokenization.words import WordTokenizer
 
 BASE_FILES = "base-files"
@@ -32,8 +32,8 @@ _DROPPED_RECORD_BYTES = 9000  # Enough for the start of a record with two paths 
 class Tokenizers(NamedTuple):
     """The source and target tokenizer, which are one object if the vocabulary is shared."""
 
-    source: OwnTokenizer
-    target: OwnTokenizer
+    source: TrainableTokenizer
+    target: TrainableTokenizer
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -121,7 +121,7 @@ class ModelFolder:
         """Load the tokenizers of a model that was trained from scratch."""
         kind = WordTokenizer if manifest.tokens == "words" else SentencePieceTokenizer
 
-        def read(side: str) -> OwnTokenizer:
+        def read(side: str) -> TrainableTokenizer:
             return kind(self._read_verified(side + kind.suffix, manifest)).for_task(manifest.task)
 
         target = read("target")

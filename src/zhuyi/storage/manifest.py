@@ -109,6 +109,11 @@ class Manifest(Versioned):
         return self.model_dump(exclude={name for name in optional if getattr(self, name) is None})
 
     @property
+    def is_from_scratch(self) -> bool:
+        """Whether zhuyi trained the model from scratch, even if it was fine-tuned later."""
+        return self.settings is not None
+
+    @property
     def training_config(self) -> Settings | FinetuneConfig:
         """The settings of the run that made this model: those of fine-tuning, if there was any."""
         training_config = self.tuning or self.settings

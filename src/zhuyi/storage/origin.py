@@ -85,7 +85,7 @@ class DataFile(Schema):
         return size_of(expanded(self.path)) != self.size
 
 
-class Reading(Schema):
+class DataProvenance(Schema):
     """The files and options with which a data set was read, and digests of the result."""
 
     files: list[DataFile] | None
@@ -142,7 +142,7 @@ class Origin(Versioned):
     """The name of the data's entry in the cache."""
     folder: str
     """Where the run's folder was, since its data may have moved with it."""
-    first: Reading
+    first: DataProvenance
     """The data that the run began with, from which validation is taken."""
-    latest: Reading | None = None
+    latest: DataProvenance | None = None
     """The training data that `resume` was last given, if that was other data."""

@@ -199,7 +199,7 @@ class Task(ABC, Generic[Options]):
         return self.model.source.tokenize(text)
 
     def _unknown_text_flags(self, tokens: Tokens) -> Iterable[str]:
-        if self.model.profile:
+        if self.model.is_from_scratch:
             # A vocabulary that zhuyi learnt either spells any text or lacks many ordinary words,
             # so the alphabet of the training data says more than unknown tokens do.
             text = tokens.text.replace("[MASK]", " ")

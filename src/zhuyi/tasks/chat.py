@@ -31,7 +31,7 @@ class Chat(Continuation[ChatOptions]):
     name = "chat"
 
     def __init__(self, model: LoadedModel, options: ChatOptions) -> None:
-        super().__init__(model, options, model.generations[""], _DEFAULT_MAX_TOKENS)
+        super().__init__(model, options, model.default_generation, _DEFAULT_MAX_TOKENS)
         assert model.template is not None
         self._template = model.template
 
@@ -55,7 +55,7 @@ class Chat(Continuation[ChatOptions]):
             return Tokens("", [], [])
 
         system, turns = split_system(self._with_system([*history, {**last, "content": text}]))
-        max_tokens = self.prompt_room if self.model.is_language_model else self.room
+        max_tokens = self.max_prompt_tokens if self.model.is_language_model else self.max_source_tokens
         tokens = self._template.tokens(system + turns)
         if len(tokens) <= max_tokens:
             return tokens
@@ -137,7 +137,7 @@ class Chat(Continuation[ChatOptions]):
         batches = pairs.batches(BATCH_TOKENS / 2)
         with self.model.running(self.options.ablate):
             total = sum(float(self.generator.score_batch(pairs, batch).sum()) for batch in batches)
-        scored_special_tokens = self.generator.target_frame.size() - 1  # All but the start token.
+        scored_special_tokens = self.generator.target_special_tokens.size() - 1  # All but the start token.
         return total, int(np.sum(pairs.target.lengths + scored_special_tokens))
 
     def replay(self, text: str, target: str | None) -> Replay:

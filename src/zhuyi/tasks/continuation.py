@@ -32,7 +32,7 @@ class Continuation(GenerativeTask[Options]):
         """Return the prompt's tokens for an input, or none for a blank one."""
 
     @property
-    def prompt_room(self) -> int:
+    def max_prompt_tokens(self) -> int:
         """The most tokens in a language model's prompt. Up to half of the context is reserved for the output."""
         context = self.model.context
         reserved = min(self.generator.generation.max_tokens or 0, context // 2)

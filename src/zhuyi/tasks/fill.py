@@ -123,7 +123,8 @@ class Filler(EncoderTask[FillOptions]):
         """Return the tokens that are never proposed."""
         tokenizer = self.model.source
         excluded = set(getattr(tokenizer, "specials", {}).values())
-        if self.model.profile:  # zhuyi's own tokenizers have tokens for a space, and for single bytes of a character.
+        # zhuyi's own tokenizers have tokens for a space, and for single bytes of a character.
+        if self.model.is_from_scratch:
             for token in range(len(tokenizer)):
                 if not tokenizer.decode([token]).strip().strip("\N{REPLACEMENT CHARACTER}"):
                     excluded.add(token)

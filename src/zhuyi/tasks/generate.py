@@ -28,7 +28,7 @@ class Generator(Continuation[GenerateOptions]):
     name = "generate"
 
     def __init__(self, model: LoadedModel, options: GenerateOptions) -> None:
-        super().__init__(model, options, model.generations[""], _DEFAULT_MAX_TOKENS)
+        super().__init__(model, options, model.default_generation, _DEFAULT_MAX_TOKENS)
         if model.is_language_model:  # Running text has no natural end, so reaching the limit is normal.
             self.warns_of = FLAGS.keys() - {"length_limit"}
 
@@ -42,10 +42,10 @@ class Generator(Continuation[GenerateOptions]):
             return []
         if self.model.is_language_model:
             prefix = self.model.prompt_prefix
-            max_tokens = max(1, self.prompt_room - len(prefix))
+            max_tokens = max(1, self.max_prompt_tokens - len(prefix))
         else:
             prefix = []
-            max_tokens = self.room
+            max_tokens = self.max_source_tokens
         if len(ids) > max_tokens:
             flags.add("start_unread")
         return prefix + ids[-max_tokens:]
@@ -98,11 +98,11 @@ class Generator(Continuation[GenerateOptions]):
             return super().replay(text, target)
         prefix = SpecialTokens(tuple(self.model.prompt_prefix))
         if target is None and self.options.max_tokens:
-            prompt = self.tokenize_truncated(text, self.prompt_room - prefix.size()).with_special_tokens(prefix)
+            prompt = self.tokenize_truncated(text, self.max_prompt_tokens - prefix.size()).with_special_tokens(prefix)
             output = self.model.target.decode_with_offsets(self.generate_one(prompt.ids), prompt.ids)
             return Replay(Tokens.joined([prompt, output]))
-        max_tokens = self.room
-        if self.model.profile:  # zhuyi's own language models put a line break before the text.
+        max_tokens = self.max_source_tokens
+        if self.model.is_from_scratch:  # zhuyi's own language models put a line break before the text.
             max_tokens -= 1
         return Replay(self.tokenize_truncated(text + (target or ""), max_tokens).with_special_tokens(prefix))
 

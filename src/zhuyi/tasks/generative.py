@@ -37,9 +37,9 @@ class GenerativeTask(Task[Options]):
         self.generator = SequenceGenerator(model, limited, options)
         prompt = getattr(options, "prompt", None)
         self.prompt: str = generation.prompt if prompt is None else prompt
-        self.room = model.max_input_tokens(options.limit) - len(model.source.encode(self.prompt))
+        self.max_source_tokens = model.max_input_tokens(options.limit) - len(model.source.encode(self.prompt))
         """The most tokens that an input can have after the prompt."""
-        if self.room < 1:
+        if self.max_source_tokens < 1:
             raise InputError(f"The prompt leaves no room for text in a context of {model.context:,} tokens.")
 
     @classmethod
@@ -50,7 +50,7 @@ class GenerativeTask(Task[Options]):
             target = model.padded(rows.source, batch, SpecialTokens())
             loss_mask = language_model_loss_mask(rows, batch, target.tokens.shape[1])
         else:
-            special_tokens = model.target_frame()
+            special_tokens = model.target_special_tokens()
             source = model.padded(rows.source, batch, model.source.special_tokens)
             target = model.padded(rows.target, batch, special_tokens)
             lengths = rows.target.lengths[batch, None] + special_tokens.size()
@@ -119,7 +119,7 @@ class GenerativeTask(Task[Options]):
 
     def replay_of(self, source: Tokens, target: str | None) -> Replay:
         """Prepare a tokenized source for a trace, with the given target or else the model's best output."""
-        special_tokens = self.generator.target_frame
+        special_tokens = self.generator.target_special_tokens
         if target is None:
             output = self.best_output(Sequences.of([source.ids]))
             # Any special tokens after the first are generated, so the output has them already.

@@ -24,14 +24,14 @@ from zhuyi.languages import Languages
 class TestSet:
     """The sources to translate, and the references of those that can be scored."""
 
-    lines: list[str]
+    sources: list[str]
     """The source of every pair. It is blank if the pair cannot be read."""
     references: list[list[str]]
     """`[reference sets, scored pairs]`"""
     scored: list[bool]
     """For every pair, whether it can be read and has a reference."""
 
-    def keep(self, texts: Sequence[str]) -> list[str]:
+    def only_scored(self, texts: Sequence[str]) -> list[str]:
         """Given a text for every pair, return those of the pairs that are scored."""
         return list(itertools.compress(texts, self.scored))
 
@@ -61,12 +61,12 @@ def read_test_set(
         references.append(_read_reference_set(reference, options, corpora[0].name, len(sources)))
 
     is_readable = [index not in corpus.problems for corpus in corpora for index in range(len(corpus))]
-    lines = []
+    readable_sources = []
     scored = []
     unreferenced_count = 0
     for source, readable, *texts in zip(sources, is_readable, *references, strict=True):
         has_reference = any(text.strip() for text in texts)
-        lines.append(source if readable else "")
+        readable_sources.append(source if readable else "")
         scored.append(readable and has_reference)
         if readable and source.strip() and not has_reference:
             unreferenced_count += 1
@@ -76,7 +76,7 @@ def read_test_set(
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
     if training_fingerprints is not None:
         _warn_of_overlap(sources, targets, training_fingerprints)
-    return TestSet(lines, [list(itertools.compress(texts, scored)) for texts in references], scored)
+    return TestSet(readable_sources, [list(itertools.compress(texts, scored)) for texts in references], scored)
 
 
 def read_pairs(data: Sequence[Any], options: FileOptions, languages: Languages) -> list[Corpus]:

@@ -127,7 +127,7 @@ def _target_scores(
 
 def _scored_special_tokens(task: GenerativeTask[Any]) -> SpecialTokens:
     """Return the special tokens of a target that the decoder predicts: all but the start token."""
-    special_tokens = task.generator.target_frame
+    special_tokens = task.generator.target_special_tokens
     return SpecialTokens(special_tokens.before[1:], special_tokens.after)
 
 

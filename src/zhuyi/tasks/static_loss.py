@@ -40,7 +40,7 @@ class StaticTeacherForcing:
             target, _ = rows.source.padded(filled, SpecialTokens(), lengths[0])
             loss_mask = language_model_loss_mask(rows, filled, target.shape[1])
         else:
-            target, target_lengths = rows.target.padded(filled, model.target_frame(), lengths[0])
+            target, target_lengths = rows.target.padded(filled, model.target_special_tokens(), lengths[0])
             loss_mask = np.arange(target.shape[1]) < target_lengths[:, None]
             source = list(rows.source.padded(filled, model.source.special_tokens, lengths[1]))
         loss_mask[len(batch) :] = False  # The repeats do not count.

@@ -23,7 +23,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
     name = "summarize"
 
     def __init__(self, model: LoadedModel, options: SummarizeOptions) -> None:
-        generation = model.generations.get("summarize", model.generations[""])
+        generation = model.generations.get("summarize", model.default_generation)
         super().__init__(model, options, generation, _DEFAULT_MAX_TOKENS)
 
     def records(self, inputs: Sequence[str], numbers: Sequence[int]) -> list[Record]:
@@ -59,7 +59,7 @@ class Summarizer(GenerativeTask[SummarizeOptions]):
         return chunks
 
     def _fits(self, chunk: str) -> bool:
-        if len(chunk) >= _MAX_CHARACTERS_PER_TOKEN * self.room:
+        if len(chunk) >= _MAX_CHARACTERS_PER_TOKEN * self.max_source_tokens:
             return False
         return len(self.model.source.encode(self.prompt + chunk)) <= self.model.max_input_tokens(self.options.limit)
 

@@ -23,7 +23,7 @@ _ESCAPE = "\ufdd0"  # A noncharacter, which Unicode reserves for a program's int
 _MATCH_NOTHING = "(?!)"
 
 
-class LibraryTokenizer(Tokenizer):
+class HuggingFaceTokenizer(Tokenizer):
     """A tokenizer of the `tokenizers` library: WordPiece, byte-level BPE or a converted SentencePiece model."""
 
     def __init__(self, backend: tokenizers.Tokenizer, clean_up_spaces: bool = False) -> None:

@@ -23,7 +23,7 @@ _MAX_TRAINING_LINE_CHARS = 1000
 _MIN_FREQUENT_WORD_COUNT = 3
 
 
-class OwnTokenizer(Tokenizer):
+class TrainableTokenizer(Tokenizer):
     """Base class of the tokenizers that zhuyi trains and saves in a model folder."""
 
     suffix: ClassVar[str]
@@ -46,7 +46,7 @@ class OwnTokenizer(Tokenizer):
         return self
 
 
-class SentencePieceTokenizer(OwnTokenizer):
+class SentencePieceTokenizer(TrainableTokenizer):
     """A SentencePiece tokenizer with byte fallback and no normalisation, so `decode(encode(text)) == text`."""
 
     suffix = ".spm"

@@ -11,7 +11,7 @@ from zhuyi.text.masking import SYMBOLS
 from zhuyi.text.spans import Span
 from zhuyi.text.words import is_unspaced, running_words
 from zhuyi.tokenization.base import Offsets, Tokens
-from zhuyi.tokenization.sentencepiece import UNKNOWN, OwnTokenizer
+from zhuyi.tokenization.sentencepiece import UNKNOWN, TrainableTokenizer
 
 _CLOSING_PUNCTUATION = ".,;:!?)]}%…”’»"
 _OPENING_PUNCTUATION = "([{“‘«"
@@ -21,7 +21,7 @@ _SAMPLE_TEXTS = 2000
 _MAX_CLOSED_VOCABULARY = 1000
 
 
-class WordTokenizer(OwnTokenizer):
+class WordTokenizer(TrainableTokenizer):
     """A tokenizer with one token for each word. It is lossy: spacing is not kept, and rare words are unknown."""
 
     suffix = ".words"

@@ -40,15 +40,15 @@ def _digests(folder: ModelFolder) -> list[str]:
 
 def broadcast_checkpoint(group: ProcessGroup, folder: ModelFolder, device: str) -> None:
     """Tell the other ranks where the checkpoint is, and send its files if any of them cannot see that folder."""
-    group.share(StartMessage(folder.path, _digests(folder), device))
-    any_needs_files = group.anyone(False)
+    group.broadcast(StartMessage(folder.path, _digests(folder), device))
+    any_needs_files = group.any_rank(False)
     if not any_needs_files:
         return
     for path in filter(Path.exists, folder.run_files):
         with path.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
-                group.share((path.relative_to(folder.path), block))
-    group.share(None)
+                group.broadcast((path.relative_to(folder.path), block))
+    group.broadcast(None)
 
 
 @contextlib.contextmanager
@@ -56,9 +56,9 @@ def receive_checkpoint(group: ProcessGroup, message: StartMessage) -> Iterator[M
     """Yield the folder that rank 0 has announced, or a temporary copy if this rank cannot see it."""
     needs_files = _digests(ModelFolder(message.folder)) != message.digests
     with tempfile.TemporaryDirectory(prefix="zhuyi-") as scratch:
-        if group.anyone(needs_files):
+        if group.any_rank(needs_files):
             # Every rank takes part in a broadcast, whether it needs the files or not.
-            for name, block in iter(group.share, None):
+            for name, block in iter(group.broadcast, None):
                 if needs_files:
                     _append(Path(scratch, name), block)
         yield ModelFolder(Path(scratch) if needs_files else message.folder)

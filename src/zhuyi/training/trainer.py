@@ -83,7 +83,7 @@ class Trainer:
         self.job.module.train()
         while not self.state.schedule.finished:
             self._train_step()
-            must_stop = self._process_group.anyone(interrupted.is_set())
+            must_stop = self._process_group.any_rank(interrupted.is_set())
             if self._validation_is_due():
                 self._validate()
                 self.save()
@@ -132,7 +132,7 @@ class Trainer:
 
     def _step_on_all_ranks(self, message: StepMessage) -> tuple[float, int]:
         parts_before = self._stepper.parts
-        self._process_group.share(message)
+        self._process_group.broadcast(message)
         try:
             loss, items = self._stepper(*message)
         except TrainingError as error:

@@ -63,7 +63,7 @@ class Conditions(NamedTuple):
         return self.beam is not None
 
 
-class Example(NamedTuple):
+class SampleTranslation(NamedTuple):
     """A sample sentence with each model's translation of it."""
 
     source: str
@@ -72,7 +72,7 @@ class Example(NamedTuple):
     """By model: the text and its chrF."""
 
 
-class Picture(NamedTuple):
+class SampleAttention(NamedTuple):
     """Each model's cross-attention on one sentence pair, with the tokens that label it."""
 
     pair: tuple[str, str]
@@ -86,8 +86,8 @@ def render_report(
     conditions: Conditions,
     results: Sequence[Result],
     curves: Mapping[str, Records],
-    examples: Sequence[Example],
-    pictures: Sequence[Picture],
+    examples: Sequence[SampleTranslation],
+    attention_maps: Sequence[SampleAttention],
     language: str,
 ) -> str:
     """Return the report's HTML, in "en" or "zh". `curves` has each model's training log."""
@@ -111,8 +111,9 @@ def render_report(
             parts.append(_section("lengths", _chart(figure, texts["lengths"]), texts))
         if examples:
             parts.append(_section("examples", "".join(_example_table(example, texts) for example in examples), texts))
-        if pictures:
-            parts.append(_section("maps", "".join(_attention_figures(picture, texts) for picture in pictures), texts))
+        if attention_maps:
+            figures = "".join(_attention_figures(sample, texts) for sample in attention_maps)
+            parts.append(_section("maps", figures, texts))
         if conditions.is_translation and not examples:
             parts.append(_note(texts["no examples"]))
     return html_page(title, _STYLE, "\n".join(parts) + "\n", language=language)
@@ -220,7 +221,7 @@ def _chart(figure: Figure, description: str) -> str:
 # The sample outputs and their attention.
 
 
-def _example_table(example: Example, texts: Mapping[str, str]) -> str:
+def _example_table(example: SampleTranslation, texts: Mapping[str, str]) -> str:
     rows = []
     for label, text in ((texts["source"], example.source), (texts["reference"], example.reference)):
         rows.append(f'<tr class="given">{_example_cells(label, text)}</tr>')
@@ -234,11 +235,11 @@ def _example_cells(label: str, text: str, score: str = "") -> str:
     return f'<th>{escape(label)}</th><td dir="auto">{shown_text}</td><td>{score}</td>'
 
 
-def _attention_figures(picture: Picture, texts: Mapping[str, str]) -> str:
+def _attention_figures(sample: SampleAttention, texts: Mapping[str, str]) -> str:
     """Return the models' attention maps for one sentence pair, side by side."""
     figures = []
-    for name, weights in picture.weights.items():
-        content = _note(texts["no attention"]) if weights is None else _heatmap(weights, picture.source, picture.target)
+    for name, weights in sample.weights.items():
+        content = _note(texts["no attention"]) if weights is None else _heatmap(weights, sample.source, sample.target)
         figures.append(f"<figcaption>{escape(name)}</figcaption>{content}")
     return f'<div class="maps">{_elements("figure", figures)}</div>\n'
 

@@ -38,5 +38,5 @@ def read_table(path: Path, options: FileOptions, notify: Notify) -> Table:
         raise InputError(f"{path} is empty.")
     for row in table.rows:
         if max(map(len, row.cells), default=0) > options.limit.line_chars:
-            raise options.limit.refusal("line_chars", f"{path}, line {row.line:,}")
+            raise options.limit.exceeded_error("line_chars", f"{path}, line {row.line:,}")
     return table

@@ -64,8 +64,8 @@ class AudioStream:
 
 def _check_duration(path: Path, seconds: float, limits: Limits) -> None:
     if seconds > limits.recording_seconds:
-        refusal = limits.refusal("recording_seconds", "its length", int(seconds) + 1)
-        raise Unreadable(path, str(refusal).removesuffix("."))
+        limit_error = limits.exceeded_error("recording_seconds", "its length", int(seconds) + 1)
+        raise Unreadable(path, str(limit_error).removesuffix("."))
 
 
 class _LibsndfileError(Exception):

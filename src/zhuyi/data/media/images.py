@@ -59,8 +59,8 @@ def _open_lazily(pillow: Any, file: BinaryIO, path: Path) -> Any:
 def _check_size(image: "Image", path: Path, limits: Limits) -> None:
     pixels = image.width * image.height
     if pixels > limits.pixels:
-        refusal = limits.refusal("pixels", f"its {image.width} by {image.height}", pixels)
-        raise Unreadable(path, str(refusal).removesuffix("."))
+        limit_error = limits.exceeded_error("pixels", f"its {image.width} by {image.height}", pixels)
+        raise Unreadable(path, str(limit_error).removesuffix("."))
 
 
 def _to_rgb(pillow: Any, image: Any) -> "Image":
@@ -86,13 +86,13 @@ class ImageProcessor:
     cell: int
     """The side of a patch, in pixels."""
     mean: tuple[float, ...] = (127.5,)
-    spread: tuple[float, ...] = (127.5,)
+    std: tuple[float, ...] = (127.5,)
     resampling: int = _BILINEAR
 
     def __call__(self, path: Path, limits: Limits) -> Floats:
         """Return `[patches, channels * patch rows * patch columns]`, with the patches in row-major order."""
         image = read_image(path, limits).resize((self.size, self.size), self.resampling)
-        pixels = ((np.asarray(image) - self.mean) / self.spread).astype(np.float32)
+        pixels = ((np.asarray(image) - self.mean) / self.std).astype(np.float32)
         grid = self.size // self.cell
         cropped = pixels[: grid * self.cell, : grid * self.cell]
         patches = cropped.reshape(grid, self.cell, grid, self.cell, 3).transpose(0, 2, 4, 1, 3)

@@ -19,7 +19,7 @@ from zhuyi.tasks.base import count_flags, warn_of_overlap
 from zhuyi.tasks.references import TestSet, read_test_set
 from zhuyi.tasks.registry import create_task
 from zhuyi.tasks.translate.task import Translator
-from zhuyi.views.report import Example, Picture
+from zhuyi.views.report import SampleAttention, SampleTranslation
 
 
 class Evaluator(ABC):
@@ -41,7 +41,7 @@ class Evaluator(ABC):
         """Return the outputs of a model that has been scored, one on each line, if they are to be saved."""
         return None
 
-    def samples(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+    def samples(self) -> tuple[Sequence[SampleTranslation], Sequence[SampleAttention]]:
         """Return the sample outputs and the attention maps for the report."""
         return (), ()
 
@@ -90,7 +90,7 @@ class TranslationEvaluator(Evaluator):
             lines = [example.text("source") for example in data.validation]
             targets = [example.text("target") for example in data.validation]
             self._test_set = TestSet(lines, [targets], [True] * len(lines))
-        sources = self._test_set.keep(self._test_set.lines)
+        sources = self._test_set.only_scored(self._test_set.sources)
         references = self._test_set.references
         self._samples = SampleSentences(sources, references[0], tokenized.tokenizers)
         self._bootstrap = Bootstrap(references, data.languages[1], self._samples.pairs.source.lengths)
@@ -103,11 +103,11 @@ class TranslationEvaluator(Evaluator):
         translator = Translator(model, self._options)
         translator.generator.generate(Sequences.of([[0]]))  # Warm up the kernels before the timing.
         start = time.perf_counter()
-        records = translator.translate_unsplit(self._test_set.lines)
+        records = translator.translate_unsplit(self._test_set.sources)
         seconds = time.perf_counter() - start
 
         self._translations[name] = [record["text"] for record in records]
-        outputs = self._test_set.keep(self._translations[name])
+        outputs = self._test_set.only_scored(self._translations[name])
         self._samples.add(name, translator, outputs)
         return self._bootstrap.add(name, outputs) | {
             "sentences_per_second": round(len(records) / seconds, 1),
@@ -121,5 +121,5 @@ class TranslationEvaluator(Evaluator):
     def output_text(self, name: str) -> str:
         return "".join(f"{line}\n" for line in self._translations[name])
 
-    def samples(self) -> tuple[Sequence[Example], Sequence[Picture]]:
+    def samples(self) -> tuple[Sequence[SampleTranslation], Sequence[SampleAttention]]:
         return list(self._samples.examples.values()), list(self._samples.attention_maps.values())

@@ -9,7 +9,7 @@ from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.storage.folder import Tokenizers
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.tokenization.sentencepiece import END
-from zhuyi.views.report import Example, Picture
+from zhuyi.views.report import SampleAttention, SampleTranslation
 
 _LENGTH_QUANTILES = np.linspace(0.05, 0.98, 8)  # One sample at each. The extremes are often not real sentences.
 _MAP_LENGTHS = (10, 20)  # The pairs nearest to these lengths, in tokens, get an attention map.
@@ -28,11 +28,11 @@ class SampleSentences:
         shortest_first = np.argsort(self.pairs.source.lengths, kind="stable")
         ranks = (_LENGTH_QUANTILES * len(self.pairs)).astype(np.int64)
         self.examples = {
-            index: Example(sources[index], references[index], {}) for index in shortest_first[ranks].tolist()
+            index: SampleTranslation(sources[index], references[index], {}) for index in shortest_first[ranks].tolist()
         }
         """The sample translations, by their index in the test set."""
 
-        self.attention_maps: dict[int, Picture] = {}
+        self.attention_maps: dict[int, SampleAttention] = {}
         lengths = np.maximum(self.pairs.source.lengths, self.pairs.target.lengths)
         for wanted_length in _MAP_LENGTHS:
             index = int(np.abs(lengths - wanted_length).argmin())
@@ -40,7 +40,8 @@ class SampleSentences:
                 continue
             source_tokens = tokenizers.source.pieces([*self.pairs.source[index], END])
             target_tokens = tokenizers.target.pieces([*self.pairs.target[index], END])
-            self.attention_maps[index] = Picture((sources[index], references[index]), source_tokens, target_tokens, {})
+            pair = sources[index], references[index]
+            self.attention_maps[index] = SampleAttention(pair, source_tokens, target_tokens, {})
 
     def add(self, name: str, translator: Translator, outputs: Sequence[str]) -> None:
         """Add one model's translations of the samples, and its cross-attention if it has any."""

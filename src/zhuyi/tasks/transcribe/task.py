@@ -85,7 +85,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
     name = "transcribe"
 
     def __init__(self, model: LoadedModel, options: TranscribeOptions) -> None:
-        super().__init__(model, options, model.generations[""])
+        super().__init__(model, options, model.default_generation)
         self.extractor = cast(LogMelExtractor, model.feature_extractor)
         max_positions = model.profile.longest if model.profile else self.extractor.longest
         self.window = self.extractor.step * max_positions
@@ -265,7 +265,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
             flags.add("no_speech")
         if chunk_outputs and passed_over:
             flags.add("passed_over")
-        if self.model.profile and len(transcripts) > 1:
+        if self.model.is_from_scratch and len(transcripts) > 1:
             flags.add("in_pieces")
 
         segments = [segment for transcript in transcripts for segment in transcript.segments]

@@ -19,7 +19,7 @@ class CopyProbe:
         self._model = model
         self._masker = masker
         # A model that is being trained has no packed weights. It keeps changing, so it must not keep the cache.
-        self._cache = model.copies if model.packed_weights else {}
+        self._cache = model.copy_test_cache if model.packed_weights else {}
 
     def copied_words(self, words: Collection[str], prompt: str = "") -> set[str]:
         """Return the words that the model leaves unchanged when it translates each alone."""
@@ -39,7 +39,7 @@ class CopyProbe:
         texts = [self._masker.mask_word(word) for word in words] if model.has_placeholders else words
         sources = Sequences.encode(model.source, [prompt + text for text in texts])
         options = DecodingOptions.parse({"beam": 1, "max_tokens": _MAX_OUTPUT_TOKENS})
-        generator = SequenceGenerator(model, model.generations[""], options)
+        generator = SequenceGenerator(model, model.default_generation, options)
         copy_symbol = Slot.COPY.value[0]
         answers = []
         for word, hypotheses in zip(words, generator.generate(sources), strict=True):

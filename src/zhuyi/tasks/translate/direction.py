@@ -46,7 +46,7 @@ def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[Gen
         [(direction, generation)] = matching_prompts.items()
         return generation, direction
 
-    generation = model.generations[""]
+    generation = model.default_generation
     languages = (source or requested_source, target or requested_target)
     if options.prompt is not None:
         return generation, languages
@@ -79,7 +79,7 @@ def _choose_tag(model: LoadedModel, requested: str | None) -> str | None:
     tags = language_tags(model)
     default_language = model.languages[1]
     # A fine-tuned model has the tag that it was trained with as its prompt.
-    finetuned_tag = model.generations[""].prompt.strip()
+    finetuned_tag = model.default_generation.prompt.strip()
     if finetuned_tag in tags and _is_compatible(requested, finetuned_tag):
         tags = [finetuned_tag]
         default_language = finetuned_tag

@@ -72,7 +72,7 @@ class MemoryGuide:
             source, target = pair.source.text, pair.target
         source_tokens = self._model.source.encode(prompt + source)
         target_tokens = self._model.target.encode(target)
-        special_tokens = max(self._model.source.special_tokens.size(), self._generator.target_frame.size())
+        special_tokens = max(self._model.source.special_tokens.size(), self._generator.target_special_tokens.size())
         if max(len(source_tokens), len(target_tokens)) + special_tokens > self._model.context:
             return None
         return _EncodedMatch(segment, source_tokens, target_tokens, match.similarity)
@@ -85,14 +85,15 @@ class MemoryGuide:
         rows: dict[int, NDArray[np.float32]] = {}
         for batch, scores in zip(batches, results, strict=True):
             rows.update(zip(batch.tolist(), scores, strict=True))
-        first = len(self._generator.target_frame.before) - 1  # Any special tokens after the start token have scores.
+        # Any special tokens after the start token have scores.
+        first = len(self._generator.target_special_tokens.before) - 1
         return [rows[index][first : first + len(target) + 1] for index, target in enumerate(targets)]
 
     def _suitable_ngrams(self, target: list[int], is_suitable: list[bool]) -> Iterator[tuple[int, ...]]:
         """Yield the n-grams of a target, start and end token included, that have no unsuitable token."""
         decoded = self._model.target.decode_with_offsets(target)
         is_within_word = [False, *(splits_word(decoded.text, start) for start, _ in decoded.offsets), False]
-        frame = self._generator.target_frame
+        frame = self._generator.target_special_tokens
         tokens = [frame.before[-1], *target, frame.after[0]]
         is_suitable = [True, *is_suitable]
         for position in range(1, len(tokens)):

@@ -18,7 +18,7 @@ class TranslationJob(TaskJob):
 
     def __init__(self, model: LoadedModel, manifest: Manifest, data: RunData) -> None:
         super().__init__(model, manifest, data)
-        self._generator = SequenceGenerator(model, model.generations[""], DecodingOptions.parse(GREEDY))
+        self._generator = SequenceGenerator(model, model.default_generation, DecodingOptions.parse(GREEDY))
         references = [example.text("target") for example in data.validation]
         self._bleu = bleu_metric(manifest.target_lang, [references])
         self._layer_selector = AlignmentLayerSelector(data.training) if model.profile else None

@@ -150,7 +150,7 @@ class Translator(GenerativeTask[TranslateOptions]):
 
     @functools.cached_property
     def _max_segment_tokens(self) -> int:
-        max_tokens = self.room
+        max_tokens = self.max_source_tokens
         if language_tags(self.model):
             max_tokens -= 1
         if not self.options.split:
@@ -187,9 +187,9 @@ class Translator(GenerativeTask[TranslateOptions]):
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
         """Return BLEU, chrF, and the fraction of outputs whose protected spans and tags are intact."""
         test_set = read_test_set(data, options.reference, options, self.languages, training_fingerprints(self.model))
-        records = self.translate_unsplit(test_set.lines)
-        sources = test_set.keep(test_set.lines)
-        outputs = test_set.keep([record["text"] for record in records])
+        records = self.translate_unsplit(test_set.sources)
+        sources = test_set.only_scored(test_set.sources)
+        outputs = test_set.only_scored([record["text"] for record in records])
         scores = translation_scores(outputs, test_set.references, self.languages[1])
         intact = [is_intact(source, output, self.languages) for source, output in zip(sources, outputs, strict=True)]
         return Evaluation(scores | {"intact": sum(intact) / len(outputs), "examples": len(outputs)}, records)
@@ -288,7 +288,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         )
 
     def _with_special_tokens(self, source: Tokens, target: Tokens) -> Replay:
-        target_specials = self.generator.target_frame
+        target_specials = self.generator.target_special_tokens
         # The decoder is given only the start token. It generates any other leading special token itself.
         target_specials = SpecialTokens(target_specials.before[:1], target_specials.after)
         return Replay(
