@@ -119,6 +119,7 @@ def test_an_entity_is_kept_and_never_resolved():
 )
 def test_the_folder_names_the_language(folder, language):
     assert parse(AndroidDocument, resources(), name=f"res/{folder}/strings.xml").languages == (language, None)
+    assert parse(AndroidDocument, resources(), language, name=f"{folder}/strings.xml").languages == (None, language)
 
 
 @given(hostile_translations, st.sampled_from(["a", "<![CDATA[a]]>"]))

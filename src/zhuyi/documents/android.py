@@ -8,13 +8,11 @@ from xml.etree.ElementTree import Element
 
 from zhuyi.documents.android_text import AndroidText
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
-from zhuyi.documents.plurals import CATEGORIES, find_locale
+from zhuyi.documents.plurals import CATEGORIES, counts_by_category, find_locale, takes_singular
 from zhuyi.documents.xml_file import XmlFile
-from zhuyi.languages import bcp47_tag
+from zhuyi.languages import Languages, bcp47_tag
 from zhuyi.text.spans import Edit
 
-_OWN_NUMBERS = {"zero": 0, "one": 1, "two": 2}
-_SAMPLE_NUMBERS = range(200)  # CLDR's rules for these three quantities repeat after 100.
 _LANGUAGE_FOLDER = re.compile(r"values-(?:b\+(?P<tag>[\w+]+)|(?P<locale>[a-z]{2}(?:-r[A-Z]{2})?))(?:-.*)?")
 
 
@@ -51,7 +49,7 @@ class AndroidDocument(Document):
             advice = " For XLIFF, add --format xliff." if xml.root.tag == "xliff" else ""
             problem = f"its root is <{xml.root.tag}>, but only Android's <resources> are translated as .xml.{advice}"
             raise file.error(xml.places[xml.root].line, problem)
-        self.languages = (_language_of_folder(file.name), None)
+        self.languages = _languages_of_folder(file.name, target_language)
         self._earlier: Self | None = None
         self._resources = list(_find_resources(xml))
         self._quantities = _quantities_of(target_language)
@@ -72,12 +70,9 @@ class AndroidDocument(Document):
         if resource.element.tag != "plurals" or not self._quantities or not texts:
             return texts
         other = texts.get("other") or list(texts.values())[-1]
-        needed = {}
-        for quantity, has_more_numbers in self._quantities.items():
-            text = texts.get(quantity, other)
-            # "One song" will not do where that form also serves 21 songs.
-            lacks_number = has_more_numbers and other.has_argument and not text.has_argument
-            needed[quantity] = other if lacks_number else text
+        needed = {quantity: texts.get(quantity, other) for quantity in self._quantities}
+        if "one" in needed and not takes_singular(self._quantities["one"], needed["one"].markup, other.markup):
+            needed["one"] = other
         return needed
 
     def merge(self, earlier: Self) -> None:
@@ -174,20 +169,21 @@ def _fill(xml: XmlFile, resource: _Resource, needed: dict[str, AndroidText], con
     return edits
 
 
-def _quantities_of(language: str | None) -> dict[str, bool]:
-    """Return a language's plural categories, each with whether it serves other numbers than its name says.
-
-    There are none for a language that CLDR does not know.
-    """
+def _quantities_of(language: str | None) -> dict[str, list[int]]:
+    """Return a language's plural categories with some of their counts. Android also wants those for fractions."""
     locale = find_locale(language)
     if locale is None:
         return {}
-    rule = locale.plural_form
-    general = {rule(number) for number in _SAMPLE_NUMBERS if _OWN_NUMBERS.get(rule(number)) != number}
-    return {quantity: quantity in general for quantity in CATEGORIES if quantity in {*rule.tags, "other"}}
+    counts = counts_by_category(language)
+    return {name: counts.get(name, []) for name in CATEGORIES if name in {*locale.plural_form.tags, "other"}}
 
 
-def _language_of_folder(file_name: str) -> str | None:
-    """Return the language that a folder such as `values-zh-rCN` or `values-b+sr+Latn` stands for."""
+def _languages_of_folder(file_name: str, target_language: str | None) -> Languages:
+    """Take the language of a folder such as `values-zh-rCN` for the target's, or else for the source's."""
     folder = _LANGUAGE_FOLDER.fullmatch(PurePath(file_name).parent.name)
-    return bcp47_tag((folder["tag"] or folder["locale"]).replace("+", "-")) if folder else None
+    if not folder:
+        return None, None
+    language = bcp47_tag((folder["tag"] or folder["locale"]).replace("+", "-"))
+    if target_language and bcp47_tag(target_language).partition("-")[0] == language.partition("-")[0]:
+        return None, language
+    return language, None

@@ -51,10 +51,6 @@ class AndroidText:
         pieces = [piece for piece in self._inline.split(self.source) if isinstance(piece, str)]
         return any(character.isalpha() for piece in pieces for character in _FORMAT_SPECIFICATION.sub("", piece))
 
-    @property
-    def has_argument(self) -> bool:
-        return bool(self._specifications)
-
     def _add_content(self, element: Element) -> None:
         self._add_text(element.text or "")
         for child in element:

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.inline import Code, CodeKind
+from zhuyi.documents.plurals import serves
 from zhuyi.documents.xliff_segments import (
     NEEDS_REVIEW,
     SUFFIXES,
@@ -82,9 +83,7 @@ class XliffDocument(Document):
 
     def _has_target_language(self, declared: str | None) -> bool:
         """Whether a declared language is the target language, or a variety of it, as de-CH is of de."""
-        if not declared or not self._target_language:
-            return False
-        return f"{bcp47_tag(declared)}-".lower().startswith(f"{self._target_language}-".lower())
+        return bool(declared and self._target_language and serves(declared, self._target_language))
 
     def _is_translated(self, segment: Segment) -> bool:
         return segment.is_translated and not (self._is_prefilled and segment.is_unconfirmed_copy)
@@ -154,9 +153,10 @@ class XliffDocument(Document):
             if not new:
                 continue
             language_holders.add(self._language_holder(entry))
-            edits += (
-                self._version_2_edits(entry, written) if self._is_version_2 else self._version_1_edits(entry, written)
-            )
+            if self._is_version_2:
+                edits += self._version_2_edits(entry, written)
+            else:
+                edits += self._version_1_edits(entry, written)
             doubts = [translation.doubt for translation in new if translation.doubt]
             keeps_a_translation = any(it.source not in written and it.is_translated for it in entry.segments)
             edits += self._note_edits(entry, _DOUBT_AUTHOR, doubts, replaces=not keeps_a_translation)
