@@ -23,7 +23,8 @@ def choose_format(path: Path, requested: str = "auto") -> str:
 
 def source_file(name: str, content: bytes, options: TextFileOptions, notify: Notify) -> SourceFile:
     """Wrap the content of a file or an upload for a format to parse."""
-    return SourceFile(name, content, functools.partial(_decode_whole, name, options, notify), options.limit)
+    decode_whole = functools.partial(_decode_whole, name, options, notify)
+    return SourceFile(name, content, decode_whole, options.limit, options.encoding)
 
 
 def read_document(

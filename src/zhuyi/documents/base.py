@@ -19,6 +19,8 @@ class SourceFile:
     content: bytes
     decode: Callable[[bytes], str]
     limits: Limits
+    given_encoding: str | None = None
+    """The encoding that the user named. It overrides one that the file declares."""
 
     @functools.cached_property
     def text(self) -> str:

@@ -3,17 +3,27 @@
 from zhuyi.documents.android import AndroidDocument
 from zhuyi.documents.base import Document
 from zhuyi.documents.docx import DocxDocument
+from zhuyi.documents.html import HtmlDocument
 from zhuyi.documents.json import JsonDocument
 from zhuyi.documents.lines import LinesDocument
+from zhuyi.documents.markdown import MarkdownDocument
 from zhuyi.documents.po import PoDocument
+from zhuyi.documents.srt import SrtDocument
+from zhuyi.documents.text import TextDocument
+from zhuyi.documents.vtt import VttDocument
 from zhuyi.documents.xliff import XliffDocument
 
 FORMATS: dict[str, type[Document]] = {
     "lines": LinesDocument,
+    "text": TextDocument,
     "po": PoDocument,
     "xliff": XliffDocument,
     "json": JsonDocument,
     "android": AndroidDocument,
+    "html": HtmlDocument,
+    "markdown": MarkdownDocument,
+    "srt": SrtDocument,
+    "vtt": VttDocument,
     "docx": DocxDocument,
 }
 
