@@ -1,10 +1,12 @@
 """The names by which a user may give a language."""
 
+from pathlib import Path
+
 import pytest
 
 from zhuyi import InputError
 from zhuyi.config.options import TranslateOptions
-from zhuyi.languages import language_named, require_language
+from zhuyi.languages import language_named, require_language, variant_in_path
 
 
 @pytest.mark.parametrize(
@@ -42,3 +44,11 @@ def test_what_names_no_language_is_refused(name):
 @pytest.mark.parametrize("header", ["id_number", "no_answer", "en.txt"])
 def test_a_header_is_not_taken_for_a_locale(header):
     assert language_named(header) is None
+
+
+@pytest.mark.parametrize(
+    "path, locale",
+    [("zh_CN.po", "zh_CN"), ("app_zh_Hant.arb", "zh_Hant"), ("zh_TW/LC_MESSAGES/a.po", "zh_TW"), ("zh_DRAFT.po", "zh")],
+)
+def test_a_file_names_the_variant_of_a_language(path, locale):
+    assert variant_in_path("zh", Path(path)) == locale

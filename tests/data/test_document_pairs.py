@@ -8,7 +8,7 @@ import pytest
 from tests.data.test_readers import pairs_in, read
 from tests.support import write
 from zhuyi import InputError
-from zhuyi.data.document_pairs import languages_of_documents
+from zhuyi.data.document_pairs import direction_of_documents, languages_of_documents
 
 CATALOGUE = """\
 msgid ""
@@ -49,6 +49,7 @@ def test_a_bilingual_file_gives_its_approved_translations():
     assert usable(corpus) == [("Open the file", "Datei öffnen"), ("%d file", "%d Datei"), ("%d files", "%d Dateien")]
     assert corpus.problems == {3: "a translation that needs review", 4: "no translation"}
     assert corpus.languages == ("en", "de") and corpus.place(4) == "a.po, line 16"
+    assert direction_of_documents([Path("a.po")]) == ("en", "de")
 
 
 def test_a_document_is_turned_round_for_the_other_direction():
@@ -85,7 +86,7 @@ def test_files_alternate_or_all_sources_come_first(order):
 
 
 def test_unrelated_catalogues_and_a_single_one_are_errors():
-    with pytest.raises(InputError, match="0 keys in common"):
+    with pytest.raises(InputError, match="only 0 under the same key"):
         read(write_json("en.json", {"a": "Open"}), write_json("de.json", {"b": "Beenden"}))
     with pytest.raises(InputError, match="has no partner"):
         read(write_json("app_en.arb", {"a": "Open"}))

@@ -1,5 +1,6 @@
 """Reading sentence pairs from documents: from a bilingual file, or from a file and its translation."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from zhuyi.data.formats.records import json_layout
 from zhuyi.data.misalignment import find_misalignment
 from zhuyi.documents.base import Document, Unit
 from zhuyi.documents.registry import FORMATS, format_of_suffix
-from zhuyi.errors import InputError, pluralize
+from zhuyi.errors import InputError
 from zhuyi.languages import Languages, language_named, language_of_file, language_tag, looks_english
 
 # Such as de, zh_CN, Android's values-zh-rCN and values-b+sr+Latn, and Apple's de.lproj.
@@ -56,9 +57,14 @@ def read_document_pairs(paths: Sequence[Path], options: FileOptions, notify: Not
             yield from (_read_two(source, target, format, options, notify) for source, target in _pair_up(files))
 
 
-def is_monolingual_document(path: Path) -> bool:
-    format = _format_of(path)
-    return format is not None and not FORMATS[format].is_bilingual
+def direction_of_documents(paths: Sequence[Path]) -> Languages | None:
+    """Return the languages of the first pairs that some files give, if those come from documents."""
+    options = FileOptions.parse({})
+    with contextlib.suppress(InputError):  # Reading them with the user's options will give any error.
+        documents = documents_among([path.expanduser() for path in paths], options)
+        for document in read_document_pairs(documents, options, lambda notice: None):
+            return document.languages
+    return None
 
 
 def languages_of_documents(paths: Sequence[Path]) -> list[str | None]:
@@ -159,7 +165,8 @@ def _read_two(source_path: Path, target_path: Path, format: str, options: FileOp
     if source_language == target_language:  # A translation has often kept what its source declared.
         target_language = None
 
-    problem = _catalogue_mismatch(source, target) if source.is_catalogue else _structure_mismatch(source, target)
+    may_differ = source.is_catalogue or source.has_anchored_keys
+    problem = _key_mismatch(source, target) if may_differ else _structure_mismatch(source, target)
     if problem:
         raise InputError(f"The texts of {source_path} and {target_path} cannot be paired: {problem}")
     pairs = _pairs_by_key(source.units, target.units)
@@ -186,12 +193,13 @@ def _pairs_by_key(sources: Sequence[Unit], targets: Sequence[Unit]) -> list[Pair
     return pairs + [Pair(unit.line or 1, "", unit.source, drop_reasons.NO_SOURCE) for unit in left_over]
 
 
-def _catalogue_mismatch(source: Document, target: Document) -> str | None:
+def _key_mismatch(source: Document, target: Document) -> str | None:
+    """Say how few keys two documents share, if that is too few for one to be a translation of the other."""
     source_keys, target_keys = ({unit.key for unit in document.units} for document in (source, target))
     if not source_keys or not target_keys or _mostly_overlap(source_keys, target_keys):
         return None
-    shared = pluralize(len(source_keys & target_keys), "key")
-    return f"they have {len(source_keys):,} and {len(target_keys):,} messages, and {shared} in common."
+    counts = f"they have {len(source_keys):,} and {len(target_keys):,} texts"
+    return f"{counts}, and only {len(source_keys & target_keys):,} under the same key or in the same place."
 
 
 def _structure_mismatch(source: Document, target: Document) -> str | None:

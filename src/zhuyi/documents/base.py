@@ -70,6 +70,8 @@ class Document(abc.ABC):
     """Whether one file holds both the sources and their translations."""
     is_catalogue: ClassVar[bool] = False
     """Whether its units have lasting keys, so that `merge` can take over an earlier translation of the file."""
+    has_anchored_keys: ClassVar[bool] = False
+    """Whether a text that a translated copy lacks or adds can never give its other texts the keys of wrong ones."""
 
     units: list[Unit]
     languages: Languages = (None, None)

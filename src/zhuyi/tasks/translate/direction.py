@@ -8,7 +8,7 @@ from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import DirectionOptions
 from zhuyi.console import shortened
 from zhuyi.data.corpus import is_path
-from zhuyi.data.document_pairs import is_monolingual_document, languages_of_documents
+from zhuyi.data.document_pairs import direction_of_documents
 from zhuyi.data.formats import is_table
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
@@ -184,6 +184,6 @@ def _languages_of_columns(columns: object) -> list[str | None]:
 
 def _languages_of_files(data: Sequence[Any]) -> list[str | None]:
     paths = [Path(item) for item in data if is_path(item)]
-    if paths and all(map(is_monolingual_document, paths)):
-        return languages_of_documents(paths)
+    if direction := direction_of_documents(paths):
+        return list(direction)
     return [language_of_file(str(path)) for path in paths if not is_table(path)]

@@ -10,6 +10,7 @@ from zhuyi.documents.base import Document
 from zhuyi.documents.registry import FORMATS, format_of_suffix
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
+from zhuyi.languages import variant_in_path
 from zhuyi.storage.output import DOCUMENT, LINES, check_output, output_file
 from zhuyi.tasks.registry import create_task
 from zhuyi.tasks.translate.documents import TranslatedDocument, check_languages, translate_document, warn_of_flags
@@ -26,6 +27,8 @@ def translate_file(
     assert isinstance(translator, Translator)
     format = choose_format(path, options.format)
     target_language = options.target_lang or translator.languages[1]
+    if out and target_language:
+        target_language = variant_in_path(target_language, out)
     inputs = [path, *options.input_files, *model.files]
     if out:
         out = out.expanduser()
