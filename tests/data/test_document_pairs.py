@@ -1,6 +1,7 @@
 """Pairs for training and evaluation, read from documents."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -138,3 +139,34 @@ def test_android_resources_are_paired_by_name():
         paths.append(write(f"{folder}/strings.xml", f"<resources>{strings}</resources>"))
     [corpus] = read(*paths)
     assert usable(corpus) == [("Quit", "退出")] and corpus.languages == ("en", "zh")
+
+
+@pytest.mark.parametrize("suffix, form", [("md", "{}\n\n"), ("html", "<p>{}</p>\n")])
+def test_other_documents_must_have_the_same_structure(suffix, form):
+    def document(language, texts):
+        return write(f"a.{language}.{suffix}", "".join(map(form.format, texts)))
+
+    source = document("de", [de for de, _ in SENTENCES])
+    targets = [en for _, en in SENTENCES]
+    [corpus] = read(source, document("en", targets))
+    assert usable(corpus) == SENTENCES and corpus.languages == ("de", "en")
+    with pytest.raises(InputError, match="10 and 9 texts, and differ in structure"):
+        read(source, document("en", targets[1:]))
+
+
+def test_a_shift_between_documents_of_equal_structure_is_an_error():
+    lengths = random.Random(0).choices(range(1, 40), k=60)
+    source = write("a.en.md", "".join("word " * length + "\n\n" for length in lengths[1:]))
+    target = write("a.de.md", "".join("Wort " * length + "\n\n" for length in lengths[:-1]))
+    with pytest.raises(InputError, match="shifted"):
+        read(source, target)
+
+
+def test_subtitles_are_paired_by_their_times():
+    def subtitles(name, texts):
+        cues = (f"{time}\n00:00:0{time},000 --> 00:00:0{time},900\n{text}\n\n" for time, text in texts.items())
+        return write(name, "".join(cues))
+
+    source = subtitles("a.en.srt", {1: "Hello.", 2: "Wait!", 3: "Goodbye."})
+    [corpus] = read(source, subtitles("a.de.srt", {1: "Hallo.", 3: "Tschüss."}))
+    assert usable(corpus) == [("Hello.", "Hallo."), ("Goodbye.", "Tschüss.")]

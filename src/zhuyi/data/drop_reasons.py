@@ -26,7 +26,7 @@ INVALID_JSON = "not valid JSON"
 """A line of JSON Lines is not a JSON object or list."""
 
 NO_SOURCE = "no source"
-"""A translated catalogue has a message under a key that its source does not have."""
+"""A translated document has a text under a key that its source does not have."""
 
 UNTRANSLATED = "no translation"
 """A text of a document has no translation, or only the copy of itself that a tool has filled in."""

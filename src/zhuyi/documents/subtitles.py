@@ -70,6 +70,7 @@ class _Capitals:
 class SubtitleDocument(Document):
     """A file of timed cues. A subclass finds them, and gives the syntax of their text."""
 
+    has_anchored_keys = True
     syntax: Syntax
 
     def __init__(self, file: SourceFile, target_language: str | None = None) -> None:
