@@ -15,6 +15,7 @@ from zhuyi.documents.html import HtmlDocument
     [
         ("<b>Hi</b> there", ["<g1>Hi</g1> there"]),
         ("<p>One\n   two <a href=x>three</a>.<p>Four", ["One two <g1>three</g1>.", "Four"]),
+        ("One.\n\nTwo.", ['One.<br n="1"/>Two.']),
         ("<li><a href=x><b> Home </b></a></li>", ["Home"]),
         ("<a href=x>Home</a> | <a href=y>About us</a>", ["Home", "About us"]),
         ("<label>Name</label><input><button>Send</button>", ["Name", "Send"]),

@@ -65,6 +65,7 @@ def test_mdx_has_expressions_and_no_indented_code():
         ("# First of May", "1. Mai #", "# 1. Mai \\#"),
         ("| a |\n|---|", "b | c\n\nd", "| b \\| c d |\n|---|"),
         ("At https://a.org/b_c now", "在 https://a.org/b_c。", "在 https://a.org/b_c 。"),
+        ("One\ntwo", "用 Flask Admin 吧" * 5, "用 Flask Admin 吧" * 5),
         ("- Item", " ", "- Item"),
     ],
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from zhuyi.documents.html_tokens import Content, Tag, tokenize
 from zhuyi.documents.inline import CodeKind
-from zhuyi.documents.passages import Draft, Passages, Piece, Writer, text_pieces
+from zhuyi.documents.passages import LINE_END, Draft, Passages, Piece, Writer, text_pieces
 from zhuyi.text.spans import Span
 
 
@@ -126,7 +126,8 @@ class HtmlReader:
 
         def pieces_of(span: Span, keeps_lines: bool) -> Iterator[Piece]:
             for piece in text_pieces(text, span, html.unescape):
-                if piece.text == "\n" and keeps_lines:
+                has_blank_line = len(LINE_END.findall(text, *piece.span)) > 1
+                if piece.text == "\n" and (keeps_lines or has_blank_line):
                     piece = Piece(piece.span, CodeKind.BREAK)
                 yield piece._replace(span=located(piece.span))
 
@@ -145,7 +146,7 @@ class HtmlReader:
                 for name in _text_attributes(token) if has_translated_attributes else ():
                     _, span, quote = token.attributes[name]
                     write = functools.partial(write_html, quote=quote, reserved=self._reserved)
-                    self.add_nested(list(pieces_of(span, keeps_lines=True)), f"{token.name}@{name}", write, True)
+                    self.add_nested(list(pieces_of(span, keeps_lines=True)), f"{token.name}@{name}", write, always=True)
 
     @property
     def depth(self) -> int:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from zhuyi.documents.base import Translated, Unit
 from zhuyi.documents.inline import Code, CodeKind, InlineText
 from zhuyi.documents.wrapping import fill, joint, one_line, width
+from zhuyi.languages import WORDLESS_LETTER
 from zhuyi.text.spans import Edit, Span, apply_edits
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 _MIN_WRAP_WIDTH = 40  # Shorter lines say nothing about the width at which a file is wrapped.
-# No markup opens with a letter, and a line break next to a Chinese character could show as a space.
-_SAFE_BREAK = re.compile(r"(?<=[^\s\\]) (?=[^\W\d_\u2e80-\u9fff])")
+_SAFE_BREAK = re.compile(r"(?<=[^\s\\]) (?=[^\W\d_])")  # No markup opens with a letter.
 
 
 class Piece(NamedTuple):
@@ -222,9 +222,12 @@ class Draft:
         return apply_edits(piece.span.of(self.text), edits)
 
     def wrap(self, parts: Sequence[str]) -> str:
-        """Join the written form of each item, and wrap the new text as the source was wrapped."""
+        """Join the written form of each item, and wrap the new text as the source was wrapped.
+
+        Chinese and the like stay on one line, since a line break within them would show as a space.
+        """
         written = "".join(parts)
-        if self.wrap_point is None:
+        if self.wrap_point is None or WORDLESS_LETTER.search(written):
             return written
         newline = self.wrap_point.span.of(self.text).lstrip(" \t")
         first_line = self.lines.index_at(self.source[0].span.start)
