@@ -73,6 +73,14 @@ def check_languages(name: str, document: Document, translator: Translator, retra
         warn(f"{name} says that its language is {declared_source!r}, but the model reads {source!r}.")
 
 
+def check_earlier_language(name: str, earlier: Document, translator: Translator) -> None:
+    """Refuse to write into an earlier translation that is in another language."""
+    declared = earlier.languages[1 if earlier.is_bilingual else 0]
+    target = translator.languages[1]
+    if declared and target and not is_same_language(declared, target):
+        raise InputError(f"{name} is a translation into {declared!r}, but the model writes {target!r}.")
+
+
 def warn_of_flags(name: str, translated: TranslatedDocument) -> None:
     """Give one warning for each kind of flag, with the first unit that has it."""
     units_by_flag: dict[str, list[Unit]] = {}

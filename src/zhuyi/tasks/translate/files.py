@@ -13,7 +13,7 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import variant_in_path
 from zhuyi.storage.output import DOCUMENT, LINES, check_output, output_file
 from zhuyi.tasks.registry import create_task
-from zhuyi.tasks.translate.documents import TranslatedDocument, check_languages, translate_document, warn_of_flags
+from zhuyi.tasks.translate.documents import TranslatedDocument, check_earlier_language, check_languages, translate_document, warn_of_flags
 from zhuyi.tasks.translate.task import Translator
 
 
@@ -40,7 +40,7 @@ def translate_file(
     if out and document.is_catalogue and size_of(out):
         earlier = _read_earlier_translation(out, document, format, options, notify, target_language)
         if earlier:
-            check_languages(str(out), earlier, translator, options.retranslate)
+            check_earlier_language(str(out), earlier, translator)
             document.merge(earlier)
 
     translated = translate_document(translator, document, options.retranslate)
