@@ -13,7 +13,13 @@ from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import variant_in_path
 from zhuyi.storage.output import DOCUMENT, LINES, check_output, output_file
 from zhuyi.tasks.registry import create_task
-from zhuyi.tasks.translate.documents import TranslatedDocument, check_earlier_language, check_languages, translate_document, warn_of_flags
+from zhuyi.tasks.translate.documents import (
+    TranslatedDocument,
+    check_earlier_language,
+    check_languages,
+    translate_document,
+    warn_of_flags,
+)
 from zhuyi.tasks.translate.task import Translator
 
 

@@ -1,0 +1,96 @@
+"""`translate -i DOCUMENT` and `Model.translate_file`. The formats have tests of their own in tests/documents."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import zhuyi
+from tests.support import write
+from zhuyi.search.constraints import ConstraintRule
+
+TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
+JERRY, IS_CHASED = "杰瑞追逐汤姆", "Jerry chases Tom"
+
+
+def catalogue(name, *entries, language=""):
+    header = f'msgid ""\nmsgstr ""\n"Language: {language}\\n"\n"Content-Type: text/plain; charset=UTF-8\\n"\n'
+    return write(name, header + "".join(f'\nmsgid "{source}"\nmsgstr "{target}"\n' for source, target in entries))
+
+
+def test_the_suffix_chooses_the_format_and_the_option_overrides_it(cli, trained):
+    write("a.json", json.dumps({"title": TOM, "count": 3}, ensure_ascii=False))
+    assert json.loads(cli("translate", trained, "-i", "a.json").out) == {"title": CHASES, "count": 3}
+    write("a.txt", f"<p><code>{TOM}</code></p>\n<p>{TOM}</p>")
+    assert cli("translate", trained, "-i", "a.txt", "--format", "html").out.endswith(
+        f"{TOM}</code></p>\n<p>{CHASES}</p>"
+    )
+    write("a.md", f"```\n{TOM}\n```\n")
+    assert cli("translate", trained, "-i", "a.md", "--format", "lines").lines[1] == CHASES
+    assert "Did you mean 'html'" in cli("translate", trained, "-i", "a.txt", "--format", "htm").refusal
+    assert "-i" in cli("translate", trained, TOM, "--format", "html").refusal
+
+
+def test_python_gets_a_record_for_each_text_and_the_file(model):
+    write("a.txt", f"{TOM}\r\n\r\n{JERRY}")
+    records = model.translate_file("a.txt", "b.txt")
+    assert [(it["line"], it["source"], it["text"]) for it in records] == [(1, TOM, CHASES), (3, JERRY, IS_CHASED)]
+    assert Path("b.txt").read_bytes() == f"{CHASES}\r\n\r\n{IS_CHASED}".encode()
+
+
+def test_a_second_run_keeps_the_translations_of_the_output_unless_told_to_replace_them(cli, trained):
+    catalogue("a.pot", (TOM, ""), (JERRY, ""))
+    out = catalogue("en.po", (TOM, "By hand"), ("旧的", "Old"), language="en")
+    assert "kept the existing translation of 1" in cli("translate", trained, "-i", "a.pot", "-o", out).err
+    text = out.read_text(encoding="utf-8")
+    assert '"By hand"' in text and f'"{IS_CHASED}"' in text and '"Old"' in text
+    assert cli("translate", trained, "-i", "a.pot", "-o", out, "--retranslate").status == 0
+    assert "By hand" not in out.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("out", "content", "message"),
+    [
+        ("package.json", '{"description": "Something else"}', "none of the input's entries"),
+        ("broken.json", '{"title": "Half', "cannot be added to"),
+        ("page.html", "<p>Mine</p>", "is that of html"),
+        ("script.py", "print('mine')", "not a kind of file"),
+        ("a.json", None, "an input too"),
+    ],
+)
+def test_no_other_file_is_replaced(cli, trained, out, content, message):
+    write("a.json", json.dumps({"title": TOM}))
+    before = (write(out, content) if content else Path(out)).read_bytes()
+    assert message in cli("translate", trained, "-i", "a.json", "-o", out).refusal
+    assert Path(out).read_bytes() == before
+
+
+def test_two_target_languages_are_not_mixed(cli, trained):
+    catalogue("a.pot", (TOM, ""), (JERRY, ""))
+    german = catalogue("de.po", (TOM, "Tom jagt Jerry"), (JERRY, ""), language="de")
+    assert "into 'de'" in cli("translate", trained, "-i", german, "-o", "b.po").refusal
+    assert "into 'de'" in cli("translate", trained, "-i", "a.pot", "-o", german).refusal
+
+
+def test_a_malformed_file_gives_its_line_and_no_output(model):
+    write("a.json", '{\n"title": "Half\n')
+    with pytest.raises(zhuyi.InputError, match=r"a\.json, line 2"):
+        model.translate_file("a.json", "b.json")
+    assert not Path("b.json").exists()
+
+
+@pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
+def test_arguments_keep_their_order_in_a_python_format_string(model, monkeypatch):
+    def prefer_the_last_phrase(self, scores, seen, written):
+        for row, state in enumerate(self._states):
+            if len(state.completing):
+                scores[row, state.completing[-1]] = 10
+        rule(self, scores, seen, written)
+
+    rule = ConstraintRule.__call__
+    monkeypatch.setattr(ConstraintRule, "__call__", prefer_the_last_phrase)
+    entries = (f'#, {flag}-format\nmsgctxt "{flag}"\nmsgid "%s追逐%ls"\nmsgstr ""\n' for flag in ("c", "python"))
+    write("a.pot", "\n".join(entries))
+    in_c, in_python = (record["text"] for record in model.translate_file("a.pot"))
+    assert in_c.index("%2$ls") < in_c.index("%1$s")
+    assert in_python.index("%s") < in_python.index("%ls")
