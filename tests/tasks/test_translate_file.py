@@ -1,12 +1,14 @@
 """`translate -i DOCUMENT` and `Model.translate_file`. The formats have tests of their own in tests/documents."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import zhuyi
 from tests.support import write
+from zhuyi.documents.registry import FORMATS
 from zhuyi.search.constraints import ConstraintRule
 
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
@@ -29,6 +31,10 @@ def test_the_suffix_chooses_the_format_and_the_option_overrides_it(cli, trained)
     assert cli("translate", trained, "-i", "a.md", "--format", "lines").lines[1] == CHASES
     assert "Did you mean 'html'" in cli("translate", trained, "-i", "a.txt", "--format", "htm").refusal
     assert "-i" in cli("translate", trained, TOM, "--format", "html").refusal
+
+
+def test_the_help_names_every_format(cli):
+    assert set(FORMATS) <= set(re.findall(r"\w+", cli("translate", "--help").out))
 
 
 def test_python_gets_a_record_for_each_text_and_the_file(model):

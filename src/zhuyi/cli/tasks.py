@@ -29,7 +29,6 @@ from zhuyi.config.options import (
     TranslateOptions,
 )
 from zhuyi.config.tasks import TASKS, TaskSpec
-from zhuyi.documents.registry import FORMATS
 from zhuyi.errors import InputError, unknown_choice, warn
 from zhuyi.views.subtitles import SUBTITLES
 
@@ -88,7 +87,8 @@ def _run_translation(
         str,
         typer.Option(
             metavar="NAME",
-            help=f"The format of the file that -i names: {', '.join(FORMATS)}. By default its suffix decides.",
+            help="The format of the file that -i names: po, xliff, json, android, html, markdown, srt, vtt, docx, "
+            "text (wrapped paragraphs) or lines. By default its suffix decides.",
             show_default=False,
         ),
     ] = "auto",
