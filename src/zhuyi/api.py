@@ -103,7 +103,8 @@ class Model:
     def translate_file(self, path: PathLike, out: PathLike | None = None, **options: Any) -> list[Record]:
         """Translate a document, such as a PO, XLIFF, HTML or Word file, and write it to `out` in the same format.
 
-        Return a record for each text that was translated, with its `source`, `key` and `line`.
+        Return a record for each text that was translated, with its `source`, `key` and `line`. With
+        `review="review.html"`, also write a page on which to correct and approve them.
         """
         from zhuyi.tasks.translate.files import translate_file
 

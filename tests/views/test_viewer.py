@@ -1,18 +1,15 @@
 """Tests of the viewer and the playground in Chromium. Each also checks for console errors and outside requests."""
 
-import os
 import re
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 
 import zhuyi
-from tests.support import ROOT, need, write
+from tests.support import ROOT, write
 from tests.support.checkpoints import by_token
 from tests.support.media import picture, recording
 from tests.support.serving import running
@@ -20,15 +17,6 @@ from zhuyi import Trace
 from zhuyi.attention import Attention, record
 
 VIEWS = ["reading", "heatmap", "lines", "overview", "arithmetic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    need(os.environ.get("ZHUYI_ALL_TESTS"), "it needs a browser; ZHUYI_ALL_TESTS=1 runs it")
-    need(program, "Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

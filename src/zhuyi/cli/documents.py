@@ -10,10 +10,15 @@ from zhuyi.config.options import TranslateFileOptions
 from zhuyi.console import say
 from zhuyi.data.documents import choose_format
 from zhuyi.errors import InputError
+from zhuyi.storage.output import check_review_output
 
 
 def is_document_job(options: dict[str, Any]) -> bool:
     """Tell whether the command is to read its input as a whole document. Lines are translated as they come."""
+    if options["review"]:
+        if options["texts"] or not options["file"] or str(options["file"]) == "-":
+            raise InputError("--review is for the translation of a file. Name one with -i.")
+        return True
     if options["file"] and not options["texts"]:
         return choose_format(options["file"], options["format"]) != "lines"
     if options["format"] not in ("auto", "lines"):
@@ -27,6 +32,8 @@ def translate_document_file(options: dict[str, Any]) -> None:
     path, out = options["file"], options["out"]
     if not options["as_json"] and (parsed.n_best > 1 or parsed.align):
         raise InputError("A document has no place for the records of --n-best and --align. Add --json.")
+    if parsed.review:  # Loading the model takes seconds.
+        check_review_output(parsed.review, out, [path, *parsed.input_files], parsed.overwrite)
     model = load_model(options["model"], options)
     from zhuyi.tasks.translate.files import translate_file
 

@@ -95,11 +95,18 @@ def _run_translation(
     retranslate: Annotated[
         bool, typer.Option("--retranslate", help="Also replace the translations that the input or the output has.")
     ] = False,
+    review: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.html",
+            help="Also write a page on which to correct and approve the translations, the least sure first.",
+        ),
+    ] = None,
     **options: Any,
 ) -> None:
     from zhuyi.cli.documents import is_document_job, translate_document_file
 
-    options |= {"format": format, "retranslate": retranslate}
+    options |= {"format": format, "retranslate": retranslate, "review": review}
     if is_document_job(options):
         translate_document_file(options)
     else:

@@ -289,6 +289,7 @@ class TranslateFileOptions(TranslateOptions, TextFileOptions, OutputOptions):
 
     format: str = "auto"
     retranslate: bool = False
+    review: Path | None = None
 
 
 class SummarizeOptions(PromptOptions, DecodingOptions):

@@ -32,7 +32,7 @@ _SHOWN_MODEL_CONFIG = {
     "tied",
     "width",
 }
-_HIDDEN_MANIFEST_KEYS = {"tokenizers", "source_profile", "conditions", "data_id"}
+_HIDDEN_MANIFEST_KEYS = {"tokenizers", "source_profile", "calibration", "conditions", "data_id"}
 
 
 def load(name: str | Path, options: LoadOptions) -> "LoadedModel":

@@ -119,6 +119,9 @@ def _adapt_base(
     purpose = Purpose(task.name, labels, languages, prompt, _end_of_turn_token(base, base_model))
     files = _tokenizer_and_config_files(base, purpose)
 
+    base_values: dict[str, Any] = {"name": base.name, "prompt": prompt} if prompt else {"name": base.name}
+    if task.is_bilingual and base.manifest and base.manifest.calibration:
+        base_values["calibration"] = base.manifest.calibration.model_dump()
     manifest_values = {
         "task": task.name,
         "arch": base_model.arch,
@@ -128,7 +131,7 @@ def _adapt_base(
         "target_lang": languages[1],
         "tokenizers": digests_of(files),
         "tuning": config,
-        "base": {"name": base.name, "prompt": prompt} if prompt else {"name": base.name},
+        "base": base_values,
         "labels": list(labels) if labels and base_model.profile else None,
     }
     manifest = Manifest.parse(manifest_values | _inherited_manifest_values(base))

@@ -56,6 +56,16 @@ class AlignmentChoice(Schema):
         return 1 if self.step == "reads" else 0
 
 
+class Calibration(Schema):
+    """The weights from which `tasks/translate/confidence.py` computes a translation's confidence."""
+
+    bias: float = Field(allow_inf_nan=False)
+    log_probability: float = Field(ge=0, allow_inf_nan=False)
+    shortfall: float = Field(ge=0, allow_inf_nan=False)
+    length_ratio: float | None = Field(ge=0, allow_inf_nan=False)
+    """The usual `length_ratio` of a record, from which the shortfall counts. None if it is not known."""
+
+
 class Manifest(Versioned):
     """The content of `zhuyi.json`."""
 
@@ -71,7 +81,7 @@ class Manifest(Versioned):
     tuning: FinetuneConfig | None = None
     """The settings of fine-tuning, if it was fine-tuned."""
     base: dict[str, Any] | None = None
-    """The `name` and validation scores of the base model, if it was fine-tuned."""
+    """The `name`, validation scores and any `calibration` of the base model, if it was fine-tuned."""
     tokenizers: dict[str, str]
     """The SHA-256 digest of each tokenizer file and, for a pretrained family, of each config file."""
     source_profile: SourceProfile | None = None
@@ -81,6 +91,8 @@ class Manifest(Versioned):
     """The class names of a classifier or tagger with one of zhuyi's own architectures."""
     alignment: AlignmentChoice | None = None
     """The attention that aligns words, which is chosen again at each validation."""
+    calibration: Calibration | None = None
+    """How a translation model's confidence is computed, which is fitted again at each validation."""
     conditions: dict[str, str] | None = None
     """The conditions that `compare` trained it under. None if it has been trained further since."""
     data_id: str | None = Field(None, pattern=ENTRY_NAME)
@@ -105,7 +117,7 @@ class Manifest(Versioned):
 
     def dump(self) -> dict[str, Any]:
         """Convert to a dictionary for JSON, without the optional fields that do not apply to this model."""
-        optional = ("settings", "tuning", "base", "source_profile", "placeholders", "labels", "data_id")
+        optional = ("settings", "tuning", "base", "source_profile", "placeholders", "labels", "calibration", "data_id")
         return self.model_dump(exclude={name for name in optional if getattr(self, name) is None})
 
     @property

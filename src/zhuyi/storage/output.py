@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,8 @@ LINES = ".txt"
 """The format of the commands that write a line for each result, as plain text or as JSON."""
 DOCUMENT = "document"
 """The format of a translated document, if the output's name has that document's suffix."""
+REVIEW = "review"
+"""The format of a review page, which replaces no other web page."""
 
 _NEVER_WRITTEN_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".docx", ".parquet", ".zip", ".gz", ".bz2", ".xz")
 # Files with these suffixes are not lines of results, even if they look like plain text. Suffixes that are also
@@ -32,6 +34,7 @@ _SEPARATORS = {".csv": "[,;\t]", ".tsv": "\t"}
 # The suffix alone would let a figure replace a photograph, or a trace the weights of a model.
 _SIGNATURES = {
     **dict.fromkeys([".png", ".svg", ".pdf"], b"Matplotlib"),
+    REVIEW: b'<script type="application/json" id="review">',
     ".json": b'"axes": {',
     ".safetensors": rb"\"axes\": {",
 }
@@ -86,12 +89,22 @@ def check_output(path: Path, inputs: Iterable[Path], overwrite: bool = False, fo
         raise InputError(f"{path} is there already, and is not a kind of file that this command writes. {advice}")
 
 
-def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
+def check_review_output(path: Path, out: Path | None, inputs: Sequence[Path], overwrite: bool) -> None:
+    """Check the file that `--review` names as `check_output` does, and that it is not `out`, the translation."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--review writes a web page, so its name must end in .html, which {path} does not.")
+    if out and path.expanduser().resolve() == out.expanduser().resolve():
+        raise InputError(f"--review and -o both name {path}. Choose another name for one of them.")
+    refuse_inputs(path, inputs, "--review")
+    check_output(path, (), overwrite, REVIEW)
+
+
+def refuse_inputs(path: Path, inputs: Iterable[Path], option: str = "-o") -> None:
     """Refuse an output file that is one of the `inputs`, under whatever name."""
     path = path.expanduser()
     inputs = map(Path, map(os.path.expanduser, inputs))  # Path's own method raises on a name such as ~a.wav.
     if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"-o names {path}, which is an input too. Choose another name.")
+        raise InputError(f"{option} names {path}, which is an input too. Choose another name.")
 
 
 def _is_stream(path: Path) -> bool:

@@ -53,6 +53,13 @@ def translation_scores(
     }
 
 
+def sentence_chrf(output: str, reference: str) -> float:
+    """Return the chrF of one translation, from 0 to 100."""
+    from sacrebleu.metrics.chrf import CHRF
+
+    return CHRF().sentence_score(output, [reference]).score
+
+
 def _f1(correct: int, predicted: int, gold: int) -> float:
     return 2 * correct / (predicted + gold) if correct else 0.0
 

@@ -42,6 +42,7 @@ _STEM_LENGTH = 3
 _EMPTY_QUOTES = regex.compile(r""" ?(?:""|''|“ ?”|„ ?“|‘ ?’|» ?«|« ?»|「」|\( ?\)|（ ?）)""")
 _BRACKET_OR_QUOTE = regex.compile(r'[()（）\[\]"“”„«»「」]')
 _WORD = regex.compile(r"\p{L}+")
+_LONG_WORD = regex.compile(r"\p{L}{4,}")  # Shorter ones are often units or abbreviations.
 _ASCII_WORD = regex.compile(r"(?<!\p{Latin})[A-Za-z]{2,}+(?!\p{Latin})")
 _ACRONYM = regex.compile(r"(?<!\p{Latin})[A-Z]{2,}+(?!\p{Latin})")
 _NON_LATIN_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
@@ -241,6 +242,23 @@ def absent_words(masked: MaskedSegment, output: str, language: str | None) -> li
     return absent
 
 
+def has_untranslated_word(masked: MaskedSegment, output: str, language: str | None) -> bool:
+    """Return whether a translation keeps a word of the source that looks like neither a name nor a shared word.
+
+    That is a rare word in lower case that the model copied, any word in lower case that a translation into another
+    script has, or all the words of a phrase.
+    """
+    for symbol, placeholder in masked.placeholders.items():
+        word = placeholder.span.of(masked.segment.message)
+        if placeholder.slot is Slot.COPY and symbol in output and word.islower() and _LONG_WORD.fullmatch(word):
+            return True
+    source_words = set(_LONG_WORD.findall(masked.text))
+    kept = {word for word in source_words if word in output}
+    if kept and _is_non_latin(output, language) and any(word.islower() and word.isascii() for word in kept):
+        return True
+    return len(kept) > 1 and kept == source_words
+
+
 def _repeats_symbol(masked: MaskedSegment, output: str) -> bool:
     return any(output.count(symbol) > masked.text.count(symbol) for symbol in masked.placeholders)
 
@@ -277,6 +295,19 @@ def is_intact(source: str, output: str, languages: Languages) -> bool:
     if _count_syntax(source, source_spans) != _count_syntax(output, output_spans):
         return False
     return not compare_numbers(_without_syntax(source, source_spans), _without_syntax(output, output_spans), languages)
+
+
+def required_syntax(source: str, language: str | None) -> list[str]:
+    """List the placeholders and tags that any translation of a text must have, as often as it must have them."""
+    required = []
+    for item in find_protected(source, language):
+        if item.choice:  # Languages differ in their number of branches.
+            required.append(item.span.of(source).partition(",")[0] + ",")
+            in_branches = [required_syntax(branch.of(source), language) for branch in item.choice.branches]
+            required += dict.fromkeys(text for branch in in_branches for text in branch)
+        elif item.kind in _SYNTAX_KINDS:
+            required.append(item.span.of(source))
+    return required
 
 
 def _without_syntax(text: str, protected: list[ProtectedSpan]) -> str:

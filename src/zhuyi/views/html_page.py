@@ -1,6 +1,7 @@
 """Assemble self-contained HTML pages, whose content security policy forbids loading from other hosts."""
 
 import functools
+import json
 import re
 from html import escape
 from importlib import resources
@@ -33,6 +34,13 @@ def html_page(
 <body>{body}</body>
 </html>
 """
+
+
+def json_script(name: str, data: object) -> str:
+    """Return a script element with the id `name`, from which a page reads `data`."""
+    # With no "<" in the JSON, no text can end the script element or begin a comment.
+    content = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return f'<script type="application/json" id="{name}">{content}</script>'
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from zhuyi.config.options import ViewOptions
 from zhuyi.console import shortened
 from zhuyi.views.attention_maps import AttentionMaps, Floats
 from zhuyi.views.axis import Axis
-from zhuyi.views.html_page import bundle_script, html_page, read_asset
+from zhuyi.views.html_page import bundle_script, html_page, json_script, read_asset
 from zhuyi.views.predictions import Prediction
 from zhuyi.views.trace_file import TraceData
 
@@ -49,10 +49,8 @@ class _Quantization(NamedTuple):
 
 def render_page(contents: TraceData, options: ViewOptions) -> str:
     """Return the viewer's HTML for a trace. The options choose what it shows first."""
-    # With no "<" in the JSON, no text can end the script element or begin a comment.
-    trace_json = json.dumps(_viewer_data(contents, options), separators=(",", ":")).replace("<", "\\u003c")
     body = f"""<noscript>This page needs JavaScript.</noscript>
-<script type="application/json" id="trace">{trace_json}</script>
+{json_script("trace", _viewer_data(contents, options))}
 <script type="module">{bundle_script("main.js")}</script>
 """
     title = shortened(contents.axes["source"].text, 60)

@@ -1,5 +1,6 @@
 """Reading a TMX translation memory as a table, with a row for each unit and a column for each language."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from zhuyi.data.table import Table
 
 _INLINE_CODES = ("bpt", "ept", "ph", "it", "ut")
 """The elements that hold markup of the original document. `bpt` and `ept` begin and end a pair."""
+_CODE_POINT = re.compile("00[01][0-9a-f]|fff[ef]")
+"""The content of `<ph type="x-character">`, as which the review page writes a character that XML forbids."""
 
 
 def read_tmx(path: Path, options: FileOptions, notify: Notify) -> Table:
@@ -44,6 +47,8 @@ def _segment_text(segment: Element, tags: InlineTags) -> str:
     end_tags: dict[str | None, str] = {}
 
     def tag_for(code: Element) -> str:
+        if code.get("type") == "x-character" and _CODE_POINT.fullmatch(code.text or ""):
+            return chr(int(code.text or "", 16))
         if code.tag == "ept" and code.get("i") in end_tags:
             return end_tags.pop(code.get("i"))
         # The attribute `x` matches codes across languages. Without it, equal codes are matched in their order.

@@ -9,6 +9,7 @@ from zhuyi.inference.flags import FLAGS
 from zhuyi.tasks.base import Record
 from zhuyi.tasks.translate.language_tags import is_same_language
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.text.doubts import describe_doubts
 
 
 @dataclass
@@ -94,5 +95,4 @@ def warn_of_flags(name: str, translated: TranslatedDocument) -> None:
 
 
 def _as_translated(record: Record) -> Translated:
-    doubts = [f"The text {FLAGS[flag]}." for flag in record["flags"]]
-    return Translated(record["text"], record.get("origin", "model"), " ".join(doubts) or None)
+    return Translated(record["text"], record.get("origin", "model"), " ".join(describe_doubts(record)) or None)

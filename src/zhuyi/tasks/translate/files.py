@@ -5,13 +5,14 @@ from pathlib import Path
 from zhuyi.config.options import TranslateFileOptions, TranslateOptions
 from zhuyi.console import Notify
 from zhuyi.data.documents import choose_format, read_document
+from zhuyi.data.encodings import printable
 from zhuyi.data.files import size_of
 from zhuyi.documents.base import Document
 from zhuyi.documents.registry import FORMATS, format_of_suffix
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
-from zhuyi.languages import variant_in_path
-from zhuyi.storage.output import DOCUMENT, LINES, check_output, output_file
+from zhuyi.languages import Languages, variant_in_path
+from zhuyi.storage.output import DOCUMENT, LINES, REVIEW, check_output, check_review_output, output_file
 from zhuyi.tasks.registry import create_task
 from zhuyi.tasks.translate.documents import (
     TranslatedDocument,
@@ -21,6 +22,7 @@ from zhuyi.tasks.translate.documents import (
     warn_of_flags,
 )
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.views.review import review_data, review_page
 
 
 def translate_file(
@@ -40,6 +42,8 @@ def translate_file(
         out = out.expanduser()
         output_format = _output_format(format, out)
         check_output(out, inputs, options.overwrite, output_format)
+    if options.review:
+        check_review_output(options.review, out, inputs, options.overwrite)
 
     document = read_document(path, format, options, notify, target_language)
     check_languages(str(path), document, translator, options.retranslate)
@@ -57,7 +61,21 @@ def translate_file(
             assert file is not None
             file.write(content)
     notify(translated.summary())
+    if options.review:
+        _write_review(options.review, path, translated, (translator.languages[0], target_language), options.overwrite)
+        notify(f"To review the translations, open {options.review} in a browser.")
     return translated
+
+
+def _write_review(
+    page: Path, source: Path, translated: TranslatedDocument, languages: Languages, overwrite: bool
+) -> None:
+    # With the page's path as its scope, another page of the same translations has its own edits.
+    scope = str(page.expanduser().resolve())
+    review = review_data(printable(source.name), translated.document, translated.records, languages, scope)
+    with output_file(page, (), overwrite, REVIEW) as file:
+        assert file is not None
+        file.write(review_page(review).encode())
 
 
 def _output_format(format: str, out: Path) -> str:

@@ -23,7 +23,7 @@ from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, 
 from zhuyi.tasks.translate.guidance import MemoryGuide
 from zhuyi.tasks.translate.placement import DraftCompleter
 from zhuyi.tasks.translate.stand_ins import InputBuilder
-from zhuyi.text.checks import Fault, absent_words
+from zhuyi.text.checks import Fault, absent_words, has_untranslated_word
 from zhuyi.text.masking import MaskedSegment, Masker, has_enough_symbols
 from zhuyi.text.memory import is_translation_of_other_source
 from zhuyi.text.repair import repair_first_letter
@@ -42,6 +42,10 @@ class SegmentResult(NamedTuple):
     translation: Translation
     hypothesis: Hypothesis
     flags: set[str]
+    faults: set[str]
+    """What the checks found that is too often harmless to be flagged."""
+    characters: tuple[int, int]
+    """The lengths of the masked source and the masked output."""
 
 
 class SegmentTranslator:
@@ -95,7 +99,10 @@ class SegmentTranslator:
         if draft.has_guessed_placement:
             flags.add("placed_by_guess")
         translation = draft.masked.restore(draft.text, self._target_language)
-        return SegmentResult(translation, draft.hypothesis, flags)
+        faults = {fault.value for fault in draft.faults - _REPORTED_FAULTS}
+        if has_untranslated_word(draft.masked, draft.text, self._target_language):
+            faults.add("untranslated")
+        return SegmentResult(translation, draft.hypothesis, flags, faults, (len(draft.masked.text), len(draft.text)))
 
     def drafts(self, requests: Sequence[SegmentRequest]) -> list[list[Draft]]:
         """Return the n best masked translations for each request, each with all of its placeholders."""

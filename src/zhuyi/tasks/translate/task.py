@@ -19,6 +19,7 @@ from zhuyi.tasks.generative import GenerativeTask
 from zhuyi.tasks.metrics import translation_scores
 from zhuyi.tasks.references import read_test_set
 from zhuyi.tasks.translate.alignment import Aligner
+from zhuyi.tasks.translate.confidence import DEFAULT_CALIBRATION, add_confidence
 from zhuyi.tasks.translate.direction import choose_direction, language_tags, list_tags
 from zhuyi.tasks.translate.drafts import Draft, SegmentRequest
 from zhuyi.tasks.translate.masked_tokens import placeholder_texts, with_original_offsets
@@ -64,6 +65,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         self.alignment = _choose_alignment(model)
         """The cross-attention that aligns words, or None if the model has none."""
         self.aligner = Aligner(self.generator, self.prompt, self._normalize)
+        self._calibration = (model.manifest and model.manifest.calibration) or DEFAULT_CALIBRATION
         self._memory = read_memory(options.memory, self.languages, options.limit) if options.memory else None
         self._segment_translator = SegmentTranslator(self.generator, options, self.languages, self.alignment)
 
@@ -85,10 +87,12 @@ class Translator(GenerativeTask[TranslateOptions]):
         records = []
         outputs = []
         for parsed in parsed_inputs:
-            record, output = self._assemble(parsed, list(itertools.islice(results, len(parsed.requests))))
+            segment_results = list(itertools.islice(results, len(parsed.requests)))
+            record, output = self._assemble(parsed, segment_results)
             record["origin"] = "memory" if parsed.lookup.covers_all else "model"
             if self._memory:
                 record["match"] = parsed.lookup.nearest and parsed.lookup.nearest._asdict()
+            add_confidence(record, [best for best, *_ in segment_results], self._calibration)
             records.append(record)
             outputs.append(output)
 

@@ -43,6 +43,11 @@ export function setAttributes(element, attributes) {
   populate(element, attributes, []);
 }
 
+/** Have the browser save a file. @param {string} name @param {Blob} content */
+export function saveFile(name, content) {
+  html("a", { href: URL.createObjectURL(content), download: name }).click();
+}
+
 /** @param {HTMLCanvasElement} canvas */
 export function context2d(canvas) {
   return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));

@@ -1,6 +1,6 @@
 // Export the current view as PNG, or as plain SVG shapes and text that other programs can open.
 
-import { context2d, html, svg } from "./dom.js";
+import { context2d, html, saveFile, svg } from "./dom.js";
 
 const SHAPE_STYLES = ["fill", "stroke", "stroke-width", "fill-opacity"];
 const MARGIN = 16;
@@ -130,5 +130,5 @@ export async function download(root, format, name) {
     context2d(canvas).drawImage(image, 0, 0, canvas.width, canvas.height);
     content = await new Promise((resolve) => canvas.toBlob(resolve));
   }
-  if (content) html("a", { href: URL.createObjectURL(content), download: `${name}.${format}` }).click();
+  if (content) saveFile(`${name}.${format}`, content);
 }

@@ -120,3 +120,29 @@ interface View {
   move(dx: number, dy: number): void;
   enter?(): void;
 }
+
+/** The JSON that review.py builds. */
+interface ReviewData {
+  /** It names this review's edits in the browser's storage. */
+  id: string;
+  name: string;
+  version: string;
+  languages: [string, string];
+  /** The least sure first. */
+  segments: ReviewSegment[];
+}
+
+/** A text to review, and the indices of the document's `units` that have it. */
+interface ReviewSegment {
+  units: number[];
+  key: string;
+  line: number | null;
+  source: string;
+  text: string;
+  origin: "model" | "memory" | "draft";
+  confidence: number | null;
+  doubts: Record<Language, string[]>;
+  placeholders: string[];
+  terms: { source: string; target: string | null; used: boolean }[];
+  match: { target: string; similarity: number; differences: ["same" | "del" | "ins", string][] } | null;
+}
