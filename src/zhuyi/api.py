@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 Pair = tuple[str, str]
 _BLOCK_SIZE = 500  # How many inputs are taken from an iterator at a time.
-_FILE_NAME_ADVICE = "For its lines use -i, or pass open(name)."
+_READ_LINES_ADVICE = "For its lines, pass open(name)."
+_READ_TEXT_ADVICE = "For its content, pass Path(name).read_text()."
 
 
 class Model:
@@ -64,7 +65,11 @@ class Model:
 
     @property
     def module(self) -> "nn.Module":
-        """The underlying PyTorch module."""
+        """The underlying PyTorch module.
+
+        The caller may then change its weights or add hooks, so taking it can slow this model's later predictions:
+        they check whether the weights have changed, and use neither CUDA graphs nor fused int8 layers.
+        """
         if self._loaded.packed_weights:
             self._loaded.packed_weights.may_change = True
         return self._loaded.module
@@ -164,7 +169,7 @@ class Model:
         **options: Any,
     ) -> Any:
         """Extract the span of `context` that answers a question. A tuple is a question with its own context."""
-        warn_if_file_name(context, _FILE_NAME_ADVICE)
+        warn_if_file_name(context, _READ_TEXT_ADVICE)
         return self._predict("answer", question, options | {"context": context}, details)
 
     def caption(self, image: PathLike | Iterable[PathLike], *, details: bool = False, **options: Any) -> Any:
@@ -202,7 +207,7 @@ class Model:
         from zhuyi.analysis.trace import trace
 
         if not self._loaded.feature_extractor:
-            warn_if_file_name(text, _FILE_NAME_ADVICE)
+            warn_if_file_name(text, _READ_TEXT_ADVICE)
         return trace(self._loaded, cast(str, text), options)
 
     def align(self, *data: Any, details: bool = False, **options: Any) -> Any:
@@ -252,7 +257,7 @@ class Model:
         predictor = Predictor(self._loaded, task, options, () if history is None else history)
         single = predictor.is_single(inputs)
         if not predictor.reads_files:
-            warn_if_file_name(inputs, _FILE_NAME_ADVICE)
+            warn_if_file_name(inputs, _READ_LINES_ADVICE)
         if stream:
             if not single or details or predictor.results_per_input > 1:
                 raise InputError(
@@ -276,7 +281,12 @@ def _split_into_blocks(inputs: object) -> Iterator[list[Any]]:
     items = iter(inputs)
     if hasattr(inputs, "readline"):  # A line's end is no part of a prompt.
         items = (line.rstrip("\r\n") if isinstance(line, str) else line for line in items)
-    return iter(lambda: list(itertools.islice(items, _BLOCK_SIZE)), [])
+    return _blocks_of(items)
+
+
+def _blocks_of(items: Iterator[Any]) -> Iterator[list[Any]]:
+    while block := list(itertools.islice(items, _BLOCK_SIZE)):
+        yield block
 
 
 def _python_value(predictor: Predictor, results: list[Record], details: bool) -> Any:

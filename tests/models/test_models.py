@@ -13,6 +13,7 @@ from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import PRESETS
 from zhuyi.layers.loss import smoothed_loss
 from zhuyi.layers.positions import RotaryEmbedding, sinusoids
+from zhuyi.models.base import BaseNetwork
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.rng import dropout, seeded
 from zhuyi.runtime.workers import Workers
@@ -173,3 +174,10 @@ def test_the_papers_models_have_its_sizes_and_schedule(arch, width, heads, milli
     assert round(sum(parameter.numel() for parameter in module.parameters()) / 1e6) == millions
     assert (settings.width, settings.heads, settings.batch_tokens, settings.norm_first) == (width, heads, 25_000, False)
     assert settings.learning_rate == pytest.approx(width**-0.5 * 4000**-0.5)
+
+
+def test_a_scalar_parameter_is_initialised_to_one():
+    network = BaseNetwork(ModelConfig.parse({"width": 8, "dropout": 0.0, "encoder_layers": 1}))
+    network.temperature = torch.nn.Parameter(torch.empty(()))
+    network.initialise(seed=0)
+    assert_close(network.temperature.data, torch.tensor(1.0))

@@ -1,5 +1,6 @@
 """`train generate` and `train fill` from scratch, their tokenizers, and `words`."""
 
+import json
 import math
 from pathlib import Path
 
@@ -10,12 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zhuyi
-from tests.support import write
+from tests.support import dropped_in, write
 from tests.support.parity import Reference
 from tests.support.toy_data import SENTENCES, data_for
 from zhuyi.analysis.words import _ranks
+from zhuyi.config.options import FileOptions
 from zhuyi.config.tasks import TASKS
+from zhuyi.data.drop_reasons import UNDECODABLE_BYTES
 from zhuyi.data.windows import line_windows
+from zhuyi.datasets import dataset_for
 from zhuyi.tokenization.words import WordTokenizer
 
 SMALL = {"width": 32, "batch_tokens": 200, "max_length": 24, "dropout": 0}
@@ -163,3 +167,21 @@ def test_gensim_reads_the_vectors_of_a_pretrained_model(cli, checkpoint, name):
     [(word, similarity)] = KeyedVectors.load_word2vec_format("vectors.txt").most_similar("the", topn=1)
     assert whole["neighbours"][0] == {"text": word, "similarity": pytest.approx(similarity, abs=1e-4)}
     assert parts["neighbours"] and np.isfinite(parts["neighbours"][0]["similarity"])
+
+
+@pytest.mark.parametrize("task", ["generate", "fill"])
+def test_a_line_of_invalid_json_is_listed_as_dropped(cli, task):
+    lines = [json.dumps({"text": sentence}) for sentence in SENTENCES * 4]
+    lines[6] = '{"text": "never closed'
+    outcome = cli("train", task, write("lm.jsonl", "\n".join(lines)), "-o", "model", "--dry-run", "--device=cpu")
+    assert [(row["line"], row["reason"]) for row in dropped_in(outcome)] == [(7, "not valid JSON")]
+
+
+def test_an_undecodable_byte_costs_only_its_own_line():
+    lines = [f"Zeile {number} über Käse.".encode() for number in range(1, 3001)]
+    lines[99] = b"Bad \xff byte."
+    options = FileOptions.parse({"encoding": "utf-8"})
+    examples = dataset_for("generate").read([write("lm.txt", b"\n".join(lines))], options, print)
+    assert [(example.line, example.problem) for example in examples if example.problem] == [(100, UNDECODABLE_BYTES)]
+    kept_text = "".join(example.text("text") for example in examples if not example.problem)
+    assert kept_text.encode().splitlines() == lines[:99] + lines[100:]

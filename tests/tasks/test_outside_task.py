@@ -9,7 +9,9 @@ import pytest
 import zhuyi
 from tests.support import serving
 from tests.support.rate_task import RATE
+from zhuyi.config.options import DecodingOptions
 from zhuyi.config.tasks import TASKS, register_task
+from zhuyi.tasks.generative import GenerativeTask
 
 STARS = {"awful": 1, "fine": 3, "great": 5}
 THINGS = ["film", "book", "meal", "room", "song", "play", "game", "trip"]
@@ -94,10 +96,32 @@ def test_a_pretrained_encoder_is_fine_tuned_for_it(checkpoint, data):
 
 def test_its_model_is_refused_until_the_task_is_registered(folder, monkeypatch):
     monkeypatch.delitem(TASKS, "rate")
-    with pytest.raises(zhuyi.InputError, match="rate"):
+    with pytest.raises(zhuyi.InputError, match="the task 'rate', which is not registered") as caught:
         zhuyi.load(folder)
+    assert "damaged" not in str(caught.value)
 
 
 def test_a_name_cannot_be_registered_twice():
     with pytest.raises(ValueError, match="already a task named translate"):
         register_task(dataclasses.replace(RATE, name="translate"))
+
+
+def test_a_text_to_text_task_needs_no_constructor_and_no_records_method(model, pairs):
+    class Rewriter(GenerativeTask):
+        name = "rewrite"
+
+        def evaluate_examples(self, examples):
+            raise NotImplementedError
+
+    rewriter = Rewriter(model._loaded, DecodingOptions.parse({"beam": 1}))
+    source, _ = pairs[0]
+    plain, blank, long = rewriter.records([source, " ", source * 100], [1, 2, 3])
+    assert plain["text"] and plain["flags"] == []
+    assert blank["text"] == "" and blank["flags"] == []
+    assert "in_pieces" in long["flags"]
+
+
+def test_the_default_comparison_of_each_task_names_its_own_presets():
+    for spec in TASKS.values():
+        if spec.presets:
+            assert set(spec.default_comparison) <= set(spec.presets), spec.name

@@ -159,6 +159,17 @@ def test_a_whisper_with_a_pruned_decoder_does_not_translate(checkpoint):
         WhisperTranscriber(model, TranscribeOptions.parse({"target_lang": "en"}))
 
 
+def test_a_trace_does_not_change_what_whisper_transcribes_afterwards(checkpoint):
+    soundfile.write("talk.wav", tones("low high low"), 16_000)
+    options = TranscribeOptions.parse({"timestamps": "segments"})
+    transcriber = WhisperTranscriber(zhuyi.load(checkpoint("whisper"))._loaded, options)
+    before = transcriber.records(["talk.wav"], [1])
+    generation = transcriber.generator.generation
+    transcriber.replay("talk.wav", None)
+    assert transcriber.generator.generation == generation
+    assert transcriber.records(["talk.wav"], [1]) == before
+
+
 def test_timestamps_come_in_pairs_and_never_go_back():
     def allowed(*tokens):
         scores = torch.tensor([[0.0] * 3 + [-9.0] * 60])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import zhuyi
 from tests.support import spawn, write, write_pairs
-from zhuyi.inference.flags import loops
+from zhuyi.inference.flags import FLAGS, loops
 
 TOM, CHASES = "汤姆追逐杰瑞", "Tom chases Jerry"
 quietly = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
@@ -125,6 +125,19 @@ def test_pairs_with_an_empty_side_are_not_scored(model, pairs):
         assert model.evaluate([*pairs[:5], (TOM, "")]) == model.evaluate(pairs[:5])
     with pytest.warns(zhuyi.InputWarning, match="line 1 has an empty side"):
         assert model.score([(TOM, ""), ("", CHASES)]) == [None, None]
+
+
+@pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
+def test_each_flag_of_an_unscored_pair_has_a_message(model):
+    records = model.score([(TOM, ""), (TOM * 20, CHASES)], details=True, limit={"tokens": 16})
+    assert [record["flags"] for record in records] == [["empty_side"], ["too_long"]]
+    assert {"empty_side", "too_long"} <= FLAGS.keys()
+
+
+def test_a_python_caller_who_passes_a_file_name_is_told_to_open_it(model):
+    with pytest.warns(zhuyi.InputWarning) as caught:
+        model.translate(str(write("a.zh", TOM)))
+    assert str(caught[0].message).endswith("is taken as text. For its lines, pass open(name).")
 
 
 def test_a_line_past_the_context_goes_in_pieces(cli, trained):

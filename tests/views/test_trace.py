@@ -158,6 +158,15 @@ def test_loading_names_a_file_whose_mask_is_missing_or_misshapen(tmp_path, mask,
         Trace.load(tmp_path / "broken.safetensors")
 
 
+@pytest.mark.parametrize("missing", ["queries", "keys", "values"])
+def test_loading_names_a_file_that_lacks_an_array_of_its_arithmetic(tmp_path, missing):
+    arrays, values = read_tensors(ROOT / "tests" / "fixtures" / f"trace-{TRACE_VERSION}.safetensors")
+    remaining = {name: array for name, array in arrays.items() if not name.endswith(f"/{missing}")}
+    write_tensors(tmp_path / "broken.safetensors", remaining, values)
+    with pytest.raises(InputError, match=rf"broken\.safetensors.*damaged.*has no {missing}"):
+        Trace.load(tmp_path / "broken.safetensors")
+
+
 def test_an_ablated_head_equals_one_whose_output_weights_are_zero():
     layer = Attention(8, 2)
     states = torch.randn(1, 3, 8)

@@ -1,12 +1,15 @@
 """Where the learning rate is chosen, if the user sets none: the peak rates, and the length of the warm-up.
 
+There are two peak rates. With `optimizer=muon`, the default from scratch, the weight matrices learn at `muon_rate`, and
+`learning_rate` is only Adam's rate for the embeddings, norms and biases. With `optimizer=adam` it is the rate of all.
+
 `training/schedule.py` scales the peak at each step. training.md and fine-tuning.md in docs/how-to/ list the rules.
 """
 
 # Training from scratch. These values were tuned on validation data, at the reference width and number of steps.
 _MUON_RATE = 0.02
 _ADAM_RATE_BESIDE_MUON = 0.016  # For embeddings, norms and biases.
-_ADAM_RATE_TIMES_WIDTH = 0.4  # Where Adam trains the matrices too.
+_ADAM_RATE_AT_UNIT_WIDTH = 0.4  # Where Adam trains the matrices too. The rate is this divided by the width.
 _REFERENCE_WIDTH = 96
 _REFERENCE_STEPS = 1000
 _LONG_RUN_EXPONENT = 0.3  # Past the reference, the rates fall with steps^-0.3.
@@ -41,7 +44,7 @@ def from_scratch_rates(
     elif schedule == "inverse_sqrt":  # The peak of the schedule of Vaswani et al. (2017).
         adam_rate = (width * max(1, warmup)) ** -0.5
     else:
-        adam_rate = _two_digits(_ADAM_RATE_TIMES_WIDTH / width * length_factor)
+        adam_rate = _two_digits(_ADAM_RATE_AT_UNIT_WIDTH / width * length_factor)
     return {"learning_rate": adam_rate, "muon_rate": _two_digits(_MUON_RATE * length_factor * model_factor)}
 
 
@@ -55,6 +58,9 @@ def finetune_rates(*, weight_scale: float, width: int, lora: bool, keeps_head: b
 
     Adam moves each weight by about the learning rate. So the rate grows with the size of the weights, which differs
     tenfold between families, and falls with the number of them that add up to one output.
+
+    `keeps_head` says that the base's own classification head is trained further. A new head is random, so it needs a
+    higher rate than the pretrained layers.
     """
     full_rate = _FINETUNE_FACTOR * weight_scale / width
     lora_rate = min(_LORA_FACTOR * full_rate, max(full_rate, _MAX_LORA_RATE))

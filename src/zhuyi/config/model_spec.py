@@ -35,7 +35,7 @@ def parse_model_specs(task: str, options: CompareOptions) -> list[ModelSpec]:
         raise InputError(f"--beam does not apply to a comparison for {task}, in which the models write nothing.")
     # Some presets have one vocabulary for both languages, but all must read the same tokens here.
     common = {"shared_vocabulary": not spec.is_bilingual} | Settings.parse_some(options.set)
-    models = [_parse_model_spec(task, name, common, options) for name in options.arch or spec.compared]
+    models = [_parse_model_spec(task, name, common, options) for name in options.arch or spec.default_comparison]
 
     reads_trees = [model.fixed.get("encoder") == "tree" for model in models]
     if any(reads_trees) and not all(reads_trees):

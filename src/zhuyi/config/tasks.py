@@ -13,6 +13,12 @@ from zhuyi.config.options import PromptOptions, TaskOptions
 from zhuyi.config.presets import Presets
 from zhuyi.errors import unknown_choice
 
+_COMPARED_BY_MODEL = {
+    "encoder-decoder": ("seq2seq", "bahdanau", "luong", "gnmt", "transformer"),
+    "decoder-only": ("nnlm", "rnn", "lstm", "gpt"),
+    "encoder-only": ("lstm", "transformer"),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSpec:
@@ -46,8 +52,8 @@ class TaskSpec:
     """The size of the head, if that is fixed. By default it has one output for each label in the data."""
     presets: Presets = field(default_factory=dict)
     """The architectures that `--arch` can name, the default first. With none, the task needs `--base`."""
-    compared: tuple[str, ...] = ("lstm", "transformer")
-    """The presets that `compare` trains without `--arch`. The default suits an encoder-only model."""
+    compared: tuple[str, ...] = ()
+    """The presets that `compare` trains without `--arch`, if not the usual ones for its kind of model."""
     extra_settings: tuple[str, ...] = ()
     """Keys of `--set` that have an effect only on the tasks that list them."""
 
@@ -74,6 +80,11 @@ class TaskSpec:
     """Defaults for the fine-tuned model's generation_config.json, by transformers' keys."""
     validation_passes: int = 1
     """About how many forward passes it costs to validate one example. It is used to plan a time budget."""
+
+    @property
+    def default_comparison(self) -> tuple[str, ...]:
+        """The presets that `compare` trains without `--arch`."""
+        return self.compared or _COMPARED_BY_MODEL[self.model]
 
     @property
     def is_encoder_decoder(self) -> bool:
@@ -153,7 +164,6 @@ def all_task_options() -> list[type[TaskOptions]]:
 
 _T5 = "google-t5/t5-small"
 _BERT = "google-bert/bert-base-multilingual-cased"
-_FROM_SEQ2SEQ_TO_TRANSFORMER = ("seq2seq", "bahdanau", "luong", "gnmt", "transformer")
 
 _BUILT_IN = (
     TaskSpec(
@@ -167,7 +177,6 @@ _BUILT_IN = (
         options=options.TranslateOptions,
         model="encoder-decoder",
         presets=presets.PRESETS,
-        compared=_FROM_SEQ2SEQ_TO_TRANSFORMER,
         is_bilingual=True,
         suggested_base=_T5,
         base_tasks=("translate",),
@@ -186,7 +195,6 @@ _BUILT_IN = (
         model="encoder-decoder",
         # Both sides are in one language, and the source is long.
         presets=presets.with_settings(presets.PRESETS, shared_vocabulary=True, max_length=512),
-        compared=_FROM_SEQ2SEQ_TO_TRANSFORMER,
         no_repeat=3,
         suggested_base=_T5,
         base_tasks=("translate",),
@@ -203,7 +211,6 @@ _BUILT_IN = (
         options=options.ChatOptions,
         model="encoder-decoder",
         presets=presets.with_settings(presets.PRESETS, shared_vocabulary=True),
-        compared=_FROM_SEQ2SEQ_TO_TRANSFORMER,
         extra_settings=("history",),
         is_dialogue=True,
         is_scored_by_loss=True,
@@ -222,7 +229,6 @@ _BUILT_IN = (
         options=options.GenerateOptions,
         model="decoder-only",
         presets=presets.LANGUAGE_MODELS,
-        compared=("nnlm", "rnn", "lstm", "gpt"),
         extra_settings=("lines",),
         is_scored_by_loss=True,
         suggested_base="openai-community/gpt2",

@@ -29,7 +29,7 @@ _LANGUAGE_SAMPLE_CHARS = 200
 class Corpus:
     """All the source-target pairs of one table, one bilingual document or one pair of files.
 
-    Reading leaves nothing out. An unusable pair is noted in `problems`, and dropped later by `data/filtering.py`.
+    Only blank rows are skipped. An unusable pair is noted in `problems`, and dropped later by `data/filtering.py`.
     """
 
     name: str

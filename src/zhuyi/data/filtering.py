@@ -1,10 +1,9 @@
 """Dropping unusable examples from the training data, and holding out a validation set.
 
-Every dropped example is recorded in `Selection.reasons`, which the training report and `zhuyi dropped` show. A reason
-comes from one of three places, and the first that applies is kept:
+Every dropped example is recorded in `Selection.reasons`, which the training report and `zhuyi dropped` show. The
+reasons are in `data/drop_reasons.py`. One is given in one of three places, and the first that applies is kept:
 
 1. A reader, which sets the `problem` of a row or an example, such as "not valid JSON" or "no label".
-   `data/drop_reasons.py` explains each of these.
 2. This module, for a pair with an empty side.
 3. Encoding, in the task's module in `datasets/`: mostly an example with too many tokens. These reach
    `Selection.drop` after tokenization.

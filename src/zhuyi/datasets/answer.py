@@ -8,6 +8,7 @@ from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
+from zhuyi.data import drop_reasons
 from zhuyi.data.columns import Part
 from zhuyi.data.corpus import Corpus
 from zhuyi.data.example import Example
@@ -54,7 +55,7 @@ class AnswerDataset(TaskDataset):
                     continue
                 start = _find_answer(example)
                 if start is None:
-                    corpus.problems[index] = "an answer that is not in its context"
+                    corpus.problems[index] = drop_reasons.ANSWER_NOT_IN_CONTEXT
                 if start is None or _stated_offset(example) not in (None, start):
                     misplaced.append(f"{example.place} ({shortened(example.text('question'), 40)!r})")
         if misplaced:
@@ -97,7 +98,7 @@ class AnswerDataset(TaskDataset):
             if has_answer:
                 yield EncodedExample(rows, is_truncated=len(question) < len(whole_question))
             else:
-                yield EncodedExample([], "an answer that no window holds")
+                yield EncodedExample([], drop_reasons.ANSWER_OUTSIDE_WINDOWS)
 
 
 def max_pair_tokens(max_tokens: int, special_tokens: SpecialTokens) -> int:

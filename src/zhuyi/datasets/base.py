@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from zhuyi.config.options import FileOptions
 from zhuyi.config.tasks import TaskSpec
 from zhuyi.console import Notify, shortened
+from zhuyi.data import drop_reasons
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.chat import ChatTemplate, Turns
 from zhuyi.data.corpus import Corpus
@@ -60,11 +61,6 @@ class EncodingConfig:
     augments: bool = False
     """Whether to apply data augmentation, which is for the training set only."""
 
-    @property
-    def too_long(self) -> str:
-        """The words that messages use for a text over the limit."""
-        return f"over max_length={self.max_length} tokens"
-
     def max_text_tokens(self, texts: int) -> int:
         """Return the most tokens that this many texts can have together, after the separators between them."""
         separators = len(self.source.special_tokens.between) * (texts - 1)
@@ -89,7 +85,7 @@ class EncodedExample(NamedTuple):
     """The rows of one example. An example with no rows is dropped."""
 
     rows: Sequence[Row]
-    drop_reason: str = "no text that the model can read"
+    drop_reason: str = drop_reasons.NO_TOKENS
     """What is reported if there are no rows. It is empty if the text is in another example's rows, and so not lost."""
     is_truncated: bool = False
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
+from zhuyi.data import drop_reasons
 from zhuyi.data.chat import ChatTemplate, Message, Turns, as_messages, message, split_system
 from zhuyi.data.columns import Part
 from zhuyi.data.encodings import printable
@@ -117,17 +118,17 @@ def _example_from_exchange(example: Example) -> Example:
 def _example_from_turns(file: str, line: int, turns: object, system: object = None) -> Example:
     """Make an example of a list of turns, each a text or a record."""
     if not isinstance(turns, list | tuple):
-        return Example(file, line, {}, "no list of turns")
+        return Example(file, line, {}, drop_reasons.NO_TURNS)
     normalized = [_normalize_turn(turn) for turn in turns]
     if system:
         normalized.insert(0, {"role": "system", "content": system})
     try:
         messages = as_messages(normalized)
     except InputError as error:
-        return Example(file, line, {"turns": [printable(repr(turns)), ""]}, f"a turn that cannot be read ({error})")
+        return Example(file, line, {"turns": [printable(repr(turns)), ""]}, drop_reasons.unreadable_turn(error))
 
     parts = {"roles": [turn["role"] for turn in messages], "turns": [turn["content"].strip() for turn in messages]}
-    problem = None if _reply_indices(messages) else "no reply of the assistant's"
+    problem = None if _reply_indices(messages) else drop_reasons.NO_REPLY
     return Example(file, line, parts, problem)
 
 
@@ -181,7 +182,7 @@ def encode_dialogue(messages: Sequence[Message], config: EncodingConfig) -> Enco
             excess = max(0, len(ids) - max_length)  # Only a row with a single reply can be too long.
             if excess < reply_bounds[0]:
                 kept.append((ids[excess:], [position - excess for position in reply_bounds]))
-    return EncodedExample(kept, f"a reply {config.too_long}", is_truncated=kept != rows)
+    return EncodedExample(kept, drop_reasons.too_long("a reply", config.max_length), is_truncated=kept != rows)
 
 
 @dataclass

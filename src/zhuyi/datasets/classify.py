@@ -9,6 +9,7 @@ import numpy as np
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
+from zhuyi.data import drop_reasons
 from zhuyi.data.batching import EncodedPairs
 from zhuyi.data.columns import Kind, Part
 from zhuyi.data.corpus import Corpus, is_path
@@ -59,7 +60,7 @@ class ClassifyDataset(TaskDataset):
                 example.parts["tree"] = example.parts["text"]
                 example.parts["text"] = [without_brackets(example.text("tree"))]
         return [
-            example._replace(problem="several labels") if len(example.parts["label"]) > 1 else example
+            example._replace(problem=drop_reasons.SEVERAL_LABELS) if len(example.parts["label"]) > 1 else example
             for example in examples
         ]
 
@@ -190,7 +191,7 @@ def _tree_example(file: str, number: int, line: str) -> Example:
         ) from None
     label = nodes[-1].label or ""
     parts = {"text": [" ".join(leaves(nodes))], "label": [label], "tree": [line]}
-    return Example(file, number, parts, None if label else "no label on its root")
+    return Example(file, number, parts, None if label else drop_reasons.UNLABELLED_ROOT)
 
 
 def tree_tokens(nodes: Sequence[Node], tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
@@ -226,5 +227,5 @@ def _encode_tree(
         if node.label is not None and node.label in label_ids:
             labels += [position, label_ids[node.label]]
     if len(ids) > config.max_length or not labels:
-        return EncodedExample([], f"a tree {config.too_long}")
+        return EncodedExample([], drop_reasons.too_long("a tree", config.max_length))
     return EncodedExample([(ids, [0, *labels])])

@@ -6,9 +6,9 @@ from typing import Any
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data.example import Example
+from zhuyi.data.plain_text import read_line_examples
 from zhuyi.data.windows import windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
-from zhuyi.datasets.generate import numbered_lines, text_example
 
 
 class FillDataset(TaskDataset):
@@ -17,10 +17,7 @@ class FillDataset(TaskDataset):
     noun = "line"
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
-        examples = []
-        for file, lines in numbered_lines(sources, options, notify):
-            examples += [text_example(file, number, line) for number, line in lines if line.strip()]
-        return examples
+        return read_line_examples(sources, options, notify)
 
     def sides(self, example: Example) -> tuple[str, str]:
         return example.text("text"), ""

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,11 @@ from numpy.typing import NDArray
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
-from zhuyi.data.columns import Part
-from zhuyi.data.corpus import is_path
-from zhuyi.data.drop_reasons import UNDECODABLE_BYTES
-from zhuyi.data.encodings import is_undecodable
-from zhuyi.data.example import Example, usable
-from zhuyi.data.fields import read_examples
-from zhuyi.data.formats import is_table
-from zhuyi.data.lines import read_lines
+from zhuyi.data.example import Example
+from zhuyi.data.plain_text import Line, lines_by_file
 from zhuyi.data.windows import line_windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
 
-Lines = Sequence[tuple[int, str]]
-"""Lines of text, each after its line number."""
-
-TEXT_COLUMNS = (Part("text", "text content sentence line body document article poem review 文本 内容 正文 句子 评论"),)
 _MAX_PASSAGE_CHARACTERS = 2000
 _MIN_PASSAGE_CHARACTERS = 20
 _MIN_PASSAGES = 100  # A short text gets shorter passages, so that validation can take a small share of it.
@@ -42,10 +31,12 @@ class GenerateDataset(TaskDataset):
 
     def read(self, sources: Sequence[Any], options: FileOptions, notify: Notify) -> list[Example]:
         examples = []
-        for file, lines in numbered_lines(sources, options, notify):
-            characters = sum(len(line) for _, line in lines)
-            size = max(_MIN_PASSAGE_CHARACTERS, min(_MAX_PASSAGE_CHARACTERS, characters // _MIN_PASSAGES))
-            examples += [text_example(file, line, passage) for line, passage in _split_passages(lines, size)]
+        for file, lines in lines_by_file(sources, options, notify):
+            usable_lines = [line for line in lines if not line.problem]
+            for first_line, passage in _split_passages(usable_lines):
+                examples.append(Example(file, first_line, {"text": [passage]}))
+            # An unusable line is an example of its own, so that nothing else is dropped with it.
+            examples += [line.as_example(file) for line in lines if line.problem]
         return examples
 
     def sides(self, example: Example) -> tuple[str, str]:
@@ -86,25 +77,6 @@ def _window_rows(ids: list[int], config: EncodingConfig) -> list[Row]:
     return rows
 
 
-def numbered_lines(sources: Sequence[Any], options: FileOptions, notify: Notify) -> Iterator[tuple[str, Lines]]:
-    """Yield the name and the lines of each file. The lines of a table are the cells of its text column."""
-    are_files = sources and all(map(is_path, sources))
-    groups = [[source] for source in sources] if are_files else [sources]
-    for group in groups:
-        if group and is_path(group[0]) and not is_table(Path(group[0])):
-            lines = read_lines(Path(group[0]).expanduser(), options, notify)
-            yield str(group[0]), list(enumerate(lines, 1))
-        else:
-            examples = usable(read_examples(group, options, notify, TEXT_COLUMNS))
-            yield examples[0].file, [(example.line, example.text("text")) for example in examples]
-
-
-def text_example(file: str, line: int, text: str) -> Example:
-    """Make an example of plain text, which is unusable if it has bytes that do not decode."""
-    problem = UNDECODABLE_BYTES if is_undecodable(text) else None
-    return Example(file, line, {"text": [text]}, problem)
-
-
 def has_one_example_per_line(passages: Iterable[Example]) -> bool:
     """Guess whether a text has one example per line: it has many lines, and hardly any blank ones."""
     sample = itertools.islice(passages, _SAMPLED_PASSAGES)
@@ -118,12 +90,16 @@ def _distinctive_lines(passage: str) -> list[str]:
     return [line for line in lines if len(line.encode(errors="replace")) >= _MIN_DISTINCTIVE_BYTES]
 
 
-def _split_passages(lines: Lines, size: int) -> Iterator[tuple[int, str]]:
-    """Yield passages of about `size` characters, each after its first line's number. Joined, they are the text."""
-    first_line = lines[0][0]
+def _split_passages(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
+    """Yield passages of similar size, each after its first line's number. Joined, they are the text."""
+    if not any(line.text.strip() for line in lines):
+        return
+    characters = sum(len(line.text) for line in lines)
+    size = max(_MIN_PASSAGE_CHARACTERS, min(_MAX_PASSAGE_CHARACTERS, characters // _MIN_PASSAGES))
+    first_line = lines[0].number
     parts: list[str] = []
     length = 0
-    for number, line in lines:
+    for number, line, _ in lines:
         for part in _split_long_line(line + "\n"):
             if length >= size and line.strip():
                 yield first_line, "".join(parts)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify, shortened
+from zhuyi.data import drop_reasons
 from zhuyi.data.batching import EncodedPairs, Sequences, Vectors
 from zhuyi.data.columns import Kind, Part
 from zhuyi.data.example import Example
@@ -61,11 +62,11 @@ class MediaDataset(TaskDataset):
             try:
                 features: Any = config.feature_extractor(Path(path)).astype(np.float16)
             except Unreadable as error:
-                yield EncodedExample([], f"a file that cannot be used ({error.fault})")
+                yield EncodedExample([], drop_reasons.unusable_file(error.fault))
                 continue
             targets = config.target.encode_all([config.prompt + text for text in self.texts(example)])
             rows = [(features, target) for target in targets if len(target) <= config.max_length]
-            yield EncodedExample(rows, f"a text {config.too_long}")
+            yield EncodedExample(rows, drop_reasons.too_long("a text", config.max_length))
 
     def stack_rows(self, rows: Iterable[Row]) -> EncodedPairs:
         rows = list(rows)

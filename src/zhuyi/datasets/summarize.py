@@ -5,6 +5,7 @@ from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
+from zhuyi.data import drop_reasons
 from zhuyi.data.columns import Part
 from zhuyi.data.example import Example
 from zhuyi.data.fields import read_examples
@@ -31,4 +32,5 @@ class SummarizeDataset(TaskDataset):
             summaries = config.target.encode_all([summary for summary in example.parts["summary"] if summary])
             truncated = document[: config.max_length]
             rows = [(truncated, summary) for summary in summaries if len(summary) <= config.max_length]
-            yield EncodedExample(rows, f"a summary {config.too_long}", is_truncated=len(truncated) < len(document))
+            reason = drop_reasons.too_long("a summary", config.max_length)
+            yield EncodedExample(rows, reason, is_truncated=len(truncated) < len(document))

@@ -7,6 +7,7 @@ from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
+from zhuyi.data import drop_reasons
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
 from zhuyi.datasets.augmentation import Pair, synthetic_pairs
@@ -69,11 +70,11 @@ def _encode_plain(block: Sequence[Pair], config: EncodingConfig) -> Iterator[Enc
 
     for (source, _), row in zip(pairs, _encode_pairs(pairs, config), strict=True):
         if len(language_tags) > 1 and not source.startswith(prefixes):
-            yield EncodedExample([], "no language tag that the model has")
+            yield EncodedExample([], drop_reasons.NO_LANGUAGE_TAG)
         elif _fits(row, config):
             yield EncodedExample([row])
         else:
-            yield EncodedExample([], f"a side {config.too_long}")
+            yield EncodedExample([], drop_reasons.too_long("a side", config.max_length))
 
 
 def _encode_masked(block: Sequence[Pair], config: EncodingConfig, masker: Masker) -> Iterator[EncodedExample]:
@@ -87,7 +88,7 @@ def _encode_masked(block: Sequence[Pair], config: EncodingConfig, masker: Masker
 
     for index, row in enumerate(rows):
         if not _fits(row, config):
-            yield EncodedExample([], f"a side {config.too_long}")
+            yield EncodedExample([], drop_reasons.too_long("a side", config.max_length))
         elif index in synthetic_rows and _fits(synthetic_rows[index], config):
             yield EncodedExample([row, synthetic_rows[index]])
         else:

@@ -17,7 +17,9 @@ from zhuyi.tokenization.base import Tokenizer
 
 FLAGS = {
     "undecodable": "is not valid text in the input's encoding (see --encoding); the bad bytes were left out",
-    "unreadable": "names a file that cannot be read",
+    "unreadable": "cannot be read: it is a broken row of a table, or names an image or a recording that does not open",
+    "too_long": "is a pair that is too long to be scored",
+    "empty_side": "is a pair with an empty side, which gets no score",
     "no_speech": "is silence or a steady noise, so it gave no words",
     "passed_over": "has sound that gave no words, such as music or very noisy speech; --json gives its times",
     "written_again": "has a part whose transcript repeated itself, and was decoded again with repeats forbidden",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from numpy.typing import NDArray
 from zhuyi.config.options import FileOptions, TaskOptions
 from zhuyi.console import Notify
 from zhuyi.data.batching import Sequences, batch_by_length
-from zhuyi.data.example import Example
+from zhuyi.data.example import Example, usable
+from zhuyi.data.fields import read_examples
+from zhuyi.data.formats import is_table
+from zhuyi.data.lines import read_lines
+from zhuyi.data.plain_text import TEXT_COLUMNS
 from zhuyi.data.windows import line_windows, windows
-from zhuyi.datasets.generate import numbered_lines
 from zhuyi.errors import warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.tokenization.base import SpecialTokens
@@ -68,14 +72,19 @@ def read_texts(
     flags: set[str] = set()
     examples = []
     for index, item in enumerate(data):
-        lines = None
         if isinstance(item, os.PathLike):
-            _, lines = next(numbered_lines([item], options, notify))
-        if lines:
-            text = "".join(check_text(line, index + 1, flags) + "\n" for _, line in lines)
+            lines = _read_file(Path(item), options, notify)
+            text = "".join(check_text(line, index + 1, flags) + "\n" for line in lines)
         else:
             text = check_text(item, index + 1, flags)
         examples.append(Example(str(index), 1, {"text": [text]}))
     if flags:
         warn("Some bytes of the text do not decode (see --encoding), and were left out.")
     return examples
+
+
+def _read_file(path: Path, options: FileOptions, notify: Notify) -> Sequence[str]:
+    """Return the lines of a text file, or the texts of a table's usable rows."""
+    if is_table(path):
+        return [example.text("text") for example in usable(read_examples([path], options, notify, TEXT_COLUMNS))]
+    return read_lines(path.expanduser(), options, notify)

@@ -58,11 +58,12 @@ class BaseNetwork(nn.Module):
         self.assign({name: self._initial_value(name, p.shape, generator) for name, p in self.named_parameters()})
 
     def _initial_value(self, name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        """Return the initial value of a parameter, by the first rule that fits its name and shape."""
         if name.endswith("bias_ih_l0") and self.config.cell == "lstm":  # The forget gates start open.
             return torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(shape[0] // 4)
-        if name.endswith("phrases.weight"):
+        if name.endswith("phrases.weight"):  # The bag of n-grams.
             return torch.zeros(shape)
-        if len(shape) == 1:
+        if len(shape) <= 1:  # A bias, or a gain such as a norm's or a learnt temperature.
             return torch.zeros(shape) if "bias" in name else torch.ones(shape)
         if name.endswith("score.weight"):  # A bilinear score starts as the scaled dot product.
             scale = self.get_submodule(name.removesuffix(".score.weight")).scale
@@ -71,7 +72,8 @@ class BaseNetwork(nn.Module):
             return torch.randn(shape, generator=generator) * (4 * shape[1]) ** -0.5  # Rows of norm 1/2.
         if name.startswith("front."):
             fan_in = shape[1:].numel()
-            std = _PATCH_POSITION_STD if "places" in name else (2 / fan_in) ** 0.5  # He initialisation.
+            is_position_embedding = "places" in name
+            std = _PATCH_POSITION_STD if is_position_embedding else (2 / fan_in) ** 0.5  # He initialisation.
             return torch.randn(shape, generator=generator) * std
         if not self.config.norm_first:
             return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)

@@ -214,7 +214,7 @@ class RunExamples:
                 self.notify(message)
         if truncated:
             warn(
-                f"Truncated {pluralize(len(truncated), noun)} {config.too_long}. "
+                f"Truncated {pluralize(len(truncated), noun)} over max_length={config.max_length} tokens. "
                 f"The first: {next(iter(truncated.values()))}."
             )
 

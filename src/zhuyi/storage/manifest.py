@@ -20,6 +20,10 @@ FORMAT_VERSION = 2
 Record = TypeVar("Record", bound=BaseModel)
 
 
+class _UnregisteredTaskError(ValueError):
+    """A manifest names a task that this process does not know. The file itself may be sound."""
+
+
 class Versioned(Schema):
     """Base class of the records that are saved with a format version."""
 
@@ -106,7 +110,10 @@ class Manifest(Versioned):
     @classmethod
     def _is_registered(cls, task: str) -> str:
         if task not in TASKS:
-            raise ValueError(f"{task!r} is not a registered task. One from another package needs its register_task")
+            raise _UnregisteredTaskError(
+                f"is of the task {task!r}, which is not registered. Call register_task first if the task is from "
+                "another package, or upgrade zhuyi."
+            )
         return task
 
     @model_validator(mode="after")
@@ -162,6 +169,9 @@ def parse_record(values: Any, path: Path, kind: type[Record], newest: int = FORM
         return kind.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
+        cause = first.get("ctx", {}).get("error")
+        if isinstance(cause, _UnregisteredTaskError):
+            raise InputError(f"{path} {cause}") from None
         field = ".".join(map(str, first["loc"]))
         raise damaged(path, f"{field}: {first['msg']}") from None
 

@@ -63,7 +63,10 @@ class Evaluation(NamedTuple):
 
 
 class Task(ABC, Generic[Options]):
-    """One task on one loaded model, with fixed options. Subclass `GenerativeTask` or `EncoderTask`."""
+    """One task on one loaded model, with fixed options. Subclass `GenerativeTask` or `EncoderTask`.
+
+    Each call of the API and each request to the server makes its own instance. Threads share the model, never a task.
+    """
 
     name: ClassVar[str]
     """The name of its `TaskSpec`."""

@@ -24,7 +24,7 @@ class Captioner(MediaToTextTask[DecodingOptions]):
     name = "caption"
 
     def __init__(self, model: LoadedModel, options: DecodingOptions) -> None:
-        super().__init__(model, options, model.default_generation)
+        super().__init__(model, options)
         assert model.feature_extractor is not None
         self._feature_extractor = model.feature_extractor
 

@@ -31,7 +31,7 @@ class Chat(Continuation[ChatOptions]):
     name = "chat"
 
     def __init__(self, model: LoadedModel, options: ChatOptions) -> None:
-        super().__init__(model, options, model.default_generation, _DEFAULT_MAX_TOKENS)
+        super().__init__(model, options, default_max_tokens=_DEFAULT_MAX_TOKENS)
         assert model.template is not None
         self._template = model.template
 

@@ -28,7 +28,7 @@ class Generator(Continuation[GenerateOptions]):
     name = "generate"
 
     def __init__(self, model: LoadedModel, options: GenerateOptions) -> None:
-        super().__init__(model, options, model.default_generation, _DEFAULT_MAX_TOKENS)
+        super().__init__(model, options, default_max_tokens=_DEFAULT_MAX_TOKENS)
         if model.is_language_model:  # Running text has no natural end, so reaching the limit is normal.
             self.warns_of = FLAGS.keys() - {"length_limit"}
 

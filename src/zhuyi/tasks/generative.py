@@ -1,7 +1,7 @@
 """The base class of the tasks that generate text, with an encoder-decoder or a decoder-only model."""
 
 from collections.abc import Sequence
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,12 @@ from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import loops
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.inference.model import LoadedModel
+from zhuyi.languages import is_spaced, language_of_text
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.devices import to_device
 from zhuyi.search.state import Hypothesis
-from zhuyi.tasks.base import Record, Replay, Task, sorted_flags
+from zhuyi.tasks.base import LINE_BREAKS, Record, Replay, Task, sorted_flags
+from zhuyi.text.sentences import cut_to_fit
 from zhuyi.tokenization.base import SpecialTokens, Tokens
 from zhuyi.training.step import Loss
 
@@ -24,16 +26,28 @@ Options = TypeVar("Options", bound=DecodingOptions)
 Outputs = Sequence[tuple[str, Hypothesis]]
 """The n-best list of one piece of an input: each text with its hypothesis, best first."""
 
+_MAX_CHARACTERS_PER_TOKEN = 50  # A longer text is taken not to fit, which saves tokenizing it.
+_LANGUAGE_SAMPLE_CHARACTERS = 500
+
 
 class GenerativeTask(Task[Options]):
     """A task that decodes text, and is trained by teacher forcing."""
 
     def __init__(
-        self, model: LoadedModel, options: Options, generation: GenerationConfig, usual_limit: int | None = None
+        self,
+        model: LoadedModel,
+        options: Options,
+        generation: GenerationConfig | None = None,
+        default_max_tokens: int | None = None,
     ) -> None:
-        """`usual_limit` is the most tokens to generate where neither the options nor `generation` set that."""
+        """Set up decoding. `generation` defaults to the model's own settings for this task.
+
+        `default_max_tokens` limits the output where neither the options nor `generation` do.
+        """
         super().__init__(model, options)
-        limited = generation.model_copy(update={"max_tokens": generation.max_tokens or usual_limit})
+        if generation is None:
+            generation = model.generations.get(self.name, model.default_generation)
+        limited = generation.model_copy(update={"max_tokens": generation.max_tokens or default_max_tokens})
         self.generator = SequenceGenerator(model, limited, options)
         prompt = getattr(options, "prompt", None)
         self.prompt: str = generation.prompt if prompt is None else prompt
@@ -60,6 +74,48 @@ class GenerativeTask(Task[Options]):
         positions = to_device(np.flatnonzero(loss_mask[:, 1:]), module.device)  # The first token is never predicted.
         objective, reported = module.loss(source, target, label_smoothing, positions)
         return Loss(objective, reported, len(positions))
+
+    def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:
+        """Generate one line of text for each input text, with an encoder-decoder. A blank input gives a blank output.
+
+        An input that is longer than the context is cut into pieces, and their outputs are joined.
+        """
+        all_flags: list[set[str]] = [set() for _ in inputs]
+        split_inputs = list(map(self._split_into_pieces, inputs, numbers, all_flags))
+        all_pieces = []
+        seed_keys = []
+        for number, pieces in zip(numbers, split_inputs, strict=True):
+            all_pieces += pieces
+            seed_keys += [(number, index) for index in range(len(pieces))]
+        generated = iter(self.generator.generate(self.encode(all_pieces), seed_keys))
+
+        records = []
+        for pieces, flags in zip(split_inputs, all_flags, strict=True):
+            piece_outputs = []
+            for piece in pieces:
+                outputs = [(self._decode_line(hypothesis), hypothesis) for hypothesis in next(generated)]
+                flags |= self.output_flags(piece, *outputs[0])
+                piece_outputs.append(outputs)
+            records.append(self.record(piece_outputs, flags, _separator(pieces)))
+        return records
+
+    def _decode_line(self, hypothesis: Hypothesis) -> str:
+        return LINE_BREAKS.sub(" ", self.model.target.decode(hypothesis.tokens).strip())
+
+    def _split_into_pieces(self, text: str, number: int, flags: set[str]) -> list[str]:
+        """Cut a text into pieces that fit the context. A blank one has none."""
+        text = self.check_input(text, number, flags).strip()
+        pieces = cut_to_fit(text, self._fits_context) if text else []
+        if len(pieces) > 1:
+            flags.add("in_pieces")
+        flags.update(self.model.familiarity.flags(text))
+        return pieces
+
+    def _fits_context(self, piece: str) -> bool:
+        if len(piece) >= _MAX_CHARACTERS_PER_TOKEN * self.max_source_tokens:
+            return False
+        token_count = len(self.model.source.encode(self.prompt + piece))
+        return token_count <= self.model.max_input_tokens(self.options.limit)
 
     @property
     def needs_records(self) -> bool:
@@ -143,6 +199,12 @@ class GenerativeTask(Task[Options]):
         trained = self.model.context - 1
         if len(tokens) > trained:
             warn(f"A trace takes its text whole. This has {len(tokens):,} tokens, but training had {trained} at most.")
+
+
+def _separator(pieces: Sequence[str]) -> str:
+    """Return what joins the outputs of an input's pieces: a space, unless its language is written without."""
+    sample = [pieces[0][:_LANGUAGE_SAMPLE_CHARACTERS]] if pieces else []
+    return " " if is_spaced(language_of_text(sample)) else ""
 
 
 def language_model_loss_mask(rows: EncodedPairs, batch: Indices, length: int) -> NDArray[np.bool_]:

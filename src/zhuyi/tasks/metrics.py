@@ -146,7 +146,10 @@ def _exact_match_and_f1(output: list[str], reference: list[str]) -> tuple[float,
 
 
 def error_rates(outputs: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Return the word and character error rates of a corpus. Case and punctuation are ignored."""
+    """Return the word and character error rates of speech transcripts.
+
+    Case and punctuation are ignored, so they do not suit a task in which those matter. They need the `audio` extra.
+    """
     jiwer = require("jiwer", "audio", "Scoring transcripts")
     outputs = [_normalize_transcript(text) for text in outputs]
     references = [_normalize_transcript(text) for text in references]

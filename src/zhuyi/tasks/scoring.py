@@ -16,7 +16,7 @@ from zhuyi.data.corpus import Corpus
 from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.lines import read_lines
-from zhuyi.datasets.generate import TEXT_COLUMNS
+from zhuyi.data.plain_text import TEXT_COLUMNS
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FlagReport
 from zhuyi.inference.generator import BATCH_TOKENS
@@ -94,18 +94,18 @@ def _score_corpus(task: GenerativeTask[Any], corpus: Corpus, options: ScoreOptio
 
     records = []
     for index, (source, target) in enumerate(zip(sources, targets, strict=True)):
-        flags = []
+        flags = set()
         if index in corpus.problems:
-            flags.append("unreadable")
+            flags.add("unreadable")
         if too_long[index]:
-            flags.append("too_long")
+            flags.add("too_long")
         if has_empty_side[index]:
-            flags.append("empty_side")
+            flags.add("empty_side")
         tokens = Tokens("", [], [])
         if options.by_token and index in scores:
             tokens = task.locate_target(source, target).with_special_tokens(_scored_special_tokens(task))
         record = _record(task, tokens, scores.get(index, np.zeros(0)), options)
-        records.append(record | {"line": corpus.lines[index], "flags": flags})
+        records.append(record | {"line": corpus.lines[index], "flags": sorted_flags(flags)})
     return records
 
 

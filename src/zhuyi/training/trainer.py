@@ -149,6 +149,7 @@ class Trainer:
         seconds_left = schedule.budget.seconds - schedule.used if schedule.budget.seconds else None
         self._display.progress(schedule.done, self.state.step, loss, speed, seconds_left)
         if int(schedule.done * _LOSS_RECORDS) > int(done_before * _LOSS_RECORDS):
+            # This is Adam's rate. Muon's is the same factor of `muon_rate`.
             learning_rate = float(f"{lr_factor * self._config.learning_rate:.4g}")
             self._record("train", loss=round(loss, 4), learning_rate=learning_rate, tokens_per_second=round(speed))
             self.state.window = LossWindow()

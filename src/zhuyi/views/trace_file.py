@@ -21,6 +21,7 @@ from zhuyi.views.predictions import Prediction
 
 TRACE_VERSION = 1
 _JSON_DECIMALS = 7
+_REQUIRED_ARITHMETIC = ("queries", "keys", "values")  # Of each layer that has a formula.
 
 
 class Selection(NamedTuple):
@@ -161,6 +162,10 @@ def read_safetensors(path: Path) -> TraceData:
         if not _broadcasts_to(mask.shape, weights.shape):
             raise damaged(path, f"its {kind} mask does not fit its weights")
         arithmetic = {layer: _arrays_under(f"{kind}/{layer}/", arrays) for layer in layout.formulas}
+        for layer, layer_arrays in arithmetic.items():
+            for name in _REQUIRED_ARITHMETIC:
+                if name not in layer_arrays:
+                    raise damaged(path, f"its {kind} layer {layer} has no {name}")
         maps[kind] = AttentionMaps(layout, weights, mask, arithmetic)
     return TraceData(metadata.axes, maps, metadata.alignment, metadata.task, metadata.findings, metadata.ablated)
 
@@ -168,6 +173,8 @@ def read_safetensors(path: Path) -> TraceData:
 def _expected_shape(layout: MapLayout, axes: Mapping[str, Axis]) -> tuple[int, ...] | None:
     """Return the shape that a layout gives its weights, or None if it names an axis that does not exist."""
     if layout.queries not in axes or layout.keys not in axes:
+        return None
+    if layout.reading is not None and layout.reading not in axes:
         return None
     return len(layout.layers), len(layout.heads), len(axes[layout.queries].labels), len(axes[layout.keys].labels)
 

@@ -85,7 +85,7 @@ class Transcriber(MediaToTextTask[TranscribeOptions]):
     name = "transcribe"
 
     def __init__(self, model: LoadedModel, options: TranscribeOptions) -> None:
-        super().__init__(model, options, model.default_generation)
+        super().__init__(model, options)
         self.extractor = cast(LogMelExtractor, model.feature_extractor)
         max_positions = model.profile.longest if model.profile else self.extractor.longest
         self.window = self.extractor.step * max_positions

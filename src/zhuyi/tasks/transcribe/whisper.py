@@ -52,6 +52,7 @@ class WhisperTranscriber(Transcriber):
     """Transcribes window by window, each starting where the last one's complete segments ended.
 
     A recording of one window is decoded without timestamps unless they are asked for, since the text is better so.
+    `self.language` is that of the recording in progress, and is set anew for each.
     """
 
     def __init__(self, model: LoadedModel, options: TranscribeOptions) -> None:
@@ -292,9 +293,13 @@ class WhisperTranscriber(Transcriber):
         return language
 
     def replay(self, text: str, target: str | None) -> Replay:
+        # A trace decodes with other settings, which must not outlast it. So another instance makes it.
+        return WhisperTranscriber(self.model, self.options)._replay_without_timestamps(text, target)
+
+    def _replay_without_timestamps(self, text: str, target: str | None) -> Replay:
         self.language = self._given_language
         vocabulary_size = len(self.generator.module.decoder.output_layer[0])
-        self._ban_special_tokens(stop=vocabulary_size)  # A trace has no timestamps.
+        self._ban_special_tokens(stop=vocabulary_size)
         self.generator.decoder_prompt = self._decoder_prompt(self.detect(path_for_trace(text)))
         return super().replay(text, target)
 
