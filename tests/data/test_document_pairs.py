@@ -53,7 +53,7 @@ def test_a_bilingual_file_gives_its_approved_translations():
     assert direction_of_documents([Path("a.po")]) == ("en", "de")
 
 
-def test_a_document_is_turned_round_for_the_other_direction():
+def test_a_documents_sides_are_swapped_for_the_other_direction():
     [corpus] = read(write("a.po", CATALOGUE), languages=("de", "en"))
     assert usable(corpus)[0] == ("Datei öffnen", "Open the file") and corpus.languages == ("de", "en")
 
@@ -63,7 +63,7 @@ def test_a_document_chooses_the_columns_of_a_table_beside_it():
     assert pairs_in(table, write("a.po", CATALOGUE))[-1] == ("Good morning", "Guten Morgen")
 
 
-def test_keys_are_no_sources():
+def test_message_keys_are_not_taken_as_source_texts():
     with pytest.raises(InputError, match="are keys"):
         read(write("a.po", 'msgid "menu.open"\nmsgstr "Öffnen"\n'))
 

@@ -47,7 +47,7 @@ def is_the_same_sound(found, wanted):
         ("a.ogg", 48_000, "OPUS", 1),
     ],
 )
-def test_any_rate_depth_and_number_of_channels_give_one_sound(name, rate, kind, channels):
+def test_any_sample_rate_bit_depth_and_channel_count_gives_the_same_samples(name, rate, kind, channels):
     soundfile.write(name, np.tile(tones("low high", rate)[:, None], channels), rate, kind)
     assert is_the_same_sound(heard(Path(name).rename("misnamed.txt")), tones("low high"))
 
@@ -73,7 +73,7 @@ def onsets(samples):
 
 
 @pytest.mark.parametrize("name, delay, gap", [("a.mp4", 5, 3), ("a.mkv", 5, 15), ("a.ts", 8, 15), ("a.flv", 5, 0)])
-def test_a_videos_sound_keeps_its_late_start_and_its_gaps(name, delay, gap):
+def test_a_videos_audio_keeps_its_start_offset_and_its_gaps(name, delay, gap):
     first, second = onsets(heard(recording("a.wav", gap=0.6)))
     sound = f"-itsoffset {delay} -i a.wav -af asetpts='PTS+gte(T,{delay + 1})*{gap}/TB' -ar 44100"
     ffmpeg(f"-f lavfi -i color=s=16x16:r=5:d=26 {sound} {name}")
@@ -118,12 +118,12 @@ def test_a_file_whose_header_has_the_wrong_length_is_read_whole_or_named(monkeyp
         heard("b")
 
 
-def test_channels_that_are_wired_against_each_other_do_not_cancel():
+def test_channels_in_opposite_phase_do_not_cancel():
     soundfile.write("a.wav", tones("low high")[:, None] * [1, -1], 16_000)
     assert is_the_same_sound(heard("a.wav"), tones("low high"))
 
 
-def test_a_long_recording_is_read_in_flat_memory():
+def test_a_long_recording_is_read_in_constant_memory():
     soundfile.write("long.wav", np.zeros(8000 * 900, np.int16), 8000)
     audio_stream = AudioStream(Path("long.wav"), Limits())
     tracemalloc.start()
@@ -134,7 +134,7 @@ def test_a_long_recording_is_read_in_flat_memory():
     assert audio_stream.place == 16_000 * 900 and peak < 15e6
 
 
-def test_a_broken_recording_is_named():
+def test_the_error_for_a_broken_recording_names_the_file():
     soundfile.write("nan.wav", np.full(800, np.nan), 8000, "FLOAT")
     Path("folder").mkdir()
     for name in (write("empty.wav", ""), write("text.wav", "Hello" * 100), "nan.wav", "folder", "missing.wav"):
@@ -161,7 +161,7 @@ def test_pauses_and_silence_are_found_in_noise():
 
 
 @pytest.mark.parametrize("hiss", [0, 0.003, 0.05])
-def test_a_long_pause_is_shortened_and_times_lead_back_to_the_recording(hiss):
+def test_a_long_pause_is_shortened_and_times_map_back_to_the_recording(hiss):
     word, pause = tones("low high", gap=0), hiss * np.random.default_rng(0).normal(size=15 * 16_000)
     audio = ShortenedAudio(np.concatenate([word, pause, word, pause[:8000]]).astype(np.float32))
     stretches = audio.activity.stretches(0, len(audio.samples))
@@ -208,7 +208,7 @@ def test_an_image_past_the_limit_is_refused_before_it_is_decoded(monkeypatch):
         read_image(Path("a.png"), Limits.parse({"pixels": 1000}))
 
 
-def test_tables_of_captions_agree_and_their_paths_start_from_their_folder():
+def test_caption_formats_agree_and_paths_are_relative_to_the_table():
     for folder in ("coco/annotations", "coco/val2017"):
         Path(folder).mkdir(parents=True)
     file, texts = picture("coco/val2017/a.png").resolve(), ["One.", "Two."]

@@ -114,7 +114,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("saving", SAVED_AS)
 @pytest.mark.parametrize("kind", FORMATS)
-def test_every_format_however_saved_gives_the_same_pairs(kind, saving):
+def test_every_format_and_encoding_gives_the_same_pairs(kind, saving):
     ending = f".{saving}" if saving in ("gz", "bz2", "xz") else ""
     assert pairs_in(*(write(name + ending, SAVED_AS[saving](text)) for name, text in FORMATS[kind].items())) == PAIRS
 
@@ -156,7 +156,7 @@ def test_every_layout_of_a_table_gives_the_same_pairs(layout, kind):
     assert "columns" in notices[-1]
 
 
-def test_columns_in_doubt_are_listed_and_can_be_named():
+def test_ambiguous_columns_are_listed_and_can_be_chosen():
     file = write("a.tsv", as_tsv([("fr", "de", "en"), *((f"le {en}", de, en) for de, en in PAIRS)]))
     with pytest.raises(InputError, match=r"1 fr .*2 de .*3 en .*--columns"):
         read(file)
@@ -175,7 +175,7 @@ def test_a_glossary_has_no_header(words):
     assert pairs_in(write("a.tsv", as_tsv(pairs))) == pairs
 
 
-def test_a_first_row_with_an_empty_side_is_no_title():
+def test_a_first_row_with_an_empty_side_is_not_taken_for_a_title():
     assert pairs_in(write("a.tsv", as_tsv([("allein", ""), *PAIRS]))) == [("allein", ""), *PAIRS]
 
 
@@ -184,19 +184,19 @@ def test_an_empty_column_is_not_replaced_by_row_numbers():
         read(write("a.tsv", as_tsv([("id", "de", "en"), *((str(n), de, "") for n, (de, _) in enumerate(PAIRS))])))
 
 
-def test_two_tables_named_txt_are_not_two_sides():
+def test_two_tables_named_txt_are_not_read_as_parallel_files():
     assert pairs_in(write("a.txt", as_tsv(PAIRS[:3])), write("b.txt", as_tsv(PAIRS[3:]))) == PAIRS
 
 
-def test_a_note_beside_a_workbooks_row_does_not_cost_the_row():
+def test_a_spreadsheet_row_with_an_extra_note_is_kept():
     assert not read(workbook(Sheet=[*HEADED, ("Ja", "Yes", "check this")]))[0].problems
 
 
-def test_the_header_at_the_seam_of_joined_files_is_no_pair():
+def test_a_repeated_header_in_concatenated_files_is_dropped():
     assert read(write("a.tsv", as_tsv(HEADED * 2)))[0].problems == {6: "the header again"}
 
 
-def test_json_by_columns_as_a_dictionary_and_with_several_lists():
+def test_json_is_read_by_columns_as_a_dictionary_or_with_several_lists():
     sides, many = dict(zip(HEADED[0], zip(*PAIRS, strict=True), strict=True)), [(f"a {n}", f"b {n}") for n in range(9)]
     assert pairs_in(write("a.json", json.dumps(sides))) == PAIRS
     assert pairs_in(write("a.json", json.dumps({code: dict(enumerate(side)) for code, side in sides.items()}))) == PAIRS
@@ -211,7 +211,7 @@ def test_undecodable_bytes_in_tmx_and_missing_values_in_json_are_not_text():
     assert pairs_in(write("a.jsonl", as_jsonl([*PAIRS, ("a", float("nan"))])))[-1] == ("a", "")
 
 
-def test_rows_know_their_lines():
+def test_rows_keep_their_line_numbers():
     [corpus] = read(write("a.csv", 'Title\n\nde,en\n"eins\nzwei",one two\n\ndrei,three\n'))
     assert (list(corpus.lines), corpus.sources) == ([4, 7], ["eins\nzwei", "drei"])
 
@@ -221,7 +221,7 @@ def test_a_quotation_mark_in_tsv_never_merges_rows():
     assert pairs_in(write("a.tsv", as_tsv(rows))) == rows
 
 
-def test_tsv_as_a_spreadsheet_quotes_it():
+def test_tsv_quoted_by_a_spreadsheet_is_unquoted():
     assert pairs_in(write("a.tsv", as_csv(HEADED, delimiter="\t"))) == PAIRS
 
 
@@ -233,7 +233,7 @@ def test_an_open_quote_in_csv_is_an_error_with_its_line():
 @pytest.mark.parametrize(
     "name, text", [("a.tsv", as_tsv(PAIRS) + "a\tb\tc\n"), ("a.jsonl", as_jsonl(PAIRS) + '{"de": "a\n')]
 )
-def test_a_broken_row_keeps_its_place_and_says_why(name, text):
+def test_a_broken_row_is_kept_with_its_line_and_drop_reason(name, text):
     [corpus] = read(write(name, text))
     assert list(corpus.problems) == [6] and corpus.place(6) == f"{name}, line 7"
 
@@ -242,7 +242,7 @@ def test_a_key_missing_from_the_first_record_does_not_swap_the_sides():
     assert pairs_in(write("a.jsonl", '{"en": "alone"}\n' + as_jsonl(PAIRS))) == [("", "alone"), *PAIRS]
 
 
-def test_a_tsv_file_with_another_separator():
+def test_a_tsv_file_with_another_separator_is_read_as_csv():
     assert pairs_in(write("a.tsv", as_csv(HEADED, delimiter=";"))) == PAIRS
 
 
@@ -254,14 +254,14 @@ def test_cells_are_text_as_typed():
     assert pairs_in(workbook(Sheet=[("de", "en"), (12, 0.5), ("=1+1", "007")])) == [("12", "0.5"), ("=1+1", "007")]
 
 
-def test_other_sheets_are_not_passed_over_in_silence():
+def test_unread_sheets_are_reported():
     file = workbook(Notes=[("de", "en"), ("a", "b")], Data=HEADED)
     with pytest.warns(InputWarning, match="'Data', and not 'Notes'"):
         assert pairs_in(file) == PAIRS
     assert pairs_in(file, sheet="Notes") == [("a", "b")]
 
 
-def test_parquet_flat_and_nested():
+def test_flat_and_nested_parquet_is_read():
     arrow, parquet = library("pyarrow"), library("pyarrow.parquet")
     for nest in (lambda record: record, lambda record: {"id": 1, "translation": record}):
         parquet.write_table(arrow.Table.from_pylist([nest({"de": de, "en": en}) for de, en in PAIRS]), "a.parquet")
@@ -269,7 +269,7 @@ def test_parquet_flat_and_nested():
 
 
 @pytest.mark.parametrize("name, module", [("a.xlsx", "openpyxl"), ("a.parquet", "pyarrow")])
-def test_a_missing_extra_gives_its_command(name, module, monkeypatch):
+def test_the_error_for_a_missing_extra_gives_the_install_command(name, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"pip install .*{module}"):
         read(write(name, "x"))
@@ -328,7 +328,7 @@ def test_a_given_encoding_holds_for_the_files_that_are_not_unicode(unicode):
     assert pairs_in(*files, encoding="cp852", notices=notices)[1] == ("čaj", "zwölf") and not notices
 
 
-def test_one_rotten_line_does_not_spoil_a_file():
+def test_one_undecodable_line_does_not_affect_the_others():
     [corpus] = read(write("a.de", "schön\nübel\n".encode() + b"b\xf6se\n"), write("a.en", "a\nb\nc\n"))
     assert corpus.sources[:2] == ["schön", "übel"] and list(corpus.problems) == [2]
 
@@ -344,12 +344,12 @@ def test_one_rotten_line_does_not_spoil_a_file():
         (b"eins\nzwei\ndrei\n", r"has 3 lines but a\.en has 2"),
     ],
 )
-def test_a_bad_file_is_named(content, message):
+def test_the_error_for_a_bad_file_names_it(content, message):
     with pytest.raises(InputError, match=rf"a\.de .*{message}"):
         read(write("a.de", content), write("a.en", "one\ntwo\n"))
 
 
-def test_a_missing_file_a_folder_and_an_odd_count():
+def test_a_missing_file_a_folder_and_an_odd_number_of_files_are_errors():
     write("train.de", "eins\n")
     Path("data").mkdir()
     for files, message in [
@@ -378,7 +378,7 @@ rows = st.lists(st.tuples(*[cells.map(lambda text: f"a{text}z")] * 2), min_size=
 
 
 @given(rows, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
-def test_any_text_survives_each_format(pairs, encoding):
+def test_any_text_round_trips_through_each_format(pairs, encoding):
     texts = {
         "a.tsv": as_tsv([("de", "en"), *pairs]),
         "a.csv": as_csv([("de", "en"), *pairs]),
@@ -389,7 +389,7 @@ def test_any_text_survives_each_format(pairs, encoding):
 
 
 @given(st.lists(cells.map(lambda text: f"a{text}z") | st.just(""), max_size=8), st.integers(16, 40))
-def test_lines_survive_wherever_a_stream_is_cut(lines, size):
+def test_lines_are_the_same_wherever_a_stream_is_split_into_chunks(lines, size):
     content = "".join(f"{line}\n" for line in ["first", *lines]).encode()
     chunks = [content[start : start + size] for start in range(0, len(content), size)]
     blocks = stream_lines(chunks, "a", FileOptions.parse({}), print)

@@ -37,7 +37,7 @@ cells = st.text('ab "\t\n,', max_size=8).map(lambda text: f"x{text}y") | st.just
 
 
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=5), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
-def test_what_the_csv_module_writes_is_read_as_it_was_meant(pairs, quoting):
+def test_output_of_the_csv_module_round_trips(pairs, quoting):
     # One cell with both a tab and a line break may look just like stray marks, so another cell shows the quoting.
     pairs = [*PLAIN[:3], *pairs, *[('Sag "ja"\nund geh.', 'Say "yes"\nand go.')] * 2]
     for name, separator in [("a.tsv", "\t"), ("a.csv", ",")]:
@@ -47,7 +47,7 @@ def test_what_the_csv_module_writes_is_read_as_it_was_meant(pairs, quoting):
 @pytest.mark.parametrize("extra", [(), ("",)])
 @pytest.mark.parametrize("cell", ["eins\nzwei", "eins\tzwei", "eins\n\nzwei\ndrei", 'Sag "ja"'])
 @pytest.mark.parametrize("stray", [[], [('"Halt, sagte er', 'A 5" nail'), ('"Ja."', '"Yes."')]])
-def test_a_single_quoted_cell_is_whole_beside_stray_marks_too(extra, cell, stray):
+def test_one_quoted_cell_is_parsed_among_stray_quotation_marks(extra, cell, stray):
     quoted = [("de", "en"), (cell, "one"), ("eins", cell), *PLAIN]
     text = as_csv([(*row, *extra) for row in quoted], delimiter="\t") + as_tsv((*row, *extra) for row in stray)
     assert pairs_in(write("a.tsv", text)) == [*quoted[1:], *stray]
@@ -71,33 +71,33 @@ def test_excel_quotes_cells_with_its_list_separator(mark):
         [*PLAIN, ('"', '"'), ('""', '""')],
     ],
 )
-def test_the_marks_of_a_corpus_are_text(rows):
+def test_quotation_marks_in_a_corpus_are_kept_as_text(rows):
     assert pairs_in(write("a.tsv", as_tsv([("de", "en"), *rows]))) == [(*row, "")[:2] for row in rows if row]
 
 
 @pytest.mark.parametrize("header", ["Satz Vorlage", "V1 V2", "甲方 乙方", "lhs rhs"])
-def test_a_header_of_unknown_names_is_no_pair(header):
+def test_a_header_with_unknown_names_is_not_read_as_a_pair(header):
     assert pairs_in(table(header, *zip(*PLAIN[:3], strict=True))) == PLAIN[:3]
 
 
 @pytest.mark.parametrize("first", [("Hallo.", "Hello."), ("你好！", "Hi!"), ("Der Hund ist hier", "The dog is here")])
-def test_a_short_first_pair_is_no_header(first):
+def test_a_short_first_pair_is_not_taken_for_a_header(first):
     assert pairs_in(write("a.tsv", as_tsv([first, *PLAIN]))) == [first, *PLAIN]
 
 
 @pytest.mark.parametrize("labels", [MOODS, ["0", "1"] * 10])
 @pytest.mark.parametrize("header", ["Tweet Polarity", "Beitrag Urteil", "留言 好坏", "Review_Text Label", ""])
-def test_a_header_of_any_names_is_no_class(header, labels):
+def test_a_header_is_not_read_as_a_class_label(header, labels):
     assert labelled(table(header, TEXTS, labels)) == list(zip(TEXTS, labels, strict=True))
 
 
-def test_group_names_above_the_header_and_a_total_below_are_no_examples():
+def test_group_headings_and_a_total_row_are_not_examples():
     rows = [("Input", "Values"), ("text", "label"), *zip(TEXTS, "01" * 10, strict=True), ("Total", "10")]
     found = examples("classify", write("a.csv", as_csv(rows)))
     assert [it.text("text") for it in found if not it.problem] == TEXTS
 
 
-def test_comments_are_the_text_only_where_there_is_no_other():
+def test_a_comment_column_is_the_text_only_without_another_text_column():
     assert labelled(table("comment label", TEXTS, MOODS))[1] == (TEXTS[1], "bad")
     assert labelled(table("comment tweet label", TEXTS[::-1], TEXTS, MOODS))[1] == (TEXTS[1], "bad")
 
@@ -126,20 +126,20 @@ NO_TEXTS = {
         ("caption", "image", [f"{n}.png" for n in range(20)]),
     ],
 )
-def test_an_id_a_number_or_a_speaker_never_stands_in_for_a_text(task, other, cells, name):
+def test_id_number_and_speaker_columns_are_never_chosen_as_text(task, other, cells, name):
     with pytest.raises(InputError, match=f"too few columns of text.*{name}"):
         examples(task, table(f"{name} {other}", NO_TEXTS[name], cells))
 
 
 @pytest.mark.parametrize("name", ["id", "key", "Sprecher"])
-def test_nor_in_a_table_with_no_header_unless_it_is_asked_for(name):
+def test_id_columns_without_a_header_are_text_only_on_request(name):
     file = table("", NO_TEXTS[name], TEXTS)
     with pytest.raises(InputError, match="too few columns of text"):
         read(file)
     assert pairs_in(file, columns="1,2") == list(zip(NO_TEXTS[name], TEXTS, strict=True))
 
 
-def test_credits_beside_two_sides_with_no_header_are_left():
+def test_an_attribution_column_without_a_header_is_ignored():
     pairs = [("Hund " * n + "da.", "dog " * n + "here.") for n in range(1, 41)]
     credits = [f"CC-BY 2.0, by {'Ann' * (n % 3 + 1)} #{n}" for n in range(40)]
     assert pairs_in(table("", *zip(*pairs, strict=True), credits)) == pairs
@@ -151,14 +151,14 @@ def test_numbers_are_text_where_a_header_says_so_and_id_may_be_indonesian():
 
 
 @pytest.mark.parametrize("header", ["review category sentiment", "review category mood", "Beitrag Ware Urteil"])
-def test_two_columns_that_may_be_the_label_are_both_named(header):
+def test_the_error_for_an_ambiguous_label_names_both_columns(header):
     file, (text, first, second) = table(header, TEXTS, ["dvd"] * 10 + ["toy"] * 10, MOODS), header.split()
     with pytest.raises(InputError, match=f"may be the label: '{first}', '{second}'"):
         labelled(file)
     assert labelled(file, columns=f"{text},{second}")[1] == (TEXTS[1], "bad")
 
 
-def test_a_column_named_label_or_one_that_only_renames_it_is_no_doubt():
+def test_a_column_named_label_or_an_equivalent_one_is_not_ambiguous():
     assert labelled(table("text category label", TEXTS, ["dvd"] * 10 + ["toy"] * 10, MOODS))[1] == (TEXTS[1], "bad")
     assert labelled(table("text code sentiment", TEXTS, ["1", "0"] * 10, MOODS))[1] == (TEXTS[1], "bad")
 
@@ -175,7 +175,7 @@ def test_a_column_named_label_or_one_that_only_renames_it_is_no_doubt():
         ("1.1 1.10 A A- A+", "1.1 1.10 A A- A+"),
     ],
 )
-def test_spellings_of_a_label_are_one_class_and_a_missing_one_is_none(labels, classes):
+def test_spellings_of_a_label_are_merged_and_a_missing_label_is_no_class(labels, classes):
     assert set(classes_of(labels.split()).values()) == set(classes.split())
 
 
@@ -215,7 +215,7 @@ def test_conllu_gives_words_and_their_universal_tags(name):
     assert examples("tag", name, columns="form,xpos")[0].text("tags") == "v s d n"
 
 
-def test_entity_tags_before_notes_in_several_spellings_and_quoted():
+def test_entity_tags_are_read_beside_notes_in_any_spelling_and_quoted():
     rows = [("1", "Tom", "B-PER", "-"), ("2", '"', "O", "-"), ("3", "Mary", "B-per", "-"), ("4", "Ann", "B-PER", "-")]
     [found] = examples("tag", write("a.tsv", as_csv(rows, delimiter="\t")))
     assert (found.text("words"), found.text("tags")) == ('Tom " Mary Ann', "B-PER O B-PER B-PER")
@@ -240,7 +240,7 @@ def tmx(*units, source="en"):
         ('<it pos="begin">{\\i </it>a <hi>big</hi> cat', "<x1/>a big cat"),
     ],
 )
-def test_native_codes_of_a_memory_become_protected_tags(written, expected):
+def test_inline_codes_of_tmx_become_protected_tags(written, expected):
     assert pairs_in(tmx({"en": written, "de": written})) == [(expected, expected)]
     spans = [item.span.of(expected) for item in find_protected(expected, "en")]
     assert "".join(spans).count("<") == expected.count("<")
@@ -262,12 +262,12 @@ def test_two_scripts_are_two_languages_and_two_regions_are_one():
 
 
 @pytest.mark.parametrize("header", ["en", "*all*"])
-def test_a_units_own_source_language_is_heeded(header):
+def test_a_units_own_source_language_is_used(header):
     units = [{"srclang": "de", "en": en, "de": de} for de, en in PLAIN[:2]] + [{"en": PLAIN[2][1], "de": PLAIN[2][0]}]
     assert pairs_in(tmx(*units, source=header)) == PLAIN[:3]
 
 
-def test_the_units_of_xliff_1():
+def test_xliff_1_units_are_read_as_pairs():
     segments = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'
     units = [
         '<source>Ein <g id="7">Hund</g><x id="8"/></source><target><x id="8"/>A <g id="7">dog</g></target>'
@@ -284,7 +284,7 @@ def test_the_units_of_xliff_1():
     assert corpus.problems == {3: "no translation", 4: "no translation", 5: "a translation that needs review"}
 
 
-def test_the_units_of_xliff_2():
+def test_xliff_2_units_are_read_as_pairs():
     text = """<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en" trgLang="zh-CN"><file>
     <unit><segment><source>Click
         <pc id="1">Save</pc></source><target>单击<sc id="2"/>保存<ec startRef="2"/></target></segment>
@@ -316,7 +316,7 @@ DOCUMENTS = {
 
 @pytest.mark.parametrize("task", ["translate", "summarize"])
 @pytest.mark.parametrize("kind", DOCUMENTS)
-def test_the_lines_of_a_document_are_not_examples_under_another_name(kind, task):
+def test_a_renamed_document_is_not_read_as_plain_lines(kind, task):
     with pytest.raises(InputError, match=r"a\.de is .*not examples"):
         examples(task, write("a.de", DOCUMENTS[kind]), write("a.en", DOCUMENTS[kind]))
 
@@ -332,7 +332,7 @@ def test_lines_that_only_begin_like_a_document_are_text():
         assert pairs_in(write("a.de", f"{first}\nzwei\n"), write("a.en", "one\ntwo\n"))[0] == (first, "one")
 
 
-def test_the_keys_of_locale_files_are_no_sources():
+def test_keys_of_locale_files_are_not_taken_as_source_texts():
     keys = ["open", "save", "close", "quit", "copy", "cut", "paste", "undo", "redo"]
     files = [write(f"{code}.json", json.dumps(dict.fromkeys(keys, PAIRS[0][n]))) for n, code in enumerate(["de", "en"])]
     with pytest.raises(InputError, match="same keys"):

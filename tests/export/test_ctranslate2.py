@@ -29,7 +29,7 @@ def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs):
     assert names["translations"] == model.translate(names["lines"], beam=1, no_repeat=0)
 
 
-def test_an_exported_translator_never_writes_a_placeholder(model):
+def test_an_exported_translator_never_generates_a_placeholder(model):
     theirs = ctranslate2.Translator(str(model.export("out", format="ctranslate2")))
     source = sentencepiece.SentencePieceProcessor("out/source.spm").encode(f"{SYMBOLS[0]}追逐杰瑞", out_type=str)
     [result] = theirs.translate_batch([source], beam_size=5, num_hypotheses=5)
@@ -37,7 +37,7 @@ def test_an_exported_translator_never_writes_a_placeholder(model):
 
 
 @pytest.mark.parametrize("settings", ["--arch=transformer-base --set=heads=2", "--set=positions=none --set=score=dot"])
-def test_other_switches_of_an_own_transformer_give_the_same_scores(train, pairs, settings):
+def test_variants_of_a_transformer_from_scratch_export_with_the_same_scores(train, pairs, settings):
     assert train("--steps", 5, "--set=warmup=1", "--set=feed_forward=16", *settings.split()).status == 0
     model = zhuyi.load("model")
     theirs = ctranslate2.Translator(str(model.export("out", format="ctranslate2")))
@@ -89,7 +89,7 @@ def test_a_source_gets_one_end_token_from_whichever_tokenizer_is_exported(checkp
     assert not Path("out/spiece.model").exists()
 
 
-def test_the_real_whisper_tells_the_language_and_gives_the_same_text(shared_data):
+def test_an_exported_whisper_detects_the_language_and_gives_the_same_text(shared_data):
     need_downloads()
     model, files = zhuyi.load("openai/whisper-tiny"), sorted(shared_data.glob("speech_samples/*.wav"))
     theirs = ctranslate2.models.Whisper(str(model.export("out", format="ctranslate2")))
@@ -102,7 +102,7 @@ def test_the_real_whisper_tells_the_language_and_gives_the_same_text(shared_data
         assert language == "<|en|>" and model.target_tokenizer.decode(ids).strip() == model.transcribe(file)
 
 
-def test_an_own_language_model_draws_its_text_there_too(cli, pairs):
+def test_a_language_model_from_scratch_generates_in_ctranslate2(cli, pairs):
     lines = write("text.txt", "".join(f"{target}\n" for _, target in pairs[:60]))
     assert cli("train", "generate", lines, "-o", "model", "--steps=2", "--set=width=16").status == 0
     options = cli("export", "model", "--format=ctranslate2", "-o", "out").err.splitlines()[1].split(": ")[-1]
@@ -111,7 +111,7 @@ def test_an_own_language_model_draws_its_text_there_too(cli, pairs):
     assert len({tuple(result.sequences[0]) for result in results}) > 1
 
 
-def test_what_it_cannot_express_is_refused_and_one_export_replaces_another(cli, train, checkpoint):
+def test_unsupported_models_are_refused_and_an_export_can_be_overwritten(cli, train, checkpoint):
     train("--steps", 1, "--arch=luong")
     assert "no recurrent" in cli("export", "model", "--format=ctranslate2", "-o", "out").refusal
     assert "that generate text" in cli("export", checkpoint("bert-fill"), "--format=ctranslate2", "-o", "out").refusal

@@ -51,7 +51,7 @@ def test_transformers_has_the_same_loss_gradients_and_output(tune, task, base, o
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_a_checkpoint_comes_back_as_it_was(checkpoint, name):
+def test_exporting_a_pretrained_checkpoint_reproduces_it(checkpoint, name):
     out = zhuyi.load(checkpoint(name), device="cpu").export("exported", format="transformers")
     kind = getattr(transformers, json.loads((checkpoint(name) / "config.json").read_bytes())["architectures"][0])
     old, new = (kind.from_pretrained(folder).state_dict() for folder in (checkpoint(name), out))
@@ -60,7 +60,7 @@ def test_a_checkpoint_comes_back_as_it_was(checkpoint, name):
     ] == []
 
 
-def test_an_export_replaces_only_an_export(cli, tune, checkpoint):
+def test_export_overwrites_only_an_earlier_export(cli, tune, checkpoint):
     base = shutil.copytree(checkpoint("bert"), "base")
     tune("classify", base)
     for out in ("model", "model/hf", "base"):

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Re
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_tokens_logits_and_weights_are_those_of_transformers(checkpoint, name):
+def test_tokens_logits_and_attention_weights_match_transformers(checkpoint, name):
     model, reference = zhuyi.load(checkpoint(name), device="cpu"), Reference(checkpoint(name))
     tokenizer, texts = model.tokenizer, [*TEXTS, "汤姆在北京。", "Der Hund läuft"]
     assert [
@@ -47,7 +47,7 @@ SETTINGS = [
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "bart", "flan-t5"])
-def test_it_writes_what_transformers_does_by_the_checkpoints_settings(checkpoint, name):
+def test_generation_with_the_checkpoints_settings_matches_transformers(checkpoint, name):
     reference, written = Reference(checkpoint(name)), set()
     for settings in SETTINGS + [{"forced_bos_token_id": 9, "num_beams": 2}] * (name == "bart"):
         settings = {"max_new_tokens": 10, "forced_eos_token_id": None} | settings
@@ -58,7 +58,7 @@ def test_it_writes_what_transformers_does_by_the_checkpoints_settings(checkpoint
     assert len(written) > 3
 
 
-def test_marian_takes_a_language_tag_and_never_writes_the_pad_token(checkpoint):
+def test_marian_takes_a_language_tag_and_never_generates_the_pad_token(checkpoint):
     model, reference = zhuyi.load(checkpoint("marian"), device="cpu"), Reference(checkpoint("marian"))
     for beam in (None, 1):
         wanted = [reference.write(f">>deu<< {text}", num_beams=beam or 4) for text in TEXTS]
@@ -155,7 +155,7 @@ def test_a_model_that_writes_one_script_of_chinese_refuses_the_other(checkpoint)
         model.translate("Tom", target_lang="zh-TW")
 
 
-def test_a_lines_own_tag_counts_in_every_command_and_a_wrong_one_is_flagged(checkpoint):
+def test_a_language_tag_in_the_input_is_used_and_an_unknown_one_is_flagged(checkpoint):
     model = zhuyi.load(checkpoint("marian"))
     wrong, right = model.translate([">>xx<< Tom", " >>deu<< Tom"], target_lang="fr", details=True)
     assert (wrong["text"], wrong["flags"]) == ("", ["unknown_tag"])
@@ -174,7 +174,7 @@ def test_a_task_that_a_checkpoint_has_no_settings_for_runs_with_a_warning(cli, c
 
 
 @pytest.mark.parametrize("name, file", [("bert", "vocab.txt"), ("gpt2", "merges.txt")])
-def test_a_vocabulary_that_is_cut_off_gets_a_warning(cli, checkpoint, name, file):
+def test_a_truncated_vocabulary_gets_a_warning(cli, checkpoint, name, file):
     path = Path(with_old_tokenizer(checkpoint(name)), file)
     assert not cli("info", "copy").warnings
     lines = path.read_bytes().splitlines(keepends=True)
@@ -182,7 +182,7 @@ def test_a_vocabulary_that_is_cut_off_gets_a_warning(cli, checkpoint, name, file
     assert "Is the file cut off?" in cli("info", "copy").warnings
 
 
-def test_the_tokenizers_config_counts_over_its_file(checkpoint):
+def test_tokenizer_config_overrides_tokenizer_json(checkpoint):
     for name, changes in [("roberta-tag", {"add_prefix_space": True}), ("bert", {"do_lower_case": False})]:
         shutil.rmtree("copy", ignore_errors=True)
         copy = changed(checkpoint(name), "tokenizer_config.json", **changes)
@@ -236,7 +236,7 @@ def with_old_tokenizer(folder):
 
 @pytest.mark.parametrize("name", ["bert-fill", "gpt2", "bart", "t5"])
 @pytest.mark.parametrize("layout", [in_shards, pickled, with_old_names, with_old_tokenizer])
-def test_other_layouts_give_the_same_model(checkpoint, name, layout):
+def test_other_checkpoint_layouts_load_the_same_model(checkpoint, name, layout):
     first, second = (zhuyi.load(folder, device="cpu") for folder in (checkpoint(name), layout(checkpoint(name))))
     torch.testing.assert_close(second.module.state_dict(), first.module.state_dict(), rtol=0, atol=0)
     assert second.tokenizer.special_tokens[:2] == first.tokenizer.special_tokens[:2]
@@ -279,7 +279,7 @@ def test_a_file_of_weights_is_mapped_once(checkpoint):
         (pickled, torch, "load", RuntimeError("unable to mmap 9 bytes from file: Cannot allocate memory (12)")),
     ],
 )
-def test_a_lack_of_memory_is_not_blamed_on_the_file(checkpoint, monkeypatch, layout, owner, function, error):
+def test_out_of_memory_is_not_reported_as_a_damaged_file(checkpoint, monkeypatch, layout, owner, function, error):
     def fail(*_, **__):
         raise error
 
@@ -320,7 +320,7 @@ def test_a_config_that_would_give_another_result_is_refused(cli, checkpoint, nam
     assert message in cli("info", changed(checkpoint(name), **changes)).refusal
 
 
-def test_a_generation_setting_that_is_not_implemented_stops_only_writing(cli, checkpoint):
+def test_an_unsupported_generation_setting_blocks_only_generation(cli, checkpoint):
     copy = changed(checkpoint("gpt2"), "generation_config.json", typical_p=0.5)
     assert "typical_p=0.5" in cli("generate", copy, "Tom").refusal
     assert cli("score", copy, "Tom").lines == cli("score", checkpoint("gpt2"), "Tom").lines
@@ -378,7 +378,7 @@ def test_a_task_that_the_checkpoint_has_no_head_for_is_refused(cli, checkpoint, 
 
 
 @pytest.mark.parametrize("name", ["bert", "roberta-fill", "xlmroberta-fill", "llama", "t5", "marian"])
-def test_a_special_tokens_name_in_a_text_is_text(checkpoint, name):
+def test_special_tokens_in_the_input_are_encoded_as_plain_text(checkpoint, name):
     tokenizer, theirs = zhuyi.load(checkpoint(name)).tokenizer, Reference(checkpoint(name)).tokenizer
     ids = tokenizer.encode("a </s> <pad><mask> [SEP] <|im_end|> <|endoftext|>")
     assert len(ids) > 20 and not set(ids) & set(theirs.all_special_ids) - {theirs.unk_token_id}

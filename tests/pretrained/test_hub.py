@@ -87,13 +87,13 @@ def test_the_command_follows_hf_endpoint_shows_progress_and_fetches_only_what_it
     assert sorted(mirror.sent) == needed
 
 
-def test_a_model_in_the_cache_loads_with_no_word_to_the_network(cli, mirror):
+def test_a_cached_model_loads_without_a_request(cli, mirror):
     first = cli(*COMMAND)
     mirror.asked.clear()
     assert cli(*COMMAND) == (0, first.out, "") and mirror.asked == []
 
 
-def test_a_download_that_failed_says_so_and_goes_on_next_time(cli, mirror):
+def test_a_failed_download_is_reported_and_resumed_next_time(cli, mirror):
     mirror.status["GET", "model.safetensors"] = 403
     assert "The download of model.safetensors" in cli(*COMMAND).refusal
     mirror.status = {"all": 503}
@@ -102,7 +102,7 @@ def test_a_download_that_failed_says_so_and_goes_on_next_time(cli, mirror):
     assert cli(*COMMAND).lines and mirror.sent == ["model.safetensors"]
 
 
-def test_a_refusal_is_not_remembered_as_a_missing_file(cli, mirror):
+def test_a_refused_request_is_not_cached_as_a_missing_file(cli, mirror):
     mirror.status["HEAD", "model.safetensors"] = mirror.status["HEAD", "pytorch_model.bin"] = 403
     assert "is incomplete" in cli(*COMMAND).refusal
     mirror.status = {"all": 401}
@@ -122,7 +122,7 @@ def test_another_family_is_refused_before_its_weights_are_fetched(cli, mirror):
     assert "zhuyi runs" in cli(*COMMAND).refusal and mirror.sent == ["config.json"]
 
 
-def test_only_a_name_shaped_like_the_hubs_goes_to_the_network(cli, mirror):
+def test_only_a_valid_hub_name_causes_a_request(cli, mirror):
     Path("models/de-en").mkdir(parents=True)
     assert "models/de-en" in cli("info", "models/de-em").refusal
     for name in ("de-en", "./a/b", "a/b/c", "a/b@", "a/b@../c", "模型/b"):
@@ -130,7 +130,7 @@ def test_only_a_name_shaped_like_the_hubs_goes_to_the_network(cli, mirror):
     assert mirror.asked == []
 
 
-def test_a_busy_hub_is_asked_again_when_it_says(cli, mirror):
+def test_a_rate_limited_request_is_retried_after_the_requested_wait(cli, mirror):
     mirror.failures = {
         ("HEAD", "config.json"): [(429, {"Retry-After": "7"}), (502, {})],
         ("HEAD", "generation_config.json"): [(429, {"RateLimit": '"resolvers";r=0;t=12'})],
@@ -141,7 +141,7 @@ def test_a_busy_hub_is_asked_again_when_it_says(cli, mirror):
     assert mirror.waits == [7, 1, 12, 0.5]
 
 
-def test_a_long_wait_is_told_and_not_sat_out(cli, mirror):
+def test_a_long_retry_wait_is_reported_instead_of_waited_for(cli, mirror):
     mirror.failures = {("HEAD", "config.json"): [(429, {"Retry-After": "300"})]}
     assert "asks for a wait of 300 s" in cli(*COMMAND).refusal and mirror.waits == []
 

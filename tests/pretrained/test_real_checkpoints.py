@@ -29,7 +29,7 @@ def test_t5_translates():
     assert model.translate(TEXTS, target_lang="fr", beam=1) == wanted
 
 
-def test_gpt2_continues_and_prefers_grammar():
+def test_gpt2_generates_and_scores_grammatical_text_higher():
     model, reference = like_transformers("openai-community/gpt2")
     assert model.generate(TEXTS, max_tokens=12) == [reference.write(text, max_new_tokens=12) for text in TEXTS]
     assert model.score("The dogs are barking.") > model.score("The dogs is barking.")
@@ -42,7 +42,7 @@ def test_smollm_remembers_a_dialogue():
     assert model.chat(messages, max_tokens=16) == reference.write(messages, max_new_tokens=16).strip()
 
 
-def test_chinese_bert_fills_a_gap():
+def test_chinese_bert_fills_a_mask():
     model, _ = like_transformers("google-bert/bert-base-chinese")
     assert model.fill("北京是中国的首[MASK]。", details=True)["text"] == "北京是中国的首都。"
 

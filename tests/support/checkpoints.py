@@ -32,7 +32,7 @@ def _wordpiece(folder):
     return transformers.BertTokenizer(vocab={name: id_ for id_, name in enumerate(names)})
 
 
-def _byte_pairs(folder, kind, specials, **options):
+def _byte_level_bpe(folder, kind, specials, **options):
     learnt = tokenizers.ByteLevelBPETokenizer()
     learnt.train_from_iterator(_CORPUS, 340, 1, show_progress=False, special_tokens=specials)
     learnt.save_model(str(folder))
@@ -40,19 +40,19 @@ def _byte_pairs(folder, kind, specials, **options):
 
 
 def _roberta(folder):
-    return _byte_pairs(folder, transformers.RobertaTokenizer, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
+    return _byte_level_bpe(folder, transformers.RobertaTokenizer, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
 
 
 def _gpt2(folder):
-    return _byte_pairs(folder, transformers.GPT2Tokenizer, ["<|endoftext|>"])
+    return _byte_level_bpe(folder, transformers.GPT2Tokenizer, ["<|endoftext|>"])
 
 
-def _chatting(folder):
+def _chat_tokenizer(folder):
     names = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "chat_template": TEMPLATE}
-    return _byte_pairs(folder, transformers.GPT2Tokenizer, ["<|endoftext|>", "<|im_start|>", "<|im_end|>"], **names)
+    return _byte_level_bpe(folder, transformers.GPT2Tokenizer, ["<|endoftext|>", "<|im_start|>", "<|im_end|>"], **names)
 
 
-def _pieces(path, size, **ids):
+def _train_sentencepiece(path, size, **ids):
     """The pieces of a new SentencePiece model, with their scores."""
     model = io.BytesIO()
     options = {"vocab_size": size, "hard_vocab_limit": False, "character_coverage": 1, "minloglevel": 2, **ids}
@@ -63,49 +63,50 @@ def _pieces(path, size, **ids):
 
 
 def _t5(folder):
-    pieces = _pieces(folder / "spiece.model", 90, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    pieces = _train_sentencepiece(folder / "spiece.model", 90, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
     return transformers.T5Tokenizer(vocab=pieces, extra_ids=0)
 
 
 def _xlm_roberta(folder):
-    pieces = _pieces(folder / "sentencepiece.bpe.model", 90, bos_id=0, pad_id=1, eos_id=2, unk_id=3)
+    pieces = _train_sentencepiece(folder / "sentencepiece.bpe.model", 90, bos_id=0, pad_id=1, eos_id=2, unk_id=3)
     return transformers.XLMRobertaTokenizer(vocab=[*pieces, ("<mask>", 0.0)])
 
 
 def _marian(folder):
     """Its ids are those of neither SentencePiece model, and the pad token comes last."""
-    sides = [_pieces(folder / f"{side}.spm", size)[3:] for side, size in (("source", 90), ("target", 70))]
+    sides = [_train_sentencepiece(folder / f"{side}.spm", size)[3:] for side, size in (("source", 90), ("target", 70))]
     names = ["</s>", "<unk>", ">>deu<<", ">>fra<<", *sorted({piece for side in sides for piece, _ in side}), "<pad>"]
     (folder / "vocab.json").write_text(json.dumps({name: id_ for id_, name in enumerate(names)}))
     files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
     return transformers.MarianTokenizer(*files, source_lang="eng", target_lang="gem")
 
 
-_BERT = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24}
-_BERT |= {"max_position_embeddings": 96}
-_BART = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 3, "max_position_embeddings": 96}
-_BART |= {f"{side}_{key}": 4 for side in ("encoder", "decoder") for key in ("attention_heads", "ffn_dim")}
-_T5 = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 0}
-_T5 |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 16, "n_positions": 96}
+# Under the keys that most families' configs share.
+_COMMON_SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24}
+_COMMON_SIZES |= {"max_position_embeddings": 96}
+_BART_SIZES = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 3, "max_position_embeddings": 96}
+_BART_SIZES |= {f"{side}_{key}": 4 for side in ("encoder", "decoder") for key in ("attention_heads", "ffn_dim")}
+_T5_SIZES = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 0}
+_T5_SIZES |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 16, "n_positions": 96}
 _FAMILIES = {
-    "Bert": (_wordpiece, _BERT),
+    "Bert": (_wordpiece, _COMMON_SIZES),
     "DistilBert": (
         _wordpiece,
         {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24, "max_position_embeddings": 96},
     ),
-    "Roberta": (_roberta, _BERT | {"type_vocab_size": 1, "layer_norm_eps": 1e-5}),
-    "XLMRoberta": (_xlm_roberta, _BERT | {"type_vocab_size": 1}),
+    "Roberta": (_roberta, _COMMON_SIZES | {"type_vocab_size": 1, "layer_norm_eps": 1e-5}),
+    "XLMRoberta": (_xlm_roberta, _COMMON_SIZES | {"type_vocab_size": 1}),
     "GPT2": (_gpt2, {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 96}),
-    "Llama": (_chatting, _BERT | {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}),
-    "Bart": (_roberta, _BART),
-    "Marian": (_marian, _BART | {"scale_embedding": True, "activation_function": "swish"}),
-    "T5": (_t5, _T5),
+    "Llama": (_chat_tokenizer, _COMMON_SIZES | {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}),
+    "Bart": (_roberta, _BART_SIZES),
+    "Marian": (_marian, _BART_SIZES | {"scale_embedding": True, "activation_function": "swish"}),
+    "T5": (_t5, _T5_SIZES),
 }
 _PROMPTS = {f"translation_en_to_{code}": {"prefix": f"to {code}: ", "num_beams": 3} for code in ("de", "fr")}
 _PROMPTS |= {"summarization": {"prefix": "sum: ", "min_length": 4, "max_length": 9, "num_beams": 2}}
 _TAGS = dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]))
-_MOODS = dict(enumerate(["negative", "neutral", "positive"]))
-_HEADS = {"fill": ("ForMaskedLM", {}), "classify": ("ForSequenceClassification", {"id2label": _MOODS})}
+_SENTIMENTS = dict(enumerate(["negative", "neutral", "positive"]))
+_HEADS = {"fill": ("ForMaskedLM", {}), "classify": ("ForSequenceClassification", {"id2label": _SENTIMENTS})}
 _HEADS |= {"tag": ("ForTokenClassification", {"id2label": _TAGS}), "answer": ("ForQuestionAnswering", {})}
 
 CHECKPOINTS = {
@@ -133,14 +134,14 @@ CHECKPOINTS = {
 
 def _whisper(folder):
     """Its special tokens follow the others, in the order of the real ones."""
-    tokenizer = _byte_pairs(folder, transformers.WhisperTokenizer, [])
+    tokenizer = _byte_level_bpe(folder, transformers.WhisperTokenizer, [])
     names = "startoftranscript en zh de translate transcribe startoflm startofprev nospeech notimestamps".split()  # noqa: SIM905
     tokenizer.add_special_tokens({"extra_special_tokens": [f"<|{name}|>" for name in names]})
     tokenizer.add_tokens([f"<|{place / 50:.2f}|>" for place in range(1501)])
     ids = {name: tokenizer.convert_tokens_to_ids(f"<|{name}|>") for name in ("endoftext", *names)}
     roles = dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], ids["endoftext"])
     roles |= {"decoder_start_token_id": ids["startoftranscript"], "begin_suppress_tokens": [ids["endoftext"]]}
-    sizes = {key: it for key, it in _BART.items() if "position" not in key} | {"encoder_layers": 1}
+    sizes = {key: value for key, value in _BART_SIZES.items() if "position" not in key} | {"encoder_layers": 1}
     config = transformers.WhisperConfig(vocab_size=len(tokenizer), max_target_positions=40, **sizes, **roles)
     model = transformers.WhisperForConditionalGeneration(config)
     model.generation_config = transformers.GenerationConfig(
@@ -157,20 +158,20 @@ def _whisper(folder):
 def _vit(folder):
     options = {"size": {"height": 24, "width": 24}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
     transformers.ViTImageProcessorPil(resample=3, **options).save_pretrained(folder)
-    sizes = {key: it for key, it in _BERT.items() if "position" not in key}
+    sizes = {key: value for key, value in _COMMON_SIZES.items() if "position" not in key}
     return transformers.ViTForImageClassification(
-        transformers.ViTConfig(image_size=24, patch_size=8, id2label=_MOODS, **sizes)
+        transformers.ViTConfig(image_size=24, patch_size=8, id2label=_SENTIMENTS, **sizes)
     )
 
 
-_OF_MEDIA = {"whisper": _whisper, "vit": _vit}
+_MEDIA_MODELS = {"whisper": _whisper, "vit": _vit}
 
 
-def _randomised(model, kept=None):
-    """Every weight is random: norms and biases as they start would hide swapped tensors."""
+def _randomised(model, except_for=None):
+    """Randomise every weight, since norms and biases at their initial values would hide swapped tensors."""
     generator = torch.Generator().manual_seed(0)
     for key, tensor in model.state_dict().items():
-        if not (kept and kept in key):
+        if not (except_for and except_for in key):
             is_scale = tensor.ndim == 1 and key.endswith("weight")
             tensor.copy_(is_scale + (0.1 if "bias" in key else 0.4) * torch.randn(tensor.shape, generator=generator))
     return model
@@ -179,8 +180,8 @@ def _randomised(model, kept=None):
 @functools.cache
 def build(root, name):
     (folder := root / name).mkdir()
-    if name in _OF_MEDIA:
-        _randomised(_OF_MEDIA[name](folder)).save_pretrained(folder)
+    if name in _MEDIA_MODELS:
+        _randomised(_MEDIA_MODELS[name](folder)).save_pretrained(folder)
         return folder
     family, head, changes = CHECKPOINTS[name]
     make_tokenizer, sizes = _FAMILIES[family]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import zhuyi
 from tests.support import run_result, write
 from tests.support.toy_data import FACTS, data_for
-from zhuyi.data.trees import Malformed, balanced_tree, leaves, node_spans, parse_tree
+from zhuyi.data.trees import MalformedTreeError, balanced_tree, leaves, node_spans, parse_tree
 from zhuyi.layers.char_ngrams import CharNgramEmbedding
 from zhuyi.training.freezing import merged_parameters
 
@@ -174,7 +174,7 @@ def test_whatever_parses_is_one_binary_tree(text, count):
     assert list(node_spans(balanced_tree(["a"] * count)))[-1] == range(count)
     try:
         nodes = parse_tree(text)
-    except Malformed:
+    except MalformedTreeError:
         return
     assert len(nodes) == 2 * len(leaves(nodes)) - 1 and list(node_spans(nodes))[-1] == range(len(leaves(nodes)))
 

@@ -106,14 +106,14 @@ def test_a_name_cannot_be_registered_twice():
         register_task(dataclasses.replace(RATE, name="translate"))
 
 
-def test_a_text_to_text_task_needs_no_constructor_and_no_records_method(model, pairs):
+def test_a_text_to_text_task_needs_no_constructor_and_no_records_method(trained, pairs):
     class Rewriter(GenerativeTask):
         name = "rewrite"
 
         def evaluate_examples(self, examples):
             raise NotImplementedError
 
-    rewriter = Rewriter(model._loaded, DecodingOptions.parse({"beam": 1}))
+    rewriter = Rewriter(zhuyi.load(trained, device="cpu")._loaded, DecodingOptions.parse({"beam": 1}))
     source, _ = pairs[0]
     plain, blank, long = rewriter.records([source, " ", source * 100], [1, 2, 3])
     assert plain["text"] and plain["flags"] == []

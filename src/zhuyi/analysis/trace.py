@@ -45,7 +45,7 @@ def trace(model: LoadedModel, text: str, raw_options: Mapping[str, Any]) -> Trac
     task_name, task, options = _open_traced_task(model, raw_options)
     if isinstance(task, TreeClassifier):
         _check_text(text, "The text", options)
-        return Trace(task.contents(text, options.target))
+        return Trace(task.trace_data(text, options.target))
 
     layers = _select_layers(model, options)
     if options.target:

@@ -55,7 +55,7 @@ def add_commands(app: typer.Typer) -> None:
 def evaluate(model: ModelArgument, files: FilesArgument, as_json: JsonOption = False, **options: Any) -> None:
     """Evaluate a model on test data, by its task's metrics: BLEU, ROUGE, perplexity, accuracy, F1 or WER."""
     from zhuyi.cli.streams import json_line, print_line, print_lines
-    from zhuyi.views.results_table import flagged
+    from zhuyi.views.results_table import format_flag_counts
 
     parse_options(options, DecodingOptions)
     loaded = load_model(model, options)
@@ -67,7 +67,7 @@ def evaluate(model: ModelArgument, files: FilesArgument, as_json: JsonOption = F
         return
     print_lines(_metric_lines(scores))
     if scores["flags"]:
-        say(f"Lines flagged: {flagged(scores['flags'])}.")
+        say(f"Lines flagged: {format_flag_counts(scores['flags'])}.")
 
 
 def _metric_lines(scores: Record) -> Iterator[str]:

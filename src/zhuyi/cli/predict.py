@@ -87,7 +87,9 @@ class PredictCommand:
         names = list(self.inputs)
         if len(names) != 1:
             raise InputError(f"A file of subtitles is for one recording, not for {len(names):,}.")
-        [[[record]]] = self._predictor.predict([names], single=True)
+        [results_by_input] = self._predictor.predict([names], single=True)  # One block.
+        [results] = results_by_input
+        [record] = results
         self._write_lines([subtitle_lines(record["segments"], format)])
 
     def write_streamed(self, text: str, number: int = 1, single: bool = False) -> Record | None:

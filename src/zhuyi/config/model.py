@@ -22,7 +22,7 @@ class ModelConfig(Architecture):
 
     front: Literal["tokens", "sound", "pixels", "features", "patches"] = "tokens"  # type: ignore[assignment]
     image_size: int = Field(64, ge=1, le=4096)
-    cell_size: int = Field(PATCH_SIZE, ge=1)
+    patch_size: int = Field(PATCH_SIZE, ge=1)
     """The side of an image patch, in pixels."""
     bands: int = Field(MEL_BANDS, ge=1, le=512)
     """The number of mel bands."""

@@ -32,7 +32,7 @@ def parse_model_specs(task: str, options: CompareOptions) -> list[ModelSpec]:
     spec = task_spec(task)
     options.limit.check("beam", options.beam, f"--beam {options.beam}")
     if "beam" in options.model_fields_set and not spec.is_scored_by_search:
-        raise InputError(f"--beam does not apply to a comparison for {task}, in which the models write nothing.")
+        raise InputError(f"--beam does not apply to a comparison for {task}, in which the models generate no text.")
     # Some presets have one vocabulary for both languages, but all must read the same tokens here.
     common = {"shared_vocabulary": not spec.is_bilingual} | Settings.parse_some(options.set)
     models = [_parse_model_spec(task, name, common, options) for name in options.arch or spec.default_comparison]

@@ -131,11 +131,12 @@ class ChatTemplate:
 
     def tokens(self, messages: Sequence[Message]) -> Tokens:
         """Encode a dialogue as a prompt for the model's reply. Special tokens in the messages are plain text."""
-        return self.tokenizer.tokenize_with_special_tokens(self.text(self.protected(messages), to_reply=True))
+        prompt = self.text(self.escape_special_tokens(messages), to_reply=True)
+        return self.tokenizer.tokenize_with_special_tokens(prompt)
 
-    def protected(self, messages: Sequence[Message]) -> list[Message]:
+    def escape_special_tokens(self, messages: Sequence[Message]) -> list[Message]:
         """Escape the special tokens in the messages."""
-        return [{key: self.tokenizer.protected(text) for key, text in turn.items()} for turn in messages]
+        return [{key: self.tokenizer.escape_special_tokens(text) for key, text in turn.items()} for turn in messages]
 
     def text(self, escaped_messages: Sequence[Message], to_reply: bool) -> str:
         """Render the template, and optionally the generation prompt that opens the model's reply."""

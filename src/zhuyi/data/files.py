@@ -16,7 +16,7 @@ from zhuyi.errors import InputError, did_you_mean
 from zhuyi.languages import language_of_file
 
 _CHUNK_BYTES = 2**20
-_MAX_UNMEASURED_BYTES = 2**25
+_MAX_UNMEASURED_BYTES = 2**25  # An archive that unpacks to more is measured before the rest is read.
 _OPENER_BY_MAGIC = {rb"\x1f\x8b": gzip.open, rb"BZh\d(1AY|\x17rE)": bz2.open, rb"\xfd7zXZ": lzma.open}
 _MAGIC_BYTES = 8
 _LOOKS_LIKE_PATH = re.compile(r"(?i)(\.{0,2}|~)/\S+|.{1,200}\.(txt|md|gz|bz2|xz|csv|tsv|jsonl?)")

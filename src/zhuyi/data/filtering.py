@@ -24,7 +24,7 @@ from zhuyi.data.encodings import printable
 from zhuyi.data.example import Example
 from zhuyi.data.misalignment import find_misalignment
 from zhuyi.data.spool import spooled
-from zhuyi.errors import InputError, warn
+from zhuyi.errors import InputError, pluralize, warn
 
 _EXAMPLES_PER_HELD_OUT = 20
 _MAX_HELD_OUT = 1000
@@ -141,6 +141,13 @@ def warn_if_misaligned(corpora: Sequence[Corpus]) -> None:
             f"{corpus.lines[shift.last]:,}, each source fits the target {abs(shift.offset)} {direction} it better "
             "than its own. Look for a line that one side has lost."
         )
+
+
+def warn_if_trained_on(tested: NDArray[np.uint64], trained: NDArray[np.uint64], noun: str) -> None:
+    """Warn if some fingerprints of a test set are among those of the training data."""
+    seen = int(np.isin(tested, trained).sum())
+    if seen:
+        warn(f"{seen:,} of the {pluralize(len(tested), noun)} were in the training data, which flatters the scores.")
 
 
 def hold_out(selection: Selection, by_class: bool = False) -> NDArray[np.bool_]:

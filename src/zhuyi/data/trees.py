@@ -23,7 +23,7 @@ class Node(NamedTuple):
 _UNLABELLED_PARENT = Node(None)
 
 
-class Malformed(ValueError):
+class MalformedTreeError(ValueError):
     """The text is not a well-formed bracketed tree."""
 
 
@@ -84,14 +84,14 @@ def parse_tree(text: str) -> list[Node]:
         previous = token
 
     if open_labels:
-        raise Malformed("a bracket that is never closed")
+        raise MalformedTreeError("a bracket that is never closed")
     if not nodes:
-        raise Malformed("no tree")
+        raise MalformedTreeError("no tree")
     return nodes
 
 
-def _malformed(fault: str, match: re.Match[str]) -> Malformed:
-    return Malformed(f"{fault} at character {match.start() + 1:,}")
+def _malformed(fault: str, match: re.Match[str]) -> MalformedTreeError:
+    return MalformedTreeError(f"{fault} at character {match.start() + 1:,}")
 
 
 def balanced_tree(words: Sequence[str]) -> list[Node]:

@@ -39,16 +39,17 @@ def line_windows(ids: list[int], size: int, newline_id: int | None, overlap: int
     def find_newline(positions: range, default: int) -> int:
         return next((position for position in positions if ids[position] == newline_id), default)
 
-    final = len(ids) - 1
-    first = last = 0
-    while last < final:
-        latest_end = first + max(1, size - 1)
-        if latest_end >= final:
-            last = final
+    last_position = len(ids) - 1
+    start = 0
+    end = 0  # The window's last position, which it includes.
+    while end < last_position:
+        latest_end = start + max(1, size - 1)
+        if latest_end >= last_position:
+            end = last_position
         else:
             # Search backwards, but fill over half the window and get past the previous one.
-            too_early = max(last, first + size // 2)
-            last = find_newline(range(latest_end, too_early, -1), default=latest_end)
-        yield range(first, last + 1)
-        earliest_start = max(first + 1, last + 1 - overlap)
-        first = find_newline(range(earliest_start, last + 1), default=earliest_start)
+            too_early = max(end, start + size // 2)
+            end = find_newline(range(latest_end, too_early, -1), default=latest_end)
+        yield range(start, end + 1)
+        earliest_start = max(start + 1, end + 1 - overlap)
+        start = find_newline(range(earliest_start, end + 1), default=earliest_start)

@@ -91,7 +91,8 @@ class AnswerDataset(TaskDataset):
                 if window.start <= first <= last < window.stop:
                     shift = context_start - window.start
                     rows.append((ids, [context_start, first + shift, last + shift]))
-                    has_answer = has_answer or first + shift > 0
+                    if first + shift > 0:  # Position 0 means "no answer".
+                        has_answer = True
                 else:
                     rows.append((ids, [context_start, 0, 0]))
 

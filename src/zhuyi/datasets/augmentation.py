@@ -24,7 +24,7 @@ Pair = tuple[str, str]
 """A source and its translation."""
 
 # How much is added.
-_TARGET_SHARES = {"text": 0.05, "number": 0.04, "tags": 0.05, "name": 0.05, "capitals": 0.01}
+_WANTED_SHARES = {"text": 0.05, "number": 0.04, "tags": 0.05, "name": 0.05, "capitals": 0.01}
 """The share of pairs that should have each feature. Synthetic pairs make up what the corpus lacks."""
 _MIN_NEW_NAME_SHARE = 0.015  # A corpus's own names come again and again, so new ones are added in any case.
 _SHORT_SHARE = 0.06
@@ -42,8 +42,9 @@ _TOKEN_TYPES_PER_FUNCTION_WORD = 20
 _PHRASE = regex.compile(r"[\p{L}\p{M}]+(?:[ -][\p{L}\p{M}]+)*")
 
 # How a phrase is changed.
-_REPLACE_PROBABILITY = 0.6
-_REPLACE_OR_QUOTE_PROBABILITY = 0.7
+# Thresholds on one uniform draw: a placeholder replaces 60% of phrases, 10% in quotation marks, and follows the rest.
+_REPLACE_BELOW = 0.6
+_QUOTE_BELOW = 0.7
 _CAPITALIZE_PROBABILITY = 0.85
 _PAIRS_FOR_NAME_PARTS = 1000
 _WORD_WITH_SYMBOL = regex.compile(f"[A-Za-z]*{SYMBOL.pattern}")
@@ -119,11 +120,11 @@ def _sample_for_alignment(rows: Sequence[Row], rng: random.Random) -> list[int]:
 
 
 def _missing_features(pairs: Sequence[Pair]) -> Counter[str]:
-    """Count how many more changes of each kind the pairs need to reach the target shares."""
+    """Count how many more changes of each kind the pairs need to reach the wanted shares."""
     kinds = {Slot.TEXT: "text", Slot.NUMBER: "number", Slot.OPEN: "tags", Slot.COPY: "name"}
     kind_of_symbol = {symbol: kind for slot, kind in kinds.items() for symbol in slot.value}
     present = Counter(kind_of_symbol.get(symbol) for _, target in pairs for symbol in SYMBOL.findall(target))
-    missing = Counter({kind: round(share * len(pairs)) - present[kind] for kind, share in _TARGET_SHARES.items()})
+    missing = Counter({kind: round(share * len(pairs)) - present[kind] for kind, share in _WANTED_SHARES.items()})
     missing["name"] = max(missing["name"], round(_MIN_NEW_NAME_SHARE * len(pairs)))
     return missing
 
@@ -236,9 +237,9 @@ class _PhraseEditor:
     def _add_placeholder(self, texts: Pair, symbol: str) -> Pair:
         """Put a placeholder in the phrase's place, or after it, as an emoji or a footnote mark would be."""
         draw = self._rng.random()
-        if draw < _REPLACE_PROBABILITY:
+        if draw < _REPLACE_BELOW:
             return symbol, symbol
-        if draw < _REPLACE_OR_QUOTE_PROBABILITY:
+        if draw < _QUOTE_BELOW:
             return f'"{symbol}"', f'"{symbol}"'
         return self._append(texts, symbol)
 
@@ -267,7 +268,10 @@ class _PhraseEditor:
                 name += self._rng.choice(_SYLLABLES)
         if self._rng.random() < _CAPITALIZE_PROBABILITY:
             name = name.capitalize()
-        return name + symbol, symbol
+        # The model reads the name with a copy symbol after it, and learns to output only the symbol.
+        source = name + symbol
+        target = symbol
+        return source, target
 
     def _mark_capitals(self, texts: Pair, symbol: str) -> Pair:
         """Mark the phrase as if it had been in capitals. It is translated all the same, not copied."""

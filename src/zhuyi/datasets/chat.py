@@ -200,7 +200,7 @@ class _OpenRow:
 
 def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, config: EncodingConfig) -> Iterator[Row]:
     """Pack as many replies into a row as fit. A template that rewrites earlier turns needs a new row each time."""
-    system, turns = split_system(template.protected(messages))
+    system, turns = split_system(template.escape_special_tokens(messages))
     row = _OpenRow()
     first_turn = 0
     for index in _reply_indices(messages):

@@ -18,7 +18,7 @@ from zhuyi.data.fields import read_examples
 from zhuyi.data.formats import is_table
 from zhuyi.data.labels import label_key, label_normalizer
 from zhuyi.data.lines import read_lines
-from zhuyi.data.trees import Malformed, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
+from zhuyi.data.trees import MalformedTreeError, Node, labels_in, leaves, looks_like_tree, parse_tree, without_brackets
 from zhuyi.data.windows import windows
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, TaskDataset
 from zhuyi.datasets.media import IMAGE_COLUMN, MediaDataset
@@ -185,7 +185,7 @@ def _tree_example(file: str, number: int, line: str) -> Example:
     """Make an example whose text is the tree's leaves, and whose label is its root's."""
     try:
         nodes = parse_tree(line)
-    except Malformed as fault:
+    except MalformedTreeError as fault:
         raise InputError(
             f"{file}, line {number:,} has {fault}. Each line is a tree, such as {_TREE_EXAMPLE}."
         ) from None
@@ -218,7 +218,7 @@ def _encode_tree(
 ) -> EncodedExample:
     try:
         nodes = parse_tree(example.text("tree"))
-    except Malformed:
+    except MalformedTreeError:
         raise InputError(f"{example.place} is no tree. tree-lstm learns from lines such as {_TREE_EXAMPLE}.") from None
     nodes[-1] = nodes[-1]._replace(label=root_label)
     ids, positions = tree_tokens(nodes, config.source)

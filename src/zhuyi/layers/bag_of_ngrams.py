@@ -26,9 +26,10 @@ class BagOfNgrams(nn.Embedding):
 
     def logits(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         """Return logits `[batch, labels]` for tokens `[batch, length]`. A repeated n-gram counts once."""
-        previous = pad(tokens[:, :-1] + 1, (1, 0))
+        previous = pad(tokens[:, :-1] + 1, (1, 0))  # 0 stands for the start of the text.
         bigrams = (previous * _BIGRAM_MULTIPLIER + tokens) * _HASH_MULTIPLIER % _HASH_MODULUS % self.num_embeddings
         valid = padding_mask(lengths, tokens.shape[1]).repeat(1, 2)
+        # Sorting puts the padding, as -1, first, and equal n-grams side by side.
         rows = torch.cat([tokens, bigrams], 1).masked_fill(~valid, -1).sort(1).values
         is_first = (rows != pad(rows[:, :-1], (1, 0), value=-1)).to(self.weight.dtype)
         features = is_first * is_first.sum(1, keepdim=True).rsqrt()  # A vector of unit length.

@@ -29,14 +29,19 @@ class AudioFrontend(nn.Module):
         if config.source_positions:
             vectors = _pad_with_silence(vectors, lengths, config.source_positions)
             lengths = torch.full_like(lengths, config.source_positions)
-        frames = vectors.reshape(len(vectors), -1, config.bands)
-        if self.training and config.token_dropout:
+        frames = vectors.reshape(len(vectors), -1, config.bands)  # [batch, frames, mel bands]
+        if self.training and config.token_dropout:  # For audio, this setting is the strength of SpecAugment.
             frames = _spec_augment(frames, lengths * config.frames, config.token_dropout)
-        return gelu(self.second(gelu(self.first(frames.mT)))).mT, lengths
+        states = gelu(self.first(frames.mT))
+        states = gelu(self.second(states))  # [batch, width, positions]
+        return states.mT, lengths
 
 
 def _pad_with_silence(vectors: Tensor, lengths: Tensor, length: int) -> Tensor:
-    """Pad each recording to `length` positions with its last value. A shorter one always ends in a silent frame."""
+    """Pad each recording to `length` positions with the level of silence.
+
+    The feature extractor ends a recording that needs padding with a silent frame, so its last value is that level.
+    """
     valid = padding_mask(lengths, vectors.shape[1])[..., None]
     missing = length - vectors.shape[1]
     if missing > 0:
@@ -69,23 +74,34 @@ class ConvFrontend(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         width = config.width
-        self.patch_size = config.cell_size
+        self.patch_size = config.patch_size
         channels = (3, max(8, width // 4), max(8, width // 2), width)
         self.layers = nn.ModuleList(
             nn.Conv2d(inputs, outputs, kernel_size=4, stride=2, padding=1)
             for inputs, outputs in itertools.pairwise(channels)
         )
         self.mixing = nn.Linear(width, width)
+        # The position embeddings of the patches. Saved weights use this name.
         self.places = nn.Parameter(torch.empty((config.image_size // self.patch_size) ** 2, width))
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        side, patch_size = math.isqrt(vectors.shape[1]), self.patch_size
-        patches = vectors.view(-1, side, side, 3, patch_size, patch_size).permute(0, 1, 4, 2, 5, 3)
-        states = patches.reshape(-1, side * patch_size, side * patch_size, 3).permute(0, 3, 1, 2)
+        """Map patches `[batch, patches, 3 * patch size ** 2]` to `[batch, patches, width]`."""
+        states = self._join_patches(vectors)
         for layer in self.layers:
             states = gelu(layer(states))
-        states = states.flatten(2).mT
-        return states + gelu(self.mixing(states + self.places)) + self.places, lengths
+        states = states.flatten(2).mT  # [batch, patches, width]
+        # A residual layer on the states and their positions, which lets a patch's content interact with its position.
+        mixed = gelu(self.mixing(states + self.places))
+        return states + mixed + self.places, lengths
+
+    def _join_patches(self, vectors: Tensor) -> Tensor:
+        """Put the flattened patches of a square grid back together, as images `[batch, 3, height, width]`."""
+        side = math.isqrt(vectors.shape[1])
+        size = self.patch_size
+        patches = vectors.view(-1, side, side, 3, size, size)  # [batch, row, column, channel, y, x]
+        pixels = patches.permute(0, 1, 4, 2, 5, 3)  # [batch, row, y, column, x, channel]
+        images = pixels.reshape(-1, side * size, side * size, 3)
+        return images.permute(0, 3, 1, 2)
 
 
 class FeatureFrontend(nn.Module):
@@ -100,18 +116,20 @@ class FeatureFrontend(nn.Module):
 
 
 class PatchEmbedding(nn.Module):
-    """ViT's patch embedding, with a class token (`whole`) and learnt position embeddings (`places`)."""
+    """ViT's patch embedding, with a class token and learnt position embeddings."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, patch_size = config.width, config.cell_size
+        width, patch_size = config.width, config.patch_size
         self.projection = nn.Conv2d(3, width, patch_size, patch_size)
+        # Saved weights use these names: `whole` is the class token, and `places` are the position embeddings.
         self.whole = nn.Parameter(torch.empty(1, width))
         self.places = nn.Parameter(torch.empty(1 + (config.image_size // patch_size) ** 2, width))
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         states = linear(vectors, self.projection.weight.flatten(1), self.projection.bias)
-        return torch.cat([self.whole.expand(len(states), 1, -1), states], 1) + self.places, lengths + 1
+        class_token = self.whole.expand(len(states), 1, -1)
+        return torch.cat([class_token, states], 1) + self.places, lengths + 1
 
 
 FRONTENDS: dict[str, type[AudioFrontend | ConvFrontend | FeatureFrontend | PatchEmbedding]] = {

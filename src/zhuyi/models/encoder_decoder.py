@@ -8,14 +8,14 @@ from zhuyi.config.model import ModelConfig
 from zhuyi.layers.embeddings import empty_embedding
 from zhuyi.layers.loss import log_probabilities, masked_loss, smoothed_loss
 from zhuyi.models.base import BaseNetwork, Padded
-from zhuyi.models.identity_encoder import IdentityEncoder
 from zhuyi.models.nnlm import NNLMDecoder
+from zhuyi.models.norm_only_encoder import NormOnlyEncoder
 from zhuyi.models.protocol import DecoderState, Memory
 from zhuyi.models.recurrent import RecurrentDecoder, RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
 
-_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | IdentityEncoder]] = {
-    "plain": IdentityEncoder,
+_ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | NormOnlyEncoder]] = {
+    "plain": NormOnlyEncoder,
     "transformer": TransformerEncoder,
     "recurrent": RecurrentEncoder,
 }

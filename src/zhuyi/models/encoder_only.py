@@ -28,19 +28,21 @@ class Head(nn.Module):
 
     def __init__(self, config: ModelConfig, embedding: nn.Embedding) -> None:
         super().__init__()
-        words = config.head == "words"
-        outputs = embedding.num_embeddings if words else config.labels
+        is_masked_lm = config.head == "words"
+        outputs = embedding.num_embeddings if is_masked_lm else config.labels
         self.activation = config.head_activation and ACTIVATIONS[config.head_activation]
         self.hidden = nn.Linear(config.width, config.width) if self.activation else nn.Identity()
-        self.norm = norm(config) if words else nn.Identity()
-        self.output = embedding if words and config.tied else empty_embedding(outputs, config.width)
+        self.norm = norm(config) if is_masked_lm else nn.Identity()
+        self.output = embedding if is_masked_lm and config.tied else empty_embedding(outputs, config.width)
         self.output_bias = nn.Parameter(torch.zeros(outputs))
+        # The setting and the saved weights call the bag of n-grams `phrases`.
         has_phrases = config.phrases and config.head == "sequence"
         self.phrases = BagOfNgrams(embedding.num_embeddings, outputs, config.dropout) if has_phrases else None
 
     def forward(self, states: Tensor) -> Tensor:
         """Map states `[..., width]` to logits `[..., outputs]`."""
-        states = self.norm(self.activation(self.hidden(states))) if self.activation else states
+        if self.activation:
+            states = self.norm(self.activation(self.hidden(states)))
         return nn.functional.linear(states, self.output.weight, self.output_bias)
 
 
@@ -69,13 +71,14 @@ class EncoderModel(BaseNetwork):
         memory = self.encoder(*self.apply_frontend(text)) if types is None else self.encoder(*text, types)
         if self.pooling:
             # The start and end tokens have states that sum up the text, and would draw the weight from its words.
-            words = padding_mask(text.lengths - 1, text.tokens.shape[1])
-            words[:, 0] = False
-            return self.pooling(memory.states, words)
+            is_word = padding_mask(text.lengths - 1, text.tokens.shape[1])
+            is_word[:, 0] = False
+            return self.pooling(memory.states, is_word)
         if self.decoder is None:
             return memory.states
         shifted = nn.functional.pad(text.tokens[:, :-1], (1, 0), value=self.start)
-        return self.decoder(shifted, self.decoder.start(memory)).states[range(len(shifted)), text.lengths - 1]
+        states = self.decoder(shifted, self.decoder.start(memory)).states
+        return states[range(len(states)), text.lengths - 1]
 
     def attentions(self) -> dict[str, list[Attention]]:
         return super().attentions() | ({"cross": [self.pooling.attention]} if self.pooling else {})
@@ -85,8 +88,10 @@ class EncoderModel(BaseNetwork):
 
         Each member is trained by its own loss, and predictions use their mean.
         """
-        phrases = getattr(self.head, "phrases", None)
-        return torch.stack([self.head(states), phrases.logits(*text)]) if phrases else self.head(states)[None]
+        bag_of_ngrams = getattr(self.head, "phrases", None)
+        if bag_of_ngrams is None:
+            return self.head(states)[None]
+        return torch.stack([self.head(states), bag_of_ngrams.logits(*text)])
 
     def forward(self, text: Padded, types: Tensor | None = None) -> Tensor:
         """Return the logits, or the hidden states if the model has no head."""

@@ -54,7 +54,7 @@ def _image_processor(files: Files, values: JsonConfig, model_config: ModelConfig
         mean, std = _pixel_statistics(values)
     except (TypeError, ValueError) as error:
         raise damaged(files.require(PREPROCESSOR), error) from None
-    return ImageProcessor(size, model_config.cell_size, mean, std, values.get("resample", _BILINEAR_FILTER))
+    return ImageProcessor(size, model_config.patch_size, mean, std, values.get("resample", _BILINEAR_FILTER))
 
 
 def _pixel_statistics(values: JsonConfig) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

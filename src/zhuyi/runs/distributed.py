@@ -58,7 +58,7 @@ def send_data(group: "ProcessGroup", entry: CacheEntry) -> None:
     if not entry.data.exists():
         raise InputError("The other processes get the data through the cache. ZHUYI_CACHE names a folder for it.")
     group.broadcast(DataMessage(entry.name))
-    is_missing_elsewhere = group.any_rank(False)
+    is_missing_elsewhere = group.any_rank(False)  # Rank 0 has the file.
     if is_missing_elsewhere:
         with entry.data.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):

@@ -32,6 +32,8 @@ from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
 from zhuyi.training.trainer import Trainer
 
+_HARDWARE_SEPARATOR = ", then "  # The manifest lists all the hardware of a run in one string.
+
 
 class InitialModel(NamedTuple):
     """A model before its first training step, with what its folder needs besides the weights."""
@@ -119,7 +121,8 @@ def continue_run(folder: ModelFolder, options: ResumeOptions, started: float) ->
         saved.write_to_cache(folder, notify)
         saved.write_origin(folder)
         manifest = finder.manifest.model_copy(update={"data_id": saved.entry.name})
-        if new_budget or has_new_data:  # The model can no longer take part in a comparison.
+        if new_budget or has_new_data:
+            # `conditions` records the data and budget that `compare` gave all its models. This one now differs.
             manifest = manifest.model_copy(update={"conditions": None})
         manifest = _on_hardware(manifest, hardware, notify)
 
@@ -129,7 +132,7 @@ def continue_run(folder: ModelFolder, options: ResumeOptions, started: float) ->
             state.schedule = Schedule(budget=new_budget)
             state.planned_validations = plan.validation_count(len(saved.encoded.validation))
             state.validation_seconds = 0
-            state.stalls = 0
+            state.stalls = 0  # The patience of early stopping starts again.
             extent = f"for {new_budget} more"
         else:
             extent = f"{state.schedule.done:.0%} through {state.schedule.budget}"
@@ -170,9 +173,9 @@ def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -
 
 def _on_hardware(manifest: Manifest, hardware: Hardware, notify: Notify) -> Manifest:
     """Record the hardware if it is new to the run, and fall back to float32 if it is slow in bfloat16."""
-    earlier = manifest.training.get("hardware", hardware.name)
+    earlier = manifest.training.get("hardware", hardware.name).split(_HARDWARE_SEPARATOR)
     if hardware.name not in earlier:
-        training = manifest.training | {"hardware": f"{earlier}, then {hardware.name}"}
+        training = manifest.training | {"hardware": _HARDWARE_SEPARATOR.join([*earlier, hardware.name])}
         manifest = manifest.model_copy(update={"training": training})
     if manifest.training_config.precision == "bfloat16" and not has_bfloat16(hardware.device):
         notify("This machine is slow in bfloat16, so the run continues in float32.")

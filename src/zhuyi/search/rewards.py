@@ -21,9 +21,9 @@ class RewardRule:
     """
 
     def __init__(self, rewards: Sequence[NgramRewards], device: torch.device) -> None:
-        most = max(map(len, rewards))
-        ngrams = np.zeros((len(rewards), most, MAX_ORDER), np.int64)
-        amounts = np.zeros((len(rewards), most), np.float32)
+        max_ngrams = max(map(len, rewards))
+        ngrams = np.zeros((len(rewards), max_ngrams, MAX_ORDER), np.int64)
+        amounts = np.zeros((len(rewards), max_ngrams), np.float32)
         for row, source_rewards in enumerate(rewards):
             if source_rewards:
                 padded = [(_ANY_TOKEN,) * (MAX_ORDER - len(ngram)) + ngram for ngram in source_rewards]
@@ -37,12 +37,12 @@ class RewardRule:
         self._sources = self._sources[hypotheses]
         self._amounts = self._amounts[hypotheses]
 
-    def __call__(self, logits: Tensor, seen: Tensor, written: int) -> None:
+    def __call__(self, logits: Tensor, history: Tensor, step: int) -> None:
         ngrams = self._ngrams[self._sources]
-        recent = F.pad(seen[:, -MAX_ORDER:], (max(0, MAX_ORDER - seen.shape[1]), 0), value=-1)[:, None]
+        recent = F.pad(history[:, -MAX_ORDER:], (max(0, MAX_ORDER - history.shape[1]), 0), value=-1)[:, None]
         is_wildcard = ngrams == _ANY_TOKEN
-        if written:  # An n-gram pays once, or it would invite repetition.
-            was_just_written = (is_wildcard | (ngrams == recent)).all(-1)
-            self._amounts = self._amounts.masked_fill(was_just_written, 0)
+        if step > 0:  # An n-gram pays once, or it would invite repetition.
+            was_just_generated = (is_wildcard | (ngrams == recent)).all(-1)
+            self._amounts = self._amounts.masked_fill(was_just_generated, 0)
         continues = (is_wildcard[..., :-1] | (ngrams[..., :-1] == recent[..., 1:])).all(-1)
         logits.scatter_add_(1, ngrams[..., -1], self._amounts.masked_fill(~continues, 0))

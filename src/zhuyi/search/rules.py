@@ -34,7 +34,8 @@ def force(token: int, at_step: int) -> Rule:
 
     def rule(scores: Tensor, history: Tensor, step: int) -> None:
         if step == at_step:
-            scores.fill_(-torch.inf)[:, token] = 0
+            scores.fill_(-torch.inf)
+            scores[:, token] = 0
 
     return rule
 

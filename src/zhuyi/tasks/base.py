@@ -16,10 +16,11 @@ from zhuyi.console import say
 from zhuyi.data.batching import EncodedPairs, Indices
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import Example, usable
+from zhuyi.data.filtering import warn_if_trained_on
 from zhuyi.data.media import Floats
 from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import TaskDataset
-from zhuyi.errors import InputError, pluralize, warn
+from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FLAGS, FlagReport
 from zhuyi.inference.model import LoadedModel
 from zhuyi.storage.output import refuse_inputs
@@ -230,10 +231,7 @@ def training_fingerprints(model: LoadedModel) -> NDArray[np.uint64] | None:
 def warn_of_overlap(dataset: TaskDataset, examples: Sequence[Example], trained: NDArray[np.uint64]) -> None:
     """Warn if some of the examples are among the `trained` fingerprints."""
     fingerprints = dataset.fingerprints(map(dataset.sides, examples))
-    seen = int(np.isin(fingerprints, trained).sum())
-    if seen:
-        count = pluralize(len(examples), dataset.noun)
-        warn(f"{seen:,} of the {count} were in the training data, which flatters the scores.")
+    warn_if_trained_on(fingerprints, trained, dataset.noun)
 
 
 def sorted_flags(flags: Container[str]) -> list[str]:

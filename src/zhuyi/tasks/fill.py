@@ -56,9 +56,12 @@ class Filler(EncoderTask[FillOptions]):
         is_text = padding_mask(lengths - len(model.source.special_tokens.after), tokens.shape[1])
         is_text[:, : len(model.source.special_tokens.before)] = False
 
-        rank, action, replacement = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
-        rank = rank.masked_fill(~is_text, 1)
-        is_predicted = is_text & ((rank < _PREDICTED_FRACTION) | (rank == rank.amin(1, keepdim=True)))
+        # Three uniform draws for each token: whether it is predicted, how it is corrupted, and by which token.
+        draws = torch.rand(3, *tokens.shape, generator=current_generator(), device=tokens.device)
+        selection, action, replacement = draws
+        selection = selection.masked_fill(~is_text, 1)
+        is_lowest_in_row = selection == selection.amin(1, keepdim=True)
+        is_predicted = is_text & ((selection < _PREDICTED_FRACTION) | is_lowest_in_row)
         corrupted = torch.where(action < _REPLACED_BELOW, (replacement * len(model.source)).long(), tokens)
         corrupted = torch.where(action < _MASKED_BELOW, _mask_token_id(model), corrupted)
 
@@ -172,13 +175,13 @@ class Filler(EncoderTask[FillOptions]):
 
     def replay(self, text: str, target: str | None) -> Replay:
         tokens = self.tokenize_for_trace(text, target)
-        framed = tokens.with_special_tokens(self.model.source.special_tokens)
+        model_input = tokens.with_special_tokens(self.model.source.special_tokens)
         [candidates] = self._predict([tokens])
         predictions = [
-            Prediction.at(best["text"], best["probability"], framed.offsets[position], position)
-            for position, [best, *_] in zip(self._mask_positions(framed), candidates, strict=True)
+            Prediction.at(best["text"], best["probability"], model_input.offsets[position], position)
+            for position, [best, *_] in zip(self._mask_positions(model_input), candidates, strict=True)
         ]
-        return Replay(framed, predictions=predictions)
+        return Replay(model_input, predictions=predictions)
 
 
 def _fill_with_best(text: str, candidates: Sequence[_Candidates]) -> str:

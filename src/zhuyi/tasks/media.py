@@ -78,5 +78,5 @@ class MediaToTextTask(GenerativeTask[Options]):
             output = self.model.target.tokenize(self.prompt + target.strip())
             self.check_traceable(output)
         special_tokens = SpecialTokens(self.generator.decoder_prompt, self.generator.target_special_tokens.after)
-        source = Tokens.special([0] * len(axis.labels))  # One stand-in for each position of the encoder.
+        source = Tokens.special([0] * len(axis.labels))  # A dummy token for each position of the encoder.
         return Replay(source, output.with_special_tokens(special_tokens), media=(features, axis))

@@ -13,7 +13,7 @@ from zhuyi.config.options import FileOptions
 from zhuyi.console import say
 from zhuyi.data.corpus import Corpus, is_path, read_corpora
 from zhuyi.data.encodings import printable
-from zhuyi.data.filtering import fingerprints, warn_if_misaligned
+from zhuyi.data.filtering import fingerprints, warn_if_misaligned, warn_if_trained_on
 from zhuyi.data.formats import is_table
 from zhuyi.data.sources import read_text_lines, require_equal_lengths
 from zhuyi.errors import InputError, pluralize, warn
@@ -75,7 +75,7 @@ def read_test_set(
     if not any(scored):
         raise InputError(f"No usable pair is left in {corpora[0].name}.")
     if training_fingerprints is not None:
-        _warn_of_overlap(sources, targets, training_fingerprints)
+        warn_if_trained_on(fingerprints(zip(sources, targets, strict=True)), training_fingerprints, "pair")
     return TestSet(readable_sources, [list(itertools.compress(texts, scored)) for texts in references], scored)
 
 
@@ -108,10 +108,3 @@ def _read_reference_set(reference: Any, options: FileOptions, corpus_name: str, 
         lines = list(reference)
     require_equal_lengths(corpus_name, pair_count, name, len(lines))
     return [printable(line) for line in lines]
-
-
-def _warn_of_overlap(sources: list[str], targets: list[str], training_fingerprints: NDArray[np.uint64]) -> None:
-    test_fingerprints = fingerprints(zip(sources, targets, strict=True))
-    seen = int(np.isin(test_fingerprints, training_fingerprints).sum())
-    if seen:
-        warn(f"{seen:,} of the {pluralize(len(sources), 'pair')} were in the training data, which flatters the scores.")

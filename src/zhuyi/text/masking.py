@@ -1,7 +1,13 @@
 """Masking: replacing the protected spans of a segment with placeholders. Training and translation share this code.
 
-A placeholder's symbol is one Unicode private-use character. A tokenizer that is trained for translation has a token
-for each symbol.
+The terms, here and in `tasks/translate`:
+
+- A *placeholder* is one masked span: the text that it replaces, with its slot and its symbol.
+- A *slot* is a type of placeholder: text, a number, an opening or a closing tag, or a word to copy.
+- A *symbol* is the Unicode private-use character that marks a placeholder in masked text. Each slot has a few, and a
+  tokenizer that is trained for translation has a token for each.
+- A *stand-in* is an ordinary word, such as X1, that replaces a symbol for a model that was not trained with symbols.
+- A *spelling* is the form in which the model reads a word, such as "Berlin" for "BERLIN". It masks nothing.
 """
 
 import functools

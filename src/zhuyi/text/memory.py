@@ -12,7 +12,7 @@ from zhuyi.text.substitution import VARIABLE, substitute_variables
 
 Pair = tuple[str, str]
 _MAX_TEMPLATE_TRIES = 20  # Entries that differ only in their variables nearly always translate alike.
-_EDGE_SPACE = re.compile(r"(\s*)(.*\S|)(\s*)", re.DOTALL)
+_EDGE_SPACE = re.compile(r"(\s*)(.*\S|)(\s*)", re.DOTALL)  # The leading space, the text, the trailing space.
 
 
 class Match(NamedTuple):
@@ -84,7 +84,7 @@ def _template(text: str) -> int:
 
 
 def _commonest_translations(pairs: Iterable[Pair]) -> dict[str, Pair]:
-    """Choose one pair for each source, without the space around that. Of equally common ones the last is newest."""
+    """Map each stripped source to its commonest pair. In a tie the last wins, as it is probably the newest."""
     chosen: dict[str, Pair] = {}
     repeated: dict[str, list[Pair]] = {}
     for pair in pairs:

@@ -12,7 +12,8 @@ from zhuyi.text.spans import Span
 
 # Digits with their separators: a quantity, but also a time, a date or a version.
 _DIGITS = regex.compile(
-    r"\d{1,3}(?:[\xa0\u202f\u2009'’]\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:(?:[.,:．٫٬]|，(?=[０-９]{3}))\d+)*"
+    r"\d{1,3}(?:[\xa0\u202f\u2009'’]\d{3}(?!\d)){1,6}(?:[.,]\d+)?"  # Grouped by special spaces or apostrophes.
+    r"|\d+(?:(?:[.,:．٫٬]|，(?=[０-９]{3}))\d+)*"  # Joined by periods, commas or colons, if by anything.
 )
 _SPACE_GROUPED_DIGITS = regex.compile(r"(?<![\d.,])\d{1,3}(?: \d{3}(?!\d)){1,6}(?:[.,]\d+)?")
 # Groups of digits, joined by spaces. The last has three digits. Those before it have three, or two as in India.

@@ -12,15 +12,24 @@ from zhuyi.text.skeleton import CLOSE, MARK, OPEN, WORD
 from zhuyi.text.spans import Span
 
 _CLOSING_BRACKETS = r""""'”’»«›‹)\]」』）】》"""
+_STOP = r"[\p{Sentence_Terminal}…።。]"
+# What stays with a sentence after its stop.
+_TAIL_PARTS = (
+    rf"[{_CLOSING_BRACKETS}{CLOSE}{MARK}]",  # A closing quote, bracket or tag.
+    r"(?<!\p{Lo}[。！？]+)[“‘](?!\w)",  # German closes a quotation with “, which in Chinese opens one.
+    rf"\s++[{MARK}{CLOSE}]",  # A tag after a space.
+    r"\s»(?!\w)",  # French sets » apart.
+)
 _SENTENCE_END = regex.compile(
-    r"(?<stop>[\p{Sentence_Terminal}…።。]++)"
-    # Closing quotes, brackets and tags stay with their sentence. German closes with “, and French sets » apart.
-    rf"(?<tail>(?:[{_CLOSING_BRACKETS}{CLOSE}{MARK}]|(?<!\p{{Lo}}[。！？]+)[“‘](?!\w)|\s++[{MARK}{CLOSE}]|\s»(?!\w))*+)"
-    rf"(?<attached_span>{WORD}*+)(?<space>\s*+)"
+    rf"(?<stop>{_STOP}++)"
+    rf"(?<tail>(?:{'|'.join(_TAIL_PARTS)})*+)"
+    rf"(?<attached_span>{WORD}*+)"  # A protected span with no space before it.
+    r"(?<space>\s*+)"
 )
-_SENTENCE_START = regex.compile(
-    rf"""[\s{MARK}{OPEN}"'“„‘‚«»(\[¿¡「『（《–—-]{{0,200}}+(?<word>[\w{WORD}]{{1,30}}|[^\s,;:.])"""
-)
+_BEFORE_FIRST_WORD = rf"""[\s{MARK}{OPEN}"'“„‘‚«»(\[¿¡「『（《–—-]"""
+_FIRST_WORD = rf"[\w{WORD}]{{1,30}}|[^\s,;:.]"  # Or a single character, such as an emoji.
+_SENTENCE_START = regex.compile(rf"{_BEFORE_FIRST_WORD}{{0,200}}+(?<word>{_FIRST_WORD})")
+# The word before a stop, past any tags. (?r) matches backwards from the end.
 _LAST_WORD = regex.compile(rf"(?r)(?<word>[\w.{WORD}]{{0,40}})[{CLOSE}{MARK}]{{0,200}}$")
 _MARKUP = regex.compile(f"[{MARK}{OPEN}{CLOSE}]")
 # sentencex has a list of abbreviations for each language. These are common, and missing there.
@@ -28,9 +37,17 @@ _ABBREVIATION = regex.compile(
     r"(?i:abs|approx|avg|bzw|ca|cf|e\.?g|esp|evtl|excl|exkl|ggf|i\.?e|incl|inkl|max|min|misc|opt|orig|param|prev|resp"
     r"|sog|vgl|viz|vol|vs|zzgl|рис|см|стр|табл)|Abb|Bd|Dipl|Mlle|Mme|Ms|Tel"
 )
-_INITIALS = regex.compile(r"\p{Lu}|(?!\p{Han}|\p{Hangul})\p{Lo}\p{M}*|\p{L}{1,2}(?:\.\p{L}{1,2})+")
-_DUMMY_NAME = "Xxx"
-_ORDINAL_DIGITS = regex.compile(r"(?<![\d.,:])\d{1,3}$|\d\.\d\d?$")
+_INITIALS = regex.compile(
+    r"\p{Lu}"  # One capital.
+    r"|(?!\p{Han}|\p{Hangul})\p{Lo}\p{M}*"  # One letter of a script without case, unless it is a whole word.
+    r"|\p{L}{1,2}(?:\.\p{L}{1,2})+"  # As in U.S or Ph.D
+)
+_DUMMY_NAME = "Xxx"  # A next word that says nothing of whether a sentence begins.
+_ORDINAL_DIGITS = regex.compile(
+    r"(?<![\d.,:])\d{1,3}$"  # A small number by itself.
+    r"|\d\.\d\d?$"  # A day and a month, as in 24.12
+)
+# An article, a contraction such as "am", or a possessive, and then a number: "der 3", "seinem 80".
 _GERMAN_ARTICLE_AND_DIGITS = regex.compile(
     r"(?i)\b(?:[aiu]m|zu[mr]|vom|beim|bis|und|d(?:e[mnrs]|ie|as)|\w*(?:ein|ihr|jed)\w*) \d+$"
 )
@@ -83,7 +100,7 @@ def _is_boundary(
 
 def _is_ordinal(before: str, next_word: str, language: str | None) -> bool:
     """Return whether a period after the digits that end `before` makes them an ordinal, as in "am 3. Mai"."""
-    if before.isdecimal():
+    if before.isdecimal():  # The sentence so far is only a number, so it numbers an item of a list.
         return True
     if language not in ORDINAL_PERIOD_LANGUAGES or not _ORDINAL_DIGITS.search(before):
         return False

@@ -120,7 +120,7 @@ class HuggingFaceTokenizer(Tokenizer):
             alternatives.append(left + re.escape(token.content) + right)
         return re.compile(f"({'|'.join(alternatives) or _MATCH_NOTHING})")
 
-    def protected(self, text: str) -> str:
+    def escape_special_tokens(self, text: str) -> str:
         """Escape the special tokens in a user's text, so that they stay plain text inside a chat template."""
         return re.sub(f"(?={self._special_token_pattern.pattern})(\\S)", rf"\2{_ESCAPE}", text)
 

@@ -31,7 +31,7 @@ class WordTokenizer(TrainableTokenizer):
     def __init__(self, model: bytes) -> None:
         saved = json.loads(model)
         self.model = model
-        self._splits_punctuation = saved["parts_punctuation"]
+        self._splits_punctuation = saved["parts_punctuation"]  # The key that saved files have.
         self._words: list[str] = [*self.specials, "\n", *saved["words"]]
         self._word_to_id = {word: id_ for id_, word in enumerate(self._words) if id_ > UNKNOWN}
 

@@ -23,9 +23,9 @@ _MEL_BANDS = 80
 _SPECTROGRAM_RANGE = 6  # Powers of ten below the loudest level, which is 60 dB.
 
 
-def image_axis(name: str, image: "Image", side: int, whole: bool = False) -> Axis:
-    """Build the axis of an image that is cut into `side` by `side` patches. `whole` puts a `[CLS]` token first."""
-    prefix = ["[CLS]"] if whole else []
+def image_axis(name: str, image: "Image", side: int, has_class_token: bool = False) -> Axis:
+    """Build the axis of an image that is cut into `side` by `side` patches, after any `[CLS]` token."""
+    prefix = ["[CLS]"] if has_class_token else []
     patches = [f"({row}, {column})" for row in range(side) for column in range(side)]
     canvas = Canvas.parse({"picture": _thumbnail_url(image), "rows": side, "columns": side, "first": len(prefix)})
     return _media_axis("image", name, prefix + patches, canvas)

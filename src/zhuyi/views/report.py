@@ -18,7 +18,7 @@ from zhuyi.views.attention_maps import Floats
 from zhuyi.views.charts import Records, plot_by_length, plot_curves
 from zhuyi.views.html_page import html_page
 from zhuyi.views.report_text import report_texts
-from zhuyi.views.results_table import NOTES, UNTESTED, Result, flagged, table
+from zhuyi.views.results_table import BOOTSTRAP_NOTE, NO_SIGNIFICANCE_NOTE, Result, format_flag_counts, table
 
 _MAX_EXAMPLE_CHARACTERS = 2000
 _LOG_KEY_BY_BUDGET_UNIT = {"seconds": "seconds", "epochs": "epoch", "steps": "step"}
@@ -157,7 +157,7 @@ def _scores_table(results: Sequence[Result], texts: Mapping[str, str], language:
     html_rows = [_elements("th", map(escape, headings))]
     for result, (name, *cells) in zip(results, rows, strict=True):
         size = "" if "error" in result else _describe_size(result, texts)
-        flags = texts["flagged"].format(flagged(result["flags"])) if result.get("flags") else ""
+        flags = texts["flagged"].format(format_flag_counts(result["flags"])) if result.get("flags") else ""
         row_heading = f"<th>{escape(name)}<small>{size}</small><small>{flags}</small></th>"
         html_rows.append(row_heading + _elements("td", map(escape, cells)))
     return f'<div class="wide"><table class="scores">{_elements("tr", html_rows)}</table></div>'
@@ -171,7 +171,7 @@ def _describe_size(result: Result, texts: Mapping[str, str]) -> str:
 
 def _scores_note(scored: Sequence[Result], is_translation: bool, language: str) -> str:
     """Return the note under the table, which for translation ends with sacreBLEU's signature."""
-    note = NOTES[language] if is_translation else UNTESTED[language]
+    note = BOOTSTRAP_NOTE[language] if is_translation else NO_SIGNIFICANCE_NOTE[language]
     signature = ""
     if is_translation and scored:
         signature = scored[0]["signature"].replace("|", " | ")

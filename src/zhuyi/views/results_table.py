@@ -10,7 +10,7 @@ Result = Mapping[str, Any]
 """One model's scores and training costs, or its "error" if its training failed."""
 
 # All texts are by language.
-NOTES = {
+BOOTSTRAP_NOTE = {
     "en": "In brackets: 95% intervals, from 1,000 bootstrap samples of the sentences; another seed moves a score too. "
     "A difference from the best is significant (p < 0.05, paired bootstrap) if its interval leaves out zero. "
     "Tokens/s is of training, and sentences/s of decoding.",
@@ -18,7 +18,7 @@ NOTES = {
     "与最优之差的区间不含零，即为差异显著（配对自助法，p < 0.05）。",
 }
 """The note under a table of translation models."""
-UNTESTED = {
+NO_SIGNIFICANCE_NOTE = {
     "en": "The differences between these scores are not tested for significance.",
     "zh": "各分数之差未做显著性检验。",
 }
@@ -83,11 +83,11 @@ def text_table(results: Sequence[Result]) -> list[str]:
     lines = format_table(table(results, "en"))
     if any(_has_intervals(result) for result in results):
         lines.append("")
-        lines += NOTES["en"].replace(". ", ".\n").splitlines()
+        lines += BOOTSTRAP_NOTE["en"].replace(". ", ".\n").splitlines()
     return lines
 
 
-def flagged(counts: Mapping[str, int]) -> str:
+def format_flag_counts(counts: Mapping[str, int]) -> str:
     """Format how many lines got each flag, as in "3 loop, 1 empty"."""
     return ", ".join(f"{count:,} {flag}" for flag, count in counts.items())
 

@@ -55,7 +55,7 @@ def _model_config(config: JsonConfig) -> dict[str, Any]:
     return {
         "front": "patches",
         "image_size": config["image_size"],
-        "cell_size": config["patch_size"],
+        "patch_size": config["patch_size"],
         "width": config["hidden_size"],
         "encoder_layers": config["num_hidden_layers"],
         "heads": config["num_attention_heads"],

@@ -26,7 +26,7 @@ from zhuyi.storage.manifest import FORMAT_VERSION, to_json
 from zhuyi.training.checkpoint import read_records
 from zhuyi.views.charts import Records
 from zhuyi.views.report import Conditions, render_report
-from zhuyi.views.results_table import UNTESTED, flagged
+from zhuyi.views.results_table import NO_SIGNIFICANCE_NOTE, format_flag_counts
 
 
 def write_results(
@@ -67,13 +67,13 @@ def write_results(
             else:
                 write_atomic(folder.outputs, outputs)
         if result["flags"]:
-            notify(f"{spec.name}: lines flagged: {flagged(result['flags'])}.")
+            notify(f"{spec.name}: lines flagged: {format_flag_counts(result['flags'])}.")
 
     for result in results:
         if "error" not in result:
             result |= evaluator.against_best(result["name"])
     if not tokenized.task.is_bilingual:
-        notify(UNTESTED["en"])
+        notify(NO_SIGNIFICANCE_NOTE["en"])
     conditions = _report_conditions(results, evaluator, tokenized, options)
 
     # The saved paths are relative, so that the folder can be moved.

@@ -71,7 +71,7 @@ class ImageClassifier(Classifier):
         path = path_for_trace(text)
         patches = self._extract_patches(path)
         grid_size = math.isqrt(len(patches))
-        axis = image_axis(path.name, read_image(path, self.options.limit), grid_size, whole=True)
+        axis = image_axis(path.name, read_image(path, self.options.limit), grid_size, has_class_token=True)
         predictions = []
         if self.model.labels:  # A ViT with no head can be traced too.
             record = self._classify(patches)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zhuyi.data.batching import Sequences
 from zhuyi.data.example import Example
 from zhuyi.data.trees import (
-    Malformed,
+    MalformedTreeError,
     Node,
     balanced_tree,
     labels_in,
@@ -50,7 +50,7 @@ class TreeClassifier(Classifier):
         if looks_like_tree(text):
             try:
                 nodes = parse_tree(text)
-            except Malformed:
+            except MalformedTreeError:
                 flags.add("broken_tree")
                 nodes = balanced_tree(without_brackets(text).split())
             # A parser's labels, such as NP, are in capitals. Any other unknown label was probably meant as a word.
@@ -92,7 +92,7 @@ class TreeClassifier(Classifier):
             scores["node_accuracy"] = float(np.mean(is_correct))
         return Evaluation(scores, records)
 
-    def contents(self, text: str, target: str | None) -> TraceData:
+    def trace_data(self, text: str, target: str | None) -> TraceData:
         """Trace a tree. Each node has a prediction, and a weight for each word that its forget gates let through."""
         refuse_target(self.model, target)
         flags: set[str] = set()

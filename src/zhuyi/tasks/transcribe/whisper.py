@@ -369,7 +369,7 @@ def parse_segments(
 
 
 def _ban_timestamps(first_timestamp: int) -> rules.Rule:
-    def rule(scores: Tensor, seen: Tensor, generated_count: int) -> None:
+    def rule(scores: Tensor, history: Tensor, generated_count: int) -> None:
         scores[:, first_timestamp:] = -torch.inf
 
     return rule
@@ -381,8 +381,8 @@ def timestamp_rule(first_timestamp: int, end_token: int) -> rules.Rule:
     The vocabulary has the text tokens first, then the end token and other special tokens, and then the timestamps.
     """
 
-    def rule(scores: Tensor, seen: Tensor, generated_count: int) -> None:
-        generated = seen[:, seen.shape[1] - generated_count :].tolist()
+    def rule(scores: Tensor, history: Tensor, generated_count: int) -> None:
+        generated = history[:, history.shape[1] - generated_count :].tolist()
         for row, tokens in zip(scores, generated, strict=True):
             timestamps = [token for token in tokens if token >= first_timestamp]
             if not tokens:  # The first token is an early timestamp.
@@ -398,6 +398,6 @@ def timestamp_rule(first_timestamp: int, end_token: int) -> rules.Rule:
             # The probability of the right time is spread over many tokens, so they count together.
             if row[first_timestamp:].logsumexp(0) > row[:first_timestamp].max():
                 row[:first_timestamp] = -torch.inf
-        rules.renormalise(scores, seen, generated_count)
+        rules.renormalise(scores, history, generated_count)
 
     return rule

@@ -1,4 +1,4 @@
-"""An encoder with no layers, for an image whose front end has done the work."""
+"""An encoder with no attention or recurrence, for an image whose front end has done the work."""
 
 from torch import Tensor, nn
 
@@ -8,8 +8,8 @@ from zhuyi.models.protocol import Memory
 from zhuyi.runtime.rng import dropout
 
 
-class IdentityEncoder(nn.Module):
-    """Normalises the front end's vectors, and passes them on."""
+class NormOnlyEncoder(nn.Module):
+    """Applies only LayerNorm and dropout to the front end's vectors, each by itself."""
 
     def __init__(self, config: ModelConfig, _: nn.Embedding | None) -> None:
         super().__init__()
