@@ -158,3 +158,18 @@ def test_t5_keeps_what_its_tokenizer_cannot_spell():
     }
     outputs = zhuyi.load("google-t5/t5-small").translate(list(cases), target_lang="de")
     assert [it for it, pattern in zip(outputs, cases.values(), strict=True) if not re.fullmatch(pattern, it)] == []
+
+
+@pytest.mark.parametrize("search", SEARCHES[:3])
+def test_any_model_uses_the_terms_of_a_glossary_or_is_flagged(any_model, search):
+    model, options = any_model
+    Path("terms.csv").write_text("dog,Köter\nXqzvk,\nWiFi,WLAN\n", encoding="utf-8")
+    texts = ["Tom <b>dog</b> runs %s dog.", "Xqzvk runs on WiFi", "_Dog", "`dog` runs"]
+    records = model.translate(texts, glossary="terms.csv", details=True, **{"max_tokens": 16} | options | search)
+    assert [len(record["terms"]) for record in records] == [2, 2, 1, 0]
+    assert records[2]["text"] == "_Köter" and "WLAN" in records[1]["text"]
+    assert [records[0]["text"].count(span) for span in ("<b>", "</b>", "%s")] == [1, 1, 1]
+    for record in records:
+        used = Counter(term["target"] for term in record["terms"] if term["used"])
+        assert all(record["text"].replace("_", "").count(target) >= count for target, count in used.items())
+        assert ("term_missing" in record["flags"]) == (used.total() < len(record["terms"]))

@@ -279,6 +279,9 @@ class TranslateOptions(DirectionOptions, DecodingOptions):
     memory: Files = Field(
         [], description="A translation memory: any file of pairs. Exact matches are reused; near ones guide the model."
     )
+    glossary: Files = Field(
+        [], description="Terms to use: CSV, TSV, Excel or TBX. A term with no target is left untranslated."
+    )
     keep_argument_order: bool = Field(
         False, description="Keep %s and %d in their order, as Python needs, and never number them as %2$s."
     )

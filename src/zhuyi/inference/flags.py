@@ -38,6 +38,7 @@ FLAGS = {
     "empty": "gave an empty output",
     "unknown_output": "gave an output with a gap, where the model generated its unknown token",
     "number_changed": "gave an output whose numbers differ from its own",
+    "term_missing": "gave an output that lacks a term of the glossary",
     "sentence_missing": "has several sentences, and the output seems to lack one (leave out --no-split)",
     "loop": "gave an output that repeats itself (see --no-repeat)",
     "length_limit": "gave an output that reached the length limit (see --max-tokens)",

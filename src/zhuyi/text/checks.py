@@ -14,6 +14,7 @@ from zhuyi.text.numbers import compare_numbers
 from zhuyi.text.protected import ProtectedSpan, find_protected
 from zhuyi.text.sentences import sentence_gaps
 from zhuyi.text.spans import Edit, Span, apply_edits
+from zhuyi.text.terms import missing_terms
 
 
 class Fault(Enum):
@@ -24,6 +25,7 @@ class Fault(Enum):
     UNKNOWN_TOKEN = "unknown_output"
     NUMBER = "number_changed"
     CUT_OFF = "length_limit"
+    TERM = "term_missing"
     PLACEHOLDER = "placeholder"
     SENTENCE = "sentence_missing"
     LOST_NAME = "lost_name"
@@ -64,10 +66,12 @@ def find_faults(masked: MaskedSegment, output: str, languages: Languages, shown:
     """Check a masked translation. Only the placeholders whose symbols the model was `shown` are expected in it."""
     target_language = languages[1]
     faults = set()
-    if not _WORD_CHARACTER.search(output):
+    if not _WORD_CHARACTER.search(output) and not any(symbol in output for symbol in masked.terms):
         faults.add(Fault.EMPTY)
     if compare_numbers(_expose_scale_words(masked.text), _expose_scale_words(output), languages):
         faults.add(Fault.NUMBER)
+    if missing_terms(masked, output, target_language):
+        faults.add(Fault.TERM)
     if not has_placeholders(masked, output, shown):
         faults.add(Fault.PLACEHOLDER)
     if stray_syntax(masked, output, target_language):
@@ -248,11 +252,13 @@ def has_untranslated_word(masked: MaskedSegment, output: str, language: str | No
     That is a rare word in lower case that the model copied, any word in lower case that a translation into another
     script has, or all the words of a phrase.
     """
+    names = {word for term in masked.segment.terms if term.is_name for word in _LONG_WORD.findall(term.text)}
     for symbol, placeholder in masked.placeholders.items():
         word = placeholder.span.of(masked.segment.message)
-        if placeholder.slot is Slot.COPY and symbol in output and word.islower() and _LONG_WORD.fullmatch(word):
+        is_copied = placeholder.slot is Slot.COPY and symbol in output and word not in names
+        if is_copied and word.islower() and _LONG_WORD.fullmatch(word):
             return True
-    source_words = set(_LONG_WORD.findall(masked.text))
+    source_words = set(_LONG_WORD.findall(masked.text)) - names
     kept = {word for word in source_words if word in output}
     if kept and _is_non_latin(output, language) and any(word.islower() and word.isascii() for word in kept):
         return True

@@ -22,11 +22,12 @@ import regex
 
 from zhuyi.languages import Languages, is_spaced
 from zhuyi.text import casing
+from zhuyi.text.glossary import Term
 from zhuyi.text.kinds import Role
 from zhuyi.text.lexicon import CACHED_WORDS, CASED_WORD, Lexicon
 from zhuyi.text.numbers import changes_scale
 from zhuyi.text.protected import ProtectedSpan
-from zhuyi.text.segments import Segment, Translation
+from zhuyi.text.segments import TERM_KIND, Segment, Translation
 from zhuyi.text.spans import Edit, Span, apply_edits, span_before_edits
 
 _PRIVATE_USE_START = 0x100000  # Supplementary Private Use Area-B.
@@ -94,6 +95,14 @@ class MaskedSegment:
     """The spans in `text` of single words that were in capitals."""
 
     @property
+    def terms(self) -> dict[str, Term]:
+        """The terms that have a placeholder, by its symbol."""
+        if not self.segment.terms:
+            return {}
+        symbols = {item.span: item.symbol for item in self.required if item.protected[0].kind == TERM_KIND}
+        return {symbols[term.span]: term for term in self.segment.terms if term.span in symbols}
+
+    @property
     def required(self) -> list[Placeholder]:
         """The placeholders that a translation must have exactly once."""
         return [placeholder for placeholder in self.placeholders.values() if placeholder.slot is not Slot.COPY]
@@ -135,8 +144,13 @@ def group_protected(segment: Segment) -> list[SpanGroup]:
     opening_index = {item.pair: index for index, item in enumerate(items) if item.role is Role.OPEN}
     closing_index = {item.pair: index for index, item in enumerate(items) if item.role is Role.CLOSE}
     gaps = [segment.message[left.span.end : right.span.start] for left, right in itertools.pairwise(items)]
-    # For each span, the number of earlier gaps that have a letter.
-    text_gaps_before = [0, *itertools.accumulate(any(map(str.isalpha, gap)) for gap in gaps)]
+    # A term is text, and so shares its placeholder with nothing.
+    is_text_after = [
+        any(map(str.isalpha, gap)) or TERM_KIND in (left.kind, right.kind)
+        for gap, (left, right) in zip(gaps, itertools.pairwise(items), strict=True)
+    ]
+    # For each span, the number of earlier gaps that have text.
+    text_gaps_before = [0, *itertools.accumulate(is_text_after)]
 
     runs: list[tuple[Slot | None, list[ProtectedSpan]]] = []  # Only an opening or closing tag has its slot yet.
     index = 0
@@ -161,6 +175,8 @@ def group_protected(segment: Segment) -> list[SpanGroup]:
 
 
 def _are_joined(left: ProtectedSpan, gap: str, right: ProtectedSpan) -> bool:
+    if TERM_KIND in (left.kind, right.kind):
+        return False
     is_number_and_unit = left.role is Role.NUMBER and right.kind == "symbol" and gap in (" ", "\xa0")
     return is_number_and_unit or _JOINER.fullmatch(gap) is not None
 

@@ -36,7 +36,7 @@ class ProtectedSpan:
 
     span: Span
     kind: str
-    """The name of a row of `KINDS`; or "icu", or "word" for a word that the model cannot translate."""
+    """The name of a row of `KINDS`; or "icu", "term", or "word" for a word that the model cannot translate."""
     role: Role
     pair: int | None = None
     """An id that an opening tag shares with its closing tag."""

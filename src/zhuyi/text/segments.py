@@ -12,6 +12,7 @@ from zhuyi.cancellation import check_cancelled
 from zhuyi.languages import Languages, is_spaced
 from zhuyi.text import printf
 from zhuyi.text.accelerators import find_accelerator
+from zhuyi.text.glossary import Glossary, Term
 from zhuyi.text.kinds import Role
 from zhuyi.text.layout import Layout
 from zhuyi.text.lexicon import Lexicon
@@ -25,6 +26,9 @@ from zhuyi.text.spans import Edit, Span, apply_edits
 
 Translation = Sequence[str | Span]
 """A segment's translation: new text, and spans of the message that are copied."""
+
+TERM_KIND = "term"
+"""The kind of a protected span that stands for a term of the glossary."""
 
 _MAX_ICU_DEPTH = 10
 _MAX_UNPROTECTED_NUMBER_WORD = 12  # The words for small numbers often have other meanings too.
@@ -56,6 +60,8 @@ class Segment:
     """Characters that are syntax in its message, such as % in a format string."""
     is_piece: bool = False
     """Whether it was cut from a sentence that is too long."""
+    terms: Sequence[Term] = ()
+    """The glossary's terms in it."""
 
     @property
     def text(self) -> str:
@@ -73,6 +79,39 @@ class Segment:
             return self
         extra = [ProtectedSpan(span, "word", Role.WORD) for span in words]
         return dataclasses.replace(self, protected=merge_protected(list(self.protected), extra))
+
+    @property
+    def unprotected_terms(self) -> list[Term]:
+        """The terms that the model reads as words, and not as placeholders."""
+        protected = {item.span for item in self.protected if item.kind == TERM_KIND}
+        return [term for term in self.terms if term.span not in protected]
+
+    @property
+    def is_lone_term(self) -> bool:
+        """Whether it is one protected term, and at most punctuation besides."""
+        kinds = [item.kind for item in self.protected]
+        return kinds == [TERM_KIND] and not any(map(str.isalpha, self.free_text))
+
+    def protecting_terms(self, terms: Sequence[Term]) -> "Segment":
+        """Return this segment with these terms protected, each in the place of any protected spans within it.
+
+        A term is left out if its target would break the message's syntax, as "%" does in a format string.
+        """
+        safe = [term for term in terms if self.reserved.intersection(term.targets[0]) <= set(term.text)]
+        spans = [ProtectedSpan(term.span, TERM_KIND, Role.WORD) for term in safe]
+        return dataclasses.replace(self, protected=merge_protected(spans, list(self.protected)))
+
+    def with_terms(self, glossary: Glossary) -> "Segment":
+        """Return this segment with its terms. Those that the model need not or cannot read are protected."""
+        terms = glossary.find(self.message, self.span, self.protected)
+        if not terms:
+            return self
+        segment = dataclasses.replace(self, terms=terms)
+        all_protected = segment.protecting_terms(terms)
+        if all_protected.is_lone_term:
+            return all_protected
+        starts = {item.span.start for item in self.protected}
+        return segment.protecting_terms([term for term in terms if not starts.isdisjoint(range(*term.span))])
 
 
 def protected_spans(text: str, languages: Languages, lexicon: Lexicon, in_plural: bool = False) -> list[ProtectedSpan]:
@@ -118,12 +157,14 @@ class Message:
         fits: Callable[[Segment], bool] = lambda segment: True,
         *,
         keep_argument_order: bool = False,
+        glossary: Glossary | None = None,
         in_plural: bool = False,
         depth: int = 0,
     ) -> None:
         self.source = source
         self.languages = languages
         self._fits = fits
+        self._glossary = glossary
         self.accelerator = find_accelerator(source, lexicon)
         self.edits = [self.accelerator.removal] if self.accelerator else []
         """The edits that turn `source` into `text`."""
@@ -156,7 +197,14 @@ class Message:
             is_plural = in_plural or item.choice.is_plural
             for span in item.choice.branches:
                 branch = Message(
-                    span.of(self.text), languages, lexicon, split, fits, in_plural=is_plural, depth=depth + 1
+                    span.of(self.text),
+                    languages,
+                    lexicon,
+                    split,
+                    fits,
+                    glossary=glossary,
+                    in_plural=is_plural,
+                    depth=depth + 1,
                 )
                 self.branches[span] = branch
                 self.segments += branch.segments
@@ -188,7 +236,9 @@ class Message:
         check_cancelled()
         span = self._layout.trimmed(span)
         segment = Segment(self.text, span, self.protected_within(span), self._reserved, is_piece)
-        if not any(map(str.isalpha, segment.free_text)):
+        if self._glossary:
+            segment = segment.with_terms(self._glossary)
+        if not any(map(str.isalpha, segment.free_text)) and not segment.terms:
             return
         if unpaired := _unpaired_tags(segment.protected):
             # A word that moved past such a tag would enter or leave its element, so the segment is split there.
@@ -197,7 +247,7 @@ class Message:
             for start, end in zip(starts, ends, strict=True):
                 yield from self._split_to_fit(Span(start, end), is_piece)
             return
-        if span.end - span.start < 2 or self._fits(segment):
+        if span.end - span.start < 2 or segment.is_lone_term or self._fits(segment):
             yield segment
             return
 

@@ -38,6 +38,8 @@ class SegmentRequest(NamedTuple):
     """The number of its input, and its index within that. They seed its sampling."""
     matches: tuple[Match, ...] = ()
     """Similar entries of the translation memory, which guide the search."""
+    favoured_targets: tuple[str, ...] = ()
+    """Targets of the glossary that the search is rewarded for."""
 
 
 class _Search(NamedTuple):
@@ -47,6 +49,7 @@ class _Search(NamedTuple):
     constraints: Constraints
     prompt: str
     matches: tuple[Match, ...]
+    favoured_targets: tuple[str, ...]
     owner: Hashable
 
 
@@ -109,7 +112,7 @@ class DraftGenerator:
         constraints = [self._input_builder.constraints(model_input, strict) for model_input in interruptible(inputs)]
         texts = [prompt + model_input.text for prompt, model_input in zip(prompts, inputs, strict=True)]
         searches = [
-            _Search(text, each, request.prompt, request.matches, self._owner(request))
+            _Search(text, each, request.prompt, request.matches, request.favoured_targets, self._owner(request))
             for text, each, request in zip(texts, constraints, requests, strict=True)
         ]
         hypotheses = self._decode(searches, requests)
@@ -134,7 +137,11 @@ class DraftGenerator:
             seed_keys.setdefault(search, request.seed_key)
         distinct = list(seed_keys)
         sources = Sequences.encode(self._model.source, [search.text for search in distinct])
-        rewards = self._guide.rewards(sources, [it.prompt for it in distinct], [it.matches for it in distinct])
+        memory_rewards = self._guide.rewards(sources, [it.prompt for it in distinct], [it.matches for it in distinct])
+        rewards = [
+            {**from_memory, **self._input_builder.term_rewards(search.favoured_targets)}
+            for from_memory, search in zip(memory_rewards, distinct, strict=True)
+        ]
         constraints = [search.constraints for search in distinct]
         hypotheses = self._generator.candidates(sources, list(seed_keys.values()), None, constraints, rewards)
         return dict(zip(distinct, hypotheses, strict=True))

@@ -26,6 +26,8 @@ def placeholder_texts(
             continue
         if is_source and placeholder.slot is Slot.COPY:
             texts[spellings[symbol]] = ""  # In the source it follows its word instead of replacing it.
+        elif not is_source and symbol in masked.terms:
+            texts[spellings[symbol]] = masked.terms[symbol].targets[0]
         else:
             texts[spellings[symbol]] = placeholder.span.of(masked.segment.message)
     return texts

@@ -3,7 +3,8 @@
 1. `text.masking` replaces a segment's protected spans with placeholders.
 2. `stand_ins` builds the model's input, and constraints that require those placeholders. `guidance` adds rewards for
    the words of the memory's near matches.
-3. `drafts` decodes, and ranks the hypotheses by `text.checks`. Some faults cause a retry.
+3. `drafts` decodes, and ranks the hypotheses by `text.checks`. Some faults cause a retry, as a term of
+   the glossary that is missing does in `terminology`.
 4. `placement` inserts any placeholder that is still missing, by word alignment.
 5. The protected spans are restored, and the faults that remain become flags.
 """
@@ -23,6 +24,7 @@ from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, 
 from zhuyi.tasks.translate.guidance import MemoryGuide
 from zhuyi.tasks.translate.placement import DraftCompleter
 from zhuyi.tasks.translate.stand_ins import InputBuilder
+from zhuyi.tasks.translate.terminology import TermEnforcer
 from zhuyi.text.checks import Fault, absent_words, has_untranslated_word
 from zhuyi.text.masking import MaskedSegment, Masker, has_enough_symbols
 from zhuyi.text.memory import is_translation_of_other_source
@@ -30,6 +32,7 @@ from zhuyi.text.repair import repair_first_letter
 from zhuyi.text.segments import Segment, Translation
 from zhuyi.text.spacing import repair_spaces
 from zhuyi.text.spans import Span
+from zhuyi.text.terms import insert_terms, used_targets, with_copied_words
 
 _REPORTED_FAULTS = {Fault.EMPTY, Fault.UNKNOWN_TOKEN, Fault.NUMBER, Fault.LOOP, Fault.CUT_OFF, Fault.SENTENCE}
 _CACHED_SEGMENTS = 4000
@@ -46,6 +49,8 @@ class SegmentResult(NamedTuple):
     """What the checks found that is too often harmless to be flagged."""
     characters: tuple[int, int]
     """The lengths of the masked source and the masked output."""
+    used_targets: list[str | None]
+    """The target that it has for each of the segment's terms, if any."""
 
 
 class SegmentTranslator:
@@ -79,6 +84,9 @@ class SegmentTranslator:
             self._no_repeat_draft_generator = DraftGenerator(
                 no_repeat_generator, input_builder, guide, options, languages
             )
+        self._term_enforcer = TermEnforcer(
+            self._draft_generator, self._no_repeat_draft_generator, self.masker, options.results
+        )
 
     def _mask(self, segment: Segment) -> MaskedSegment:
         return self.masker.mask(segment, self.masker.groups(segment))
@@ -102,7 +110,10 @@ class SegmentTranslator:
         faults = {fault.value for fault in draft.faults - _REPORTED_FAULTS}
         if has_untranslated_word(draft.masked, draft.text, self._target_language):
             faults.add("untranslated")
-        return SegmentResult(translation, draft.hypothesis, flags, faults, (len(draft.masked.text), len(draft.text)))
+        characters = (len(draft.masked.text), len(draft.text))
+        words = with_copied_words(draft.masked, draft.text)
+        targets = used_targets(draft.masked.segment.terms, words, self._target_language)
+        return SegmentResult(translation, draft.hypothesis, flags, faults, characters, targets)
 
     def drafts(self, requests: Sequence[SegmentRequest]) -> list[list[Draft]]:
         """Return the n best masked translations for each request, each with all of its placeholders."""
@@ -111,13 +122,19 @@ class SegmentTranslator:
         self._retry_copied_matches(n_best_lists)
         self._retry_with_more_protection(n_best_lists)
         self._retry_loops(n_best_lists)
+        self._term_enforcer.enforce(n_best_lists)
 
         all_drafts = [draft for drafts in n_best_lists for draft in drafts]
+        for draft in all_drafts:
+            if draft.masked.segment.is_lone_term:  # The model could only add to it.
+                draft.text = draft.masked.text
+                draft.faults = set()
         self._completer.complete(all_drafts)
         for draft in interruptible(all_drafts):
-            draft.text = repair_spaces(draft.masked, draft.text)
-            if self._model.has_placeholders:
+            if self._model.has_placeholders or draft.request.favoured_targets:
                 draft.text = repair_first_letter(draft.masked, draft.text, self._target_language)
+            draft.text = insert_terms(draft.masked, draft.text, self._target_language)
+            draft.text = repair_spaces(draft.masked, draft.text)
         return n_best_lists
 
     def _retry_copied_matches(self, n_best_lists: list[list[Draft]]) -> None:

@@ -13,15 +13,20 @@ import regex
 
 from zhuyi.cancellation import interruptible
 from zhuyi.inference.model import LoadedModel
-from zhuyi.languages import Languages
+from zhuyi.languages import Languages, is_spaced
 from zhuyi.search.constraints import Constraints, Phrase
+from zhuyi.search.rewards import MAX_ORDER, NgramRewards
 from zhuyi.tasks.translate.copying import CopyProbe
 from zhuyi.text.kinds import Role
 from zhuyi.text.masking import CLOSING, SYMBOL, SYMBOLS, MaskedSegment, Placeholder, Slot, without_symbols
 from zhuyi.text.numbers import localize
+from zhuyi.text.terms import spelling as term_spelling
 
 _STAND_INS = [f"X{number}" for number in range(1, 10)]
 _MAX_UNMASKED_CHARACTERS = 12  # A protected span up to this long may be its own stand-in.
+# Nats, chosen on validation data (benchmarks/glossary.py). With more, a term comes where it does not belong.
+_TERM_START_REWARD = 3.0
+_TERM_CONTINUATION_REWARD = 6.0
 _OPENING_SYMBOL = {closing: opening for opening, closing in CLOSING.items()}
 _ALPHANUMERIC = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d]"
 
@@ -38,7 +43,8 @@ class ModelInput(NamedTuple):
 
     def restore_symbols(self, output: str) -> str:
         """Turn the stand-ins in the model's output back into placeholder symbols."""
-        for symbol, spelling in self.spellings.items():
+        # The longest first, since one term may begin another.
+        for symbol, spelling in sorted(self.spellings.items(), key=lambda item: -len(item[1])):
             if spelling == symbol:
                 continue
             pattern = rf"(?<!{_ALPHANUMERIC}|\d[.,]){regex.escape(spelling)}(?!\d|[.,]\d)"
@@ -48,8 +54,8 @@ class ModelInput(NamedTuple):
                 pattern = " ?" + pattern
             if _is_alphanumeric(self.masked.text, position + 1):
                 pattern += " ?"
-            is_number = spelling[0].isdecimal()
-            output = regex.sub(pattern, symbol, output, count=1 if is_number else 0)
+            may_recur = spelling[0].isdecimal() or symbol in self.masked.terms
+            output = regex.sub(pattern, symbol, output, count=1 if may_recur else 0)
         return output
 
 
@@ -91,7 +97,7 @@ class InputBuilder:
         words_to_test: dict[str, set[str]] = defaultdict(set)
         for masked, prompt in zip(segments, prompts, strict=True):
             if masked.placeholders:
-                words_to_test[prompt].update(_STAND_INS, _short_originals(masked).values())
+                words_to_test[prompt].update(_STAND_INS, self._preferred_stand_ins(masked).values())
         copied_words = {prompt: self._probe.copied_words(words, prompt) for prompt, words in words_to_test.items()}
         return [
             self._with_stand_ins(masked, copied_words.get(prompt, set()))
@@ -107,7 +113,7 @@ class InputBuilder:
             return ModelInput(masked, {}, masked.text)
         copied_stand_ins = [word for word in _STAND_INS if word in copied_words]
         unused = [word for word in copied_stand_ins if word not in masked.segment.text]
-        originals = _short_originals(masked)
+        originals = self._preferred_stand_ins(masked)
         spellings = {}
         for placeholder in filter(_takes_stand_in, masked.required):
             symbol = placeholder.symbol
@@ -119,6 +125,11 @@ class InputBuilder:
             elif unused:
                 spellings[symbol] = unused.pop(0)
         return ModelInput(masked, spellings, _insert_stand_ins(masked.text, spellings))
+
+    def _preferred_stand_ins(self, masked: MaskedSegment) -> dict[str, str]:
+        """Map symbols to the texts that will replace them: a term's target, or a short original."""
+        targets = {symbol: term_spelling(term, self._languages[1]) for symbol, term in masked.terms.items()}
+        return _short_originals(masked) | targets
 
     def constraints(self, model_input: ModelInput, strict: bool) -> Constraints:
         """Return constraints that require the input's placeholders and no others. `strict` bans the unknown token."""
@@ -155,6 +166,18 @@ class InputBuilder:
             for placeholder in placeholders
         )
 
+    def term_rewards(self, targets: Sequence[str]) -> NgramRewards:
+        """Return rewards that make the model begin a target where it is plausible, and then complete it."""
+        tokenizer = self._model.target
+        encode = tokenizer.encode if is_spaced(self._languages[1]) else tokenizer.encode_continued
+        rewards = {}
+        for target in targets:
+            tokens = self._without_leading_space(encode(target))
+            for end in range(1, len(tokens) + 1):
+                ngram = tuple(tokens[max(0, end - MAX_ORDER) : end])
+                rewards[ngram] = _TERM_START_REWARD if end == 1 else _TERM_CONTINUATION_REWARD
+        return rewards
+
     @functools.cached_property
     def _symbol_tokens(self) -> dict[str, int]:
         return {symbol: self._model.target.encode(symbol)[-1] for symbol in SYMBOLS}
@@ -168,12 +191,15 @@ class InputBuilder:
         tokenizer = self._model.target
         variants = [tokenizer.encode(spelling), tokenizer.encode(f" {spelling}"), tokenizer.encode_continued(spelling)]
         tokenizations = set()
-        for tokens in variants:
-            while tokens and not tokenizer.decode(tokens[:1]).strip():  # A token that is only a space.
-                tokens = tokens[1:]
+        for tokens in map(self._without_leading_space, variants):
             if tokens and tokenizer.unknown not in tokens:
                 tokenizations.add(tuple(tokens))
         return tuple(sorted(tokenizations))
+
+    def _without_leading_space(self, tokens: list[int]) -> list[int]:
+        while tokens and not self._model.target.decode(tokens[:1]).strip():
+            tokens = tokens[1:]
+        return tokens
 
 
 def _takes_stand_in(placeholder: Placeholder) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from zhuyi.config.options import EvaluateOptions, TranslateOptions
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.data.example import Example
+from zhuyi.data.glossary import read_glossary
 from zhuyi.data.memory import read_memory
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.flags import FLAGS
@@ -26,6 +27,7 @@ from zhuyi.tasks.translate.masked_tokens import placeholder_texts, with_original
 from zhuyi.tasks.translate.memory_lookup import MemoryLookup, look_up
 from zhuyi.tasks.translate.output_links import align_translations
 from zhuyi.tasks.translate.pipeline import SegmentResult, SegmentTranslator
+from zhuyi.tasks.translate.terminology import term_records
 from zhuyi.text import casing
 from zhuyi.text.assembly import Assembled, assemble, split_by_segment
 from zhuyi.text.checks import is_intact
@@ -67,6 +69,7 @@ class Translator(GenerativeTask[TranslateOptions]):
         self.aligner = Aligner(self.generator, self.prompt, self._normalize)
         self._calibration = (model.manifest and model.manifest.calibration) or DEFAULT_CALIBRATION
         self._memory = read_memory(options.memory, self.languages, options.limit) if options.memory else None
+        self._glossary = read_glossary(options.glossary, self.languages, options.limit) if options.glossary else None
         self._segment_translator = SegmentTranslator(self.generator, options, self.languages, self.alignment)
 
     def with_options(self, **changes: Any) -> "Translator":
@@ -125,6 +128,7 @@ class Translator(GenerativeTask[TranslateOptions]):
             self.model.lexicon,
             self.options.split,
             self._fits,
+            glossary=self._glossary,
             keep_argument_order=self.options.keep_argument_order,
         )
         lookup = look_up(message, self._memory)
@@ -186,7 +190,12 @@ class Translator(GenerativeTask[TranslateOptions]):
             flags |= best.flags
         if segment_results and parsed.lookup.is_repeated_by(outputs[0].text):
             flags.add("same_as_near_match")
-        return n_best[0] | {"n_best": n_best, "flags": sorted_flags(flags)}, outputs[0]
+        record = n_best[0] | {"n_best": n_best}
+        if self._glossary:
+            record["terms"] = term_records(parsed.lookup, [best.used_targets for best, *_ in segment_results])
+            if not all(term["used"] for term in record["terms"]):
+                flags.add("term_missing")
+        return record | {"flags": sorted_flags(flags)}, outputs[0]
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
         """Return BLEU, chrF, and the fraction of outputs whose protected spans and tags are intact."""
