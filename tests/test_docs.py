@@ -7,7 +7,7 @@ import zhuyi
 from tests.support import ROOT, need_downloads, reference, write_pairs
 from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.config.limits import Limits
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.config.serve_options import ServerLimits
 from zhuyi.config.settings import Settings
 from zhuyi.config.tasks import TASKS
@@ -27,7 +27,7 @@ def examples(page):
         (["how-to/serving.md"], ServerLimits.__annotations__),
         (["reference/settings.md"], [*Settings.model_fields, *FinetuneConfig.model_fields]),
         (["reference/output-records.md"], FLAGS),
-        (["how-to/training.md"], PRESETS),
+        (["how-to/training.md"], TEXT_TO_TEXT),
         (
             ["how-to/language-models.md", "how-to/text-classification.md"],
             {*TASKS["generate"].presets, *TASKS["classify"].presets},

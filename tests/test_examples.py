@@ -46,10 +46,7 @@ def write_files(pairs):
     for name, gap in (("reviews.csv", ","), ("dev.tsv", "\t")):
         write(name, f"text{gap}label\n" + "".join(f"{text}{gap}{n % 2}\n" for n, text in enumerate(SENTENCES)))
     jsonl("papers.jsonl", [{"abstract": SENTENCES[0], "title": "Tom"}])
-    units = (
-        f'<tu><tuv lang="de"><seg>Der {it}</seg></tuv><tuv lang="en"><seg>{it}</seg></tuv></tu>' for it in SENTENCES
-    )
-    write("memory.tmx", f'<tmx><header srclang="de"/><body>{"".join(units)}</body></tmx>')
+    write_localization_files([(en, zh) for zh, en in pairs[:30]])
     data_for("tag").rename("names.conll")
     data_of("tree")
     rows = [line.split(",") for line in pictures().read_text().splitlines()[1:7]]
@@ -58,12 +55,24 @@ def write_files(pairs):
     picture("photo.jpg"), recording("talk.mp3"), recording("clip.wav")
 
 
+def write_localization_files(pairs):
+    units = (f'<tu><tuv lang="en"><seg>{en}</seg></tuv><tuv lang="zh"><seg>{zh}</seg></tuv></tu>' for en, zh in pairs)
+    memory = f'<tmx><header srclang="en"/><body>{"".join(units)}</body></tmx>'
+    write("memory.tmx", memory), write("corrections.tmx", memory)
+    Path("locale/zh_CN").mkdir(parents=True)
+    entries = "".join(f'msgid "{en}"\nmsgstr "{zh}"\n\n' for en, zh in dict(pairs).items())
+    write("locale/zh_CN/app.po", entries), write("corrected.po", entries)
+    write("messages.pot", 'msgid "Tom sees Git"\nmsgstr ""\n')
+    write("terms.csv", "en,zh\nGit,\n")
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory, pairs):
     with contextlib.chdir(folder := tmp_path_factory.mktemp("files")):
         write_files(pairs)
         small = {"width": 16, "heads": 2, "layers": 2}
         zhuyi.train("translate", ["train.de", "train.en"], out="de-en", steps=1, set=small, quiet=True)
+        zhuyi.train("translate", "memory.tmx", out="en-zh", steps=1, set=small, quiet=True)
     return folder
 
 
@@ -83,6 +92,7 @@ class Reader:
 
     def shell(self, block):
         text = re.sub(r"(\S+)\{(\w+),(\w+)\}", r"\1\2 \1\3", block.replace("\\\n", ""))
+        text = re.sub(r"\S*\*\.\w+", lambda pattern: " ".join(map(str, Path().glob(pattern[0]))), text)
         for line in re.split(r"\n|&&", text.strip()):
             program, *arguments = shlex.split(line, comments=True)
             stdin = ""

@@ -7,7 +7,7 @@ from tests.support import write
 from zhuyi import InputError
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.config.schema import parse_duration
 from zhuyi.runtime.devices import cpu_quota
 from zhuyi.training.schedule import Schedule
@@ -20,7 +20,7 @@ def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):
     budget = Budget(unit="seconds", amount=seconds)
     sizes = autosize.vocabulary_sizes(70 * pairs, 60 * pairs, budget, shared=False)
     data = autosize.DataSize(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
-    return autosize.plan(PRESETS[arch] | sizes | fixed, data, budget, machine).settings
+    return autosize.plan(TEXT_TO_TEXT[arch] | sizes | fixed, data, budget, machine).settings
 
 
 def test_a_gpu_gets_a_larger_model_and_bfloat16_for_a_wide_one():

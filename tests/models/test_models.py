@@ -10,7 +10,7 @@ from zhuyi.attention import record
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
 from zhuyi.config.model import ModelConfig
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.layers.loss import smoothed_loss
 from zhuyi.layers.positions import RotaryEmbedding, sinusoids
 from zhuyi.models.base import BaseNetwork
@@ -167,7 +167,7 @@ def test_dropout_keeps_the_mean_and_follows_its_seed():
 
 @pytest.mark.parametrize("arch, width, heads, millions", [("base", 512, 8, 63), ("big", 1024, 16, 214)])
 def test_the_papers_models_have_its_sizes_and_schedule(arch, width, heads, millions):
-    fixed = PRESETS[f"transformer-{arch}"] | {"source_vocabulary": 37_000, "target_vocabulary": 37_000}
+    fixed = TEXT_TO_TEXT[f"transformer-{arch}"] | {"source_vocabulary": 37_000, "target_vocabulary": 37_000}
     data, budget = autosize.DataSize(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
     settings = autosize.plan(fixed, data, budget, autosize.Machine(1, True)).settings
     module = EncoderDecoder(ModelConfig.of(settings), 37_000, 37_000)

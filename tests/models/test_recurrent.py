@@ -21,7 +21,7 @@ from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.model_sizes import count_weights
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.layers.recurrent import RecurrentEncoderLayer
 from zhuyi.models.encoder_decoder import EncoderDecoder
 
@@ -139,7 +139,7 @@ def test_sizing_counts_the_weights_that_a_token_meets(variant):
 
 
 def test_gnmt_8_has_the_papers_depth_whatever_the_budget():
-    fixed = PRESETS["gnmt-8"] | {"source_vocabulary": 500, "target_vocabulary": 500}
+    fixed = TEXT_TO_TEXT["gnmt-8"] | {"source_vocabulary": 500, "target_vocabulary": 500}
     budget = Budget(unit="steps", amount=10)
     settings = autosize.plan(fixed, autosize.DataSize(10**4, 10**4, 500), budget, autosize.Machine(1, False)).settings
     assert (settings.encoder_layers, settings.decoder_layers, settings.cell, settings.residual) == (8, 8, "lstm", True)
@@ -188,7 +188,7 @@ def test_seq2seq_says_plainly_that_it_has_no_attention_and_translates_all_the_sa
 @pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 def test_gnmt_searches_with_its_penalties_unless_told_otherwise(folders):
     model = zhuyi.load(folders / "gnmt")
-    own = {name: PRESETS["gnmt"][name] for name in ("length_penalty", "length_offset", "coverage_penalty")}
+    own = {name: TEXT_TO_TEXT["gnmt"][name] for name in ("length_penalty", "length_offset", "coverage_penalty")}
     default, told = (model.translate(TOM, details=True, max_tokens=3, **options) for options in ({}, own))
     plain = model.translate(TOM, details=True, max_tokens=3, length_penalty=0, coverage_penalty=0)
     assert default == told and default["score"] < default["log_probability"] < plain["score"] + 1e-6

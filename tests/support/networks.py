@@ -7,7 +7,7 @@ import torch
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
 from zhuyi.config.model import ModelConfig
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.models.base import Padded
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.tokenization.sentencepiece import END, START
@@ -39,7 +39,9 @@ def _variants():
     yield "transformer", {"score": "bilinear", "heads": 2, "weighting": "top_k"}
 
 
-VARIANTS = {"-".join([arch, *map(str, changes.values())]): PRESETS[arch] | changes for arch, changes in _variants()}
+VARIANTS = {
+    "-".join([arch, *map(str, changes.values())]): TEXT_TO_TEXT[arch] | changes for arch, changes in _variants()
+}
 ATTENDING = [name for name in VARIANTS if not name.startswith("seq2seq")]
 _SMALL = {"width": 16, "encoder_layers": 2, "feed_forward": 24}
 _SMALL |= {"dropout": 0, "token_dropout": 0, "source_vocabulary": 1, "target_vocabulary": 1}
@@ -47,7 +49,7 @@ _SMALL |= {"dropout": 0, "token_dropout": 0, "source_vocabulary": 1, "target_voc
 
 def small_settings(variant, **changes):
     data, budget = autosize.DataSize(1000, 1000, 12), Budget(unit="steps", amount=100)
-    fixed = VARIANTS.get(variant) or PRESETS[variant]
+    fixed = VARIANTS.get(variant) or TEXT_TO_TEXT[variant]
     depth = {"decoder_layers": min(2, fixed.get("decoder_layers", 2))}
     return autosize.plan(fixed | _SMALL | depth | changes, data, budget, autosize.Machine(1, False)).settings
 

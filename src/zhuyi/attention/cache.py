@@ -46,7 +46,7 @@ class KeyValueCache:
         self._length = end
 
     def select(self, rows: Tensor) -> None:
-        """Keep these rows of the batch, in this order. A row may repeat, as in beam search."""
+        """Reorder the cache: keep these rows of the batch, in this order. A row may repeat, as in beam search."""
         self._buffers = [buffer.index_select(0, rows) for buffer in self._buffers]
 
 

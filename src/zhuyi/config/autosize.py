@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from zhuyi.config.budget import Budget
 from zhuyi.config.learning_rate import from_scratch_rates, from_scratch_warmup
 from zhuyi.config.model_sizes import candidate_sizes, count_weights, weights_by_side
-from zhuyi.config.presets import PRESETS
+from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.config.settings import Architecture, Settings
 
 # The automatic budget.
@@ -302,7 +302,7 @@ def _choose_regularisation(architecture: Architecture, weights: int, data: DataS
 def probe(fixed: Mapping[str, Any], data: DataSize, machine: Machine) -> Settings:
     """Describe a small model of the same kind, whose timed steps predict the speed of every candidate."""
     architecture = Architecture.draft(fixed)
-    values = PRESETS["transformer"] | {name: fixed[name] for name in _PROBE_KEYS if name in fixed}
+    values = TEXT_TO_TEXT["transformer"] | {name: fixed[name] for name in _PROBE_KEYS if name in fixed}
     if values.get("encoder") == "plain":  # The probe reads tokens, which that encoder cannot.
         values["encoder"] = "transformer"
     values.update(source_vocabulary=data.target_vocabulary, target_vocabulary=data.target_vocabulary)

@@ -1,7 +1,7 @@
 """Where the learning rate is chosen, if the user sets none: the peak rates, and the length of the warm-up.
 
-There are two peak rates. With `optimizer=muon`, the default from scratch, the weight matrices learn at `muon_rate`, and
-`learning_rate` is only Adam's rate for the embeddings, norms and biases. With `optimizer=adam` it is the rate of all.
+`learning_rate` is Adam's peak rate. Two groups of parameters may have a rate of their own: with `optimizer=muon`, the
+default from scratch, the weight matrices learn at `muon_rate`; and in fine-tuning a head learns at `head_rate`.
 
 `training/schedule.py` scales the peak at each step. training.md and fine-tuning.md in docs/how-to/ list the rules.
 """

@@ -53,7 +53,7 @@ _GNMT: Preset = _RECURRENT | {
     "length_offset": 5.0,
     "coverage_penalty": 0.2,
 }
-PRESETS: dict[str, Preset] = {
+TEXT_TO_TEXT: dict[str, Preset] = {
     "transformer": _COMMON,
     "transformer-base": _VASWANI | {"width": 512, "heads": 8, "feed_forward": 2048, "dropout": 0.1},
     "transformer-big": _VASWANI | {"width": 1024, "heads": 16, "feed_forward": 4096, "dropout": 0.3},
@@ -65,7 +65,7 @@ PRESETS: dict[str, Preset] = {
 }
 """The encoder-decoders that read text."""
 
-_FOR_MEDIA = _select(PRESETS, "transformer", "bahdanau", "luong", "gnmt", "seq2seq")
+_FOR_MEDIA = _select(TEXT_TO_TEXT, "transformer", "bahdanau", "luong", "gnmt", "seq2seq")
 IMAGE_TO_TEXT = with_settings(_FOR_MEDIA, shared_vocabulary=True, front="pixels", encoder="plain")
 SPEECH_TO_TEXT = with_settings(_FOR_MEDIA, shared_vocabulary=True, front="sound", max_length=750)
 # RoPE does not reach cross-attention, which has to know what comes next in a recording.

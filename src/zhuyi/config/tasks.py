@@ -71,7 +71,10 @@ class TaskSpec:
     suggested_base: str | None = None
     """A pretrained model that messages recommend."""
     base_tasks: tuple[str, ...] = ()
-    """A pretrained family that has a variant for one of these tasks can be fine-tuned for this one."""
+    """A pretrained family that has a variant for one of these tasks can be fine-tuned for this one.
+
+    "translate" stands for any text-to-text encoder-decoder, and "generate" for any decoder-only model.
+    """
     pretrained_predictor: str | None = None
     """Takes the place of `predictor` for a checkpoint that zhuyi did not train."""
     finetune_max_length: int = 512
@@ -120,7 +123,7 @@ class TaskSpec:
 
     @property
     def is_self_supervised(self) -> bool:
-        """Whether it learns from plain text, with no targets: a causal or a masked language model."""
+        """Whether it is a causal or a masked language model, whose examples have no targets."""
         return self.is_decoder_only or self.head == "words"
 
     @property
@@ -176,7 +179,7 @@ _BUILT_IN = (
         metric=BLEU,
         options=options.TranslateOptions,
         model="encoder-decoder",
-        presets=presets.PRESETS,
+        presets=presets.TEXT_TO_TEXT,
         is_bilingual=True,
         suggested_base=_T5,
         base_tasks=("translate",),
@@ -194,7 +197,7 @@ _BUILT_IN = (
         options=options.SummarizeOptions,
         model="encoder-decoder",
         # Both sides are in one language, and the source is long.
-        presets=presets.with_settings(presets.PRESETS, shared_vocabulary=True, max_length=512),
+        presets=presets.with_settings(presets.TEXT_TO_TEXT, shared_vocabulary=True, max_length=512),
         no_repeat=3,
         suggested_base=_T5,
         base_tasks=("translate",),
@@ -210,7 +213,7 @@ _BUILT_IN = (
         metric=PERPLEXITY,
         options=options.ChatOptions,
         model="encoder-decoder",
-        presets=presets.with_settings(presets.PRESETS, shared_vocabulary=True),
+        presets=presets.with_settings(presets.TEXT_TO_TEXT, shared_vocabulary=True),
         extra_settings=("history",),
         is_dialogue=True,
         is_scored_by_loss=True,

@@ -8,7 +8,10 @@ from zhuyi.config.schema import Schema
 
 
 class TrainingConfig(Schema, noun="setting"):
-    """The hyperparameters that the trainer reads. `autosize.py` and `finetune.py` choose those that are not set."""
+    """The hyperparameters that the trainer reads.
+
+    Those that the user does not set are chosen in this package: by `learning_rate.py`, `autosize.py` and `finetune.py`.
+    """
 
     optimizer: Literal["muon", "adam"] = Field(
         description="`muon` for Muon on the matrices and AdamW on the rest, or `adam` for AdamW on all."

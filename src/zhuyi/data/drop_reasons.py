@@ -47,6 +47,9 @@ def missing_field(name: str) -> str:
 
 # Found in checking an example for its task.
 
+UNKNOWN_LABEL = "a label that the training set lacks"
+"""A validation example has a class that the model will not have."""
+
 SEVERAL_LABELS = "several labels"
 """An example for classification has more than one label."""
 

@@ -5,8 +5,9 @@ reasons are in `data/drop_reasons.py`. One is given in one of three places, and 
 
 1. A reader, which sets the `problem` of a row or an example, such as "not valid JSON" or "no label".
 2. This module, for a pair with an empty side.
-3. Encoding, in the task's module in `datasets/`: mostly an example with too many tokens. These reach
-   `Selection.drop` after tokenization.
+3. Encoding, in the task's module in `datasets/`: mostly an example with too many tokens. An `EncodedExample` with
+   no rows is dropped, by default for `NO_TOKENS`. `runs/data.py` passes these to `Selection.drop`, also where
+   `runs/large_corpus.py` did the encoding.
 """
 
 import functools

@@ -111,7 +111,8 @@ class TaskDataset(ABC):
     def sides(self, example: Example) -> tuple[str, str]:
         """Return an example's source and target as text.
 
-        The tokenizers are trained on these. The validation split keeps examples with the same source together.
+        The tokenizers are trained on these, and `zhuyi dropped` shows them. The validation split keeps examples with
+        the same source together.
         """
 
     def corpora(

@@ -107,7 +107,7 @@ class ClassifyDataset(TaskDataset):
             elif label in label_ids:
                 yield _encode_text(example, label_ids[label], config)
             else:
-                yield EncodedExample([])
+                yield EncodedExample([], drop_reasons.UNKNOWN_LABEL)
 
 
 class ImageClassifyDataset(MediaDataset):

@@ -58,6 +58,7 @@ class _StaticStep:
         return count <= self.rows and self.rows - count <= max(_MOST_IDLE_ROWS, count)
 
     def select(self, hypotheses: Tensor, sources: Tensor | None) -> None:
+        """Reorder the hypotheses in place, since the graph has the cache's address."""
         count, filled = len(hypotheses), self._cache[..., : self.length, :]
         filled[:, :, :count] = filled[:, :, hypotheses]
         if (padding := self._state.padding) is not None:

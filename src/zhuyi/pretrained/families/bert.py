@@ -59,7 +59,10 @@ _CLASSIFIER_NAMES = {
 def encoder_variants(
     masked_lm_names: TensorNames, classifier_names: TensorNames, classifier_activation: str
 ) -> dict[str, Variant]:
-    """Return the variants of a BERT-like family, given the two heads in which such families differ."""
+    """Return the variants of a BERT-like family, given the two heads in which such families differ.
+
+    `ForPreTraining` is taken to be a masked language model, as in BERT. A family where it is not must replace that.
+    """
     masked_lm = Variant(tasks=("fill",), model_config={"head": "words"}, tensor_names=masked_lm_names)
     return {
         "ForMaskedLM": masked_lm,
