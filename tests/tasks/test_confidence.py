@@ -76,6 +76,7 @@ def test_flags_faults_and_a_short_output_lower_the_confidence():
 
 def test_doubts_are_given_in_words_and_a_confident_record_has_none():
     assert describe_doubts(record(confidence=0.8, faults=["untranslated"])) == []
+    assert describe_doubts(record(confidence=0.6, faults=["doubled_word"])) == ["A word is doubled."]
     assert describe_doubts(record(confidence=0.3, faults=["doubled_word"])) == [
         "A word is doubled.",
         "The model is unsure (30% confidence).",

@@ -104,10 +104,16 @@ def test_doubts_come_first_and_earlier_drafts_are_shown_but_approved_translation
 
 def test_differences_are_whole_words_or_chinese_characters():
     assert word_differences("Do move it", "Do remove it\n") == [
-        ("same", "Do "),
-        ("del", "move"),
-        ("ins", "remove"),
+        ("same", "Do"),
+        ("del", " move"),
+        ("ins", " remove"),
         ("same", " it"),
+    ]
+    assert word_differences("%s already exists", "Already exists.") == [
+        ("del", "%s already"),
+        ("ins", "Already"),
+        ("same", " exists"),
+        ("ins", "."),
     ]
     assert word_differences("可以打开", "不可以打开") == [("ins", "不"), ("same", "可以打开")]
 

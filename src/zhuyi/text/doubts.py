@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 Language = Literal["en", "zh"]
 LOW_CONFIDENCE = 0.5
 """A translation below this confidence is in doubt, even if it passes all checks."""
+_HIGH_CONFIDENCE = 0.7  # From here on, a fault is most often harmless, as a word that both languages share is.
 
 
 class _Wording(NamedTuple):
@@ -13,7 +14,7 @@ class _Wording(NamedTuple):
     zh: str
 
 
-_LOW_CONFIDENCE = _Wording("The model is unsure ({:.0%} confidence).", "模型没有把握（置信度 {:.0%}）。")
+_UNSURE = _Wording("The model is unsure ({:.0%} confidence).", "模型没有把握（置信度 {:.0%}）。")
 _UNUSED_TERM = _Wording("The glossary has “{}” for “{}”, which is not used.", "术语表将“{1}”译为“{0}”，译文没有采用。")
 _OTHER_CHECK = _Wording("A check failed: {}.", "未通过检查：{}。")
 # By the name of a flag or a fault.
@@ -48,19 +49,19 @@ _CHECKS = {
 def describe_doubts(record: Mapping[str, Any], language: Language = "en") -> list[str]:
     """Return a sentence for each reason to check a translation's record, or none if it is confident.
 
-    Flags and unused terms always count. Faults are often harmless, so they only explain a low confidence.
+    Flags and unused terms always count. Faults count unless the confidence is high.
     """
 
     def say(wording: _Wording, *values: object) -> str:
         return str(getattr(wording, language)).format(*values)
 
-    is_unsure = record["confidence"] < LOW_CONFIDENCE
-    checks = [*record["flags"], *record["faults"]] if is_unsure else record["flags"]
+    confidence = record["confidence"]
+    checks = [*record["flags"], *record["faults"]] if confidence < _HIGH_CONFIDENCE else record["flags"]
     # The missing terms are named below.
     doubts = [say(_CHECKS.get(check, _OTHER_CHECK), check) for check in checks if check != "term_missing"]
     for term in record.get("terms", ()):
         if not term["used"]:
             doubts.append(say(_UNUSED_TERM, term["target"] or term["source"], term["source"]))
-    if is_unsure:
-        doubts.append(say(_LOW_CONFIDENCE, record["confidence"]))
+    if confidence < LOW_CONFIDENCE:
+        doubts.append(say(_UNSURE, confidence))
     return doubts

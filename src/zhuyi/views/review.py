@@ -1,21 +1,22 @@
 """The page on which a reviewer corrects and approves a document's translations, and the data that it shows."""
 
 import hashlib
-import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zhuyi.documents.base import Document, Unit
-from zhuyi.languages import Languages
+from zhuyi.languages import WORDLESS_LETTER, Languages
 from zhuyi.text.checks import required_syntax
 from zhuyi.text.doubts import LOW_CONFIDENCE, describe_doubts
-from zhuyi.text.words import running_words
 from zhuyi.version import __version__
 from zhuyi.views.html_page import bundle_script, html_page, json_script, read_asset
 
 Record = Mapping[str, Any]
 _ID_LENGTH = 16  # Hexadecimal digits. The browser stores them with each edit.
+# With the space before it. A format argument such as %s is a word, and so is each Chinese character.
+_WORD = re.compile(rf"\s*(?:%?(?:(?!{WORDLESS_LETTER.pattern})\w)+|\S)")
 
 
 def review_page(review: Mapping[str, Any]) -> str:
@@ -108,17 +109,16 @@ def _language_names(languages: Languages) -> list[str]:
 
 def word_differences(old: str, new: str) -> list[tuple[str, str]]:
     """Return the runs of words that two texts share ("same"), or that only `old` ("del") or `new` ("ins") has."""
-    from rapidfuzz.distance import Levenshtein
+    from rapidfuzz.distance import LCSseq
 
-    old_words, new_words = _words_and_gaps(old), _words_and_gaps(new.strip())
+    old_words, new_words = _WORD.findall(old.strip()), _WORD.findall(new.strip())
+    blocks = LCSseq.editops(list(map(str.lstrip, old_words)), list(map(str.lstrip, new_words))).as_matching_blocks()
     runs = []
-    for change, old_start, old_end, new_start, new_end in Levenshtein.opcodes(old_words, new_words).as_list():
-        removed = "".join(old_words[old_start:old_end])
-        added = "".join(new_words[new_start:new_end])
-        runs += [("same", removed)] if change == "equal" else [("del", removed), ("ins", added)]
-    return [(change, text) for change, text in runs if text]
-
-
-def _words_and_gaps(text: str) -> list[str]:
-    cuts = sorted({0, len(text), *itertools.chain.from_iterable(running_words(text))})
-    return [text[start:end] for start, end in itertools.pairwise(cuts)]
+    old_end = new_end = 0
+    for block in blocks:  # The last is empty, and lies at the end of both.
+        runs.append(("del", old_words[old_end : block.a]))
+        runs.append(("ins", new_words[new_end : block.b]))
+        old_end, new_end = block.a + block.size, block.b + block.size
+        # After a deletion at the start, only the old text has a space before the shared words.
+        runs.append(("same", new_words[block.b : new_end] if block.b else old_words[block.a : old_end]))
+    return [(change, "".join(words)) for change, words in runs if words]

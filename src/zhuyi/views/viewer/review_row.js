@@ -136,7 +136,10 @@ function termList(segment, strings) {
  */
 function nearestMatch({ match }, strings, languages) {
   if (!match) return [];
-  const source = match.differences.map(([change, text]) => (change === "same" ? text : html(change, {}, text)));
+  const source = match.differences.flatMap(([change, text]) => {
+    const words = text.trimStart();
+    return change === "same" ? text : [text.slice(0, -words.length), html(change, {}, words)];
+  });
   const label = html("span", { class: "name" }, strings.match(Math.floor(100 * match.similarity)));
   return [
     html("p", { class: "match match-source" }, label, html("bdi", { lang: languages[0] }, ...source)),
