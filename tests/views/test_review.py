@@ -166,6 +166,14 @@ def test_two_reviews_keep_their_edits_apart_and_two_tabs_of_one_share_them(show)
     assert translations(other)[1] == "Fenster Fenster"
 
 
+def test_a_page_that_is_written_again_keeps_the_edits_of_unchanged_translations(show):
+    page = show(review({"Open": record("Offen"), "Close": record("Nah")}))
+    for editor in page.locator(EDITOR).all():
+        editor.fill("Mine")
+    assert translations(show(review({"Open": record("Offen"), "Close": record("Zu")}))) == ["Mine", "Zu"]
+    assert translations(show(review({"Open": record("Offen"), "Save": record("Gut")}))) == ["Offen", "Gut"]
+
+
 def test_the_reviewer_is_told_if_the_browser_cannot_store_edits(show):
     page = show(review(MENU), script="Storage.prototype.setItem = () => { throw new DOMException('full') }")
     page.locator(EDITOR).nth(1).fill("Zu")
@@ -181,6 +189,8 @@ def test_a_correction_that_breaks_the_syntax_gets_a_warning(show):
         (0, "%s nach %d</b>\n", "Missing: <b>"),
         (0, "%s nach <b>%d</b> %s\n", "too often: %s"),
         (0, "<b>%d</b> für %s\n", "another order"),
+        (0, "<b>%1$d</b> für %1$s\n", "Missing: %2$d"),
+        (0, "%s nach <b>%d</b>, 50%ig\n", ""),
         (0, "%s nach <b>%d</b>", "line breaks"),
         (0, " ", "empty"),
         (1, "{n, plural, other {{dir} 中的 # 个文件}}", ""),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,8 @@ def review_data(
 ) -> dict[str, Any]:
     """Build the JSON of a review, as `viewer/types.d.ts` declares it, from a record or None for each unit.
 
-    A browser keeps the edits under the review's `id`. Reviews of equal content share it, unless `scope` differs.
+    A browser keeps an edit under the `id` of the review and that of the segment. So it shows again in a later review
+    of the same document with the same `scope`, if the segment's translation is unchanged.
     """
     segments: dict[object, dict[str, Any]] = {}
     for index, (unit, record) in enumerate(zip(document.units, records, strict=True)):
@@ -45,12 +47,12 @@ def review_data(
         identity = index if document.is_catalogue or document.is_bilingual else unit.source
         if identity not in segments:
             translation = _draft(unit) if record is None else _translation(unit, record)
-            segments[identity] = _source(unit, languages[0]) | translation
+            checksum = zlib.crc32(json.dumps(translation["text"]).encode())
+            segments[identity] = {"id": f"{index}-{checksum:x}"} | _source(unit, languages[0]) | translation
         segments[identity]["units"].append(index)
 
-    # Confidences are left out, since their last digit may differ when the same job is run again.
-    texts = [(segment["units"], segment["source"], segment["text"]) for segment in segments.values()]
-    digest = hashlib.sha256(json.dumps([scope, name, languages, texts]).encode())
+    sources = [(unit.key, unit.source) for unit in document.units]
+    digest = hashlib.sha256(json.dumps([scope, name, languages, sources]).encode())
     return {
         "id": digest.hexdigest()[:_ID_LENGTH],
         "name": name,

@@ -3,9 +3,9 @@
 /** @typedef {import("./review_words.js").ReviewStrings} ReviewStrings */
 
 const ARGUMENT_POSITION = /(?<=%[-+#0']*|\*)\d+\$/g;
-const UNNAMED_ARGUMENT = /^%[^(<[%]*[A-Za-z@](?<![mn])$/;
+const PRINTF_ARGUMENT = /%(?:(\d+)\$)?([-+#0'\d.]*[hlLjzt]*[A-Za-z@])(?<![mn])/g; // %m and %n take no argument.
 // The commonest forms, to catch one that is mistyped or made up. Those of the source come with the segment.
-const COMMON_PLACEHOLDER = String.raw`%(?:\(\w+\))?l*[sdiuf]|\{\w+\}|</?[a-z]\w*/?>`;
+const COMMON_PLACEHOLDER = String.raw`(?<!\d)%(?:\(\w+\))?l*[sdiuf]|\{\w+\}|</?[a-z]\w*/?>`;
 
 /** Make a pattern that finds the given placeholders, the longest first. @param {string[]} placeholders */
 export function placeholderPattern(placeholders) {
@@ -16,6 +16,15 @@ export function placeholderPattern(placeholders) {
 /** Turn `%2$s` into `%s`, since a translation may number its arguments. @param {string} text */
 function withoutPositions(text) {
   return text.replace(ARGUMENT_POSITION, "");
+}
+
+/**
+ * List a text's format arguments, each with the position that it has or takes: `%s %d` gives `%1$s` and `%2$d`.
+ * @param {string} text @param {string[]} known The arguments to look for, without positions.
+ */
+function numberedArguments(text, known) {
+  const matches = [...text.matchAll(PRINTF_ARGUMENT)].filter(([, , format]) => known.includes(`%${format}`));
+  return matches.map(([, position, format], index) => `%${position ?? index + 1}$${format}`);
 }
 
 /** Remove one item from `items` for each of `others` that equals it. @param {string[]} items @param {string[]} others */
@@ -47,8 +56,6 @@ export function translationWarnings(segment, text, strings) {
   const pattern = new RegExp([placeholderPattern(required), COMMON_PLACEHOLDER].filter(Boolean).join("|"), "g");
   /** @param {string} within @returns {string[]} */
   const find = (within) => withoutPositions(within).match(pattern) ?? [];
-  /** @param {string[]} placeholders */
-  const argumentOrder = (placeholders) => placeholders.filter((each) => UNNAMED_ARGUMENT.test(each)).join();
 
   const found = find(text);
   const missing = subtract(required, found);
@@ -57,8 +64,9 @@ export function translationWarnings(segment, text, strings) {
   if (missing.length) warnings.push(strings.missing(missing));
   if (extra.length) warnings.push(strings.extra(extra));
   if (!warnings.length) {
+    const misplaced = subtract(numberedArguments(segment.source, required), numberedArguments(text, required));
     const isNumbered = withoutPositions(text) !== text;
-    if (!isNumbered && argumentOrder(found) !== argumentOrder(find(segment.source))) warnings.push(strings.reordered);
+    if (misplaced.length) warnings.push(isNumbered ? strings.missing(misplaced) : strings.reordered);
     if (unclosedBraces(text) !== unclosedBraces(segment.source)) warnings.push(strings.braces);
   }
   if (![edgeSpace(segment.source), edgeSpace(segment.text)].includes(edgeSpace(text))) warnings.push(strings.edges);

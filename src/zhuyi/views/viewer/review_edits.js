@@ -6,7 +6,7 @@
 export class ReviewEdits {
   /** Whether some edit could not be stored, because storage is full or switched off. */
   isVolatile = false;
-  /** @type {Map<number, Edit>} By the segment's first unit. */
+  /** @type {Map<string, Edit>} By the segment's id. */
   #edits = new Map();
   #prefix;
 
@@ -21,19 +21,19 @@ export class ReviewEdits {
   }
 
   /**
-   * Read one key of the storage. Return the unit whose edit it holds, or null if it is not of this review.
+   * Read one key of the storage. Return the id of its segment, or null if it is not of this review.
    * @param {string | null} name
    */
   load(name) {
     if (!name?.startsWith(this.#prefix)) return null;
-    const unit = Number(name.slice(this.#prefix.length));
-    this.#edits.set(unit, JSON.parse(localStorage.getItem(name) ?? "{}"));
-    return unit;
+    const id = name.slice(this.#prefix.length);
+    this.#edits.set(id, JSON.parse(localStorage.getItem(name) ?? "{}"));
+    return id;
   }
 
   /** Return a segment's translation as it now stands. @param {ReviewSegment} segment */
   text(segment) {
-    return this.#edits.get(segment.units[0])?.text ?? segment.text;
+    return this.#edits.get(segment.id)?.text ?? segment.text;
   }
 
   /** @param {ReviewSegment} segment */
@@ -43,7 +43,7 @@ export class ReviewEdits {
 
   /** @param {ReviewSegment} segment */
   isApproved(segment) {
-    return this.#edits.get(segment.units[0])?.approved === true;
+    return this.#edits.get(segment.id)?.approved === true;
   }
 
   /** @param {ReviewSegment} segment */
@@ -57,8 +57,8 @@ export class ReviewEdits {
     const edit = {};
     if (text !== segment.text) edit.text = text;
     if (approved) edit.approved = true;
-    this.#edits.set(segment.units[0], edit);
-    const name = this.#prefix + segment.units[0];
+    this.#edits.set(segment.id, edit);
+    const name = this.#prefix + segment.id;
     try {
       if (this.isReviewed(segment)) localStorage.setItem(name, JSON.stringify(edit));
       else localStorage.removeItem(name);

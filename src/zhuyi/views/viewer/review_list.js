@@ -192,9 +192,9 @@ export class ReviewList {
 
   /** @param {StorageEvent} event */
   #onOtherTabEdit(event) {
-    const unit = this.#edits.load(event.key);
-    if (unit === null) return;
-    this.#rows.find((row) => row.segment.units[0] === unit)?.update();
+    const id = this.#edits.load(event.key);
+    if (id === null) return;
+    this.#rows.find((row) => row.segment.id === id)?.update();
     this.#showProgress();
   }
 

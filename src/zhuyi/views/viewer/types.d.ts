@@ -134,6 +134,7 @@ interface ReviewData {
 
 /** A text to review, and the indices of the document's `units` that have it. */
 interface ReviewSegment {
+  id: string;
   units: number[];
   key: string;
   line: number | null;
