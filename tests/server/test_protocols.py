@@ -72,16 +72,44 @@ def test_keys_that_libretranslate_ignores_are_ignored_and_warnings_count_texts(t
 
 
 def test_unsupported_libretranslate_parameters_are_rejected(translate):
-    assert "format" in refusal(translate(q="<b>猫</b>", format="html"))
+    assert "format" in refusal(translate(q="<b>猫</b>", format="markdown"))
     assert "The server has: en→de, en→fr, zh→en" in refusal(translate(q=TEXT, target="de"))
     assert "q is required" in refusal(translate())
     assert "limit beam" in refusal(translate(q=TEXT, alternatives=99))
 
 
-def test_a_source_that_cannot_be_detected_has_no_confidence(translate):
-    found = answer(translate(q="A dog", source="auto", target="de-AT"))
-    assert found["detectedLanguage"] == {"language": "en", "confidence": 0}
-    assert "does not tell that this is zh" in refusal(translate(q="Das ist ein Haus", source="auto"))
+@pytest.mark.parametrize(
+    "text, language",
+    [
+        ("猫", "zh"),
+        ("Hello world", "en"),
+        ("Datei öffnen", "de"),
+        ("¿Dónde está la estación de trenes, por favor?", "es"),
+    ],
+)
+def test_libretranslates_client_detects_a_language(client, monkeypatch, text, language):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    [found] = LibreTranslateAPI(str(client.base_url), KEY).detect(text)
+    assert found["language"] == language and 0 < found["confidence"] <= 100
+
+
+def test_a_text_with_no_letter_has_no_language(client):
+    assert answer(client.post("/detect", json={"q": "1 + %s", "api_key": KEY})) == [{"language": "en", "confidence": 0}]
+    assert "q is required" in refusal(client.post("/detect", json={"api_key": KEY}))
+
+
+def test_an_automatic_source_is_one_of_the_servers_unless_it_clearly_is_not(translate):
+    assert answer(translate(q="A dog", source="auto", target="de-AT"))["detectedLanguage"]["language"] == "en"
+    assert "seems to be in de, but de→en is not" in refusal(translate(q="Das ist ein Haus", source="auto"))
+    found = answer(translate(q="This is a house", source="auto"))
+    assert found["translatedText"] == "This is a house" and "in en already" in found["warnings"][0]
+
+
+def test_weblate_can_add_a_server_that_has_no_german(model):
+    with running({"zh-en": model}) as client:
+        probe = {"api_key": "", "q": ["test"], "source": "en", "target": "de"}
+        assert answer(client.post("/translate", json=probe))["translatedText"] == ["test"]
+        assert "not supported" in refusal(client.post("/translate", json=probe | {"q": ["A dog"]}))
 
 
 @pytest.mark.parametrize("source, target", [("zh_CN", "en_US"), ("zh_CN.GB2312", "en_GB.UTF-8@euro"), ("zh-rCN", "EN")])

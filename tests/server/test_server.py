@@ -25,7 +25,7 @@ import soundfile
 import zhuyi
 from tests.support import ROOT, spawn, write
 from tests.support.media import picture, recording
-from tests.support.serving import answer, events, refusal, running, wait_until
+from tests.support.serving import answer, connect, events, load_of, refusal, running, wait_until
 from zhuyi.search.state import Search
 from zhuyi.server import batcher, middleware, scheduler
 from zhuyi.tasks.generate import Generator
@@ -52,19 +52,6 @@ def client(models):
 
 def encoded(path):
     return base64.b64encode(Path(path).read_bytes()).decode()
-
-
-def load_of(client):
-    health = answer(client.get("/api/health"))
-    return health["waiting"], health["running"]
-
-
-def connect(client, path, body, length=None):
-    """A request that the test can leave unfinished, or leave."""
-    content, connection = json.dumps(body).encode(), socket.create_connection(("127.0.0.1", client.base_url.port))
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    connection.sendall(f"{head}Content-Length: {length or len(content)}\r\n\r\n".encode() + content)
-    return connection
 
 
 @pytest.fixture
@@ -426,7 +413,11 @@ def test_a_key_guards_every_route_that_works(model, monkeypatch):
         for headers in ({}, {"Authorization": "Bearer sesam"}, {"Authorization": "Bearer 芝麻".encode()}):
             statuses = {path: client.request(min(it), path, headers=headers).status_code for path, it in paths.items()}
             opened = {path: status for path, status in statuses.items() if status != 401}
-            assert opened == {"/api/health": 200, "/languages": 200, "/translate": 403}
+            assert opened == {
+                **dict.fromkeys(["/api/health", "/languages", "/frontend/settings"], 200),
+                **dict.fromkeys(["/translate", "/translate_file", "/detect"], 403),
+                "/download_file/{filename}": 404,
+            }
         assert answer(client.get("/api/models", headers={"Authorization": "Bearer sesame"}))[0]["name"] == "zh-en"
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import threading
 import time
 
@@ -40,6 +41,19 @@ def refusal(response, status=400):
 def events(response):
     assert response.headers["content-type"].startswith("text/event-stream"), response.text
     return [json.loads(line.removeprefix("data: ")) for line in response.text.splitlines() if line]
+
+
+def load_of(client):
+    health = answer(client.get("/api/health"))
+    return health["waiting"], health["running"]
+
+
+def connect(client, path, body, length=None):
+    """A request that the test can leave unfinished, or leave."""
+    content, connection = json.dumps(body).encode(), socket.create_connection(("127.0.0.1", client.base_url.port))
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    connection.sendall(f"{head}Content-Length: {length or len(content)}\r\n\r\n".encode() + content)
+    return connection
 
 
 def wait_until(condition):

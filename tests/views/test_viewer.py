@@ -339,3 +339,36 @@ def test_the_playground_has_a_form_for_each_kind_of_model(playground):
     playground.select_option("#model", "captioner")
     playground.set_input_files("#file", picture("a.png"))
     assert playground.text_content("#result") == "" and viewer_after_run(playground)
+
+
+def drop(page, name, text):
+    script = (
+        "([name, text]) => { const data = new DataTransfer(); data.items.add(new File([text], name)); return data }"
+    )
+    page.dispatch_event("h1", "drop", {"dataTransfer": page.evaluate_handle(script, [name, text])})
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.click(button)
+    return download.value.suggested_filename, Path(download.value.path()).read_text(encoding="utf-8")
+
+
+def test_a_dropped_file_is_reviewed_and_downloaded_with_its_corrections(playground, model):
+    messages = '{"a": "汤姆追逐杰瑞", "b": "玛丽唱歌"}'
+    drop(playground, "<b>zh.json", messages)
+    editor = playground.locator(".segment", has_text="玛丽唱歌").locator("textarea")
+    editor.fill('Mary "hums"')
+    assert playground.text_content("#review h2") == "<b>zh.jsonzh → en"
+    expected = f'{{"a": "{model.translate("汤姆追逐杰瑞")}", "b": "Mary \\"hums\\""}}'
+    name, content = downloaded(playground, "#download")
+    assert name.endswith("zh_en.json") and content == expected
+    assert "Mary &quot;hums&quot;" in downloaded(playground, ".save")[1]
+
+    # The edits outlast the review's view, and the server's copy of the translation.
+    drop(playground, "a.pdf", "%PDF-")
+    assert "not supported" in playground.text_content("#notes p")
+    playground.set_input_files("#document", write("<b>zh.json", messages))
+    assert editor.input_value() == 'Mary "hums"'
+    playground.route("**/download", lambda route: route.fulfill(status=404, json={"error": "Gone."}), times=1)
+    assert downloaded(playground, "#download")[1] == expected

@@ -14,6 +14,7 @@ from zhuyi.data.columns import TRANSLATION, Column
 from zhuyi.data.document_pairs import DocumentPairs, documents_among, read_document_pairs
 from zhuyi.data.encodings import is_undecodable
 from zhuyi.data.example import PYTHON_DATA, Example
+from zhuyi.data.formats import is_table
 from zhuyi.data.sources import AlignedFiles, open_sources
 from zhuyi.data.spool import spooled
 from zhuyi.data.table import Table, table_of_records
@@ -74,11 +75,17 @@ def files_among(sources: Sequence[Any]) -> list[Path]:
 
 
 def read_corpora(
-    sources: Sequence[Any], options: FileOptions, notify: Notify, languages: Languages = (None, None)
+    sources: Sequence[Any],
+    options: FileOptions,
+    notify: Notify,
+    languages: Languages = (None, None),
+    *,
+    checks_languages: bool = True,
 ) -> list[Corpus]:
     """Read one corpus from each table or bilingual document and from each two other files, or one from a list of pairs.
 
-    `languages`, where known, choose the columns of a table and the direction of a document.
+    `languages`, where known, choose the columns of a table and the direction of a document. With
+    `checks_languages`, a corpus in other languages gets a warning.
     """
     if not sources:
         raise InputError("There is no data: give two line-aligned files, or a table.")
@@ -100,8 +107,18 @@ def read_corpora(
     for table in tables:
         languages = _declared_languages(corpora, languages)
         corpora.append(_from_table(table, options, notify, languages))
-    _warn_of_other_languages(corpora, _declared_languages(corpora, languages))
+    if checks_languages:
+        _warn_of_other_languages(corpora, _declared_languages(corpora, languages))
     return corpora
+
+
+def independent_groups(sources: Sequence[Path], options: FileOptions) -> list[list[Path]]:
+    """Split files into groups that `read_corpora` can read apart: those that may come in twos, and then each table."""
+    paths = [source.expanduser() for source in sources]
+    documents = documents_among(paths, options)
+    tables = [path for path in dict.fromkeys(paths) if is_table(path) and path not in documents]
+    others = [path for path in paths if path not in tables]
+    return [group for group in (others, *([table] for table in tables)) if group]
 
 
 def find_languages(corpora: Sequence[Corpus], known: Languages) -> Languages:

@@ -40,6 +40,10 @@ _SOURCE_ROLES = SOURCE_NAMES.split()
 _TARGET_ROLES = TARGET_NAMES.split()
 
 
+class OtherLanguagesError(InputError):
+    """A glossary does not have the languages that it is read for."""
+
+
 def read_glossary(paths: Sequence[Path], languages: Languages, limits: Limits) -> Glossary:
     """Read the files of a glossary. The result is reused until a file changes, since every call names them."""
     return _read_glossary(tuple(paths), file_versions(paths), languages, limits)
@@ -48,10 +52,11 @@ def read_glossary(paths: Sequence[Path], languages: Languages, limits: Limits) -
 @functools.lru_cache(_CACHED_GLOSSARIES)
 def _read_glossary(paths: Sequence[Path], versions: object, languages: Languages, limits: Limits) -> Glossary:
     options = FileOptions.parse({"limit": limits})
-    return Glossary([_read_file(path.expanduser(), options, languages) for path in paths], languages[0])
+    return Glossary([read_entries(path.expanduser(), options, languages) for path in paths], languages[0])
 
 
-def _read_file(path: Path, options: FileOptions, languages: Languages) -> list[Entry]:
+def read_entries(path: Path, options: FileOptions, languages: Languages) -> list[Entry]:
+    """Read one file of a glossary."""
     if suffix(path) == ".tbx":
         entries = list(_read_termbase(path, options, languages))
     elif is_table(path):
@@ -116,7 +121,7 @@ def _choose_languages(file: str, codes: Sequence[str], languages: Languages) -> 
         source, target = [language or "?" for language in languages]
     if source not in codes or target not in codes:
         advice = " Give --source-lang and --target-lang." if None in languages else ""
-        raise InputError(f"The glossary {file} has {', '.join(codes)}, but this is {source}→{target}.{advice}")
+        raise OtherLanguagesError(f"The glossary {file} has {', '.join(codes)}, but this is {source}→{target}.{advice}")
     return source, target
 
 
@@ -213,7 +218,9 @@ def _columns_by_name(file: str, names: Sequence[ColumnName], languages: Language
             columns.append(roles.index(side))
         elif unclaimed:
             if language not in (None, codes[0]):
-                raise InputError(f"The {side} terms of the glossary {file} are in {codes[0]}, not in {language}.")
+                raise OtherLanguagesError(
+                    f"The {side} terms of the glossary {file} are in {codes[0]}, not in {language}."
+                )
             columns.append(unclaimed.pop(0))
         else:
             columns.append(len(names))  # No row has this column.

@@ -21,18 +21,29 @@ def read_memory(paths: Sequence[Path], languages: Languages, limits: Limits) -> 
 
 @functools.lru_cache(maxsize=2)
 def _read_memory(paths: Sequence[Path], versions: object, languages: Languages, limits: Limits) -> TranslationMemory:
-    corpora = read_corpora(paths, FileOptions.parse({"limit": limits}), say, languages)
+    return build_memory(read_corpora(paths, FileOptions.parse({"limit": limits}), say, languages), languages)
+
+
+def build_memory(corpora: Sequence[Corpus], languages: Languages) -> TranslationMemory:
+    """Make a memory of the usable pairs of some corpora. One in other languages is an error."""
     memory = TranslationMemory((_usable_pairs(corpus, languages) for corpus in corpora), languages)
     if not memory:
         raise InputError(f"The memory {corpora[0].name} has no translated pair.")
     return memory
 
 
-def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[tuple[str, str]]:
+def missing_language(corpus: Corpus, languages: Languages) -> str | None:
+    """Return one of these languages in whose place the corpus declares another, or None if it may have both."""
     for declared, wanted in zip(corpus.languages, languages, strict=True):
-        if declared and wanted and declared != wanted:  # Its entries would be given back as approved translations.
-            direction = "→".join(language or "?" for language in corpus.languages)
-            raise InputError(f"The memory {corpus.name} is {direction}, but the model's language there is {wanted!r}.")
+        if declared and wanted and declared != wanted:
+            return wanted
+    return None
+
+
+def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[tuple[str, str]]:
+    if wanted := missing_language(corpus, languages):  # Its entries would be given back as approved translations.
+        direction = "→".join(language or "?" for language in corpus.languages)
+        raise InputError(f"The memory {corpus.name} is {direction}, but the model's language there is {wanted!r}.")
     if corpus.problems:
         first = min(corpus.problems)
         example = f"{corpus.place(first)}: {corpus.problems[first]}"

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import NamedTuple, Self
 from xml.etree.ElementTree import Element
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.android_text import AndroidText
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.plurals import CATEGORIES, counts_by_category, find_locale, takes_singular
@@ -90,7 +91,7 @@ class AndroidDocument(Document):
 
     def render(self, translations: Sequence[Translated | None]) -> bytes:
         contents: dict[Element, dict[str, str]] = {resource.element: {} for resource in self._resources}
-        for (resource, slot, text), translation in zip(self._slots, translations, strict=True):
+        for (resource, slot, text), translation in interruptible(zip(self._slots, translations, strict=True)):
             if translation:
                 contents[resource.element][slot] = text.write(translation.text)
         if self._earlier:
@@ -133,7 +134,7 @@ class AndroidDocument(Document):
 
 
 def _find_resources(xml: XmlFile) -> Iterator[_Resource]:
-    for element in xml.root:
+    for element in interruptible(xml.root):
         items = element.findall("item")
         if element.tag == "string" or (element.tag == "item" and element.get("type") == "string"):
             slots = {"": element}

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.docx_paragraph import Paragraph
 from zhuyi.documents.xml_file import XmlFile
@@ -67,7 +68,7 @@ class DocxDocument(Document):
         for name, (xml, paragraphs) in self._parts.items():
             # From the last paragraph to the first, so that a text box is done before the paragraph that holds it.
             edits: list[Edit] = []
-            for paragraph, index in reversed(paragraphs):
+            for paragraph, index in interruptible(reversed(paragraphs)):
                 translation = translations[index]
                 if not translation or translation.text == paragraph.source:
                     continue

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.html_tokens import Content, Tag, tokenize
 from zhuyi.documents.inline import CodeKind
 from zhuyi.documents.passages import LINE_END, Draft, Passages, Piece, Writer, text_pieces
@@ -131,7 +132,7 @@ class HtmlReader:
                     piece = Piece(piece.span, CodeKind.BREAK)
                 yield piece._replace(span=located(piece.span))
 
-        for token in tokens:
+        for token in interruptible(tokens):
             if isinstance(token, Content) and token.kind == "text":
                 for piece in pieces_of(token.span, self._stack[-1].keeps_lines):
                     self.add(piece)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from zhuyi.cancellation import check_cancelled
 from zhuyi.text.spans import Span
 
 _SPACE = r"\t\n\f\r "
@@ -67,6 +68,7 @@ def tokenize(text: str, start: int = 0, is_xml: bool = False) -> Iterator[Tag | 
     """Yield the tokens of a text. In XML, `<script/>` and the like have no content."""
     position = start
     while match := _MARKUP.search(text, position):
+        check_cancelled()
         if match.start() > position:
             yield Content(Span(position, match.start()), "text")
         position = match.end()

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from zhuyi.cancellation import check_cancelled
+
 Native = TypeVar("Native")
 
 
@@ -43,6 +45,7 @@ class InlineText(Generic[Native]):
     """Builds the text of a unit from words and codes, and splits its translation into those again."""
 
     def __init__(self) -> None:
+        check_cancelled()
         self._pieces: list[str | Code[Native]] = []
         self._open: list[int] = []
         self._count = 0
@@ -98,6 +101,7 @@ class InlineText(Generic[Native]):
         return _TAG.sub(lambda found: new_tags.get(found[0], found[0]), text)
 
     def split(self, translation: str, keeps_order: bool = False) -> list[str | Code[Native]]:
+        check_cancelled()
         """Split a translation into text and codes, with each code exactly once and each pair properly nested.
 
         A translation from a memory or a reviewer may have wrong tags. Those that are unknown, repeated or out of

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.json_tree import Node, encode_string, escapes_unicode, parse_tree
 from zhuyi.documents.plurals import CATEGORIES, counts_by_category, locale_name, serves, takes_singular
@@ -72,7 +73,7 @@ class JsonDocument(Document):
 
     def _find_strings(self, parent: Node, path: str) -> Iterator[tuple[Node, _Units]]:
         forms = self._plural_forms(parent.members)
-        for step, node in _steps(parent):
+        for step, node in interruptible(_steps(parent)):
             if self._is_metadata(node, parent):
                 continue
             if node.bracket:
@@ -168,7 +169,7 @@ class JsonDocument(Document):
         replacements = dict(self._edits)
         insertions = []
         places = [(node, step) for node, units in self._strings.items() for step in units]
-        for (node, step), unit, translation in zip(places, self.units, translations, strict=True):
+        for (node, step), unit, translation in interruptible(zip(places, self.units, translations, strict=True)):
             text = translation.text if translation else unit.target
             if text is None:
                 continue

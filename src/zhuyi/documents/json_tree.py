@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import SourceFile
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -56,7 +57,7 @@ def parse_tree(file: SourceFile) -> Node:
     key: re.Match[str] | None = None
     line = 1
     position = 0
-    for token in _TOKEN.finditer(text):
+    for token in interruptible(_TOKEN.finditer(text)):
         parent = open_nodes[-1]
         if token[0] in ("]", "}"):
             open_nodes.pop().end = token.end()

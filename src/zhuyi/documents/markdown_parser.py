@@ -14,6 +14,7 @@ from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
+from zhuyi.cancellation import check_cancelled
 from zhuyi.text.spans import Span
 
 _MAX_NESTING = 100  # A list takes two levels. What lies deeper is left as it is.
@@ -155,6 +156,7 @@ def _extension_inline(is_mdx: bool, state: StateInline, silent: bool) -> bool:
 
 def _extension_block(is_mdx: bool, state: StateBlock, first_line: int, end_line: int, silent: bool) -> bool:
     """Match a JSX tag on lines of its own, a directive, or MDX's imports and exports."""
+    check_cancelled()
     is_code = not is_mdx and state.sCount[first_line] - state.blkIndent >= len("    ")
     if is_code:
         return False

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Translated, Unit
 from zhuyi.documents.inline import Code, CodeKind, InlineText
 from zhuyi.documents.wrapping import fill, joint, one_line, width
@@ -311,7 +312,7 @@ class Passages:
         changes += [(Span(edit.start, edit.end), edit) for edit in other_edits]
         changes.sort(key=lambda change: _outermost_first(change[0]))
         edits: list[Edit] = []  # From the end of the file backwards, so a passage comes after those within it.
-        for span, change in reversed(changes):
+        for span, change in interruptible(reversed(changes)):
             if isinstance(change, Edit):
                 edits.append(change)
             elif draft := self._draft(change, by_key):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+from zhuyi.cancellation import check_cancelled, interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.plurals import format_arguments, locale_name, serves, takes_singular
 from zhuyi.documents.po_entries import WRAP_WIDTH, Entry, Field, parse_entries
@@ -68,6 +69,7 @@ class PoDocument(Document):
         return language_rule
 
     def _units_of(self, entry: Entry) -> list[Unit]:
+        check_cancelled()
         context, singular = entry.identity
         if entry.is_obsolete or not any(map(str.isalpha, singular + (entry.plural or ""))):
             return []
@@ -91,7 +93,7 @@ class PoDocument(Document):
         wraps = not any(map(_is_unwrapped, self._content.entries))
         entries = []
         start = 0
-        for entry, units in zip(self._content.entries, self._entry_units, strict=True):
+        for entry, units in interruptible(zip(self._content.entries, self._entry_units, strict=True)):
             entries.append(_translated_entry(entry, units, translations[start : start + len(units)], wraps))
             start += len(units)
         assert start == len(translations)

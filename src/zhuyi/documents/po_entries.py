@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import SourceFile
 
 WRAP_WIDTH = 79
@@ -197,7 +198,7 @@ def parse_entries(file: SourceFile) -> EntryList:
     entries: list[Entry] = []
     fields: list[_FieldLines] = []
     pending: list[str] = []
-    for number, line in enumerate(text.split(newline), 1):
+    for number, line in interruptible(enumerate(text.split(newline), 1)):
         match = _LINE.fullmatch(line)
         if not match or not (match["keyword"] or match["strings"]):
             if line.strip() and not line.lstrip().startswith("#"):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import regex
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.cues import Cue, Syntax, Turn, read_turns
 from zhuyi.documents.inline import CodeKind, InlineText
@@ -77,11 +78,15 @@ class SubtitleDocument(Document):
         self._text = file.text
         self._lines = Lines(self._text)
         cues = self.read_cues(file, self._lines.spans)
-        turns = [turn for cue in cues for turn in read_turns(self._text, cue, self.syntax, self._lines.newline)]
+        turns = [
+            turn
+            for cue in interruptible(cues)
+            for turn in read_turns(self._text, cue, self.syntax, self._lines.newline)
+        ]
         self._sentences = [_Sentence(group, _joined_text(group)) for group in _group(turns)]
         self.units = []
         key_counts: Counter[str] = Counter()
-        for fragments, inline in self._sentences:
+        for fragments, inline in interruptible(self._sentences):
             key = _key(fragments)
             key_counts[key] += 1
             if key_counts[key] > 1:
@@ -98,7 +103,9 @@ class SubtitleDocument(Document):
             if items := translated_items(inline, translation):
                 for fragment, share in zip(fragments, _share_out(items, fragments), strict=True):
                     shares.setdefault(fragment.turn, []).append((fragment.within, share))
-        edits = [Edit(*turn.span, self._write(turn, turn_shares)) for turn, turn_shares in shares.items()]
+        edits = [
+            Edit(*turn.span, self._write(turn, turn_shares)) for turn, turn_shares in interruptible(shares.items())
+        ]
         return apply_edits(self._text, sorted(edits)).encode()
 
     def _write(self, turn: Turn, shares: Sequence[tuple[slice, list[Item]]]) -> str:
@@ -141,7 +148,7 @@ def _plain(items: Sequence[Item]) -> str:
 def _group(turns: Sequence[Turn]) -> Iterator[list[_Fragment]]:
     """Yield the fragments of each unit: a sentence that runs over several cues, or else what is left of a turn."""
     capitals = _Capitals()
-    for turn in turns:
+    for turn in interruptible(turns):
         capitals.learn(_plain(turn.pieces))
     links = [False, *(_continues(before, after, capitals) for before, after in itertools.pairwise(turns)), False]
     group: list[_Fragment] = []

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.passages import Lines
 from zhuyi.documents.wrapping import break_points, fill, join_lines, one_line, width
@@ -63,14 +64,14 @@ class TextDocument(Document):
         self._text = file.text
         lines = Lines(self._text)
         self._newline = lines.newline
-        parsed = [_read_line(self._text, number, span) for number, span in enumerate(lines.spans, 1)]
+        parsed = [_read_line(self._text, number, span) for number, span in enumerate(interruptible(lines.spans), 1)]
         blocks = [
             list(block) for has_text, block in itertools.groupby(parsed, lambda line: bool(line.text)) if has_text
         ]
         self._paragraphs = []
         self.units = []
         for block_number, block in enumerate(blocks, 1):
-            for number, paragraph in enumerate(_paragraphs(block), 1):
+            for number, paragraph in interruptible(enumerate(_paragraphs(block), 1)):
                 source = join_lines([line.text for line in paragraph.lines])
                 if any(map(str.isalpha, source)) and not _PROMPT.match(source):
                     self._paragraphs.append(paragraph)
@@ -80,7 +81,7 @@ class TextDocument(Document):
 
     def render(self, translations: Sequence[Translated | None]) -> bytes:
         edits = []
-        for paragraph, unit, translation in zip(self._paragraphs, self.units, translations, strict=True):
+        for paragraph, unit, translation in interruptible(zip(self._paragraphs, self.units, translations, strict=True)):
             if translation is None or translation.text == unit.source or not (text := one_line(translation.text)):
                 continue
             first, last = paragraph.lines[0], paragraph.lines[-1]

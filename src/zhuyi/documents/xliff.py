@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, Self
 from xml.etree.ElementTree import Element
 
+from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.inline import Code, CodeKind
 from zhuyi.documents.plurals import serves
@@ -148,7 +149,7 @@ class XliffDocument(Document):
         written = {segment.source: translation for segment, translation in pairs}
         edits = []
         language_holders = set()
-        for entry in self._entries:
+        for entry in interruptible(self._entries):
             new = [written[segment.source] for segment in entry.segments if segment.source in written]
             if not new:
                 continue

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from zhuyi.cancellation import check_cancelled
 from zhuyi.errors import InputError
 from zhuyi.text.spans import Edit, Span, apply_edits
 
@@ -208,6 +209,7 @@ class _TreeReader:
         return self._character_index
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
+        check_cancelled()
         line = self._parser.CurrentLineNumber
         if len(self._open) >= _MAX_DEPTH:
             raise self._error(line, f"elements are nested more than {_MAX_DEPTH} deep.")

@@ -40,7 +40,9 @@ from zhuyi.runtime.workers import Item, Result, parallel_map, worker_count
 from zhuyi.storage.checkpoint_files import Files
 from zhuyi.storage.folder import ModelFolder, Tokenizers
 from zhuyi.storage.manifest import Manifest, SourceProfile
+from zhuyi.text.glossary import Glossary
 from zhuyi.text.lexicon import Lexicon
+from zhuyi.text.memory import TranslationMemory
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer
 from zhuyi.tokenization.sentencepiece import END, PAD, START, UNKNOWN, TrainableTokenizer
 
@@ -95,6 +97,10 @@ class LoadedModel:
     """Copies of its matrices for fast inference. None while it is being trained."""
     copy_test_cache: dict[tuple[str, str], bool] = field(default_factory=dict)
     """A cache, by prompt and word, of whether a translator copies the word unchanged."""
+    memories: Mapping[Languages, TranslationMemory] = field(default_factory=dict)
+    """The translation memories that a server has read for it, by language pair. They are never saved."""
+    glossaries: Mapping[Languages, Glossary] = field(default_factory=dict)
+    """The glossaries that a server has read for it, likewise."""
     graph_pools: dict[torch.device, GraphPool] = field(default_factory=dict)
 
     @classmethod

@@ -1,5 +1,7 @@
 """The FastAPI application: its routes, middleware, playground page and error handling."""
 
+import re
+
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
@@ -7,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from zhuyi.errors import InputError
-from zhuyi.server import libretranslate, openai, routes
+from zhuyi.server import document_routes, libretranslate, openai, routes
 from zhuyi.server.middleware import GuardMiddleware
 from zhuyi.server.responses import HTTPError, SafeJSONResponse, error_response
 from zhuyi.server.schemas import validation_error
@@ -15,8 +17,8 @@ from zhuyi.server.service import Service
 from zhuyi.version import __version__
 from zhuyi.views.playground import playground_page
 
-# The middleware asks for no API key here. LibreTranslate sends the key in the body, so /translate checks it itself.
-_PUBLIC_PATHS = ("/", "/openapi.json", "/api/health", "/health", "/languages", "/translate")
+# The middleware asks for no API key here.
+_PUBLIC_PATHS = re.compile("|".join(["/", r"/openapi\.json", "/api/health", "/health", *libretranslate.PUBLIC_PATHS]))
 
 
 def build_app(service: Service, is_loopback: bool) -> FastAPI:
@@ -32,7 +34,7 @@ def build_app(service: Service, is_loopback: bool) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for protocol in (routes, libretranslate, openai):
+    for protocol in (routes, document_routes, libretranslate, openai):
         app.include_router(protocol.router(service))
 
     @app.get("/", include_in_schema=False)
@@ -53,7 +55,7 @@ def build_app(service: Service, is_loopback: bool) -> FastAPI:
             allow_origins=options.allow_origin,
             allow_methods=["GET", "POST"],
             allow_headers=["*"],
-            expose_headers=["Retry-After", routes.WARNINGS_HEADER],
+            expose_headers=["Retry-After", "Content-Disposition", routes.WARNINGS_HEADER],
         )
     return app
 

@@ -54,7 +54,7 @@ class JobResult(NamedTuple):
 class Job:
     """The work of one request."""
 
-    model: str
+    model: str | None
     batch_key: Hashable
     """Jobs with equal keys have equivalent functions, and may share a batch."""
     function: BatchFunction

@@ -56,8 +56,10 @@ class PreparedServer(NamedTuple):
 
 def prepare(loaders: Loaders, options: ServeOptions) -> PreparedServer:
     """Open the socket, load the models and build the server, without running it yet."""
-    for module in ("uvicorn", "fastapi", "python_multipart"):
+    for module in ("uvicorn", "fastapi", "python_multipart", "py3langid"):
         require(module, "serve", "The server")
+    from zhuyi.server.resources import with_resources
+
     options = _validate(options)
     listener = _listen(options.host, options.port)
     # `batcher.py` says why the thread that runs the batches must also load the models.
@@ -66,6 +68,7 @@ def prepare(loaders: Loaders, options: ServeOptions) -> PreparedServer:
         models = {name: executor.submit(load).result() for name, load in loaders.items()}
         for name, model in models.items():
             _require_media_extra(name, model)
+        models = with_resources(models, options)
     except BaseException:
         executor.shutdown(wait=False)
         listener.close()
@@ -80,8 +83,10 @@ def _build_server(
 
     from zhuyi.server.app import build_app
     from zhuyi.server.batcher import Batcher
+    from zhuyi.server.detection import load_identifier
     from zhuyi.server.scheduler import Scheduler
     from zhuyi.server.service import Service
+    from zhuyi.tasks.translate.direction import directions
 
     address, port, *_ = listener.getsockname()
     is_loopback = ipaddress.ip_address(address).is_loopback
@@ -89,6 +94,9 @@ def _build_server(
         warn(f"Anyone who can reach this machine can use the server. Set {KEY_VARIABLE}, or give --api-key.")
     uses_gpu = any(model.module.device.type != "cpu" for model in models.values())
     batcher = Batcher(executor, Scheduler(exclusive=uses_gpu))
+
+    if any(map(directions, models.values())):
+        load_identifier()  # Now, so that no request waits for it.
 
     notify = notifier(options.quiet)
     for name, model in models.items():

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import hmac
 import ipaddress
+import re
 import time
 import traceback
 from collections import Counter
-from collections.abc import Container
 from contextvars import ContextVar
 from urllib.parse import urlsplit
 
@@ -20,6 +20,7 @@ from zhuyi.errors import InputError
 from zhuyi.server.bodies import BodyReader
 from zhuyi.server.responses import HTTPError, error_response
 
+MULTIPART = "multipart/form-data"
 STALL_TIMEOUT = 30.0
 """Seconds for which the body of a request or of a response may stall."""
 _CLIENT_CLOSED_REQUEST = 499  # The status that nginx logs for this.
@@ -42,6 +43,11 @@ def bearer_token(headers: Headers) -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
+def media_type(headers: Headers) -> str:
+    """Return the type of a request's body, without parameters such as its charset."""
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 class _ResponseTracker:
     """Wraps ASGI's `send`, and notes how much of the response has been sent."""
 
@@ -59,7 +65,7 @@ class _ResponseTracker:
 class GuardMiddleware:
     """Rejects requests that are not allowed or do not fit, and cancels those whose client disconnects."""
 
-    def __init__(self, app: ASGIApp, options: ServeOptions, is_loopback: bool, public_paths: Container[str]) -> None:
+    def __init__(self, app: ASGIApp, options: ServeOptions, is_loopback: bool, public_paths: re.Pattern[str]) -> None:
         """The `public_paths` need no API key, or check it themselves."""
         self._app = app
         self._options = options
@@ -116,7 +122,7 @@ class GuardMiddleware:
         is_allowed_origin = origin in self._options.allow_origin or "*" in self._options.allow_origin
         if origin and not (is_same_origin or is_allowed_origin):
             raise HTTPError("This Origin is not allowed. To allow it, start the server with --allow-origin.", 403)
-        if path not in self._public_paths and not is_authorized(bearer_token(headers), self._options):
+        if not self._public_paths.fullmatch(path) and not is_authorized(bearer_token(headers), self._options):
             raise HTTPError("Give the API key in a header: Authorization: Bearer KEY.", 401, code="invalid_api_key")
 
     def _is_allowed_host(self, host: str) -> bool:
@@ -138,10 +144,11 @@ class GuardMiddleware:
         if body is None:
             return
         self._check_queue(authorized)
-        # Parsing blocks the event loop, so a body with very many values is rejected unparsed. Each value would count
-        # as a character anyway.
-        json_marks = body.count(b",") + body.count(b"[") + body.count(b"{")
-        self._options.limit.check("request_chars", json_marks // _JSON_MARKS_PER_CHARACTER, "The body")
+        # Parsing JSON blocks the event loop, so a body with very many values is rejected unparsed. Each value would
+        # count as a character anyway. The commas of an uploaded file say nothing.
+        if media_type(Headers(scope=scope)) != MULTIPART:
+            json_marks = body.count(b",") + body.count(b"[") + body.count(b"{")
+            self._options.limit.check("request_chars", json_marks // _JSON_MARKS_PER_CHARACTER, "The body")
         self._in_progress[authorized] += 1
         try:
             await self._run_until_disconnect(scope, body, receive, send)

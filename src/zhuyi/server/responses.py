@@ -1,10 +1,11 @@
-"""Building responses: JSON, server-sent events, and errors in the format of each protocol."""
+"""Building responses: JSON, downloads, server-sent events, and errors in the format of each protocol."""
 
 import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import Any
+from urllib.parse import quote
 
 import pydantic_core
 from fastapi.responses import JSONResponse, StreamingResponse
@@ -12,6 +13,11 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from zhuyi.console import on_one_line, shortened
 from zhuyi.errors import InputError
 
+_BINARY = "application/octet-stream"
+DOWNLOAD_RESPONSE: dict[str, Any] = {"content": {_BINARY: {}}}
+"""Describes a download for OpenAPI."""
+
+_DOWNLOAD_CHUNK_BYTES = 2**16
 _MAX_MESSAGE_LENGTH = 1000
 _OPENAI_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 
@@ -40,6 +46,23 @@ class SafeJSONResponse(JSONResponse):
 
     def render(self, content: Any) -> bytes:
         return to_json(content)
+
+
+def download_response(name: str, content: bytes) -> StreamingResponse:
+    """Send a file that a browser saves and never shows, so an uploaded page cannot run in the server's origin."""
+
+    async def chunks() -> AsyncIterator[bytes]:  # Sent whole, it would be copied for each client that is slow.
+        for start in range(0, len(content), _DOWNLOAD_CHUNK_BYTES):
+            yield content[start : start + _DOWNLOAD_CHUNK_BYTES]
+
+    ascii_name = re.sub(r"[^\w .()+-]", "_", name, flags=re.ASCII)  # For clients that do not know RFC 6266.
+    headers = {
+        "Content-Disposition": f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Length": str(len(content)),
+        "Cache-Control": "no-store",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return StreamingResponse(chunks(), media_type=_BINARY, headers=headers)
 
 
 def flags_to_keys(message: str) -> str:

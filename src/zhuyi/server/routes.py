@@ -13,6 +13,7 @@ from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages
 from zhuyi.server import schemas
+from zhuyi.server.documents import supported_suffixes
 from zhuyi.server.responses import SafeJSONResponse, event_stream, flags_to_keys
 from zhuyi.server.service import Predictions, Service, TaskRequest, TextDelta
 from zhuyi.server.uploads import Uploads, save_uploads
@@ -51,9 +52,20 @@ def _model_info(model: LoadedModel) -> schemas.ModelInfo:
         name=model.name,
         arch=model.arch,
         tasks=list(model.tasks),
+        task_info={name: _task_info(TASKS[name]) for name in model.tasks},
         reads=input_modality(model),
         directions=directions(model),
         labels=list(model.labels),
+        document_suffixes=supported_suffixes() if any(TASKS[name].is_bilingual for name in model.tasks) else [],
+    )
+
+
+def _task_info(spec: TaskSpec) -> schemas.TaskInfo:
+    return schemas.TaskInfo(
+        streams=can_stream(spec),
+        translates=spec.is_bilingual,
+        continues=spec.is_decoder_only,
+        needs_context=issubclass(spec.options, AnswerOptions),
     )
 
 

@@ -6,7 +6,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from zhuyi.config.options import PREDICT_ONLY_OPTIONS, AnswerOptions, TraceOptions, ViewOptions, names_files
+from zhuyi.config.options import (
+    PREDICT_ONLY_OPTIONS,
+    AnswerOptions,
+    TraceOptions,
+    TranslateOptions,
+    ViewOptions,
+    names_files,
+)
 from zhuyi.config.schema import Schema
 from zhuyi.config.tasks import TaskSpec, all_task_options
 from zhuyi.console import shortened
@@ -88,6 +95,18 @@ class _TraceBody(_ModelBody):
     format: Literal["json", "html", "safetensors"] = Field("json", description="html is the viewer, as one page.")
 
 
+class _DocumentBody(_ModelBody):
+    input: str = Field(description="The file's content in base64.")
+    name: str = Field(description="The file's name, whose suffix chooses the format.")
+    format: str = Field("auto", description="The format, if the suffix does not tell it.")
+    encoding: str | None = Field(None, description="Character encoding of the file; detected by default.")
+    retranslate: bool = Field(False, description="Also translate what the file has a translation for.")
+
+
+class DownloadBody(RequestBody):
+    corrections: dict[int, str] = Field({}, description="Translations by unit, as the review's segments number them.")
+
+
 def task_request_schema(spec: TaskSpec) -> type[RequestBody]:
     """Build the schema of a request to a task's route."""
     bases: list[type[RequestBody]] = [_TaskBody]
@@ -102,6 +121,12 @@ def trace_request_schema() -> type[RequestBody]:
     """Build the schema of a request for a trace, which takes the options of every task."""
     schemas: list[type[Schema]] = [*all_task_options(), ViewOptions, TraceOptions]
     return create_model("TraceRequest", __base__=_TraceBody, **_option_fields(schemas, exclude=PREDICT_ONLY_OPTIONS))
+
+
+def document_request_schema() -> type[RequestBody]:
+    """Build the schema of a request to translate a document."""
+    fields = _option_fields([TranslateOptions], exclude=("n_best", "align"))
+    return create_model("DocumentRequest", __base__=_DocumentBody, **fields)
 
 
 def _option_fields(schemas: Iterable[type[Schema]], exclude: Sequence[str] = ()) -> dict[str, Any]:
@@ -176,13 +201,32 @@ def task_response_schema(spec: TaskSpec) -> type[BaseModel]:
     )
 
 
+class DocumentResponse(BaseModel):
+    id: str = Field(description="For /api/documents/{id}/download.")
+    model: str
+    name: str = Field(description="A name for the translated file.")
+    warnings: list[str]
+    review: dict[str, Any] = Field(description="Its `segments`, the least sure first, each with its `units`.")
+
+
+class TaskInfo(BaseModel):
+    """What a client must know of a task to offer it in a form."""
+
+    streams: bool = Field(description="It can send its text as it is generated, and may sample.")
+    translates: bool = Field(description="It takes a target language, and /api/documents takes files for it.")
+    continues: bool = Field(description="It continues plain text, with no prompt or template.")
+    needs_context: bool
+
+
 class ModelInfo(BaseModel):
     name: str
     arch: str
     tasks: list[str]
+    task_info: dict[str, TaskInfo]
     reads: Literal["text", "image", "sound"]
     directions: list[tuple[str, str]] = Field(description="Source and target languages that it is known to translate.")
     labels: list[str]
+    document_suffixes: list[str] = Field(description="Those of the files that it translates.")
 
 
 class Health(BaseModel):

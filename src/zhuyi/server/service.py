@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from zhuyi.cancellation import RequestContext
 from zhuyi.config.serve_options import ServeOptions
@@ -17,15 +17,19 @@ from zhuyi.languages import Languages
 from zhuyi.server.batcher import Batcher, BatchFunction, Job, JobResult
 from zhuyi.server.middleware import request_finished
 from zhuyi.server.responses import HTTPError, flags_to_keys
+from zhuyi.server.results import ResultStore
 from zhuyi.tasks.continuation import Continuation, text_delta
 from zhuyi.tasks.predict import Predictor, Record
 from zhuyi.tasks.translate.direction import directions, matches_direction
+from zhuyi.tasks.translate.documents import translate_markup
+from zhuyi.tasks.translate.task import Translator
 
 # The batcher and the scheduler measure work in characters.
-_MEDIA_BYTES_PER_CHARACTER = 500  # So much of a recording or an image takes about as long as one character of text.
+FILE_BYTES_PER_CHARACTER = 500  # To read so much of a file takes about as long as to translate one character.
 _CHARACTERS_PER_TOKEN = 4
 _MAX_EXPECTED_TOKENS = 500  # A higher `max_tokens` says little, since most replies end far sooner.
 
+Result = TypeVar("Result")
 Listener = Callable[[int, str], None]
 """Receives the index of an input, and the text generated for it so far."""
 
@@ -39,6 +43,16 @@ class TaskRequest:
     """As `Predictor.prepare` returns them."""
     single: bool
     option_warnings: list[str]
+    format: str | None = None
+    """The document format of the inputs, if they are markup that is to be translated."""
+
+    def records(self, inputs: Sequence[Any], contexts: Sequence[RequestContext]) -> list[Record]:
+        """Compute the records of a batch of requests that have this one's `batch_key`."""
+        task = self.predictor.task
+        if self.format is None:
+            return task.records(inputs, contexts)
+        assert isinstance(task, Translator)
+        return translate_markup(task, self.format, inputs, contexts)
 
     @property
     def batch_key(self) -> Hashable:
@@ -46,7 +60,7 @@ class TaskRequest:
         predictor = self.predictor
         if predictor.spec.modality == "audio":  # A recording may take minutes, and would hold up the rest of a batch.
             return id(self)
-        return predictor.model.name, predictor.spec.name, repr(predictor.task.options)
+        return predictor.model.name, predictor.spec.name, repr(predictor.task.options), self.format
 
     @property
     def output_size(self) -> int:
@@ -80,6 +94,7 @@ class Service:
         self.options = options
         self.limits = options.limit
         self.batcher = batcher
+        self.results = ResultStore(options.limit)
 
     def find_model(self, name: str | None, task: str | None = None, languages: Languages = (None, None)) -> LoadedModel:
         """Return the model of this name; or with no name, the only one for the task and the languages."""
@@ -120,7 +135,7 @@ class Service:
         """Do what `Predictor.predict` does, but in a batch that other requests may share."""
         predictor = request.predictor
         records, batch_warnings = await self.run(
-            predictor.model, request.batch_key, predictor.task.records, request.inputs, listener, request.output_size
+            predictor.model, request.batch_key, request.records, request.inputs, listener, request.output_size
         )
         with held_warnings() as result_warnings:
             FlagReport(predictor.task.warns_of, "input").add(enumerate((record["flags"] for record in records), 1))
@@ -180,6 +195,18 @@ class Service:
         job = Job(model.name, batch_key, function, inputs, contexts, _count_characters(inputs), output_size)
         return await self.batcher.submit(job)
 
+    async def run_alone(
+        self, function: Callable[[], Result], size: int, model: LoadedModel | None = None
+    ) -> tuple[Result, list[str]]:
+        """Call a function in a batch of its own, and return its result and warnings. `size` is in characters.
+
+        Work that needs no `model` takes none of a model's slots for batches.
+        """
+        context = RequestContext(1, request_finished.get().is_set)
+        job = Job(model.name if model else None, object(), lambda *_: [function()], [None], [context], size, 0)
+        [result], warnings = await self.batcher.submit(job)
+        return result, warnings
+
 
 def _may_translate(model: LoadedModel, languages: Languages) -> bool:
     """Tell whether the model translates between these languages, or its languages are unknown."""
@@ -192,7 +219,7 @@ def _count_characters(value: object) -> int:
     if isinstance(value, str):
         return max(1, len(value))
     if isinstance(value, Path):
-        return value.stat().st_size // _MEDIA_BYTES_PER_CHARACTER
+        return value.stat().st_size // FILE_BYTES_PER_CHARACTER
     if isinstance(value, Mapping):
         return sum(map(_count_characters, value.values()))
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Images and recordings, which arrive as base64 and lie in a temporary folder while their request lasts."""
+"""Files that arrive as base64. Images and recordings lie in a temporary folder while their request lasts."""
 
 import base64
 import contextlib
@@ -23,17 +23,22 @@ class Uploads(list[Path]):
         return message.replace(str(self[0].parent / "input"), "input")
 
 
+def decode_upload(content: str, name: str) -> bytes:
+    """Decode a file from base64 or from a data URL. An error calls it `name`."""
+    encoded = "".join(_DATA_URL_PREFIX.sub("", content).split())
+    try:
+        return base64.b64decode(encoded, validate=True)
+    except ValueError:
+        raise HTTPError(f"The {name} must be a file's content in base64, not a path or a URL.") from None
+
+
 @contextlib.contextmanager
 def save_uploads(contents: Sequence[str]) -> Iterator[Uploads]:
     """Decode each base64 string into a temporary file. An `InputError` from the block does not reveal their paths."""
     with tempfile.TemporaryDirectory(prefix="zhuyi-", ignore_cleanup_errors=True) as folder:
         files = Uploads(Path(folder, f"input {number}") for number in range(1, len(contents) + 1))
         for file, content in zip(files, contents, strict=True):
-            encoded = "".join(_DATA_URL_PREFIX.sub("", content).split())
-            try:
-                file.write_bytes(base64.b64decode(encoded, validate=True))
-            except ValueError:
-                raise HTTPError(f"The {file.name} must be a file's content in base64, not a path or a URL.") from None
+            file.write_bytes(decode_upload(content, file.name))
         try:
             yield files
         except InputError as error:

@@ -58,6 +58,10 @@ class TranslationMemory:
         found = self._index.search(text, count)
         return [Match(source, self._entries[source][1].strip(), similarity) for source, similarity in found]
 
+    def build_indexes(self) -> None:
+        """Build the indexes now, and not at the first lookup that needs them."""
+        _ = self._sources_by_template, self._index
+
     @functools.cached_property
     def _sources_by_template(self) -> dict[int, list[str]]:
         sources = defaultdict(list)

@@ -1,4 +1,4 @@
-"""The server's playground page, which calls the routes under /api and shows traces in the viewer."""
+"""The server's playground page, which calls the routes under /api, and shows traces and reviews."""
 
 import functools
 
@@ -7,7 +7,7 @@ from zhuyi.views.html_page import bundle_script, html_page, read_asset
 
 @functools.cache
 def playground_page() -> str:
-    style = read_asset("viewer.css") + read_asset("playground.css")
+    style = read_asset("viewer.css") + read_asset("review.css") + read_asset("playground.css")
     body = f"""<noscript>This page needs JavaScript.</noscript>
 <script type="module">{bundle_script("playground.js")}</script>
 """

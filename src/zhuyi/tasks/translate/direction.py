@@ -1,8 +1,8 @@
 """The direction of a translation, and the prompt or language tag that tells it to a multilingual model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import DirectionOptions
@@ -19,6 +19,7 @@ from zhuyi.tasks.translate.language_tags import best_tag, is_same_language, pars
 _CHARACTERS_OF_SCRIPT = {"Hans": "这个为时对开发", "Hant": "這個為時對開發"}
 _MAX_TAG_LIST_CHARACTERS = 600
 
+Item = TypeVar("Item")
 Direction = tuple[str, str]
 """A source and a target language."""
 
@@ -144,6 +145,15 @@ def direction_prompts(model: LoadedModel, requested: Languages = (None, None)) -
 def matches_direction(requested: Languages, direction: Direction) -> bool:
     """Return whether a direction has the requested languages. None matches any language."""
     return all(map(_is_compatible, requested, direction))
+
+
+def for_languages(items: Mapping[Languages, Item], languages: Languages) -> Item | None:
+    """Return the item whose key is these languages, if there is one. In a key, None stands for any language."""
+    for key, item in items.items():
+        sides = zip(key, languages, strict=True)
+        if all(wanted is None or (actual and is_same_language(wanted, actual)) for wanted, actual in sides):
+            return item
+    return None
 
 
 def language_tags(model: LoadedModel) -> list[str]:

@@ -1,12 +1,13 @@
 """Translating the units of a parsed document."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from zhuyi.documents.base import Document, Translated, Unit
+from zhuyi.documents.base import Document, SourceFile, Translated, Unit
+from zhuyi.documents.registry import FORMATS
 from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.inference.flags import FLAGS
-from zhuyi.tasks.base import Record
+from zhuyi.tasks.base import Record, sorted_flags
 from zhuyi.tasks.translate.language_tags import is_same_language
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.text.doubts import describe_doubts
@@ -58,6 +59,28 @@ def translate_document(translator: Translator, document: Document, retranslate: 
         records |= {(source, keeps_order): record for source, record in zip(sources, group_records, strict=True)}
     unit_records = [records[unit.source, unit.keeps_argument_order] if unit else None for unit in wanted]
     return TranslatedDocument(document, unit_records)
+
+
+def translate_markup(
+    translator: Translator, format: str, inputs: Sequence[str], numbers: Sequence[int]
+) -> list[Record]:
+    """Translate texts that are each a document, such as pieces of HTML, in one batch. Return a record for each."""
+    options = translator.options
+    documents = []
+    for text, number in zip(inputs, numbers, strict=True):
+        file = SourceFile(f"Input {number}", text.encode(errors="replace"), bytes.decode, options.limit)
+        documents.append(FORMATS[format](file, options.target_lang or translator.languages[1]))
+    sources = [unit.source for document in documents for unit in document.units]
+    unit_numbers = [number for document, number in zip(documents, numbers, strict=True) for _ in document.units]
+    all_unit_records = iter(translator.records(sources, unit_numbers))
+
+    records = []
+    for document in documents:
+        unit_records = [next(all_unit_records) for _ in document.units]
+        text = TranslatedDocument(document, [*unit_records]).render().decode()
+        flags = {flag for record in unit_records for flag in record["flags"]}
+        records.append({"text": text, "n_best": [{"text": text}], "flags": sorted_flags(flags)})
+    return records
 
 
 def check_languages(name: str, document: Document, translator: Translator, retranslate: bool) -> None:

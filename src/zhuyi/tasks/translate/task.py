@@ -21,7 +21,7 @@ from zhuyi.tasks.metrics import translation_scores
 from zhuyi.tasks.references import read_test_set
 from zhuyi.tasks.translate.alignment import Aligner
 from zhuyi.tasks.translate.confidence import DEFAULT_CALIBRATION, add_confidence
-from zhuyi.tasks.translate.direction import choose_direction, language_tags, list_tags
+from zhuyi.tasks.translate.direction import choose_direction, for_languages, language_tags, list_tags
 from zhuyi.tasks.translate.drafts import Draft, SegmentRequest
 from zhuyi.tasks.translate.masked_tokens import placeholder_texts, with_original_offsets
 from zhuyi.tasks.translate.memory_lookup import MemoryLookup, look_up
@@ -68,8 +68,12 @@ class Translator(GenerativeTask[TranslateOptions]):
         """The cross-attention that aligns words, or None if the model has none."""
         self.aligner = Aligner(self.generator, self.prompt, self._normalize)
         self._calibration = (model.manifest and model.manifest.calibration) or DEFAULT_CALIBRATION
-        self._memory = read_memory(options.memory, self.languages, options.limit) if options.memory else None
-        self._glossary = read_glossary(options.glossary, self.languages, options.limit) if options.glossary else None
+        self._memory = for_languages(model.memories, self.languages)
+        if options.memory:
+            self._memory = read_memory(options.memory, self.languages, options.limit)
+        self._glossary = for_languages(model.glossaries, self.languages)
+        if options.glossary:
+            self._glossary = read_glossary(options.glossary, self.languages, options.limit)
         self._segment_translator = SegmentTranslator(self.generator, options, self.languages, self.alignment)
 
     def with_options(self, **changes: Any) -> "Translator":

@@ -1,81 +1,30 @@
-// The server's playground: a form that runs a task, its result, and the viewer in an iframe.
+// The server's playground: a form that runs a task, its result, and the viewer in an iframe or a file's review.
 
 import { html } from "./dom.js";
+import { reviewDocument } from "./playground_document.js";
+import { language, strings } from "./playground_words.js";
 import { callApi, readAsDataUrl, readEvents, ServerError } from "./requests.js";
 
-/** @typedef {{name: string, tasks: string[], reads: string, directions: [string, string][]}} ServedModel */
-
-const ENGLISH = {
-  title: "Type, and see what attention does",
-  model: "Model",
-  task: "Task",
-  into: "Into",
-  key: "API key",
-  context: "The text that holds the answer",
-  run: "Run",
-  stop: "Stop",
-  firstLine: "The attention is that of the first line.",
-  oneHead: "All heads would be past the server's limit, so this is head 0 of each layer.",
-  wrongKey: "That is not this server's API key.",
-  working: "Working…",
-  shortcut: "or Ctrl+Enter",
-  attention: "Attention",
-  needsKey: "This server needs its API key.",
-  nothing: "(nothing found)",
-  unreachable: "The server cannot be reached.",
-  /** @type {Record<string, string>} */
-  inputs: { text: "Text", image: "Image", sound: "Recording", fill: "Text with [MASK]", answer: "Question" },
-  /** @type {Record<string, string>} A task that is missing here is shown under its API name. */
-  tasks: {},
-};
-/** @type {typeof ENGLISH} */
-const CHINESE = {
-  title: "输入文字，看注意力在做什么",
-  model: "模型",
-  task: "任务",
-  into: "译为",
-  key: "API 密钥",
-  context: "包含答案的文本",
-  run: "运行",
-  stop: "停止",
-  firstLine: "下面只显示第一行的注意力。",
-  oneHead: "显示所有的头会超出服务器的限制，因此只显示每层的第 0 头。",
-  wrongKey: "API 密钥不正确。",
-  working: "运行中…",
-  shortcut: "或按 Ctrl+Enter",
-  attention: "注意力",
-  needsKey: "此服务器需要 API 密钥。",
-  nothing: "（没有找到）",
-  unreachable: "无法连接服务器。",
-  inputs: { text: "文本", image: "图片", sound: "录音", fill: "含 [MASK] 的文本", answer: "问题" },
-  tasks: {
-    translate: "翻译",
-    summarize: "摘要",
-    generate: "续写",
-    chat: "对话",
-    fill: "填空",
-    classify: "分类",
-    tag: "实体识别",
-    answer: "问答",
-    caption: "图片描述",
-    transcribe: "语音转写",
-    trace: "只看注意力",
-  },
-};
-const STREAMING_TASKS = ["generate", "chat"];
-
-const language = navigator.language.startsWith("zh") ? "zh" : "en";
-const strings = language === "zh" ? CHINESE : ENGLISH;
 document.documentElement.lang = language;
 document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
 
 const modelSelect = html("select", { id: "model", change: chooseModel });
 const taskSelect = html("select", { id: "task", change: chooseTask });
-const targetSelect = html("select", { id: "target" });
+const targetSelect = html("select", { id: "target", change: reopenDocument });
 const key = html("input", { id: "key", type: "password", autocomplete: "off", change: listModels });
 const context = html("textarea", { id: "context", rows: 4, dir: "auto" });
 const text = html("textarea", { id: "text", rows: 2, dir: "auto" });
 const file = html("input", { id: "file", type: "file", hidden: true });
+const documentInput = html("input", { id: "document", type: "file", hidden: true, change: takeChosenDocument });
+const retranslate = html("input", { id: "retranslate", type: "checkbox", change: reopenDocument });
+const dropArea = html(
+  "div",
+  { id: "drop", hidden: true },
+  strings.dropFile,
+  html("button", { type: "button", click: () => documentInput.click() }, strings.chooseFile),
+  html("label", {}, retranslate, strings.retranslate),
+  documentInput,
+);
 const inputName = html("span");
 const stopButton = html(
   "button",
@@ -105,6 +54,7 @@ const form = html(
   labels.context,
   html("div", {}, html("label", {}, inputName), text, file),
   html("div", {}, html("button", { id: "run" }, strings.run), stopButton, hint),
+  dropArea,
 );
 const heading = html("h1", {}, "zhuyi 注意", html("small", {}, strings.title));
 document.body.append(html("header", {}, heading), form, result, notes, viewer);
@@ -112,6 +62,13 @@ document.body.append(html("header", {}, heading), form, result, notes, viewer);
 /** @type {ServedModel[]} */
 let models = [];
 let running = new AbortController();
+/** @type {File | null} The file that is being translated or reviewed. */
+let openedDocument = null;
+
+/** Return what the server says of the chosen task. A model that has only traces has no task. */
+function taskInfo() {
+  return /** @type {Partial<ServedTask>} */ (models[modelSelect.selectedIndex].task_info[taskSelect.value] ?? {});
+}
 
 /** @param {HTMLSelectElement} select @param {string[]} values @param {Record<string, string>} [names] */
 function setOptions(select, values, names) {
@@ -140,6 +97,7 @@ function showError(error) {
 function clearOutput() {
   running.abort();
   running = new AbortController();
+  openedDocument = null;
   for (const part of [result, notes, viewer]) part.replaceChildren();
   setBusy(false);
 }
@@ -158,18 +116,22 @@ async function listModels() {
 }
 
 function chooseModel() {
-  const { tasks, directions } = models[modelSelect.selectedIndex];
-  const ordered = [...tasks.filter((task) => task !== "generate"), ...tasks.filter((task) => task === "generate")];
-  setOptions(taskSelect, tasks.length ? ordered : ["trace"], strings.tasks);
+  const { tasks, task_info, directions } = models[modelSelect.selectedIndex];
+  // Any model with a decoder can continue a text, so that is seldom what it is for.
+  const ordered = tasks.toSorted((a, b) => Number(task_info[a].continues) - Number(task_info[b].continues));
+  setOptions(taskSelect, tasks.length ? ordered : [""], { ...strings.tasks, "": strings.attentionOnly });
   setOptions(targetSelect, [...new Set(directions.map(([, target]) => target))]);
   chooseTask();
 }
 
 function chooseTask() {
-  const { reads } = models[modelSelect.selectedIndex];
+  const { reads, document_suffixes } = models[modelSelect.selectedIndex];
+  const { translates, needs_context } = taskInfo();
   clearOutput();
-  labels.target.hidden = taskSelect.value !== "translate" || targetSelect.length < 2;
-  labels.context.hidden = taskSelect.value !== "answer";
+  labels.target.hidden = !translates || targetSelect.length < 2;
+  labels.context.hidden = !needs_context;
+  dropArea.hidden = !translates;
+  documentInput.accept = document_suffixes.join(",");
   text.hidden = reads !== "text";
   file.hidden = !text.hidden;
   file.accept = reads === "image" ? "image/*" : "audio/*,video/*";
@@ -195,7 +157,7 @@ function formatResult(record) {
  * @param {string} task @param {object} body @param {AbortSignal} signal
  */
 async function requestResult(task, body, signal) {
-  if (!STREAMING_TASKS.includes(task)) return (await callApi(task, key.value, body, signal)).json();
+  if (!taskInfo().streams) return (await callApi(task, key.value, body, signal)).json();
   for await (const event of readEvents(await callApi(task, key.value, { ...body, stream: true }, signal))) {
     if (event.results) return event;
     result.append(event.text);
@@ -220,40 +182,88 @@ function setBusy(isBusy) {
   stopButton.hidden = !isBusy;
 }
 
-/** @param {Event} event */
-async function submit(event) {
-  event.preventDefault();
-  if (!models.length) return;
-  if (text.hidden && !file.files?.length) return file.click();
+/** Do some work in place of any that is running, and show its error. @param {(signal: AbortSignal) => Promise<void>} work */
+async function runInstead(work) {
   clearOutput();
   const { signal } = running;
-  const task = taskSelect.value;
   setBusy(true);
   try {
-    const body = {
-      model: modelSelect.value,
-      input: text.hidden && file.files ? await readAsDataUrl(file.files[0]) : text.value,
-      target_lang: labels.target.hidden ? null : targetSelect.value,
-      context: labels.context.hidden ? null : context.value,
-    };
-    const inputs = task === "translate" ? body.input.trim().split("\n") : body.input;
-    const answer = task === "trace" ? null : await requestResult(task, { ...body, input: inputs }, signal);
-    if (answer) result.textContent = answer.results.map(formatResult).join("\n") || strings.nothing;
-    addNotes(...(answer?.warnings ?? []));
-    if (task === "translate" && inputs.length > 1) addNotes(strings.firstLine);
-    // These tasks may sample, so the trace is forced to follow the text that is shown.
-    const target = STREAMING_TASKS.includes(task) ? answer.results[0].text : null;
-    const input = task === "translate" ? inputs[0] : body.input;
-    const page = await requestTrace(
-      { ...body, input, task: answer && task, target, format: "html", words: true },
-      signal,
-    );
-    viewer.replaceChildren(html("iframe", { title: strings.attention, srcdoc: await page.text() }));
-    addNotes(...JSON.parse(page.headers.get("Zhuyi-Warnings") ?? "[]"));
+    await work(signal);
   } catch (error) {
     showError(error);
   }
   if (signal === running.signal) setBusy(false);
 }
 
+/** Return the parameters that the form's choices give every request. */
+function chosenParameters() {
+  return { model: modelSelect.value, target_lang: labels.target.hidden ? null : targetSelect.value };
+}
+
+/** @param {Event} event */
+function submit(event) {
+  event.preventDefault();
+  if (!models.length) return;
+  if (text.hidden && !file.files?.length) file.click();
+  else runInstead(showResultAndTrace);
+}
+
+/** @param {AbortSignal} signal */
+async function showResultAndTrace(signal) {
+  const task = taskSelect.value || null;
+  const { streams, translates } = taskInfo();
+  const body = { ...chosenParameters(), context: labels.context.hidden ? null : context.value };
+  const input = text.hidden && file.files ? await readAsDataUrl(file.files[0]) : text.value;
+  const lines = translates ? input.trim().split("\n") : null;
+  const answer = task && (await requestResult(task, { ...body, input: lines ?? input }, signal));
+  if (answer) result.textContent = answer.results.map(formatResult).join("\n") || strings.nothing;
+  addNotes(...(answer?.warnings ?? []));
+  if (lines && lines.length > 1) addNotes(strings.firstLine);
+  // These tasks may sample, so the trace is forced to follow the text that is shown.
+  const target = streams ? answer.results[0].text : null;
+  const page = await requestTrace(
+    { ...body, input: lines?.[0] ?? input, task, target, format: "html", words: true },
+    signal,
+  );
+  viewer.replaceChildren(html("iframe", { title: strings.attention, srcdoc: await page.text() }));
+  addNotes(...JSON.parse(page.headers.get("Zhuyi-Warnings") ?? "[]"));
+}
+
+/** Translate a file, and show its review. @param {File} chosen */
+function openDocument(chosen) {
+  /** @param {unknown} error */
+  function onError(error) {
+    showError(error);
+    notes.scrollIntoView({ block: "end" }); // The reviewer may be far down the page.
+  }
+  runInstead(async (signal) => {
+    openedDocument = chosen;
+    const options = { ...chosenParameters(), retranslate: retranslate.checked };
+    const { element, warnings } = await reviewDocument(chosen, options, { apiKey: () => key.value, signal, onError });
+    viewer.replaceChildren(element);
+    addNotes(...warnings);
+  });
+}
+
+function reopenDocument() {
+  if (openedDocument) openDocument(openedDocument);
+}
+
+function takeChosenDocument() {
+  if (documentInput.files?.length) openDocument(documentInput.files[0]);
+  documentInput.value = ""; // Else choosing the same file again would do nothing.
+}
+
+/** Take a file that is dropped anywhere on the page, which the browser would otherwise open. @param {DragEvent} event */
+function onDrag(event) {
+  if (dropArea.hidden || !event.dataTransfer?.types.includes("Files")) return;
+  event.preventDefault();
+  dropArea.classList.toggle("active", event.type === "dragover");
+  if (event.type !== "drop") return;
+  const { files } = event.dataTransfer;
+  if (files.length === 1) openDocument(files[0]);
+  else addNotes(strings.oneFile);
+}
+
+for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) addEventListener(type, onDrag);
 listModels();

@@ -17,6 +17,7 @@ export class ReviewList {
   #edits;
   #language;
   #strings;
+  #actions;
   /** @type {ReviewSegment[]} Those that passed the filter when it was chosen. An edit makes none vanish. */
   #shown = [];
   /** @type {ReviewRow[]} */
@@ -35,8 +36,10 @@ export class ReviewList {
    * @param {ReviewData} review What `views/review.py` builds.
    * @param {Language} language That of the interface.
    * @param {AbortSignal} [signal] Aborting it removes the list's listeners from the window.
+   * @param {Element[]} [actions] More buttons for the toolbar.
    */
-  constructor(review, language, signal) {
+  constructor(review, language, signal, actions = []) {
+    this.#actions = actions;
     this.#review = review;
     this.#edits = new ReviewEdits(review.id);
     this.#language = language;
@@ -69,6 +72,7 @@ export class ReviewList {
       this.#search,
       this.#progress,
       html("button", { type: "button", class: "save", click: () => this.save() }, strings.save),
+      ...this.#actions,
       this.#message,
     );
     this.element.replaceChildren(toolbar, html("p", { class: "keys" }, strings.keys), this.#list, this.#pager);

@@ -147,3 +147,28 @@ interface ReviewSegment {
   terms: { source: string; target: string | null; used: boolean }[];
   match: { target: string; similarity: number; differences: ["same" | "del" | "ins", string][] } | null;
 }
+
+/** A model, as the server's /api/models describes it. */
+interface ServedModel {
+  name: string;
+  tasks: string[];
+  task_info: Record<string, ServedTask>;
+  reads: string;
+  directions: [string, string][];
+  document_suffixes: string[];
+}
+
+interface ServedTask {
+  streams: boolean;
+  translates: boolean;
+  continues: boolean;
+  needs_context: boolean;
+}
+
+/** The response of /api/documents. */
+interface ServedDocument {
+  id: string;
+  name: string;
+  warnings: string[];
+  review: ReviewData;
+}
