@@ -56,6 +56,7 @@ def test_many_examples_outweigh_the_prior_and_a_few_do_not():
     assert confidence(record(-0.1), fitted) > 0.7 and confidence(record(-1.2), fitted) < 0.1
     barely_fitted = calibrate(records[:3], ["right"] * 3, DEFAULT_CALIBRATION)
     assert confidence(record(), barely_fitted) == pytest.approx(confidence(record(), DEFAULT_CALIBRATION), abs=0.15)
+    assert (fitted.length_ratio, barely_fitted.length_ratio) == (1, None)
     assert calibrate([record(tokens=0)], ["%d"], DEFAULT_CALIBRATION) == DEFAULT_CALIBRATION
 
 

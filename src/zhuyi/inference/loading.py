@@ -126,6 +126,8 @@ def _pretrained_info(model: "LoadedModel", sizes: dict[str, Any]) -> dict[str, A
 def _run_info(folder: ModelFolder, manifest: Manifest, details: dict[str, Any]) -> dict[str, Any]:
     """Describe the run that trained a model, and add the model's `details`."""
     recorded = {key: value for key, value in manifest.dump().items() if key not in _HIDDEN_MANIFEST_KEYS}
+    if manifest.base:
+        recorded["base"] = {key: value for key, value in manifest.base.items() if key not in _HIDDEN_MANIFEST_KEYS}
     if manifest.data_id:
         cache_path = CacheEntry(manifest.data_id).path
         if cache_path.exists():

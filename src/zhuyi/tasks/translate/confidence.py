@@ -29,7 +29,8 @@ _PENALTIES = {
 _MINOR_PENALTY = 0.25
 _TOO_SHORT = math.log(3 / 2)  # A third of the usual length is missing.
 _PRIOR_PRECISION = 2.0  # Of the prior on each weight. It takes some dozens of examples to outweigh it.
-_SWEEPS = 200
+_MIN_EXAMPLES_FOR_RATIO = 30  # The median of fewer is mostly chance.
+_SWEEPS = 200  # Enough for three weights to settle, in a few milliseconds.
 
 
 def add_confidence(record: Record, segments: Sequence[SegmentResult], calibration: Calibration) -> None:
@@ -58,7 +59,9 @@ def calibrate(records: Sequence[Record], references: Sequence[str], prior: Calib
     pairs = [(record, reference) for record, reference in zip(records, references, strict=True) if record["tokens"]]
     if not pairs:
         return prior
-    length_ratio = statistics.median(record["length_ratio"] for record, _ in pairs)
+    length_ratio = prior.length_ratio
+    if len(pairs) >= _MIN_EXAMPLES_FOR_RATIO:
+        length_ratio = round(statistics.median(record["length_ratio"] for record, _ in pairs), 4)
     features = np.array([_features(record, length_ratio) for record, _ in pairs])
     penalties = np.array([_penalty(record) for record, _ in pairs])
     scores = np.array([sentence_chrf(record["text"], reference) / 100 for record, reference in pairs])
@@ -74,9 +77,7 @@ def calibrate(records: Sequence[Record], references: Sequence[str], prior: Calib
             weights[index] -= gradient / curvatures[index]
             weights[1:] = weights[1:].clip(min=0)  # A less likely or shorter output is never surer.
     bias, log_probability, shortfall = weights.round(4).tolist()
-    return Calibration(
-        bias=bias, log_probability=log_probability, shortfall=shortfall, length_ratio=round(length_ratio, 4)
-    )
+    return Calibration(bias=bias, log_probability=log_probability, shortfall=shortfall, length_ratio=length_ratio)
 
 
 def _weights(calibration: Calibration) -> tuple[float, float, float]:
