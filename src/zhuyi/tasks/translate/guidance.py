@@ -22,8 +22,8 @@ from zhuyi.text.pairs import mask_pair
 from zhuyi.text.words import splits_word
 
 # These were chosen on the validation sets of software messages (benchmarks/memory.py).
-_MAX_REWARD = 1.5  # Nats for each n-gram, from a match with a similarity of 1.
-_MAX_DROP = 1.0  # Nats by which the segment may make a token less likely.
+_MAX_REWARD = 3.0  # Nats for each n-gram, from a match with a similarity of 1.
+_MAX_DROP = 2.0  # Nats by which the segment may make a token less likely.
 
 _BATCH_TOKENS = 2000
 
