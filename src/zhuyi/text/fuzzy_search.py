@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from zhuyi.languages import WORDLESS_LETTER
 from zhuyi.text.substitution import VARIABLE
 
-MIN_SIMILARITY = 0.4
+_MIN_SIMILARITY = 0.55
 _MAX_POSTINGS = 3000  # A query's commoner words are not looked up once its rarer ones have given this many texts.
 _CANDIDATES = 24
 _WORD = re.compile(r"[^\W_]+")
@@ -48,7 +48,7 @@ class FuzzyIndex:
         scored = []
         for index in self._candidates(normalized):
             text = self._texts[index]
-            similarity = Indel.normalized_similarity(normalized, normalize(text), score_cutoff=MIN_SIMILARITY)
+            similarity = Indel.normalized_similarity(normalized, normalize(text), score_cutoff=_MIN_SIMILARITY)
             if similarity:
                 # Of texts that differ only in case, access keys and variables, the closest comes first.
                 scored.append((similarity, Indel.normalized_similarity(query, text), text))

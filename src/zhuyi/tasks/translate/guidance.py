@@ -15,15 +15,15 @@ from zhuyi.cancellation import interruptible
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.search.rewards import MAX_ORDER, NgramRewards
-from zhuyi.text.fuzzy_search import MIN_SIMILARITY
 from zhuyi.text.masking import Masker
 from zhuyi.text.memory import Match
 from zhuyi.text.pairs import mask_pair
 from zhuyi.text.words import splits_word
 
 # These were chosen on the validation sets of software messages (benchmarks/memory.py).
-_MAX_REWARD = 3.0  # Nats for each n-gram, from a match with a similarity of 1.
-_MAX_DROP = 2.0  # Nats by which the segment may make a token less likely.
+_MAX_REWARD = 2.5  # Nats for each n-gram, from a match with a similarity of 1.
+_UNRELATED = 0.4  # The similarity at which the reward would reach zero.
+_MAX_DROP = 1.5  # Nats by which the segment may make a token less likely.
 
 _BATCH_TOKENS = 2000
 
@@ -60,7 +60,7 @@ class MemoryGuide:
         with_segment = self._log_probabilities([sources[match.segment] for match in encoded], targets)
         for match, own, other in interruptible(zip(encoded, with_own_source, with_segment, strict=True)):
             rewards = all_rewards[match.segment]
-            reward = _MAX_REWARD * (match.similarity - MIN_SIMILARITY) / (1 - MIN_SIMILARITY)
+            reward = _MAX_REWARD * (match.similarity - _UNRELATED) / (1 - _UNRELATED)
             for ngram in self._suitable_ngrams(match.target, (own - other <= _MAX_DROP).tolist()):
                 rewards[ngram] = max(reward, rewards.get(ngram, 0))
         return list(all_rewards)

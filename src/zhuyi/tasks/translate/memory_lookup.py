@@ -10,6 +10,7 @@ from zhuyi.text.segments import Message, Segment, Translation
 from zhuyi.text.spans import Span
 
 _NEAR_MATCHES = 3  # For each segment. Each costs two passes of the model.
+_MAX_SIMILARITY_GAP = 0.08  # A match that is further behind the nearest does more harm than good.
 
 
 @dataclass
@@ -70,8 +71,13 @@ def look_up(message: Message, memory: TranslationMemory | None) -> MemoryLookup:
         if translation is not None and _fits_into_message(translation, segment):
             lookup.approved[index] = translation
         else:
-            lookup.near_matches[index] = tuple(memory.near_matches(segment.text, _NEAR_MATCHES))
+            lookup.near_matches[index] = _nearest_matches(segment.text, memory)
     return lookup
+
+
+def _nearest_matches(text: str, memory: TranslationMemory) -> tuple[Match, ...]:
+    matches = memory.near_matches(text, _NEAR_MATCHES)
+    return tuple(match for match in matches if matches[0].similarity - match.similarity <= _MAX_SIMILARITY_GAP)
 
 
 def _fits_into_message(translation: str, segment: Segment) -> bool:
