@@ -372,3 +372,14 @@ def test_a_dropped_file_is_reviewed_and_downloaded_with_its_corrections(playgrou
     assert editor.input_value() == 'Mary "hums"'
     playground.route("**/download", lambda route: route.fulfill(status=404, json={"error": "Gone."}), times=1)
     assert downloaded(playground, "#download")[1] == expected
+
+    # Nothing is downloaded that the reviewer has not seen.
+    def with_another_translation(route):
+        found = route.fetch().json()
+        found["review"]["segments"][0]["id"] += "-changed"
+        route.fulfill(json=found)
+
+    playground.route("**/download", lambda route: route.fulfill(status=404, json={"error": "Gone."}), times=1)
+    playground.route("**/documents", with_another_translation)
+    playground.click("#download")
+    playground.get_by_text("翻译已经改变").wait_for()

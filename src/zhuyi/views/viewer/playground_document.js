@@ -30,7 +30,7 @@ export async function reviewDocument(file, options, { apiKey, signal, onError })
       if (!(error instanceof ServerError && error.status === 404)) throw error;
     }
     const again = await translate();
-    if (again.review.id !== translation.review.id) throw new ServerError(strings.changed, 409);
+    if (fingerprint(again.review) !== fingerprint(translation.review)) throw new ServerError(strings.changed, 409);
     translation = again;
     return request();
   }
@@ -49,4 +49,9 @@ export async function reviewDocument(file, options, { apiKey, signal, onError })
   const { name, languages } = translation.review;
   const heading = html("h2", {}, html("bdi", {}, name), html("small", {}, languages.join(" → ")));
   return { element: html("div", { id: "review" }, heading, list.element), warnings: translation.warnings };
+}
+
+/** Return a text that is equal for two reviews of the same translations. @param {ReviewData} review */
+function fingerprint(review) {
+  return [review.id, ...review.segments.map((segment) => segment.id).sort()].join();
 }
