@@ -61,6 +61,7 @@ def test_rows_add_targets_and_the_first_file_decides():
         ("Ordner", "de", "in den Ordnern", True),
         ("Ordner", "de", "der Unterordner", True),
         ("Handel", "de", "ein Handelsabkommen", True),
+        ("Ausgabe", "de", "die Audioausgabekanäle", True),
         ("Rat", "de", "die Ratte", False),
         ("freier Handel", "de", "des freien Handels", True),
         ("löschen", "de", "Löschen Sie", True),

@@ -50,7 +50,7 @@ class Term(NamedTuple):
     @property
     def is_name(self) -> bool:
         """Whether it stays the same in a translation."""
-        return self.targets[0] in (self.text, self.entry.source)
+        return self.entry.targets in ((), (self.entry.source,))
 
 
 class Glossary:

@@ -16,6 +16,7 @@ _LETTER = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{M}]"  # Of the scripts in which a 
 _IS_LETTER = regex.compile(_LETTER)
 _ENDING = rf"{_LETTER}{{0,3}}"  # As in "Ordner-n" and "файл-ами".
 _MIN_INFLECTED_LETTERS = 4  # A shorter word is too often the beginning of an unrelated one.
+_MIN_INFIX_LETTERS = 5  # A shorter word counts only at either end of a compound.
 _COMPOUNDING_LANGUAGES = ("de", "nl", "af", "sv", "da", "no", "nb", "nn", "is", "fi", "et", "hu")
 # In these languages an ending takes the place of a word's last vowels, as in "папка" and "папку".
 _VOWEL_CHANGING_LANGUAGES = ("ru", "uk", "be", "bg", "mk", "sr", "hr", "bs", "sl", "cs", "sk", "pl", "it", "ro", "sv")
@@ -55,6 +56,8 @@ def _target_pattern(target: str, language: str | None, is_name: bool) -> regex.P
     start = rf"(?<!{_LETTER}|\d)" if _is_spaced_character(target[0]) else ""
     end = rf"{_ending(last_word)}(?!{_LETTER}|\d)" if _is_spaced_character(target[-1]) else ""
     if language in _COMPOUNDING_LANGUAGES and len(target) >= _MIN_INFLECTED_LETTERS and target[-1].isalpha():
+        if len(target) >= _MIN_INFIX_LETTERS:
+            return regex.compile(f"(?<target>{body})")
         return regex.compile(f"{start}(?<target>{body})|(?<target>{body}){end}")
     return regex.compile(f"{start}(?<target>{body}){end}")
 

@@ -17,7 +17,9 @@ from zhuyi.text.terms import missing_terms, spelling, used_targets
 from zhuyi.text.words import plain_words
 
 _PLACEHOLDER_ROUNDS = 3  # A new translation may lose a term that the last one had.
-_MIN_LENGTH_RATIO = 0.75  # Of the words of the first draft. A shorter one has let the term displace other words.
+# A rewarded draft's words, as a share of the first draft's. With fewer, the term has displaced other words.
+_MIN_LENGTH_RATIO = 0.75
+_MAX_EXTRA_WORDS = 4  # With more, the model has gone on writing to collect the reward.
 
 
 class TermEnforcer:
@@ -91,8 +93,8 @@ def _is_substitution(old: Draft, new: Draft) -> bool:
     old_words = plain_words(old.text)
     new_words = plain_words(new.text)
     has_dropped_word = not set(old_words) <= set(new_words)
-    is_long_enough = len(new_words) >= _MIN_LENGTH_RATIO * len(old_words)
-    return new.faults <= old.faults - {Fault.TERM} and has_dropped_word and is_long_enough
+    has_similar_length = _MIN_LENGTH_RATIO * len(old_words) <= len(new_words) <= len(old_words) + _MAX_EXTRA_WORDS
+    return new.faults <= old.faults - {Fault.TERM} and has_dropped_word and has_similar_length
 
 
 def term_records(lookup: MemoryLookup, used_by_model: Sequence[Sequence[str | None]]) -> list[Record]:
