@@ -170,3 +170,18 @@ def test_subtitles_are_paired_by_their_times():
     source = subtitles("a.en.srt", {1: "Hello.", 2: "Wait!", 3: "Goodbye."})
     [corpus] = read(source, subtitles("a.de.srt", {1: "Hallo.", 3: "Tschüss."}))
     assert usable(corpus) == [("Hello.", "Hallo."), ("Goodbye.", "Tschüss.")]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "frame", "first", "second"),
+    [
+        ("xml", '<resources><string name="s">{}</string></resources>', "<b>{}</b>", "<i>{}</i>"),
+        ("html", "<p>{}</p>", '<a href="/a" class="{0}">{0}</a>', '<a href="/b" class="{0}">{0}</a>'),
+        ("md", "{}", "[{}](/a)", "[{}](/b)"),
+        ("srt", "00:00:01,000 --> 00:00:02,000\n{}\n", "<b>{}</b>", "<i>{}</i>"),
+    ],
+)
+def test_tags_that_a_translator_reordered_keep_their_numbers(suffix, frame, first, second):
+    source = write(f"a.en.{suffix}", frame.format(f"A {first.format('black')} {second.format('cat')} ran"))
+    target = write(f"a.fr.{suffix}", frame.format(f"Un {second.format('chat')} {first.format('noir')} court"))
+    assert pairs_in(source, target) == [("A <g1>black</g1> <g2>cat</g2> ran", "Un <g2>chat</g2> <g1>noir</g1> court")]

@@ -139,3 +139,10 @@ def test_real_files(shared_data):
     assert sum(unit.target is not None for unit in document.units) > 800
     written = iter(translate(document).splitlines())
     assert all(line in written for line in chinese.read_bytes().splitlines())
+
+
+def test_an_output_that_began_as_a_copy_is_translated():
+    text = resources(string("Open the file"))
+    document = read(text, "de")
+    document.merge(read(text, "de"))
+    assert [unit.target for unit in document.units] == [None]

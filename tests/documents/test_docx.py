@@ -13,6 +13,7 @@ from tests.support import need
 from tests.support.xml_documents import hostile_translations, parse, shout, sources, translate
 from zhuyi import InputError
 from zhuyi.documents.docx import DocxDocument
+from zhuyi.documents.inline import retag
 
 NAMESPACES = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:mc="urn:mc" xmlns:m="urn:m"'
 BOLD = "<w:b/>"
@@ -200,3 +201,11 @@ def test_libreoffice_opens_a_translation(shared_data, tmp_path):
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     subprocess.run(["soffice", profile, "--headless", "--convert-to", "txt", "a.docx"], cwd=tmp_path, check=True)
     assert "TOLSA (FINNISH) OR TOLLS" in (tmp_path / "a.txt").read_text(encoding="utf-8")
+
+
+def test_a_format_is_found_in_a_translation_wherever_it_has_moved():
+    italic = "<w:i/>"
+    source = run("The very ") + run("red", BOLD) + run(" and ") + run("big", italic) + run(" one")
+    target = run("Die ganz ") + run("große", italic + '<w:sz w:val="9"/>') + run(" und ") + run("rote", BOLD)
+    first, second = (read(docx(runs)).units[0] for runs in (source, target))
+    assert retag(second.source, second.codes, first.codes) == "Die ganz <g2>große</g2> und <g1>rote</g1>"

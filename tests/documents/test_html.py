@@ -37,6 +37,10 @@ from zhuyi.documents.html import HtmlDocument
         ("<title>A <b> c</title><meta name=Description content=Yes><meta name=robots content=no>", ["A <b> c", "Yes"]),
         ("<html lang=en>Say <i lang=fr>oui</i> now", ["Say {x1} now"]),
         ("{% if a > b %}Hi {{ user|e }}!{% endif %}<?php echo '>no'; ?>", ["Hi {x1}!"]),
+        ("One\n<b>two</b> three", ['One<br n="1"/><g2>two</g2> three']),
+        ('<p {% if a > b %}class="no"{% endif %} title="Hi {{ x|f:"no" }}">Yes {# no #}', ["Hi {x1}", "Yes"]),
+        ('<a href="<?= no("a") ?>" title="{% trans "No" %}">Yes</a>', ["Yes"]),
+        ('<p><i class="material-icons">delete</i></p><p><mat-icon>home</mat-icon></p>Yes', ["Yes"]),
         ("<td>1,024</td><p>中文\n换行</p>", ["中文换行"]),
     ],
 )

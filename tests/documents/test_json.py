@@ -137,3 +137,34 @@ def test_real_files_come_out_as_they_went_in(shared_data):
     for path in paths:
         text = path.read_bytes().decode()
         assert translate(parse(text, "de"), str) == text
+
+
+def test_an_output_that_began_as_a_copy_is_translated_but_a_text_that_was_left_on_purpose_is_not():
+    english = {"a": "Open the file", "b": "Close the file", "c": "Made with love", "d": "Quit"}
+
+    def merged(earlier):
+        document = parse(english, "de")
+        document.merge(parse(english | earlier, "de"))
+        return list(json.loads(translate(document)).values())
+
+    assert merged({}) == [text.upper() for text in english.values()]
+    assert merged({"a": "Öffnen"}) == ["Öffnen", "CLOSE THE FILE", "MADE WITH LOVE", "QUIT"]
+    assert merged({"a": "Öffnen", "b": "Schließen"}) == ["Öffnen", "Schließen", "Made with love", "Quit"]
+
+
+@pytest.mark.parametrize(
+    ("language", "message", "expected"),
+    [
+        ("ru", "{n, plural, one {# x} other {# xs}}", "{n, plural, one {# y} few {# ys} many {# ys} other {# ys}}"),
+        ("is", "{n, plural, one {A x} other {# xs}}", "{n, plural, =1 {A y} one {# ys} other {# ys}}"),
+        ("de", "{n, plural, =1 {A x} other {# xs}}", "{n, plural, =1 {A y} other {# ys}}"),
+        ("zh", "{n, plural, one {A x} other {# xs}}", "{n, plural, one {A y} other {# ys}}"),
+        ("de", "{g, select, other {{n, plural, other {x}}}}", "{g, select, other {{n, plural, one {y} other {y}}}}"),
+    ],
+)
+def test_an_icu_plural_gets_the_forms_of_the_language(language, message, expected):
+    assert json.loads(translate(parse([message], language), lambda text: text.replace("x", "y"))) == [expected]
+
+
+def test_the_format_of_a_date_stays():
+    assert list(sources({"a": "YYYY-MM-DD", "b": "MMM D, h:mm a", "c": "A day", "d": "Do"})) == ["c", "d"]

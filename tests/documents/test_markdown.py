@@ -36,6 +36,12 @@ GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
             '!!! note "Title"\n    One\n\n!!! tip\n    Two\n\nTerm\n: Meaning',
             ["Title", "One", "Two", "Term", "Meaning"],
         ),
+        ('{\n  "title": "No"\n}\n\n# Yes { #no .no }\n*[NO]: No', ["Yes"]),
+        ("{{< highlight go >}}\nno\n\nno\n{{< /highlight >}}\n{{% note %}}\nYes\n{{% /note %}}", ["Yes"]),
+        ("One\n{% highlight c %}\nno\n{% endhighlight %}\n{{< code no >}}\nTwo", ["One", "Two"]),
+        ("\\[\nno\n\\]\n\\begin{align}\nno\n\\end{align}\nIf \\(x_i\\) \\(or so\\)", ["If {x1} (or so)"]),
+        ('=== "Tab"\n\n    One\n\n        no\n=== "Other"\n    Two\n\nThree', ["One", "Two", "Three"]),
+        ("Hit ++ctrl+c++ or :material-cog: to ==stop== a == b", ["Hit {x1} or {x2} to <g3>stop</g3> a == b"]),
         ("A \\* b &amp; c", ["A * b & c"]),
     ],
 )

@@ -299,3 +299,9 @@ def test_real_files_come_out_as_they_went_in(shared_data):
         assert document.render([None] * len(document.units)) == path.read_bytes()
         document = parse(path.read_bytes(), "ru")
         check_with_msgfmt(document.render([Translated(unit.source) for unit in document.units]).decode())
+
+
+def test_positions_are_no_approved_translation_for_python_and_credits_are_left_to_people():
+    text = 'msgid "translator-credits"\nmsgstr ""\n\n#, python-format\nmsgid "%s to %s"\nmsgstr ""\n'
+    document = PoDocument(source_file("a.po", text.encode(), TextFileOptions(), print), "de")
+    assert b"#, fuzzy, python-format" in document.render([Translated("%2$s von %1$s", "memory")])

@@ -114,3 +114,14 @@ def test_no_translation_empties_a_cue_or_makes_one(cues, parts):
     for block in blocks:
         assert all(line.strip() for line in block)
         assert re.sub(r"</?i>", "", "".join(block[2:])).strip()
+
+
+def test_captions_that_roll_up_are_translated_once_and_still_roll():
+    def captions(*cues):
+        return "WEBVTT\n" + "".join(f"\n00:0{n}.000 --> 00:0{n + 1}.000\n{cue}\n" for n, cue in enumerate(cues))
+
+    text = captions(" \nwe<00:00:00.500><c> went</c>", "we went\n ", "we went\nback<00:00:02.500><c> home</c>")
+    assert sources("vtt", text) == ["we went back home"]
+    assert translate("vtt", text, None) == text
+    expected = captions(" \nwir gingen", "wir gingen\n ", "wir gingen\nnach Hause")
+    assert translate("vtt", text, "wir gingen nach Hause") == expected

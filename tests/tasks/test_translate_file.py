@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -100,3 +101,34 @@ def test_arguments_keep_their_order_in_a_python_format_string(model, monkeypatch
     in_c, in_python = (record["text"] for record in model.translate_file("a.pot"))
     assert in_c.index("%2$ls") < in_c.index("%1$s")
     assert in_python.index("%s") < in_python.index("%ls")
+
+
+def test_the_context_chooses_among_the_translations_of_a_memory_and_a_guess_is_fuzzy(model):
+    def entries(**targets):
+        return "".join(f'msgctxt "{name}"\nmsgid "{TOM}"\nmsgstr "{text}"\n\n' for name, text in targets.items())
+
+    write("memory.po", entries(verb="Run", noun="Race"))
+    write("a.pot", entries(verb="", noun="", other=""))
+    with pytest.warns(zhuyi.InputWarning, match="ambiguous_match"):
+        records = model.translate_file("a.pot", "en.po", memory="memory.po")
+    assert [(it["text"], it["flags"]) for it in records] == [("Run", []), ("Race", []), ("Race", ["ambiguous_match"])]
+    text = Path("en.po").read_text(encoding="utf-8")
+    assert text.count("fuzzy") == 1 and 'fuzzy\nmsgctxt "other"' in text
+
+
+def test_formatting_that_only_the_translation_in_a_memory_has_is_dropped(model):
+    bold = '<bpt i="1">&lt;b></bpt>Run<ept i="1">&lt;/b></ept>'
+    unit = f'<tu><tuv xml:lang="en"><seg>{bold}</seg></tuv><tuv xml:lang="zh"><seg>{TOM}</seg></tuv></tu>'
+    assert model.translate(TOM, memory=write("a.tmx", f'<tmx><header srclang="en"/><body>{unit}</body></tmx>')) == "Run"
+
+
+def test_an_output_that_is_a_copy_of_the_input_is_translated(model):
+    for name in ("zh.arb", "en.arb"):
+        write(name, json.dumps({"@@locale": "zh", "title": TOM}))
+    model.translate_file("zh.arb", "en.arb")
+    assert json.loads(Path("en.arb").read_text()) == {"@@locale": "en", "title": CHASES}
+
+
+def test_a_word_file_is_not_printed_on_a_terminal(cli, trained, monkeypatch):
+    monkeypatch.setattr("zhuyi.cli.documents.sys", SimpleNamespace(stdout=SimpleNamespace(isatty=lambda: True)))
+    assert "-o" in cli("translate", trained, "-i", write("a.docx", "PK")).refusal

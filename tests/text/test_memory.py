@@ -1,10 +1,10 @@
 import pytest
 
-from zhuyi.text.memory import Match, TranslationMemory, is_translation_of_other_source
+from zhuyi.text.memory import Entry, Match, TranslationMemory, is_translation_of_other_source
 
 
 def memory_of(*pairs, languages=("en", "de")):
-    return TranslationMemory([pairs], languages)
+    return TranslationMemory([[Entry(*pair) for pair in pairs]], languages)
 
 
 def test_an_exact_match_comes_back_as_it_is_with_the_space_of_the_input():
@@ -17,7 +17,8 @@ def test_an_exact_match_comes_back_as_it_is_with_the_space_of_the_input():
 
 def test_the_first_file_wins_and_within_it_the_commonest_and_then_the_last_translation():
     first = [("Open", "Öffnen"), ("Open", "Öffnen"), ("Open", "Offen"), ("Save", "Sichern"), ("Save", "Speichern")]
-    memory = TranslationMemory([[*first, ("Quit", " ")], [("Open", "Auf"), ("Quit", "Beenden")]], ("en", "de"))
+    files = [[*first, ("Quit", " ")], [("Open", "Auf"), ("Quit", "Beenden")]]
+    memory = TranslationMemory([[Entry(*pair) for pair in pairs] for pairs in files], ("en", "de"))
     assert [memory.translation(text) for text in ("Open", "Save", "Quit")] == ["Öffnen", "Speichern", "Beenden"]
 
 
@@ -28,6 +29,8 @@ def test_the_first_file_wins_and_within_it_the_commonest_and_then_the_last_trans
         ("It is 2.5 m long", "Es ist 2,5 m lang", "It is 1,300.75 m long", "Es ist 1.300,75 m lang"),
         ("Hello {name}", "Hallo {name}", "Hello %(user)s", "Hallo %(user)s"),
         ("Copy %s to %s", "%s nach %s kopieren", "Copy %d to %ls", "%d nach %ls kopieren"),
+        ("Step 1: Install", "Schritt 1: Installieren", "Step 2: Install", "Schritt 2: Installieren"),
+        ("Open <x1/> now", "<x1/> jetzt öffnen", "Open {x1} now", "{x1} jetzt öffnen"),
         ("{a} in {b}", "In {b}: {a}", "{x} in {y}", "In {y}: {x}"),
         ("Press <b>Go</b>", "<b>Los</b> drücken", "Press <g1>Go</g1>", "<g1>Los</g1> drücken"),
         ("%s of %s, 5 left", "%2$s: %1$s, noch 5", "%s of %s, 9 left", "%2$s: %1$s, noch 9"),
@@ -52,6 +55,18 @@ def test_new_numbers_and_placeholders_take_the_places_of_the_old(source, target,
 )
 def test_no_substitution_is_made_that_could_be_wrong(source, target, text, language):
     assert memory_of((source, target), languages=("en", language)).translation(text) is None
+
+
+def test_a_key_decides_between_several_translations():
+    memory = memory_of(("Open", "Öffnen", "verb|Open"), ("Open", "Offen", "state|Open"), ("Save", "Sichern", "a"))
+    assert memory.exact_match("Open", "verb|Open") == ("Öffnen", False)
+    assert memory.exact_match("Open", "Open") == ("Offen", True)
+    assert memory.exact_match("Save", "b") == ("Sichern", False)
+
+
+def test_composed_and_decomposed_accents_match():
+    assert memory_of(("Caf\xe9 3", "A 3")).translation("Cafe\u0301 4") == "A 4"
+    assert memory_of(("Cafe\u0301", "A")).translation("Caf\xe9") == "A"
 
 
 def test_near_matches_come_by_similarity():

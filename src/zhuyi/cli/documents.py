@@ -5,10 +5,11 @@ from typing import Any
 
 from zhuyi.cli.common import load_model
 from zhuyi.cli.flags import parse_options
-from zhuyi.cli.streams import json_line, write_blocks
+from zhuyi.cli.streams import json_line, print_bytes, write_blocks
 from zhuyi.config.options import TranslateFileOptions
 from zhuyi.console import say
 from zhuyi.data.documents import choose_format
+from zhuyi.documents.registry import FORMATS
 from zhuyi.errors import InputError
 from zhuyi.storage.output import check_review_output
 
@@ -32,6 +33,9 @@ def translate_document_file(options: dict[str, Any]) -> None:
     path, out = options["file"], options["out"]
     if not options["as_json"] and (parsed.n_best > 1 or parsed.align):
         raise InputError("A document has no place for the records of --n-best and --align. Add --json.")
+    is_printed = not out and not options["as_json"]
+    if is_printed and FORMATS[choose_format(path, parsed.format)].is_binary and sys.stdout.isatty():
+        raise InputError(f"The translation of {path} is not text for a terminal. Name a file for it with -o.")
     if parsed.review:  # Loading the model takes seconds.
         check_review_output(parsed.review, out, [path, *parsed.input_files], parsed.overwrite)
     model = load_model(options["model"], options)
@@ -43,4 +47,4 @@ def translate_document_file(options: dict[str, Any]) -> None:
     elif out:
         translate_file(model, path, out, parsed, say)
     else:
-        sys.stdout.buffer.write(translate_file(model, path, None, parsed, say).render())
+        print_bytes(translate_file(model, path, None, parsed, say).render())

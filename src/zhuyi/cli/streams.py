@@ -97,6 +97,13 @@ def print_line(text: str) -> None:
     print_lines([text])
 
 
+def print_bytes(content: bytes) -> None:
+    """Write to standard output. A reader that closes the pipe ends the writing quietly."""
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+
+
 def print_pieces(pieces: Iterable[str]) -> None:
     """Print one text piece by piece, and then a line break."""
     with contextlib.suppress(BrokenPipeError):

@@ -44,6 +44,8 @@ class Corpus:
     """Why a pair is unusable, by its index."""
     examples: Sequence[Example] = ()
     """The full examples, if they are more than two texts. The pairs then serve for reports and to find duplicates."""
+    keys: Sequence[str | None] = ()
+    """The key of each pair, if it comes from a document."""
 
     def __post_init__(self) -> None:
         for side in (self.sources, self.targets):
@@ -155,12 +157,12 @@ def _from_aligned_files(files: AlignedFiles) -> Corpus:
 
 def _from_document(document: DocumentPairs, languages: Languages) -> Corpus:
     """Make a corpus of a document's pairs. They are turned round if their target language is the wanted source."""
-    lines, sources, targets, reasons = map(list, zip(*document.pairs, strict=True))
+    lines, sources, targets, reasons, keys = map(list, zip(*document.pairs, strict=True))
     problems = {index: reason for index, reason in enumerate(reasons) if reason}
     source, target = document.languages
     if target and target == languages[0] != languages[1] and (not source or languages[1] in (None, source)):
         return Corpus(document.name, lines, targets, sources, (target, source), problems)
-    return Corpus(document.name, lines, sources, targets, (source, target), problems)
+    return Corpus(document.name, lines, sources, targets, (source, target), problems, keys=keys)
 
 
 def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:

@@ -17,6 +17,7 @@ from zhuyi.data.formats import is_table
 from zhuyi.data.formats.records import json_layout
 from zhuyi.data.misalignment import find_misalignment
 from zhuyi.documents.base import Document, Unit
+from zhuyi.documents.inline import retag
 from zhuyi.documents.registry import FORMATS, format_of_suffix
 from zhuyi.errors import InputError
 from zhuyi.languages import Languages, language_named, language_of_file, language_tag, looks_english
@@ -30,6 +31,7 @@ class Pair(NamedTuple):
     source: str
     target: str
     problem: str | None = None
+    key: str | None = None
 
 
 class DocumentPairs(NamedTuple):
@@ -146,7 +148,7 @@ def _read_bilingual(path: Path, format: str, options: FileOptions, notify: Notif
             problem = drop_reasons.UNTRANSLATED
         elif not unit.is_approved:
             problem = drop_reasons.DRAFT
-        pairs.append(Pair(unit.line or number, unit.source, unit.target or "", problem))
+        pairs.append(Pair(unit.line or number, unit.source, unit.target or "", problem, unit.key))
 
     source, target = map(_language_code, document.languages)
     # gettext looks for a catalogue in locale/de/LC_MESSAGES.
@@ -181,8 +183,12 @@ def _pairs_by_key(sources: Sequence[Unit], targets: Sequence[Unit]) -> list[Pair
         waiting.setdefault(unit.key, []).append(unit)
     pairs = []
     for number, unit in enumerate(sources, 1):
-        target = waiting[unit.key].pop().source if waiting.get(unit.key) else ""
-        pairs.append(Pair(unit.line or number, unit.source, target, None if target else drop_reasons.UNTRANSLATED))
+        target = ""
+        if waiting.get(unit.key):
+            translation = waiting[unit.key].pop()
+            target = retag(translation.source, translation.codes, unit.codes)
+        problem = None if target else drop_reasons.UNTRANSLATED
+        pairs.append(Pair(unit.line or number, unit.source, target, problem, unit.key))
 
     # Tools fill in the source where there is no translation. A single word may well be the same in both languages.
     is_mostly_copied = sum(pair.source == pair.target for pair in pairs) > len(pairs) / 2

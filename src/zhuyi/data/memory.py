@@ -9,9 +9,10 @@ from zhuyi.config.options import FileOptions
 from zhuyi.console import say
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.files import file_versions
+from zhuyi.documents.inline import without_unknown_tags
 from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.languages import Languages
-from zhuyi.text.memory import TranslationMemory
+from zhuyi.text.memory import Entry, TranslationMemory
 
 
 def read_memory(paths: Sequence[Path], languages: Languages, limits: Limits) -> TranslationMemory:
@@ -40,7 +41,7 @@ def missing_language(corpus: Corpus, languages: Languages) -> str | None:
     return None
 
 
-def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[tuple[str, str]]:
+def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[Entry]:
     if wanted := missing_language(corpus, languages):  # Its entries would be given back as approved translations.
         direction = "→".join(language or "?" for language in corpus.languages)
         raise InputError(f"The memory {corpus.name} is {direction}, but the model's language there is {wanted!r}.")
@@ -48,6 +49,6 @@ def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[tuple[str, s
         first = min(corpus.problems)
         example = f"{corpus.place(first)}: {corpus.problems[first]}"
         warn(f"Passing over {pluralize(len(corpus.problems), 'pair')} of the memory. {example}.")
-    for index, pair in enumerate(zip(corpus.sources, corpus.targets, strict=True)):
+    for index, (source, target) in enumerate(zip(corpus.sources, corpus.targets, strict=True)):
         if index not in corpus.problems:
-            yield pair
+            yield Entry(source, without_unknown_tags(target, source), corpus.keys[index] if corpus.keys else None)

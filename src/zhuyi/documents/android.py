@@ -9,6 +9,8 @@ from xml.etree.ElementTree import Element
 from zhuyi.cancellation import interruptible
 from zhuyi.documents.android_text import AndroidText
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
+from zhuyi.documents.copies import forget_copies
+from zhuyi.documents.inline import retag
 from zhuyi.documents.plurals import CATEGORIES, counts_by_category, find_locale, takes_singular
 from zhuyi.documents.xml_file import XmlFile
 from zhuyi.languages import Languages, bcp47_tag
@@ -61,7 +63,12 @@ class AndroidDocument(Document):
             if resource.is_translatable and text.is_text
         ]
         self.units = [
-            Unit(text.source, f"{resource.name}[{slot}]" if slot else resource.name, xml.places[text.element].line)
+            Unit(
+                text.source,
+                key=f"{resource.name}[{slot}]" if slot else resource.name,
+                line=xml.places[text.element].line,
+                codes=text.codes,
+            )
             for resource, slot, text in self._slots
         ]
 
@@ -87,7 +94,9 @@ class AndroidDocument(Document):
         for unit, (resource, slot, _) in zip(self.units, self._slots, strict=True):
             text = translated.get(resource.identity, {}).get(slot)
             if text and text.markup.strip():
-                unit.target = text.source
+                unit.target = retag(text.source, text.codes, unit.codes)
+        originals = (resource.texts.get(slot, text).source for resource, slot, text in self._slots)
+        forget_copies(zip(self.units, originals, strict=True))
 
     def render(self, translations: Sequence[Translated | None]) -> bytes:
         contents: dict[Element, dict[str, str]] = {resource.element: {} for resource in self._resources}

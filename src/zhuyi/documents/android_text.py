@@ -42,6 +42,7 @@ class AndroidText:
         self._has_pending_space = False
         self._add_content(element)
         self.source = self._inline.source
+        self.codes = self._inline.identities(lambda markup: (markup, markup.split()[0]))
 
     @property
     def is_text(self) -> bool:

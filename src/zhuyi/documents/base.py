@@ -3,10 +3,11 @@
 import abc
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from zhuyi.config.limits import Limits
+from zhuyi.documents.inline import CodeIdentities
 from zhuyi.errors import InputError
 from zhuyi.languages import Languages
 
@@ -50,6 +51,8 @@ class Unit:
     """False if `target` is marked as a draft, such as a fuzzy PO entry. A draft is kept, but never learnt from."""
     keeps_argument_order: bool = False
     """Whether its format arguments cannot be numbered, and so must stay in order, as with Python's `%`."""
+    codes: CodeIdentities = field(default_factory=dict, repr=False)
+    """What its tags stand for, by which they are matched with those of a translated copy of the file."""
 
 
 class Translated(NamedTuple):
@@ -57,9 +60,13 @@ class Translated(NamedTuple):
 
     text: str
     origin: Literal["model", "memory", "reviewer"] = "model"
-    """A translation from the model is marked as a draft, in the formats that have such a mark."""
     doubt: str | None = None
     """Why a reviewer should check it, in words, for the formats that have notes."""
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether it is marked for review, in the formats that have such a mark."""
+        return self.origin == "model" or (self.origin == "memory" and self.doubt is not None)
 
 
 class Document(abc.ABC):
@@ -68,6 +75,7 @@ class Document(abc.ABC):
     suffixes: ClassVar[tuple[str, ...]]
     is_bilingual: ClassVar[bool] = False
     """Whether one file holds both the sources and their translations."""
+    is_binary: ClassVar[bool] = False
     is_catalogue: ClassVar[bool] = False
     """Whether its units have lasting keys, so that `merge` can take over an earlier translation of the file."""
     has_anchored_keys: ClassVar[bool] = False

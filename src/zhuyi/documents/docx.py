@@ -28,6 +28,7 @@ _DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueErro
 
 class DocxDocument(Document):
     suffixes = (".docx", ".docm", ".dotx", ".dotm")
+    is_binary = True
 
     def __init__(self, file: SourceFile, target_language: str | None = None) -> None:
         self._content = file.content
@@ -57,7 +58,7 @@ class DocxDocument(Document):
             index = unit_indices.get(originals.get(element))
             if index is None or self.units[index].source != paragraph.source:
                 index = len(self.units)
-                self.units.append(Unit(paragraph.source, f"paragraph {number} of {name}"))
+                self.units.append(Unit(paragraph.source, f"paragraph {number} of {name}", codes=paragraph.codes))
             unit_indices[element] = index
             paragraphs.append((paragraph, index))
         self._parts[name] = (xml, paragraphs)

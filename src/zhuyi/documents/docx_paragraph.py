@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -17,6 +17,7 @@ _EAST_ASIAN = ("zh", "yue", "ja", "ko")
 """The languages that Word names in an attribute of their own."""
 _AFTER_LANGUAGE = ("eastAsianLayout", "specVanish", "oMath", "rPrChange")
 """The properties of a run that the schema puts after `<w:lang>`. Those of other namespaces follow it too."""
+_SCRIPT_PROPERTIES = {"rFonts", "sz", "szCs", "bCs", "iCs"}
 _LAYOUT_ELEMENTS = {"\n": "br", "\t": "tab"}
 
 
@@ -38,8 +39,15 @@ class Paragraph:
         self._inline = InlineText[_Code]()
         self._add(items, self._sample)
         self.source = self._inline.source
+        self.codes = self._inline.identities(self._identify)
         # The ends of fields and ranges that are not nested would be broken by a change of order.
         self._has_fixed_order = sum(isinstance(item, Atom) and item.bracket is not None for item in walk(items)) > 1
+
+    def _identify(self, code: _Code) -> tuple[Hashable, ...]:
+        """Describe a code by its markup or its format. A translator may have changed the font and the size."""
+        if code.spans or code.sample is None:
+            return "".join(span.of(self._xml.text) for span in code.spans), None
+        return code.sample.format, frozenset(setting[0] for setting in code.sample.format) - _SCRIPT_PROPERTIES
 
     def _add(self, items: Sequence[Item], sample: Text | None) -> None:
         """Add items, with tags around each text whose format is not that of `sample`."""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from zhuyi.documents.base import Document, SourceFile, Translated
-from zhuyi.documents.html_reader import HtmlReader, is_variant
+from zhuyi.documents.html_reader import HtmlReader, has_blocks, is_variant
 from zhuyi.documents.html_tokens import Attribute, Content, Tag, tokenize
 from zhuyi.documents.passages import Passages
 from zhuyi.languages import language_tag
@@ -35,14 +35,14 @@ class HtmlDocument(Document):
         start = self._passages.lines.spans[0].start
         tokens = list(tokenize(self._text, start, is_xml))
 
-        reader = HtmlReader(self._passages, is_xml)
+        start_tags = [token for token in tokens if isinstance(token, Tag) and not token.is_end]
+        reader = HtmlReader(self._passages, is_xml, keeps_lines=not has_blocks(start_tags))
         reader.read_tokens(self._text, tokens, lambda offset: offset)
         reader.end_block(len(self._text), depth=1)
         self.units = self._passages.units()
         self.languages = (reader.language, None)
 
         self._translated_tags = reader.translated_tags
-        start_tags = [token for token in tokens if isinstance(token, Tag) and not token.is_end]
         self._page_tags = {tag.name: tag for tag in reversed(start_tags) if tag.name in ("html", "head", "body")}
         contents = (token for token in tokens if isinstance(token, Content))
         self._doctype = next((content.span for content in contents if content.kind == "doctype"), None)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from zhuyi.cancellation import interruptible
-from zhuyi.documents.html_tokens import Content, Tag, tokenize
+from zhuyi.documents.html_tokens import TEMPLATE_TAG_IN_TAG, Content, Tag, tokenize
 from zhuyi.documents.inline import CodeKind
 from zhuyi.documents.passages import LINE_END, Draft, Passages, Piece, Writer, text_pieces
 from zhuyi.text.spans import Span
@@ -64,6 +64,8 @@ _TEXT_METADATA = _names(
     "description keywords og:description og:image:alt og:title twitter:description twitter:image:alt twitter:title"
 )
 _CONTENT_CODES = {"comment": CodeKind.MARK, "expression": CodeKind.WORD, "statement": CodeKind.BREAK}
+# These fonts draw an icon for its English name.
+_ICON_FONT = re.compile(r"(?<!\S)(?:material-(?:icons|symbols)|(?:mat|md|v)-icon(?!\S))")
 _ENTITY = re.compile(r"&#?\w+;")
 
 
@@ -104,12 +106,12 @@ def write_html(draft: Draft, quote: str | None = None, reserved: str = "") -> st
 class HtmlReader:
     """Follows the open elements through a stream of tokens, and adds each stretch of running text to `passages`."""
 
-    def __init__(self, passages: Passages, is_xml: bool = False, reserved: str = "") -> None:
+    def __init__(self, passages: Passages, is_xml: bool = False, reserved: str = "", keeps_lines: bool = False) -> None:
         self._passages = passages
         self._is_xml = is_xml
         self._reserved = reserved
         self._write: Writer = functools.partial(write_html, reserved=reserved)
-        self._stack = [_Element("", "", 0, is_translated=True, pieces=[])]
+        self._stack = [_Element("", "", 0, is_translated=True, pieces=[], keeps_lines=keeps_lines)]
         self._block_start = 0
         self._block_key: str | None = None
         self.language: str | None = None
@@ -132,6 +134,14 @@ class HtmlReader:
                     piece = Piece(piece.span, CodeKind.BREAK)
                 yield piece._replace(span=located(piece.span))
 
+        def pieces_of_value(span: Span) -> Iterator[Piece]:
+            start = span.start
+            for match in TEMPLATE_TAG_IN_TAG.finditer(text, *span):
+                yield from pieces_of(Span(start, match.start()), keeps_lines=True)
+                yield Piece(located(Span(*match.span())), CodeKind.WORD)
+                start = match.end()
+            yield from pieces_of(Span(start, span.end), keeps_lines=True)
+
         for token in interruptible(tokens):
             if isinstance(token, Content) and token.kind == "text":
                 for piece in pieces_of(token.span, self._stack[-1].keeps_lines):
@@ -147,7 +157,7 @@ class HtmlReader:
                 for name in _text_attributes(token) if has_translated_attributes else ():
                     _, span, quote = token.attributes[name]
                     write = functools.partial(write_html, quote=quote, reserved=self._reserved)
-                    self.add_nested(list(pieces_of(span, keeps_lines=True)), f"{token.name}@{name}", write, always=True)
+                    self.add_nested(list(pieces_of_value(span)), f"{token.name}@{name}", write, always=True)
 
     @property
     def depth(self) -> int:
@@ -216,6 +226,8 @@ class HtmlReader:
             return True
         if tag.get("translate") == "no" or "notranslate" in (tag.get("class") or "").split():
             return False
+        if _ICON_FONT.search(f"{tag.name} {tag.get('class')}"):
+            return False
         language = tag.get("lang")
         if language and self.language and tag.name not in _BLOCKS and not is_variant(language, self.language):
             return False  # A foreign phrase, or a link to another language's page.
@@ -271,6 +283,11 @@ class HtmlReader:
 
     def _key(self, element: _Element) -> str:
         return self._block_key or element.path
+
+
+def has_blocks(tags: Iterable[Tag]) -> bool:
+    """Return whether HTML has paragraphs or other blocks, and so is more than a message with inline tags."""
+    return any(tag.name in _BLOCKS for tag in tags)
 
 
 def is_variant(language: str, other: str) -> bool:

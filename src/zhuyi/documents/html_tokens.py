@@ -10,14 +10,21 @@ from zhuyi.cancellation import check_cancelled
 from zhuyi.text.spans import Span
 
 _SPACE = r"\t\n\f\r "
+TEMPLATE_TAG_IN_TAG = regex.compile(r"\{%[^\n{}]*?%\}|\{\{[^\n{}]*+\}\}|<%[^\n<%]*+%>|<\?(?:php|=)[^\n<]*?\?>")
+"""Matches a template's tag within an HTML tag, where its quotation marks and its `>` end nothing."""
+_INNER = TEMPLATE_TAG_IN_TAG.pattern
 _ATTRIBUTE = regex.compile(
-    rf"""(?<name>[^{_SPACE}/>][^{_SPACE}/>=]*+)
-    (?:[{_SPACE}]*+=[{_SPACE}]*+(?:(?<quote>")(?<value>[^"]*+)"?|(?<quote>')(?<value>[^']*+)'?|(?<value>[^{_SPACE}>]*+)))?
+    rf"""(?<name>{_INNER}|[^{_SPACE}/>](?:(?!{_INNER})[^{_SPACE}/>=])*+)
+    (?:[{_SPACE}]*+=[{_SPACE}]*+(?:
+        (?<quote>")(?<value>(?:[^"{{<]++|{_INNER}|[^"])*+)"?
+        |(?<quote>')(?<value>(?:[^'{{<]++|{_INNER}|[^'])*+)'?
+        |(?<value>(?:{_INNER}|[^{_SPACE}>])*+)
+    ))?
     """,
     regex.VERBOSE,
 )
 _TAG = (
-    rf"<(?<end>/?)(?<tag>[A-Za-z][^{_SPACE}/>]*+)"
+    rf"<(?<end>/?)(?<tag>[A-Za-z](?:(?!\{{%)[^{_SPACE}/>])*+)"
     rf"(?<attributes>(?:[{_SPACE}]++|/(?!>)|{_ATTRIBUTE.pattern})*+)(?<slash>/?)>?"
 )
 _MAX_TEMPLATE_TAG = 2000  # In characters. It bounds the search for the end of one that is never closed.
@@ -27,6 +34,7 @@ _MARKUP = regex.compile(
     |(?<comment><!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?php.*?(?:\?>|\Z))
     |(?<expression>\{{\{{\{{?{_WITHIN_TEMPLATE_TAG}\}}\}}\}}?|<%={_WITHIN_TEMPLATE_TAG}%>|<\?={_WITHIN_TEMPLATE_TAG}\?>)
     |(?<statement>\{{%{_WITHIN_TEMPLATE_TAG}%\}}|<%{_WITHIN_TEMPLATE_TAG}%>)
+    |(?<comment>\{{\#\s(?:(?!\{{\#).){{0,{_MAX_TEMPLATE_TAG}}}?\#\}})
     |(?<doctype><!(?i:doctype)[^>]*+>?)
     |(?<comment><[!?/][^>]*+>?)
     """,

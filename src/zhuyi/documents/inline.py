@@ -3,13 +3,15 @@
 import enum
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from zhuyi.cancellation import check_cancelled
 
 Native = TypeVar("Native")
+CodeIdentities = Mapping[str, Sequence[Hashable]]
+"""For each tag of a text but those that close: what its code shares with its copy in a translation, surest first."""
 
 
 class CodeKind(enum.Enum):
@@ -73,32 +75,33 @@ class InlineText(Generic[Native]):
         """Whether there is a letter outside the codes."""
         return any(character.isalpha() for piece in self._pieces if isinstance(piece, str) for character in piece)
 
-    def tag_translation(self, translation: "InlineText[Native]", identity: Callable[[Native], Hashable]) -> str:
-        """Return the text of an existing translation, in which a code has the tag of the same code in this text."""
+    def identities(self, identify: Callable[[Native], Sequence[Hashable]]) -> CodeIdentities:
+        """Describe the codes for `retag`. Both ends of a pair count, and the last resort is a code's kind."""
+        if not self._count:
+            return {}
+        pieces = self._tagged()[1]
+        identities: dict[str, Sequence[Hashable]] = {}
+        for tag, piece in pieces.items():
+            if isinstance(piece, str):
+                identities[tag] = [piece]
+            elif piece.kind is not CodeKind.CLOSE:
+                end = pieces.get(CodeKind.CLOSE.value.format(piece.number), piece)
+                assert isinstance(end, Code)
+                identities[tag] = [*zip(identify(piece.native), identify(end.native), strict=True), piece.kind]
+        return identities
 
-        def key(piece: str | Code[Native]) -> Hashable:
-            return piece if isinstance(piece, str) else identity(piece.native)
+    def tag_translation(self, translation: "InlineText[Native]", identity: Callable[[Native], Hashable]) -> str:
+        """Return the text of an existing translation, in a format whose codes have ids to match them by."""
+
+        def by_id(pieces: Mapping[str, str | Code[Native]]) -> CodeIdentities:
+            return {
+                tag: [piece if isinstance(piece, str) else identity(piece.native)]
+                for tag, piece in pieces.items()
+                if not tag.startswith("</")
+            }
 
         text, pieces = translation._tagged()
-        if not pieces:
-            return text
-        own_pieces = self._tagged()[1]
-        own_tags: defaultdict[Hashable, deque[str]] = defaultdict(deque)
-        for tag, piece in own_pieces.items():
-            if not tag.startswith("</"):
-                own_tags[key(piece), tag.startswith("<g")].append(tag)
-        count = sum(map(len, own_tags.values()))
-
-        new_tags: dict[str, str] = {}
-        for tag, piece in pieces.items():
-            if tag.startswith("</"):
-                new_tags[tag] = new_tags[tag.replace("/", "")].replace("<", "</")
-            elif candidates := own_tags[key(piece), tag.startswith("<g")]:
-                new_tags[tag] = candidates.popleft()
-            else:
-                count += 1
-                new_tags[tag] = re.sub(r"\d+", str(count), tag)
-        return _TAG.sub(lambda found: new_tags.get(found[0], found[0]), text)
+        return retag(text, by_id(pieces), by_id(self._tagged()[1])) if pieces else text
 
     def split(self, translation: str, keeps_order: bool = False) -> list[str | Code[Native]]:
         check_cancelled()
@@ -170,6 +173,41 @@ class InlineText(Generic[Native]):
                 parts.append(CodeKind.WORD.value.format(number))
                 by_tag[parts[-1]] = part
         return "".join(parts), by_tag
+
+
+def retag(translation: str, codes: CodeIdentities, source_codes: CodeIdentities) -> str:
+    """Give each code of a translation the tag that it has in the source. One that the source lacks gets a new tag."""
+    new_tags: dict[str, str] = {}
+    for level in range(max(map(len, codes.values()), default=0)):
+        taken = set(new_tags.values())
+        candidates: defaultdict[Hashable, deque[str]] = defaultdict(deque)
+        for tag, identities in source_codes.items():
+            if tag not in taken and level < len(identities):
+                candidates[identities[level], tag.startswith("<g")].append(tag)
+        for tag, identities in codes.items():
+            if tag in new_tags or level >= len(identities):
+                continue
+            if alike := candidates[identities[level], tag.startswith("<g")]:
+                new_tags[tag] = alike.popleft()
+    left_over = [tag for tag in codes if tag not in new_tags]
+    for number, tag in enumerate(left_over, len(source_codes) + 1):
+        new_tags[tag] = re.sub(r"\d+", str(number), tag)
+    new_tags |= {f"</{old[1:]}": f"</{new[1:]}" for old, new in new_tags.items() if old.startswith("<g")}
+    return _TAG.sub(lambda found: new_tags.get(found[0], found[0]), translation)
+
+
+def without_unknown_tags(translation: str, source: str) -> str:
+    """Remove the tags of the codes that only a translation has, since nothing says what they stand for."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if found[0] in known:
+            return found[0]
+        return " " if found[0].startswith("<br") else ""
+
+    if not _TAG.search(translation):
+        return translation
+    known = set(_TAG.findall(source))
+    return _TAG.sub(replacement, translation)
 
 
 class Bracket(NamedTuple):

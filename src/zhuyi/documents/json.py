@@ -7,8 +7,9 @@ from typing import Self
 
 from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
+from zhuyi.documents.copies import forget_copies
 from zhuyi.documents.json_tree import Node, encode_string, escapes_unicode, parse_tree
-from zhuyi.documents.plurals import CATEGORIES, counts_by_category, locale_name, serves, takes_singular
+from zhuyi.documents.plurals import CATEGORIES, counts_by_category, locale_name, serves, takes_singular, with_icu_forms
 from zhuyi.errors import warn
 from zhuyi.text.spans import Edit, apply_edits
 
@@ -21,6 +22,7 @@ _NO_PROSE = re.compile(
     |[\w.+-]+@[\w-]+(?:\.[\w-]+)+  # An e-mail address
     |\#[\dA-Fa-f]{3,8}|[\dA-Fa-f]{8}[\dA-Fa-f-]*  # A colour or a hash
     |[a-z]{2,3}(?:-[A-Z][a-z]{3})?-[A-Z]{2}|[a-z]{2}-(?:Han[st]|Latn|Cyrl)  # en-US
+    |(?:(?:[Yy]{2,4}|M{1,4}|Do|[DdE]{1,4}|HH?|hh?|mm|ss|[Aa])\b[-/.,:\ ]*+){2,}+  # YYYY-MM-DD
     |[A-Za-z\d]++(?:_[A-Za-z\d]++)+|[a-z][\w/-]++(?:\.[\w-]{2,}+)+  # snake_case, menu.open, img/logo.png
     """,
     re.ASCII | re.VERBOSE,
@@ -117,6 +119,7 @@ class JsonDocument(Document):
         if (locale := self._root.members.get(_ARB_LOCALE)) and earlier.languages[1]:
             self._edits[locale] = Edit(locale.start, locale.end, json.dumps(earlier.languages[1]))
         self.units = self._all_units()
+        forget_copies((unit, node.string or "") for node, units in self._strings.items() for unit in units.values())
 
     def _merge_value(self, node: Node, old: Node, path: str, earlier: Self) -> None:
         """Take over what the earlier translation has in the place of a value."""
@@ -173,6 +176,8 @@ class JsonDocument(Document):
             text = translation.text if translation else unit.target
             if text is None:
                 continue
+            if translation and translation.origin == "model" and text != unit.source:
+                text = with_icu_forms(text, self._counts[False])
             literal = encode_string(text, self._text[node.start : node.end], self._only_ascii)
             if node.name not in (None, step):
                 colon = ": " if self._text[node.start - 1] == " " else ":"

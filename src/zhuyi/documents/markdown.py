@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     import regex
     from markdown_it.token import Token
 
-_FRONT_MATTER = re.compile(r"(?ms)---[ \t]*\n(?![ \t]*\n).*?^(?:---|\.\.\.)[ \t]*$|\+\+\+[ \t]*\n.*?^\+\+\+[ \t]*$")
+_FRONT_MATTER = re.compile(
+    r"""---[ \t]*\n(?![ \t]*\n).*?^(?:---|\.\.\.)[ \t]*$  # YAML
+    |\+\+\+[ \t]*\n.*?^\+\+\+[ \t]*$  # TOML
+    |\{\s*"[^"\n]*"\s*:(?:[^\n]*\}|.*?^\})[ \t]*$  # JSON
+    """,
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
 _TASK_BOX = re.compile(r"\[[ xX]\]\s+")
 _ALERT = re.compile(r"\[!\w+\][+-]?")
 _HEADING_ANCHOR = re.compile(r"(?<=[^\s#] )\[\[[^\[\]]+\]\]$|(?<=\S)\[\[[^\[\]]+\]\]$|\\\{#[^{}]+\}$")
@@ -27,6 +33,7 @@ _LINK_TITLE = re.compile(r"""\]\(\S+[ \t]+(?P<quote>["'])(?P<title>.*)(?P=quote)
 _INLINE_CONTEXT = re.compile(r'[#|"]')  # After a heading's mark, a cell's bar or a title's quote, no block opens.
 _RESERVED_IN_HTML = "`*_[]{}|\\$~"
 _SINGLE_CODES = {"code_inline": CodeKind.WORD, "word": CodeKind.WORD, "hardbreak": CodeKind.BREAK}
+_HIGHLIGHT_ENDS = {"highlight_start": CodeKind.OPEN, "highlight_end": CodeKind.CLOSE}
 
 _Locate = Callable[[int], int]
 """Maps an offset in the content of a block to the file."""
@@ -141,6 +148,8 @@ class MarkdownDocument(Document):
             elif token.type == "image":
                 self._read_image(token, content, span, locate)
                 yield Piece(place, CodeKind.WORD, is_object=True)
+            elif token.type in _HIGHLIGHT_ENDS:
+                yield Piece(place, _HIGHLIGHT_ENDS[token.type], name="==")
             elif token.markup in EMPHASIS_TAGS:
                 yield Piece(place, CodeKind.OPEN if token.nesting > 0 else CodeKind.CLOSE, name=token.markup)
             else:

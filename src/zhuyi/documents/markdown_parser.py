@@ -33,12 +33,24 @@ _JSX_ATTRIBUTES = rf"(?:\s++(?:[\w:@.-]++(?:\s*+=\s*+{_JSX_VALUE})?|{EXPRESSION.
 _JSX_TAG = regex.compile(rf"</?(?<name>[A-Za-z][\w.-]*+){_JSX_ATTRIBUTES}")
 _REST_OF_LINE_IS_BLANK = regex.compile(r"[ \t]*+(?:\n|\Z)")
 _TEMPLATE_TAG = r"\{\{(?:[^{}]|\{[^{}]*+\})*+\}\}|\{%[^{}]*%\}|\{/\*[^{}]*\*/\}"
+_ATTRIBUTE_LIST = r"\{(?:[\#:/@.]|\ [\#.][\w-])[^{}\n]*+\}"
 # Lines that steer a site generator. They end a paragraph, and stay as they are.
 _DIRECTIVE = regex.compile(
-    rf"""(?:(?:\{{\{{(?=[<%\#])[^{{}}]*+\}}\}}|(?!\{{\{{)(?:{_TEMPLATE_TAG})|\{{[\#:/@.][^{{}}\n]*+\}})[ \t]*+)++$
-    |:::.*+|\[TOC\]$|--8<--.*+|===\ ".*+""",
+    rf"""(?:(?:\{{\{{(?=[<%\#])[^{{}}]*+\}}\}}|(?!\{{\{{)(?:{_TEMPLATE_TAG})|{_ATTRIBUTE_LIST})[ \t]*+)++$
+    |:::.*+|\[TOC\]$|--8<--.*+|(?<tab>===[!+]*\ ".*+)|\*\[[^\[\]\n]++\]:.*+""",
     regex.VERBOSE | regex.MULTILINE,
 )
+_CODE_SHORTCODES = "highlight|code|codeblock|mermaid|plantuml|katex|math|chart|rawhtml"
+# Code and math between Hugo's, Jekyll's or LaTeX's marks. The search ends at the next of the same name, to stay linear.
+_CODE_BLOCK = regex.compile(
+    rf"""(?:\{{\{{[<%]\s*+(?<name>{_CODE_SHORTCODES})(?=[\s>%])(?:(?!\{{\{{[<%]\s*+/?(?P=name)\b).)*+\{{\{{[<%]\s*+/
+    |\{{%-?\s*+(?<name>{_CODE_SHORTCODES})(?=[\s%])(?:(?!\{{%-?\s*+(?:end)?(?P=name)\b).)*+\{{%-?\s*+end
+    |\\begin\{{(?<name>[a-z]++\*?)\}}(?:(?!\\(?:begin|end)\{{(?P=name)\}}|\n[ \t]*+\n).)*+\\end
+    |\\\[[ \t]*+\n(?:(?!\\[\[\]]|\n[ \t]*+\n)(?:\\\\|.))*+\\\]
+    )[^\n]*+""",
+    regex.VERBOSE | regex.DOTALL,
+)
+_TAB_INDENTATION = 4
 _MODULE_CODE = regex.compile(
     r"""(?:import\s+(?:["']|[\w*{}\s,]{1,2000}?\sfrom\s+["'])|export\s+(?:(?:const|let|var)\s+\w+\s*=|default\s|function\s|\{))
     .*+(?:\n.++)*+""",
@@ -49,10 +61,15 @@ _VERBATIM = regex.compile(
     rf"""(?<word><[A-Za-z][A-Za-z\d+.-]{{1,31}}:[^\s<>]*+>|<[\w.+-]++@[\w.-]++>  # An autolink
     |\$\$[^$]++\$\$|\$(?!\s)(?:[^$\\`\n]|\\.|`(?=\$)|(?<=\$)`)++(?<!\s)\$(?!\d)  # Math, but not two prices
     |\\\\\((?:(?!\\\\[()]).)++\\\\\)  # Math in \\( and \\)
+    |\\\((?=\w\\\)|[^\n()]{{0,200}}?(?:[_^=]|\\[a-z]))(?:(?!\\[()]).)++\\\)  # Math in \( and \), but not escaped prose
+    |(?<![\w+])\+\+[\w"-]++(?:\+[\w"-]++)*+\+\+  # Keys
+    |(?<![A-Za-z\d:]):[a-z]++(?:-[a-z\d]++)++:  # An icon
     |\[\[[^\[\]\n]++\]\](?![(\[])  # A wiki link
     |\{{[\w:-]++\}}`[^`]++`  # A MyST role
     |(?=\{{\{{)(?:{_TEMPLATE_TAG}))
-    |(?<mark>\[\^[^\s\[\]]++\](?!\()|{_TEMPLATE_TAG}|\{{[\#:/@.][^{{}}\n]*+\}})""",
+    |(?<mark>\[\^[^\s\[\]]++\](?!\()|{_TEMPLATE_TAG}|{_ATTRIBUTE_LIST})
+    |(?<highlight_start>(?<![A-Za-z\d=])==(?=[^\s=][^=]*+(?<!\s)==))
+    |(?<highlight_end>(?<=[^\s=])==(?![A-Za-z\d=]))""",
     regex.VERBOSE,
 )
 _LINK_ATTRIBUTES = regex.compile(r"\{[ :]*+(?:[#.]|[\w-]++=)[^{}\n]*+\}")
@@ -141,7 +158,7 @@ def _with_attributes(rule: _InlineRule) -> _InlineRule:
 def _extension_inline(is_mdx: bool, state: StateInline, silent: bool) -> bool:
     """Match verbatim syntax, a JSX tag or an MDX expression."""
     if match := _VERBATIM.match(state.src, state.pos, state.posMax):
-        kind = "word" if match["word"] else "mark"
+        kind = str(match.lastgroup)
     elif match := _JSX_TAG.match(state.src, state.pos, state.posMax):
         kind = "html_inline"
     elif is_mdx and (match := EXPRESSION.match(state.src, state.pos, state.posMax)):
@@ -170,7 +187,7 @@ def _extension_block(is_mdx: bool, state: StateBlock, first_line: int, end_line:
             return False
     else:
         kind = "verbatim"
-        match = _DIRECTIVE.match(state.src, start, end)
+        match = _CODE_BLOCK.match(state.src, start, end) or _DIRECTIVE.match(state.src, start, end)
         if match is None and not silent and state.level == 0:
             match = _MODULE_CODE.match(state.src, start, end)
     if match is None:
@@ -180,4 +197,16 @@ def _extension_block(is_mdx: bool, state: StateBlock, first_line: int, end_line:
         token = state.push(kind, "", 0)
         token.map = [first_line, state.line]
         token.content = state.getLines(first_line, state.line, state.blkIndent, False)
+        if match.groupdict().get("tab"):
+            _parse_tab_content(state, state.sCount[first_line] + _TAB_INDENTATION, end_line)
     return True
+
+
+def _parse_tab_content(state: StateBlock, indentation: int, end_line: int) -> None:
+    """Parse the indented blocks under a tab of MkDocs, which would otherwise be taken for code."""
+    outer_indentation = state.blkIndent
+    state.blkIndent = indentation
+    state.push("tab_open", "", 1)
+    state.md.block.tokenize(state, state.line, end_line)
+    state.push("tab_close", "", -1)
+    state.blkIndent = outer_indentation

@@ -1,10 +1,11 @@
 """Running text with inline markup, located by offsets, so that translations are spliced into the file as it is."""
 
 import bisect
+import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from zhuyi.documents.base import Translated, Unit
 from zhuyi.documents.inline import Code, CodeKind, InlineText
 from zhuyi.documents.wrapping import fill, joint, one_line, width
 from zhuyi.languages import WORDLESS_LETTER
-from zhuyi.text.spans import Edit, Span, apply_edits
+from zhuyi.text.spans import Edit, Span, apply_edits, apply_edits_within
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 _MIN_WRAP_WIDTH = 40  # Shorter lines say nothing about the width at which a file is wrapped.
+_ADDRESS = re.compile(r"\b(?:href|src)=[^\s>]+|\]\([^\s)]+")
 _SAFE_BREAK = re.compile(r"(?<=[^\s\\]) (?=[^\W\d_])")  # No markup opens with a letter.
 
 
@@ -186,6 +188,13 @@ def inline_text(pieces: Sequence[Piece]) -> InlineText[Piece]:
     return inline
 
 
+def identify(text: str, code: Piece) -> tuple[Hashable, ...]:
+    """Describe a code by its markup, by the address in it, and by its name. Its attributes may be translated."""
+    markup = code.span.of(text)
+    address = _ADDRESS.search(markup)
+    return markup, address[0] if address else markup, code.name
+
+
 def translated_items(inline: InlineText[Piece], translation: Translated | None) -> list[Item] | None:
     """Split a translation into text and the file's own codes. Return None if the source is to stay as it is."""
     if translation is None or translation.text == inline.source:
@@ -219,8 +228,7 @@ class Draft:
         start, end = piece.span
         first = bisect.bisect_left(self.inner_edits, start, key=lambda edit: edit.start)
         stop = bisect.bisect_left(self.inner_edits, end, key=lambda edit: edit.start)
-        edits = [Edit(edit.start - start, edit.end - start, edit.text) for edit in self.inner_edits[first:stop]]
-        return apply_edits(piece.span.of(self.text), edits)
+        return apply_edits_within(self.text, piece.span, self.inner_edits[first:stop])
 
     def wrap(self, parts: Sequence[str]) -> str:
         """Join the written form of each item, and wrap the new text as the source was wrapped.
@@ -291,7 +299,8 @@ class Passages:
             self._key_counts[key] += 1
             count = self._key_counts[key]
             line = self.lines.index_at(passage.pieces[within.start].span.start) + 1
-            unit = Unit(inline.source, key if count == 1 else f"{key}#{count}", line)
+            codes = inline.identities(functools.partial(identify, self.text))
+            unit = Unit(inline.source, key if count == 1 else f"{key}#{count}", line, codes=codes)
             passage.slots.append(_Slot(within, inline, unit))
         if passage.slots:
             self._passages.append(passage)

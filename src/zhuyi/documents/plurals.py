@@ -1,12 +1,14 @@
 """What catalogues share about plurals: which forms a language has, and which source text each is translated from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import regex
 
 from zhuyi.languages import bcp47_tag
+from zhuyi.text.icu import MAX_DEPTH, Choice, find_choices
 from zhuyi.text.printf import PRINTF, numbered
+from zhuyi.text.spans import Edit, apply_edits
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -17,6 +19,8 @@ CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 """CLDR's names for the plural forms, in their usual order."""
 
 _ARGUMENT = regex.compile(rf"%%|(?P<printf>{PRINTF})|%L?[\dn]|\$?\{{\s*(?P<name>[\w.]*)[^{{}}]*\}}")
+_PLAIN_PLURAL = regex.compile(r"\{\s*(?P<name>[\w.]+)\s*,\s*plural\s*,(?!\s*offset)")
+_SELECTOR = regex.compile(r"(?r)(?P<space>\s*)(?P<selector>=?[\w.-]+)\s*\{")
 _WIDTH = regex.compile(r"(?<=[$)])[-+#',.\d]+")
 
 
@@ -74,3 +78,44 @@ def takes_singular(counts: Sequence[int], singular: str, plural: str) -> bool:
     if 1 not in counts or len(counts) == len(SAMPLE_COUNTS):
         return False
     return len(counts) == 1 or format_arguments(singular) == format_arguments(plural)
+
+
+def with_icu_forms(message: str, counts: Mapping[str, Sequence[int]], depth: int = 0) -> str:
+    """Give the innermost plurals of an ICU message a branch for each category, with the text of `other`."""
+    edits = []
+    for choice in find_choices(message) if depth < MAX_DEPTH else ():
+        texts = {branch: branch.of(message) for branch in choice.branches}
+        if any(any(find_choices(text)) for text in texts.values()):
+            edits += [Edit(*branch, with_icu_forms(text, counts, depth + 1)) for branch, text in texts.items()]
+        else:
+            edits += _added_branches(message, choice, counts)
+    return apply_edits(message, edits)
+
+
+def _added_branches(message: str, choice: Choice, counts: Mapping[str, Sequence[int]]) -> list[Edit]:
+    """Add the branches that a plural lacks. A `one` with no number becomes `=1` if that form serves other counts."""
+    head = _PLAIN_PLURAL.match(message, choice.span.start)
+    selectors = {}
+    texts = {}
+    for branch in choice.branches:
+        match = _SELECTOR.match(message, choice.span.start, branch.start)
+        assert match is not None
+        selectors[match["selector"]] = match
+        texts[match["selector"]] = branch.of(message)
+    if head is None or "other" not in texts:
+        return []
+
+    def shows_count(selector: str) -> bool:
+        return "#" in texts[selector] or f"{{{head['name']}}}" in format_arguments(texts[selector])
+
+    edits = []
+    hides_count = "one" in texts and shows_count("other") and not shows_count("one")
+    if hides_count and len(counts.get("one", ())) > 1 and "=1" not in texts:
+        edits.append(Edit(*selectors["one"].span("selector"), "=1"))
+        del texts["one"]
+    other = selectors["other"]
+    for category in CATEGORIES:
+        if category not in texts and any(f"={count}" not in texts for count in counts.get(category, ())):
+            position = other.start("selector")
+            edits.append(Edit(position, position, f"{category} {{{texts['other']}}}{other['space']}"))
+    return sorted(edits, key=lambda edit: edit.start)

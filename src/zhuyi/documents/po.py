@@ -17,6 +17,8 @@ _SHARED_SOURCE_DOUBT = "Several plural forms have the same text from the memory.
 _ARGUMENTS_DOUBT = "The format arguments are not those of the source."
 _FORMATS_WITHOUT_POSITIONS = {"python-format", "javascript-format", "lua-format", "go-format"}
 _BRACE_FORMATS = {"python-brace-format", "perl-brace-format", "csharp-format", "java-format"}
+# GNOME and KDE ask for the translators' names with these.
+_CREDITS = {"translator-credits", "translator_credits", "NAME OF TRANSLATORS", "EMAIL OF TRANSLATORS"}
 _FORBIDDEN = re.compile("[\x00\x04\ud800-\udfff]")  # In a compiled catalogue, the first two separate the strings.
 _POSITION = re.compile(r"%(\d+)\$")
 
@@ -72,6 +74,8 @@ class PoDocument(Document):
         check_cancelled()
         context, singular = entry.identity
         if entry.is_obsolete or not any(map(str.isalpha, singular + (entry.plural or ""))):
+            return []
+        if not _CREDITS.isdisjoint(entry.identity):
             return []
         flags = entry.comments.flags
         key = singular if context is None else f"{context}|{singular}"
@@ -174,7 +178,7 @@ def _translated_entry(
 
     objections = _objections(entry, [(units[form].source, translation) for form, translation in new.items()])
     doubts = [translation.doubt for translation in new.values() if translation.doubt] + objections
-    is_draft = bool(objections) or any(translation.origin == "model" for translation in new.values())
+    is_draft = bool(objections) or any(translation.is_draft for translation in new.values())
 
     comments = entry.comments
     keeps_draft = entry.is_fuzzy and any(unit.target and form not in new for form, unit in enumerate(units))
@@ -190,13 +194,15 @@ def _translated_entry(
 def _objections(entry: Entry, pairs: Sequence[tuple[str, Translated]]) -> list[str]:
     """Say why an entry's new translations, each given with its source, cannot be approved whatever their origin."""
     objections = []
-    from_memory = [source for source, translation in pairs if translation.origin == "memory"]
+    from_memory = [(source, translation.text) for source, translation in pairs if translation.origin == "memory"]
     if len(set(from_memory)) < len(from_memory):
         objections.append(_SHARED_SOURCE_DOUBT)
     for flag in _format_flags(entry.comments.flags):
         for source, translation in pairs:
             allowed = (_arguments(source, flag), _arguments(entry.plural or source, flag))
-            if _arguments(translation.text, flag) not in allowed:  # The program would fail on it.
+            adds_positions = _POSITION.search(translation.text) and not _POSITION.search(source)
+            has_wrong_syntax = adds_positions and flag in _FORMATS_WITHOUT_POSITIONS
+            if has_wrong_syntax or _arguments(translation.text, flag) not in allowed:  # The program would fail on it.
                 objections.append(_ARGUMENTS_DOUBT)
     return objections
 

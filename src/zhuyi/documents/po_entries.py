@@ -185,7 +185,7 @@ def decode(file: SourceFile) -> str:
     with contextlib.suppress(UnicodeDecodeError):
         if b"\0" not in file.content:
             return file.content.decode("utf-8-sig")
-    if declared := _CHARSET.search(file.content):
+    if not file.given_encoding and (declared := _CHARSET.search(file.content)):
         with contextlib.suppress(LookupError, ValueError):
             return file.content.removeprefix(codecs.BOM_UTF8).decode(declared[1].decode())
     return file.text.removeprefix("\ufeff")

@@ -1,6 +1,9 @@
 """What SRT and WebVTT share: a sentence is gathered from its cues, and its translation is shared out over them."""
 
 import abc
+import bisect
+import dataclasses
+import functools
 import itertools
 import math
 from collections import Counter
@@ -14,9 +17,10 @@ from zhuyi.cancellation import interruptible
 from zhuyi.documents.base import Document, SourceFile, Translated, Unit
 from zhuyi.documents.cues import Cue, Syntax, Turn, read_turns
 from zhuyi.documents.inline import CodeKind, InlineText
-from zhuyi.documents.passages import Item, Lines, Piece, inline_text, partners, translated_items
+from zhuyi.documents.passages import Item, Lines, Piece, identify, inline_text, partners, translated_items
+from zhuyi.documents.rolling import WORD_TIMING, find_repeats
 from zhuyi.documents.wrapping import joint, proportional_cuts, width
-from zhuyi.text.spans import Edit, Span, apply_edits
+from zhuyi.text.spans import Edit, Span, apply_edits, apply_edits_within
 
 _LINE_WIDTH = 42  # The usual limit of broadcasters. A cue whose own lines are longer keeps their width.
 _MAX_LINES = 2  # Likewise.
@@ -75,9 +79,11 @@ class SubtitleDocument(Document):
     syntax: Syntax
 
     def __init__(self, file: SourceFile, target_language: str | None = None) -> None:
-        self._text = file.text
-        self._lines = Lines(self._text)
-        cues = self.read_cues(file, self._lines.spans)
+        self._original_text = file.text
+        cues = self._read(file)
+        if self._repeats:  # The times of single words do not suit a translation.
+            content = WORD_TIMING.sub("", file.text).encode()
+            cues = self._read(dataclasses.replace(file, content=content, decode=bytes.decode))
         turns = [
             turn
             for cue in interruptible(cues)
@@ -91,7 +97,17 @@ class SubtitleDocument(Document):
             key_counts[key] += 1
             if key_counts[key] > 1:
                 key += f" ({key_counts[key]})"
-            self.units.append(Unit(inline.source, key, self._lines.index_at(fragments[0].pieces[0].span.start) + 1))
+            line = self._lines.index_at(fragments[0].pieces[0].span.start) + 1
+            codes = inline.identities(functools.partial(identify, self._text))
+            self.units.append(Unit(inline.source, key, line, codes=codes))
+
+    def _read(self, file: SourceFile) -> list[Cue]:
+        """Read the cues, without the lines that only repeat the cue before."""
+        self._text = file.text
+        self._lines = Lines(self._text)
+        cues = self.read_cues(file, self._lines.spans)
+        self._repeats = find_repeats(self._text, cues)
+        return [cue._replace(lines=[line for line in cue.lines if line not in self._repeats]) for cue in cues]
 
     @abc.abstractmethod
     def read_cues(self, file: SourceFile, lines: Sequence[Span]) -> list[Cue]:
@@ -106,7 +122,20 @@ class SubtitleDocument(Document):
         edits = [
             Edit(*turn.span, self._write(turn, turn_shares)) for turn, turn_shares in interruptible(shares.items())
         ]
-        return apply_edits(self._text, sorted(edits)).encode()
+        if not edits:
+            return self._original_text.encode()
+        edits.sort()
+        return apply_edits(self._text, sorted([*edits, *self._repeat_edits(edits)])).encode()
+
+    def _repeat_edits(self, edits: Sequence[Edit]) -> Iterator[Edit]:
+        """Give each line that rolled up the translation of its original, given the sorted edits of all turns."""
+        for repeat, original in self._repeats.items():
+            first = bisect.bisect_right(edits, original.start, key=lambda edit: edit.end)
+            stop = bisect.bisect_left(edits, original.end, key=lambda edit: edit.start)
+            if first < stop:
+                start = min(original.start, edits[first].start)
+                translated = apply_edits_within(self._text, Span(start, original.end), edits[first:stop])
+                yield Edit(*repeat, translated.splitlines()[-1])
 
     def _write(self, turn: Turn, shares: Sequence[tuple[slice, list[Item]]]) -> str:
         """Write a turn with its shares of translations, on lines of about equal length."""
@@ -121,7 +150,7 @@ class SubtitleDocument(Document):
             position = within.stop
 
         line_width = max(_LINE_WIDTH, turn.line_width)
-        max_lines = turn.line_count if turn.shares_cue else max(_MAX_LINES, turn.line_count)
+        max_lines = turn.line_count if turn.shares_cue or self._repeats else max(_MAX_LINES, turn.line_count)
         line_count = min(max_lines, math.ceil(width(_plain(items)) / line_width))
         lines = _cut(items, proportional_cuts(_plain(items), [1] * max(1, line_count)))
         return turn.line_break.join(map(self._write_line, lines))

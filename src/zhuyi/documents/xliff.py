@@ -190,10 +190,9 @@ class XliffDocument(Document):
         edits = []
         for segment in entry.segments:
             if translation := written.get(segment.source):
-                is_draft = translation.origin == "model"
                 state = {
-                    "state": "initial" if is_draft else "translated",
-                    "subState": NEEDS_REVIEW if is_draft else None,
+                    "state": "initial" if translation.is_draft else "translated",
+                    "subState": NEEDS_REVIEW if translation.is_draft else None,
                 }
                 edits += self._xml.set_attributes(segment.parent, state)
                 edits += self._target_edits(segment.parent, self._markup(segment, translation), {})
@@ -201,9 +200,10 @@ class XliffDocument(Document):
 
     def _version_1_edits(self, entry: _Entry, written: dict[Element, Translated]) -> list[Edit]:
         """Write the one target of a `<trans-unit>`, whose state is that of its least finished segment."""
-        origins = {written[segment.source].origin for segment in entry.segments if segment.source in written}
+        new = [written[segment.source] for segment in entry.segments if segment.source in written]
+        origins = {translation.origin for translation in new}
         keeps_a_draft = any(it.source not in written and it.is_translated and it.is_draft for it in entry.segments)
-        is_draft = "model" in origins or keeps_a_draft
+        is_draft = any(translation.is_draft for translation in new) or keeps_a_draft
         attributes = {
             "state": "needs-review-translation" if is_draft else "translated",
             "state-qualifier": next((name for origin, name in _STATE_QUALIFIERS.items() if origin in origins), None),

@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 from zhuyi.cancellation import check_cancelled
 from zhuyi.errors import InputError
-from zhuyi.text.spans import Edit, Span, apply_edits
+from zhuyi.text.spans import Edit, Span, apply_edits_within
 
 MakeError = Callable[[int | None, str], InputError]
 """Makes the error for a line and a problem, as `SourceFile.error` does."""
@@ -142,9 +142,8 @@ class XmlFile:
 
     def edited(self, edits: Iterable[Edit], span: Span | None = None) -> str:
         """Return the text, or a span of it, with edits that do not overlap. Insertions at a place keep their order."""
-        span = span or Span(0, len(self.text))
-        shifted = [Edit(edit.start - span.start, edit.end - span.start, edit.text) for edit in edits]
-        return apply_edits(span.of(self.text), sorted(shifted, key=lambda edit: (edit.start, edit.end)))
+        in_order = sorted(edits, key=lambda edit: (edit.start, edit.end))
+        return apply_edits_within(self.text, span or Span(0, len(self.text)), in_order)
 
     def encoded(self, edits: Iterable[Edit]) -> bytes:
         """Return the edited file in UTF-8, with a declaration that says so."""

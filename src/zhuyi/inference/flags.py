@@ -35,6 +35,7 @@ FLAGS = {
     "unknown_tag": "begins with a language tag that the model lacks",
     "placed_by_guess": "has a placeholder, tag, address or symbol whose place in the output is a guess",
     "same_as_near_match": "gave the translation that the memory has for another source",
+    "ambiguous_match": "has several translations in the memory, and got the commonest",
     "empty": "gave an empty output",
     "unknown_output": "gave an output with a gap, where the model generated its unknown token",
     "number_changed": "gave an output whose numbers differ from its own",

@@ -29,6 +29,7 @@ _CHECKS = {
     "same_as_near_match": _Wording(
         "The memory has this translation for a different source.", "记忆库中这条译文对应的是另一条原文。"
     ),
+    "ambiguous_match": _Wording("The memory has other translations too.", "记忆库中还有其他译文。"),
     "undecodable": _Wording("The source has bytes that could not be read.", "原文中有无法读取的字节。"),
     "unknown_tag": _Wording("The source asks for a language that the model lacks.", "模型不支持原文指定的语言。"),
     "unfamiliar": _Wording("The source may be in another language.", "原文可能是另一种语言。"),

@@ -7,6 +7,9 @@ import regex
 
 from zhuyi.text.spans import Span
 
+MAX_DEPTH = 10
+"""Choices that are nested deeper than this are left as they are."""
+
 _HEAD = regex.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,\s*(?:offset:\s*\d+)?")
 _SELECTOR = regex.compile(r"\s*=?[\w.-]+\s*(?=\{)")
 _TAIL = regex.compile(r"\s*\}")

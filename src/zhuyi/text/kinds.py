@@ -52,7 +52,9 @@ _ATTRIBUTE = r"""\s++[\w:.@#-]++(?:\s*+=\s*+(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[
 _ATTRIBUTES = rf"(?:{_ATTRIBUTE}){{0,50}}+\s*+"
 _CODE_ELEMENTS = r"code|kbd|samp|tt|var|pre|script|style|codeph|filepath|xliff:g"
 _NOT_TO_TRANSLATE = r"""[\w:-]++(?=[^<>]{0,500}?\stranslate=["']?no\b)"""
-_LINK_TARGET = r"""\((?:[^\s()]|\([^\s()]*+\)){0,2000}+(?:\s+"[^"\n]{0,200}+")?\)"""
+_AGREEMENT = r"(?:inflect|agreeWith\w++|morphology): [^()\n]{1,200}+"  # As in Apple's ^[3 item](inflect: true).
+_LINK_TARGET = rf"""\((?:{_AGREEMENT}|(?:[^\s()]|\([^\s()]*+\)){{0,2000}}+(?:\s+"[^"\n]{{0,200}}+")?)\)"""
+_LINK_TEXT = r"(?:[^\[\]\n]|\[[^\[\]\n]{0,300}+\]){0,500}+"
 _LINK_LABEL = r"\[\p{L}[\w .-]{0,50}\]"
 
 _EMOJI = r"(?:[\d#*]\ufe0f?\u20e3|[\p{Extended_Pictographic}--[©®™]]|\p{Regional_Indicator}|[©®™]\ufe0f)"
@@ -82,7 +84,7 @@ KINDS = (
     Kind("tag", WORD, rf"</?(?:\p{{L}}[\w:.-]*+|\d{{1,2}}){_ATTRIBUTES}/?>"),
     Kind("tag", WORD, r"\[/?(?:[bius]|url|color|size|quote)(?:=[^\]\s]{1,500})?\](?!\()"),
     # Markdown's [text](target) and [text][label]
-    Kind("link", OPEN, rf"!?\[(?=(?:[^\[\]\n]|\[[^\[\]\n]{{0,300}}+\]){{0,500}}+\](?:{_LINK_TARGET}|{_LINK_LABEL}))"),
+    Kind("link", OPEN, rf"[!^]?\[(?={_LINK_TEXT}\](?:{_LINK_TARGET}|{_LINK_LABEL}))"),
     Kind("link", CLOSE, rf"\](?:{_LINK_TARGET}|{_LINK_LABEL})"),
     Kind("footnote", MARK, r"\[(?:\d{1,3}(?:[,–-] ?\d{1,3}){0,20}|\^[\w-]{1,30})\]|(?<=[.!?。])[⁰¹²³⁴-⁹†‡]+"),
     # Weblate's [X13X], and a wiki's [[link]]

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from zhuyi.cancellation import check_cancelled
 from zhuyi.languages import Languages, is_spaced
-from zhuyi.text import printf
+from zhuyi.text import icu, printf
 from zhuyi.text.accelerators import find_accelerator
 from zhuyi.text.glossary import Glossary, Term
 from zhuyi.text.kinds import Role
@@ -30,7 +30,6 @@ Translation = Sequence[str | Span]
 TERM_KIND = "term"
 """The kind of a protected span that stands for a term of the glossary."""
 
-_MAX_ICU_DEPTH = 10
 _MAX_UNPROTECTED_NUMBER_WORD = 12  # The words for small numbers often have other meanings too.
 _UNREADABLE_KINDS = ("word", "symbol")  # The kinds that `Lexicon.unreadable` gives.
 # The characters that have a meaning to the program if a message holds a span of this kind.
@@ -192,7 +191,7 @@ class Message:
         self.segments: list[Segment] = list(self.own_segments)
         """All that there is to translate: its own segments, and then those of the branches."""
         for item in self._protected:
-            if item.choice is None or depth >= _MAX_ICU_DEPTH:
+            if item.choice is None or depth >= icu.MAX_DEPTH:
                 continue
             is_plural = in_plural or item.choice.is_plural
             for span in item.choice.branches:

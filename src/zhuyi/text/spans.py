@@ -1,6 +1,6 @@
 """Character spans, and text edits through which a span can be mapped back to the original."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -61,3 +61,9 @@ def _character_before_edits(position: int, edits: Sequence[Edit]) -> Span:
             return Span(edit.start, edit.end)
         shift += length_change
     return Span(position - shift, position - shift + 1)
+
+
+def apply_edits_within(text: str, span: Span, edits: Iterable[Edit]) -> str:
+    """Return a span of a text, with edits that lie in it. They are in order, and have offsets in the whole text."""
+    shifted = [Edit(edit.start - span.start, edit.end - span.start, edit.text) for edit in edits]
+    return apply_edits(span.of(text), shifted)

@@ -17,6 +17,7 @@ VARIABLE = re.compile(
     rf"{printf.PRINTF}|%\d+|\$?\{{\{{?[^{{}}]{{0,80}}\}}\}}?|\$\w+|\[X\d+X\]|</?\w[^<>]{{0,500}}>|\d+(?:[.,:]\d+)*"
 )
 """A quick and rough pattern, for indexing a large memory. `find_protected` has the last word."""
+_END_OF_LABEL = re.compile(r"\.?\s*\Z|\s?[:)]")
 _VARIABLE_KINDS = ("number", "printf", "placeholder", "variable", "tag")
 
 
@@ -33,6 +34,7 @@ def substitute_variables(source: str, target: str, new_source: str, languages: L
     old_keys = _keys(source, old_variables)
     replacements: dict[Hashable, str] = {}
     changed = set()
+    inflecting = set()
     for key, old, new in zip(old_keys, old_variables, new_variables, strict=True):
         written = _as_in_target(new_source, new, languages)
         # With one value in two places, as in "2 of 2", nothing says which is which in the translation.
@@ -42,12 +44,19 @@ def substitute_variables(source: str, target: str, new_source: str, languages: L
             if not _can_replace(old, new, languages):
                 return None
             changed.add(key)
+            if _changes_plural_form(old, new, languages[1]):
+                if not _is_label(source, old):
+                    return None
+                inflecting.add(key)
 
     target_variables = _variables(target, languages[1])
     target_keys = _keys(target, target_variables)
     in_source, in_target = Counter(old_keys), Counter(target_keys)
     if any(in_source[key] != in_target[key] for key in changed):  # As when 3月 became "March".
         return None
+    for key, item in zip(target_keys, target_variables, strict=True):
+        if key in inflecting and not _is_label(target, item):
+            return None
     pairs = zip(old_keys, old_variables, new_variables, strict=True)
     changes_printf = any(key in changed and "printf" in (old.kind, new.kind) for key, old, new in pairs)
     if changes_printf and target_keys != old_keys:  # Its arguments would have to be numbered anew.
@@ -96,14 +105,28 @@ def _as_in_target(text: str, item: ProtectedSpan, languages: Languages) -> str:
 def _can_replace(old: ProtectedSpan, new: ProtectedSpan, languages: Languages) -> bool:
     """Return whether the words around one variable are sure to suit the other."""
     if old.numeral is None or new.numeral is None:
+        if old.kind == "tag" and (old.role, new.role) == (Role.MARK, Role.WORD):
+            return True  # TMX does not say whether a code is a variable.
         structural_roles = {old.role, new.role} - {Role.WORD, Role.NUMBER}
         return old.numeral == new.numeral and (old.role is new.role or not structural_roles)
     if changes_scale(old.numeral, languages) or changes_scale(new.numeral, languages):
         return False
-    if old.numeral.value is None or new.numeral.value is None:  # A time or a version.
-        return old.numeral.value == new.numeral.value
+    return (old.numeral.value is None) == (new.numeral.value is None)  # A time or a version has no value.
+
+
+def _changes_plural_form(old: ProtectedSpan, new: ProtectedSpan, language: str | None) -> bool:
+    """Return whether a noun that is counted would change with its number, as in "2 файла" but "5 файлов"."""
+    if old.numeral is None or new.numeral is None or old.numeral.value is None or new.numeral.value is None:
+        return False
     try:
-        plural_form = babel.Locale.parse(languages[1] or "en").plural_form
+        plural_form = babel.Locale.parse(language or "en").plural_form
     except babel.UnknownLocaleError:
         plural_form = babel.Locale("en").plural_form
-    return plural_form(old.numeral.value) == plural_form(new.numeral.value)  # As in "2 файла" but "5 файлов".
+    return plural_form(old.numeral.value) != plural_form(new.numeral.value)
+
+
+def _is_label(text: str, number: ProtectedSpan) -> bool:
+    """Return whether a number names something, as in "Step 1: Install", and counts nothing."""
+    start, end = number.span
+    follows_word = text[start - 1 : start].isspace() and text[start - 2 : start - 1].isalpha()
+    return follows_word and _END_OF_LABEL.match(text, end) is not None

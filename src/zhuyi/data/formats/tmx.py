@@ -29,17 +29,24 @@ def _read_units(path: Path, options: FileOptions, notify: Notify) -> Iterator[Un
             continue
         source = language_key(element.get("srclang", header_source))
         tags = InlineTags()
+        shared_markup = _shared_markup(element)
         texts: dict[str, str] = {}
         for variant in element.findall("tuv"):
             language = language_key(variant.get("xml:lang") or variant.get("lang", ""))
             if language in texts:  # A second translation is a row of its own.
                 yield Unit(line, source, dict(texts))
             segment = variant.find("seg")
-            texts[language] = "" if segment is None else _segment_text(segment, tags)
+            texts[language] = "" if segment is None else _segment_text(segment, tags, shared_markup)
         yield Unit(line, source, texts)
 
 
-def _segment_text(segment: Element, tags: InlineTags) -> str:
+def _shared_markup(unit: Element) -> set[str | None]:
+    """Return the native codes that a unit has in all of its languages."""
+    codes = [{code.text for code in segment.iterfind(".//*")} for segment in unit.iter("seg") if len(segment)]
+    return set.intersection(*codes) if codes and len(codes) == len(unit.findall("tuv")) else set()
+
+
+def _segment_text(segment: Element, tags: InlineTags, shared_markup: set[str | None]) -> str:
     """Return the text of a `<seg>`, with tags such as `<g1>` in place of its inline codes."""
     if not len(segment):
         return segment.text or ""
@@ -56,6 +63,8 @@ def _segment_text(segment: Element, tags: InlineTags) -> str:
         kind = (code.tag, code.get("type"), code.get("x") or native_code)
         occurrences[kind] += 1
         key = (code.tag, code.get("x")) if code.get("x") else (*kind, occurrences[kind])
+        if native_code.startswith("<") and native_code not in shared_markup:
+            native_code = ""  # On one side alone, <b> could not be told from text.
         if code.tag != "bpt":
             return tags.single(key, native_code)
         start_tag, end_tag = tags.pair(key, native_code)

@@ -10,7 +10,7 @@ from zhuyi.inference.flags import FLAGS
 from zhuyi.tasks.base import Record, sorted_flags
 from zhuyi.tasks.translate.language_tags import is_same_language
 from zhuyi.tasks.translate.task import Translator
-from zhuyi.text.doubts import describe_doubts
+from zhuyi.text.doubts import LOW_CONFIDENCE, describe_doubts
 
 
 @dataclass
@@ -45,6 +45,9 @@ class TranslatedDocument:
             text += f", {from_memory:,} of them from the memory"
         if kept:
             text += f"; kept the existing translation of {kept:,}"
+        pairs = zip(self.document.units, self.records, strict=True)
+        if copies := sum(record is None and unit.target == unit.source for unit, record in pairs):
+            text += f", {copies:,} of them the same as the source"
         return text + "."
 
 
@@ -57,8 +60,23 @@ def translate_document(translator: Translator, document: Document, retranslate: 
         group_translator = translator.with_options(keep_argument_order=True) if keeps_order else translator
         group_records = [record for block in group_translator.stream([sources], warn_of=()) for record in block]
         records |= {(source, keeps_order): record for source, record in zip(sources, group_records, strict=True)}
-    unit_records = [records[unit.source, unit.keeps_argument_order] if unit else None for unit in wanted]
+    unit_records = [
+        _in_context(records[unit.source, unit.keeps_argument_order], unit, translator) if unit else None
+        for unit in wanted
+    ]
     return TranslatedDocument(document, unit_records)
+
+
+def _in_context(record: Record, unit: Unit, translator: Translator) -> Record:
+    """Where the memory has several translations of a unit, take the one with its key, or else flag the choice."""
+    if record["origin"] != "memory" or translator.memory is None:
+        return record
+    match = translator.memory.exact_match(unit.source, unit.key)
+    if match and match.is_ambiguous:
+        return record | {"flags": sorted_flags({*record["flags"], "ambiguous_match"}), "confidence": LOW_CONFIDENCE}
+    if match and match.text != record["text"]:
+        return record | {"text": match.text, "n_best": [record["n_best"][0] | {"text": match.text}]}
+    return record
 
 
 def translate_markup(
@@ -97,8 +115,10 @@ def check_languages(name: str, document: Document, translator: Translator, retra
         warn(f"{name} says that its language is {declared_source!r}, but the model reads {source!r}.")
 
 
-def check_earlier_language(name: str, earlier: Document, translator: Translator) -> None:
+def check_earlier_language(name: str, earlier: Document, document: Document, translator: Translator) -> None:
     """Refuse to write into an earlier translation that is in another language."""
+    if earlier.languages == document.languages and all(unit.target is None for unit in earlier.units):
+        return  # It began as a copy of the input, and still declares what that does.
     declared = earlier.languages[1 if earlier.is_bilingual else 0]
     target = translator.languages[1]
     if declared and target and not is_same_language(declared, target):

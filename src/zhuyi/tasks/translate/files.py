@@ -50,7 +50,7 @@ def translate_file(
     if out and document.is_catalogue and size_of(out):
         earlier = _read_earlier_translation(out, document, format, options, notify, target_language)
         if earlier:
-            check_earlier_language(str(out), earlier, translator)
+            check_earlier_language(str(out), earlier, document, translator)
             document.merge(earlier)
 
     translated = translate_document(translator, document, options.retranslate)

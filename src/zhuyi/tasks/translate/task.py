@@ -68,9 +68,9 @@ class Translator(GenerativeTask[TranslateOptions]):
         """The cross-attention that aligns words, or None if the model has none."""
         self.aligner = Aligner(self.generator, self.prompt, self._normalize)
         self._calibration = (model.manifest and model.manifest.calibration) or DEFAULT_CALIBRATION
-        self._memory = for_languages(model.memories, self.languages)
+        self.memory = for_languages(model.memories, self.languages)
         if options.memory:
-            self._memory = read_memory(options.memory, self.languages, options.limit)
+            self.memory = read_memory(options.memory, self.languages, options.limit)
         self._glossary = for_languages(model.glossaries, self.languages)
         if options.glossary:
             self._glossary = read_glossary(options.glossary, self.languages, options.limit)
@@ -97,7 +97,7 @@ class Translator(GenerativeTask[TranslateOptions]):
             segment_results = list(itertools.islice(results, len(parsed.requests)))
             record, output = self._assemble(parsed, segment_results)
             record["origin"] = "memory" if parsed.lookup.covers_all else "model"
-            if self._memory:
+            if self.memory:
                 record["match"] = parsed.lookup.nearest and parsed.lookup.nearest._asdict()
             add_confidence(record, [best for best, *_ in segment_results], self._calibration)
             records.append(record)
@@ -135,7 +135,7 @@ class Translator(GenerativeTask[TranslateOptions]):
             glossary=self._glossary,
             keep_argument_order=self.options.keep_argument_order,
         )
-        lookup = look_up(message, self._memory)
+        lookup = look_up(message, self.memory)
         requests = [
             SegmentRequest(message.segments[index], prompt, (number, index), matches)
             for index, matches in lookup.near_matches.items()
