@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 
 from tests.support.xml_documents import hostile_translations, parse, sources, translate
+from zhuyi import InputError
 from zhuyi.documents.base import Translated
 from zhuyi.documents.xliff import XliffDocument
 
@@ -148,6 +149,18 @@ def test_merging_loses_no_translation():
     assert [unit.target for unit in document.units] == ["Auf", None, "Zu", "Ende"]
     written = translate(document).decode()
     assert pair("Open", "Auf", note) in written and "earlier source: Sichern</note>" in written
+
+
+def test_a_new_unit_does_not_take_the_translation_and_notes_of_another_with_its_source():
+    document = read(version_1("<source>Open</source>", "<source>Open</source><note>A state</note>"))
+    document.merge(read(version_1("<source>Open</source><target>Öffnen</target><note>A verb</note>")))
+    assert [unit.target for unit in document.units] == ["Öffnen", None]
+    assert "A state" in translate(document).decode()
+
+
+def test_units_of_another_version_are_an_error():
+    with pytest.raises(InputError, match="line 1: <unit>"):
+        read(version_2("<segment><source>Open</source></segment>").replace("2.0", "1.2"))
 
 
 def test_merging_prefers_a_finished_translation_and_keeps_one_whose_id_is_taken():

@@ -132,3 +132,9 @@ def test_an_output_that_is_a_copy_of_the_input_is_translated(model):
 def test_a_word_file_is_not_printed_on_a_terminal(cli, trained, monkeypatch):
     monkeypatch.setattr("zhuyi.cli.documents.sys", SimpleNamespace(stdout=SimpleNamespace(isatty=lambda: True)))
     assert "-o" in cli("translate", trained, "-i", write("a.docx", "PK")).refusal
+
+
+def test_a_catalogue_that_is_named_for_another_language_is_not_added_to(cli, trained):
+    write("zh.json", json.dumps({"a": TOM, "b": JERRY}))
+    write("fr.json", json.dumps({"a": "Tom poursuit Jerry"}))
+    assert "into 'fr'" in cli("translate", trained, "-i", "zh.json", "-o", "fr.json").refusal

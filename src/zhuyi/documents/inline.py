@@ -104,13 +104,13 @@ class InlineText(Generic[Native]):
         return retag(text, by_id(pieces), by_id(self._tagged()[1])) if pieces else text
 
     def split(self, translation: str, keeps_order: bool = False) -> list[str | Code[Native]]:
-        check_cancelled()
         """Split a translation into text and codes, with each code exactly once and each pair properly nested.
 
         A translation from a memory or a reviewer may have wrong tags. Those that are unknown, repeated or out of
         place are dropped, and codes that are missing are put at the end. With `keeps_order`, the codes take the
         places of the tags in the order of the source.
         """
+        check_cancelled()
         remaining = self._tagged()[1]
         pieces: list[str | Code[Native]] = []
         open_pairs: list[int] = []

@@ -59,6 +59,9 @@ class XliffDocument(Document):
             raise xml.error(xml.places[xml.root].line, f"it is not XLIFF: its root is <{xml.root.tag}>, not <xliff>.")
         self._xml = xml
         self._is_version_2 = xml.root.get("version", "").startswith("2")
+        stray = xml.root.find(".//trans-unit" if self._is_version_2 else ".//unit")
+        if stray is not None:
+            raise xml.error(xml.places[stray].line, f"<{stray.tag}> does not belong to the version that <xliff> names.")
         self._entries = [entry for file in xml.root.findall("file") for entry in _find_entries(file, xml.root.attrib)]
         # A file may hold several target languages. Those that were not asked for are left alone.
         if any(self._has_target_language(entry.languages[1]) for entry in self._entries):
@@ -103,8 +106,10 @@ class XliffDocument(Document):
             )
         translated = [entry for entry in earlier._entries if any(map(earlier._is_translated, entry.segments))]
         by_key = {entry.key: entry for entry in translated}
-        by_sources = {entry.sources: entry for entry in reversed(translated)}
         by_both = {(entry.key, entry.sources): entry for entry in translated}
+        # A unit that is still there has not been renamed. A new one with its source may have another meaning.
+        unchanged = {(entry.key, entry.sources) for entry in self._entries}
+        by_sources = {it.sources: it for it in reversed(translated) if (it.key, it.sources) not in unchanged}
         matches = [by_both.get((it.key, it.sources)) or by_sources.get(it.sources) for it in self._entries]
         used = {match.element for match in matches if match}
 

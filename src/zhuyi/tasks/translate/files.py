@@ -4,6 +4,7 @@ from pathlib import Path
 
 from zhuyi.config.options import TranslateFileOptions, TranslateOptions
 from zhuyi.console import Notify
+from zhuyi.data.document_pairs import languages_of_documents
 from zhuyi.data.documents import choose_format, read_document
 from zhuyi.data.encodings import printable
 from zhuyi.data.files import size_of
@@ -21,6 +22,7 @@ from zhuyi.tasks.translate.documents import (
     translate_document,
     warn_of_flags,
 )
+from zhuyi.tasks.translate.language_tags import is_same_language
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.views.review import review_data, review_page
 
@@ -51,6 +53,7 @@ def translate_file(
         earlier = _read_earlier_translation(out, document, format, options, notify, target_language)
         if earlier:
             check_earlier_language(str(out), earlier, document, translator)
+            _check_named_language(path, out, translator.languages)
             document.merge(earlier)
 
     translated = translate_document(translator, document, options.retranslate)
@@ -65,6 +68,16 @@ def translate_file(
         _write_review(options.review, path, translated, (translator.languages[0], target_language), options.overwrite)
         notify(f"To review the translations, open {options.review} in a browser.")
     return translated
+
+
+def _check_named_language(path: Path, out: Path, languages: Languages) -> None:
+    """Refuse to add to `fr.json` in German. Names count only if the input's gives the model's source language."""
+    source, target = languages
+    named_source, named_target = languages_of_documents([path, out])
+    if not (source and target and named_source and named_target) or named_source == named_target:
+        return
+    if is_same_language(named_source, source) and not is_same_language(named_target, target):
+        raise InputError(f"By its name, {out} is a translation into {named_target!r}, but the model writes {target!r}.")
 
 
 def _write_review(
