@@ -58,7 +58,7 @@ def write_files(pairs):
 def write_localization_files(pairs):
     units = (f'<tu><tuv lang="en"><seg>{en}</seg></tuv><tuv lang="zh"><seg>{zh}</seg></tuv></tu>' for en, zh in pairs)
     memory = f'<tmx><header srclang="en"/><body>{"".join(units)}</body></tmx>'
-    write("memory.tmx", memory), write("corrections.tmx", memory)
+    write("memory.tmx", memory), write("messages.reviewed.tmx", memory)
     Path("locale/zh_CN").mkdir(parents=True)
     entries = "".join(f'msgid "{en}"\nmsgstr "{zh}"\n\n' for en, zh in dict(pairs).items())
     write("locale/zh_CN/app.po", entries), write("corrected.po", entries)

@@ -19,14 +19,15 @@ from zhuyi.text.masking import SYMBOLS
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 
 
-def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs):
+def test_the_example_of_the_docs_gives_the_same_greedy_text(model, pairs, monkeypatch):
     page = (ROOT / "docs/how-to/export.md").read_text("utf-8")
     [example] = re.findall(r"```python\n(import ctranslate2.*?)```", page, re.S)
     model.export("de-en-ct2", format="ctranslate2")
     names = {"lines": [source for source, _ in pairs[:40]]}
     exec(example, names)
-    # By default zhuyi would search again for an output that loops, which an export cannot do.
-    assert names["translations"] == model.translate(names["lines"], beam=1, no_repeat=0)
+    # zhuyi would repair an output that fails its checks, which an export cannot do.
+    monkeypatch.setattr("zhuyi.tasks.translate.drafts.DraftGenerator._find_faults", lambda *_: set())
+    assert names["translations"] == model.translate(names["lines"], beam=1)
 
 
 def test_an_exported_translator_never_generates_a_placeholder(model):

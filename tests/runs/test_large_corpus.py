@@ -2,6 +2,7 @@
 
 import csv
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -51,8 +52,9 @@ def test_every_format_trains_the_same_from_disk_as_from_memory(cli, train, pairs
     assert run_result("large0") == run_result("small")
 
 
-def test_a_changed_corpus_or_a_damaged_file_is_noticed_and_old_files_are_removed(train, pairs, shrink):
+def test_a_changed_corpus_or_a_damaged_file_is_noticed_and_old_files_are_removed(train, pairs, shrink, monkeypatch):
     shrink()
+    monkeypatch.setattr("zhuyi.runs.large_corpus._process_pool", ThreadPoolExecutor)  # It starts far sooner.
 
     def is_tokenized(last):
         files = write_pairs("train", [*pairs[:100], ("猫", last)])

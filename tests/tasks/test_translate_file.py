@@ -55,6 +55,16 @@ def test_a_second_run_keeps_the_translations_of_the_output_unless_told_to_replac
     assert "By hand" not in out.read_text(encoding="utf-8")
 
 
+def test_the_memory_replaces_drafts_but_no_approved_translation(model):
+    catalogue("a.pot", (TOM, ""), (JERRY, ""))
+    catalogue("en.po", (TOM, "By hand"), language="en")
+    model.translate_file("a.pot", "en.po")
+    memory = write("reviewed.tsv", f"zh\ten\n{TOM}\tOther\n{JERRY}\tReviewed\n")
+    model.translate_file("a.pot", "en.po", memory=memory)
+    text = Path("en.po").read_text(encoding="utf-8")
+    assert '"By hand"' in text and '"Reviewed"' in text and "fuzzy" not in text
+
+
 @pytest.mark.parametrize(
     ("out", "content", "message"),
     [

@@ -15,6 +15,10 @@ def memory(*pairs, name="memory.tsv"):
     return write(name, "zh\ten\n" + "".join(f"{source}\t{target}\n" for source, target in pairs))
 
 
+def targets_of(links):
+    return [link["target"] for link in links]
+
+
 def test_exact_matches_come_from_the_memory_and_the_rest_from_the_model(cli, trained):
     file = memory(("打开 3 个文件", "Open 3 files, please"), ("龘", "Dragons"))
     records = cli("translate", trained, "龘", "打开 12 个文件", TOM, "--memory", file, "--json").records
@@ -55,7 +59,7 @@ def test_a_near_match_is_never_returned_as_it_stands(model, monkeypatch):
 def test_links_and_traces_are_of_the_approved_translation(model):
     file = memory((TOM, "Tom is after Jerry"))
     links = model.translate(TOM, memory=file, align=True)["links"]
-    assert {link["target"]["text"] for link in links} >= {"Tom", "Jerry"}
+    assert links and all(it["text"] == "Tom is after Jerry"[it["start"] : it["end"]] for it in targets_of(links))
     assert "after" in model.trace(TOM, memory=file).html()
 
 

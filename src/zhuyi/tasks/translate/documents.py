@@ -53,7 +53,7 @@ class TranslatedDocument:
 
 def translate_document(translator: Translator, document: Document, retranslate: bool) -> TranslatedDocument:
     """Translate the units that have no translation yet, or with `retranslate` all. Equal units are translated once."""
-    wanted = [unit if retranslate or unit.target is None else None for unit in document.units]
+    wanted = [unit if retranslate or _needs_translation(unit, translator) else None for unit in document.units]
     records: dict[tuple[str, bool], Record] = {}
     for keeps_order in (False, True):
         sources = list(dict.fromkeys(u.source for u in wanted if u and u.keeps_argument_order == keeps_order))
@@ -77,6 +77,14 @@ def _in_context(record: Record, unit: Unit, translator: Translator) -> Record:
     if match and match.text != record["text"]:
         return record | {"text": match.text, "n_best": [record["n_best"][0] | {"text": match.text}]}
     return record
+
+
+def _needs_translation(unit: Unit, translator: Translator) -> bool:
+    """Tell whether a unit has no translation, or only a draft where the memory has an approved one."""
+    if unit.target is None:
+        return True
+    memory = translator.memory
+    return not unit.is_approved and memory is not None and memory.translation(unit.source) is not None
 
 
 def translate_markup(
