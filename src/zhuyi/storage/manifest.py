@@ -66,7 +66,7 @@ class Calibration(Schema):
     bias: float = Field(allow_inf_nan=False)
     log_probability: float = Field(ge=0, allow_inf_nan=False)
     shortfall: float = Field(ge=0, allow_inf_nan=False)
-    length_ratio: float | None = Field(ge=0, allow_inf_nan=False)
+    length_ratio: float | None = Field(None, ge=0, allow_inf_nan=False)
     """The usual `length_ratio` of a record, from which the shortfall counts. None if it is not known."""
 
 
