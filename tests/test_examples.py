@@ -1,6 +1,7 @@
 """The examples of the docs, as they stand but for one step of training, and tiny models in the place of real ones."""
 
 import contextlib
+import itertools
 import json
 import re
 import shlex
@@ -102,7 +103,8 @@ class Reader:
                 path, body = arguments[0].removeprefix("localhost:8000"), json.loads(arguments[-1])
                 assert self.client.post(path, json=body).status_code == 200
             elif arguments[:1] == ["serve"]:
-                models = {name: zhuyi.load(self.shrunk(name)) for name in arguments[1:]}
+                names = itertools.takewhile(lambda argument: not argument.startswith("--"), arguments[1:])
+                models = {name: zhuyi.load(self.shrunk(name)) for name in names}
                 self.client = self.stack.enter_context(running(models))
             elif program not in OTHER_PROGRAMS and arguments != ["demo"]:  # Those have tests of their own.
                 assert program == "zhuyi"

@@ -5,6 +5,7 @@ alignment. Here the model scores the translation twice, under its own source and
 out if the segment makes it less likely. That needs no attention, and also catches a word whose ending must change.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -95,17 +96,17 @@ class MemoryGuide:
         is_within_word = [False, *(splits_word(decoded.text, start) for start, _ in decoded.offsets), False]
         frame = self._generator.target_special_tokens
         tokens = [frame.before[-1], *target, frame.after[0]]
-        is_suitable = [True, *is_suitable]
-        for position in range(1, len(tokens)):
-            # Given its first token, the rest of a word is likely under any source.
-            if is_within_word[position] and not is_suitable[position - 1]:
-                is_suitable[position] = False
-            if tokens[position] == self._model.target.unknown:
-                is_suitable[position] = False
+        # A word suits only if all of its tokens do.
+        word_of_token = list(itertools.accumulate(not is_within for is_within in is_within_word))
+        unsuitable_words = {
+            word
+            for word, token, suits in zip(word_of_token, tokens, [True, *is_suitable], strict=True)
+            if not suits or token == self._model.target.unknown
+        }
 
         for last in range(1, len(tokens)):
             for first in range(last, max(-1, last - MAX_ORDER), -1):
-                if not is_suitable[first]:
+                if word_of_token[first] in unsuitable_words:
                     break
                 # Alone, the end token or the tail of a word would be rewarded everywhere.
                 if first < last or not (is_within_word[last] or last == len(tokens) - 1):
