@@ -20,7 +20,7 @@ from tests.support.parity import Reference
     "task, base, options",
     [
         ("translate", "marian", ["--lora", 2]),
-        ("translate", "t5", []),
+        ("translate", "t5", ["--set=corrections=false"]),
         ("summarize", "flan-t5", ["--lora", 2]),
         ("summarize", "bart-classify", []),
         ("chat", "bart", []),

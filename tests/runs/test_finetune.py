@@ -63,7 +63,7 @@ def test_the_scores_before_and_after_are_those_that_evaluate_gives(cli, tune, ta
 def test_a_better_base_gets_a_warning_and_is_never_changed(cli, tune, trained, pairs):
     base = shutil.copytree(trained, "base")
     before, files = contents(base), write_pairs("new", pairs[:100])
-    outcome = tune("translate", base, "--set=learning_rate=0.3", files=files)
+    outcome = tune("translate", base, "--set=learning_rate=0.3", "--set=corrections=false", files=files)
     assert "The base was better: validation BLEU" in outcome.warnings
     for out in ("base", "base/inside"):
         assert "would change the base" in tune("translate", base, "--overwrite", files=files, out=out).refusal
@@ -72,7 +72,8 @@ def test_a_better_base_gets_a_warning_and_is_never_changed(cli, tune, trained, p
 
 def test_a_model_trained_from_scratch_can_be_fine_tuned(cli, tune, trained, pairs):
     renamed = [(chinese, english.replace("Tom", "Jerry")) for chinese, english in pairs if "Tom" in english]
-    outcome = tune("translate", trained, "--steps", 20, "--lora", 4, files=write_pairs("new", renamed[1:200]))
+    files = write_pairs("new", renamed[1:200])
+    outcome = tune("translate", trained, "--steps", 20, "--lora", 4, "--set=corrections=false", files=files)
     assert "Validation BLEU" in outcome.err
     assert cli("translate", "model", renamed[0][0]).lines == [renamed[0][1]]
     assert "no class for zhuyi's own transformer" in cli("export", "model", "-o", "out").refusal

@@ -140,7 +140,12 @@ def test_a_run_resumes_to_the_same_weights_whichever_steps_were_replayed(
 
 @pytest.mark.parametrize(
     "task, base, options",
-    [("translate", "t5", []), ("chat", "llama", ["--lora", 2]), ("generate", "gpt2", []), ("summarize", "bart", [])],
+    [
+        ("translate", "t5", ["--set=corrections=false"]),
+        ("chat", "llama", ["--lora", 2]),
+        ("generate", "gpt2", []),
+        ("summarize", "bart", []),
+    ],
 )
 def test_fine_tuning_has_the_same_losses_with_static_shapes(tune, device, replays, task, base, options):
     losses = []

@@ -17,9 +17,9 @@ from zhuyi.errors import warn
 Options = TypeVar("Options", bound=Schema)
 
 # A field of type `list[str]` may be repeated too.
-_REPEATABLE = {"valid", "test", "reference", "data", "set", "limit", "ablate", "stop"}
+_REPEATABLE = {"valid", "replay", "test", "reference", "data", "set", "limit", "ablate", "stop"}
 _OPTIONS_BY_METAVAR = {
-    "FILE": ("valid", "test", "reference", "data", "config", "gold", "plot", "similarity", "export"),
+    "FILE": ("valid", "replay", "test", "reference", "data", "config", "gold", "plot", "similarity", "export"),
     "TEXT": ("target", "prompt", "system", "pair", "context", "stop"),
     "TIME": ("time", "save_every"),
     "N,N-N": ("layers", "heads", "arithmetic"),

@@ -58,6 +58,7 @@ def train(context: typer.Context, task: TaskArgument, files: FilesArgument, **op
     \b
     zhuyi train translate train.de train.en --valid=valid.{de,en} -o de-en --time 5m
     zhuyi train classify reviews.csv --base google-bert/bert-base-chinese -o reviews --time 10m
+    zhuyi train translate corrected.po --base de-en -o de-en-2 --time 1m
     """
     from zhuyi.runs.train import train
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from zhuyi.config.autosize import MAX_AUTOMATIC_SECONDS, Machine, count_micro_batches
 from zhuyi.config.budget import Budget
@@ -34,6 +34,13 @@ _MIN_STEPS_PER_EPOCH = 8  # For this a batch may be smaller, down to `_MIN_SMALL
 _MIN_SMALL_DATA_BATCH_TOKENS = 64
 _CPU_MICRO_BATCH_TOKENS, _GPU_MICRO_BATCH_TOKENS = 512, 4096
 
+# Anchors, which keep what the base knew.
+_MIN_ANCHOR_BATCH_TOKENS = 300
+_ANCHOR_COST = 1.4  # Of an anchor's token, against one of training: the base must predict it too.
+_CORRECTION_EPOCHS = 30  # In the automatic budget.
+_MIN_CORRECTION_STEPS = 150
+_ANCHOR_SETTINGS = ("corrections", "anchor_weight")
+
 
 class FinetuneConfig(LengthConfig, TrainingConfig):
     """The keys of `--set` in fine-tuning. The architecture and the vocabulary are the base model's."""
@@ -43,6 +50,12 @@ class FinetuneConfig(LengthConfig, TrainingConfig):
     lora: int = Field(0, ge=0, le=4096, description="LoRA rank; 0 for full fine-tuning.")
     freeze_layers: int = Field(0, ge=0, description="Freeze the embeddings and this many of the lowest layers.")
     freeze_embeddings: bool = Field(False, description="Freeze the embeddings.")
+    corrections: bool | None = Field(None, description="Learn each pair exactly, and keep the other translations.")
+    anchor_weight: float | None = Field(None, gt=0, description="Weight of the KL divergence from the base model.")
+
+    @model_serializer(mode="wrap")
+    def _serialize_without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if value is not None or name not in _ANCHOR_SETTINGS}
 
     @classmethod
     def check_names(cls, values: Mapping[str, Any]) -> None:
@@ -94,6 +107,11 @@ def default_history(longest: int) -> int:
     return min(longest, _DEFAULT_HISTORY)
 
 
+def anchor_batch_tokens(batch_tokens: int, micro_batches: int) -> int:
+    """Return the size of the batch of anchors that goes with each micro-batch."""
+    return max(_MIN_ANCHOR_BATCH_TOKENS, batch_tokens // micro_batches)
+
+
 def initial_config(
     fixed: Mapping[str, Any], task: str, base: BaseModelInfo, has_bfloat16: bool, has_graphs: bool = False
 ) -> FinetuneConfig:
@@ -118,6 +136,8 @@ def initial_config(
         "precision": "bfloat16" if has_bfloat16 and gains_by_bfloat16 else "float32",
         "static_shapes": has_graphs and (spec.is_text_to_text or spec.is_decoder_only),
     }
+    if fixed.get("anchor_weight"):  # Dropout and weight decay would move the model from its base for nothing.
+        defaults |= {"dropout": 0.0, "weight_decay": 0.0, "static_shapes": False}
     learning_rates = finetune_rates(
         weight_scale=base.weight_scale, width=config.width, lora=bool(fixed.get("lora")), keeps_head=base.keeps_head
     )
@@ -143,6 +163,10 @@ def _check_fixed(fixed: Mapping[str, Any], spec: TaskSpec, base: BaseModelInfo) 
         raise InputError(
             f"max_length={fixed['max_length']} is more than the {base.max_tokens:,} that the base can read."
         )
+    if fixed.get("anchor_weight") and fixed.get("static_shapes"):
+        raise InputError("static_shapes cannot be used with anchors. Set corrections=false, and give no --replay.")
+    if fixed.get("corrections") and fixed.get("label_smoothing"):
+        raise InputError("label_smoothing would have no effect on corrections. To use it, set corrections=false.")
     if _is_partial(fixed) and not fixed.get("freeze_embeddings", True):
         raise InputError("--lora and --freeze-layers freeze the embeddings, so those cannot be trained.")
 
@@ -157,7 +181,9 @@ def plan(
 ) -> FinetunePlan:
     """Complete the `initial` settings with the batch size and the warm-up, and choose a budget if none is given."""
     tokens_per_second = flops_per_second * epoch.tokens / epoch.flops
-    if budget is None:
+    if budget is None and initial.corrections:
+        budget = _choose_correction_budget(epoch, fixed, machine)
+    elif budget is None:
         budget = _choose_budget(epoch, tokens_per_second)
     # A budget in steps covers any number of tokens, until the batch size is known.
     tokens_per_unit = {"seconds": tokens_per_second, "epochs": epoch.tokens, "steps": math.inf}
@@ -167,8 +193,13 @@ def plan(
     micro_batch_tokens = _GPU_MICRO_BATCH_TOKENS if machine.accelerated else _CPU_MICRO_BATCH_TOKENS
     micro_batches = fixed.get("micro_batches", count_micro_batches(batch_tokens, micro_batch_tokens, machine))
     step_tokens = max(batch_tokens, micro_batches * epoch.tokens / epoch.rows)
+    if initial.anchor_weight:
+        anchor_tokens = micro_batches * anchor_batch_tokens(batch_tokens, micro_batches)
+        tokens_per_second /= 1 + _ANCHOR_COST * anchor_tokens / step_tokens
     if budget.unit == "steps":
         tokens = budget.amount * step_tokens
+    elif budget.unit == "seconds":
+        tokens = budget.amount * tokens_per_second
 
     warmup = fixed.get("warmup", finetune_warmup(tokens / step_tokens))
     chosen = {"batch_tokens": batch_tokens, "micro_batches": micro_batches, "warmup": warmup}
@@ -180,6 +211,12 @@ def _choose_budget(epoch: EpochSize, tokens_per_second: float) -> Budget:
     if epochs * epoch.tokens / tokens_per_second > MAX_AUTOMATIC_SECONDS:
         return Budget(unit="seconds", amount=MAX_AUTOMATIC_SECONDS, automatic=True)
     return Budget(unit="epochs", amount=epochs, automatic=True)
+
+
+def _choose_correction_budget(epoch: EpochSize, fixed: Mapping[str, Any], machine: Machine) -> Budget:
+    tokens = _CORRECTION_EPOCHS * epoch.tokens
+    steps = tokens / fixed.get("batch_tokens", _choose_batch_tokens(epoch, tokens, machine))
+    return Budget(unit="steps", amount=max(_MIN_CORRECTION_STEPS, round(steps)), automatic=True)
 
 
 def _choose_batch_tokens(epoch: EpochSize, budget_tokens: float, machine: Machine) -> int:

@@ -91,13 +91,16 @@ class TrainOptions(NewRunOptions):
     prompt: Text | None = Field(
         None, description="With --base: prefix for each input, in place of the base model's prompt."
     )
+    replay: Sources = Field(
+        [], description="With --base: a translator's old data, to mix in so that it is not forgotten."
+    )
 
     @model_validator(mode="after")
     def _check_finetuning_has_base(self) -> Self:
         if self.base:
             return self
-        for name in sorted(self.model_fields_set & {*FINETUNE_OPTIONS, "prompt"}):
-            if getattr(self, name) is not False:
+        for name in sorted(self.model_fields_set & {*FINETUNE_OPTIONS, "prompt", "replay"}):
+            if getattr(self, name) is not False and getattr(self, name) != []:
                 raise InputError(f"{flag(name)} is for fine-tuning, so it needs --base MODEL.")
         return self
 

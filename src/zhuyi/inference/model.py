@@ -115,6 +115,8 @@ class LoadedModel:
         target = tokenizers.target.for_task(manifest.task)
 
         architecture = settings.model_copy(update={"dropout": training_config.dropout})
+        if manifest.tuning and manifest.tuning.anchor_weight:  # It must read an anchor as its base does.
+            architecture = architecture.model_copy(update={"token_dropout": 0.0})
         module = build_model(architecture, spec.head, (len(source), len(target)), spec.head_outputs or len(labels))
         max_length = settings.max_length
         if settings.positions != "learnt":  # Fine-tuning may then have used longer texts.

@@ -64,6 +64,10 @@ class EncodedData:
     reading: DataProvenance
     dropped: bytes
     """The examples that were left out, as JSON Lines."""
+    corrections: Sequence[Example] = ()
+    """The training examples, if the run must learn each exactly."""
+    replay: Sequence[Example] = ()
+    """A sample of the base model's data."""
 
     @property
     def example_count(self) -> int:
@@ -84,6 +88,8 @@ class RunExamples:
     notify: Notify
     files: list[Path]
     reading: DataProvenance
+    replay: Selection | None = None
+    """The base model's data, if that was given."""
 
     @property
     def selections(self) -> list[Selection]:
@@ -141,12 +147,14 @@ class RunExamples:
                 f"predict: {shown}."
             )
 
-    def encode(self, selection: Selection, chosen: Mask, config: EncodingConfig) -> tuple[EncodedPairs, dict[int, str]]:
+    def encode(
+        self, selection: Selection, chosen: Mask, config: EncodingConfig, augments: bool = True
+    ) -> tuple[EncodedPairs, dict[int, str]]:
         """Encode the chosen examples, and drop from the selection those that give no row.
 
         Returns the rows, and the place of each example that was truncated.
         """
-        config = dataclasses.replace(config, augments=selection is self.training)
+        config = dataclasses.replace(config, augments=augments and selection is self.training)
         if self.task.is_bilingual and chosen.sum() > spool.MAX_ITEMS_IN_MEMORY:
             rows, left_out = encode_cached(self.dataset, selection, chosen, config, self.notify)
         else:
@@ -184,12 +192,16 @@ class RunExamples:
         trained_on = training.kept & ~held_out
         self.report_dropped(truncated, config)
         self._report_split(int(trained_on.sum()), len(validation))
+        return self.encoded(rows, validation, trained_on)
+
+    def encoded(self, rows: EncodedPairs, validation: list[Example], trained_on: Mask) -> EncodedData:
+        """Combine the rows of the examples in `trained_on` with the record of where they came from."""
         return EncodedData(
             dataset=self.dataset,
             training=rows,
             validation=validation,
             trained_on=trained_on,
-            fingerprints=training.fingerprints[trained_on],
+            fingerprints=self.training.fingerprints[trained_on],
             languages=self.languages,
             file_digests=self.file_digests(),
             reading=self.reading,
@@ -293,6 +305,7 @@ def read_run_examples(
     notify: Notify,
     given_languages: Languages,
     default_languages: Languages = (None, None),
+    replay_sources: Sequence[Any] = (),
 ) -> RunExamples:
     """Read the training and validation examples, detect their languages, and print what was read.
 
@@ -309,24 +322,27 @@ def read_run_examples(
         languages = language, language
 
     validation_corpora = dataset.corpora(validation_sources, options, notify, languages) if validation_sources else []
+    replay_corpora = dataset.corpora(replay_sources, options, notify, languages) if replay_sources else []
     examples = RunExamples(
         task=task,
         dataset=dataset,
         validation=Selection(validation_corpora, dataset.noun, dataset.fingerprints) if validation_corpora else None,
         training=Selection(corpora, dataset.noun, dataset.fingerprints),
+        replay=Selection(replay_corpora, dataset.noun, dataset.fingerprints) if replay_corpora else None,
         languages=languages,
         notify=notify,
-        files=files_among([*sources, *validation_sources]),
+        files=files_among([*sources, *validation_sources, *replay_sources]),
         reading=DataProvenance(
             files=DataFile.of_all(sources),
             valid=DataFile.of_all(validation_sources),
+            replay=DataFile.of_all(replay_sources),
             options=given_file_options(options),
             languages=given_languages,
             likely_languages=default_languages,
         ),
     )
     _report_examples(examples)
-    warn_if_misaligned([*corpora, *validation_corpora])
+    warn_if_misaligned([*corpora, *validation_corpora, *replay_corpora])
     return examples
 
 

@@ -1,5 +1,6 @@
 """Build the initial model of a fine-tuning run: the base model's weights, with a head and a prompt for the task."""
 
+import dataclasses
 import itertools
 import statistics
 from collections import Counter
@@ -23,6 +24,7 @@ from zhuyi.inference.pretrained import Checkpoint
 from zhuyi.languages import Languages, english_name
 from zhuyi.pretrained.adapt import Purpose, adapt_configs
 from zhuyi.runs.base_model import BaseCheckpoint
+from zhuyi.runs.corrections import anchor_settings, encode_run_data
 from zhuyi.runs.data import RunExamples
 from zhuyi.runs.fit import InitialModel, count_parameters_within_limit
 from zhuyi.runs.planning import Hardware, Plan, plan_finetuning, select_device
@@ -36,7 +38,7 @@ from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.job import token_sides
 from zhuyi.tasks.media import load_files
 from zhuyi.tasks.transcribe.whisper import WhisperTranscriber
-from zhuyi.tasks.translate.direction import choose_direction, direction_prompts, language_tags
+from zhuyi.tasks.translate.direction import choose_direction, direction_prompts, language_tags, matches_direction
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.training.freezing import freeze_and_add_lora
 
@@ -73,7 +75,7 @@ class FromBase:
 
         model = self._initial.model
         encoding_config = model.encoding_config(self._initial.manifest.training_config.max_length, options.limit)
-        self.data = examples.split_and_encode(examples.held_out(), encoding_config)
+        self.data = encode_run_data(examples, encoding_config, self._initial.manifest.tuning)
         self._profile = examples.extended_profile(model, self.data.trained_on, self.data.training)
         _warn_of_unknown_tokens(model, self.data.training)
 
@@ -94,8 +96,9 @@ class FromBase:
 
     def build(self, plan: Plan) -> InitialModel:
         manifest = self._initial.manifest.model_copy(update={"tuning": plan.settings, "source_profile": self._profile})
-        self._initial.model.manifest = manifest
-        return self._initial._replace(manifest=manifest)
+        # A new object, since the old one has cached the base's alphabet.
+        model = dataclasses.replace(self._initial.model, manifest=manifest)
+        return self._initial._replace(model=model, manifest=manifest)
 
 
 def _adapt_base(
@@ -111,8 +114,10 @@ def _adapt_base(
     labels, base_label_ids = _choose_labels(base_model, task, data_labels)
     has_new_head = task.is_encoder_only and task.name not in base_model.tasks
     keeps_head = not has_new_head and len(base_label_ids) == len(labels)
-    config = _finetune_config(base_model, examples, fixed, options, keeps_head)
     prompt, languages = _choose_prompt(base_model, task, examples.languages, options)
+    is_same_direction = task.is_bilingual and _already_translates(base_model, languages, prompt)
+    fixed = {**fixed, **anchor_settings(examples, fixed, is_same_direction)}
+    config = _finetune_config(base_model, examples, fixed, options, keeps_head)
     if task.modality == "audio" and not base_model.profile:
         language = _spoken_language(base_model, examples)
         languages = language, language
@@ -134,7 +139,7 @@ def _adapt_base(
         "base": base_values,
         "labels": list(labels) if labels and base_model.profile else None,
     }
-    manifest = Manifest.parse(manifest_values | _inherited_manifest_values(base))
+    manifest = Manifest.parse(manifest_values | _inherited_manifest_values(base, config))
     model = _copy_model(base, base_model, manifest, files, base_label_ids, scratch)
     if task.is_bilingual:  # This refuses a multilingual base that has not been told the target language.
         first_source = examples.training.sources[int(examples.training.kept.argmax())]
@@ -282,6 +287,18 @@ def _translation_prompt(
     return "", languages
 
 
+def _already_translates(base_model: LoadedModel, languages: Languages, prompt: str) -> bool:
+    """Tell whether the base was made to translate between these languages, when it is given this prompt."""
+    if any(generation.prompt == prompt for generation in direction_prompts(base_model, languages).values()):
+        return True
+    if list(base_model.tasks) != ["translate"] or not matches_direction(languages, base_model.languages):
+        return False
+    tags = language_tags(base_model)
+    if len(tags) > 1 and not base_model.manifest:
+        return prompt.strip() in tags
+    return prompt == base_model.default_generation.prompt
+
+
 def _spoken_language(whisper: LoadedModel, examples: RunExamples) -> str:
     """Return the language of the transcripts, or else that of the base, or else detect it in the first recordings."""
     if language := examples.languages[0] or whisper.languages[0]:
@@ -319,13 +336,15 @@ def _tokenizer_and_config_files(base: BaseCheckpoint, purpose: Purpose) -> dict[
     return {f"{BASE_FILES}/{name}": content for name, content in contents.items()}
 
 
-def _inherited_manifest_values(base: BaseCheckpoint) -> dict[str, Any]:
+def _inherited_manifest_values(base: BaseCheckpoint, config: FinetuneConfig) -> dict[str, Any]:
     """Return the entries that the new manifest takes from that of the base, if zhuyi trained the base."""
     if base.manifest is None:
         return {}
     names = {"tokens", "settings", "source_profile"}
     if base.task.is_bilingual:
         names.add("placeholders")
+    if config.corrections:  # A few pairs that are learnt by heart are no data to choose these again.
+        names |= {"alignment", "calibration"}
     return base.manifest.model_dump(include=names)
 
 

@@ -1,5 +1,7 @@
 """Set up the trainer on a model folder: for a new run, or to continue from the folder's checkpoint."""
 
+import copy
+import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
@@ -25,7 +27,8 @@ from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.run_data import RunData
 from zhuyi.storage.tensors import Arrays
 from zhuyi.storage.weights import to_tensors
-from zhuyi.tasks.job import job_for
+from zhuyi.tasks.job import TaskJob, job_for
+from zhuyi.tasks.translate.corrections import AnchoredJob, CorrectionJob
 from zhuyi.training.checkpoint import read_checkpoint, read_frozen
 from zhuyi.training.freezing import add_char_ngrams, freeze_and_add_lora
 from zhuyi.training.schedule import Schedule
@@ -81,7 +84,7 @@ def start_run(
         planned_validations=plan.validation_count(len(validation)),
         save_every=options.save_every,
     )
-    job = job_for(initial.model, manifest, saved.encoded)
+    job = create_job(initial.model, manifest, saved.encoded)
     trainer = Trainer(job, state, folder, manifest, hardware.workers, options.quiet)
 
     folder.clear()
@@ -137,7 +140,7 @@ def continue_run(folder: ModelFolder, options: ResumeOptions, started: float) ->
         else:
             extent = f"{state.schedule.done:.0%} through {state.schedule.budget}"
 
-        job = job_for(model, manifest, saved.encoded)
+        job = create_job(model, manifest, saved.encoded, folder)
         trainer = Trainer(job, state, folder, manifest, hardware.workers, options.quiet)
         trainer.saver.restore(state, checkpoint)
         notify(f"Resuming at step {state.step:,}, {extent}, on {hardware.name}.")
@@ -152,6 +155,17 @@ def continue_run(folder: ModelFolder, options: ResumeOptions, started: float) ->
             warn(f"No step after {first_step:,} did better in validation, so the model in {folder} is unchanged.")
 
 
+def create_job(model: LoadedModel, manifest: Manifest, data: RunData, folder: ModelFolder | None = None) -> TaskJob:
+    """Create the job of a new run, or of the one in `folder`. With anchors, it gets a frozen copy of the base."""
+    if not manifest.tuning or not manifest.tuning.anchor_weight:
+        return job_for(model, manifest, data)
+    module = restore_model(folder, manifest, {}).module if folder else copy.deepcopy(model.module)
+    module.requires_grad_(False).eval().to(model.module.device)
+    base = dataclasses.replace(model, module=module, copy_test_cache={}, graph_pools={})
+    job_class = CorrectionJob if manifest.tuning.corrections else AnchoredJob
+    return job_class(model, base, manifest, data)
+
+
 def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -> LoadedModel:
     """Rebuild the model in training from a checkpoint.
 
@@ -159,7 +173,7 @@ def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -
     """
     prefix = "weights/"
     weights = {name.removeprefix(prefix): array for name, array in checkpoint.items() if name.startswith(prefix)}
-    weights |= read_frozen(folder, manifest)
+    weights = read_frozen(folder, manifest) | weights
     model = build_without_weights(folder, manifest, weights)
     parameters = dict(model.module.named_parameters())
     needed = {name: array for name, array in weights.items() if name in parameters}

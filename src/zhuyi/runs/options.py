@@ -55,6 +55,8 @@ def is_finetuning(task: TaskSpec, options: TrainOptions) -> bool:
 def fixed_settings(task: TaskSpec, options: TrainOptions) -> dict[str, Any]:
     """Return the settings that the user or the preset has fixed. The plan chooses all others."""
     given = options.model_fields_set
+    if options.replay and not task.is_bilingual:
+        raise InputError(f"--replay is for translation, and not for {task.name}.")
     if is_finetuning(task, options):
         if misplaced := given & {"arch", "tokens"}:
             raise InputError(f"{flag(min(misplaced))} is for training from scratch. With --base, the base has its own.")

@@ -20,6 +20,7 @@ from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import EncodingConfig
 from zhuyi.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.inference.model import LoadedModel
+from zhuyi.runs.corrections import encode_run_data
 from zhuyi.runs.data import Mask, RunExamples, read_run_examples
 from zhuyi.runs.planning import sample_validation
 from zhuyi.runs.saved_data import SavedData, data_digest
@@ -33,9 +34,10 @@ from zhuyi.training.state import RunState
 class _LostDataError(InputError):
     """The run's data is neither in the cache nor in its files."""
 
-    def __init__(self, cause: str, option: str = "--data") -> None:
+    def __init__(self, cause: str, option: str | None = "--data") -> None:
         self.problem = f"{cause}, and the cache has no copy of the data."
-        super().__init__(f"{self.problem} Name the files to resume with ({option} FILE, for each).")
+        advice = f"Name the files to resume with ({option} FILE, for each)." if option else "Put it back to resume."
+        super().__init__(f"{self.problem} {advice}")
 
 
 class _NewData(NamedTuple):
@@ -72,10 +74,14 @@ class DataFinder:
         self._origin = origin.model_copy(update={"first": first, "latest": latest})
         self._current = latest or first
 
+    @property
+    def _learns_corrections(self) -> bool:
+        return bool(self.manifest.tuning and self.manifest.tuning.corrections)
+
     def find(self, state: RunState) -> SavedData:
         """Return the data to train on. If it differs from the run's own, `state` is moved to a new epoch."""
         options = self._options
-        if options.valid:
+        if options.valid or (options.data and self._learns_corrections):
             return self._replace_all_data(state)
 
         if cached := SavedData.from_cache(self._origin):
@@ -119,7 +125,7 @@ class DataFinder:
         """Raise an error that names the changed file, as far as sizes tell, if two readings gave different data."""
         if now.has_same_data(before):
             return
-        files = [*(before.files or ()), *(before.valid or ())]
+        files = [*(before.files or ()), *(before.valid or ()), *(before.replay or ())]
         resized = next((file for file in files if file.has_changed), None)
         if resized:
             suspects = [str(expanded(resized.path))]
@@ -146,7 +152,8 @@ class DataFinder:
                 f"Validation reads {pluralize(len(changed), 'file')} changed since training began, such as "
                 f"{changed[0]}, so its scores are not comparable with the earlier ones."
             )
-        return dataclasses.replace(cached, encoded=RunData(encoded.training, validation, file_digests))
+        encoded = dataclasses.replace(encoded, validation=validation, files=file_digests)
+        return dataclasses.replace(cached, encoded=encoded)
 
     # Data from `--data` and `--valid`.
 
@@ -178,6 +185,11 @@ class DataFinder:
         if new.saved.first.has_same_data(self._current):
             self._report_same_data()
             return new.saved
+        if self._learns_corrections:  # Its scores before and after, and its best model, are those of its own data.
+            raise InputError(
+                f"{self._folder} learns a fixed set of corrections, and these files differ. For others: "
+                f"zhuyi train translate FILE --base {self._folder} -o DIR"
+            )
 
         if options.valid or not first.valid or any(file.has_changed for file in first.valid):
             warn(
@@ -214,7 +226,7 @@ class DataFinder:
 
     # Reading and encoding.
 
-    def _existing_paths(self, files: Sequence[DataFile] | None, option: str) -> list[Path]:
+    def _existing_paths(self, files: Sequence[DataFile] | None, option: str | None) -> list[Path]:
         """Return the paths of recorded files. If one is gone, the error suggests naming it with `option`."""
         if files is None:
             raise _LostDataError(f"{self._folder} was given its examples from Python or a pipe", option)
@@ -229,8 +241,10 @@ class DataFinder:
     ) -> RunExamples:
         """Read files with the options of an earlier reading. Options that are given now take precedence."""
         options = FileOptions.parse(earlier.options | given_file_options(self._options))
+        replay_files = self._existing_paths(earlier.replay, None)
+        languages = earlier.languages, earlier.likely_languages
         return read_run_examples(
-            self._task, files, validation_files, options, notifier(quiet), earlier.languages, earlier.likely_languages
+            self._task, files, validation_files, options, notifier(quiet), *languages, replay_files
         )
 
     def _encoding_config(self, examples: RunExamples) -> EncodingConfig:
@@ -239,7 +253,7 @@ class DataFinder:
 
     def _split_and_encode(self, examples: RunExamples) -> _NewData:
         """Split off a validation set and encode the rest, as the run did at its start."""
-        data = examples.split_and_encode(examples.held_out(), self._encoding_config(examples))
+        data = encode_run_data(examples, self._encoding_config(examples), self.manifest.tuning)
         count = self.manifest.training.get("validation_examples", len(data.validation))
         saved = SavedData.for_new_run(data, sample_validation(data.validation, count))
         return _NewData(saved, examples, data.trained_on, truncated={})
@@ -249,6 +263,7 @@ class DataFinder:
         dataset = self._dataset
         selection = examples.training
         validation = old.encoded.validation
+        replay = old.encoded.replay
 
         # These may be the run's first files under new names. If so, one of its ways to split them gives its data again.
         candidates = [] if self._origin.latest else [selection.kept, ~examples.held_out()]
@@ -256,7 +271,7 @@ class DataFinder:
         for chosen in candidates:
             rows, truncated = examples.encode(selection, chosen & selection.kept, self._encoding_config(examples))
             trained_on = chosen & selection.kept  # Encoding may have dropped more.
-            digest = data_digest(dataset, rows, selection.fingerprints[trained_on], validation)
+            digest = data_digest(dataset, rows, selection.fingerprints[trained_on], [*validation, *replay])
             if digest == self._current.digest:
                 break
         if not len(rows):
@@ -264,7 +279,7 @@ class DataFinder:
 
         file_digests = examples.file_digests()
         reading = examples.reading.with_digests(digest, file_digests)
-        encoded = RunData(rows, validation, digests(dataset.files(validation)) | file_digests)
+        encoded = RunData(rows, validation, digests(dataset.files(validation)) | file_digests, replay=replay)
         fingerprints = np.union1d(old.fingerprints, selection.fingerprints[trained_on])
         if digest == old.first.digest:  # Only the paths have changed.
             first = old.first.model_copy(

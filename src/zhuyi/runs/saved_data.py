@@ -51,9 +51,9 @@ class SavedData:
     @classmethod
     def for_new_run(cls, data: EncodedData, validation: Sequence[Example]) -> Self:
         """Collect the data that a run begins with. `validation` is the part of `data.validation` that it uses."""
-        digest = data_digest(data.dataset, data.training, data.fingerprints, validation)
+        digest = data_digest(data.dataset, data.training, data.fingerprints, [*validation, *data.replay])
         return cls(
-            encoded=RunData(data.training, validation, data.file_digests),
+            encoded=RunData(data.training, validation, data.file_digests, data.corrections, data.replay),
             fingerprints=np.unique(data.fingerprints),
             dropped=data.dropped,
             first=data.reading.with_digests(digest, data.file_digests),
@@ -82,7 +82,7 @@ class SavedData:
         """The data's cache entry. It is named by a hash of the content, so runs on the same data share it."""
         rows = self.encoded.training
         arrays = (rows.source.tokens, rows.source.lengths, rows.target.tokens, rows.target.lengths, self.fingerprints)
-        texts = json.dumps([self.encoded.validation, self.encoded.files]).encode()
+        texts = json.dumps([*self.encoded.examples.values(), self.encoded.files]).encode()
         return CacheEntry.named_by(texts, self.dropped, *(np.ascontiguousarray(array).data for array in arrays))
 
     def write_origin(self, folder: ModelFolder) -> None:

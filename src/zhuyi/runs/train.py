@@ -46,7 +46,9 @@ def train(task_name: str, sources: Sequence[Any], arguments: dict[str, Any], sta
 
         # 1. Read the examples.
         base_languages = base.languages if base else (None, None)
-        examples = read_run_examples(task, sources, options.valid, options, notify, options.languages, base_languages)
+        examples = read_run_examples(
+            task, sources, options.valid, options, notify, options.languages, base_languages, options.replay
+        )
 
         # 2. Tokenize them, with new tokenizers or with those of the base model. Torch is imported in this step.
         builder = _tokenize(examples, base, fixed, options, Path(scratch))
@@ -98,7 +100,7 @@ def _claim_folder(task: TaskSpec, sources: Sequence[Any], options: TrainOptions)
     if options.base:
         check_output_outside_base(options.base, folder.path)
     with folder.locked():
-        folder.check_free(options.overwrite, files_among([*sources, *options.valid]))
+        folder.check_free(options.overwrite, files_among([*sources, *options.valid, *options.replay]))
         if options.dry_run:
             yield folder
             return

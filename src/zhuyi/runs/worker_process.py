@@ -8,10 +8,9 @@ from pathlib import Path
 from zhuyi.errors import LostProcessError, TrainingError
 from zhuyi.runs import planning
 from zhuyi.runs.distributed import DataMessage, receive_data
-from zhuyi.runs.fit import restore_model
+from zhuyi.runs.fit import create_job, restore_model
 from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.storage.run_data import RunData
-from zhuyi.tasks.job import job_for
 from zhuyi.training.checkpoint import Checkpointer, read_checkpoint
 from zhuyi.training.distributed import StartMessage, StepMessage, receive_checkpoint
 from zhuyi.training.interrupts import deferred_interrupts
@@ -46,7 +45,7 @@ def _work_on_run(
         state, checkpoint = read_checkpoint(folder)
         model = restore_model(folder, manifest, checkpoint)
         model.module.to(hardware.device).train()
-        job = job_for(model, manifest, RunData.read(data_path))
+        job = create_job(model, manifest, RunData.read(data_path), folder)
         stepper = build_stepper(job, manifest, hardware.workers, group)
         Checkpointer(folder, manifest, job.module, named_state(stepper.groups)).restore(state, checkpoint)
         del checkpoint

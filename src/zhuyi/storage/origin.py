@@ -90,6 +90,7 @@ class DataProvenance(Schema):
 
     files: list[DataFile] | None
     valid: list[DataFile] | None
+    replay: list[DataFile] | None = []  # noqa: RUF012
     options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it.)
     """The `FileOptions` that the user set."""
     languages: Languages
@@ -101,7 +102,7 @@ class DataProvenance(Schema):
 
     def with_digests(self, digest: str, files: Mapping[str, str]) -> Self:
         """Return a copy with the digest of the encoded examples, and one combined from the digests in `files`."""
-        is_complete = self.files is not None and self.valid is not None
+        is_complete = None not in (self.files, self.valid, self.replay)
         files_digest = hashlib.sha256("".join(files.values()).encode()).hexdigest() if is_complete else ""
         return self.model_copy(update={"digest": digest, "files_digest": files_digest})
 
@@ -119,7 +120,7 @@ class DataProvenance(Schema):
             return portable(locate(expanded(old_path)))
 
         changes: dict[str, Any] = {}
-        for name, files in (("files", self.files), ("valid", self.valid)):
+        for name, files in (("files", self.files), ("valid", self.valid), ("replay", self.replay)):
             if files:
                 changes[name] = [file.model_copy(update={"path": new_path(file.path)}) for file in files]
         if media := self.options.get("media"):

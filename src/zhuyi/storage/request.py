@@ -13,7 +13,7 @@ from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.manifest import Versioned, to_json
 from zhuyi.storage.origin import expanded, portable
 
-_FILE_LIST_OPTIONS = ("valid", "test")
+_FILE_LIST_OPTIONS = ("valid", "test", "replay")
 _UNSAVED_OPTIONS = ("out", "quiet", "overwrite")
 
 
@@ -40,7 +40,7 @@ class Request(Versioned):
 
     @property
     def all_paths(self) -> list[Path]:
-        """The training, validation and test files."""
+        """The training, validation, test and replay files."""
         held_out = [expanded(name) for option in _FILE_LIST_OPTIONS for name in self.options.get(option, ())]
         return self.paths + held_out
 

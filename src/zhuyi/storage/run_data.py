@@ -32,9 +32,21 @@ class RunData:
     validation: Sequence[Example]
     files: dict[str, str]
     """The digest of each file read, by its absolute path. It is empty for a listed file that was missing."""
+    corrections: Sequence[Example] = ()
+    """The training examples, if the run must learn each exactly."""
+    replay: Sequence[Example] = ()
+    """A sample of the base model's data, which the run must not forget."""
+
+    @property
+    def examples(self) -> dict[str, Sequence[Example]]:
+        """The lists of examples that it has as text, by name."""
+        optional = {"corrections": self.corrections, "replay": self.replay}
+        return {"validation": self.validation} | {name: examples for name, examples in optional.items() if examples}
 
     def write(self, path: Path) -> None:
-        arrays: dict[str, Any] = {"validation": np.frombuffer(json.dumps(self.validation).encode(), np.uint8)}
+        arrays: dict[str, Any] = {
+            name: np.frombuffer(json.dumps(examples).encode(), np.uint8) for name, examples in self.examples.items()
+        }
         for side, sequences in (("source", self.training.source), ("target", self.training.target)):
             arrays |= {f"{side}.tokens": sequences.tokens, f"{side}.lengths": sequences.lengths}
         if isinstance(self.training.source, Vectors):
@@ -50,8 +62,12 @@ class RunData:
         target = Sequences(arrays["target.tokens"], arrays["target.lengths"])
         if "source.starts" in arrays:
             source = Vectors(source.tokens, source.lengths, arrays["source.starts"])
-        validation = [Example(*fields) for fields in json.loads(arrays["validation"].tobytes())]
-        return cls(EncodedPairs(source, target), validation, files)
+
+        def examples(name: str) -> list[Example]:
+            return [Example(*fields) for fields in json.loads(arrays[name].tobytes())]
+
+        optional = {name: examples(name) for name in ("corrections", "replay") if name in arrays}
+        return cls(EncodedPairs(source, target), examples("validation"), files, **optional)
 
 
 def read_fingerprints(path: Path) -> NDArray[np.uint64]:

@@ -2,7 +2,8 @@
 
 import functools
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from zhuyi.config.tasks import task_spec
 from zhuyi.console import shortened
 from zhuyi.data.batching import EncodedPairs, Indices, batch_by_length, shuffled_batches
 from zhuyi.datasets import dataset_for
+from zhuyi.errors import warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.models.encoder_only import EncoderModel
 from zhuyi.runtime.workers import Workers
@@ -38,6 +40,7 @@ class TaskJob:
         self.spec = task_spec(manifest.task)
         self.metric = self.spec.metric
         self._seed = manifest.seed
+        self._base_name = manifest.base["name"] if manifest.base else None
         self._config = manifest.training_config
         self._micro_batch_tokens = self._config.batch_tokens / self._config.micro_batches
         self._dataset = dataset_for(manifest.task)
@@ -76,6 +79,15 @@ class TaskJob:
             scores = {"loss": self.validation_loss(workers), **scores}
         sample = self.format_sample(task.line(evaluation.records[0])) if evaluation.records else ""
         return Validation(scores, sample, examples=len(self.data.validation))
+
+    def report(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+        metric = self.metric
+        change = f"{metric.label} {metric.value(before)} before fine-tuning, and {metric.value(after)} after"
+        if metric.signed_score(before) <= metric.signed_score(after):
+            return [f"Validation {change}."]
+        advice = f"Keep to {self._base_name}, or try more data or a lower learning_rate."
+        warn(f"The base was better: validation {change}. {advice}")
+        return []
 
     def format_sample(self, output: str) -> str:
         """Format the first validation example with the model's output for it, for the progress report."""

@@ -33,7 +33,7 @@ def mask_pair(masker: Masker, source: str, target: str, first_symbol: int = 0) -
     lexicon = masker.lexicon
     if accelerator := find_accelerator(source, lexicon):
         source = apply_edits(source, [accelerator.removal])
-        target = _without_accelerator(target, accelerator.marker, lexicon)
+        target = without_accelerator(target, accelerator.marker, lexicon)
 
     source_language, target_language = masker.languages
     source_segment = _as_segment(source, masker.languages, lexicon)
@@ -61,7 +61,7 @@ def _as_segment(text: str, languages: Languages, lexicon: Lexicon) -> Segment:
     return Segment(text, Span(0, len(text)), protected_spans(text, languages, lexicon))
 
 
-def _without_accelerator(target: str, marker: str, lexicon: Lexicon) -> str:
+def without_accelerator(target: str, marker: str, lexicon: Lexicon) -> str:
     """Remove the access key from the translation of a label that has one."""
     if accelerator := find_accelerator(target, lexicon):
         return apply_edits(target, [accelerator.removal])

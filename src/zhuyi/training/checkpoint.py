@@ -71,9 +71,13 @@ class Checkpointer:
             live[name].copy_(saved)
 
     def save_frozen(self) -> None:
-        """Save the weights that fine-tuning leaves frozen. This is needed once, since checkpoints leave them out."""
-        if self._manifest.tuning:
-            frozen = ((name, weight) for name, weight in self._module.named_parameters() if not weight.requires_grad)
+        """Save the weights that fine-tuning leaves frozen. This is needed once, since checkpoints leave them out.
+
+        A run with anchors needs the whole base model to resume, so it saves all weights as they are at the start.
+        """
+        if tuning := self._manifest.tuning:
+            weights = self._module.named_parameters()
+            frozen = ((name, weight) for name, weight in weights if tuning.anchor_weight or not weight.requires_grad)
             write_tensors(self.folder.frozen, to_arrays(frozen))
 
     def save(self, state: RunState) -> None:

@@ -56,6 +56,9 @@ class Job(Protocol):
     def validate(self, workers: Workers) -> Validation:
         """Score the model on the validation set."""
 
+    def report(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+        """Return the last lines of a fine-tuning run, given the scores of the base and of the model that was kept."""
+
 
 def build_stepper(job: Job, manifest: Manifest, workers: Workers, group: ProcessGroup) -> BaseStepper:
     """Create what takes a job's optimizer steps, on static shapes if the job has a loss for those."""

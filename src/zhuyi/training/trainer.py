@@ -9,7 +9,7 @@ from typing import Any
 
 from zhuyi.config.schema import format_duration
 from zhuyi.data.batching import Indices
-from zhuyi.errors import TrainingError, pluralize, warn
+from zhuyi.errors import TrainingError, pluralize
 from zhuyi.runtime.distributed import current_group
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.atomic import write_atomic
@@ -43,7 +43,7 @@ class Trainer:
         self.job = job
         self.state = state
         self._config = manifest.training_config
-        self._base_name = manifest.base["name"] if manifest.tuning and manifest.base else None
+        self._is_finetuning = bool(manifest.tuning and manifest.base)
         self._workers = workers
         self._process_group = current_group()
         self._stepper = build_stepper(job, manifest, workers, self._process_group)
@@ -68,7 +68,7 @@ class Trainer:
             broadcast_checkpoint(self._process_group, self.saver.folder, device.type)
 
         with deferred_interrupts() as interrupted, self._display:
-            if self._base_name and not state.before:
+            if self._is_finetuning and not state.before:
                 self._validate_base()
             startup_seconds = self._tick()
             if state.schedule.budget.seconds:
@@ -256,16 +256,9 @@ class Trainer:
             f"Done: {pluralize(state.step, 'step')} in {format_duration(state.seconds)}. {self.saver.folder} holds the "
             f"model of step {state.best['step']:,}, with validation {metric.describe(state.best)}."
         )
-        if not self._base_name:
-            return
-        change = f"{metric.label} {metric.value(state.before)} before fine-tuning, and {metric.value(state.best)} after"
-        if metric.signed_score(state.before) > metric.signed_score(state.best):
-            warn(
-                f"The base was better: validation {change}. Keep to {self._base_name}, or try more data or a lower "
-                "learning_rate."
-            )
-        else:
-            self._display.say(f"Validation {change}.")
+        if self._is_finetuning:
+            for line in self.job.report(state.before, state.best):
+                self._display.say(line)
 
     def _divergence_error(self, cause: str) -> TrainingError:
         settings = "learning_rate and muon_rate" if self._config.optimizer == "muon" else "learning_rate"

@@ -142,7 +142,7 @@ def direction_prompts(model: LoadedModel, requested: Languages = (None, None)) -
     return configs
 
 
-def matches_direction(requested: Languages, direction: Direction) -> bool:
+def matches_direction(requested: Languages, direction: Languages) -> bool:
     """Return whether a direction has the requested languages. None matches any language."""
     return all(map(_is_compatible, requested, direction))
 

@@ -63,7 +63,7 @@ def _is_alphanumeric(text: str, position: int) -> bool:
     return position >= 0 and regex.match(_ALPHANUMERIC, text[position : position + 1]) is not None
 
 
-def _insert_stand_ins(masked_text: str, spellings: Mapping[str, str]) -> str:
+def insert_stand_ins(masked_text: str, spellings: Mapping[str, str]) -> str:
     """Replace each symbol with its stand-in, set apart by spaces, and remove the symbols that have none."""
     text = without_symbols(masked_text, spellings)
 
@@ -124,7 +124,7 @@ class InputBuilder:
                 spellings[symbol] = originals[symbol]
             elif unused:
                 spellings[symbol] = unused.pop(0)
-        return ModelInput(masked, spellings, _insert_stand_ins(masked.text, spellings))
+        return ModelInput(masked, spellings, insert_stand_ins(masked.text, spellings))
 
     def _preferred_stand_ins(self, masked: MaskedSegment) -> dict[str, str]:
         """Map symbols to the texts that will replace them: a term's target, or a short original."""
