@@ -19,9 +19,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
-gc.set_threshold(
-    20_000, 20, 200
-)  # Going through all that the tests import, again and again, takes a tenth of the time.
+# Going through all that the tests import, again and again, takes a tenth of the time.
+gc.set_threshold(20_000, 20, 200)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow"):
+        need(os.environ.get("ZHUYI_ALL_TESTS"), "it is slow; ZHUYI_ALL_TESTS=1 runs it")
 
 
 @pytest.fixture(scope="session", autouse=True)

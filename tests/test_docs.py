@@ -55,6 +55,7 @@ def test_the_references_have_every_command_and_python_name():
 @pytest.mark.parametrize(
     "chapter", re.findall(r"\| \[.*\]\((\w+\.md)\)", (GUIDE / "en" / "README.md").read_text("utf-8"))
 )
+@pytest.mark.slow
 def test_a_chapter_of_the_guide_runs_and_is_the_same_in_both_languages(chapter, pairs, capsys, monkeypatch):
     english, chinese = (examples(GUIDE / language / chapter) for language in ("en", "zh"))
     assert ast.dump(ast.parse(english)) == ast.dump(ast.parse(chinese))

@@ -129,6 +129,7 @@ class Reader:
 @pytest.mark.parametrize(
     "page", [it for it in sorted(PAGES) if BLOCK.search(it.read_text("utf-8"))], ids=lambda page: page.stem
 )
+@pytest.mark.slow
 def test_a_page_runs(page, cli, checkpoint, files, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("zhuyi.runs.compare.bootstrap._RESAMPLES", 5)

@@ -34,6 +34,7 @@ def test_a_lack_of_memory_is_one_line(cli, monkeypatch, error, message):
     assert outcome.status == 1 and outcome.err.startswith("error: ") and message in outcome.err
 
 
+@pytest.mark.slow
 def test_the_demo_says_what_it_is_and_can_be_run_again(cli, monkeypatch):
     monkeypatch.setattr("zhuyi.demo._TRAIN_SIZE", 500)
     monkeypatch.setattr("zhuyi.demo._TEST_SIZE", 10)
@@ -53,6 +54,7 @@ def test_the_demo_never_replaces_the_users_model(cli, train):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(pairs):
     code = "import zhuyi.training.progress as d; d._REDRAW = 0; from zhuyi.cli import main; main()"
     arguments = ["train", "translate", *write_pairs("a", pairs[:60]), "-o", "m", "--steps", "8"]

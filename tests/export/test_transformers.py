@@ -36,6 +36,7 @@ from tests.support.parity import Reference
         ("answer", "bert", ["--lora", 2]),
     ],
 )
+@pytest.mark.slow
 def test_transformers_has_the_same_loss_gradients_and_output(tune, task, base, options):
     assert tune(task, base, *options).status == 0
     assert max(gaps("model", "exported")) < 1e-4

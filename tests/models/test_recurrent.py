@@ -207,6 +207,7 @@ def test_threads_can_share_a_model_and_bfloat16_is_near(folders, pairs, arch):
 @pytest.mark.parametrize(
     "options", [["--arch=gnmt", "--set=decoder_layers=2"], ["--arch=bahdanau", "--set=weighting=hard"]]
 )
+@pytest.mark.slow
 def test_resumed_equals_uninterrupted_and_saved_settings_repeat_the_run(cli, train, at_step, options):
     options = [*options, "--steps", 6, "--set=dropout=0.1"]
     train(*options, out="unbroken")

@@ -384,6 +384,7 @@ def test_special_tokens_in_the_input_are_encoded_as_plain_text(checkpoint, name)
     assert len(ids) > 20 and not set(ids) & set(theirs.all_special_ids) - {theirs.unk_token_id}
 
 
+@pytest.mark.slow
 def test_running_needs_no_transformers_and_draws_no_random_weights(checkpoint):
     code = (
         "import sys, torch, zhuyi; before = torch.get_rng_state();"

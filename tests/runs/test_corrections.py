@@ -46,6 +46,7 @@ def test_every_correction_is_learnt_and_other_translations_stay(tune, trained, m
     assert corrected.info()["alignment"] == model.info()["alignment"]
 
 
+@pytest.mark.slow
 def test_a_correction_is_learnt_as_the_pipeline_will_split_and_mask_it(tune, trained, pairs):
     (first, _), (second, _), (third, _) = pairs[:3]
     fixed = [(first + second, "Tom runs. Mary runs."), (f"%s{third}", "Jerry sees %s."), ("猫(_C)", "The _cat")]
@@ -76,6 +77,7 @@ def test_old_and_validation_pairs_never_contradict_a_correction(tune, trained, p
 
 
 @pytest.mark.parametrize("options", [[], ["--lora", 2], ["--set=corrections=false"]], ids=str)
+@pytest.mark.slow
 def test_a_run_resumes_bit_for_bit_with_no_base_and_no_cache(
     cli, tune, trained, pairs, corrections, at_step, monkeypatch, options
 ):

@@ -117,6 +117,7 @@ def test_frozen_parameters_do_not_change(tune, checkpoint, options, changed):
         ("chat", "llama", ["--freeze-layers", 1]),
     ],
 )
+@pytest.mark.slow
 def test_a_run_resumes_bit_for_bit_with_the_base_gone(cli, tune, checkpoint, at_step, monkeypatch, task, base, options):
     monkeypatch.setattr("zhuyi.runs.fit.has_bfloat16", lambda _: True)
     monkeypatch.setattr("zhuyi.training.step._SPARSE_EMBEDDING_WEIGHTS", 0)
@@ -175,6 +176,7 @@ def test_labels_that_the_base_knows_keep_their_rows(tune, checkpoint):
         ("marian", ["--target-lang=fra"], ">>fra<< "),
     ],
 )
+@pytest.mark.slow
 def test_a_translator_keeps_the_prompt_that_it_was_trained_with(tune, base, options, prompt):
     assert f"Prompt: {prompt!r}" in tune("translate", base, "--steps", 1, *options).err
     assert json.loads(Path("model/base-files/config.json").read_bytes())["prefix"] == prompt
@@ -220,6 +222,7 @@ def test_options_of_fine_tuning_need_a_base(train):
 
 @pytest.mark.parametrize("arch", ["transformer", "luong"])
 @pytest.mark.parametrize("task", ["summarize", "chat"])
+@pytest.mark.slow
 def test_a_summarizer_and_a_chat_model_are_trained_from_scratch(cli, task, arch):
     rows = [(f"{text} {n}", text.split()[0]) for text in SENTENCES for n in range(3)]
     options = ["--arch", arch, "--steps", 60, *TINY, "--set=dropout=0", "--set=token_dropout=0", "--set=width=32"]

@@ -32,6 +32,7 @@ def test_a_spool_is_like_a_list(shrink):
     assert all(list(spool[part]) == plain[part] for part in (slice(3, None), slice(None, None, 7), slice(200, 300)))
 
 
+@pytest.mark.slow
 def test_every_format_trains_the_same_from_disk_as_from_memory(cli, train, pairs, shrink):
     pairs = [*pairs[:70], ("猫" * 300, "Too long."), ("", "Empty."), *pairs[70:120]]
     plain = write_pairs("train", pairs)

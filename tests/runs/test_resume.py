@@ -31,6 +31,7 @@ def test_an_interrupted_run_saves_and_resumes_bit_for_bit(cli, train, at_step, b
     assert run_result("model") == run_result("unbroken")
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write_loses_nothing(cli, train, monkeypatch):
     train("--steps", 4, *NOISY, out="unbroken")
     sync = os.fsync
@@ -54,6 +55,7 @@ def test_a_full_disk_at_any_write_loses_nothing(cli, train, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
+@pytest.mark.slow
 def test_a_running_folder_is_locked_but_loads_and_a_kill_frees_it(cli, train, pairs):
     files = write_pairs("train", pairs[:120])
     with spawn("train", "translate", *files, "-o", "model", "--steps", 10**6, *TINY) as process:

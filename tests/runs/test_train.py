@@ -53,6 +53,7 @@ def test_a_budget_in_epochs_is_met_exactly(cli, train):
     assert info(cli)["training"]["epochs"] == 2
 
 
+@pytest.mark.slow
 def test_a_budget_in_time_covers_the_whole_command(cli, train, monkeypatch):
     # A clock of the test's own, in which a micro-batch takes half a second and a validation three.
     now, validating, loss, validate = [1000.0], [], TranslationJob.loss, TranslationJob.validate

@@ -317,6 +317,7 @@ def assert_answered_first(models, path, long, short):
 
 
 @pytest.mark.parametrize("case", LONG_AND_SHORT)
+@pytest.mark.slow
 def test_a_short_request_is_answered_before_four_long_ones(models, as_on_a_gpu, case):
     assert_answered_first(models, *LONG_AND_SHORT[case])
 
@@ -431,6 +432,7 @@ def test_what_cannot_be_served_is_refused_at_the_start(cli, client, trained):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM that a process can catch")
+@pytest.mark.slow
 def test_the_command_listens_on_loopback_and_sigterm_finishes_what_was_accepted():
     with spawn("serve", f"poet={FIXTURES / 'language-model'}", "--port", 0) as process:
         address = next(filter(None, (re.search(r"http://127\.0\.0\.1:\d+", line) for line in process.stderr)))[0]

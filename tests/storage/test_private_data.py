@@ -88,6 +88,7 @@ def test_a_comparison_shows_training_data_only_in_its_private_report(cli, pairs,
         *[("transcribe", None), ("caption", None), ("chat", "llama"), ("answer", "bert-fill"), ("translate", "t5")],
     ],
 )
+@pytest.mark.slow
 def test_without_the_cache_every_task_makes_the_same_data_again(cli, checkpoint, stop, cache, task, base):
     data = {"transcribe": recordings, "caption": pictures}.get(task, lambda: data_for(task))()
     model = ["--base", checkpoint(base)] if base else ["--set=width=8", "--set=layers=1"]
@@ -103,6 +104,7 @@ def test_without_the_cache_every_task_makes_the_same_data_again(cli, checkpoint,
 
 
 @pytest.mark.parametrize("place", ["as it was", "damaged", "moved with the folder", "elsewhere"])
+@pytest.mark.slow
 def test_a_run_resumes_to_the_same_weights_from_its_files(cli, train, pairs, stop, cache, place):
     Path("project").mkdir()
     for name, part in (("train", pairs[:100]), ("valid", pairs[100:104])):

@@ -25,6 +25,7 @@ def learn(steps=40, **options):
 
 
 @pytest.mark.parametrize("arch", ["transformer", "bahdanau", "seq2seq"])
+@pytest.mark.slow
 def test_any_decoder_learns_to_caption(cli, arch):
     model, files = learn(70, arch=arch), [picture("a.jpg", "blue", "right"), picture("b.webp")]
     assert model.caption(files) == ["blue right", "red left"] and model.caption(files[1]) == "red left"

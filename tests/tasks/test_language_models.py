@@ -38,6 +38,7 @@ def generator(request, tmp_path_factory):
     return learn(tmp_path_factory.mktemp("writer"), arch=request.param, tokens="words", settings=SMALL | layers)
 
 
+@pytest.mark.slow
 def test_a_model_learns_its_lines_and_stops_at_their_end(generator):
     assert [f"Tom sat in {place}" + generator.generate(f"Tom sat in {place}", beam=1) for place in ("New", "the")] == [
         "Tom sat in New York.",

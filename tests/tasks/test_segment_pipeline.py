@@ -70,6 +70,7 @@ def test_spans_tags_and_layout_come_through_any_model(any_model, lines, search):
 
 @settings(max_examples=10)
 @given(st.lists(SENTENCES, min_size=2, max_size=3), st.sampled_from([" ", "[1] ", "🙂 ", "<br>"]))
+@pytest.mark.slow
 def test_no_sentence_is_dropped_by_any_model(any_model, sentences, gap):
     model, options = any_model
     options = options | {"beam": 1, "max_tokens": 24}

@@ -168,6 +168,7 @@ def test_test_pairs_that_were_trained_on_are_counted(model, pairs):
         model.evaluate(pairs[195:205])
 
 
+@pytest.mark.slow
 def test_chinese_output_has_no_added_spaces_and_its_own_bleu(cli, train, pairs):
     files = write_pairs("a", [pair[::-1] for pair in pairs[:300]], ("src", "tgt"))
     train("--steps", 120, "--set=width=32", "--set=target_vocabulary=1", files=files)

@@ -47,6 +47,7 @@ def assert_same_weights(first, second):
         np.testing.assert_allclose(first[name], second[name], atol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_two_nodes_with_no_shared_folder_give_the_model_of_one_process(train, pairs):
     """They differ in their threads, and the last step of an epoch has too few micro-batches for both."""
     train("--steps", 25, *SAME, out="alone")
@@ -70,6 +71,7 @@ def test_two_nodes_with_no_shared_folder_give_the_model_of_one_process(train, pa
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGKILL, 1), (signal.SIGTERM, 130)])
+@pytest.mark.slow
 def test_a_worker_that_is_stopped_ends_the_run_and_one_process_goes_on(cli, pairs, number, status):
     files = write_pairs("train", pairs[:120])
     with group(2, "train", "translate", *files, "-o", "model", "--steps", 150, "--save-every=0.01s", *SAME) as both:

@@ -99,6 +99,7 @@ class PaddedLoss:
 
 
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if "sample" not in name][::2])
+@pytest.mark.slow
 def test_replayed_steps_train_as_ordinary_ones_do(device, replays, monkeypatch, variant):
     ordinary = random_network(variant).to(device).train()
     static = copy.deepcopy(ordinary).to(device)
@@ -123,9 +124,12 @@ def test_replayed_steps_train_as_ordinary_ones_do(device, replays, monkeypatch, 
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.slow
 def test_a_run_resumes_to_the_same_weights_whichever_steps_were_replayed(
-    cli, pairs, device, replays, at_step, precision
+    cli, pairs, device, replays, at_step, precision, monkeypatch
 ):
+    monkeypatch.setattr("zhuyi.runs.fit.has_bfloat16", lambda _: True)  # Or some processors would resume in float32.
+
     def train(out):
         options = [STATIC, f"--set=precision={precision}", "--set=dropout=0.2", "--set=token_dropout=0.1"]
         files = write_pairs("train", pairs[:120])
@@ -147,6 +151,7 @@ def test_a_run_resumes_to_the_same_weights_whichever_steps_were_replayed(
         ("summarize", "bart", []),
     ],
 )
+@pytest.mark.slow
 def test_fine_tuning_has_the_same_losses_with_static_shapes(tune, device, replays, task, base, options):
     losses = []
     for static in ("false", "true"):
