@@ -7,19 +7,20 @@ from tests.support import write
 from zhuyi import InputError
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.machine import Machine, Speed, nominal_cpu_speed
 from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.config.schema import parse_duration
 from zhuyi.runtime.devices import cpu_quota
 from zhuyi.training.schedule import Schedule
 
-LAPTOP = autosize.Machine(2, False, autosize.Speed(150e9, 0.04))
-GPU = autosize.Machine(1, True, autosize.Speed(30e12, 0.02, 400e12), has_bfloat16=True)
+LAPTOP = Machine(2, False, nominal_cpu_speed(2, 1, 90e9))
+GPU = Machine(1, True, Speed(30e12, 0.003, 400e12), has_bfloat16=True)
 
 
 def settings(pairs, seconds, machine=LAPTOP, arch="transformer", **fixed):
     budget = Budget(unit="seconds", amount=seconds)
     sizes = autosize.vocabulary_sizes(70 * pairs, 60 * pairs, budget, shared=False)
-    data = autosize.DataSize(15 * pairs, 15 * pairs, sizes["target_vocabulary"])
+    data = autosize.DataSize(15 * pairs, 15 * pairs, sizes["target_vocabulary"], translation_pairs=pairs)
     return autosize.plan(TEXT_TO_TEXT[arch] | sizes | fixed, data, budget, machine).settings
 
 
@@ -40,6 +41,28 @@ def test_more_data_and_time_never_give_a_smaller_model(machine, arch):
 
 def test_dropout_comes_with_repetition():
     assert settings(5_000_000, 3600).dropout == 0 < settings(29_000, 1200).dropout < settings(500, 60).dropout
+
+
+def test_a_timing_changes_the_plan_only_for_a_far_slower_processor():
+    usual, busy, fast, slow = (nominal_cpu_speed(2, 1, rate) for rate in (90e9, 45e9, 400e9, 10e9))
+    assert usual == busy == fast
+    assert settings(29_000, 300, Machine(2, False, slow)).width < settings(29_000, 300).width
+    assert settings(29_000, 300, Machine(4, False, nominal_cpu_speed(16, 1, 90e9))).width > settings(29_000, 300).width
+
+
+def test_each_aid_to_training_is_on_only_where_it_helps():
+    def aids(*arguments, **fixed):
+        chosen = settings(*arguments, **fixed)
+        return {name for name in ("softmax_samples", "lexicon_pairs", "subword_dropout") if getattr(chosen, name)}
+
+    assert aids(29_000, 1200) == {"softmax_samples", "lexicon_pairs", "subword_dropout"}
+    assert aids(500_000, 300) == {"softmax_samples", "lexicon_pairs"}
+    assert aids(29_000, 1200, GPU) == {"lexicon_pairs", "subword_dropout"}
+    assert aids(29_000, 1200, static_shapes=True) == {"lexicon_pairs"}
+    assert aids(29_000, 1200, arch="luong") == {"softmax_samples", "subword_dropout"}
+    assert aids(29_000, 86_400, arch="transformer-base") == set()
+    with pytest.raises(InputError, match="softmax_samples=0 or static_shapes=false"):
+        settings(29_000, 1200, static_shapes=True, softmax_samples=100)
 
 
 def test_what_the_user_fixes_stays_and_the_rest_fits_it():

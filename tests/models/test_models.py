@@ -9,6 +9,7 @@ from tests.support.networks import ATTENDING, SOURCES, TARGETS, VARIANTS, padded
 from zhuyi.attention import record
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.machine import Machine
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.layers.loss import smoothed_loss
@@ -169,7 +170,7 @@ def test_dropout_keeps_the_mean_and_follows_its_seed():
 def test_the_papers_models_have_its_sizes_and_schedule(arch, width, heads, millions):
     fixed = TEXT_TO_TEXT[f"transformer-{arch}"] | {"source_vocabulary": 37_000, "target_vocabulary": 37_000}
     data, budget = autosize.DataSize(10**8, 10**8, 37_000), Budget(unit="steps", amount=100_000)
-    settings = autosize.plan(fixed, data, budget, autosize.Machine(1, True)).settings
+    settings = autosize.plan(fixed, data, budget, Machine(1, True)).settings
     module = EncoderDecoder(ModelConfig.of(settings), 37_000, 37_000)
     assert round(sum(parameter.numel() for parameter in module.parameters()) / 1e6) == millions
     assert (settings.width, settings.heads, settings.batch_tokens, settings.norm_first) == (width, heads, 25_000, False)

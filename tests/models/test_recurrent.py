@@ -19,6 +19,7 @@ from tests.support.networks import SOURCES, TARGETS, VARIANTS, padded, random_ne
 from zhuyi.cli import run
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.machine import Machine
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.model_sizes import count_weights
 from zhuyi.config.presets import TEXT_TO_TEXT
@@ -141,7 +142,7 @@ def test_sizing_counts_the_weights_that_a_token_meets(variant):
 def test_gnmt_8_has_the_papers_depth_whatever_the_budget():
     fixed = TEXT_TO_TEXT["gnmt-8"] | {"source_vocabulary": 500, "target_vocabulary": 500}
     budget = Budget(unit="steps", amount=10)
-    settings = autosize.plan(fixed, autosize.DataSize(10**4, 10**4, 500), budget, autosize.Machine(1, False)).settings
+    settings = autosize.plan(fixed, autosize.DataSize(10**4, 10**4, 500), budget, Machine(1, False)).settings
     assert (settings.encoder_layers, settings.decoder_layers, settings.cell, settings.residual) == (8, 8, "lstm", True)
 
 

@@ -12,8 +12,8 @@ import zhuyi
 from tests.support import TINY, read_records, run_result, write, write_pairs
 from tests.support.toy_data import SENTENCES, data_for, jsonl
 from zhuyi.config import finetune
-from zhuyi.config.autosize import Machine
 from zhuyi.config.budget import Budget
+from zhuyi.config.machine import Machine
 from zhuyi.config.model import ModelConfig
 
 QUICK = ["--set=learning_rate=0.005", "--set=head_rate=0.02", "--set=dropout=0", "--set=freeze_embeddings=false"]

@@ -6,6 +6,7 @@ import torch
 
 from zhuyi.config import autosize
 from zhuyi.config.budget import Budget
+from zhuyi.config.machine import Machine
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.models.base import Padded
@@ -51,7 +52,7 @@ def small_settings(variant, **changes):
     data, budget = autosize.DataSize(1000, 1000, 12), Budget(unit="steps", amount=100)
     fixed = VARIANTS.get(variant) or TEXT_TO_TEXT[variant]
     depth = {"decoder_layers": min(2, fixed.get("decoder_layers", 2))}
-    return autosize.plan(fixed | _SMALL | depth | changes, data, budget, autosize.Machine(1, False)).settings
+    return autosize.plan(fixed | _SMALL | depth | changes, data, budget, Machine(1, False)).settings
 
 
 def random_network(variant, vocabulary=12, seed=0, **changes):

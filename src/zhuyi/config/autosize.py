@@ -8,11 +8,12 @@ the rules, and says on which data they were tuned.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.learning_rate import from_scratch_rates, from_scratch_warmup
-from zhuyi.config.model_sizes import candidate_sizes, count_weights, weights_by_side
+from zhuyi.config.machine import Machine, step_seconds
+from zhuyi.config.model_sizes import candidate_sizes, count_weights
 from zhuyi.config.presets import TEXT_TO_TEXT
 from zhuyi.config.settings import Architecture, Settings
 
@@ -25,14 +26,16 @@ _BYTES_PER_BUDGET_SECOND = 6500  # Ten minutes for 4 MB of text.
 MAX_WORD_VOCABULARY = 30_000
 _MAX_SUBWORD_VOCABULARY = 32_000
 _BASE_VOCABULARY = 300
-_SOURCE_VOCABULARY_FACTOR = 4
-_TARGET_VOCABULARY_FACTOR = 2.2  # A target token also costs a row of the output layer at every step.
+_SOURCE_VOCABULARY_FACTOR = 4.6
+_TARGET_VOCABULARY_FACTOR = 3.4  # A target token also costs a row of the output layer.
+_LARGE_TEXT_BYTES = 2e6  # Past this a translator's grow with the cube root, since each step updates every embedding.
 _SHARED_VOCABULARY_FACTOR = 3
 _CLASSIFIER_VOCABULARY_FACTOR = 12
 _BYTES_READ_PER_SECOND = 100_000  # A rough speed of training, before any has been measured.
 
 # A model of W weights needs `tokens per weight * W * (W / 1e6)^exponent` tokens of training.
 _TOKENS_PER_WEIGHT = 0.9
+_SAMPLED_TOKENS_PER_WEIGHT = 1.6  # With a sampled softmax, W leaves out most of the output layer.
 _CLASSIFIER_TOKENS_PER_WEIGHT = 5
 _TOKENS_EXPONENT = 0.75
 _MEDIA_TOKENS_FACTOR = 5  # Most of what such a model reads is the source, of which each position tells little.
@@ -46,6 +49,7 @@ _MIN_WIDTH_FOR_BFLOAT16 = 384  # Without CUDA graphs a narrower model waits for 
 # A batch has `_BATCH_TOKENS * (W / 1e6)^exponent` tokens.
 _BATCH_TOKENS = 1400
 _BATCH_EXPONENT = 0.45
+_SAMPLED_BATCH_FACTOR = 1.35  # Tokens cost less then, but the optimizer's step does not.
 _GPU_BATCH_FACTOR = 4
 _MIN_BATCH_TOKENS = 100
 _MIN_STEPS_PER_EPOCH = 16
@@ -59,16 +63,21 @@ _MAX_MICRO_BATCH_LOGITS = 2**28
 _MIN_EPOCHS_FOR_DROPOUT = 4  # Overfitting needs several epochs.
 _MIN_EPOCHS_FOR_LM_DROPOUT = 2
 
-# The estimate of a step's time.
+# What only a translator has.
+EXACT_SOFTMAX_BEGINS = 0.9  # The share of the budget. The last steps take out the bias of a sampled softmax.
+_SOFTMAX_SAMPLES = 200
+_DISTINCT_TARGETS = 300  # In a micro-batch.
+_MIN_SAMPLED_VOCABULARY = 1000
+_LEXICON_PAIRS_PER_TRAINED_PAIR = 0.3  # The lexicon then takes about 1.5% of the time.
+_MIN_LEXICON_PAIRS, _MAX_LEXICON_PAIRS = 5000, 300_000
+_SUBWORD_DROPOUT_PER_EPOCH = 0.007
+_MAX_SUBWORD_DROPOUT = 0.12
+
+# The small model by which a GPU's speed is measured.
 _PROBE_KEYS = ("encoder", "decoder", "cell", "context_from", "input_feeding", "score", "weighting", "window")
 """The settings that change the time that training takes for each weight."""
 _PROBE_BATCH_TOKENS = 800
 _GRAPH_PROBE_BATCH_TOKENS = 12_800
-_FLOPS_PER_WEIGHT = 6  # For one token: two in the forward pass, and four in the backward pass.
-_MATMUL_EFFICIENCY = 0.7  # The share of the measured peak that a model's matrix products reach.
-_EAGER_BFLOAT16_EFFICIENCY = 0.2  # Without CUDA graphs, products this fast spend most of a step waiting.
-_MIN_OVERHEAD_DIVISOR = 10  # At least a tenth of the probe's step is taken to be outside of matrix products.
-_KERNEL_LATENCY = 2e6  # In a graph, starting a layer's kernels takes as long as running them on so many features.
 
 
 @dataclass(frozen=True)
@@ -81,36 +90,13 @@ class DataSize:
     """The number of outputs that are scored for each token."""
     labels: int = 0
     """The number of labels given in the data, for a classifier or tagger; else 0."""
+    translation_pairs: int = 0
+    """The number of sentence pairs, for a translator; else 0."""
 
     @property
     def target_share(self) -> float:
         """Target tokens for each of `batch_tokens`, which counts the mean of the two sides."""
         return 2 * self.target_tokens / (self.source_tokens + self.target_tokens)
-
-
-class Speed(NamedTuple):
-    """The measured speed of a machine."""
-
-    matmul_rate: float
-    """FLOP/s of float32 matrix products, on all workers together."""
-    probe_seconds: float
-    """The time of one training step of the model that `probe` describes."""
-    bfloat16_rate: float = 0
-
-
-@dataclass(frozen=True)
-class Machine:
-    """What the sizing rules know of the hardware."""
-
-    workers: int
-    accelerated: bool
-    """Whether the device is a GPU."""
-    speed: Speed | None = None
-    """Needed only for a time budget."""
-    has_bfloat16: bool = False
-    """True only of a GPU: on a CPU, models from scratch are too narrow to gain by it."""
-    has_graphs: bool = False
-    """Whether the device replays CUDA graphs."""
 
 
 @dataclass(frozen=True)
@@ -137,14 +123,18 @@ def vocabulary_sizes(source_bytes: int, target_bytes: int, budget: Budget, share
     if shared:
         source = target = _vocabulary_size(total_bytes * share_seen, _SHARED_VOCABULARY_FACTOR)
     else:
-        source = _vocabulary_size(source_bytes * share_seen, _SOURCE_VOCABULARY_FACTOR)
-        target = _vocabulary_size(target_bytes * share_seen, _TARGET_VOCABULARY_FACTOR)
+        source = _vocabulary_size(_damped(source_bytes * share_seen), _SOURCE_VOCABULARY_FACTOR)
+        target = _vocabulary_size(_damped(target_bytes * share_seen), _TARGET_VOCABULARY_FACTOR)
     return {"source_vocabulary": source, "target_vocabulary": target}
 
 
 def labelling_vocabulary(text_bytes: int) -> int:
     """Choose the vocabulary size of a classifier or tagger, which pays little for a token and gains by whole words."""
     return _vocabulary_size(text_bytes, _CLASSIFIER_VOCABULARY_FACTOR)
+
+
+def _damped(text_bytes: float) -> float:
+    return min(text_bytes, _LARGE_TEXT_BYTES * (text_bytes / _LARGE_TEXT_BYTES) ** (2 / 3))
 
 
 def _vocabulary_size(text_bytes: float, factor: float) -> int:
@@ -171,8 +161,12 @@ def plan(fixed: Mapping[str, Any], data: DataSize, budget: Budget, machine: Mach
 def _is_too_large(candidate: Plan, data: DataSize) -> bool:
     """Whether the budget covers too few tokens to train this model, or the data is too small for it."""
     front = candidate.settings.front
-    weights = count_weights(candidate.settings, data.target_vocabulary)
-    tokens_per_weight = _CLASSIFIER_TOKENS_PER_WEIGHT if data.labels else _TOKENS_PER_WEIGHT
+    weights = count_weights(candidate.settings, _scored_outputs(dict(candidate.settings), data))
+    tokens_per_weight = _TOKENS_PER_WEIGHT
+    if data.labels:
+        tokens_per_weight = _CLASSIFIER_TOKENS_PER_WEIGHT
+    elif candidate.settings.softmax_samples:
+        tokens_per_weight = _SAMPLED_TOKENS_PER_WEIGHT
     tokens_needed = tokens_per_weight * weights * (weights / 1e6) ** _TOKENS_EXPONENT
     if front != "tokens":
         tokens_needed *= _MEDIA_TOKENS_FACTOR * data.target_share
@@ -192,16 +186,22 @@ def _complete_settings(given: Mapping[str, Any], data: DataSize, budget: Budget,
     values = dict(given)
     values.setdefault("heads", _choose_heads(architecture))
     values.setdefault("feed_forward", _choose_feed_forward(architecture))
-    weights = count_weights(Architecture.draft(values), data.target_vocabulary)
-
     values.setdefault("static_shapes", _suits_graphs(architecture, machine))
+    if data.translation_pairs:
+        values.setdefault("softmax_samples", _choose_softmax_samples(values, data, machine))
+    weights = count_weights(Architecture.draft(values), _scored_outputs(values, data))
+
     values.setdefault("precision", _choose_precision(architecture, values["static_shapes"], machine))
     values.setdefault("batch_tokens", _choose_batch_tokens(values, weights, data, budget, machine))
     values.setdefault("micro_batches", _choose_micro_batches(values, data, machine))
 
     tokens = _tokens_in_budget(values, data, budget, machine)
     steps = max(1.0, tokens / values["batch_tokens"] / data.target_share)
-    regularisation = _choose_regularisation(architecture, weights, data, epochs=tokens / data.target_tokens)
+    epochs = tokens / data.target_tokens
+    regularisation = _choose_regularisation(architecture, weights, data, epochs)
+    if data.translation_pairs:
+        values.setdefault("lexicon_pairs", _choose_lexicon_pairs(architecture, data, epochs))
+        values.setdefault("subword_dropout", _choose_subword_dropout(values, epochs))
 
     values.setdefault("warmup", from_scratch_warmup(steps))
     learning_rates = from_scratch_rates(
@@ -247,10 +247,33 @@ def _choose_precision(architecture: Architecture, static_shapes: bool, machine: 
     return "bfloat16" if static_shapes or architecture.width >= _MIN_WIDTH_FOR_BFLOAT16 else "float32"
 
 
+def _choose_softmax_samples(values: Mapping[str, Any], data: DataSize, machine: Machine) -> int:
+    """Sample the softmax on a CPU, unless the vocabulary is small or the training is that of Vaswani et al. (2017)."""
+    follows_paper = values["schedule"] == "inverse_sqrt"
+    is_small = data.target_vocabulary < _MIN_SAMPLED_VOCABULARY
+    return 0 if machine.accelerated or values["static_shapes"] or follows_paper or is_small else _SOFTMAX_SAMPLES
+
+
+def _choose_lexicon_pairs(architecture: Architecture, data: DataSize, epochs: float) -> int:
+    if architecture.shared_vocabulary or architecture.stacks != ("transformer", "transformer"):
+        return 0
+    affordable = _LEXICON_PAIRS_PER_TRAINED_PAIR * epochs * data.translation_pairs
+    return math.ceil(min(data.translation_pairs, max(_MIN_LEXICON_PAIRS, round(affordable, -3)), _MAX_LEXICON_PAIRS))
+
+
+def _choose_subword_dropout(values: Mapping[str, Any], epochs: float) -> float:
+    follows_paper = values["schedule"] == "inverse_sqrt"
+    if values["static_shapes"] or follows_paper or epochs < _MIN_EPOCHS_FOR_DROPOUT:
+        return 0
+    return round(min(_MAX_SUBWORD_DROPOUT, _SUBWORD_DROPOUT_PER_EPOCH * epochs), 2)
+
+
 def _choose_batch_tokens(values: dict[str, Any], weights: int, data: DataSize, budget: Budget, machine: Machine) -> int:
     batch_tokens: float = _BATCH_TOKENS
     if not data.labels:
         batch_tokens *= (weights / 1e6) ** _BATCH_EXPONENT
+    if values.get("softmax_samples"):
+        batch_tokens *= _SAMPLED_BATCH_FACTOR
     if machine.accelerated:
         batch_tokens *= _GPU_BATCH_FACTOR
 
@@ -314,48 +337,23 @@ def probe(fixed: Mapping[str, Any], data: DataSize, machine: Machine) -> Setting
         values.update(sizes[len(sizes) // 2], batch_tokens=_GRAPH_PROBE_BATCH_TOKENS)
     else:
         values.update(sizes[2], batch_tokens=_PROBE_BATCH_TOKENS)
+    values.update(softmax_samples=0, lexicon_pairs=0, subword_dropout=0)
     return _complete_settings(values, data, Budget(unit="steps", amount=1000), machine).settings
+
+
+def _scored_outputs(values: Mapping[str, Any], data: DataSize) -> int:
+    """Estimate how many outputs training scores for each token, on average over the run."""
+    if not values.get("softmax_samples"):
+        return data.target_vocabulary
+    sampled = min(data.target_vocabulary, values["softmax_samples"] + _DISTINCT_TARGETS)
+    return round(EXACT_SOFTMAX_BEGINS * sampled + (1 - EXACT_SOFTMAX_BEGINS) * data.target_vocabulary)
 
 
 def _tokens_in_budget(values: Mapping[str, Any], data: DataSize, budget: Budget, machine: Machine) -> float:
     """Estimate how many target tokens the budget covers."""
     if budget.unit == "epochs":
         return budget.amount * data.target_tokens
-    steps = budget.amount if budget.unit == "steps" else budget.amount / _step_seconds(values, data, machine)
+    steps = budget.amount
+    if budget.seconds:
+        steps /= step_seconds(Settings.draft(values), _scored_outputs(values, data), data.target_share, machine)
     return steps * (values["batch_tokens"] * data.target_share)
-
-
-def _step_seconds(values: Mapping[str, Any], data: DataSize, machine: Machine) -> float:
-    """Estimate the time of a step: its matrix products from their FLOPs, and all else in proportion to the probe's."""
-    assert machine.speed is not None
-    model = Settings.draft(values)
-    matmul_seconds = _matmul_seconds(model, data.target_vocabulary, data.target_share, machine)
-
-    probe_model = probe(values, data, machine)
-    probe_seconds = machine.speed.probe_seconds
-    probe_matmul_seconds = _matmul_seconds(probe_model, data.target_vocabulary, 1, machine)
-    probe_overhead = max(probe_seconds - probe_matmul_seconds, probe_seconds / _MIN_OVERHEAD_DIVISOR)
-    return matmul_seconds + probe_overhead * _overhead_units(model, machine) / _overhead_units(probe_model, machine)
-
-
-def _matmul_seconds(model: Settings, target_vocabulary: int, target_share: float, machine: Machine) -> float:
-    assert machine.speed is not None
-    flops_per_second = _MATMUL_EFFICIENCY * machine.speed.matmul_rate
-    if model.precision == "bfloat16":
-        uses_graphs = machine.has_graphs and model.static_shapes
-        efficiency = _MATMUL_EFFICIENCY if uses_graphs else _EAGER_BFLOAT16_EFFICIENCY
-        flops_per_second = max(flops_per_second, efficiency * machine.speed.bfloat16_rate)
-    source_weights, target_weights = weights_by_side(model, target_vocabulary)
-    weights_per_token = source_weights * (2 - target_share) + target_weights * target_share
-    return _FLOPS_PER_WEIGHT * weights_per_token * model.batch_tokens / flops_per_second
-
-
-def _overhead_units(model: Settings, machine: Machine) -> float:
-    """Return a number that is proportional to a step's time outside of matrix products."""
-    layers = max(1, model.encoder_layers + model.decoder_layers)
-    features = model.width * model.batch_tokens
-    if machine.has_graphs and model.static_shapes:
-        return layers * (features + _KERNEL_LATENCY * model.micro_batches)
-    if machine.accelerated:  # The GPU waits for kernel launches, whatever their size.
-        return layers * model.micro_batches
-    return layers * features

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from zhuyi.config.autosize import MAX_AUTOMATIC_SECONDS, Machine, count_micro_batches
+from zhuyi.config.autosize import MAX_AUTOMATIC_SECONDS, count_micro_batches
 from zhuyi.config.budget import Budget
 from zhuyi.config.learning_rate import finetune_rates, finetune_warmup
+from zhuyi.config.machine import Machine
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.settings import LengthConfig, Settings
 from zhuyi.config.tasks import TaskSpec, task_spec

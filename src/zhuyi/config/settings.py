@@ -168,6 +168,7 @@ class Architecture(Schema, noun="setting"):
             (["window"], self.decoder == "window", "the feed-forward language model"),
             (["pooling", "phrases"], self.decoder == "none" and self.encoder in _LAYERED_STACKS, "a classifier"),
             (["spelling"], self.decoder == "none", "a classifier or a tagger"),
+            (["lexicon_pairs"], not self.shared_vocabulary, "shared_vocabulary=false"),
             (RankingConfig.model_fields, self.decoder != "none", "a model with a decoder"),
         ]
         return {name: need for names, is_met, need in needs if not is_met for name in names}
@@ -229,8 +230,29 @@ class RankingConfig(Schema, noun="setting"):
         return log_probability / ((self.length_offset + length) / (self.length_offset + 1)) ** self.length_penalty
 
 
-class Settings(RankingConfig, TokenizationConfig, TrainingConfig, Architecture):
+class TranslationTrainingConfig(Schema, noun="setting"):
+    """The settings that only the training of a translator has. None, like 0, turns one off."""
+
+    softmax_samples: int | None = Field(
+        None, ge=0, description="Sampled softmax: the tokens scored besides a micro-batch's targets, or 0 for all."
+    )
+    lexicon_pairs: int | None = Field(
+        None, ge=0, description="Pairs from which a lexicon is estimated, to tie source to target embeddings; or 0."
+    )
+    subword_dropout: float | None = Field(
+        None, ge=0, lt=1, description="The probability that an epoch splits a source token which occurs 100 times."
+    )
+
+
+class Settings(TranslationTrainingConfig, RankingConfig, TokenizationConfig, TrainingConfig, Architecture):
     """All settings of a model that is trained from scratch, as one flat set of keys."""
+
+    @model_validator(mode="after")
+    def _check_static_shapes(self) -> Self:
+        for name in ("softmax_samples", "subword_dropout"):
+            if self.static_shapes and getattr(self, name):
+                raise InputError(f"With {name}, shapes keep changing. Set {name}=0 or static_shapes=false.")
+        return self
 
     @classmethod
     def parse_some(cls, values: Mapping[str, Any]) -> dict[str, Any]:

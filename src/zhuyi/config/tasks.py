@@ -11,6 +11,7 @@ from zhuyi.config import options, presets
 from zhuyi.config.metric import ACCURACY, BLEU, F1, LOSS, PERPLEXITY, ROUGE_L, WER, Metric
 from zhuyi.config.options import PromptOptions, TaskOptions
 from zhuyi.config.presets import Presets
+from zhuyi.config.settings import TranslationTrainingConfig
 from zhuyi.errors import unknown_choice
 
 _COMPARED_BY_MODEL = {
@@ -180,6 +181,7 @@ _BUILT_IN = (
         options=options.TranslateOptions,
         model="encoder-decoder",
         presets=presets.TEXT_TO_TEXT,
+        extra_settings=tuple(TranslationTrainingConfig.model_fields),
         is_bilingual=True,
         suggested_base=_T5,
         base_tasks=("translate",),

@@ -7,6 +7,7 @@ from zhuyi.attention import padding_mask
 from zhuyi.config.model import ModelConfig
 from zhuyi.layers.embeddings import empty_embedding
 from zhuyi.layers.loss import log_probabilities, masked_loss, smoothed_loss
+from zhuyi.layers.sampled_softmax import CandidateSampler
 from zhuyi.models.base import BaseNetwork, Padded
 from zhuyi.models.nnlm import NNLMDecoder
 from zhuyi.models.norm_only_encoder import NormOnlyEncoder
@@ -58,17 +59,25 @@ class EncoderDecoder(BaseNetwork):
         return values.new_zeros(shape.numel()).index_copy(0, indices, values).view(shape)
 
     def loss(
-        self, source: Padded | None, target: Padded, smoothing: float, indices: Tensor | None = None
+        self,
+        source: Padded | None,
+        target: Padded,
+        smoothing: float,
+        indices: Tensor | None = None,
+        sampler: CandidateSampler | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Return the cross-entropy summed over the target tokens, with label smoothing and without.
 
         `indices` selects the tokens that count, in the flattened `target.tokens[:, 1:]`. By default they are all but
-        padding, and finding those here has to wait for a GPU.
+        padding, and finding those here has to wait for a GPU. With a `sampler`, the softmax is a sampled one.
         """
         if indices is None:
             indices = _unpadded_indices(target)
         states, labels = self._teacher_forced(source, target, indices)
-        return smoothed_loss(states, *self.decoder.output_layer, labels, smoothing)
+        weight, bias = self.decoder.output_layer
+        if sampler:
+            weight, bias, labels = sampler.restrict(weight, bias, labels)
+        return smoothed_loss(states, weight, bias, labels, smoothing)
 
     def masked_loss(
         self, source: Padded | None, target: Tensor, counted: Tensor, smoothing: float

@@ -171,6 +171,13 @@ class TransformerDecoder(_Stack):
         cross = {"cross": [b.cross_attention for b in blocks]} if self.config.encoder_layers else {}
         return {"decoder": [b.self_attention for b in blocks]} | cross
 
+    @torch.no_grad()
+    def initialise_to_copy(self) -> None:
+        """Make the last cross-attention pass on what it reads, so that a source of target embeddings is copied."""
+        attention = cast(Block, self.blocks[-1]).cross_attention
+        nn.init.eye_(attention.get_parameter("value.weight"))
+        nn.init.eye_(attention.get_parameter("output.weight")).mul_(0.5)
+
     @property
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
         return (self.output or self.embedding).weight, self.output_bias

@@ -10,6 +10,7 @@ from zhuyi.config.run_options import ResumeOptions, TrainOptions
 from zhuyi.config.tasks import task_spec
 from zhuyi.console import Notify, notifier
 from zhuyi.data.media.feature_extraction import cached_extractor
+from zhuyi.data.translation_table import TranslationTable
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.frozen_vit import FrozenViT
 from zhuyi.inference.loading import build_without_weights
@@ -29,8 +30,8 @@ from zhuyi.storage.tensors import Arrays
 from zhuyi.storage.weights import to_tensors
 from zhuyi.tasks.job import TaskJob, job_for
 from zhuyi.tasks.translate.corrections import AnchoredJob, CorrectionJob
-from zhuyi.training.checkpoint import read_checkpoint, read_frozen
-from zhuyi.training.freezing import add_char_ngrams, freeze_and_add_lora
+from zhuyi.training.checkpoint import read_checkpoint, read_frozen, restore_lexicon
+from zhuyi.training.freezing import add_char_ngrams, add_lexicon, freeze_and_add_lora
 from zhuyi.training.schedule import Schedule
 from zhuyi.training.state import RunState
 from zhuyi.training.trainer import Trainer
@@ -182,6 +183,9 @@ def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -
         freeze_and_add_lora(model.module, manifest.tuning, manifest.seed)
     elif manifest.settings and manifest.settings.spelling:
         add_char_ngrams(model.module, model.source)
+    elif manifest.settings and manifest.settings.lexicon_pairs:
+        add_lexicon(model.module, TranslationTable.empty(len(model.source)))
+        restore_lexicon(folder, model.module)
     return model
 
 

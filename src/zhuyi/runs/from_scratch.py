@@ -9,8 +9,10 @@ from zhuyi.config.architectures import default_arch
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.settings import Architecture
 from zhuyi.console import notifier
+from zhuyi.data.translation_table import estimate_translations
 from zhuyi.errors import pluralize
 from zhuyi.inference.model import LoadedModel
+from zhuyi.models.transformer import TransformerDecoder
 from zhuyi.runs.base_model import portable_name
 from zhuyi.runs.fit import InitialModel, count_parameters_within_limit
 from zhuyi.runs.planning import Hardware, Plan, plan_from_scratch
@@ -18,7 +20,7 @@ from zhuyi.runs.tokenize import TokenizedData
 from zhuyi.storage.folder import digests_of
 from zhuyi.storage.manifest import Manifest
 from zhuyi.tokenization.sentencepiece import END
-from zhuyi.training.freezing import add_char_ngrams
+from zhuyi.training.freezing import add_char_ngrams, add_lexicon
 
 
 class FromScratch:
@@ -70,7 +72,16 @@ class FromScratch:
             model.module.initialise(manifest.seed, self._token_counts(len(model.target)))
             if manifest.settings.spelling:
                 add_char_ngrams(model.module, model.source)
+            if manifest.settings.lexicon_pairs:
+                self._start_from_lexicon(model, manifest.settings.lexicon_pairs)
         return InitialModel(model, manifest, files, tokenized.image_encoder)
+
+    def _start_from_lexicon(self, model: LoadedModel, max_pairs: int) -> None:
+        """Make the untrained model translate token by token, by a lexicon that is estimated from the data."""
+        vocabularies = len(model.source), len(model.target)
+        add_lexicon(model.module, estimate_translations(self.data.training, max_pairs, vocabularies))
+        if isinstance(model.module.decoder, TransformerDecoder):
+            model.module.decoder.initialise_to_copy()
 
     def _manifest(self, plan: Plan, files: Mapping[str, bytes]) -> Manifest:
         tokenized = self._tokenized

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from zhuyi.config import autosize, finetune
 from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import FinetuneConfig
+from zhuyi.config.machine import Machine, Speed, nominal_cpu_speed, probed_overhead_seconds
 from zhuyi.config.schema import format_duration
 from zhuyi.config.settings import Settings
 from zhuyi.config.tasks import TaskSpec
@@ -56,6 +57,7 @@ _TRAINING_SHARE = 0.9  # Of the time that is left. Validation, saving and paddin
 _MIN_VALIDATION_EXAMPLES = 4
 _MAX_VALIDATION_EXAMPLES = 2000
 _SCRATCH_RUN_PER_VALIDATION = 60  # A run from scratch costs at least as much as so many validations.
+_TRANSLATION_VALIDATION_COST = 3  # Of a token that is decoded, checked and scored, in tokens of training.
 _FINETUNE_VALIDATION_SHARE = 0.025  # Of the run, for each validation.
 _FINETUNE_VALIDATION_EXAMPLES = 100  # At least so many, unless a time budget cannot afford them.
 
@@ -87,10 +89,10 @@ class Hardware(NamedTuple):
     processes: int
 
     @property
-    def machine(self) -> autosize.Machine:
+    def machine(self) -> Machine:
         """What the sizing rules need to know of the hardware."""
         is_gpu = self.device.type != "cpu"
-        return autosize.Machine(
+        return Machine(
             workers=self.workers.count * self.processes,
             accelerated=is_gpu,
             has_bfloat16=is_gpu and has_bfloat16(self.device),
@@ -218,7 +220,8 @@ def plan_from_scratch(
     data_size = _data_size(task, rows, vocabulary)
     machine = hardware.machine
     if budget.seconds:
-        machine = dataclasses.replace(machine, speed=_measure_speed(fixed, data_size, machine, hardware))
+        speed = _probe_speed(fixed, data_size, hardware) if machine.accelerated else _cpu_speed(hardware)
+        machine = dataclasses.replace(machine, speed=speed)
     sized = autosize.plan(fixed, data_size, _training_budget(budget, started), machine)
 
     validation_cost = _scratch_validation_cost(task, rows, example_count)
@@ -249,7 +252,8 @@ def _data_size(task: TaskSpec, rows: EncodedPairs, vocabulary: int) -> autosize.
         # Each row gets an end token on both sides.
         source_tokens = int(rows.source.lengths.sum()) + len(rows)
         target_tokens = int(rows.target.lengths.sum()) + len(rows)
-        return autosize.DataSize(source_tokens, target_tokens, vocabulary)
+        pairs = len(rows) if task.is_bilingual else 0
+        return autosize.DataSize(source_tokens, target_tokens, vocabulary, translation_pairs=pairs)
 
     tokens = len(rows.source.tokens)
     label_count = dataset_for(task.name).label_count(rows)
@@ -267,18 +271,22 @@ def _scratch_validation_cost(task: TaskSpec, rows: EncodedPairs, example_count: 
     if not task.is_encoder_decoder:
         return 0.7 * len(rows.source.tokens) / example_count
     cost = float(rows.target.lengths.mean() + 1)
+    if task.is_bilingual:
+        cost *= _TRANSLATION_VALIDATION_COST
     if task.modality == "image":  # An image has a row for each of its captions.
         cost *= len(rows) / example_count
     return cost
 
 
-def _measure_speed(
-    fixed: Mapping[str, Any], data_size: autosize.DataSize, machine: autosize.Machine, hardware: Hardware
-) -> autosize.Speed:
-    """Time a few training steps of a small probe model, as well as bare matrix products.
+def _cpu_speed(hardware: Hardware) -> Speed:
+    cores = hardware.workers.count * hardware.workers.threads
+    [rate] = hardware.workers.map(matmul_rate, [hardware.device])
+    return nominal_cpu_speed(cores, hardware.processes, rate / hardware.workers.threads)
 
-    The products alone would mislead: wider vector units double their rate, and do little for a small model.
-    """
+
+def _probe_speed(fixed: Mapping[str, Any], data_size: autosize.DataSize, hardware: Hardware) -> Speed:
+    """Time a GPU on bare matrix products, and on a few steps of a small model, which those would say little about."""
+    machine = hardware.machine
     settings = autosize.probe(fixed, data_size, machine)
     batch_size = max(1, settings.batch_tokens // settings.micro_batches // _PROBE_LENGTH)
     take_step = _probe_stepper(settings, data_size.target_vocabulary, batch_size, hardware)
@@ -288,7 +296,11 @@ def _measure_speed(
         start = time.perf_counter()
         take_step(batches, step, 0.1)  # The last is the factor of the learning rate, which is arbitrary here.
         durations.append(time.perf_counter() - start)
-    return autosize.Speed(hardware.flops(), min(durations), hardware.flops("bfloat16") if machine.has_bfloat16 else 0)
+
+    speed = Speed(hardware.flops(), 0, hardware.flops("bfloat16") if machine.has_bfloat16 else 0)
+    machine = dataclasses.replace(machine, speed=speed)
+    overhead = probed_overhead_seconds(settings, data_size.target_vocabulary, min(durations), machine)
+    return speed._replace(overhead_seconds=overhead)
 
 
 def _probe_stepper(settings: Settings, vocabulary: int, batch_size: int, hardware: Hardware) -> BaseStepper:

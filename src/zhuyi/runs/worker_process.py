@@ -55,6 +55,6 @@ def _work_on_run(
             if not isinstance(message, StepMessage):
                 return message
             with contextlib.suppress(TrainingError):  # Rank 0 has met the same loss, and reports it.
-                stepper(*message)
+                message.take_step(job, stepper)
                 if group.any_rank(interrupted.is_set()):
                     interrupted.set()

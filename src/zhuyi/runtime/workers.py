@@ -42,6 +42,7 @@ class Workers:
 
     def __init__(self, count: int, threads: int) -> None:
         self.count = count
+        self.threads = threads
         self._pool = ThreadPoolExecutor(count, thread_name_prefix="zhuyi")
         barrier = threading.Barrier(count)  # It makes each thread take exactly one call of `configure_thread`.
 

@@ -14,6 +14,7 @@ from zhuyi.inference.flags import loops
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import is_spaced, language_of_text
+from zhuyi.layers.sampled_softmax import CandidateSampler
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.runtime.devices import to_device
 from zhuyi.search.state import Hypothesis
@@ -57,7 +58,14 @@ class GenerativeTask(Task[Options]):
             raise InputError(f"The prompt leaves no room for text in a context of {model.context:,} tokens.")
 
     @classmethod
-    def loss(cls, model: LoadedModel, rows: EncodedPairs, batch: Indices, label_smoothing: float) -> Loss:
+    def loss(
+        cls,
+        model: LoadedModel,
+        rows: EncodedPairs,
+        batch: Indices,
+        label_smoothing: float,
+        sampler: CandidateSampler | None = None,
+    ) -> Loss:
         """Compute the cross-entropy of each next token of the target, with teacher forcing."""
         if model.is_language_model:
             source = None
@@ -72,7 +80,7 @@ class GenerativeTask(Task[Options]):
 
         module = cast(EncoderDecoder, model.module)
         positions = to_device(np.flatnonzero(loss_mask[:, 1:]), module.device)  # The first token is never predicted.
-        objective, reported = module.loss(source, target, label_smoothing, positions)
+        objective, reported = module.loss(source, target, label_smoothing, positions, sampler)
         return Loss(objective, reported, len(positions))
 
     def records(self, inputs: Sequence[Any], numbers: Sequence[int]) -> list[Record]:

@@ -45,6 +45,8 @@ class TaskJob:
         self._micro_batch_tokens = self._config.batch_tokens / self._config.micro_batches
         self._dataset = dataset_for(manifest.task)
         self._task_class = task_class(model, manifest.task)
+        self._epoch = 0
+        self._done = 0.0
         self.static_loss: StaticTeacherForcing | None = None
         if self._config.static_shapes:
             self.static_loss = StaticTeacherForcing(model, data.training, self._config)
@@ -52,11 +54,19 @@ class TaskJob:
     def __len__(self) -> int:
         return len(self.data.training)
 
+    def rows(self, epoch: int) -> EncodedPairs:
+        """Return the training rows as they are in this epoch."""
+        return self.data.training
+
     def batches(self, epoch: int) -> Sequence[Indices]:
-        lengths = self.static_loss.sides if self.static_loss else token_sides(self.model, self.data.training)
+        lengths = self.static_loss.sides if self.static_loss else token_sides(self.model, self.rows(epoch))
         # With one label for a whole text, a step of long ones alone would give a few examples the weight of many.
         balanced = self._dataset.has_classes
         return shuffled_batches(lengths, self._micro_batch_tokens, self._seed, epoch, balanced)
+
+    def begin_step(self, epoch: int, done: float) -> None:
+        self._epoch = epoch
+        self._done = done
 
     def tokens(self, batch: Indices) -> int:
         lengths = token_sides(self.model, self.data.training)

@@ -36,6 +36,10 @@ class TrainableTokenizer(Tokenizer):
     specials: Mapping[str, int] = {"[MASK]": PAD, "<s>": START, "</s>": END, "<unk>": UNKNOWN}
     """Padding masks come from lengths, so the padding id is free to serve as the mask token."""
 
+    def splits(self) -> list[tuple[int, int]]:
+        """Return for each token the likeliest two tokens that spell it, or (0, 0) if there are none."""
+        return [(PAD, PAD)] * len(self)
+
     def for_task(self, task: str) -> Self:
         """Set the special tokens that models of `task` expect, and return the tokenizer."""
         spec = task_spec(task)
@@ -139,6 +143,18 @@ class SentencePieceTokenizer(TrainableTokenizer):
     def scored_pieces(self) -> list[tuple[str, float]]:
         """Return every piece with its log probability, in the order of the ids."""
         return [(self._processor.id_to_piece(id_), self._processor.get_score(id_)) for id_ in range(len(self))]
+
+    def splits(self) -> list[tuple[int, int]]:
+        scored = self.scored_pieces()
+        is_text = [id_ > UNKNOWN and not self._processor.is_byte(id_) for id_ in range(len(self))]
+        ids = {piece: id_ for id_, (piece, _) in enumerate(scored) if is_text[id_]}
+        splits = super().splits()
+        for piece, id_ in ids.items():
+            halves = ((piece[:cut], piece[cut:]) for cut in range(1, len(piece)))
+            options = [(ids[first], ids[second]) for first, second in halves if first in ids and second in ids]
+            if options:
+                splits[id_] = max(options, key=lambda option: scored[option[0]][1] + scored[option[1]][1])
+        return splits
 
     def tokenize_continued(self, text: str) -> Tokens:
         if not self.spaced:

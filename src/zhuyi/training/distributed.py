@@ -13,6 +13,8 @@ from zhuyi.data.batching import Indices
 from zhuyi.runtime.distributed import ProcessGroup
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.run_data import digests
+from zhuyi.training.job import Job
+from zhuyi.training.step import BaseStepper
 
 _BLOCK_BYTES = 2**24
 
@@ -27,11 +29,18 @@ class StartMessage(NamedTuple):
 
 
 class StepMessage(NamedTuple):
-    """Tells the other ranks to take a training step. The fields are the arguments of `BaseStepper.__call__`."""
+    """Tells the other ranks to take a training step."""
 
     batches: Sequence[Indices]
     step: int
     lr_factor: float
+    epoch: int
+    done: float
+
+    def take_step(self, job: Job, stepper: BaseStepper) -> tuple[float, int]:
+        """Take this rank's part in the step. Return the loss and its count."""
+        job.begin_step(self.epoch, self.done)
+        return stepper(self.batches, self.step, self.lr_factor)
 
 
 def _digests(folder: ModelFolder) -> list[str]:

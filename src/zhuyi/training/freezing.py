@@ -1,4 +1,4 @@
-"""Choose the trained parameters: freeze weights, add LoRA or character n-grams, and merge those in again to save."""
+"""Choose the trained parameters: freeze weights, add LoRA, n-grams or a lexicon, and merge those in to save."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.config.finetune import FinetuneConfig
+from zhuyi.data.translation_table import TranslationTable
 from zhuyi.layers.char_ngrams import CharNgramEmbedding
+from zhuyi.layers.lexical_embedding import LexicalEmbedding
 from zhuyi.layers.lora import LoRALinear
 from zhuyi.models.base import BaseNetwork
 from zhuyi.tokenization.base import Tokenizer
@@ -49,12 +51,24 @@ def add_char_ngrams(module: BaseNetwork, tokenizer: Tokenizer) -> None:
     module.set_submodule("encoder.embedding", CharNgramEmbedding(table, spellings, module.config.dropout))
 
 
+def add_lexicon(module: BaseNetwork, table: TranslationTable) -> None:
+    """Replace the encoder's embedding with one that adds the decoder's embeddings of each token's translations."""
+    source = cast(nn.Embedding, module.get_submodule("encoder.embedding"))
+    target = cast(nn.Embedding, module.get_submodule("decoder.embedding"))
+    lexical = LexicalEmbedding(source, target, torch.tensor(table.tokens), torch.tensor(table.probabilities))
+    module.set_submodule("encoder.embedding", lexical)
+
+
+def lexicon_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Return the lexicon that `add_lexicon` has added, under the names by which it is saved."""
+    return dict(module.get_submodule("encoder.embedding").named_buffers("lexicon"))
+
+
 @torch.no_grad()
 def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    """Yield the named parameters of an equivalent plain model, with LoRA and character n-grams merged in."""
-    mergeable = {
-        name: layer for name, layer in module.named_modules() if isinstance(layer, LoRALinear | CharNgramEmbedding)
-    }
+    """Yield the named parameters of an equivalent plain model, with LoRA, n-grams and a lexicon merged in."""
+    wrappers = LoRALinear, CharNgramEmbedding, LexicalEmbedding
+    mergeable = {name: layer for name, layer in module.named_modules() if isinstance(layer, wrappers)}
     for name, parameter in module.named_parameters():
         # The n-gram table `runs` is a submodule, but counts as a parameter of the embedding that holds it.
         owner, _, attribute = name.replace(".runs.weight", ".runs").rpartition(".")

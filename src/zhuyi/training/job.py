@@ -43,6 +43,9 @@ class Job(Protocol):
     def batches(self, epoch: int) -> Sequence[Indices]:
         """Return the epoch's micro-batches as row indices, the same at every call."""
 
+    def begin_step(self, epoch: int, done: float) -> None:
+        """Learn which epoch the next step's batches are from, and the share of the budget that is spent."""
+
     def tokens(self, batch: Indices) -> int:
         """Count a batch's tokens for the throughput: those of the targets if there are any, else of the inputs."""
 

@@ -18,7 +18,7 @@ from zhuyi.runtime.workers import Result, Workers
 from zhuyi.training.optim import ParameterGroup, build_groups, trained_parameters
 from zhuyi.training.precision import MixedPrecision
 
-_SPARSE_EMBEDDING_WEIGHTS = 2**22  # On a CPU, a larger embedding gets sparse gradients.
+_SPARSE_EMBEDDING_WEIGHTS = 2**18  # On a CPU, a larger embedding gets sparse gradients.
 
 
 class Loss(NamedTuple):

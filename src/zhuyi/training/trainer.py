@@ -102,7 +102,8 @@ class Trainer:
         began = time.monotonic()
         batches = self._next_batches()
         lr_factor = schedule.rate_factor(self._config, state.step + 1)
-        loss, items = self._step_on_all_ranks(StepMessage(batches, state.step + 1, lr_factor))
+        message = StepMessage(batches, state.step + 1, lr_factor, state.epoch, schedule.done)
+        loss, items = self._step_on_all_ranks(message)
 
         epochs = sum(map(len, batches)) / len(self.job)
         tokens = sum(map(self.job.tokens, batches))
@@ -134,7 +135,7 @@ class Trainer:
         parts_before = self._stepper.parts
         self._process_group.broadcast(message)
         try:
-            loss, items = self._stepper(*message)
+            loss, items = message.take_step(self.job, self._stepper)
         except TrainingError as error:
             raise self._divergence_error(str(error)) from None
         if self._stepper.parts > parts_before:

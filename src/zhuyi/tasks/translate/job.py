@@ -1,8 +1,18 @@
-"""Validation during the training of a translator."""
+"""The training of a translator: its loss and its validation."""
 
+from typing import cast
+
+import numpy as np
+import torch
+
+from zhuyi.config.autosize import EXACT_SOFTMAX_BEGINS
 from zhuyi.config.options import DecodingOptions, TranslateOptions
+from zhuyi.config.settings import Settings
+from zhuyi.data.batching import EncodedPairs, Indices, Sequences
+from zhuyi.data.subword_dropout import SubwordDropout
 from zhuyi.inference.generator import SequenceGenerator
 from zhuyi.inference.model import LoadedModel
+from zhuyi.layers.sampled_softmax import CandidateSampler
 from zhuyi.runtime.workers import Workers
 from zhuyi.storage.manifest import Calibration, Manifest
 from zhuyi.storage.run_data import RunData
@@ -12,7 +22,12 @@ from zhuyi.tasks.metrics import bleu_metric
 from zhuyi.tasks.translate.alignment_layer import AlignmentLayerSelector
 from zhuyi.tasks.translate.confidence import DEFAULT_CALIBRATION, calibrate
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.tokenization.base import Tokenizer
+from zhuyi.tokenization.sentencepiece import TrainableTokenizer
 from zhuyi.training.job import Validation
+from zhuyi.training.step import Loss
+
+_TARGET_DROPOUT_FACTOR = 0.5
 
 
 class TranslationJob(TaskJob):
@@ -26,6 +41,35 @@ class TranslationJob(TaskJob):
         base_calibration = (manifest.base or {}).get("calibration")
         self._prior_calibration = Calibration.parse(base_calibration) if base_calibration else DEFAULT_CALIBRATION
         self._layer_selector = AlignmentLayerSelector(data.training) if model.profile else None
+
+        self._sampler = None
+        self._subword_dropouts: list[SubwordDropout] = []
+        self._segmented: dict[int, EncodedPairs] = {}  # The rows of one epoch, under its number.
+        if isinstance(self._config, Settings):
+            if self._config.softmax_samples:
+                counts = torch.from_numpy(data.training.target.counts(len(model.target)))
+                self._sampler = CandidateSampler(counts, self._config.softmax_samples)
+            if rate := self._config.subword_dropout:
+                self._subword_dropouts = [
+                    self._subword_dropout(data.training.source, model.source, rate),
+                    self._subword_dropout(data.training.target, model.target, _TARGET_DROPOUT_FACTOR * rate),
+                ]
+
+    def _subword_dropout(self, sequences: Sequences, tokenizer: Tokenizer, rate: float) -> SubwordDropout:
+        splits = np.array(cast(TrainableTokenizer, tokenizer).splits())
+        return SubwordDropout(sequences, splits, rate, self._config.max_length)
+
+    def rows(self, epoch: int) -> EncodedPairs:
+        if not self._subword_dropouts:
+            return self.data.training
+        if epoch not in self._segmented:
+            rng = np.random.default_rng([self._seed, epoch])
+            self._segmented = {epoch: EncodedPairs(*(dropout.sample(rng) for dropout in self._subword_dropouts))}
+        return self._segmented[epoch]
+
+    def loss(self, batch: Indices) -> Loss:
+        sampler = self._sampler if self._done < EXACT_SOFTMAX_BEGINS else None
+        return Translator.loss(self.model, self.rows(self._epoch), batch, self._config.label_smoothing, sampler)
 
     def validate(self, workers: Workers) -> Validation:
         records = self._translate_validation_set()
