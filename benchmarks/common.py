@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 DATA = Path(os.environ.get("ZHUYI_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 ZHUYI = [sys.executable, "-m", "zhuyi"]
+PLAIN_TRAINING = {"softmax_samples": 0, "lexicon_pairs": 0, "subword_dropout": 0}
+"""The settings that train a translator as a textbook would."""
 # A process's peak of memory starts at that of its parent, so a small one starts the command.
 _WATCHER = """
 import os, sys, time

@@ -13,7 +13,7 @@ import warnings
 from pathlib import Path
 
 import made
-from common import DATA, read_lines, row, run, split_files, write_lines
+from common import DATA, PLAIN_TRAINING, read_lines, row, run, split_files, write_lines
 from peer import plain_loop
 
 import zhuyi
@@ -75,7 +75,7 @@ def steps(folder: Path, arguments: argparse.Namespace) -> None:
     row("Model", "zhuyi, target tokens a second", "Plain loop", "Ratio")
     for arch, settings in models.items():
         out, count = folder / arch, arguments.steps
-        options = {"arch": arch, "set": settings, "steps": count, "device": arguments.device}
+        options = {"arch": arch, "set": settings | PLAIN_TRAINING, "steps": count, "device": arguments.device}
         zhuyi.train("translate", files, out=out, overwrite=True, quiet=True, **options)
         tokenizers = ModelFolder(out).read_tokenizers(ModelFolder(out).read_manifest())
         encoded = (tokenizer.encode_all(side) for tokenizer, side in zip(tokenizers, sides, strict=True))

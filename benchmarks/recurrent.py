@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import torch
-from common import row, run, split_files
+from common import PLAIN_TRAINING, row, run, split_files
 
 from zhuyi.config.model_sizes import count_weights
 from zhuyi.runs.planning import hardware
@@ -45,7 +45,8 @@ def speed(model: ModelFolder) -> None:
     """Counts six operations for each weight and target token: no padding, optimiser, attention or activation."""
     row("Layers, width", "Parameters", "Target tokens/s", "GFLOP/s", "Matrix products before and after", "Share")
     for layers, width in SIZES:
-        settings = [f"--set={s}" for s in (f"layers={layers}", f"width={width}", "dropout=0.2", "token_dropout=0.06")]
+        values = {"layers": layers, "width": width, "dropout": 0.2, "token_dropout": 0.06} | PLAIN_TRAINING
+        settings = [f"--set={name}={value}" for name, value in values.items()]
         before = matmul_rate()
         run("train", *DATA, "--arch=luong", "--steps=150", *settings, "-o", model, "--overwrite")
         after, facts = matmul_rate(), json.loads(run("info", model, "--json").output)

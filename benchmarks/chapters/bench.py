@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import read_lines, split_files
+from common import PLAIN_TRAINING, read_lines, split_files
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -30,6 +30,7 @@ def multi30k(split: str) -> Pairs:
 def compare(out: Path, data: Sequence[Pairs], arch: Sequence[str], **options: Any) -> dict[str, Found]:
     """On training, validation and test pairs. Models that `out` holds already are not trained again."""
     training, valid, test = data
+    options["set"] = PLAIN_TRAINING | options.get("set", {})
     results = zhuyi.compare("translate", training, valid=valid, test=test, arch=arch, out=out, quiet=True, **options)
     return {result["name"]: result for result in results}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import sacrebleu
-from common import read_lines, row, run, split_files, timed, write_lines
+from common import PLAIN_TRAINING, read_lines, row, run, split_files, timed, write_lines
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from peer.bench import Bench, spread
@@ -49,7 +49,7 @@ def training(bench: Bench) -> None:
 
 def _speed_of_zhuyi(bench: Bench, shape: Shape, steps: int) -> tuple[float, float, int]:
     settings = shape._asdict() | {"activation": "silu" if shape.gated else "relu", "vocabulary": VOCABULARY}
-    settings |= {"optimizer": "adam", "dropout": 0.1, "token_dropout": 0, "precision": "float32"}
+    settings |= {"optimizer": "adam", "dropout": 0.1, "token_dropout": 0, "precision": "float32"} | PLAIN_TRAINING
     valid = [write_lines(bench.folder / f"few.{it.suffix}", read_lines(it)[:4]) for it in VALID]
     more = [f"--steps={steps}", *(f"--set={key}={str(value).lower()}" for key, value in settings.items())]
     result, out = _train_zhuyi(bench, valid, *more), bench.folder / "ours"
