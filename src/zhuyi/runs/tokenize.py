@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 # Speeds on one core of an ordinary server.
 _READ_BYTES_PER_SECOND = 4e6
+_MASKED_READ_BYTES_PER_SECOND = 1.5e6  # A translator's pairs get placeholders too.
 _SENTENCEPIECE_BYTES_PER_SECOND = 0.7e6
 _TORCH_IMPORT_SECONDS = 3
 
@@ -140,7 +141,7 @@ def tokenize_from_scratch(
         return tokenizing.result()
 
 
-def warn_if_preparation_is_slow(sources: Sequence[Any], options: NewRunOptions, started: float) -> None:
+def warn_if_preparation_is_slow(task: TaskSpec, sources: Sequence[Any], options: NewRunOptions, started: float) -> None:
     """Warn, before any work, if reading and tokenizing are likely to take over half of a time budget."""
     budget = Budget.given(options)
     if budget is None or not budget.seconds:
@@ -149,7 +150,7 @@ def warn_if_preparation_is_slow(sources: Sequence[Any], options: NewRunOptions, 
     for path in files_among([*sources, *options.valid]):
         ratio = _COMPRESSION_RATIO if path.suffix.lower() in _COMPRESSED_SUFFIXES else 1
         text_bytes += (size_of(path) or 0) * ratio
-    reading_seconds = text_bytes / _READ_BYTES_PER_SECOND
+    reading_seconds = text_bytes / (_MASKED_READ_BYTES_PER_SECOND if task.is_bilingual else _READ_BYTES_PER_SECOND)
     tokenizer_seconds = min(text_bytes / 2, _sample_bytes(budget)) / _SENTENCEPIECE_BYTES_PER_SECOND
     seconds = time.monotonic() - started + reading_seconds + max(tokenizer_seconds, _TORCH_IMPORT_SECONDS)
     if seconds > budget.seconds / 2:

@@ -42,7 +42,7 @@ def train(task_name: str, sources: Sequence[Any], arguments: dict[str, Any], sta
     with _claim_folder(task, sources, options) as folder, tempfile.TemporaryDirectory() as scratch:
         base = BaseCheckpoint(options.base, task) if options.base else None
         if not is_finetuning(task, options):
-            warn_if_preparation_is_slow(sources, options, started)
+            warn_if_preparation_is_slow(task, sources, options, started)
 
         # 1. Read the examples.
         base_languages = base.languages if base else (None, None)

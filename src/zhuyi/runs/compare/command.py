@@ -114,7 +114,7 @@ def _read_and_tokenize(
     kept = [ModelFolder(spec.options.out) for spec in specs if _keeps_earlier_run(spec, options)]
     allow_placeholders = all(folder.read_manifest().placeholders for folder in kept)
 
-    warn_if_preparation_is_slow(sources, options, started)
+    warn_if_preparation_is_slow(task, sources, options, started)
     examples = read_run_examples(task, sources, options.valid, options, notifier(options.quiet), options.languages)
     return tokenize_from_scratch(examples, fixed, options, allow_placeholders=allow_placeholders)
 
