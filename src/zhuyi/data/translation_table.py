@@ -52,7 +52,8 @@ def estimate_translations(pairs: EncodedPairs, max_pairs: int, vocabularies: tup
     model = _OnlineModel1(vocabularies, cells=int(source_lengths[sample].astype(np.int64) @ target_lengths[sample]))
     for _ in range(_PASSES):
         links = list(model.run_pass(pairs, batches))
-    return _likeliest(*map(np.concatenate, zip(*links, strict=True)), vocabularies)
+    source, target, weights = map(np.concatenate, zip(*links, strict=True))
+    return _likeliest(source, target, weights, vocabularies)
 
 
 class _OnlineModel1:
