@@ -56,7 +56,7 @@ def test_the_demo_never_replaces_the_users_model(cli, train):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
 @pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(pairs):
-    code = "import zhuyi.training.progress as d; d._REDRAW = 0; from zhuyi.cli import main; main()"
+    code = "import zhuyi.training.progress as d; d._REDRAW_SECONDS = 0; from zhuyi.cli import main; main()"
     arguments = ["train", "translate", *write_pairs("a", pairs[:60]), "-o", "m", "--steps", "8"]
     screen, terminal = os.openpty()
     environment, shown = os.environ | {"TERM": "xterm", "COLUMNS": "100"}, b""
