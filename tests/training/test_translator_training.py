@@ -93,6 +93,15 @@ def test_a_run_with_all_three_resumes_to_the_same_weights(train, cli, at_step):
     assert Path("whole/model.safetensors").read_bytes() == Path("halves/model.safetensors").read_bytes()
 
 
+def test_sparse_gradients_take_the_same_steps(train, monkeypatch):
+    options = ["--steps=3", "--set=micro_batches=12", "--set=optimizer=adam", "--set=learning_rate=1e-3", *ALL_THREE]
+    assert train(*options, out="dense").status == 0
+    monkeypatch.setattr("zhuyi.training.step._SPARSE_EMBEDDING_WEIGHTS", 0)
+    assert train(*options, out="sparse").status == 0
+    dense, sparse = (zhuyi.load(name, device="cpu").module.state_dict() for name in ("dense", "sparse"))
+    assert_close(sparse, dense, atol=1e-4, rtol=0)
+
+
 def test_new_data_does_not_change_the_lexicon(train, cli, pairs):
     assert train("--steps=2", *ALL_THREE).status == 0
     before = ModelFolder(Path("model")).frozen.read_bytes()
