@@ -69,7 +69,8 @@ def race(bench: Bench) -> None:
     """Each gets longer budgets, with the rate brought to zero in each, until validation reaches the goal."""
 
     def ours(seconds: int) -> float:
-        return _train_zhuyi(bench, VALID, f"--time={seconds}s").seconds
+        plain = [f"--set={name}={value}" for name, value in PLAIN_TRAINING.items()]
+        return _train_zhuyi(bench, VALID, f"--time={seconds}s", *plain).seconds
 
     def theirs(steps: int) -> float:
         return _cut_for_eole(bench.folder) + _train_eole(bench, RACER, steps, dropout=0.0, rate=0.005).seconds

@@ -25,6 +25,9 @@ _SETTINGS = {
     "decoder_layers": 1,
     "dropout": 0.15,
     "token_dropout": 0,
+    # So small a grammar needs neither, and its characters align better without.
+    "lexicon_pairs": 0,
+    "subword_dropout": 0,
 }
 _TRACED_SENTENCE = "帮助玛丽的医生明天会在公园追逐两只聪明的猫。"
 
