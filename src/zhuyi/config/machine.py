@@ -28,7 +28,7 @@ class Speed(NamedTuple):
     matmul_rate: float
     """FLOP/s of float32 matrix products."""
     overhead_seconds: float
-    """The time outside of matrix products, for each of `overhead_units`."""
+    """The time outside of matrix products, for each of `_overhead_units`."""
     bfloat16_rate: float = 0
 
 
@@ -62,13 +62,13 @@ def nominal_cpu_speed(cores: int, processes: int, measured_core_rate: float) -> 
 def probed_overhead_seconds(probe: Settings, outputs: int, probe_seconds: float, machine: Machine) -> float:
     """Derive `Speed.overhead_seconds` from the time of one step of a small model."""
     overhead = max(probe_seconds - _matmul_seconds(probe, outputs, 1, machine), probe_seconds / _MIN_OVERHEAD_DIVISOR)
-    return overhead / overhead_units(probe, machine)
+    return overhead / _overhead_units(probe, machine)
 
 
 def step_seconds(model: Settings, outputs: int, target_share: float, machine: Machine) -> float:
     """Estimate the time of a step that scores `outputs` for each target token."""
     assert machine.speed is not None
-    overhead = machine.speed.overhead_seconds * overhead_units(model, machine)
+    overhead = machine.speed.overhead_seconds * _overhead_units(model, machine)
     return _matmul_seconds(model, outputs, target_share, machine) + overhead
 
 
@@ -84,7 +84,7 @@ def _matmul_seconds(model: Settings, outputs: int, target_share: float, machine:
     return _FLOPS_PER_WEIGHT * weights_per_token * model.batch_tokens / flops_per_second
 
 
-def overhead_units(model: Settings, machine: Machine) -> float:
+def _overhead_units(model: Settings, machine: Machine) -> float:
     """Return a number that is proportional to a step's time outside of matrix products."""
     layers = max(1, model.encoder_layers + model.decoder_layers)
     features = model.width * model.batch_tokens

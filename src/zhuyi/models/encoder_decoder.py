@@ -53,7 +53,7 @@ class EncoderDecoder(BaseNetwork):
     def forward(self, source: Padded | None, target: Padded) -> Tensor:
         """Return the log-probability of each target token, `[batch, target length - 1]`, with zeros at padding."""
         indices = _unpadded_indices(target)
-        states, labels = self._teacher_forced(source, target, indices)
+        states, labels = self.teacher_forced(source, target, indices)
         values = log_probabilities(states, *self.decoder.output_layer, labels)
         shape = target.tokens[:, 1:].shape
         return values.new_zeros(shape.numel()).index_copy(0, indices, values).view(shape)
@@ -71,9 +71,7 @@ class EncoderDecoder(BaseNetwork):
         `indices` selects the tokens that count, in the flattened `target.tokens[:, 1:]`. By default they are all but
         padding, and finding those here has to wait for a GPU. With a `sampler`, the softmax is a sampled one.
         """
-        if indices is None:
-            indices = _unpadded_indices(target)
-        states, labels = self._teacher_forced(source, target, indices)
+        states, labels = self.teacher_forced(source, target, indices)
         weight, bias = self.decoder.output_layer
         if sampler:
             weight, bias, labels = sampler.restrict(weight, bias, labels)
@@ -90,8 +88,12 @@ class EncoderDecoder(BaseNetwork):
         labels, counted = target[:, 1:].flatten(), counted[:, 1:].flatten()
         return *masked_loss(states, *self.decoder.output_layer, labels, counted, smoothing), counted.sum()
 
-    def _teacher_forced(self, source: Padded | None, target: Padded, indices: Tensor) -> tuple[Tensor, Tensor]:
+    def teacher_forced(
+        self, source: Padded | None, target: Padded, indices: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Return the decoder's states `[indices, width]` under teacher forcing, and the tokens that they predict."""
+        if indices is None:
+            indices = _unpadded_indices(target)
         states = self.decoder(target.tokens[:, :-1], self.start(source)).states
         return states.flatten(0, 1).index_select(0, indices), target.tokens[:, 1:].flatten()[indices]
 

@@ -65,7 +65,7 @@ class Survey(NamedTuple):
     """What must be known of documents before their translation is scheduled."""
 
     characters: int
-    """Of the text that is to be translated."""
+    """The number of characters that are to be translated."""
     sample: str
     """Some of the text, to tell its language by."""
 

@@ -171,7 +171,8 @@ class Anchors:
 
     def _logits(self, batch: _Batch) -> tuple[Tensor, Tensor]:
         """Return the model's and the base's logits `[target tokens, vocabulary]`."""
-        ours = self._student.decoder.logits(_decoder_states(self._student, batch.source, batch.target))
+        states, _ = self._student.teacher_forced(batch.source, batch.target)
+        ours = self._student.decoder.logits(states)
         theirs = self._teacher.decoder.logits(batch.base_states)
         return ours.float(), theirs.float()
 
@@ -196,7 +197,8 @@ class Anchors:
         base = self._base
         source = base.padded(self._replay.source, rows, base.source.special_tokens)
         target = base.padded(self._replay.target, rows, base.target_special_tokens())
-        return _Batch(source, target, _decoder_states(self._teacher, source, target))
+        states, _ = self._teacher.teacher_forced(source, target)
+        return _Batch(source, target, states)
 
     def _synthetic_batch(self, rng: np.random.Generator, length: int) -> _Batch:
         base = self._base
@@ -225,13 +227,5 @@ class Anchors:
             lengths += is_running
             is_running &= ~torch.isin(tokens[-1][:, 0], ends)
         target = Padded(torch.cat(tokens, 1), lengths)
-        return _Batch(source, target, torch.cat(states, 1)[_predicting_positions(target)])
-
-
-def _predicting_positions(target: Padded) -> Tensor:
-    return padding_mask(target.lengths - 1, target.tokens.shape[1] - 1)
-
-
-def _decoder_states(module: EncoderDecoder, source: Padded, target: Padded) -> Tensor:
-    """Return the states `[target tokens, width]` from which a model predicts each token under teacher forcing."""
-    return module.decoder(target.tokens[:, :-1], module.start(source)).states[_predicting_positions(target)]
+        predicts_token = padding_mask(lengths - 1, target.tokens.shape[1] - 1)
+        return _Batch(source, target, torch.cat(states, 1)[predicts_token])
