@@ -101,11 +101,11 @@ def test_accumulated_batches_equal_one_big_batch(variant):
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 @pytest.mark.parametrize("spread", [1, 40])
-def test_the_chunked_loss_is_cross_entropy(smoothing, spread):
+@pytest.mark.parametrize("trained", [1, 3], ids=["frozen layer", "trained layer"])
+def test_the_chunked_loss_is_cross_entropy(smoothing, spread, trained):
     torch.manual_seed(0)
-    states, weight, bias = inputs = [
-        torch.randn(shape).double().requires_grad_() for shape in [(300, 8), (5000, 8), 5000]
-    ]
+    states, weight, bias = (torch.randn(shape).double() for shape in [(300, 8), (5000, 8), 5000])
+    inputs = [tensor.requires_grad_() for tensor in (states, weight, bias)[:trained]]
     targets = torch.randint(5000, (300,))
     smoothed, plain = smoothed_loss(spread * states, weight, bias, targets, smoothing)
     logits = spread * states @ weight.T + bias

@@ -245,11 +245,11 @@ def test_the_learning_rate_follows_the_base_and_the_batch_size_follows_the_budge
     assert 3e-4 < first(0.4, 512).learning_rate < 1e-3  # And T5's.
     assert first(0.04, 768, lora=8).learning_rate > 5 * first(0.04, 768).learning_rate
 
-    def plan(budget, rows=10_000):
-        return finetune.plan(
-            first(0.04, 768), {}, finetune.EpochSize(rows, 100 * rows, 5e10 * rows), budget, Machine(2, False), 1e11
-        )
+    def plan(budget, rows=10_000, token_bytes=7e5):
+        epoch = finetune.EpochSize(rows, 100 * rows, 5e10 * rows, token_bytes)
+        return finetune.plan(first(0.04, 768), {}, epoch, budget, Machine(2, False), 1e11)
 
     short, long = (plan(Budget(unit="seconds", amount=seconds)) for seconds in (600, 36_000))
     assert short.settings.batch_tokens < long.settings.batch_tokens and short.settings.warmup < short.steps / 10
+    assert [plan(long.budget, token_bytes=size).settings.micro_batches for size in (7e5, 3e6, 1e8)] == [4, 10, 16]
     assert [str(plan(None, rows).budget) for rows in (100, 5000, 10**6)] == ["20 epochs", "3 epochs", "4h"]

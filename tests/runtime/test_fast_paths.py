@@ -39,7 +39,7 @@ def test_packed_weights_and_a_batch_to_a_core_change_nothing_and_edits_count(tra
 def test_a_slice_of_a_matrix_is_kept_from_the_kernel_that_is_slow_with_it():
     queries, states = torch.randn(64, 192).T.chunk(3)[0], torch.randn(2, 64)
     matmul_kernels.is_supported(matmul_kernels.prepare_packed)
-    with torch.no_grad(), linear.PackedWeights(int8=False).active(), mock.patch.object(linear, "onednn") as slow:
+    with torch.no_grad(), linear.PackedWeights().active(), mock.patch.object(linear, "onednn") as slow:
         torch.testing.assert_close(linear.linear(states, queries), states @ queries.T)
     slow.assert_not_called()
 
@@ -54,7 +54,7 @@ def test_one_row_is_left_to_mkl_where_that_is_quicker(monkeypatch, tuned, rows, 
     kernel = mock.Mock(wraps=matmul_kernels.onednn)
     monkeypatch.setattr(linear, "onednn", kernel)
     monkeypatch.setattr(matmul_kernels, "onednn", kernel)  # Packed copies call it from there.
-    with torch.no_grad(), linear.PackedWeights(int8=False).active():
+    with torch.no_grad(), linear.PackedWeights().active():
         for _ in range(linear._USES_BEFORE_PACKING):
             linear.linear(torch.randn(4, 64), weight)
         kernel.reset_mock()

@@ -16,7 +16,7 @@ from tests.support import run_result, write
 from tests.support.toy_data import FACTS, data_for
 from zhuyi.data.trees import MalformedTreeError, balanced_tree, leaves, node_spans, parse_tree
 from zhuyi.training.char_ngrams import CharNgramEmbedding
-from zhuyi.training.freezing import merged_parameters
+from zhuyi.training.freezing import merged_arrays
 
 SMALL = {"width": 16, "batch_tokens": 100, "dropout": 0, "token_dropout": 0, "learning_rate": 0.02}
 
@@ -127,7 +127,8 @@ def test_tokens_that_are_spelt_alike_learn_from_each_other_and_merge():
     holder = torch.nn.Sequential(spelt := CharNgramEmbedding(table, ["boring", "Bored", "fun", "好吃", "好"], 0))
     spelt(torch.tensor([[0, 3]])).sum().backward()
     spelt.runs.weight.data -= spelt.runs.weight.grad
-    [(name, merged)] = merged_parameters(holder)
+    [(name, array)] = merged_arrays(holder).items()
+    merged = torch.from_numpy(array.compute())
     assert name == "0.weight" and (merged[:, 0] < 0).tolist() == [True, True, False, True, True]
     assert torch.equal(merged[[4, 1]], spelt(torch.tensor([4, 1])))
 

@@ -56,6 +56,8 @@ class Probe:
         self.model = model
         self.module = _copy_structure(model.module)
         self._presence: Tensor | None = None
+        # Matrices may be stored in fewer bits than the model computes with.
+        self._dtype = min(self.module.parameters(), key=lambda parameter: parameter.ndim).dtype
         for layer in self.module.modules():
             if isinstance(layer, nn.RNNBase):
                 layer.train()  # cuDNN has a backward pass only in this mode. The layer itself has no dropout.
@@ -82,7 +84,7 @@ class Probe:
         embeddings = self._source_stack.embedding.weight.detach()
         pieces = self.model.source.pieces(range(len(self.model.source)))
         space = next((token for token, piece in enumerate(pieces) if piece in _SPACE_PIECES), None)
-        return embeddings.mean(0) if space is None else embeddings[space]
+        return embeddings.mean(0, dtype=torch.float32) if space is None else embeddings[space].float()
 
     def blocks(self, side: str) -> list[nn.Module]:
         """Return the Transformer blocks of the "encoder" or the "decoder", or none if it is no Transformer."""
@@ -192,7 +194,8 @@ class Probe:
             if self._presence is None:
                 return vectors
             presence = pad(self._presence, (shift, -shift), value=1.0)
-            return torch.lerp(self.baseline, vectors, presence[..., None].to(vectors.dtype))
+            faded = torch.lerp(self.baseline, vectors.float(), presence[..., None].float())
+            return faded.to(self._dtype)
 
         stack.embedding.register_forward_hook(fade)
 

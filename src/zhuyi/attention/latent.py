@@ -48,12 +48,12 @@ class LatentProjection(nn.Module):
     def absorb(self, queries: Tensor) -> Tensor:
         """Return queries for the compressed keys: q · (W c) is (Wᵀ q) · c, so a step need not expand the cache."""
         content, rotary = queries.split([self.head_width, self.rotary_width], -1)
-        return torch.cat([torch.einsum("...hqf,hfr->...hqr", content, self._up_weights[:, 0]), rotary], -1)
+        return torch.cat([torch.einsum("...hqf,hfr->...hqr", content, self._up_weights(0, content)), rotary], -1)
 
     def expand_values(self, mixed: Tensor) -> Tensor:
         """Map each head's weighted sum of compressed positions to that of its values."""
-        return torch.einsum("...hqr,hfr->...hqf", mixed[..., : self.rank], self._up_weights[:, 1])
+        return torch.einsum("...hqr,hfr->...hqf", mixed[..., : self.rank], self._up_weights(1, mixed))
 
-    @property
-    def _up_weights(self) -> Tensor:
-        return self.up.weight.unflatten(0, (self.heads, 2, self.head_width))
+    def _up_weights(self, part: int, like: Tensor) -> Tensor:
+        """Return the weights `[heads, head_width, rank]` that make the keys (part 0) or the values (part 1)."""
+        return self.up.weight.unflatten(0, (self.heads, 2, self.head_width))[:, part].to(like.dtype)

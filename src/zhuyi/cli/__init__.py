@@ -10,9 +10,9 @@ import time
 import warnings
 from typing import Any
 
-from zhuyi.cli.allocator import keep_freed_memory
 from zhuyi.console import say
 from zhuyi.errors import InputError, InputWarning, LostProcessError, TrainingError, is_out_of_memory
+from zhuyi.runtime.allocator import keep_freed_memory
 
 _EXIT_FAILURE = 1
 _EXIT_BAD_INPUT = 2

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zhuyi.cli.allocator import limit_kernel_caches
 from zhuyi.cli.flags import parse_options
 from zhuyi.config.options import LoadOptions, TextFileOptions
 from zhuyi.console import say
 from zhuyi.errors import InputError
+from zhuyi.runtime.allocator import limit_kernel_caches
 
 if TYPE_CHECKING:
     from zhuyi.inference.model import LoadedModel

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from zhuyi.cli.allocator import limit_kernel_caches, use_one_arena
 from zhuyi.cli.flags import add_command, options_of
 from zhuyi.config.serve_options import ServeOptions
+from zhuyi.runtime.allocator import limit_kernel_caches, use_one_arena
 
 ModelsArgument = Annotated[
     list[str], typer.Argument(metavar="MODEL...", help="Folders, or names on Hugging Face. NAME=MODEL renames one.")

@@ -34,6 +34,8 @@ _MAX_CPU_BATCH_TOKENS, _MAX_GPU_BATCH_TOKENS = 2048, 8192
 _MIN_STEPS_PER_EPOCH = 8  # For this a batch may be smaller, down to `_MIN_SMALL_DATA_BATCH_TOKENS`.
 _MIN_SMALL_DATA_BATCH_TOKENS = 64
 _CPU_MICRO_BATCH_TOKENS, _GPU_MICRO_BATCH_TOKENS = 512, 4096
+_MAX_CPU_ACTIVATION_BYTES = 1.5e9  # For this a large model's micro-batches are smaller, down to the next limit.
+_MIN_MICRO_BATCH_TOKENS = 128
 
 # Anchors, which keep what the base knew.
 _MIN_ANCHOR_BATCH_TOKENS = 300
@@ -86,6 +88,8 @@ class EpochSize(NamedTuple):
     """Counted as `batch_tokens` counts them."""
     flops: float
     """FLOPs of the forward and backward passes."""
+    token_bytes: float
+    """The activations that one token keeps for the backward pass."""
 
 
 class FinetunePlan(NamedTuple):
@@ -191,7 +195,7 @@ def plan(
     tokens = budget.amount * tokens_per_unit[budget.unit]
 
     batch_tokens = fixed.get("batch_tokens", _choose_batch_tokens(epoch, tokens, machine))
-    micro_batch_tokens = _GPU_MICRO_BATCH_TOKENS if machine.accelerated else _CPU_MICRO_BATCH_TOKENS
+    micro_batch_tokens = _max_micro_batch_tokens(epoch, machine)
     micro_batches = fixed.get("micro_batches", count_micro_batches(batch_tokens, micro_batch_tokens, machine))
     step_tokens = max(batch_tokens, micro_batches * epoch.tokens / epoch.rows)
     if initial.anchor_weight:
@@ -205,6 +209,13 @@ def plan(
     warmup = fixed.get("warmup", finetune_warmup(tokens / step_tokens))
     chosen = {"batch_tokens": batch_tokens, "micro_batches": micro_batches, "warmup": warmup}
     return FinetunePlan(initial.model_copy(update=chosen), budget, tokens, tokens / tokens_per_second, step_tokens)
+
+
+def _max_micro_batch_tokens(epoch: EpochSize, machine: Machine) -> int:
+    if machine.accelerated:
+        return _GPU_MICRO_BATCH_TOKENS
+    fitting = int(_MAX_CPU_ACTIVATION_BYTES / epoch.token_bytes / machine.workers)
+    return max(_MIN_MICRO_BATCH_TOKENS, min(_CPU_MICRO_BATCH_TOKENS, fitting))
 
 
 def _choose_budget(epoch: EpochSize, tokens_per_second: float) -> Budget:

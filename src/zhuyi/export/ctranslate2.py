@@ -82,7 +82,7 @@ def _convert(model: LoadedModel) -> Any:
         placeholders = [model.target.encode(symbol)[-1] for symbol in SYMBOLS]
         generation = generation.model_copy(update={"banned": (*generation.banned, *placeholders)})
     parameters = model.module.named_parameters(remove_duplicate=False)
-    weights = to_arrays((name, parameter.float()) for name, parameter in parameters)
+    weights = to_arrays(parameters)
     max_positions = max(model.context, Limits.parse({}).tokens) + _SPARE_POSITIONS
     position_table = sinusoids(torch.arange(max_positions), model.module.config).numpy()
 

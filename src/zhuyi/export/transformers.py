@@ -41,7 +41,7 @@ def _export_checkpoint(model: LoadedModel, files: Files, out: Path, notify: Noti
     if not config.variant.tasks and model.tasks:  # Its weights have a head that its config does not name.
         config = read_pretrained_config(files, config.family.variants["ForMaskedLM"])
     config = dataclasses.replace(config, model_config=model.module.config)
-    weights = to_arrays((name, parameter.float()) for name, parameter in model.module.named_parameters())
+    weights = to_arrays(model.module.named_parameters())
     contents = files.small_files()
     config_values = _updated_config(json.loads(contents.pop(CONFIG)), config)
 

@@ -28,7 +28,7 @@ class FrozenViT:
         self.files = {f"{BASE_FILES}/{name}": content for name, content in vit.family_files.small_files().items()}
         """The ViT's config files, by their paths in the captioning model's folder."""
         self._image_processor = vit.feature_extractor
-        self._packed_weights = PackedWeights(int8=False)
+        self._packed_weights = PackedWeights()
 
     @classmethod
     def read(cls, folder: ModelFolder, manifest: Manifest) -> Self:

@@ -24,6 +24,7 @@ from zhuyi.tokenization.base import SpecialTokens
 from zhuyi.tokenization.sentencepiece import TrainableTokenizer
 
 _BATCH_TOKENS = 3000
+_MAX_CPU_BATCH_FEATURES = 2**21  # Tokens times the inner width. A larger batch only takes more memory.
 _MIN_WINDOW = 2  # One token to read, and one to predict.
 
 
@@ -42,7 +43,10 @@ def token_log_probabilities(
     rows = Sequences.of(sequences[index][span.start : span.stop] for index, span in spans)
 
     row_scores: dict[int, NDArray[np.float32]] = {}
-    for batch in batch_by_length([rows.lengths], _BATCH_TOKENS):
+    batch_tokens = _BATCH_TOKENS
+    if model.network.is_on_cpu:
+        batch_tokens = min(batch_tokens, _MAX_CPU_BATCH_FEATURES // model.config.feed_forward)
+    for batch in batch_by_length([rows.lengths], batch_tokens):
         padded = model.padded(rows, batch, SpecialTokens())
         with torch.inference_mode(), model.running(options.ablate):
             scores = model.module(None, padded).cpu().numpy()

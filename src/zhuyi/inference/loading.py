@@ -22,10 +22,7 @@ from zhuyi.storage.manifest import Manifest
 from zhuyi.storage.tensors import CAN_RELEASE_PAGES, Arrays, release_pages
 
 if TYPE_CHECKING:
-    import torch
-
     from zhuyi.inference.model import LoadedModel
-    from zhuyi.models.base import BaseNetwork
 
 _SHOWN_MODEL_CONFIG = {
     "activation",
@@ -68,27 +65,20 @@ def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
 
 def _give_weights(model: "LoadedModel", weights: Arrays, path: Path, options: LoadOptions) -> None:
     """Ready a model for inference, or raise an `InputError` if its weights do not fit it."""
-
-    def assign_weights(module: "BaseNetwork", device: "torch.device", dtype: "torch.dtype") -> None:
-        from zhuyi.storage.weights import to_tensors
-
-        # `to_tensors` empties what it is given, but after a Ctrl-C this must be able to run again.
-        module.assign(to_tensors(dict(weights), dict(module.named_parameters()), path))
-        module.to(device, dtype)
-
     empty = model.network
     stored = StoredWeights(weights, release=lambda name: release_pages(weights[name]))
-    model.network = InferenceNetwork(empty, stored, assign_weights, options, model.is_from_scratch)
-    if model.feature_extractor:
-        model.move(model.module.device, next(model.module.parameters()).dtype)
+    model.network = network = InferenceNetwork(empty, stored, options, model.is_from_scratch)
 
     # Packing a small model checks its weights without torch. PyTorch's module says which one is wrong.
     with contextlib.suppress(NativeError):
-        if model.is_from_scratch and model.network.native():
+        if model.is_from_scratch and network.native():
             return
     from zhuyi.storage.weights import check_shapes
 
     check_shapes(weights, dict(empty.module.named_parameters()), path)
+    if not network.decodes_natively:
+        parameter = next(network.module.parameters())  # Nothing is gained by waiting, and a fault shows now.
+        model.move_feature_extractor(parameter.device, parameter.dtype)
 
 
 def build_without_weights(folder: ModelFolder, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":

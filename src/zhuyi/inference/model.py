@@ -162,9 +162,8 @@ class LoadedModel:
         """The PyTorch module."""
         return self.network.module
 
-    def move(self, device: "torch.device", dtype: "torch.dtype | None" = None) -> None:
-        """Move the network to a device and dtype, and with it the feature extractor's network if there is one."""
-        self.module.to(device, dtype)
+    def move_feature_extractor(self, device: "torch.device", dtype: "torch.dtype | None" = None) -> None:
+        """Move the feature extractor's network, if there is one, to a device and dtype."""
         extractor_module = getattr(self.feature_extractor, "module", None)
         if extractor_module is not None:
             extractor_module.to(device, dtype)

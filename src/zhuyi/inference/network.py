@@ -17,13 +17,8 @@ from zhuyi.native.model import NativeModel, StoredWeights
 from zhuyi.runtime.host import may_have_cuda
 
 if TYPE_CHECKING:
-    import torch
-
     from zhuyi.models.base import BaseNetwork
     from zhuyi.runtime.linear import PackedWeights
-
-AssignWeights = Callable[["BaseNetwork", "torch.device", "torch.dtype"], None]
-"""Gives an empty module its weights, on a device and in a dtype."""
 
 
 class Network:
@@ -79,29 +74,22 @@ class InferenceNetwork(Network):
     is_trainable = False
 
     def __init__(
-        self,
-        empty: Network,
-        weights: StoredWeights,
-        assign_weights: AssignWeights,
-        options: LoadOptions,
-        is_from_scratch: bool = False,
+        self, empty: Network, weights: StoredWeights, options: LoadOptions, is_from_scratch: bool = False
     ) -> None:
         """Give an `empty` network its weights.
 
         A model that was trained from scratch is small. So it takes the native decoder before any GPU but a CUDA one.
         """
-        super().__init__(empty.config, lambda: self._load_module(empty.module, assign_weights))
+        super().__init__(empty.config, lambda: self._load_module(empty.module, weights))
         self._precision = options.precision
         self._device = options.device
         self._is_from_scratch = is_from_scratch
         can_be_native = is_implemented(self.config)
         if self._device == "auto" and can_be_native and is_from_scratch and not may_have_cuda() and installed_library():
             self._device = "cpu"
-        self._decodes_natively = can_be_native and self._chooses_cpu()
-        self._weights = weights if self._decodes_natively else None
+        self.decodes_natively = can_be_native and self._chooses_cpu()
+        self._weights = weights if self.decodes_natively else None
         self._native: NativeModel | None = None
-        if not self._decodes_natively:
-            _ = self.module  # Nothing is gained by waiting, and a fault shows now.
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the native copy, which is packed again from the module."""
@@ -115,12 +103,10 @@ class InferenceNetwork(Network):
         device, _ = device_and_dtype(self._device, self._precision)
         return device.type == "cpu"
 
-    def _load_module(self, module: "BaseNetwork", assign_weights: AssignWeights) -> "BaseNetwork":
-        from zhuyi.runtime.devices import device_and_dtype
-        from zhuyi.runtime.linear import PackedWeights
+    def _load_module(self, module: "BaseNetwork", weights: StoredWeights) -> "BaseNetwork":
+        from zhuyi.inference.parameters import assign_weights
 
-        assign_weights(module, *device_and_dtype(self._device, self._precision))
-        self.packed_weights = PackedWeights(int8=self._precision == "int8")
+        self.packed_weights = assign_weights(module, weights, self._device, self._precision, self._is_from_scratch)
         return module.eval()
 
     @property
@@ -131,9 +117,9 @@ class InferenceNetwork(Network):
         if _is_recording_attention():
             return None
         with self._lock:
-            if self._decodes_natively and self._native is None:
+            if self.decodes_natively and self._native is None:
                 self._native = self._build_native(self._weights or self._module_weights())
-                self._decodes_natively = self._native is not None
+                self.decodes_natively = self._native is not None
                 self._weights = None
             return self._native
 
@@ -152,11 +138,15 @@ class InferenceNetwork(Network):
         return NativeModel(library, self.config, weights, self._precision, screens)
 
     def editable_module(self) -> "BaseNetwork":
+        import torch
+
         module = self.module
-        if self.packed_weights:
-            self.packed_weights.may_change = True
-        with self._lock:
-            self._decodes_natively = False
+        with self._lock, torch.inference_mode(False):
+            if self.packed_weights and not self.packed_weights.may_change:
+                self.packed_weights.expect_changes()
+                # Some matrices are still as their file has them. A user expects one dtype, and may want gradients.
+                module.to(torch.bfloat16 if self._precision == "bfloat16" else torch.float32)
+            self.decodes_natively = False
             self._weights = self._native = None
         return module
 

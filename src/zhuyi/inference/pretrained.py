@@ -20,8 +20,6 @@ from zhuyi.storage.tensors import damaged
 from zhuyi.tokenization.pretrained import HuggingFaceTokenizer
 
 if TYPE_CHECKING:
-    import torch
-
     from zhuyi.inference.model import LoadedModel
     from zhuyi.models.base import BaseNetwork
 
@@ -68,15 +66,10 @@ class Checkpoint:
             model = self.build(weights.config)
             tensors = weights.state_dict(dict(model.module.named_parameters()))
 
-        def assign_weights(module: "BaseNetwork", device: "torch.device", dtype: "torch.dtype") -> None:
-            converted = {}
-            for name, tensor in tensors.items():
-                converted[name] = tensor.to(device, dtype)
-                weights.release(name)
-            module.assign(converted)
-
         stored = StoredWeights(tensors, lambda tensor: tensor.float().numpy(), weights.release)
-        model.network = InferenceNetwork(model.network, stored, assign_weights, options)
+        model.network = network = InferenceNetwork(model.network, stored, options)
+        if not network.decodes_natively:
+            _ = network.module  # Nothing is gained by waiting, and a fault shows now.
         return model
 
     def build_finetuned(self, manifest: Manifest, weight_names: Container[str]) -> "LoadedModel":

@@ -15,6 +15,7 @@ from zhuyi.models.base import BaseNetwork, Padded
 from zhuyi.models.recurrent import RecurrentEncoder
 from zhuyi.models.transformer import TransformerDecoder, TransformerEncoder
 from zhuyi.models.tree import TreeEncoder
+from zhuyi.runtime.linear import linear
 
 _ENCODERS: dict[str, type[TransformerEncoder | RecurrentEncoder | TreeEncoder]] = {
     "transformer": TransformerEncoder,
@@ -43,7 +44,7 @@ class Head(nn.Module):
         """Map states `[..., width]` to logits `[..., outputs]`."""
         if self.activation:
             states = self.norm(self.activation(self.hidden(states)))
-        return nn.functional.linear(states, self.output.weight, self.output_bias)
+        return linear(states, self.output.weight, self.output_bias)
 
 
 class EncoderModel(BaseNetwork):

@@ -51,7 +51,8 @@ class _Stack(nn.Module):
         config = self.config
         rotation = window_rotation = bias = None
         token_dropout = config.token_dropout if self.training else 0
-        states = embed(self.embedding, tokens, token_dropout, config.embedding_scale)
+        dtype = self.get_parameter("blocks.0.feed_norm.weight").dtype  # The table may be stored in fewer bits.
+        states = embed(self.embedding, tokens, token_dropout, config.embedding_scale, dtype)
         if config.token_types:
             states = states + (self.types.weight[0] if types is None else self.types(types))
         match config.positions:

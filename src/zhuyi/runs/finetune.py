@@ -189,7 +189,7 @@ def _finetune_config(
 def _weight_scale(model: LoadedModel) -> float:
     """Return the median root mean square of a model's weight matrices, leaving out the embeddings."""
     scales = [
-        float(weight.detach().norm()) / weight.numel() ** 0.5
+        float(weight.detach().float().norm()) / weight.numel() ** 0.5
         for name, weight in model.module.named_parameters()
         if weight.ndim == 2 and "embedding" not in name
     ]
@@ -414,7 +414,7 @@ def _copy_model(
             weights[name] = _new_head_parameter(name, parameter.shape, generator)
         elif model.labels and name in _LABEL_PARAMETERS:
             weights[name] = _new_head_parameter(name, parameter.shape, generator)
-            weights[name][list(base_label_ids)] = base_weight.detach()[list(base_label_ids.values())]
+            weights[name][list(base_label_ids)] = base_weight.detach()[list(base_label_ids.values())].float()
         else:
             weights[name] = base_weight.detach().clone(memory_format=torch.contiguous_format)
     model.module.assign(weights)

@@ -22,6 +22,7 @@ from zhuyi.runs.distributed import send_data
 from zhuyi.runs.planning import Hardware, Plan
 from zhuyi.runs.resumed_data import DataFinder
 from zhuyi.runs.saved_data import SavedData
+from zhuyi.runtime.allocator import adapt_to_model
 from zhuyi.runtime.devices import has_bfloat16
 from zhuyi.runtime.distributed import current_group
 from zhuyi.storage.folder import ModelFolder
@@ -122,7 +123,8 @@ def continue_run(folder: ModelFolder, options: ResumeOptions, started: float) ->
 
     model = restore_model(folder, manifest, checkpoint)
     with planning.hardware(options.device) as hardware:
-        model.move(hardware.device)
+        model.module.to(hardware.device)
+        model.move_feature_extractor(hardware.device)
         model.feature_extractor = cached_extractor(model.feature_extractor)
 
         finder = DataFinder(folder, manifest, model, options)
@@ -183,6 +185,7 @@ def restore_model(folder: ModelFolder, manifest: Manifest, checkpoint: Arrays) -
     weights = read_frozen(folder, manifest) | weights
     model = build_without_weights(folder, manifest, weights)
     parameters = dict(model.module.named_parameters())
+    adapt_to_model(sum(parameter.numel() for parameter in parameters.values()))
     needed = {name: array for name, array in weights.items() if name in parameters}
     model.module.assign(to_tensors(needed, parameters, folder.state))
     if manifest.tuning:

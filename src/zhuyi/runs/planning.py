@@ -416,4 +416,8 @@ def _epoch_size(model: LoadedModel, rows: EncodedPairs) -> finetune.EpochSize:
     operations += 12 * module.config.width * token_pairs
     if model.generations:  # The output layer.
         operations += 6 * len(model.target) * module.config.width * target_tokens
-    return finetune.EpochSize(len(rows), sum(side_tokens) / len(side_tokens), operations)
+
+    # A layer keeps about three vectors of the feed-forward network's width, and eight of the model's, in float32.
+    config = module.config
+    token_bytes = 4 * (config.encoder_layers + config.decoder_layers) * (3 * config.feed_forward + 8 * config.width)
+    return finetune.EpochSize(len(rows), sum(side_tokens) / len(side_tokens), operations, token_bytes)

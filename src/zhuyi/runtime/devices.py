@@ -44,7 +44,7 @@ def find_device(name: str = "auto") -> torch.device:
 
 
 def device_and_dtype(name: str, precision: str) -> tuple[torch.device, torch.dtype]:
-    """Return the device and dtype for a model's weights. With int8 they stay float32: `linear.py` quantises copies."""
+    """Return a model's device and dtype. With int8 that is float32, and `linear.py` quantises the matrices."""
     if name == "auto" and precision == "int8":
         name = "cpu"
     device = find_device(name)

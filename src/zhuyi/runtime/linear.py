@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ _MIN_WEIGHTS = 2**17  # With a smaller matrix the call itself is the cost, and P
 _FEW_ROWS = range(2, 400)
 _USES_BEFORE_PACKING = 16
 _MAX_PACKED_WEIGHTS = 2**28
+_INT8_BLOCK_WEIGHTS = 2**22  # A larger matrix is quantised in parts, since packing takes three copies for a moment.
 
 _active_weights: ContextVar["PackedWeights | None"] = ContextVar("active_weights", default=None)
 
@@ -31,7 +33,7 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """Compute `nn.functional.linear`, with a faster CPU kernel within a `PackedWeights.active` block."""
     packed_weights = _active_weights.get()
     if packed_weights is None or weight.numel() < _MIN_WEIGHTS or torch.is_grad_enabled() or not weight.is_cpu:
-        return nn.functional.linear(states, weight, bias)
+        return plain(weight, states, bias)
     check_cancelled()  # On a CPU, one pass over a large batch takes seconds.
     return packed_weights.choose_matmul(weight, states)(states, bias)
 
@@ -41,6 +43,16 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+def matrix_names(module: nn.Module) -> set[str]:
+    """Return the names of the parameters that only `linear` and lookups of tokens read, so that any dtype will do."""
+    names = set()
+    for name, layer in module.named_modules():
+        is_token_table = isinstance(layer, nn.Embedding) and name.endswith((".embedding", ".output"))
+        if is_token_table or isinstance(layer, Linear):
+            names.add(f"{name}.weight")
+    return names
 
 
 def fused_linear(states: Tensor, *layers: Any) -> Sequence[Tensor]:
@@ -57,7 +69,8 @@ class _PackedCopy(NamedTuple):
     matmul: Matmul
     original: weakref.ref[Tensor]
     size: int
-    checksum: Tensor
+    checksum: bytes | None
+    """Only of a weight that the user may change."""
 
 
 class PackedWeights:
@@ -66,8 +79,11 @@ class PackedWeights:
     It has no lock: two threads at worst make the same copy.
     """
 
-    def __init__(self, int8: bool) -> None:
-        self._int8 = int8
+    def __init__(self, precision: str = "float32", release: Callable[[Tensor], None] | None = None) -> None:
+        """`release` frees the memory that reading a memory-mapped weight took, once it has been quantised."""
+        self._precision = precision
+        self._int8 = precision == "int8"
+        self._release = release
         self._copies: dict[int, _PackedCopy] = {}  # By the `id` of the weight, as are the uses.
         self._uses: Counter[int] = Counter()
         self._fused: dict[tuple[nn.Module, ...], _FusedLayers | None] = {}
@@ -76,7 +92,15 @@ class PackedWeights:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle or copy it empty, since its entries belong to the original's weights."""
-        return vars(self) | {"_copies": {}, "_uses": Counter(), "_fused": {}}
+        return vars(self) | {"_copies": {}, "_uses": Counter(), "_fused": {}, "_release": None}
+
+    def expect_changes(self) -> None:
+        """From now on, keep a checksum with each copy. Releasing a weight would undo an edit, so that stops."""
+        if not self.may_change:
+            self.may_change = True
+            self._release = None
+            self._copies = {}
+            self._fused = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -93,7 +117,7 @@ class PackedWeights:
             return
         for key, copy in list(self._copies.items()):
             weight = copy.original()
-            if weight is None or not weight.is_cpu or not torch.equal(_checksum(weight), copy.checksum):
+            if weight is None or not weight.is_cpu or _checksum(weight) != copy.checksum:
                 self._copies.pop(key, None)
 
     def fused(self, layers: tuple[nn.Module, ...]) -> _FusedLayers | None:
@@ -102,7 +126,7 @@ class PackedWeights:
             return None
         if layers not in self._fused:
             fusable = [layer for layer in layers if type(layer) is Linear and layer.weight.numel() >= _MIN_WEIGHTS]
-            self._fused[layers] = _fuse(fusable) if len(fusable) == len(layers) else None
+            self._fused[layers] = self._fuse(fusable) if len(fusable) == len(layers) else None
         return self._fused[layers]
 
     def choose_matmul(self, weight: Tensor, states: Tensor) -> Matmul:
@@ -113,10 +137,10 @@ class PackedWeights:
         copy = self._copies.get(id(weight))
         if copy is not None and copy.original() is weight:
             return copy.matmul
-        if weight.dtype != torch.float32:
+        if states.dtype != torch.float32 or self._precision == "bfloat16":
             return functools.partial(plain, weight)
         if self._int8:
-            return self._keep(weight, prepare_int8(weight))
+            return self._keep(weight, self._quantise([weight]))
         if not is_supported(prepare_packed):
             return functools.partial(plain, weight)
 
@@ -126,24 +150,43 @@ class PackedWeights:
             return self._keep(weight, prepare_packed(weight))
         # oneDNN is a hundred times slower with a slice of a matrix, such as GPT-2's queries.
         is_dense = weight.is_contiguous() or weight.T.is_contiguous()
-        return functools.partial(onednn if is_dense else plain, weight)
+        return functools.partial(onednn if is_dense and weight.dtype == torch.float32 else plain, weight)
 
     def _can_hold(self, weight: Tensor) -> bool:
         held = sum(copy.size for copy in list(self._copies.values()))  # A list, since other threads may add to it.
         return held + weight.numel() <= _MAX_PACKED_WEIGHTS
 
     def _keep(self, weight: Tensor, matmul: Matmul) -> Matmul:
-        self._copies[id(weight)] = _PackedCopy(matmul, weakref.ref(weight), weight.numel(), _checksum(weight))
+        checksum = _checksum(weight) if self.may_change else None
+        self._copies[id(weight)] = _PackedCopy(matmul, weakref.ref(weight), weight.numel(), checksum)
         return matmul
 
+    def _quantise(self, weights: Sequence[Tensor]) -> Matmul:
+        """Return the int8 product with some matrices, one below the other."""
+        matrix = weights[0] if len(weights) == 1 else torch.cat(list(weights))
+        matmuls = []
+        blocks = matrix.chunk(math.ceil(matrix.numel() / _INT8_BLOCK_WEIGHTS))
+        for block in blocks:
+            matmuls.append(prepare_int8(block))
+            if release := self._release:
+                for weight in weights:
+                    release(weight)
+        return matmuls[0] if len(matmuls) == 1 else functools.partial(_in_parts, matmuls, list(map(len, blocks)))
 
-def _checksum(weight: Tensor) -> Tensor:
-    return weight.detach().sum(1).double()
+    def _fuse(self, layers: Sequence[Linear]) -> _FusedLayers:
+        matmul = self._quantise([layer.weight for layer in layers])
+        sizes = [layer.out_features for layer in layers]
+        biases = torch.cat([torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in layers])
+        bias = biases if biases.any() else None
+        return lambda states: matmul(states, bias).split_with_sizes(sizes, -1)
 
 
-def _fuse(layers: Sequence[Linear]) -> _FusedLayers:
-    matmul = prepare_int8(torch.cat([layer.weight for layer in layers]))
-    sizes = [layer.out_features for layer in layers]
-    biases = torch.cat([torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in layers])
-    bias = biases if biases.any() else None
-    return lambda states: matmul(states, bias).split_with_sizes(sizes, -1)
+def _checksum(weight: Tensor) -> bytes:
+    return weight.detach().sum(1).double().numpy().tobytes()
+
+
+def _in_parts(matmuls: Sequence[Matmul], sizes: list[int], states: Tensor, bias: Tensor | None) -> Tensor:
+    outputs = states.new_empty(*states.shape[:-1], sum(sizes))
+    for matmul, columns in zip(matmuls, outputs.split(sizes, -1), strict=True):
+        columns.copy_(matmul(states, None))
+    return outputs if bias is None else outputs.add_(bias)

@@ -10,11 +10,14 @@ from zhuyi.runtime.linear import linear
 
 _CPU_CHUNK, _GPU_CHUNK = 2**19, 2**26  # Logits at a time. On a CPU they stay in the cache.
 _MIN_CHUNK_ROWS = 128
+_MAX_CPU_CHUNK = 2**23  # For this a chunk over a large vocabulary has fewer rows.
 _ALIGNMENT = 64  # A GPU's fastest matrix products need sizes that are a multiple of this.
 
 
 def _chunk_rows(weight: Tensor) -> int:
-    return max(_MIN_CHUNK_ROWS, (_CPU_CHUNK if weight.device.type == "cpu" else _GPU_CHUNK) // len(weight))
+    if weight.device.type != "cpu":
+        return max(_MIN_CHUNK_ROWS, _GPU_CHUNK // len(weight))
+    return max(_CPU_CHUNK // len(weight), min(_MIN_CHUNK_ROWS, _MAX_CPU_CHUNK // len(weight)))
 
 
 def log_probabilities(states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
@@ -35,12 +38,36 @@ def smoothed_loss(
 
     Only the first has a gradient.
     """
+    is_trained = torch.is_grad_enabled() and any(
+        tensor is not None and tensor.requires_grad for tensor in (weight, bias)
+    )
+    if not is_trained and len(states) > _chunk_rows(weight):
+        return _frozen_layer_loss(states, weight, bias, targets, smoothing)
     # Chunks spare passes over the logits at the cost of some over the weights, which pays only for many tokens.
     if len(states) < states.shape[1] or not weight.requires_grad or torch.is_autocast_enabled(weight.device.type):
         return cross_entropy(linear(states, weight, bias), targets, smoothing)
     return _SmoothedLoss.apply(
         states, weight, weight.new_zeros(len(weight)) if bias is None else bias, targets, smoothing
     )
+
+
+def _frozen_layer_loss(
+    states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, smoothing: float
+) -> tuple[Tensor, Tensor]:
+    """Return `smoothed_loss` where only the states may need a gradient. Each chunk's is taken before the next."""
+    size = _chunk_rows(weight)
+    losses = []
+    gradients = []
+    for rows, row_targets in zip(states.split(size), targets.split(size), strict=True):
+        objective, plain = cross_entropy(linear(rows, weight, bias), row_targets, smoothing)
+        if rows.requires_grad:
+            gradients += torch.autograd.grad(objective, rows)
+        losses.append(torch.stack([objective.detach(), plain]))
+    objective, plain = torch.stack(losses).sum(0)
+    if gradients:
+        with_gradient = (states * torch.cat(gradients)).sum()
+        objective = objective + (with_gradient - with_gradient.detach())
+    return objective, plain
 
 
 def masked_loss(
@@ -54,7 +81,7 @@ def masked_loss(
 
 def cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """Return the summed cross-entropy of `logits` `[items, outputs]`, with label smoothing and without."""
-    log_probs = logits.log_softmax(-1, torch.float32)
+    log_probs = logits.log_softmax(-1, torch.promote_types(logits.dtype, torch.float32))
     plain = nll_loss(log_probs, targets, reduction="sum")
     if not smoothing:
         return plain, plain.detach()

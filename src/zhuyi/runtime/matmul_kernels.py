@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from zhuyi.runtime.kernels import cpu_supports
+from zhuyi.runtime.upcast import upcast_linear
 
 Matmul = Callable[[Tensor, Tensor | None], Tensor]
 """Computes `states @ weight.T + bias` for one weight matrix, from states `[..., inputs]` and a bias."""
@@ -19,6 +20,7 @@ _Int8Matmul = Callable[[Tensor, float], Tensor]
 """Computes `states @ weight.T` in int8, from the states and a bound on their magnitude."""
 
 _ONEDNN_BATCH_HINT = 64  # The number of rows that oneDNN chooses its layout for.
+_QUANTISED_ROWS = 128  # So many at a time, since float32 copies of a whole matrix would raise the peak of memory.
 _TINY = 1e-20  # It keeps the scale of a row of zeros from being zero.
 _warning_filters_lock = threading.Lock()  # The filters are global.
 
@@ -35,7 +37,10 @@ def is_supported(prepare: Callable[[Tensor], Matmul]) -> bool:
 
 
 def plain(weight: Tensor, states: Tensor, bias: Tensor | None) -> Tensor:
-    return nn.functional.linear(states, weight, bias)
+    """Multiply on any device, by a weight of any float dtype."""
+    if weight.dtype == states.dtype or torch.is_autocast_enabled(states.device.type):
+        return nn.functional.linear(states, weight, bias)
+    return upcast_linear(states, weight, bias)
 
 
 def onednn(weight: Tensor, states: Tensor, bias: Tensor | None) -> Tensor:
@@ -44,12 +49,12 @@ def onednn(weight: Tensor, states: Tensor, bias: Tensor | None) -> Tensor:
 
 def prepare_packed(weight: Tensor) -> Matmul:
     """Copy a matrix into oneDNN's layout."""
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), _ONEDNN_BATCH_HINT)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().float().contiguous(), _ONEDNN_BATCH_HINT)
     return functools.partial(onednn, packed)
 
 
 def prepare_int8(weight: Tensor) -> Matmul:
-    """Quantise a matrix for the first int8 kernel that is supported, or fall back on float32."""
+    """Quantise a matrix for the first int8 kernel that is supported, or else leave it as it is."""
     for prepare in _INT8_BACKENDS:
         if is_supported(prepare):
             return prepare(weight)
@@ -60,8 +65,13 @@ def _quantise(backend: Callable[[Tensor, Tensor], _Int8Matmul], weight: Tensor) 
     """Quantise with a scale for each row of weights and each state, so that no result depends on its batch."""
     # Without VNNI, pairs of products are added in 16 bits, where the whole range would overflow.
     max_integer = 127 if cpu_supports("vnni") else 63
-    scales = weight.detach().abs().amax(1).clamp_min(_TINY) / max_integer
-    int8_weight = (weight.detach() / scales[:, None]).round_().char().contiguous()
+    scales = torch.empty(len(weight))
+    int8_weight = torch.empty(weight.shape, dtype=torch.int8)
+    for start in range(0, len(weight), _QUANTISED_ROWS):
+        rows = slice(start, start + _QUANTISED_ROWS)
+        floats = weight.detach()[rows].float()
+        scales[rows] = floats.abs().amax(1).clamp_min(_TINY) / max_integer
+        int8_weight[rows] = (floats / scales[rows, None]).round_()
     int8_matmul = backend(int8_weight, scales)
 
     def matmul(states: Tensor, bias: Tensor | None) -> Tensor:

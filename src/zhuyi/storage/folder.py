@@ -20,7 +20,7 @@ from zhuyi.storage.cache import CacheEntry, DataFiles
 from zhuyi.storage.checkpoint_files import SMALL_FILES, Files
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, read_record, to_json
 from zhuyi.storage.run_data import read_fingerprints
-from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
+from zhuyi.storage.tensors import Arrays, WritableArrays, damaged, read_tensors, write_tensors
 from zhuyi.tokenization.sentencepiece import SentencePieceTokenizer, TrainableTokenizer
 from zhuyi.tokenization.words import WordTokenizer
 
@@ -190,7 +190,7 @@ class ModelFolder:
             (self.path / name).parent.mkdir(exist_ok=True)
             write_atomic(self.path / name, content)
 
-    def write_weights(self, weights: Arrays) -> None:
+    def write_weights(self, weights: WritableArrays) -> None:
         write_tensors(self.weights, weights)
 
     def write_manifest(self, manifest: Manifest) -> None:

@@ -2,11 +2,12 @@
 
 import io
 import json
+import math
 import mmap
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import safetensors
@@ -24,6 +25,17 @@ _METADATA_KEY = "zhuyi"  # Its value is the checksum in hexadecimal, followed by
 _CHECKSUM_DIGITS = 8
 
 
+class LazyArray(NamedTuple):
+    """An array that is computed only while it is written, so that those of a large model never exist together."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    compute: Callable[[], NDArray[Any]]
+
+
+WritableArrays = Mapping[str, NDArray[Any] | LazyArray]
+
+
 def damaged(path: Path, reason: object) -> InputError:
     """Return the error for a damaged file."""
     return InputError(f"{path} is damaged or incomplete: {str(reason).rstrip('.')}.")
@@ -36,7 +48,7 @@ def read_failure(path: Path, error: Exception, reason: object) -> Exception:
     return damaged(path, reason)
 
 
-def write_tensors(path: Path, arrays: Arrays, record: Mapping[str, Any] | None = None) -> None:
+def write_tensors(path: Path, arrays: WritableArrays, record: Mapping[str, Any] | None = None) -> None:
     """Write arrays and a JSON record to a file, atomically."""
     with open_atomic(path) as file:
         _write_with_checksum(file, arrays, record or {})
@@ -49,36 +61,59 @@ def tensors_to_bytes(arrays: Arrays, record: Mapping[str, Any]) -> bytes:
     return file.getvalue()
 
 
-def _write_with_checksum(file: BinaryIO, arrays: Arrays, record: Mapping[str, Any]) -> None:
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+def _write_with_checksum(file: BinaryIO, arrays: WritableArrays, record: Mapping[str, Any]) -> None:
     record_json = json.dumps(record)
-    write_safetensors(file, arrays, {_METADATA_KEY: _checksum(arrays, record_json) + record_json})
+    header, offsets = _header(arrays, {_METADATA_KEY: "0" * _CHECKSUM_DIGITS + record_json})
+    checksum = _checksum(_write_each(file, arrays, len(header), offsets), record_json)
+    file.seek(0)
+    file.write(_header(arrays, {_METADATA_KEY: checksum + record_json})[0])
 
 
-def write_safetensors(file: BinaryIO, arrays: Arrays, metadata: Mapping[str, str]) -> None:
+def write_safetensors(file: BinaryIO, arrays: WritableArrays, metadata: Mapping[str, str]) -> None:
     """Write the safetensors format to an open file, one array at a time.
 
     The safetensors library would first copy all the arrays, which are gigabytes in a checkpoint.
     """
+    header, offsets = _header(arrays, metadata)
+    file.write(header)
+    for _ in _write_each(file, arrays, len(header), offsets):
+        pass
+
+
+def _header(arrays: WritableArrays, metadata: Mapping[str, str]) -> tuple[bytes, dict[str, int]]:
+    """Return all that precedes the arrays in a file, and where each of them starts after that."""
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    offsets = {}
+    end = 0
     # The widest types come first, so that every array is aligned.
-    ordered = sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0]))
-    header: dict[str, Any] = {"__metadata__": metadata}
-    offset = 0
-    for name, array in ordered:
-        dtype = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
-        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [offset, offset + array.nbytes]}
-        offset += array.nbytes
-    header_json = json.dumps(header, separators=(",", ":")).encode()
+    for name in sorted(arrays, key=lambda name: (-arrays[name].dtype.itemsize, name)):
+        shape, dtype = arrays[name].shape or (1,), arrays[name].dtype
+        offsets[name] = end
+        end += math.prod(shape) * dtype.itemsize
+        type_name = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        entries[name] = {"dtype": type_name, "shape": shape, "data_offsets": [offsets[name], end]}
+    header_json = json.dumps(entries, separators=(",", ":")).encode()
     header_json += b" " * (-len(header_json) % _ALIGNMENT_BYTES)
-    file.write(len(header_json).to_bytes(_HEADER_SIZE_BYTES, "little") + header_json)
-    for _, array in ordered:
-        file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+    return len(header_json).to_bytes(_HEADER_SIZE_BYTES, "little") + header_json, offsets
+
+
+def _write_each(
+    file: BinaryIO, arrays: WritableArrays, start: int, offsets: Mapping[str, int]
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Write the arrays in the order of their names, and yield each as it was written."""
+    for name in sorted(arrays):
+        item = arrays[name]
+        array = item.compute() if isinstance(item, LazyArray) else item
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        file.seek(start + offsets[name])
+        file.write(array.data)
+        yield name, array
 
 
 def read_tensors(path: Path, *, mapped: bool = False) -> tuple[Arrays, dict[str, Any]]:
     """Read the arrays and the JSON record of a file, and verify its checksum.
 
-    With `mapped`, the arrays are memory-mapped and read-only.
+    With `mapped`, the arrays are memory-mapped. A change to them never reaches the file.
     """
     if not path.is_file():
         raise InputError(f"{path} is missing.")
@@ -89,7 +124,7 @@ def read_tensors(path: Path, *, mapped: bool = False) -> tuple[Arrays, dict[str,
     except (safetensors.SafetensorError, OSError, TypeError, ValueError, MemoryError) as error:
         raise read_failure(path, error, error) from None
     checksum, record_json = metadata[:_CHECKSUM_DIGITS], metadata[_CHECKSUM_DIGITS:]
-    if checksum != _checksum(arrays, record_json):
+    if checksum != _checksum(sorted(arrays.items()), record_json):
         raise damaged(path, "its checksum is wrong")
     return arrays, json.loads(record_json)
 
@@ -105,7 +140,7 @@ def read_header(path: Path) -> tuple[dict[str, Any], int]:
 
 def _memory_map(path: Path) -> Arrays:
     header, data_start = read_header(path)
-    data = np.asarray(np.memmap(path, np.uint8, "r"))[data_start:]
+    data = np.asarray(np.memmap(path, np.uint8, "c"))[data_start:]
     arrays = {}
     for name, entry in header.items():
         start, end = entry["data_offsets"]
@@ -123,10 +158,10 @@ def release_pages(array: NDArray[Any]) -> None:
         owner.madvise(mmap.MADV_DONTNEED)
 
 
-def _checksum(arrays: Arrays, record_json: str) -> str:
-    """Return the CRC-32, in hexadecimal, of the record and of each array's name, type, shape and data."""
+def _checksum(arrays: Iterable[tuple[str, NDArray[Any]]], record_json: str) -> str:
+    """Return the CRC-32, in hexadecimal, of the record and of each array's name, type, shape and data, in order."""
     checksum = zlib.crc32(record_json.encode())
-    for name, array in sorted(arrays.items()):
+    for name, array in arrays:
         checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
         checksum = zlib.crc32(array.data, checksum)
         release_pages(array)

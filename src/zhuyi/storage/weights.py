@@ -1,16 +1,30 @@
 """Converting a model's tensors to NumPy arrays for saving, and back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from zhuyi.storage.tensors import Arrays, damaged, release_pages
+from zhuyi.storage.tensors import Arrays, LazyArray, damaged, release_pages
 
 
 def to_arrays(tensors: Iterable[tuple[str, Tensor]]) -> Arrays:
-    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors}
+    return {name: _to_array(tensor) for name, tensor in tensors}
+
+
+def lazy_array(weight: Tensor, compute: Callable[[], Tensor] | None = None) -> LazyArray:
+    """Return a weight as an array of float32 to save. With `compute`, its values come from that function."""
+    return LazyArray(tuple(weight.shape), np.dtype(np.float32), lambda: _to_array(compute() if compute else weight))
+
+
+def _to_array(tensor: Tensor) -> NDArray[Any]:
+    """Convert a tensor. Floats are always saved in float32."""
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
 
 
 def to_tensors(arrays: Arrays, expected: Mapping[str, Tensor], path: Path) -> dict[str, Tensor]:

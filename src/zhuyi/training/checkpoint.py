@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from zhuyi.storage.atomic import write_atomic
 from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import FORMAT_VERSION, Manifest, parse_record, to_json
-from zhuyi.storage.tensors import Arrays, damaged, read_tensors, write_tensors
-from zhuyi.storage.weights import to_arrays, to_tensors
-from zhuyi.training.freezing import counted_tensors, merged_parameters
+from zhuyi.storage.tensors import CAN_RELEASE_PAGES, Arrays, damaged, read_tensors, write_tensors
+from zhuyi.storage.weights import lazy_array, to_arrays, to_tensors
+from zhuyi.training.freezing import counted_tensors, merged_arrays
 from zhuyi.training.optim import trained_parameters
 from zhuyi.training.state import RunState
 from zhuyi.training.tensorboard import EventFile
@@ -38,7 +38,7 @@ def read_frozen(folder: ModelFolder, manifest: Manifest) -> Arrays:
     """Read the frozen weights of a fine-tuning run. A run from scratch has none."""
     if not manifest.tuning:
         return {}
-    arrays, _ = read_tensors(folder.frozen)
+    arrays, _ = read_tensors(folder.frozen, mapped=CAN_RELEASE_PAGES)
     return arrays
 
 
@@ -86,9 +86,12 @@ class Checkpointer:
         A run with anchors needs the whole base model to resume, so it saves all weights as they are at the start.
         """
         if tuning := self._manifest.tuning:
-            weights = self._module.named_parameters()
-            frozen = ((name, weight) for name, weight in weights if tuning.anchor_weight or not weight.requires_grad)
-            write_tensors(self.folder.frozen, to_arrays(frozen))
+            frozen = {
+                name: lazy_array(weight)
+                for name, weight in self._module.named_parameters()
+                if tuning.anchor_weight or not weight.requires_grad
+            }
+            write_tensors(self.folder.frozen, frozen)
         elif counted := counted_tensors(self._module):
             write_tensors(self.folder.frozen, to_arrays(counted.items()))
 
@@ -98,7 +101,7 @@ class Checkpointer:
         The checkpoint goes last, so that a run killed in between resumes from the previous one to the same model.
         """
         if not state.best or state.best["step"] == state.step:
-            self.folder.write_weights(to_arrays(merged_parameters(self._module)))
+            self.folder.write_weights(merged_arrays(self._module))
         manifest = _updated_manifest(self._manifest, state)
         self.folder.write_manifest(manifest)
         write_atomic(self.folder.settings, to_json(_settings_to_repeat(manifest, state.step)))

@@ -1,7 +1,6 @@
 """Choose the trained parameters: freeze weights, add LoRA, n-grams or a lexicon, and merge those in to save."""
 
 import re
-from collections.abc import Iterator
 from typing import cast
 
 import torch
@@ -11,6 +10,10 @@ from zhuyi.config.finetune import FinetuneConfig
 from zhuyi.data.translation_table import TranslationTable
 from zhuyi.layers.bag_of_ngrams import BagOfNgrams
 from zhuyi.models.base import BaseNetwork
+from zhuyi.runtime.linear import matrix_names
+from zhuyi.runtime.upcast import bfloat16_if_exact
+from zhuyi.storage.tensors import LazyArray
+from zhuyi.storage.weights import lazy_array
 from zhuyi.tokenization.base import Tokenizer
 from zhuyi.training.char_ngrams import CharNgramEmbedding
 from zhuyi.training.lexical_embedding import LexicalEmbedding
@@ -31,12 +34,21 @@ def freeze_and_add_lora(module: nn.Module, tuning: FinetuneConfig, seed: int) ->
             parameter.requires_grad_(True)
         else:
             parameter.requires_grad_(not tuning.lora and not _is_frozen(name, tuning))
+    _choose_dtypes(module, tuning)
     if not tuning.lora:
         return
     generator = torch.Generator().manual_seed(seed)
     for name, layer in list(module.named_modules()):
         if isinstance(layer, nn.Linear) and _LAYER.match(name) and not _is_frozen(name, tuning):
             module.set_submodule(name, LoRALinear(layer, tuning.lora, generator))
+
+
+def _choose_dtypes(module: nn.Module, tuning: FinetuneConfig) -> None:
+    """Hold every parameter in float32, except the frozen matrices that bfloat16 holds exactly in half the memory."""
+    matrices = set() if tuning.static_shapes else matrix_names(module)
+    for name, parameter in module.named_parameters():
+        is_frozen_matrix = name in matrices and not parameter.requires_grad
+        parameter.data = bfloat16_if_exact(parameter.data) if is_frozen_matrix else parameter.data.float()
 
 
 def _is_frozen(name: str, tuning: FinetuneConfig) -> bool:
@@ -84,15 +96,16 @@ def counted_tensors(module: nn.Module) -> dict[str, Tensor]:
     return tensors
 
 
-@torch.no_grad()
-def merged_parameters(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    """Yield the named parameters of an equivalent plain model, with all that training has added merged in."""
+def merged_arrays(module: nn.Module) -> dict[str, LazyArray]:
+    """Return the parameters of an equivalent plain model, with all that training has added merged in, to be saved."""
     wrappers = LoRALinear, CharNgramEmbedding, LexicalEmbedding, BagWithNaiveBayes
     mergeable = {name: layer for name, layer in module.named_modules() if isinstance(layer, wrappers)}
+    arrays = {}
     for name, parameter in module.named_parameters():
         # The n-gram table `runs` is a submodule, but counts as a parameter of the embedding that holds it.
         owner, _, attribute = name.replace(".runs.weight", ".runs").rpartition(".")
         if owner not in mergeable or attribute == "bias":
-            yield name, parameter
+            arrays[name] = lazy_array(parameter)
         elif attribute == "weight":
-            yield name, mergeable[owner].merged()
+            arrays[name] = lazy_array(parameter, torch.no_grad()(mergeable[owner].merged))
+    return arrays

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from zhuyi.runtime.matmul_kernels import plain
+
 _ALPHA = 16  # The update is scaled by alpha / rank, so that one learning rate suits all ranks.
 
 
@@ -21,8 +23,8 @@ class LoRALinear(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         """Map `[..., inputs]` to `[..., outputs]`."""
-        return linear(states, self.weight, self.bias) + linear(linear(states, self.down) * self.scale, self.up)
+        return plain(self.weight, states, self.bias) + linear(linear(states, self.down) * self.scale, self.up)
 
     def merged(self) -> Tensor:
         """Return the weight matrix with the update merged in."""
-        return torch.addmm(self.weight, self.up, self.down, alpha=self.scale)
+        return torch.addmm(self.weight.float(), self.up, self.down, alpha=self.scale)

@@ -156,7 +156,9 @@ class Stepper(BaseStepper):
     def _forward_backward(self, batch: Indices, *seed_parts: int) -> tuple[Loss, tuple[Tensor, ...]]:
         with seeded(self._parameters[0].device, self._seed, *seed_parts), self._mixed.autocast():
             loss = self._loss(batch)
-        return loss, torch.autograd.grad(loss.objective, self._parameters, materialize_grads=True)
+        gradients = torch.autograd.grad(loss.objective, self._parameters, materialize_grads=True)
+        # The graph's nodes lie between the freed activations. While they live, malloc cannot reuse that memory.
+        return loss._replace(objective=loss.objective.detach()), gradients
 
     def _sum_over_workers(
         self, group: ParameterGroup, by_worker: list[_Accumulated]

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import threading
 
 # The parameters of mallopt, from malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -12,6 +13,9 @@ _M_ARENA_MAX = -8
 
 _MEGABYTE = 2**20
 _CACHED_KERNELS = 128
+_LARGE_MODEL_PARAMETERS = 200_000_000
+
+_is_tuned = threading.Event()
 
 
 def keep_freed_memory() -> None:
@@ -19,6 +23,16 @@ def keep_freed_memory() -> None:
     _mallopt(_M_TRIM_THRESHOLD, 256 * _MEGABYTE)
     _mallopt(_M_TOP_PAD, 64 * _MEGABYTE)
     _mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)
+    _is_tuned.set()
+
+
+def adapt_to_model(parameters: int) -> None:
+    """For a large model, undo most of `keep_freed_memory`, if that was called.
+
+    Its activations would fragment the heap by a gigabyte, and beside its products the page faults cost little.
+    """
+    if _is_tuned.is_set() and parameters >= _LARGE_MODEL_PARAMETERS:
+        _mallopt(_M_MMAP_THRESHOLD, _MEGABYTE)
 
 
 def use_one_arena() -> None:
