@@ -42,7 +42,7 @@ struct Hypothesis {
     float total = 0;       // The cumulative log-probability.
     int first_cached = 0;  // The index in the history of the cache's first token.
     int last_row = 0;      // Of the current pass.
-    Cache cache;
+    Cache cache, window_cache;
     Progress progress;
     std::vector<bool> was_rewarded;
 };
@@ -68,6 +68,7 @@ public:
     std::vector<float> attention;  // If it is recorded: [prompt, heads, source].
     Cache source_cache;
     CacheMemory memory;
+    WindowMemory window_memory;
 
     Beam(const Kernels& kernels, const SearchSettings& settings) : kernels_(kernels), settings_(settings) {}
 
@@ -255,6 +256,7 @@ private:
         noise = std::vector<float>();
         source_cache = Cache();
         memory = CacheMemory();
+        window_memory = WindowMemory();
     }
 
     const Kernels& kernels_;

@@ -1,32 +1,17 @@
 // The forward pass of the encoder or the decoder, over a list of tokens from any sequences, with no padding.
 #pragma once
 
-#include <memory>
 #include <vector>
 
+#include "cache.h"
 #include "model.h"
 #include "positions.h"
-
-// The KV cache of one sequence: for each token, the address of its keys and values in all layers. Hypotheses with a
-// common prefix have the same addresses for it, so reordering a beam copies no keys.
-using Cache = std::vector<float*>;
-
-// Owns the keys and values of one source and all of its hypotheses.
-class CacheMemory {
-public:
-    void extend(Cache& cache, int tokens, size_t floats_per_token) {
-        float* start = blocks_.emplace_back().reserve(tokens * floats_per_token);
-        for (int token = 0; token < tokens; ++token) cache.push_back(start + token * floats_per_token);
-    }
-
-private:
-    std::vector<Buffer<float>> blocks_;
-};
 
 // One token of a pass. The tokens of a sequence follow one another, and so do the sequences of a source.
 struct Row {
     int token, position;
     const Cache* cache;          // It has room for this token already.
+    const Cache* window_cache;   // Likewise, for the layers with a sliding window.
     const Cache* source_cache;   // Of cross-attention.
     float* attention = nullptr;  // If not null, it gets the cross-attention of `recorded_layer`: [heads, source].
 };
@@ -65,7 +50,7 @@ public:
 
     void run_block(const Stack& stack, int layer) {
         const Block& block = stack.blocks[layer];
-        attend_to_self(stack, block, stack.is_causal ? layer * layer_floats() : 0);
+        attend_to_self(stack, block, stack.is_causal ? block.cache_slot * layer_floats() : 0);
         if (block.cross_attention.input.weight) attend_to_source(block.cross_attention, layer);
         feed_forward(block);
     }
@@ -196,6 +181,7 @@ private:
         const Attention& attention = block.self_attention;
         enter_sublayer(attention.norm, attention.input);
         size_t stride = attention.input.weight->outputs;
+        const Cache* Row::*cache = block.window ? &Row::window_cache : &Row::cache;
         queries_.resize(count());
         pool_.for_each(count(), 8.0 * stride, [&](int index) {
             const Row& row = rows[index];
@@ -207,7 +193,7 @@ private:
                 const Waves& waves = block.window ? window_waves_ : waves_;
                 waves.rotate(query, config_.heads + config_.key_value_heads, row.position);
             }
-            std::copy_n(key, layer_floats(), (*row.cache)[row.position] + cache_offset);
+            std::copy_n(key, layer_floats(), (*(row.*cache))[row.position] + cache_offset);
 
             int first_key = 0;
             int end_key = stack.is_causal ? row.position + 1 : int(row.cache->size());
@@ -222,7 +208,7 @@ private:
         task.bias = stack.position_bias;
         task.max_distance = stack.max_distance;
         task.slopes = model_.slopes;
-        attend(task, &Row::cache, false);
+        attend(task, cache, false);
         leave_sublayer(attention.norm, attention.output_norm, attention.output, mixed_.data(), config_.query_width());
     }
 

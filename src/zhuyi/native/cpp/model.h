@@ -45,7 +45,8 @@ struct Frequencies {
 
 struct Block {
     Attention self_attention, cross_attention;
-    int window = 0;  // If not 0, self-attention sees only keys that are less than so many positions away.
+    int window = 0;      // If not 0, self-attention sees only keys that are less than so many positions away.
+    int cache_slot = 0;  // Its number among the stack's layers with a window, or among those without.
     Norm feed_norm, feed_output_norm;
     Linear feed_input;  // In a gated layer, the gate comes first.
     Linear feed_output;
@@ -59,6 +60,7 @@ struct Stack {
     int max_distance = 0;
     Norm embedding_norm, norm;
     std::vector<Block> blocks;
+    int windowed_layers = 0, widest_window = 0;
 };
 
 class Model {
@@ -170,6 +172,8 @@ private:
             std::string prefix = name + ".blocks." + std::to_string(layer) + ".";
             Block& block = stack.blocks.emplace_back();
             block.window = int(windows[layer]);
+            block.cache_slot = block.window ? stack.windowed_layers++ : layer - stack.windowed_layers;
+            stack.widest_window = std::max(stack.widest_window, block.window);
             has_window = has_window || block.window;
             block.self_attention = attention(prefix, "self");
             if (is_causal && config.encoder_layers) block.cross_attention = attention(prefix, "cross");

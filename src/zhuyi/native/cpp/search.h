@@ -117,7 +117,8 @@ private:
             encoder_memory_.extend(encoder_caches_[index], length, pass_.layer_floats());
             beam.memory.extend(beam.source_cache, length, decoder_floats());
             for (int position = 0; position < length; ++position) {
-                pass_.rows.push_back({beam.source[position], position, &encoder_caches_[index], &beam.source_cache});
+                const Cache* cache = &encoder_caches_[index];
+                pass_.rows.push_back({beam.source[position], position, cache, cache, &beam.source_cache});
             }
         }
         pass_.embed(model.encoder);
@@ -128,20 +129,30 @@ private:
         pass_.rows.clear();
         for (int index : active) {
             Beam& beam = beams[index];
+            beam.window_memory.free_before(int(beam.open[0].history.size()) - model.decoder.widest_window);
             for (Hypothesis& hypothesis : beam.open) {
                 slide_context(hypothesis);
                 int first = int(hypothesis.cache.size());
                 int end = int(hypothesis.history.size()) - hypothesis.first_cached;
-                beam.memory.extend(hypothesis.cache, end - first, decoder_floats());
+                extend_caches(beam, hypothesis, end - first);
                 for (int position = first; position < end; ++position) {
                     int token = hypothesis.history[hypothesis.first_cached + position];
-                    pass_.rows.push_back(
-                        {token, position, &hypothesis.cache, &beam.source_cache, attention_of(beam, position)});
+                    pass_.rows.push_back({token, position, &hypothesis.cache, &hypothesis.window_cache,
+                                          &beam.source_cache, attention_of(beam, position)});
                 }
                 hypothesis.last_row = int(pass_.rows.size()) - 1;
             }
         }
         pass_.embed(model.decoder);
+    }
+
+    // Makes room for the last so many tokens of a hypothesis.
+    void extend_caches(Beam& beam, Hypothesis& hypothesis, int tokens) const {
+        size_t windowed_floats = model.decoder.windowed_layers * pass_.layer_floats();
+        beam.memory.extend(hypothesis.cache, tokens, decoder_floats() - windowed_floats);
+        if (!windowed_floats) return;
+        int first = int(hypothesis.history.size()) - tokens;
+        beam.window_memory.extend(hypothesis.window_cache, first, tokens, windowed_floats);
     }
 
     // Returns where the cross-attention at a position is recorded, or null.
@@ -158,6 +169,7 @@ private:
         if (!settings.context || length - hypothesis.first_cached <= settings.context) return;
         hypothesis.first_cached = length - settings.kept_context;
         hypothesis.cache.clear();
+        hypothesis.window_cache.clear();
     }
 
     void extend_hypotheses() {
