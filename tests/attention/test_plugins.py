@@ -1,5 +1,6 @@
 """A user's own score function, from its file to a saved model."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -8,12 +9,13 @@ import torch
 from torch.testing import assert_close
 
 import zhuyi
-from tests.support import write
+from tests.support import write, write_pairs
 from tests.support.networks import SOURCES, TARGETS, padded, random_network, small_settings
 from zhuyi.attention import Attention, record, register_score
 from zhuyi.config.model import ModelConfig
 from zhuyi.config.plugins import SCORE_FACTORIES
 from zhuyi.models.factory import build_model
+from zhuyi.runtime.score_checks import ScoreTrial
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
 PLUGIN = """
@@ -84,6 +86,51 @@ def test_a_model_names_its_score_and_needs_the_plugin_to_load(cli, train, pairs)
     for command in (["show", "model", pairs[0][0], "-o", "a.html"], ["resume", "model", "--steps=1"]):
         SCORE_FACTORIES.clear()
         assert cli(*command, "--plugin=cosine.py").status == 0
+
+
+@pytest.mark.slow
+def test_a_model_is_not_run_or_compared_with_a_score_that_has_changed(cli, pairs):
+    command = ["compare", "translate", *write_pairs("train", pairs[:200]), "-o", "study", "--steps=2", "--beam=1"]
+    command += ["--set=width=16", "--arch=transformer:score=cosine", "--plugin=cosine.py"]
+    write("cosine.py", PLUGIN)
+    assert cli(*command).status == 0
+    write("cosine.py", f"# Another comment and another score.\n{PLUGIN}\nregister_score('other', Cosine)")
+    assert "Trained already" in cli(*command).err
+
+    write("cosine.py", PLUGIN.replace("self.sharpness *", "2 * self.sharpness *"))
+    [folder] = Path("study").glob("transformer*")
+    for arguments in (command, ["translate", folder, "Tom", "--plugin=cosine.py"]):
+        assert "'cosine' has changed since" in cli(*arguments).refusal
+
+
+def with_distance(first_query):
+    def score(query, key):
+        positions = first_query(query, key) + torch.arange(query.shape[-2])
+        return query @ key.mT - (positions[:, None] - torch.arange(key.shape[-2])).abs()
+
+    return score
+
+
+@pytest.mark.parametrize(
+    "score, kind, message",
+    [
+        (with_distance(lambda *_: 0), "decoder", "differs between a step and a whole text"),
+        (lambda query, key: query @ (key - key.mean(-2, keepdim=True)).mT, "decoder", "depend on later ones"),
+        (with_distance(lambda query, key: key.shape[-2] - query.shape[-2]), "decoder", None),
+        (with_distance(lambda query, key: key.shape[-2] - query.shape[-2]), "cross", "depends on a query's position"),
+        (lambda query, key: query @ key.mT + torch.rand(key.shape[-2]), "cross", None),
+    ],
+)
+def test_a_score_that_would_generate_wrongly_is_refused(score, kind, message):
+    register_score("own", lambda *_: score)
+    with pytest.raises(zhuyi.InputError, match=message) if message else contextlib.nullcontext():
+        ScoreTrial("own", 8, 2).check_generation([kind])
+
+
+@pytest.mark.slow
+def test_training_tries_a_score_first(train):
+    register_score("own", lambda *_: with_distance(lambda *_: 0))
+    assert "would generate wrongly" in train("--steps=1", "--set=score=own").refusal
 
 
 def test_a_saved_request_cannot_name_a_plugin(cli):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zhuyi.config.options import LoadOptions
-from zhuyi.config.plugins import is_known_score
+from zhuyi.config.plugins import SCORE_FACTORIES, is_known_score
 from zhuyi.config.tasks import task_spec
 from zhuyi.errors import InputError, warn
 from zhuyi.inference.network import InferenceNetwork
@@ -42,7 +42,7 @@ _SHOWN_MODEL_CONFIG = {
     "tied",
     "width",
 }
-_HIDDEN_MANIFEST_KEYS = {"tokenizers", "source_profile", "calibration", "conditions", "data_id"}
+_HIDDEN_MANIFEST_KEYS = {"tokenizers", "source_profile", "calibration", "score_sample", "conditions", "data_id"}
 
 
 def load(name: str | Path, options: LoadOptions) -> "LoadedModel":
@@ -86,11 +86,7 @@ def build_without_weights(folder: ModelFolder, manifest: Manifest, weight_names:
     absolute_folder = ModelFolder(folder.path.absolute())
     if manifest.is_from_scratch:
         assert manifest.settings is not None
-        if not is_known_score(manifest.settings.score):
-            raise InputError(
-                f"{folder} has the score function {manifest.settings.score!r}, whose code a model never holds. "
-                "Pass the file that registers it, as --plugin FILE.py."
-            )
+        check_plugin(folder, manifest)
         tokenizers = folder.read_tokenizers(manifest)
         from zhuyi.inference.model import LoadedModel
 
@@ -107,6 +103,26 @@ def build_without_weights(folder: ModelFolder, manifest: Manifest, weight_names:
     model.folder = absolute_folder
     model.files = absolute_folder.run_files
     return model
+
+
+def check_plugin(folder: ModelFolder, manifest: Manifest) -> None:
+    """Raise an `InputError` unless a model's score function is built in, or registered as it was in training."""
+    if manifest.settings is None:
+        return
+    name = manifest.settings.score
+    if not is_known_score(name):
+        raise InputError(
+            f"{folder} has the score function {name!r}, whose code a model never holds. "
+            "Pass the file that registers it, as --plugin FILE.py."
+        )
+    if name in SCORE_FACTORIES and (sample := manifest.score_sample):
+        from zhuyi.runtime.score_checks import ScoreTrial
+
+        if not ScoreTrial(name, sample.head_width, sample.heads).matches(sample.values):
+            raise InputError(
+                f"The score function {name!r} has changed since {folder} was trained with it. "
+                "Pass the plugin as it was then, or train the model again."
+            )
 
 
 def model_info(model: "LoadedModel") -> dict[str, Any]:

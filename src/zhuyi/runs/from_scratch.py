@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from zhuyi.config.architectures import default_arch
+from zhuyi.config.plugins import SCORE_FACTORIES
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.settings import Architecture
 from zhuyi.console import notifier
@@ -17,8 +18,9 @@ from zhuyi.runs.base_model import portable_name
 from zhuyi.runs.fit import InitialModel, count_parameters_within_limit
 from zhuyi.runs.planning import Hardware, Plan, plan_from_scratch
 from zhuyi.runs.tokenize import TokenizedData
+from zhuyi.runtime.score_checks import ScoreTrial
 from zhuyi.storage.folder import digests_of
-from zhuyi.storage.manifest import Manifest
+from zhuyi.storage.manifest import Manifest, ScoreSample
 from zhuyi.tokenization.sentencepiece import END
 from zhuyi.training.freezing import add_char_ngrams, add_lexicon, add_naive_bayes, token_spellings
 
@@ -63,21 +65,24 @@ class FromScratch:
         if tokenized.image_encoder:
             files |= tokenized.image_encoder.files
         manifest = self._manifest(plan, files)
-        assert manifest.settings is not None
+        settings = manifest.settings
+        assert settings is not None
 
         model = LoadedModel.from_manifest(tokenized.tokenizers, manifest)  # Its parameters have no storage yet.
         model.feature_extractor = tokenized.feature_extractor
+        if settings.score in SCORE_FACTORIES:
+            model.manifest = manifest = manifest.model_copy(update={"score_sample": _try_score(model)})
         parameters = count_parameters_within_limit(model, self._options)
         notify = notifier(self._options.quiet)
-        notify(f"Model: {manifest.arch}, {_describe(manifest.settings)}; {parameters / 1e6:.2f}M parameters.")
+        notify(f"Model: {manifest.arch}, {_describe(settings)}; {parameters / 1e6:.2f}M parameters.")
         if not self._options.dry_run:
             model.module.initialise(manifest.seed, self._token_counts(len(model.target)))
-            if manifest.settings.spelling:
+            if settings.spelling:
                 add_char_ngrams(model.module, model.source)
             if manifest.has_naive_bayes:
                 add_naive_bayes(model.module).count(self.data.training, token_spellings(model.source))
-            if manifest.settings.lexicon_pairs:
-                self._start_from_lexicon(model, manifest.settings.lexicon_pairs)
+            if settings.lexicon_pairs:
+                self._start_from_lexicon(model, settings.lexicon_pairs)
         return InitialModel(model, manifest, files, tokenized.image_encoder)
 
     def _start_from_lexicon(self, model: LoadedModel, max_pairs: int) -> None:
@@ -117,6 +122,19 @@ class FromScratch:
             counts = rows.source.counts(vocabulary)
             counts[END] = 0
         return torch.from_numpy(counts)
+
+
+def _try_score(model: LoadedModel) -> ScoreSample | None:
+    """Check that a plugin's score suits the model, and return a sample by which to recognize it later."""
+    attentions = model.module.attentions()
+    layers = [layer for layers in attentions.values() for layer in layers if not isinstance(layer.score, str)]
+    if not layers:
+        return None
+    layer = layers[0]
+    trial = ScoreTrial(model.config.score, layer.head_width, layer.heads)
+    if model.generations:
+        trial.check_generation(attentions)
+    return ScoreSample(head_width=layer.head_width, heads=layer.heads, values=trial.sample())
 
 
 def _describe(architecture: Architecture) -> str:

@@ -20,7 +20,7 @@ def build_registered_score(name: str, head_width: int, heads: int) -> Callable[[
     Only parameters are saved with a model. So its scores are made on the CPU and from a fixed seed, which gives their
     buffers and constants the same values at each load.
     """
-    with _seeded_on_cpu(0) if torch.get_default_device().type == "meta" else contextlib.nullcontext():
+    with seeded_on_cpu(0) if torch.get_default_device().type == "meta" else contextlib.nullcontext():
         try:
             score: Any = SCORE_FACTORIES[name](head_width, heads)
             with torch.no_grad():
@@ -45,7 +45,7 @@ def build_registered_score(name: str, head_width: int, heads: int) -> Callable[[
 def initial_score_parameters(model: nn.Module, seed: int) -> dict[str, Tensor]:
     """Return, by name, the parameters of a model's registered scores, as their constructors draw them from a seed."""
     parameters: dict[str, Tensor] = {}
-    with _seeded_on_cpu(seed):
+    with seeded_on_cpu(seed):
         layer: Any
         for path, layer in model.named_modules():
             score = getattr(layer, "score", None)
@@ -56,7 +56,7 @@ def initial_score_parameters(model: nn.Module, seed: int) -> dict[str, Tensor]:
 
 
 @contextlib.contextmanager
-def _seeded_on_cpu(seed: int) -> Iterator[None]:
+def seeded_on_cpu(seed: int) -> Iterator[None]:
     """Seed the global generator, from which a plugin draws, and restore it after the block."""
     with torch.device("cpu"), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -20,6 +20,19 @@ FORMAT_VERSION = 2
 Record = TypeVar("Record", bound=BaseModel)
 
 
+_OPTIONAL_FIELDS = (
+    "settings",
+    "tuning",
+    "base",
+    "source_profile",
+    "placeholders",
+    "labels",
+    "calibration",
+    "score_sample",
+    "data_id",
+)
+
+
 class _UnregisteredTaskError(ValueError):
     """A manifest names a task that this process does not know. The file itself may be sound."""
 
@@ -70,6 +83,14 @@ class Calibration(Schema):
     """The usual `length_ratio` of a record, from which the shortfall counts. None if it is not known."""
 
 
+class ScoreSample(Schema):
+    """What a plugin's score function gave in training for fixed inputs of these sizes, by which to recognize it."""
+
+    head_width: int = Field(ge=1, le=2**16)
+    heads: int = Field(ge=1, le=2**12)
+    values: list[float]
+
+
 class Manifest(Versioned):
     """The content of `zhuyi.json`."""
 
@@ -85,7 +106,7 @@ class Manifest(Versioned):
     tuning: FinetuneConfig | None = None
     """The settings of fine-tuning, if it was fine-tuned."""
     base: dict[str, Any] | None = None
-    """The `name`, validation scores and any `calibration` of the base model, if it was fine-tuned."""
+    """If it was fine-tuned: the base's `name`, scores and `calibration`, and the new `prompt` and Chinese `script`."""
     tokenizers: dict[str, str]
     """The SHA-256 digest of each tokenizer file and, for a pretrained family, of each config file."""
     source_profile: SourceProfile | None = None
@@ -97,6 +118,7 @@ class Manifest(Versioned):
     """The attention that aligns words, which is chosen again at each validation."""
     calibration: Calibration | None = None
     """How a translation model's confidence is computed, which is fitted again at each validation."""
+    score_sample: ScoreSample | None = None
     conditions: dict[str, str] | None = None
     """The conditions that `compare` trained it under. None if it has been trained further since."""
     data_id: str | None = Field(None, pattern=ENTRY_NAME)
@@ -124,8 +146,7 @@ class Manifest(Versioned):
 
     def dump(self) -> dict[str, Any]:
         """Convert to a dictionary for JSON, without the optional fields that do not apply to this model."""
-        optional = ("settings", "tuning", "base", "source_profile", "placeholders", "labels", "calibration", "data_id")
-        return self.model_dump(exclude={name for name in optional if getattr(self, name) is None})
+        return self.model_dump(exclude={name for name in _OPTIONAL_FIELDS if getattr(self, name) is None})
 
     @property
     def has_naive_bayes(self) -> bool:

@@ -17,6 +17,7 @@ from zhuyi.config.tasks import TaskSpec, task_spec
 from zhuyi.console import Notify, notifier
 from zhuyi.data.corpus import files_among
 from zhuyi.errors import InputError, TrainingError, pluralize, warn
+from zhuyi.inference.loading import check_plugin
 from zhuyi.runs.data import read_run_examples
 from zhuyi.runs.distributed import distributed_command
 from zhuyi.runs.options import check_max_length, check_trains_from_scratch
@@ -151,7 +152,9 @@ def _short_digest(*parts: bytes) -> str:
 def _check_same_conditions(spec: ModelSpec, tokenized: TokenizedData) -> None:
     """Raise an `InputError` unless the model in the spec's folder was trained as this comparison would train it."""
     folder = ModelFolder(spec.options.out)
-    recorded = folder.read_manifest().conditions
+    manifest = folder.read_manifest()
+    check_plugin(folder, manifest)
+    recorded = manifest.conditions
     expected = _conditions(spec, tokenized)
     if recorded == expected:
         return
