@@ -11,6 +11,8 @@ import zhuyi
 from tests.support.checkpoints import CHECKPOINTS, TEXTS, changed
 from tests.support.parity import Reference
 from tests.support.serving import answer, running
+from zhuyi.data.chat import as_messages, message
+from zhuyi.datasets.chat import encode_dialogue
 from zhuyi.pretrained.families.gemma import GEMMA3
 
 pytestmark = [pytest.mark.filterwarnings("ignore::zhuyi.InputWarning"), pytest.mark.slow]
@@ -78,3 +80,33 @@ def test_a_chat_is_learnt_with_a_token_that_ends_the_reply(tune, checkpoint, end
     messages = [{"role": "user", "content": "Who came?"}, {"role": "assistant", "content": "Tom"}]
     text = transformers.AutoTokenizer.from_pretrained("model/base-files").apply_chat_template(messages, tokenize=False)
     assert f"Tom{end_token}" in text and ("<|im_start|>" in text) == stays
+
+
+def test_yarn_lengthens_the_context(checkpoint):
+    scaling = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 96}
+    assert zhuyi.load(changed(checkpoint("qwen3"), rope_scaling=scaling)).info()["context"] == 384
+
+
+def test_a_system_message_is_learnt_where_a_template_shows_it_only_in_a_prompt(checkpoint):
+    """Mistral's template puts it into the user's message, but only while that is the last one."""
+    folder = changed(checkpoint("mistral"))
+    (folder / "chat_template.jinja").write_text(
+        "{{ bos_token }}{% for turn in messages[1:] %}{% if turn.role == 'user' %}[INST] "
+        "{{ messages[0].content + ' ' if loop.last }}{{ turn.content }} [/INST]"
+        "{% else %} {{ turn.content }}{{ eos_token }}{% endif %}{% endfor %}"
+    )
+    model = zhuyi.load(folder)._loaded
+    messages = [message("system", "Be brief."), *as_messages(["Where is Tom?", "At home.", "Why?", "Tom is ill."])]
+    rows = encode_dialogue(messages, model.encoding_config(200)).rows
+    for (ids, (start, end)), reply in zip(rows, (2, 4), strict=True):
+        assert ids[:start] == model.template.tokens(messages[:reply]).ids
+        assert model.target.decode(ids[start:end]).strip() == messages[reply]["content"]
+
+
+@pytest.mark.parametrize("name", ["mistral", "gemma3"])
+def test_a_long_prompt_leaves_the_window_in_parts(checkpoint, name):
+    folder = changed(checkpoint(name), max_position_embeddings=512, sliding_window=70)
+    model, reference, prompt = zhuyi.load(folder, device="cpu"), Reference(folder), " ".join(TEXTS * 2)
+    assert len(model.tokenizer.encode(prompt)) > 140
+    wanted = reference.write(prompt, min_new_tokens=80, max_new_tokens=80, num_beams=2)
+    assert model.generate(prompt, min_tokens=80, max_tokens=80, beam=2).strip() == wanted.strip()

@@ -16,7 +16,7 @@ import zhuyi
 from tests.support import write
 from tests.support.checkpoints import EVERY_CHECKPOINT, TEXTS, changed
 from tests.support.parity import Reference
-from zhuyi.tasks.translate.language_tags import best_tag
+from zhuyi.text.language_tags import best_tag
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Recommended")
 

@@ -12,7 +12,7 @@ from tests.support import write
 from tests.support.checkpoints import TEXTS, changed
 from tests.support.parity import Reference, searched_tokens
 from tests.support.serving import answer, running
-from zhuyi.tasks.translate.language_tags import best_language_token
+from zhuyi.text.language_tags import best_language_token
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Recommended")
 TOKENS = {"nllb": NLLB, "m2m100": [f"__{code}__" for code in M2M_100["m2m100"]], "mbart50": MBART_50}
@@ -35,6 +35,9 @@ GERMAN_TO_CHINESE = {"nllb": ("deu_Latn", "zho_Hans"), "m2m100": ("de", "zh"), "
         ("sq", "als_Latn", "__sq__", None),
         ("mn", "khk_Cyrl", "__mn__", "mn_MN"),
         ("fil", "tgl_Latn", "__tl__", "tl_XX"),
+        ("Tagalog", "tgl_Latn", "__tl__", "tl_XX"),
+        ("ps", "pbt_Arab", "__ps__", "ps_AF"),
+        ("tw", "twi_Latn", None, None),
     ],
 )
 def test_an_ordinary_code_finds_each_familys_own(language, nllb, m2m100, mbart50):

@@ -5,10 +5,12 @@ import pytest
 import zhuyi
 from tests.support import need_downloads, write, write_pairs
 from tests.support.checkpoints import changed
+from tests.support.parity import Reference
 from tests.support.scripted import Scripted
 from tests.support.serving import answer, running
-from zhuyi.tasks.translate.chat_prompt import find_translation, language_name
+from zhuyi.tasks.translate.chat_prompt import default_instruction, find_translation, language_name
 
+MEMORY = "en,zh\nOpen,打开\n"
 WORDS = {"Open": "Öffne", "the": "die", "file": "Datei", "Save": "Speichere", "now": "jetzt"}
 
 
@@ -35,10 +37,15 @@ def chatty(prompt):
         ("“一只狗。”", '"A dog".', "“一只狗。”"),
         ('"Ja" oder "Nein"', "Yes or no", '"Ja" oder "Nein"'),
         ("Eins.\nZwei.", "One. Two.", "Eins.\nZwei."),
+        ("Here is the translation:\n\n文件名：", "File name:", "文件名："),
+        ("Übersetzung:\n\nNote: a label.", "Translation:", "Übersetzung:"),
+        ("请选择以下一项：\n", "Choose one of these", "请选择以下一项："),
+        ("翻译：10:30 见。", "Meet at 10:30.", "10:30 见。"),
+        ("Sure! Here you go.\n\n**汤姆在这里。**\nNote: a name.", "Tom is here.", "汤姆在这里。"),
     ],
 )
 def test_the_translation_is_found_in_a_reply(reply, source, translation):
-    assert find_translation(reply, source).text == translation
+    assert find_translation(reply, source, "zh").text == translation
 
 
 def test_a_language_is_named_with_its_variant():
@@ -99,7 +106,6 @@ def test_the_commands_take_it_as_a_translator(cli, checkpoint, monkeypatch):
     assert "needs --target-lang" in cli("translate", folder, "file").refusal
     assert "no known name" in cli("translate", folder, "file", "--target-lang=qqq").refusal
     assert "no cross attention" in cli("translate", folder, "file", "--target-lang=de", "--align").refusal
-    assert "use a translation model" in cli("score", folder, *files, "--task=translate").refusal
     assert "no chat template" in cli("translate", checkpoint("gpt2"), "file", "--target-lang=de").refusal
 
 
@@ -129,6 +135,64 @@ def test_the_server_uses_it_unless_it_has_a_translator(checkpoint, monkeypatch, 
         assert answer(client.post("/api/translate", json={"input": "汤姆追逐杰瑞"}))["model"] == "zh-en"
         assert [language["code"] for language in answer(client.get("/languages"))] == ["en", "zh"]
         assert answer(client.post("/api/translate", json=body | {"model": "chat"}))["model"] == "chat"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::zhuyi.InputWarning")
+def test_a_pair_is_scored_as_the_reply_to_its_prompt(checkpoint):
+    folder = changed(checkpoint("qwen2"), max_position_embeddings=512)
+    [record] = zhuyi.load(folder).score([("Tom is here.", "Tom ist da.")], target_lang="de", by_token=True)
+    reference = Reference(folder)
+    request = {"role": "user", "content": default_instruction(None, "de") + "Tom is here."}
+    prompt = reference.tokenizer.apply_chat_template([request], add_generation_prompt=True, tokenize=False)
+    ids = reference.tokenizer(f"{prompt}Tom ist da.<|im_end|>", return_tensors="pt").input_ids
+    labels = ids.clone()
+    labels[:, : len(reference.tokenizer(prompt).input_ids)] = -100
+    loss = reference.model(ids, labels=labels).loss.item()
+    assert record["log_probability"] == pytest.approx(-loss * record["tokens"], abs=1e-3)
+    assert "".join(token["text"] for token in record["by_token"]).replace(" ", "") == "Tomistda."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name, key", [("qwen3", "max_position_embeddings"), ("gpt2", None)])
+def test_a_decoder_learns_to_translate_and_then_needs_no_languages(cli, tune, checkpoint, name, key):
+    base = changed(checkpoint(name), **{key: 512} if key else {})
+    files = write_pairs("train", [("Open", "開啟"), ("Save", "儲存"), ("Close", "關閉")] * 4, ("en", "zh"))
+    options = ["--steps=80", "--set=learning_rate=0.02", "--set=dropout=0", "--valid", files[0], "--valid", files[1]]
+    result = tune("translate", base, *options, *[] if key else ["--prompt", "zh: "], files=files)
+    assert result.status == 0 and ("from English into Traditional Chinese" in result.err) == bool(key)
+    model = zhuyi.load("model")
+    assert model.translate(["Save", "Open"]) == model.translate(["Save", "Open"], target_lang="zh") == ["儲存", "開啟"]
+    right, wrong = model.score([("Save", "儲存"), ("Save", "開啟")])
+    assert right > -1 > wrong and cli("resume", "model", "--steps=1").status == 0
+    assert "is in Simplified Chinese" in cli("translate", "model", "Open", "--memory", write("a.csv", MEMORY)).refusal
+    assert "Begin each message to it with" in cli("export", "model", "-o", "exported").err
+
+
+@pytest.mark.slow
+def test_simplified_and_traditional_chinese_are_never_mixed(cli, checkpoint, monkeypatch):
+    scripted = Scripted(checkpoint, monkeypatch, reply="好")
+    both = write("both.csv", "en,Simplified Chinese,zh-TW\nOpen,打开,開啟\n")
+    simplified = write("simplified.csv", MEMORY)
+    for option in ("memory", "glossary"):
+        for language, wanted in (("zh", "打开"), ("zh-HK", "開啟")):
+            assert scripted.model.translate("Open", target_lang=language, **{option: both}) == wanted
+        with pytest.raises(zhuyi.InputError, match="is in Simplified Chinese, but this translation is into zh-TW"):
+            scripted.model.translate("Open", target_lang="zh-TW", **{option: simplified})
+        for file, traditional in ((both, "開啟"), (simplified, "好")):
+            with running({"chat": scripted.model}, **{option: file}) as client:
+                for language, wanted in (("zh", "打开"), ("zh-Hant", traditional)):
+                    body = {"q": "Open", "source": "en", "target": language}
+                    assert answer(client.post("/translate", json=body))["translatedText"] == wanted
+
+    header = 'msgid ""\nmsgstr "Language: zh_TW\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
+    catalogue = write("a.po", f'{header}msgid "Open"\nmsgstr "開啟"\n\nmsgid "Good"\nmsgstr ""\n')
+    assert "writes 'zh-Hans'" in cli("translate", scripted.folder, "-i", catalogue, "--target-lang=zh").refusal
+    assert 'msgstr "好"' in cli("translate", scripted.folder, "-i", catalogue, "--target-lang=zh-Hant").out
+    with running({"chat": scripted.model}) as client:
+        assert ["en", "zh-Hant"] in answer(client.get("/api/models"))[0]["directions"]
+        assert "zh-Hant" in answer(client.get("/languages"))[0]["targets"]
+        assert answer(client.post("/translate", json={"q": "Good", "source": "en", "target": "yue"}))["translatedText"]
 
 
 @pytest.mark.slow

@@ -125,8 +125,8 @@ class ModelConfig(Architecture):
     def from_scratch(cls, settings: Settings, head: str | None, labels: int) -> Self:
         """Make the configuration of a model that zhuyi trains. An encoder-only one needs its `TaskSpec`'s `head`."""
         overrides: dict[str, Any] = {"labels": labels, "learnt_positions": settings.max_length + SPECIAL_TOKENS}
-        if settings.rope_scaling:
-            overrides["rope_context"] = settings.max_length
+        if settings.rope_factor:
+            overrides["rope_context"] = math.ceil(settings.max_length / settings.rope_factor)
         if head is not None:
             overrides["head"] = "tokens" if settings.encoder == "tree" else head  # Each node of a tree has a label.
         if head == "words":

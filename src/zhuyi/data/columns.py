@@ -16,7 +16,8 @@ from zhuyi.data.cells import are_categories, are_codes, are_numbers, are_paths, 
 from zhuyi.data.column_names import SOURCE_NAMES, TARGET_NAMES, ColumnName, normalize_name
 from zhuyi.data.labels import label_key
 from zhuyi.errors import pluralize
-from zhuyi.languages import Languages, language_named
+from zhuyi.languages import Languages, language_named, without_variants
+from zhuyi.text.language_tags import best_variants
 
 _LABEL_NAMES = ("label", "labels", "gold_label", "标签")
 """A column with such a name is the label, whatever other columns there are."""
@@ -172,15 +173,18 @@ def _has_name(column: Column, alias: str, exact: bool) -> bool:
 
 def _match_translation_by_name(columns: Sequence[Column], languages: Languages) -> tuple[list[Column], ColumnByPart]:
     """Return the columns that may be a side of a pair, and those that are chosen by their language or role."""
-    language_columns = [column for column in columns if _is_language_column(column, languages)]
+    codes = without_variants(languages)
+    language_columns = [column for column in columns if _is_language_column(column, codes)]
     for column in language_columns:  # Its cells have shown that a name such as "id" is a language.
         column.name = column.name._replace(is_metadata=False)
 
     by_language: ColumnByPart = {}
-    for part, language in zip(TRANSLATION, languages, strict=True):
-        matches = [column for column in language_columns if column.name.language == language]
-        if len(matches) == 1 and languages[0] != languages[1]:
-            by_language[part.name] = matches[0]
+    for part, code, language in zip(TRANSLATION, codes, languages, strict=True):
+        matches = [column for column in language_columns if column.name.language == code]
+        best = [matches[index] for index in best_variants(language, [column.name.written for column in matches])]
+        if len(best) == 1 and codes[0] != codes[1]:  # Its other variants are no candidates for the other side.
+            language_columns = [column for column in language_columns if column in best or column not in matches]
+            by_language[part.name] = best[0]
     if len(by_language) == 2:
         return language_columns, by_language
 

@@ -20,7 +20,7 @@ from zhuyi.data.spool import spooled
 from zhuyi.data.table import Table, table_of_records
 from zhuyi.data.table_layout import find_layout
 from zhuyi.errors import InputError, warn
-from zhuyi.languages import Languages, language_of_file, language_of_text
+from zhuyi.languages import Languages, language_of_file, language_of_text, without_variants
 
 _LANGUAGE_SAMPLE_TEXTS = 300
 _LANGUAGE_SAMPLE_CHARS = 200
@@ -86,8 +86,8 @@ def read_corpora(
 ) -> list[Corpus]:
     """Read one corpus from each table or bilingual document and from each two other files, or one from a list of pairs.
 
-    `languages`, where known, choose the columns of a table and the direction of a document. With
-    `checks_languages`, a corpus in other languages gets a warning.
+    `languages`, where known, choose the direction of a document and the columns of a table; among those of one
+    language, by a script or region as in "zh-Hant". With `checks_languages`, a corpus in others gets a warning.
     """
     if not sources:
         raise InputError("There is no data: give two line-aligned files, or a table.")
@@ -103,14 +103,14 @@ def read_corpora(
     corpora = [_from_aligned_files(files) for files in file_pairs]
     for document in read_document_pairs(documents, options, notify):
         if document.pairs:
-            corpora.append(_from_document(document, _declared_languages(corpora, languages)))
+            corpora.append(_from_document(document, without_variants(_declared_languages(corpora, languages))))
     if not corpora and not tables:
         raise InputError(f"There is no text in {' and '.join(map(str, documents))}.")
     for table in tables:
         languages = _declared_languages(corpora, languages)
         corpora.append(_from_table(table, options, notify, languages))
     if checks_languages:
-        _warn_of_other_languages(corpora, _declared_languages(corpora, languages))
+        _warn_of_other_languages(corpora, without_variants(_declared_languages(corpora, languages)))
     return corpora
 
 

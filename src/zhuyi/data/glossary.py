@@ -24,8 +24,9 @@ from zhuyi.data.formats.tbx import Designation, read_concepts
 from zhuyi.data.sources import read_text_lines
 from zhuyi.data.table import Row, Table
 from zhuyi.errors import InputError, pluralize, warn
-from zhuyi.languages import Languages, language_named
+from zhuyi.languages import Languages, language_named, without_variants
 from zhuyi.text.glossary import Entry, Glossary
+from zhuyi.text.language_tags import best_variants, in_other_script
 
 _CACHED_GLOSSARIES = 8
 _MAX_TERM_CHARS = 200  # A longer cell is a definition, or a sentence pair given by mistake.
@@ -52,7 +53,8 @@ def read_glossary(paths: Sequence[Path], languages: Languages, limits: Limits) -
 @functools.lru_cache(_CACHED_GLOSSARIES)
 def _read_glossary(paths: Sequence[Path], versions: object, languages: Languages, limits: Limits) -> Glossary:
     options = FileOptions.parse({"limit": limits})
-    return Glossary([read_entries(path.expanduser(), options, languages) for path in paths], languages[0])
+    source_language, _ = without_variants(languages)
+    return Glossary([read_entries(path.expanduser(), options, languages) for path in paths], source_language)
 
 
 def read_entries(path: Path, options: FileOptions, languages: Languages) -> list[Entry]:
@@ -63,6 +65,8 @@ def read_entries(path: Path, options: FileOptions, languages: Languages) -> list
         entries = list(_read_rows(_read_table(path, options), languages))
     if not entries:
         raise InputError(f"The glossary {path} has no terms.")
+    if script := in_other_script([target for entry in entries for target in entry.targets], languages[1]):
+        raise OtherLanguagesError(f"The glossary {path} is in {script}, but this translation is into {languages[1]}.")
     kept = sum(not entry.targets for entry in entries)
     say(f"{path}: {pluralize(len(entries), 'term')}, {kept:,} of them not to be translated.")
     return entries
@@ -110,6 +114,7 @@ def _read_termbase(path: Path, options: FileOptions, languages: Languages) -> It
     source_code, target_code = _choose_languages(str(path), list(codes.values()), languages)
     source_tags = [tag for tag in tags if codes[tag] == source_code]
     target_tags = [tag for tag in tags if codes[tag] == target_code]
+    target_tags = [target_tags[index] for index in best_variants(languages[1], target_tags)]
     say(f"{path}: terms in {', '.join(source_tags)} (source) and {', '.join(target_tags)} (target).")
     if len(target_tags) > 1:
         warn(f"The glossary {path} has terms in {', '.join(target_tags)}. Each concept uses the first that it has.")
@@ -131,6 +136,7 @@ def _allowed(terms: Iterable[Designation]) -> list[str]:
 def _choose_languages(file: str, codes: Sequence[str], languages: Languages) -> tuple[str, str]:
     """Choose the source and the target among a glossary's languages. Those of the model decide, where known."""
     codes = list(dict.fromkeys(codes))
+    languages = without_variants(languages)
     others = [code for code in codes if code not in languages]
     if len(others) == languages.count(None):
         source, target = [language or others.pop(0) for language in languages]
@@ -224,13 +230,15 @@ def _columns_by_name(file: str, names: Sequence[ColumnName], languages: Language
     codes = [code for code in map(_language, names) if code]
     if len(set(codes)) > 1:
         source_code, target_code = _choose_languages(file, codes, languages)
-        if roles.count(target_code) > 1:
+        sources = _columns_in(source_code, languages[0], names)
+        targets = _columns_in(target_code, languages[1], names)
+        if len(targets) > 1:
             warn(f"The glossary {file} has several columns in {target_code}. Only the first is used.")
-        return roles.index(source_code), roles.index(target_code)
+        return sources[0], targets[0]
 
     unclaimed = [column for column, role in enumerate(roles) if role in codes]
     columns = []
-    for side, language in zip(("source", "target"), languages, strict=True):
+    for side, language in zip(("source", "target"), without_variants(languages), strict=True):
         if side in roles:
             columns.append(roles.index(side))
         elif unclaimed:
@@ -242,6 +250,12 @@ def _columns_by_name(file: str, names: Sequence[ColumnName], languages: Language
         else:
             columns.append(len(names))  # No row has this column.
     return columns[0], columns[1]
+
+
+def _columns_in(code: str, variant: str | None, names: Sequence[ColumnName]) -> list[int]:
+    """Return the columns of a language, or only the one for a script or region that `variant` names."""
+    columns = [column for column, name in enumerate(names) if _language(name) == code]
+    return [columns[index] for index in best_variants(variant, [names[column].written for column in columns])]
 
 
 def _columns_by_position(rows: Sequence[Row]) -> tuple[int, int]:

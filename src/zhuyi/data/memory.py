@@ -11,7 +11,8 @@ from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.files import file_versions
 from zhuyi.documents.inline import without_unknown_tags
 from zhuyi.errors import InputError, pluralize, warn
-from zhuyi.languages import Languages
+from zhuyi.languages import Languages, without_variants
+from zhuyi.text.language_tags import in_other_script
 from zhuyi.text.memory import Entry, TranslationMemory
 
 
@@ -27,24 +28,26 @@ def _read_memory(paths: Sequence[Path], versions: object, languages: Languages, 
 
 def build_memory(corpora: Sequence[Corpus], languages: Languages) -> TranslationMemory:
     """Make a memory of the usable pairs of some corpora. One in other languages is an error."""
-    memory = TranslationMemory((_usable_pairs(corpus, languages) for corpus in corpora), languages)
+    memory = TranslationMemory((_usable_pairs(corpus, languages) for corpus in corpora), without_variants(languages))
     if not memory:
         raise InputError(f"The memory {corpora[0].name} has no translated pair.")
     return memory
 
 
-def missing_language(corpus: Corpus, languages: Languages) -> str | None:
-    """Return one of these languages in whose place the corpus declares another, or None if it may have both."""
-    for declared, wanted in zip(corpus.languages, languages, strict=True):
+def language_mismatch(corpus: Corpus, languages: Languages) -> str | None:
+    """Say how a corpus is in other languages or another script than these, or return None if it may be in them."""
+    for declared, wanted in zip(corpus.languages, without_variants(languages), strict=True):
         if declared and wanted and declared != wanted:
-            return wanted
+            direction = "→".join(language or "?" for language in corpus.languages)
+            return f"is {direction}, but the model's language there is {wanted!r}"
+    if script := in_other_script(corpus.targets, languages[1]):
+        return f"is in {script}, but this translation is into {languages[1]}"
     return None
 
 
 def _usable_pairs(corpus: Corpus, languages: Languages) -> Iterator[Entry]:
-    if wanted := missing_language(corpus, languages):  # Its entries would be given back as approved translations.
-        direction = "→".join(language or "?" for language in corpus.languages)
-        raise InputError(f"The memory {corpus.name} is {direction}, but the model's language there is {wanted!r}.")
+    if mismatch := language_mismatch(corpus, languages):  # Its entries would be given back as approved translations.
+        raise InputError(f"The memory {corpus.name} {mismatch}.")
     if corpus.problems:
         first = min(corpus.problems)
         example = f"{corpus.place(first)}: {corpus.problems[first]}"

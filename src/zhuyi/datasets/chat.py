@@ -22,6 +22,7 @@ _DIALOGUE_KEYS = ("messages", "conversations", "conversation", "dialogue", "dial
 _SYSTEM_KEYS = ("system", "system_prompt")
 _ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
 _TEXT_KEYS = ("content", "value", "text", "message", "utterance")
+_MARKER = "\ufdd0message\ufdd0"  # It has noncharacters, so no text holds it.
 # The columns of a table with one exchange in each row, as in the Alpaca format.
 _EXCHANGE_COLUMNS = (
     Part("message", "message prompt question instruction query input source user 问题 提问 消息 输入"),
@@ -206,9 +207,7 @@ def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, co
     for index in _reply_indices(messages):
         reply_turn = index - len(system)
         while True:  # Twice at most, since an empty row takes any exchange.
-            without_reply = template.text(system + turns[first_turn:reply_turn], to_reply=True)
-            text = template.text(system + turns[first_turn : reply_turn + 1], to_reply=False)
-            reply_start = common_prefix_length(without_reply, text)
+            text, reply_start = _render(template, system + turns[first_turn:reply_turn], turns[reply_turn])
             extends_row = reply_start >= len(row.text) and text.startswith(row.text)
 
             new_prompt = template.tokenizer.tokenize_with_special_tokens(
@@ -233,6 +232,20 @@ def _language_model_rows(messages: Sequence[Message], template: ChatTemplate, co
         row.trailing = trailing
     if row.reply_bounds:
         yield row.ids, row.reply_bounds
+
+
+def _render(template: ChatTemplate, history: Sequence[Message], reply: Message) -> tuple[str, int]:
+    """Return a dialogue's text with a reply, and where that begins. Its history is as the model will be prompted."""
+    prompt = template.text(history, to_reply=True)
+    text = template.text([*history, reply], to_reply=False)
+    if not text.startswith(prompt):
+        # Mistral's template shows the system message only while the user's is the last. So the two are joined there.
+        marked = [*history[:-1], history[-1] | {"content": _MARKER}]
+        _, in_prompt, prompt_end = template.text(marked, to_reply=True).partition(_MARKER)
+        _, in_text, text_end = template.text([*marked, reply], to_reply=False).partition(_MARKER)
+        if in_prompt and in_text and prompt.endswith(prompt_end):
+            text = prompt.removesuffix(prompt_end) + text_end
+    return text, common_prefix_length(prompt, text)
 
 
 def _split_after_end_token(ids: list[int], end_tokens: Sequence[int]) -> tuple[list[int], list[int]]:

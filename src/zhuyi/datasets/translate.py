@@ -1,17 +1,21 @@
 """The dataset of translation: parallel sentences."""
 
+import dataclasses
 import itertools
 import random
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from zhuyi.config.options import FileOptions
 from zhuyi.console import Notify
 from zhuyi.data import drop_reasons
+from zhuyi.data.chat import ChatTemplate, message
 from zhuyi.data.corpus import Corpus, read_corpora
 from zhuyi.data.example import Example
 from zhuyi.datasets.augmentation import Pair, synthetic_pairs
 from zhuyi.datasets.base import EncodedExample, EncodingConfig, Row, TaskDataset
+from zhuyi.datasets.chat import encode_dialogue
 from zhuyi.languages import Languages
 from zhuyi.text.lexicon import Lexicon
 from zhuyi.text.masking import Masker, Slot
@@ -47,7 +51,9 @@ class TranslateDataset(TaskDataset):
     def encode_examples(self, examples: Iterable[Example], config: EncodingConfig) -> Iterator[EncodedExample]:
         pairs = map(self.sides, examples)
         while block := list(itertools.islice(pairs, BLOCK_SIZE)):
-            if config.masker:
+            if isinstance(config.template, ChatTemplate):
+                yield from _encode_exchanges(block, config)
+            elif config.masker:
                 yield from _encode_masked(block, config, config.masker)
             else:
                 yield from _encode_plain(block, config)
@@ -57,6 +63,28 @@ def training_masker(source: Tokenizer, languages: Languages) -> Masker:
     """Create the masker for training data, in which no character counts as unseen."""
     lexicon = Lexicon(source.encode, source.unknown, None, source.has_words)
     return Masker(lexicon, languages, is_trained=True)
+
+
+def encode_exchange(source: str, target: str, config: EncodingConfig) -> tuple[list[int], list[int]]:
+    """Encode a pair for a chat model: the tokens that ask for its translation, and those of the reply."""
+    assert isinstance(config.template, ChatTemplate)
+    template = config.template.without_thinking()
+    request = message("user", config.prompt + source)
+    unlimited = dataclasses.replace(config, template=template, max_length=sys.maxsize)
+    rows = encode_dialogue([request, message("assistant", target)], unlimited).rows
+    reply = [token for ids, (start, end) in rows for token in ids[start:end]]
+    return template.tokens([request]).ids, reply
+
+
+def _encode_exchanges(block: Sequence[Pair], config: EncodingConfig) -> Iterator[EncodedExample]:
+    """Encode each pair as one row of a chat model. The loss covers only the translation."""
+    for source, target in block:
+        prompt, reply = encode_exchange(source, target, config)
+        length = len(prompt) + len(reply)
+        if length <= config.max_length:
+            yield EncodedExample([(prompt + reply, [len(prompt), length])])
+        else:
+            yield EncodedExample([], drop_reasons.too_long("a pair with its prompt", config.max_length))
 
 
 def _encode_plain(block: Sequence[Pair], config: EncodingConfig) -> Iterator[EncodedExample]:

@@ -72,6 +72,8 @@ def _explain_input_format(model: LoadedModel, notify: Notify) -> None:
         prompt = model.default_generation.prompt
         if prompt:
             notify(f"Put its prompt before each input: {prompt!r}. It is the `prefix` in config.json.")
+    if model.is_language_model and "prompt" in model.finetuning:
+        notify(f"Begin each message to it with its prompt: {model.finetuning['prompt']!r}.")
     if isinstance(model.template, Turns) and model.template.history:
         separator = "".join(model.source.pieces(model.source.special_tokens.after))
         notify(f"It reads the last {model.template.history + 1} turns of a dialogue, with {separator} between them.")

@@ -196,6 +196,11 @@ class LoadedModel:
         return self.manifest.source_profile if self.manifest else None
 
     @property
+    def finetuning(self) -> Mapping[str, Any]:
+        """What fine-tuning recorded, such as the `prompt` and the `script` of a translator. Empty for other models."""
+        return (self.manifest and self.manifest.base) or {}
+
+    @property
     def has_placeholders(self) -> bool:
         """Whether the model is a translator that was trained with placeholders for protected spans."""
         return bool(self.manifest and self.manifest.placeholders)
@@ -284,7 +289,7 @@ class LoadedModel:
             source=self.source,
             target=self.target,
             max_length=max_length,
-            prompt=generation.prompt,
+            prompt=self.finetuning.get("prompt", generation.prompt),
             template=self.template,
             start_tokens=self.bos_tokens if self.is_language_model else (),
             end_tokens=generation.ends,

@@ -81,6 +81,7 @@ def adapt_configs(files: Files, config: PretrainedConfig, purpose: Purpose) -> d
         values["num_labels"] = spec.head_outputs
     if spec.finetune_generation:
         contents[GENERATION] = to_json(_adapt_generation(files, config, purpose)).encode()
+    if spec.finetune_generation and config.model_config.encoder_layers:  # A chat model's prompt is no prefix.
         if purpose.prompt:
             values["prefix"] = purpose.prompt
         if pipeline := _pipeline_name(purpose):
@@ -111,6 +112,8 @@ def _adapt_generation(files: Files, config: PretrainedConfig, purpose: Purpose) 
     base = base_configs.get(f"{purpose.task} {source} {target}") or base_configs.get(purpose.task) or base_configs[""]
 
     values = dict(task_spec(purpose.task).finetune_generation)
+    if not config.model_config.encoder_layers:  # It has one set of settings for all its tasks, and a chat has no beam.
+        values.pop("num_beams", None)
     for key in _INHERITED_GENERATION_KEYS:
         if base.get(key) is not None:
             values[key] = base[key]

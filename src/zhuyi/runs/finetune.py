@@ -1,9 +1,7 @@
 """Build the initial model of a fine-tuning run: the base model's weights, with a head and a prompt for the task."""
 
 import dataclasses
-import itertools
 import statistics
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,20 +11,25 @@ from torch import Tensor
 
 from zhuyi.config.budget import Budget
 from zhuyi.config.finetune import BaseModelInfo, FinetuneConfig, initial_config
-from zhuyi.config.options import DirectionOptions, TranscribeOptions, TranslateOptions
+from zhuyi.config.options import TranslateOptions
 from zhuyi.config.run_options import TrainOptions
 from zhuyi.config.tasks import TaskSpec
 from zhuyi.data.batching import EncodedPairs
-from zhuyi.data.chat import ChatTemplate, as_messages
 from zhuyi.data.conll import entities
 from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.inference.pretrained import Checkpoint
-from zhuyi.languages import Languages, english_name
 from zhuyi.pretrained.adapt import Purpose, adapt_configs
 from zhuyi.runs.base_model import BaseCheckpoint
 from zhuyi.runs.corrections import anchor_settings, encode_run_data
 from zhuyi.runs.data import RunExamples
+from zhuyi.runs.finetune_prompt import (
+    already_translates,
+    choose_prompt,
+    end_of_turn_token,
+    language_tokens_for,
+    spoken_language,
+)
 from zhuyi.runs.fit import InitialModel, count_parameters_within_limit
 from zhuyi.runs.planning import Hardware, Plan, plan_finetuning, select_device
 from zhuyi.runs.tokenize import settings_from_data
@@ -37,22 +40,14 @@ from zhuyi.storage.folder import BASE_FILES, digests_of
 from zhuyi.storage.manifest import Manifest
 from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.job import token_sides
-from zhuyi.tasks.media import load_files
-from zhuyi.tasks.transcribe.whisper import WhisperTranscriber
-from zhuyi.tasks.translate.direction import (
-    choose_direction,
-    choose_language_tokens,
-    direction_prompts,
-    language_tags,
-    matches_direction,
-)
+from zhuyi.tasks.translate.direction import language_tags
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.text.language_tags import chinese_script
 from zhuyi.training.freezing import freeze_and_add_lora
 
 _LABEL_PARAMETERS = ("head.output.weight", "head.output_bias")  # These have a row for each label.
 _MAX_UNKNOWN_SHARE = 0.02  # Of the tokens, before a warning.
 _MIN_WEIGHT_SCALE = 1e-3
-_LANGUAGE_SAMPLE = 5  # Recordings from which the spoken language is detected.
 _MODELS_THAT_HAVE_SETTING = {
     "history": "an encoder-decoder that chats",
     "lines": "a language model that zhuyi trained from scratch",
@@ -121,21 +116,24 @@ def _adapt_base(
     labels, base_label_ids = _choose_labels(base_model, task, data_labels)
     has_new_head = task.is_encoder_only and task.name not in base_model.tasks
     keeps_head = not has_new_head and len(base_label_ids) == len(labels)
-    prompt, languages = _choose_prompt(base_model, task, examples.languages, options)
-    is_same_direction = task.is_bilingual and _already_translates(base_model, languages, prompt)
+    script = chinese_script(examples.training.targets) if task.is_bilingual and examples.languages[1] == "zh" else None
+    prompt, languages = choose_prompt(base_model, task, examples.languages, script, options)
+    is_same_direction = task.is_bilingual and already_translates(base_model, languages, prompt)
     fixed = {**fixed, **anchor_settings(examples, fixed, is_same_direction)}
     config = _finetune_config(base_model, examples, fixed, options, keeps_head)
     if task.modality == "audio" and not base_model.profile:
-        language = _spoken_language(base_model, examples)
+        language = spoken_language(base_model, examples)
         languages = language, language
-    end_of_turn = _end_of_turn_token(base, base_model)
+    end_of_turn = end_of_turn_token(base, base_model)
     if end_of_turn and base_model.template:
         examples.notify("The base's chat template ends a reply with none of its end tokens, so a plain one is learnt.")
-    language_tokens = _language_tokens(base_model, languages, options)
+    language_tokens = language_tokens_for(base_model, languages, script, options)
     purpose = Purpose(task.name, labels, languages, prompt, end_of_turn, language_tokens)
     files = _tokenizer_and_config_files(base, purpose)
 
     base_values: dict[str, Any] = {"name": base.name, "prompt": prompt} if prompt else {"name": base.name}
+    if script:
+        base_values["script"] = script
     if task.is_bilingual and base.manifest and base.manifest.calibration:
         base_values["calibration"] = base.manifest.calibration.model_dump()
     manifest_values = {
@@ -152,7 +150,7 @@ def _adapt_base(
     }
     manifest = Manifest.parse(manifest_values | _inherited_manifest_values(base, config))
     model = _copy_model(base, base_model, manifest, files, base_label_ids, scratch)
-    if task.is_bilingual:  # This refuses a multilingual base that has not been told the target language.
+    if task.is_bilingual and language_tags(model):  # This refuses it if it has not been told the target language.
         first_source = examples.training.sources[int(examples.training.kept.argmax())]
         Translator(model, TranslateOptions.parse({})).leading_tag(first_source)
     freeze_and_add_lora(model.module, config, options.seed)
@@ -219,7 +217,7 @@ def _warn_of_unknown_tokens(model: LoadedModel, rows: EncodedPairs) -> None:
             warn(f"{share:.0%} of the {name}'s tokens are unknown to the base. Does it know the language?")
 
 
-# Labels, prompt and language.
+# Labels.
 
 
 def _choose_labels(
@@ -257,106 +255,6 @@ def _match_tags(tags: Sequence[str], base_tags: Sequence[str]) -> dict[str, str]
     return matches
 
 
-def _choose_prompt(
-    base_model: LoadedModel, task: TaskSpec, languages: Languages, options: TrainOptions
-) -> tuple[str, Languages]:
-    """Choose the prefix for each input, such as T5's "summarize: ". Also return the languages, which it may reveal."""
-    if not task.takes_prompt or base_model.profile:
-        if options.prompt is not None:
-            raise InputError("--prompt is for a pretrained base that learns to translate or to summarize.")
-        return "", languages
-    if options.prompt is not None:
-        return options.prompt, languages
-    if task.is_bilingual:
-        return _translation_prompt(base_model, task, languages, options.target_lang)
-    generation = base_model.generations.get(task.name)
-    return (generation.prompt if generation else ""), languages
-
-
-def _translation_prompt(
-    base_model: LoadedModel, task: TaskSpec, languages: Languages, given_target: str | None
-) -> tuple[str, Languages]:
-    """Choose the base's language tag or prompt for this language pair, or else write a prompt in T5's style."""
-    source, target = languages
-    default_prompt = base_model.default_generation.prompt
-    if len(language_tags(base_model)) > 1 and target and (given_target or not default_prompt):
-        direction = DirectionOptions.parse({"target_lang": given_target or target})
-        return choose_direction(base_model, direction)[0].prompt, languages
-
-    matching = direction_prompts(base_model, languages)
-    if len(matching) == 1:
-        [(language_pair, generation)] = matching.items()
-        return generation.prompt, language_pair
-    if not any(generation.prompt for generation in direction_prompts(base_model).values()):
-        return (default_prompt if task.name in base_model.tasks else ""), languages
-    if source and target:
-        return f"translate {english_name(source)} to {english_name(target)}: ", languages
-    warn(
-        f"The languages are not known, so {base_model.name} gets none of its prompts. "
-        "Give --source-lang and --target-lang."
-    )
-    return "", languages
-
-
-def _language_tokens(base_model: LoadedModel, languages: Languages, options: TrainOptions) -> list[tuple[str, int]]:
-    """Return the names and ids of the tokens for the data's two languages, if the base has such tokens."""
-    ids = base_model.source.language_tokens
-    if not ids:
-        return []
-    source, target = options.source_lang or languages[0], options.target_lang or languages[1]
-    return [(token, ids[token]) for token in choose_language_tokens(base_model, source, target)]
-
-
-def _already_translates(base_model: LoadedModel, languages: Languages, prompt: str) -> bool:
-    """Tell whether the base was made to translate between these languages, when it is given this prompt."""
-    if any(generation.prompt == prompt for generation in direction_prompts(base_model, languages).values()):
-        return True
-    if list(base_model.tasks) != ["translate"] or not matches_direction(languages, base_model.languages):
-        return False
-    tags = language_tags(base_model)
-    if len(tags) > 1 and not base_model.manifest:
-        return prompt.strip() in tags
-    return prompt == base_model.default_generation.prompt
-
-
-def _spoken_language(whisper: LoadedModel, examples: RunExamples) -> str:
-    """Return the language of the transcripts, or else that of the base, or else detect it in the first recordings."""
-    if language := examples.languages[0] or whisper.languages[0]:
-        return language
-    names = itertools.compress(examples.training.sources, examples.training.kept)
-    paths = [Path(name) for name in itertools.islice(names, _LANGUAGE_SAMPLE)]
-    detect = WhisperTranscriber(whisper, TranscribeOptions.parse({})).detect
-    votes = Counter(detected for detected, _ in load_files(paths, detect) if detected)
-    language = votes.most_common(1)[0][0] if votes else "en"
-    examples.notify(f"The recordings sound like {english_name(language)}. If they are not, give --source-lang.")
-    return language
-
-
-def _end_of_turn_token(base: BaseCheckpoint, base_model: LoadedModel) -> str | None:
-    """Choose the token that ends a reply, for a pretrained language model that must learn a new chat template."""
-    learns_to_chat = base.task.is_dialogue and base_model.is_language_model
-    if base.checkpoint is None or not learns_to_chat or _template_ends_replies(base_model):
-        return None
-    special_tokens = getattr(base_model.target, "specials", ())
-    for token in base_model.target.pieces(base_model.default_generation.ends):
-        if token in special_tokens:
-            return token
-    raise InputError(f"{base_model.name} names no token for the end of a text (eos_token_id), so no reply could end.")
-
-
-def _template_ends_replies(model: LoadedModel) -> bool:
-    """Whether the model has a chat template that ends a reply with a token at which generation stops.
-
-    Qwen's base models come with their chat models' template, but never learnt its end token, and do not stop at it.
-    """
-    template = model.template
-    if not isinstance(template, ChatTemplate):
-        return False
-    dialogue = template.text(as_messages(["Question", "Answer"]), to_reply=False)
-    after_reply = template.tokenizer.tokenize_with_special_tokens(dialogue.rpartition("Answer")[2])
-    return not set(after_reply.ids).isdisjoint(model.default_generation.ends)
-
-
 # Files and weights.
 
 
@@ -373,7 +271,7 @@ def _inherited_manifest_values(base: BaseCheckpoint, config: FinetuneConfig) -> 
     """Return the entries that the new manifest takes from that of the base, if zhuyi trained the base."""
     if base.manifest is None:
         return {}
-    names = {"tokens", "settings", "source_profile"}
+    names = {"tokens", "settings", "source_profile", "score_sample"}
     if base.task.is_bilingual:
         names.add("placeholders")
     if config.corrections:  # A few pairs that are learnt by heart are no data to choose these again.

@@ -21,8 +21,9 @@ from zhuyi.server.middleware import MULTIPART, bearer_token, is_authorized, medi
 from zhuyi.server.responses import DOWNLOAD_RESPONSE, HTTPError, SafeJSONResponse, download_response
 from zhuyi.server.schemas import RequestBody, error_responses, validation_error
 from zhuyi.server.service import Service, TaskRequest
-from zhuyi.tasks.translate.direction import directions, preferred_translators
+from zhuyi.tasks.translate.direction import directions, is_multilingual, preferred_translators
 from zhuyi.tasks.translate.documents import TranslatedDocument
+from zhuyi.tasks.translate.variants import chinese_scripts
 
 # The middleware asks for no API key here. The protocol sends it in the body of a POST, so those routes check it
 # themselves. It has none for a download, whose address cannot be guessed.
@@ -33,6 +34,7 @@ _UNDETECTED = Detection("en", 0.0)  # What LibreTranslate answers.
 # Weblate accepts a server only if it translates "test" from English into German, whatever languages it has.
 _WEBLATE_PROBE = ("en", "de", ["test"])
 _MAX_LISTED_CHARACTERS = 600
+_TRADITIONAL_CHINESE = "zh-Hant"
 
 Body = TypeVar("Body", bound=RequestBody)
 Translators = Mapping[tuple[str, str], LoadedModel]
@@ -52,7 +54,12 @@ def router(service: Service) -> APIRouter:
         listed = []
         for code in codes:
             targets = sorted(target for source, target in translators if source == code)
+            if "zh" in targets and len(chinese_scripts(translators[code, "zh"])) > 1:
+                targets.append(_TRADITIONAL_CHINESE)
             listed.append(schemas.Language(code=code, name=english_name(code), targets=targets))
+        if any(_TRADITIONAL_CHINESE in language.targets for language in listed):
+            targets = sorted(target for source, target in translators if source == "zh")
+            listed.append(schemas.Language(code=_TRADITIONAL_CHINESE, name="Traditional Chinese", targets=targets))
         return listed
 
     @routes.get("/frontend/settings")
@@ -246,12 +253,16 @@ def _create_request(
     """Choose the model by the languages. A detected language takes the place of the request's source."""
     source = detection.language if detection else require_language(shortened(body.source))
     target = _target(body)
-    if (source, target) not in translators:
+    model = translators.get((source, target))
+    if model is None and source != target:  # Only the common languages of these are listed.
+        models = preferred_translators(service.models.values())
+        model = next((model for model in models if model.is_language_model or is_multilingual(model)), None)
+    if model is None:
         error = _unsupported(translators, source, target)
         raise InputError(f"The text seems to be in {source}, but {error}") if detection else error
     # The target is passed on as given: its region or script chooses among a model's language tags, or is refused.
     options = {"source_lang": source, "target_lang": body.target, "n_best": n_best}
-    return service.create_request(translators[source, target], "translate", options, texts)
+    return service.create_request(model, "translate", options, texts)
 
 
 def _unsupported(translators: Translators, source: str, target: str) -> InputError:

@@ -14,11 +14,12 @@ from zhuyi.console import Notify, notifier
 from zhuyi.data.corpus import Corpus, independent_groups, read_corpora
 from zhuyi.data.formats import is_table
 from zhuyi.data.glossary import OtherLanguagesError, read_entries, read_languages
-from zhuyi.data.memory import build_memory, missing_language
+from zhuyi.data.memory import build_memory, language_mismatch
 from zhuyi.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.inference.model import LoadedModel
-from zhuyi.languages import Languages
+from zhuyi.languages import Languages, without_variants
 from zhuyi.tasks.translate.direction import directions, is_multilingual, language_tags, preferred_translators
+from zhuyi.tasks.translate.variants import with_scripts
 from zhuyi.text.glossary import Entry, Glossary
 from zhuyi.text.memory import TranslationMemory
 
@@ -85,7 +86,7 @@ def _language_pairs(
             pairs[name] = [model.languages]
         else:
             warn(f"The languages of {name} are not known, so it uses no memory or glossary.")
-    return pairs
+    return {name: with_scripts(models[name], own_pairs) for name, own_pairs in pairs.items()}
 
 
 def _read_memories(
@@ -123,7 +124,7 @@ def _read_group(
             continue
         for corpus in corpora:
             by_name.setdefault(corpus.name, {})
-            if not missing_language(corpus, pair):
+            if not language_mismatch(corpus, pair):
                 by_name[corpus.name][pair] = corpus
         if any(pair in corpora_by_pair for corpora_by_pair in by_name.values()):
             for notice in notices:
@@ -137,7 +138,7 @@ def _read_group(
         if not corpora_by_pair:
             raise _unused(f"memory {name}", pairs)
         unnamed = [pair for pair, corpus in corpora_by_pair.items() if None in corpus.languages]
-        if len(unnamed) > 1:
+        if len(set(map(without_variants, unnamed))) > 1:
             raise _ambiguous(f"memory {name}", unnamed)
     return list(by_name.values())
 
@@ -175,7 +176,7 @@ def _read_terms(
     # A file that gives several pairs the same translations has not named their languages.
     for entries in entries_by_pair.values():
         alike = [pair for pair, others in entries_by_pair.items() if others == entries]
-        if len(alike) > 1 and _has_translations(entries):
+        if len(set(map(without_variants, alike))) > 1 and _has_translations(entries):
             raise _ambiguous(f"glossary {path}", alike)
     return entries_by_pair
 

@@ -19,7 +19,8 @@ from zhuyi.server.responses import SafeJSONResponse, event_stream, flags_to_keys
 from zhuyi.server.service import Predictions, Service, TaskRequest, TextDelta
 from zhuyi.server.uploads import Uploads, save_uploads
 from zhuyi.tasks.predict import can_stream, input_modality
-from zhuyi.tasks.translate.direction import directions, requested_languages
+from zhuyi.tasks.translate.direction import Direction, directions, requested_languages
+from zhuyi.tasks.translate.variants import chinese_scripts, with_scripts
 from zhuyi.version import __version__
 from zhuyi.views.trace import serialize_trace
 
@@ -55,10 +56,15 @@ def _model_info(model: LoadedModel) -> schemas.ModelInfo:
         tasks=list(model.tasks),
         task_info={name: _task_info(TASKS[name]) for name in model.tasks},
         reads=input_modality(model),
-        directions=directions(model),
+        directions=_listed_directions(model),
         labels=list(model.labels),
         document_suffixes=supported_suffixes() if any(TASKS[name].is_bilingual for name in model.tasks) else [],
     )
+
+
+def _listed_directions(model: LoadedModel) -> list[Direction]:
+    """Return a model's directions. One that writes both Chinese scripts has a target for each."""
+    return with_scripts(model, directions(model)) if len(chinese_scripts(model)) > 1 else directions(model)
 
 
 def _task_info(spec: TaskSpec) -> schemas.TaskInfo:

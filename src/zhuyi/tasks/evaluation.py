@@ -54,7 +54,7 @@ def evaluate(
 
 
 def score(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> list[Record]:
-    """Return the log-probability of each text under a language model, or of each target under an encoder-decoder."""
+    """Return the log-probability of each text under a language model, or of the target of each pair."""
     ScoreOptions.check_names(given)
     if not model.generations:
         raise unsuitable_model(model, "generates no text, so it gives none a probability")
@@ -62,13 +62,13 @@ def score(model: LoadedModel, data: Sequence[Any], given: Mapping[str, Any]) -> 
 
     name = given.get("task")
     if not name:
-        name = continuation_task(model) if model.is_language_model else choose_task(model, given, data)
+        name = choose_task(model, given, data)
+        if model.is_language_model and not task_spec(name).is_bilingual:
+            name = continuation_task(model)
     options, task_options = split_options(model, name, given, ScoreOptions, data)
     spec = task_spec(name)
     if spec.is_dialogue:
         raise InputError("score takes plain text. For the loss on the replies of dialogues, use evaluate.")
-    if spec.is_bilingual and model.is_language_model:
-        raise InputError(f"score takes plain text with {model.name}. To score pairs, use a translation model.")
     for key in ("source_lang", "target_lang", "prompt"):
         if given.get(key) and key not in task_options:
             raise InputError(f"{flag(key)} does not apply to the task {name}.")

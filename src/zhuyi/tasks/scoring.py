@@ -30,9 +30,9 @@ from zhuyi.tokenization.base import SpecialTokens, Tokens
 
 def score(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
     """Return a record for each line or pair. One that cannot be scored has None as its log-probability."""
-    if task.model.is_language_model:
+    if task.spec.is_decoder_only:
         return _score_texts(task, data, options)
-    corpora = read_pairs(data, options, getattr(task, "languages", (None, None)))
+    corpora = read_pairs(data, options, getattr(task, "variants", (None, None)))
     return [record for corpus in corpora for record in _score_corpus(task, corpus, options)]
 
 
@@ -76,7 +76,7 @@ def _score_texts(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreO
 
 
 def _score_corpus(task: GenerativeTask[Any], corpus: Corpus, options: ScoreOptions) -> list[Record]:
-    """Score the targets of a corpus with an encoder-decoder."""
+    """Score the targets of a corpus."""
     model = task.model
     sources = ["" if index in corpus.problems else text.strip() for index, text in enumerate(corpus.sources)]
     targets = ["" if index in corpus.problems else text.strip() for index, text in enumerate(corpus.targets)]
@@ -111,10 +111,14 @@ def _score_corpus(task: GenerativeTask[Any], corpus: Corpus, options: ScoreOptio
 
 def _target_scores(
     task: GenerativeTask[Any], pairs: EncodedPairs, is_usable: NDArray[np.bool_], options: ScoreOptions
-) -> dict[int, NDArray[np.float32]]:
+) -> dict[int, NDArray[Any]]:
     """Map the index of each usable pair to the log-probabilities of its target's tokens."""
     usable_pairs = pairs.where(is_usable)
     indices = np.flatnonzero(is_usable)
+    if task.model.is_language_model:  # A source is a prompt, which its target continues.
+        rows = {index: [*pairs.source[index], *pairs.target[index]] for index in indices.tolist()}
+        all_scores = token_log_probabilities(task.model, list(rows.values()), options)
+        return {index: row[-len(pairs.target[index]) :] for index, row in zip(rows, all_scores, strict=True)}
     special_count = _scored_special_tokens(task).size()
     scores = {}
     for batch in usable_pairs.batches(BATCH_TOKENS / 2):
@@ -127,6 +131,8 @@ def _target_scores(
 
 def _scored_special_tokens(task: GenerativeTask[Any]) -> SpecialTokens:
     """Return the special tokens of a target that the decoder predicts: all but the start token."""
+    if task.model.is_language_model:
+        return SpecialTokens()
     special_tokens = task.generator.target_special_tokens
     return SpecialTokens(special_tokens.before[1:], special_tokens.after)
 

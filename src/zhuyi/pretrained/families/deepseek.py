@@ -8,6 +8,9 @@ from zhuyi.pretrained.families.base import JsonConfig, UnsupportedSetting, neste
 from zhuyi.pretrained.families.llama import LLAMA, TENSOR_NAMES, shared_model_config
 from zhuyi.pretrained.families.positions import rope_parameters
 
+# A published config states every size. Those that are left out here are errors if they are missing.
+_DEFAULTS = {key: LLAMA.defaults[key] for key in ("hidden_act", "rope_theta", "rms_norm_eps", "tie_word_embeddings")}
+_DEFAULTS |= {"max_position_embeddings": 4096, "rope_interleave": True, "bos_token_id": 0, "eos_token_id": 1}
 _LATENT_NAMES = {
     "query.down": "q_a_proj",
     "query.norm": "q_a_layernorm",
@@ -22,11 +25,9 @@ _ATTENTION_NAMES = nested("decoder.blocks.{layer}.self_attention", "{prefix}laye
 def _model_config(config: JsonConfig) -> dict[str, Any]:
     if config["v_head_dim"] != config["qk_nope_head_dim"]:  # `ModelConfig` has one field for both.
         raise UnsupportedSetting("v_head_dim")
-    fields = shared_model_config(config)
+    fields = shared_model_config({**config, "num_key_value_heads": None, "head_dim": config["qk_nope_head_dim"]})
     sharpening = yarn_magnitude(fields.get("rope_factor", 1), rope_parameters(config).get("mscale_all_dim") or 0)
     return fields | {
-        "key_value_heads": None,
-        "head_width": config["qk_nope_head_dim"],
         "rotary_width": config["qk_rope_head_dim"],
         "latent_rank": config["kv_lora_rank"],
         "query_rank": config["q_lora_rank"],
@@ -40,7 +41,7 @@ DEEPSEEK_V3 = dataclasses.replace(
     model_type="deepseek_v3",
     title="DeepSeek-V3 without experts",
     class_prefix="DeepseekV3",
-    defaults={**LLAMA.defaults, "q_lora_rank": 1536, "rope_interleave": True, "bos_token_id": 0, "eos_token_id": 1},
+    defaults=_DEFAULTS,
     supported_values={"attention_bias": False, "partial_rotary_factor": 1},
     model_config=_model_config,
     tensor_names=lambda _: TENSOR_NAMES | _ATTENTION_NAMES,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from zhuyi.pretrained.families.base import CAUSAL_LM, Family, JsonConfig, UnsupportedSetting, nested, read_activation
-from zhuyi.pretrained.families.positions import read_rope
+from zhuyi.pretrained.families.positions import context_length, read_rope
 
 _DEFAULTS = {
     "vocab_size": 32000,
@@ -81,6 +81,7 @@ LLAMA = Family(
     defaults=_DEFAULTS,
     supported_values={"rope_interleaved": False, "partial_rotary_factor": 1, "sliding_window": None},
     model_config=_model_config,
+    context_length=context_length,
     tensor_prefix="model.",
     tensor_names=lambda _: TENSOR_NAMES,
     ignored_tensors=r"(layers\.\d+\.self_attn\.)?rotary_emb\.inv_freq",  # RoPE's frequencies, which zhuyi computes.

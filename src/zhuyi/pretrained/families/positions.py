@@ -40,6 +40,13 @@ def read_rope(config: JsonConfig, theta_key: str = "rope_theta") -> dict[str, An
     return fields
 
 
+def context_length(config: JsonConfig) -> int:
+    """Return a decoder's context. Qwen's users lengthen it by adding YaRN, and leave the stated maximum as it was."""
+    rope = read_rope(config)
+    stretched = rope["rope_factor"] * rope["rope_context"] if rope.get("rope_scaling") == "yarn" else 0
+    return int(max(config["max_position_embeddings"], stretched))
+
+
 def _yarn_ratio(rope: JsonConfig, factor: float) -> float | None:
     """DeepSeek sharpens all features by `mscale_all_dim`, so the rotated ones get only the rest of `mscale`."""
     if not (rope.get("mscale") and rope.get("mscale_all_dim")):

@@ -27,7 +27,7 @@ from zhuyi.tasks.generative import Outputs
 from zhuyi.tasks.media import FILES_AT_ONCE, MediaToTextTask, load_files, path_for_trace, refuse_unreadable
 from zhuyi.tasks.metrics import error_counts, error_rates
 from zhuyi.tasks.transcribe.timestamps import Word, align_words
-from zhuyi.tasks.translate.language_tags import parse_locale
+from zhuyi.text.language_tags import parse_locale
 from zhuyi.tokenization.base import SpecialTokens, Tokens
 from zhuyi.views.media_axes import sound_axis
 

@@ -23,7 +23,7 @@ from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.base import Record, Replay
 from zhuyi.tasks.media import path_for_trace
 from zhuyi.tasks.transcribe.task import Chunk, ChunkTranscript, TimedTokens, Transcriber, target_language
-from zhuyi.tasks.translate.language_tags import is_same_language
+from zhuyi.text.language_tags import is_same_language
 
 _MAX_INITIAL_TIMESTAMP = 50  # In steps of 20 ms.
 # A window has no speech if the no-speech token is this likely and the text is unlikely, or if it is near certain.

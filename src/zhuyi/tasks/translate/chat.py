@@ -1,11 +1,15 @@
 """Translation with a chat model. It goes through the same segment pipeline, with other ways to ask and to read."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Sequence
 
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import TranslateOptions
-from zhuyi.data.batching import Sequences
+from zhuyi.config.tasks import task_spec
+from zhuyi.data.batching import EncodedPairs, Sequences
+from zhuyi.datasets.base import EncodingConfig
+from zhuyi.datasets.translate import encode_exchange
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages
@@ -14,11 +18,12 @@ from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.base import Replay
 from zhuyi.tasks.translate.chat_prompt import ChatPrompt, default_instruction
 from zhuyi.tasks.translate.copying import CopyProbe
-from zhuyi.tasks.translate.direction import requested_languages
+from zhuyi.tasks.translate.direction import matches_direction, requested_languages
 from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, SegmentSearch
 from zhuyi.tasks.translate.pipeline import SegmentTranslator
 from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.text.language_tags import parse_locale
 from zhuyi.text.masking import CLOSING, MaskedSegment
 from zhuyi.tokenization.base import Tokens
 
@@ -51,13 +56,17 @@ class _ChatInputBuilder(InputBuilder):
 class _ChatDraftGenerator(DraftGenerator):
     """Asks for each segment in a dialogue of its own, and takes the translation out of the reply."""
 
+    @functools.cached_property
+    def _chat_prompt(self) -> ChatPrompt:
+        return ChatPrompt(self._model, self._languages[1])
+
     def source_text(self, request: SegmentRequest, model_input: ModelInput) -> str:
-        return ChatPrompt(self._model).message(request.prompt, model_input)
+        return self._chat_prompt.message(request.prompt, model_input)
 
     def generate(
         self, searches: Sequence[SegmentSearch], seed_keys: Sequence[tuple[int, int]], prune: bool
     ) -> list[list[Hypothesis]]:
-        prompt = ChatPrompt(self._model)
+        prompt = self._chat_prompt
         sources = Sequences.of([prompt.tokens(search.text, search.prompt, search.matches).ids for search in searches])
         constraints = [search.constraints for search in searches]
         rewards = [self._input_builder.term_rewards(search.favoured_targets) for search in searches]
@@ -73,7 +82,7 @@ class _ChatDraftGenerator(DraftGenerator):
         return results
 
     def output_text(self, hypothesis: Hypothesis, model_input: ModelInput) -> str:
-        return ChatPrompt(self._model).read(hypothesis.tokens, model_input.text).text
+        return self._chat_prompt.read(hypothesis.tokens, model_input.text).text
 
 
 class _ChatSegmentTranslator(SegmentTranslator):
@@ -89,7 +98,7 @@ class ChatTranslator(Translator):
 
     def __init__(self, model: LoadedModel, options: TranslateOptions) -> None:
         super().__init__(model, options)
-        self._chat_prompt = ChatPrompt(model)
+        self._chat_prompt = ChatPrompt(model, self.languages[1])
         room = model.context - len(self._chat_prompt.tokens(self.prompt))
         self.max_source_tokens = min(self.max_source_tokens, room // _CONTEXT_PER_SEGMENT)
         if self.max_source_tokens < 1:
@@ -99,11 +108,30 @@ class ChatTranslator(Translator):
     def direction(model: LoadedModel, options: TranslateOptions) -> tuple[GenerationConfig, Languages]:
         """Decode greedily. A checkpoint's sampling and penalties suit a chat, and would change names and terms."""
         changes = {name: GenerationConfig.model_fields[name].default for name in _CONTROLS_OF_CHAT}
-        if options.prompt is None:
-            if not options.target_lang:
-                raise InputError(f"{model.name} is a chat model, so it needs --target-lang to translate.")
+        own = model.languages if model.manifest and task_spec(model.manifest.task).is_bilingual else (None, None)
+        requested = requested_languages(options)
+        is_plain = not options.target_lang or parse_locale(options.target_lang).is_plain
+        if "prompt" in model.finetuning and matches_direction(requested, own) and is_plain:
+            changes["prompt"] = model.finetuning["prompt"]
+            requested = (own[0] or requested[0], own[1] or requested[1])
+        elif options.target_lang and options.prompt is None:
             changes["prompt"] = default_instruction(options.source_lang, options.target_lang)
-        return model.default_generation.model_copy(update=changes), requested_languages(options)
+        elif options.prompt is None:
+            raise InputError(f"{model.name} is a chat model, so it needs --target-lang to translate.")
+        return model.default_generation.model_copy(update=changes), requested
+
+    def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> EncodedPairs:
+        """Encode each source as a whole prompt, and its target as the reply, with the token that ends it."""
+        config = self._encoding_config
+        return EncodedPairs.of(encode_exchange(*pair, config) for pair in zip(sources, targets, strict=True))
+
+    def locate_target(self, source: str, target: str) -> Tokens:
+        _, reply = encode_exchange(source, target, self._encoding_config)
+        return self.model.target.decode_with_offsets(reply)
+
+    @property
+    def _encoding_config(self) -> EncodingConfig:
+        return dataclasses.replace(self.model.encoding_config(self.model.context), prompt=self.prompt)
 
     def replay(self, text: str, target: str | None) -> Replay:
         prompt = self._chat_prompt.tokens(self.prompt + text.strip())

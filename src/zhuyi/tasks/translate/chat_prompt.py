@@ -9,18 +9,21 @@ import regex
 from zhuyi.data.chat import ChatTemplate, message
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
-from zhuyi.tasks.translate.language_tags import parse_locale
 from zhuyi.tasks.translate.stand_ins import ModelInput
+from zhuyi.text.language_tags import parse_locale
 from zhuyi.text.memory import Match
 from zhuyi.tokenization.base import Tokens
 
 _MAX_TERMS_SHARE = 1 / 5  # Of the context.
 _MAX_PROMPT_SHARE = 1 / 2  # Of the context. Examples that would take more are left out.
 
-_COLONS = (":", "：")
+_COLON = regex.compile("[:：]")
+_ENDS_WITH_COLON = regex.compile(r"[:：]\**$")
+_MENTIONS_TRANSLATION = regex.compile("(?i)translat|übersetz|tradu|перев|译|譯|訳|번역")
+_ENGLISH_ASSENT = regex.compile(r"(?i)(?:sure|certainly|of course)[!,.]")
 _FENCE = regex.compile(r"^[ \t]*```[\w-]*[ \t]*$", regex.MULTILINE)
-_LEAD_IN = regex.compile(r".*[:：]\**[ \t]*\n\s*")  # As in "Here is the translation:".
-_BLANK_LINE = regex.compile(r"\n[ \t]*\n")
+_REMARK = regex.compile(r"\n[ \t]*(?:\n|[(（*]*(?i:note|explanation|注|注意|注释|说明|解释)\**[:：])")
+_BOLD = regex.compile(r"\*\*([^*]+)\*\*")
 _LABEL = regex.compile(r"\**(?i:(?:\p{L}+ ){0,3}translation(?: \p{L}+){0,3}|译文|翻译|翻譯)\**[:：]\**\s*")
 _QUOTED = regex.compile(r'"([^"]*)"|“([^“”]*)”|「([^「」]*)」|„([^„“]*)“|«([^«»]*)»')
 _ENDS_WITH_QUOTE = regex.compile(r"""["'”“’»«」』]\p{P}?$""")
@@ -51,29 +54,47 @@ class FoundTranslation(NamedTuple):
     """Whether the reply has gone on past it."""
 
 
-def find_translation(reply: str, source: str) -> FoundTranslation:
-    """Take the first paragraph of a reply, less a lead-in, a label or quotation marks that the source lacks.
+def find_translation(reply: str, source: str, target_language: str | None = None) -> FoundTranslation:
+    """Take the first paragraph of a reply, less a lead-in, a label or marks around it that the source lacks.
 
     A segment has no blank line, so what follows one is a remark.
     """
     reply = _FENCE.sub("\n", reply).lstrip()
-    if not source.endswith(_COLONS) and (lead_in := _LEAD_IN.match(reply)):
-        reply = reply[lead_in.end() :]
-    text, *rest = _BLANK_LINE.split(reply, maxsplit=1)
+    first_line, _, later_lines = reply.partition("\n")
+    if _is_lead_in(first_line.strip(), source, target_language):
+        if not later_lines.strip():  # More may follow. If nothing does, this was the translation.
+            return FoundTranslation(first_line.strip(), is_whole=False)
+        reply = later_lines.lstrip()
+    text, *rest = _REMARK.split(reply, maxsplit=1)
     text = text.strip()
-    if not any(colon in source for colon in _COLONS) and (label := _LABEL.match(text)):
+    label = _LABEL.match(text)
+    if label and label.end() < len(text) and len(_COLON.findall(text)) > len(_COLON.findall(source)):
         text = text[label.end() :]
+    if "**" not in source and (bold := _BOLD.fullmatch(text)):
+        text = bold[1]
     if not _ENDS_WITH_QUOTE.search(source) and (quoted := _QUOTED.fullmatch(text)):
         text = quoted[quoted.lastindex or 0]
     return FoundTranslation(text, is_whole=bool(rest))
 
 
+def _is_lead_in(line: str, source: str, target_language: str | None) -> bool:
+    """Tell whether a reply's first line only announces the translation, as "Here is the translation:" does."""
+    if target_language not in (None, "en") and _ENGLISH_ASSENT.match(line) and not _ENGLISH_ASSENT.match(source):
+        return True
+    if not _ENDS_WITH_COLON.search(line):
+        return False
+    if not _ENDS_WITH_COLON.search(source):
+        return True
+    return bool(_MENTIONS_TRANSLATION.search(line)) and not _MENTIONS_TRANSLATION.search(source)
+
+
 class ChatPrompt:
     """Writes one model's prompts, and reads its replies. A reasoning model is asked not to think."""
 
-    def __init__(self, model: LoadedModel) -> None:
+    def __init__(self, model: LoadedModel, target_language: str | None) -> None:
         assert isinstance(model.template, ChatTemplate)
         self._model = model
+        self._target_language = target_language
         self._template = model.template.without_thinking()
 
     def message(self, instruction: str, model_input: ModelInput) -> str:
@@ -100,7 +121,8 @@ class ChatPrompt:
 
     def read(self, ids: Sequence[int], source: str) -> FoundTranslation:
         """Find the translation of `source` in a reply. A model that thinks all the same has its thinking left out."""
-        return find_translation(self._template.reply([], self._template.decode(ids)).text, source)
+        reply = self._template.reply([], self._template.decode(ids))
+        return find_translation(reply.text, source, self._target_language)
 
     def has_ended(self, ids: Sequence[int], source: str) -> bool:
         """Tell whether a reply that is being generated has just gone past its translation."""

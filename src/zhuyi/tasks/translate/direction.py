@@ -16,16 +16,16 @@ from zhuyi.data.formats import is_table
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages, language_named, language_of_file, require_language
-from zhuyi.tasks.translate.language_tags import (
+from zhuyi.tasks.translate.variants import check_chinese_script
+from zhuyi.text.language_tags import (
     best_language_token,
     best_tag,
     is_same_language,
+    is_same_script,
     parse_locale,
     tags_of_language,
 )
 
-# Common characters that only Simplified or only Traditional Chinese has.
-_CHARACTERS_OF_SCRIPT = {"Hans": "这个为时对开发", "Hant": "這個為時對開發"}
 _MAX_TAG_LIST_CHARACTERS = 600
 # A chat model can be asked for any language. These are offered where a protocol or a form needs a list.
 _LISTED_CHAT_LANGUAGES = ("en", "zh", "ar", "de", "es", "fr", "it", "ja", "ko", "pt", "ru", "vi")
@@ -83,9 +83,13 @@ def _choose_token(model: LoadedModel, side: str, requested: str, own_token: str 
     token = best_language_token(requested, all_tokens) or (any_variety if side == "source" else None)
     if not token:
         raise InputError(
-            f"{model.name} has no {side} language {requested!r}. It has: {any_variety or list_tags(all_tokens)}"
+            f"{model.name} has no {side} language {requested!r}. It has: {any_variety or _list_languages(all_tokens)}"
         )
     return token
+
+
+def _list_languages(tokens: Iterable[str]) -> str:
+    return " ".join(sorted(set(map(_language_of_token, tokens))))
 
 
 def _own_tokens(model: LoadedModel) -> tuple[str, str]:
@@ -115,7 +119,7 @@ def choose_direction(model: LoadedModel, options: DirectionOptions) -> tuple[Gen
     if not _is_compatible(requested_target, target):
         raise InputError(f"{model.name} translates into {target!r}, so --target-lang cannot be {requested_target!r}.")
     if options.target_lang and not tag:
-        _check_chinese_script(model, options.target_lang)
+        check_chinese_script(model, options.target_lang)
 
     matching_prompts = direction_prompts(model, requested)
     if len(matching_prompts) == 1:
@@ -168,21 +172,6 @@ def _choose_tag(model: LoadedModel, requested: str | None) -> str | None:
     return tag
 
 
-def _check_chinese_script(model: LoadedModel, requested: str) -> None:
-    """Refuse Simplified or Traditional Chinese if the model's vocabulary shows that it generates the other."""
-    locale = parse_locale(requested)
-    if locale.language != "zh" or not (locale.script or locale.region):
-        return
-    coverage = {}
-    for script, characters in _CHARACTERS_OF_SCRIPT.items():
-        pieces = "".join(model.target.pieces(model.target.encode(" ".join(characters))))
-        coverage[script] = sum(character in pieces for character in characters)
-    requested_script = locale.maximized.script or ""
-    if coverage.get(requested_script, 0) < max(coverage.values()) / 2:
-        actual = "Simplified" if coverage["Hans"] > coverage["Hant"] else "Traditional"
-        raise InputError(f"{model.name} writes {actual} Chinese, so --target-lang cannot be {requested!r}.")
-
-
 def is_multilingual(model: LoadedModel) -> bool:
     """Return whether a model translates between any of its languages, as NLLB and MADLAD do, and has no own pair."""
     has_madlad_tags = any(tag.startswith("<2") for tag in language_tags(model))
@@ -200,7 +189,8 @@ def directions(model: LoadedModel) -> list[Direction]:
     source, target = model.languages
     if is_multilingual(model):
         codes = map(_language_of_token, model.source.language_tokens or language_tags(model))
-        named = sorted({code for code in codes if language_named(code)})
+        # The common ones. All of MADLAD's would make 200,000 pairs.
+        named = sorted({code for code in codes if len(code) == len("en") or language_named(code)})
         pairs = itertools.product([source] if source else named, [target] if target else named)
         return [pair for pair in pairs if pair[0] != pair[1]]
     if not source:
@@ -248,9 +238,13 @@ def for_languages(items: Mapping[Languages, Item], languages: Languages) -> Item
     """Return the item whose key is these languages, if there is one. In a key, None stands for any language."""
     for key, item in items.items():
         sides = zip(key, languages, strict=True)
-        if all(wanted is None or (actual and is_same_language(wanted, actual)) for wanted, actual in sides):
+        if all(wanted is None or _is_variant_of(wanted, actual) for wanted, actual in sides):
             return item
     return None
+
+
+def _is_variant_of(wanted: str, actual: str | None) -> bool:
+    return actual is not None and is_same_language(wanted, actual) and is_same_script(wanted, actual)
 
 
 def language_tags(model: LoadedModel) -> list[str]:

@@ -8,9 +8,9 @@ from zhuyi.documents.registry import FORMATS
 from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.inference.flags import FLAGS
 from zhuyi.tasks.base import Record, sorted_flags
-from zhuyi.tasks.translate.language_tags import is_same_language
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.text.doubts import LOW_CONFIDENCE, describe_doubts
+from zhuyi.text.language_tags import is_same_language, is_same_script
 
 
 @dataclass
@@ -112,9 +112,9 @@ def translate_markup(
 def check_languages(name: str, document: Document, translator: Translator, retranslate: bool) -> None:
     """Refuse to mix two target languages in one file, and warn if the source language is not the model's."""
     declared_source, declared_target = document.languages
-    source, target = translator.languages
+    source, target = translator.languages[0], translator.variants[1]
     keeps_targets = not retranslate and any(unit.target is not None for unit in document.units)
-    if keeps_targets and declared_target and target and not is_same_language(declared_target, target):
+    if keeps_targets and _differ(declared_target, target):
         raise InputError(
             f"{name} has translations into {declared_target!r}, but the model writes {target!r}. "
             "To replace them all, add --retranslate."
@@ -128,9 +128,16 @@ def check_earlier_language(name: str, earlier: Document, document: Document, tra
     if earlier.languages == document.languages and all(unit.target is None for unit in earlier.units):
         return  # It began as a copy of the input, and still declares what that does.
     declared = earlier.languages[1 if earlier.is_bilingual else 0]
-    target = translator.languages[1]
-    if declared and target and not is_same_language(declared, target):
+    target = translator.variants[1]
+    if _differ(declared, target):
         raise InputError(f"{name} is a translation into {declared!r}, but the model writes {target!r}.")
+
+
+def _differ(declared: str | None, target: str | None) -> bool:
+    """Tell whether two languages are known to differ, if only in their script."""
+    if not declared or not target:
+        return False
+    return not is_same_language(declared, target) or not is_same_script(declared, target)
 
 
 def warn_of_flags(name: str, translated: TranslatedDocument) -> None:

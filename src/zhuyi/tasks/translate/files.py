@@ -22,8 +22,8 @@ from zhuyi.tasks.translate.documents import (
     translate_document,
     warn_of_flags,
 )
-from zhuyi.tasks.translate.language_tags import is_same_language
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.text.language_tags import is_same_language
 from zhuyi.views.review import review_data, review_page
 
 

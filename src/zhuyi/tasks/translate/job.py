@@ -86,6 +86,7 @@ class TranslationJob(TaskJob):
     def _translate_validation_set(self) -> list[Record]:
         # Early in a run many outputs loop, and searching those again would take time from training.
         no_repeat = self._generator.generation.no_repeat
-        translator = Translator(self.model, TranslateOptions.parse(GREEDY | {"split": False, "no_repeat": no_repeat}))
+        options = TranslateOptions.parse(GREEDY | {"split": False, "no_repeat": no_repeat})
+        translator = self._task_class(self.model, options)
         sources = [example.text("source") for example in self.data.validation]
         return translator.records(sources, range(1, len(sources) + 1))

@@ -31,6 +31,7 @@ from zhuyi.tasks.translate.memory_lookup import MemoryLookup, look_up
 from zhuyi.tasks.translate.output_links import align_translations
 from zhuyi.tasks.translate.pipeline import SegmentResult, SegmentTranslator
 from zhuyi.tasks.translate.terminology import term_records
+from zhuyi.tasks.translate.variants import with_variants
 from zhuyi.text import casing
 from zhuyi.text.assembly import Assembled, assemble, split_by_segment
 from zhuyi.text.checks import is_intact
@@ -74,12 +75,14 @@ class Translator(GenerativeTask[TranslateOptions]):
         """The cross-attention that aligns words, or None if the model has none."""
         self.aligner = Aligner(self.generator, self.prompt, self._normalize)
         self._calibration = (model.manifest and model.manifest.calibration) or DEFAULT_CALIBRATION
-        self.memory = for_languages(model.memories, self.languages)
+        self.variants = with_variants(model, self.languages, options)
+        """The languages with any script or region, as in "zh-Hant"."""
+        self.memory = for_languages(model.memories, self.variants)
         if options.memory:
-            self.memory = read_memory(options.memory, self.languages, options.limit)
-        self._glossary = for_languages(model.glossaries, self.languages)
+            self.memory = read_memory(options.memory, self.variants, options.limit)
+        self._glossary = for_languages(model.glossaries, self.variants)
         if options.glossary:
-            self._glossary = read_glossary(options.glossary, self.languages, options.limit)
+            self._glossary = read_glossary(options.glossary, self.variants, options.limit)
         self._segment_translator = self.segment_translator_class(
             self.generator, options, self.languages, self.alignment
         )
@@ -224,7 +227,7 @@ class Translator(GenerativeTask[TranslateOptions]):
 
     def evaluate(self, data: Sequence[Any], options: EvaluateOptions) -> Evaluation:
         """Return BLEU, chrF, and the fraction of outputs whose protected spans and tags are intact."""
-        test_set = read_test_set(data, options.reference, options, self.languages, training_fingerprints(self.model))
+        test_set = read_test_set(data, options.reference, options, self.variants, training_fingerprints(self.model))
         records = self.translate_unsplit(test_set.sources)
         sources = test_set.only_scored(test_set.sources)
         outputs = test_set.only_scored([record["text"] for record in records])

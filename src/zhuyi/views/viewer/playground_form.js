@@ -20,11 +20,12 @@ function setLanguages(select, codes, preferred) {
   const unique = [...new Set(codes)];
   // A checkpoint may call a language anything, and the browser throws at what is no code.
   const names = Object.fromEntries(
-    unique.map((code) => [code, (/^[a-z]{2,3}$/.test(code) && languageNames.of(code)) || code]),
+    unique.map((code) => [code, (/^[a-z]{2,3}(-Han[st])?$/.test(code) && languageNames.of(code)) || code]),
   );
   if (unique.length > MAX_UNSORTED_LANGUAGES) unique.sort((a, b) => names[a].localeCompare(names[b], language));
   setOptions(select, unique, names);
-  select.value = preferred.find((code) => unique.includes(code)) ?? unique[0];
+  const withScripts = preferred.flatMap((code) => [code, `${code}-Hans`]);
+  select.value = withScripts.find((code) => unique.includes(code)) ?? unique[0];
 }
 
 export class TaskForm {

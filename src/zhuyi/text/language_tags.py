@@ -1,4 +1,4 @@
-"""Choosing a multilingual translator's own name for a language, such as `>>pob<<`, `<2zh_Hant>` or `zho_Hans`."""
+"""Languages with a script or a region, and choosing among their names: `zh-TW`, `>>pob<<`, `<2zh_Hant>`, `zho_Hans`."""
 
 import functools
 import re
@@ -7,14 +7,20 @@ from typing import NamedTuple
 
 from babel.core import get_global
 
-from zhuyi.languages import language_named, language_tag
+from zhuyi.languages import HAN, language_named, language_tag
+
+CHINESE_SCRIPT_NAMES = {"Hans": "Simplified Chinese", "Hant": "Traditional Chinese"}
 
 # OPUS has codes of its own for these. The others are ISO 639.
 _OPUS_CODES = {"pob": "pt_BR", "pb": "pt_BR", "zhs": "zh_Hans", "zht": "zh_Hant"}
-_SCRIPT_WORDS = {"繁": "Hant", "简": "Hans"}
-_SAME_LANGUAGE = {"no": "nb", "ns": "nso"}  # Written Norwegian is Bokmål by default. "ns" is M2M-100's own code.
+_SCRIPT_WORDS = {"繁": "Hant", "traditional": "Hant", "简": "Hans", "簡": "Hans", "simplified": "Hans"}
+# Written Norwegian is Bokmål by default. "ns" is M2M-100's own code. NLLB has one variety each of the last three.
+_SAME_LANGUAGE = {"no": "nb", "fil": "tl", "ns": "nso", "pbt": "ps", "quy": "qu", "fuv": "ff"}
 _SAME_SCRIPT = {"Hang": "Kore"}
 _SCRIPT_CODE_LENGTH = 4  # ISO 15924.
+_SAMPLED_TEXTS = 1000
+_SAMPLED_CHARACTERS = 100
+_MIN_SCRIPT_RATIO = 3  # Of the characters that only one Chinese script has, to those that only the other has.
 
 
 class Locale(NamedTuple):
@@ -31,6 +37,10 @@ class Locale(NamedTuple):
         name = likely_subtags.get(f"{self.language}_{self.region}") or likely_subtags.get(self.language)
         likely = parse_locale(name or self.language)
         return Locale(self.language, self.script or likely.script, self.region or likely.region)
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.script and not self.region
 
 
 @functools.lru_cache(maxsize=4096)
@@ -60,6 +70,58 @@ def is_same_language(first: str, second: str) -> bool:
     return parse_locale(first).language == parse_locale(second).language
 
 
+def script_of(name: str | None) -> str | None:
+    """Return the script that a name states, or that its region implies. A plain "zh" may be in either."""
+    locale = parse_locale(name or "")
+    return None if locale.is_plain else locale.maximized.script
+
+
+def is_same_script(first: str | None, second: str | None) -> bool:
+    """Return False only if two names of a language are known to be in different scripts, as zh-CN and zh-TW are."""
+    scripts = script_of(first), script_of(second)
+    return None in scripts or scripts[0] == scripts[1]
+
+
+def chinese_script(texts: Sequence[str]) -> str | None:
+    """Return "Hans" for Simplified Chinese and "Hant" for Traditional, or None if the texts do not show which."""
+    stride = max(1, len(texts) // _SAMPLED_TEXTS)
+    characters = set(re.findall(f"[{HAN}]", "".join(text[:_SAMPLED_CHARACTERS] for text in texts[::stride])))
+    # Each of the two old encodings has the characters of one script.
+    simplified = {character for character in characters if character.encode("gb2312", "ignore")}
+    traditional = {character for character in characters if character.encode("big5", "ignore")}
+    only_simplified, only_traditional = len(simplified - traditional), len(traditional - simplified)
+    if only_simplified > _MIN_SCRIPT_RATIO * only_traditional:
+        return "Hans"
+    return "Hant" if only_traditional > _MIN_SCRIPT_RATIO * only_simplified else None
+
+
+def in_other_script(texts: Sequence[str], language: str | None) -> str | None:
+    """Return "Simplified Chinese" or "Traditional Chinese" if the texts are that, and `language` is the other."""
+    wanted = script_of(language)
+    if wanted not in CHINESE_SCRIPT_NAMES:
+        return None
+    actual = chinese_script(texts)
+    return CHINESE_SCRIPT_NAMES[actual] if actual and actual != wanted else None
+
+
+def best_variants(language: str | None, names: Sequence[str]) -> list[int]:
+    """Choose among the names of one language's columns, by index: one for a script or region, and else all."""
+    if len(names) > 1 and language and not parse_locale(language).is_plain:
+        tags = [_tag_in_name(name, parse_locale(language).language) for name in names]
+        if (best := best_tag(language, tags)) and tags.count(best) == 1:
+            return [tags.index(best)]
+    return list(range(len(names)))
+
+
+def _tag_in_name(name: str, language: str) -> str:
+    """Find the variant of a language in a name such as "Target (zh_TW)", "Traditional Chinese" or "繁體中文"."""
+    for word, script in _SCRIPT_WORDS.items():
+        if word in name.casefold():
+            return f"{language}-{script}"
+    tag = re.search(r"(?<![a-z])[a-z]{2,3}((?:[-_](?:[a-z]{4}|[a-z]{2}|\d{3}))+)(?![a-z])", name.casefold())
+    return language + (tag[1] if tag else "")
+
+
 def tags_of_language(language: str, tags: Sequence[str]) -> list[str]:
     """Return the tags of a language, in any script or region."""
     return [tag for tag in tags if is_same_language(language, tag)]
@@ -76,6 +138,7 @@ def best_tag(language: str, tags: Sequence[str]) -> str | None:
         offered = parse_locale(tag)
         return (
             _without_tag_syntax(tag).lower() == language.lower(),
+            _without_tag_syntax(tag).startswith(language) and requested.language != language,  # "tw" is twi, not aka.
             offered.maximized.script == requested.maximized.script,
             offered.region == requested.region,
             offered.region in (None, requested.maximized.region),
@@ -95,7 +158,7 @@ def best_language_token(language: str, tokens: Sequence[str]) -> str | None:
 
 def _serves(offered: Locale, requested: Locale) -> bool:
     """Return whether one variant of a language will do for a request for another."""
-    if not requested.script and not requested.region:
+    if requested.is_plain:
         return True
     if offered.maximized.script not in (None, requested.maximized.script):
         return False
