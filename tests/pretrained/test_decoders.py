@@ -106,7 +106,7 @@ def test_a_system_message_is_learnt_where_a_template_shows_it_only_in_a_prompt(c
 @pytest.mark.parametrize("name", ["mistral", "gemma3"])
 def test_a_long_prompt_leaves_the_window_in_parts(checkpoint, name):
     folder = changed(checkpoint(name), max_position_embeddings=512, sliding_window=70)
-    model, reference, prompt = zhuyi.load(folder, device="cpu"), Reference(folder), " ".join(TEXTS * 2)
+    model, reference, prompt = zhuyi.load(folder, device="cpu"), Reference(folder), " ".join(TEXTS * 3)
     assert len(model.tokenizer.encode(prompt)) > 140
     wanted = reference.write(prompt, min_new_tokens=80, max_new_tokens=80, num_beams=2)
     assert model.generate(prompt, min_tokens=80, max_tokens=80, beam=2).strip() == wanted.strip()

@@ -16,11 +16,11 @@ from tests.support.graphs import record
 from tests.support.networks import SOURCES, VARIANTS, padded, random_network, small_settings
 from tests.support.toy_data import data_for
 from zhuyi.data.batching import batch_by_length, bucket_lengths, static_shape
+from zhuyi.inference import static_decoder
 from zhuyi.inference.model import LoadedModel
 from zhuyi.runtime.graphs import GraphPool
 from zhuyi.runtime.loss import masked_loss
 from zhuyi.runtime.workers import Workers
-from zhuyi.search import static_decoder
 from zhuyi.training.static_step import StaticStepper
 from zhuyi.training.step import Loss, Stepper
 

@@ -12,6 +12,7 @@ from zhuyi.config.options import DecodingOptions
 from zhuyi.data.batching import Indices, Sequences
 from zhuyi.inference.model import BATCH_TOKENS, LoadedModel
 from zhuyi.inference.search_plan import SourcePlan, stop_condition
+from zhuyi.inference.static_decoder import StaticDecoder, StaticState
 from zhuyi.models.encoder_decoder import EncoderDecoder
 from zhuyi.models.protocol import Decoder, DecoderState
 from zhuyi.models.restarting_decoder import RestartingDecoder
@@ -25,7 +26,6 @@ from zhuyi.search.hypothesis import Hypothesis, StopCondition
 from zhuyi.search.rewards import RewardRule
 from zhuyi.search.sampling import Decoding, Sampler, greedy
 from zhuyi.search.state import Search
-from zhuyi.search.static_decoder import StaticDecoder, StaticState
 
 # With CUDA graphs a batch is larger: as large as fits in this share of the GPU's memory, up to a limit.
 _GPU_MEMORY_SHARE = 0.15
