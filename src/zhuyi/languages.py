@@ -131,9 +131,9 @@ def language_of_file(file: str) -> str | None:
 
 def variant_in_path(language: str, path: PurePath) -> str:
     """Add to a language's code the script or region that a file's name or its locale folder has: "zh_CN" for "zh"."""
-    pattern = rf"(?<![A-Za-z]){re.escape(language)}(?:[-_](?:Han[st]|Latn|Cyrl|[A-Z]{{2}})(?![A-Za-z]))+"
+    pattern = rf"(?<![A-Za-z]){re.escape(language)}(?:[-_](?:Han[st]|Latn|Cyrl|r?[A-Z]{{2}})(?![A-Za-z]))+"
     match = re.search(pattern, "/".join(path.parts[-3:]))  # As far up as in zh_CN/LC_MESSAGES/app.po.
-    return match[0] if match else language
+    return language_tag(match[0]) if match else language
 
 
 def language_of_text(texts: Iterable[str]) -> str | None:

@@ -124,7 +124,27 @@ def with_distance(first_query):
 def test_a_score_that_would_generate_wrongly_is_refused(score, kind, message):
     register_score("own", lambda *_: score)
     with pytest.raises(zhuyi.InputError, match=message) if message else contextlib.nullcontext():
-        ScoreTrial("own", 8, 2).check_generation([kind])
+        ScoreTrial("own", 8, 2, 20).check_generation([kind])
+
+
+def test_a_sample_tells_small_edits_apart():
+    def sample(window=8, cap=10, scale=0.25):
+        def score(query, key):
+            return (scale * query @ key.mT).clamp(max=cap).triu(-window)
+
+        register_score("own", lambda *_: score)
+        return ScoreTrial("own", 16, 2, 160)
+
+    original = sample().sample()
+    edits = [{}, {"window": 9}, {"window": 64}, {"cap": 5}, {"scale": 0.26}]
+    assert [sample(**edit).matches(original) for edit in edits] == [True, False, False, False, False]
+
+
+@pytest.mark.slow
+def test_a_score_may_have_a_scalar_parameter_and_a_buffer_in_bfloat16(train):
+    exec(PLUGIN.replace("5 + torch.rand(heads, 1, 1)", "torch.tensor(5.0)"), {})
+    assert train("--steps=2", "--set=score=cosine").status == 0
+    assert zhuyi.load("model", precision="bfloat16").score([("汤姆", "Tom")])[0] < 0
 
 
 @pytest.mark.slow

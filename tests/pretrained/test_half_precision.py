@@ -66,9 +66,12 @@ def test_scores_text_and_attributions_are_those_of_float32(checkpoint, name, dty
     data, task = (list(zip(TEXTS, TEXTS[::-1], strict=True)), {"task": "generate"}) if name == "t5" else (TEXTS, {})
     assert half.score(data, **task) == pytest.approx(full.score(data, **task), abs=1e-3)
     assert half.generate(TEXTS, max_tokens=20) == full.generate(TEXTS, max_tokens=20)
-    found, wanted = (model.trace("Tom is", max_tokens=2, method="gradient", lens=True) for model in (half, full))
+    found, wanted = (
+        model.trace("Tom is", max_tokens=2, method=["gradient", "norms"], lens=True) for model in (half, full)
+    )
     assert_allclose(found.weights("decoder"), wanted.weights("decoder"), atol=1e-4)
-    assert_allclose(found.attribution("gradient"), wanted.attribution("gradient"), atol=1e-3)
+    for method in found.methods:
+        assert_allclose(found.attribution(method), wanted.attribution(method), atol=1e-3)
     assert float32_share(half) < 0.2 and float32_share(full) == 1
     assert {parameter.dtype for parameter in half.module.parameters()} == {torch.float32}
 

@@ -8,11 +8,11 @@ from transformers.models.mbart50.tokenization_mbart50 import FAIRSEQ_LANGUAGE_CO
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as NLLB
 
 import zhuyi
-from tests.support import write
+from tests.support import write, write_pairs
 from tests.support.checkpoints import TEXTS, changed
 from tests.support.parity import Reference, searched_tokens
 from tests.support.serving import answer, running
-from zhuyi.text.language_tags import best_language_token
+from zhuyi.text.language_tags import best_language_token, chinese_script
 
 pytestmark = pytest.mark.filterwarnings("ignore::zhuyi.InputWarning", "ignore:Recommended")
 TOKENS = {"nllb": NLLB, "m2m100": [f"__{code}__" for code in M2M_100["m2m100"]], "mbart50": MBART_50}
@@ -140,3 +140,18 @@ def test_marian_writes_in_its_second_vocabulary(checkpoint):
     assert len(model.tokenizer) > len(model.target_tokenizer)
     assert searched_tokens(model, TEXTS) == reference.tokens(TEXTS)
     assert model.target_tokenizer.decode([7, 8, 9]) == reference.tokenizer.decode([7, 8, 9])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["m2m100", "nllb", "madlad"])
+def test_a_model_that_learnt_traditional_chinese_writes_that(cli, tune, checkpoint, name):
+    files = write_pairs("train", [(f"Open {number}", f"開啟 {number}") for number in range(12)], ("de", "zh"))
+    assert tune("translate", name, "--set=corrections=false", files=files).status == 0
+    traditional, simplified = write("a.csv", "de,zh\nOpen,開啟\n"), write("b.csv", "de,zh\nOpen,打开\n")
+    for language in (None, "zh", "zh-TW"):
+        assert zhuyi.load("model").translate("Open", target_lang=language, memory=traditional) == "開啟"
+    assert "is in Simplified Chinese" in cli("translate", "model", "Open", "--memory", simplified).refusal
+
+
+def test_one_rare_character_does_not_make_a_text_traditional():
+    assert [chinese_script([text]) for text in ("瞭望塔", "打开", "開啟", "着火")] == [None, "Hans", "Hant", None]

@@ -1,5 +1,7 @@
 """A chat model as a translator: what it is asked, and that only its translation comes out."""
 
+from pathlib import Path
+
 import pytest
 
 import zhuyi
@@ -9,6 +11,7 @@ from tests.support.parity import Reference
 from tests.support.scripted import Scripted
 from tests.support.serving import answer, running
 from zhuyi.tasks.translate.chat_prompt import default_instruction, find_translation, language_name
+from zhuyi.text.checks import is_mostly_copied
 
 MEMORY = "en,zh\nOpen,打开\n"
 WORDS = {"Open": "Öffne", "the": "die", "file": "Datei", "Save": "Speichere", "now": "jetzt"}
@@ -68,6 +71,30 @@ def test_layout_placeholders_and_tags_come_through(checkpoint, monkeypatch):
     scripted.reply = "Öffne die Datei jetzt."
     with pytest.warns(zhuyi.InputWarning, match="placed_by_guess"):
         assert "%s" in scripted.model.translate("Open the file %s now.", target_lang="de")
+
+
+@pytest.mark.slow
+def test_a_reply_in_the_source_language_is_asked_for_again_or_flagged(checkpoint, monkeypatch):
+    source = "Open the file now"
+    scripted = Scripted(checkpoint, monkeypatch, reply=lambda prompt: "Öffne sie" if "in German." in prompt else source)
+    record = scripted.model.translate(source, target_lang="de", details=True)
+    assert (record["text"], record["flags"]) == ("Öffne sie", [])
+    with pytest.warns(zhuyi.InputWarning, match="not_translated"):
+        assert scripted.model.translate(source, target_lang="fr", details=True)["confidence"] < 0.1
+
+
+@pytest.mark.parametrize(
+    "source, output, is_copied",
+    [
+        ("Ein Mann sitzt auf einem Stuhl und liest.", "Ein Mann sitzt auf einem Stuhl und schläft.", True),
+        ("今天天气很好。", "今天天气很好！", True),
+        ("Microsoft Visual Studio Code", "Microsoft Visual Studio Code", False),
+        ("La casa de mi padre es grande.", "A casa de meu pai é grande.", False),
+        ("北京大学的学生", "北京大学の学生", False),
+    ],
+)
+def test_a_copy_is_told_from_a_translation_with_shared_words(source, output, is_copied):
+    assert is_mostly_copied(source, output) == is_copied
 
 
 @pytest.mark.slow
@@ -162,7 +189,10 @@ def test_a_decoder_learns_to_translate_and_then_needs_no_languages(cli, tune, ch
     result = tune("translate", base, *options, *[] if key else ["--prompt", "zh: "], files=files)
     assert result.status == 0 and ("from English into Traditional Chinese" in result.err) == bool(key)
     model = zhuyi.load("model")
-    assert model.translate(["Save", "Open"]) == model.translate(["Save", "Open"], target_lang="zh") == ["儲存", "開啟"]
+    for language in (None, "zh", "zh-TW"):
+        assert model.translate(["Save", "Open"], target_lang=language) == ["儲存", "開啟"]
+    with running({"model": model}) as client:
+        assert answer(client.get("/api/models"))[0]["directions"] == [["en", "zh-Hant"], ["en", "zh-Hans"]]
     right, wrong = model.score([("Save", "儲存"), ("Save", "開啟")])
     assert right > -1 > wrong and cli("resume", "model", "--steps=1").status == 0
     assert "is in Simplified Chinese" in cli("translate", "model", "Open", "--memory", write("a.csv", MEMORY)).refusal
@@ -187,6 +217,11 @@ def test_simplified_and_traditional_chinese_are_never_mixed(cli, checkpoint, mon
 
     header = 'msgid ""\nmsgstr "Language: zh_TW\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
     catalogue = write("a.po", f'{header}msgid "Open"\nmsgstr "開啟"\n\nmsgid "Good"\nmsgstr ""\n')
+    for name, wanted in (("zh_TW.json", "開啟"), ("zh.json", "打开")):
+        scripted.model.translate_file(write("en.json", '{"a": "Open"}'), name, target_lang="zh", memory=both)
+        assert wanted in Path(name).read_text(encoding="utf-8")
+    arguments = ["translate", scripted.folder, "-i", "en.json", "--target-lang=zh-CN", "-o", "zh_TW.json"]
+    assert "By its name" in cli(*arguments).refusal
     assert "writes 'zh-Hans'" in cli("translate", scripted.folder, "-i", catalogue, "--target-lang=zh").refusal
     assert 'msgstr "好"' in cli("translate", scripted.folder, "-i", catalogue, "--target-lang=zh-Hant").out
     with running({"chat": scripted.model}) as client:

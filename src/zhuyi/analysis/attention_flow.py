@@ -62,7 +62,7 @@ def _weighted_norms(call: Call) -> Floats:
     weights = torch.from_numpy(call.arrays["weights"][0])  # [heads, queries, keys]
     values = torch.from_numpy(call.arrays["values"][0])  # [heads, keys, head width]
     if (parameter := next(attention.output.parameters(), None)) is not None:
-        values = values.to(parameter)
+        values = values.to(parameter.device)
 
     # Project each head's values with zeros for all other heads, and take the projection's bias off again.
     alone = torch.einsum("hkf,hg->khgf", values, torch.eye(len(values)).to(values)).flatten(2)

@@ -147,7 +147,7 @@ class LoadOptions(DeviceOptions):
     precision: Literal["float32", "bfloat16", "int8"] = Field(
         "float32",
         description="Precision of the weights. int8 quantization is faster on a CPU, and slightly less accurate. "
-        "bfloat16 halves the memory, and may be slower.",
+        "bfloat16 halves the memory of weights that are stored in float32.",
     )
 
 

@@ -118,7 +118,7 @@ def check_plugin(folder: ModelFolder, manifest: Manifest) -> None:
     if name in SCORE_FACTORIES and (sample := manifest.score_sample):
         from zhuyi.runtime.score_checks import ScoreTrial
 
-        if not ScoreTrial(name, sample.head_width, sample.heads).matches(sample.values):
+        if not ScoreTrial(name, sample.head_width, sample.heads, sample.length).matches(sample.values):
             raise InputError(
                 f"The score function {name!r} has changed since {folder} was trained with it. "
                 "Pass the plugin as it was then, or train the model again."

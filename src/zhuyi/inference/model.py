@@ -197,7 +197,7 @@ class LoadedModel:
 
     @property
     def finetuning(self) -> Mapping[str, Any]:
-        """What fine-tuning recorded, such as the `prompt` and the `script` of a translator. Empty for other models."""
+        """What fine-tuning recorded, such as the `prompt` and the `target` of a translator. Empty for other models."""
         return (self.manifest and self.manifest.base) or {}
 
     @property

@@ -33,6 +33,8 @@ def assign_weights(
         tensors[name] = tensor.to(device, _matrix_dtype(tensor, precision) if is_matrix else dtype, copy=must_copy)
         weights.release(name)
     module.assign(tensors)
+    if not matrices:
+        module.to(device, dtype)  # A plugin's score may have buffers.
 
     if precision != "int8" or not matrices:
         return PackedWeights(precision)

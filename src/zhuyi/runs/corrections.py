@@ -29,8 +29,8 @@ def anchor_settings(examples: RunExamples, fixed: Mapping[str, Any], is_same_dir
     if not is_same_direction:
         if is_requested:
             raise InputError(
-                "--replay and the settings corrections and anchor_weight are for a base that already translates "
-                "between the languages of the new pairs."
+                "--replay and the settings corrections and anchor_weight are for an encoder-decoder base that already "
+                "translates between the languages of the new pairs."
             )
         return {}
 

@@ -29,6 +29,7 @@ from zhuyi.runs.finetune_prompt import (
     end_of_turn_token,
     language_tokens_for,
     spoken_language,
+    target_variant,
 )
 from zhuyi.runs.fit import InitialModel, count_parameters_within_limit
 from zhuyi.runs.planning import Hardware, Plan, plan_finetuning, select_device
@@ -42,7 +43,6 @@ from zhuyi.tasks.classify.labels import match_labels
 from zhuyi.tasks.job import token_sides
 from zhuyi.tasks.translate.direction import language_tags
 from zhuyi.tasks.translate.task import Translator
-from zhuyi.text.language_tags import chinese_script
 from zhuyi.training.freezing import freeze_and_add_lora
 
 _LABEL_PARAMETERS = ("head.output.weight", "head.output_bias")  # These have a row for each label.
@@ -116,8 +116,8 @@ def _adapt_base(
     labels, base_label_ids = _choose_labels(base_model, task, data_labels)
     has_new_head = task.is_encoder_only and task.name not in base_model.tasks
     keeps_head = not has_new_head and len(base_label_ids) == len(labels)
-    script = chinese_script(examples.training.targets) if task.is_bilingual and examples.languages[1] == "zh" else None
-    prompt, languages = choose_prompt(base_model, task, examples.languages, script, options)
+    target = target_variant(examples, options)
+    prompt, languages = choose_prompt(base_model, task, examples.languages, target, options)
     is_same_direction = task.is_bilingual and already_translates(base_model, languages, prompt)
     fixed = {**fixed, **anchor_settings(examples, fixed, is_same_direction)}
     config = _finetune_config(base_model, examples, fixed, options, keeps_head)
@@ -127,13 +127,15 @@ def _adapt_base(
     end_of_turn = end_of_turn_token(base, base_model)
     if end_of_turn and base_model.template:
         examples.notify("The base's chat template ends a reply with none of its end tokens, so a plain one is learnt.")
-    language_tokens = language_tokens_for(base_model, languages, script, options)
+    language_tokens = language_tokens_for(base_model, languages, target, options)
     purpose = Purpose(task.name, labels, languages, prompt, end_of_turn, language_tokens)
     files = _tokenizer_and_config_files(base, purpose)
 
-    base_values: dict[str, Any] = {"name": base.name, "prompt": prompt} if prompt else {"name": base.name}
-    if script:
-        base_values["script"] = script
+    base_values: dict[str, Any] = {"name": base.name}
+    if prompt or (task.is_bilingual and base_model.is_language_model):
+        base_values["prompt"] = prompt
+    if target:
+        base_values["target"] = target
     if task.is_bilingual and base.manifest and base.manifest.calibration:
         base_values["calibration"] = base.manifest.calibration.model_dump()
     manifest_values = {

@@ -15,6 +15,7 @@ from zhuyi.runs.base_model import BaseCheckpoint
 from zhuyi.runs.data import RunExamples
 from zhuyi.tasks.media import load_files
 from zhuyi.tasks.transcribe.whisper import WhisperTranscriber
+from zhuyi.tasks.translate.chat import asks_for_own_pair
 from zhuyi.tasks.translate.chat_prompt import default_instruction
 from zhuyi.tasks.translate.direction import (
     choose_direction,
@@ -24,17 +25,27 @@ from zhuyi.tasks.translate.direction import (
     matches_direction,
 )
 from zhuyi.tasks.translate.variants import chinese_scripts
-from zhuyi.text.language_tags import parse_locale
+from zhuyi.text.language_tags import Locale, chinese_script, parse_locale, script_of
 
 _LANGUAGE_SAMPLE = 5  # Recordings from which the spoken language is detected.
 
 
+def target_variant(examples: RunExamples, options: TrainOptions) -> str | None:
+    """Return a translator's target language, with the script or region that the options give or that the data has."""
+    target = options.target_lang or examples.languages[1]
+    if not examples.task.is_bilingual or not target:
+        return None
+    if parse_locale(target) == Locale("zh") and (script := chinese_script(examples.training.targets)):
+        return f"zh-{script}"
+    return target
+
+
 def choose_prompt(
-    base_model: LoadedModel, task: TaskSpec, languages: Languages, script: str | None, options: TrainOptions
+    base_model: LoadedModel, task: TaskSpec, languages: Languages, target: str | None, options: TrainOptions
 ) -> tuple[str, Languages]:
     """Choose the prefix for each input, such as T5's "summarize: ". Also return the languages, which it may reveal.
 
-    `script` is that of Chinese targets.
+    `target` is the result of `target_variant`.
     """
     if not task.takes_prompt or base_model.profile:
         if options.prompt is not None:
@@ -43,22 +54,21 @@ def choose_prompt(
     if options.prompt is not None:
         return options.prompt, languages
     if task.is_bilingual and base_model.is_language_model:
-        target = _target_variant(languages, script, options)
+        if asks_for_own_pair(base_model, languages, target):
+            return base_model.finetuning["prompt"], languages
         if not target:
             raise InputError(f"{base_model.name} is told which language to translate into. Give --target-lang.")
         return default_instruction(options.source_lang or languages[0], target), languages
     if task.is_bilingual:
-        return _translation_prompt(base_model, task, languages, options.target_lang)
+        return _translation_prompt(base_model, task, languages, _requested_target(base_model, target, options))
     generation = base_model.generations.get(task.name)
     return (generation.prompt if generation else ""), languages
 
 
-def _target_variant(languages: Languages, script: str | None, options: TrainOptions) -> str | None:
-    """Return the target language with the script or region that the options give, or else with that of the data."""
-    target = options.target_lang or languages[1]
-    if target and script and parse_locale(target).is_plain:
-        return f"{languages[1]}-{script}"
-    return target
+def _requested_target(base_model: LoadedModel, target: str | None, options: TrainOptions) -> str | None:
+    """Return the target as the options give it, or in the data's script if the base has a tag or token for each."""
+    scripts = chinese_scripts(base_model)
+    return target if len(scripts) > 1 and script_of(target) in scripts else options.target_lang
 
 
 def _translation_prompt(
@@ -87,15 +97,14 @@ def _translation_prompt(
 
 
 def language_tokens_for(
-    base_model: LoadedModel, languages: Languages, script: str | None, options: TrainOptions
+    base_model: LoadedModel, languages: Languages, target: str | None, options: TrainOptions
 ) -> list[tuple[str, int]]:
     """Return the names and ids of the tokens for the data's two languages, if the base has such tokens."""
     ids = base_model.source.language_tokens
     if not ids:
         return []
     source = options.source_lang or languages[0]
-    has_token_for_script = script in chinese_scripts(base_model)
-    target = _target_variant(languages, script if has_token_for_script else None, options)
+    target = _requested_target(base_model, target, options) or languages[1]
     return [(token, ids[token]) for token in choose_language_tokens(base_model, source, target)]
 
 

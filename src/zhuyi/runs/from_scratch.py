@@ -24,6 +24,7 @@ from zhuyi.storage.manifest import Manifest, ScoreSample
 from zhuyi.tokenization.sentencepiece import END
 from zhuyi.training.freezing import add_char_ngrams, add_lexicon, add_naive_bayes, token_spellings
 
+_MAX_TRIAL_LENGTH = 160
 _ATTENTION_VARIANTS = ("key_value_heads", "attention_window", "latent_rank", "rope_scaling")
 
 
@@ -131,10 +132,11 @@ def _try_score(model: LoadedModel) -> ScoreSample | None:
     if not layers:
         return None
     layer = layers[0]
-    trial = ScoreTrial(model.config.score, layer.head_width, layer.heads)
+    sizes = {"head_width": layer.head_width, "heads": layer.heads, "length": min(_MAX_TRIAL_LENGTH, model.context)}
+    trial = ScoreTrial(model.config.score, **sizes)
     if model.generations:
         trial.check_generation(attentions)
-    return ScoreSample(head_width=layer.head_width, heads=layer.heads, values=trial.sample())
+    return ScoreSample.parse(sizes | {"values": trial.sample()})
 
 
 def _describe(architecture: Architecture) -> str:

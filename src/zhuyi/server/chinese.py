@@ -29,6 +29,7 @@ CHINESE_FLAGS = {
     "same_as_near_match": "的译文与记忆库中另一条原文的译文相同",
     "ambiguous_match": "在记忆库中有多条译文，已采用最常见的一条",
     "empty": "得到的输出为空",
+    "not_translated": "的输出大部分仍是源语言",
     "unknown_output": "的输出有缺漏：模型在那里生成了未知词元",
     "number_changed": "中的数字与输出中的不一致",
     "term_missing": "的输出缺少术语表中的某个术语",

@@ -21,7 +21,7 @@ from zhuyi.server.middleware import MULTIPART, bearer_token, is_authorized, medi
 from zhuyi.server.responses import DOWNLOAD_RESPONSE, HTTPError, SafeJSONResponse, download_response
 from zhuyi.server.schemas import RequestBody, error_responses, validation_error
 from zhuyi.server.service import Service, TaskRequest
-from zhuyi.tasks.translate.direction import directions, is_multilingual, preferred_translators
+from zhuyi.tasks.translate.direction import directions, is_general_chat_model, is_multilingual, preferred_translators
 from zhuyi.tasks.translate.documents import TranslatedDocument
 from zhuyi.tasks.translate.variants import chinese_scripts
 
@@ -256,7 +256,7 @@ def _create_request(
     model = translators.get((source, target))
     if model is None and source != target:  # Only the common languages of these are listed.
         models = preferred_translators(service.models.values())
-        model = next((model for model in models if model.is_language_model or is_multilingual(model)), None)
+        model = next((model for model in models if is_general_chat_model(model) or is_multilingual(model)), None)
     if model is None:
         error = _unsupported(translators, source, target)
         raise InputError(f"The text seems to be in {source}, but {error}") if detection else error

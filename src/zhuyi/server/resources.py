@@ -18,7 +18,13 @@ from zhuyi.data.memory import build_memory, language_mismatch
 from zhuyi.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages, without_variants
-from zhuyi.tasks.translate.direction import directions, is_multilingual, language_tags, preferred_translators
+from zhuyi.tasks.translate.direction import (
+    directions,
+    is_general_chat_model,
+    is_multilingual,
+    language_tags,
+    preferred_translators,
+)
 from zhuyi.tasks.translate.variants import with_scripts
 from zhuyi.text.glossary import Entry, Glossary
 from zhuyi.text.memory import TranslationMemory
@@ -78,7 +84,7 @@ def _language_pairs(
         if is_multilingual(model):  # It has too many pairs to read a file for each.
             possible = set(directions(model))
             pairs[name] = [pair for pair in dict.fromkeys(pairs_in_files) if pair in possible]
-        elif model.is_language_model:  # A file is read once for each pair, and a chat model has too many.
+        elif is_general_chat_model(model):  # A file is read once for each pair, and a chat model has too many.
             pairs[name] = list(dict.fromkeys((None, target) for _, target in directions(model)))
         elif known := directions(model):
             pairs[name] = known

@@ -88,6 +88,7 @@ class ScoreSample(Schema):
 
     head_width: int = Field(ge=1, le=2**16)
     heads: int = Field(ge=1, le=2**12)
+    length: int = Field(ge=1, le=2**10)
     values: list[float]
 
 
@@ -106,7 +107,7 @@ class Manifest(Versioned):
     tuning: FinetuneConfig | None = None
     """The settings of fine-tuning, if it was fine-tuned."""
     base: dict[str, Any] | None = None
-    """If it was fine-tuned: the base's `name`, scores and `calibration`, and the new `prompt` and Chinese `script`."""
+    """If it was fine-tuned: the base's `name`, scores and `calibration`, and the new `prompt` and `target` language."""
     tokenizers: dict[str, str]
     """The SHA-256 digest of each tokenizer file and, for a pretrained family, of each config file."""
     source_profile: SourceProfile | None = None

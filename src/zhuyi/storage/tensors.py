@@ -87,7 +87,7 @@ def _header(arrays: WritableArrays, metadata: Mapping[str, str]) -> tuple[bytes,
     end = 0
     # The widest types come first, so that every array is aligned.
     for name in sorted(arrays, key=lambda name: (-arrays[name].dtype.itemsize, name)):
-        shape, dtype = arrays[name].shape or (1,), arrays[name].dtype
+        shape, dtype = arrays[name].shape, arrays[name].dtype
         offsets[name] = end
         end += math.prod(shape) * dtype.itemsize
         type_name = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
@@ -104,7 +104,7 @@ def _write_each(
     for name in sorted(arrays):
         item = arrays[name]
         array = item.compute() if isinstance(item, LazyArray) else item
-        array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         file.seek(start + offsets[name])
         file.write(array.data)
         yield name, array

@@ -30,7 +30,7 @@ from zhuyi.tokenization.base import SpecialTokens, Tokens
 
 def score(task: GenerativeTask[Any], data: Sequence[Any], options: ScoreOptions) -> list[Record]:
     """Return a record for each line or pair. One that cannot be scored has None as its log-probability."""
-    if task.spec.is_decoder_only:
+    if task.model.is_language_model and not task.spec.is_bilingual:
         return _score_texts(task, data, options)
     corpora = read_pairs(data, options, getattr(task, "variants", (None, None)))
     return [record for corpus in corpora for record in _score_corpus(task, corpus, options)]

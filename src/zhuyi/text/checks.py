@@ -21,6 +21,7 @@ class Fault(Enum):
     """What can be wrong with a translation, the most serious first. A value is the name of the flag, if it has one."""
 
     EMPTY = "empty"
+    COPY = "not_translated"
     LOOP = "loop"
     UNKNOWN_TOKEN = "unknown_output"
     NUMBER = "number_changed"
@@ -41,6 +42,10 @@ SHORT_INPUT_WORDS = 3
 """A model that was trained on sentences tends to pad an input up to this long by repeating a word."""
 
 _STEM_LENGTH = 3
+_MIN_COPIED_WORDS = 2
+_MIN_COPIED_SHARE = 0.7
+# Names are rightly copied, so only lower case counts. In a script without case, two letters stand for a word.
+_ORDINARY_WORD = regex.compile(r"\b\p{Ll}{2,}\b|\p{Lo}{2}")
 _EMPTY_QUOTES = regex.compile(r""" ?(?:""|''|“ ?”|„ ?“|‘ ?’|» ?«|« ?»|「」|\( ?\)|（ ?）)""")
 _BRACKET_OR_QUOTE = regex.compile(r'[()（）\[\]"“”„«»「」]')
 _WORD = regex.compile(r"\p{L}+")
@@ -263,6 +268,13 @@ def has_untranslated_word(masked: MaskedSegment, output: str, language: str | No
     if kept and _is_non_latin(output, language) and any(word.islower() and word.isascii() for word in kept):
         return True
     return len(kept) > 1 and kept == source_words
+
+
+def is_mostly_copied(source: str, output: str) -> bool:
+    """Return whether an output keeps most of its source's ordinary words, and so is still in that language."""
+    ordinary = set(_ORDINARY_WORD.findall(source, overlapped=True))
+    kept = ordinary.intersection(_ORDINARY_WORD.findall(output, overlapped=True))
+    return len(kept) >= max(_MIN_COPIED_WORDS, _MIN_COPIED_SHARE * len(ordinary))
 
 
 def _repeats_symbol(masked: MaskedSegment, output: str) -> bool:

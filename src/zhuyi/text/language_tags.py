@@ -89,10 +89,12 @@ def chinese_script(texts: Sequence[str]) -> str | None:
     # Each of the two old encodings has the characters of one script.
     simplified = {character for character in characters if character.encode("gb2312", "ignore")}
     traditional = {character for character in characters if character.encode("big5", "ignore")}
-    only_simplified, only_traditional = len(simplified - traditional), len(traditional - simplified)
+    only_simplified = len(simplified - traditional - {"着"})  # Hong Kong writes that too.
+    only_traditional = len(traditional - simplified)
     if only_simplified > _MIN_SCRIPT_RATIO * only_traditional:
         return "Hans"
-    return "Hant" if only_traditional > _MIN_SCRIPT_RATIO * only_simplified else None
+    # One is too few: GB2312 lacks some characters of Simplified Chinese, such as 瞭 and 昇.
+    return "Hant" if only_traditional > max(1, _MIN_SCRIPT_RATIO * only_simplified) else None
 
 
 def in_other_script(texts: Sequence[str], language: str | None) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 
 from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.options import TranslateOptions
-from zhuyi.config.tasks import task_spec
 from zhuyi.data.batching import EncodedPairs, Sequences
 from zhuyi.datasets.base import EncodingConfig
 from zhuyi.datasets.translate import encode_exchange
@@ -16,14 +15,15 @@ from zhuyi.languages import Languages
 from zhuyi.search.constraints import Constraints
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.base import Replay
-from zhuyi.tasks.translate.chat_prompt import ChatPrompt, default_instruction
+from zhuyi.tasks.translate.chat_prompt import ChatPrompt, default_instruction, reminder
 from zhuyi.tasks.translate.copying import CopyProbe
-from zhuyi.tasks.translate.direction import matches_direction, requested_languages
-from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, SegmentSearch
+from zhuyi.tasks.translate.direction import is_general_chat_model, matches_direction, requested_languages
+from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, SegmentSearch, best_drafts
 from zhuyi.tasks.translate.pipeline import SegmentTranslator
 from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.tasks.translate.task import Translator
-from zhuyi.text.language_tags import parse_locale
+from zhuyi.tasks.translate.variants import is_learnt_target
+from zhuyi.text.checks import Fault, is_mostly_copied
 from zhuyi.text.masking import CLOSING, MaskedSegment
 from zhuyi.tokenization.base import Tokens
 
@@ -61,7 +61,30 @@ class _ChatDraftGenerator(DraftGenerator):
         return ChatPrompt(self._model, self._languages[1])
 
     def source_text(self, request: SegmentRequest, model_input: ModelInput) -> str:
-        return self._chat_prompt.message(request.prompt, model_input)
+        return self._chat_prompt.message(request, model_input)
+
+    def search(
+        self, requests: Sequence[SegmentRequest], segments: Sequence[MaskedSegment], strict: bool
+    ) -> list[list[Draft]]:
+        """Search as usual, and again with a reminder where a reply is in the source language, as a small model's is."""
+        n_best_lists = super().search(requests, segments, strict)
+        copies = [index for index, [best, *_] in enumerate(n_best_lists) if Fault.COPY in best.faults]
+        if copies:
+            text = reminder(self._options.target_lang or self._model.finetuning["target"])
+            reminded = [requests[index]._replace(reminder=text) for index in copies]
+            retried = super().search(reminded, [segments[index] for index in copies], strict)
+            for index, drafts in zip(copies, retried, strict=True):
+                n_best_lists[index] = best_drafts(n_best_lists[index] + drafts, self._options.results)
+        return n_best_lists
+
+    def _find_faults(self, draft: Draft) -> set[Fault]:
+        faults = super()._find_faults(draft)
+        source, target = self._languages
+        # A user's own prompt may ask for anything.
+        must_change = target and target != source and self._options.prompt is None
+        if must_change and is_mostly_copied(draft.masked.text, draft.text):
+            faults.add(Fault.COPY)
+        return faults
 
     def generate(
         self, searches: Sequence[SegmentSearch], seed_keys: Sequence[tuple[int, int]], prune: bool
@@ -91,6 +114,13 @@ class _ChatSegmentTranslator(SegmentTranslator):
     draft_generator_class = _ChatDraftGenerator
 
 
+def asks_for_own_pair(model: LoadedModel, languages: Languages, target_variant: str | None) -> bool:
+    """Tell whether a model was fine-tuned to translate between these languages, so that its own prompt applies."""
+    if is_general_chat_model(model) or not matches_direction(languages, model.languages):
+        return False
+    return not target_variant or not model.languages[1] or is_learnt_target(model, target_variant)
+
+
 class ChatTranslator(Translator):
     """Translates with a decoder-only model that has a chat template."""
 
@@ -108,12 +138,10 @@ class ChatTranslator(Translator):
     def direction(model: LoadedModel, options: TranslateOptions) -> tuple[GenerationConfig, Languages]:
         """Decode greedily. A checkpoint's sampling and penalties suit a chat, and would change names and terms."""
         changes = {name: GenerationConfig.model_fields[name].default for name in _CONTROLS_OF_CHAT}
-        own = model.languages if model.manifest and task_spec(model.manifest.task).is_bilingual else (None, None)
         requested = requested_languages(options)
-        is_plain = not options.target_lang or parse_locale(options.target_lang).is_plain
-        if "prompt" in model.finetuning and matches_direction(requested, own) and is_plain:
+        if asks_for_own_pair(model, requested, options.target_lang):
             changes["prompt"] = model.finetuning["prompt"]
-            requested = (own[0] or requested[0], own[1] or requested[1])
+            requested = (model.languages[0] or requested[0], model.languages[1] or requested[1])
         elif options.target_lang and options.prompt is None:
             changes["prompt"] = default_instruction(options.source_lang, options.target_lang)
         elif options.prompt is None:
@@ -144,6 +172,6 @@ class ChatTranslator(Translator):
     def replay_draft(self, draft: Draft, source: str, output: str) -> Replay:
         """Replay a segment's whole dialogue, as the model read and wrote it."""
         request = draft.request
-        message = self._chat_prompt.message(request.prompt, draft.model_input)
+        message = self._chat_prompt.message(request, draft.model_input)
         prompt = self._chat_prompt.tokens(message, request.prompt, request.matches)
         return Replay(Tokens.joined([prompt, self.model.target.decode_with_offsets(draft.hypothesis.tokens)]))

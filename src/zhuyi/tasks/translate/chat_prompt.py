@@ -9,6 +9,7 @@ import regex
 from zhuyi.data.chat import ChatTemplate, message
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
+from zhuyi.tasks.translate.drafts import SegmentRequest
 from zhuyi.tasks.translate.stand_ins import ModelInput
 from zhuyi.text.language_tags import parse_locale
 from zhuyi.text.memory import Match
@@ -33,6 +34,11 @@ def default_instruction(source: str | None, target: str) -> str:
     """Return the prompt that goes before each segment. The model finds out a source language that is not given."""
     origin = f" from {language_name(source)}" if source else ""
     return f"Translate the following text{origin} into {language_name(target)}. Output only the translation.\n\n"
+
+
+def reminder(target: str) -> str:
+    """Return what follows a segment when the model has answered it in its own language."""
+    return f"\n\nWrite your translation in {language_name(target)}."
 
 
 def language_name(code: str) -> str:
@@ -97,7 +103,7 @@ class ChatPrompt:
         self._target_language = target_language
         self._template = model.template.without_thinking()
 
-    def message(self, instruction: str, model_input: ModelInput) -> str:
+    def message(self, request: SegmentRequest, model_input: ModelInput) -> str:
         """Return the user's message for a segment: its terms of the glossary, the instruction, and the text."""
         terms = model_input.masked.segment.terms
         # A term that has a placeholder is in the text in its translation already.
@@ -105,7 +111,7 @@ class ChatPrompt:
         glossary = f"Use these translations of terms:\n{''.join(lines)}\n" if lines else ""
         if len(self._model.source.encode(glossary)) > _MAX_TERMS_SHARE * self._model.context:
             glossary = ""
-        return glossary + instruction + model_input.text
+        return glossary + request.prompt + model_input.text + request.reminder
 
     def tokens(self, text: str, instruction: str = "", matches: Sequence[Match] = ()) -> Tokens:
         """Encode a message. The memory's near matches go before it as earlier exchanges, the most similar last."""

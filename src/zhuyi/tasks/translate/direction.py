@@ -16,7 +16,7 @@ from zhuyi.data.formats import is_table
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages, language_named, language_of_file, require_language
-from zhuyi.tasks.translate.variants import check_chinese_script
+from zhuyi.tasks.translate.variants import check_chinese_script, is_learnt_target
 from zhuyi.text.language_tags import (
     best_language_token,
     best_tag,
@@ -76,8 +76,10 @@ def choose_language_tokens(model: LoadedModel, source: str | None, target: str |
 def _choose_token(model: LoadedModel, side: str, requested: str, own_token: str | None) -> str:
     """Return the token for a language. A model that was fine-tuned for `zho_Hant` keeps that for a plain "zh"."""
     all_tokens = list(model.source.language_tokens)
-    if own_token and requested not in all_tokens and best_language_token(requested, [own_token]):
-        return own_token
+    if own_token and requested not in all_tokens:
+        is_learnt = side == "target" and is_learnt_target(model, requested)
+        if is_learnt or best_language_token(requested, [own_token]):
+            return own_token
     any_variety = best_language_token(parse_locale(requested).language, all_tokens)
     # A source in another script may still be understood. A target would be written in the wrong one.
     token = best_language_token(requested, all_tokens) or (any_variety if side == "source" else None)
@@ -160,6 +162,8 @@ def _choose_tag(model: LoadedModel, requested: str | None) -> str | None:
     default_language = model.languages[1]
     # A fine-tuned model has the tag that it was trained with as its prompt.
     finetuned_tag = model.default_generation.prompt.strip()
+    if finetuned_tag in tags and requested and is_learnt_target(model, requested):
+        return finetuned_tag
     if finetuned_tag in tags and _is_compatible(requested, finetuned_tag):
         tags = [finetuned_tag]
         default_language = finetuned_tag
@@ -178,11 +182,16 @@ def is_multilingual(model: LoadedModel) -> bool:
     return bool(model.source.language_tokens or has_madlad_tags) and not all(model.languages)
 
 
+def is_general_chat_model(model: LoadedModel) -> bool:
+    """Return whether a model translates only by being asked to, and was not fine-tuned for a pair of its own."""
+    return model.is_language_model and "prompt" not in model.finetuning
+
+
 def directions(model: LoadedModel) -> list[Direction]:
     """Return the directions that a model is known to translate in."""
     if "translate" not in model.tasks:
         return []
-    if model.is_language_model:
+    if is_general_chat_model(model):
         return list(itertools.permutations(_LISTED_CHAT_LANGUAGES, 2))
     if prompts := direction_prompts(model):
         return list(prompts)
@@ -204,7 +213,7 @@ def directions(model: LoadedModel) -> list[Direction]:
 def preferred_translators(models: Iterable[LoadedModel]) -> list[LoadedModel]:
     """Return the models that translate. Chat models count only if there is no other."""
     translators = [model for model in models if "translate" in model.tasks]
-    return [model for model in translators if not model.is_language_model] or translators
+    return [model for model in translators if not is_general_chat_model(model)] or translators
 
 
 def requested_languages(options: DirectionOptions) -> Languages:

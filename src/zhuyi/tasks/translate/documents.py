@@ -10,7 +10,7 @@ from zhuyi.inference.flags import FLAGS
 from zhuyi.tasks.base import Record, sorted_flags
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.text.doubts import LOW_CONFIDENCE, describe_doubts
-from zhuyi.text.language_tags import is_same_language, is_same_script
+from zhuyi.text.language_tags import is_same_language, is_same_script, script_of
 
 
 @dataclass
@@ -119,6 +119,10 @@ def check_languages(name: str, document: Document, translator: Translator, retra
             f"{name} has translations into {declared_target!r}, but the model writes {target!r}. "
             "To replace them all, add --retranslate."
         )
+    # Only a script that is asked for replaces the one that a file declares.
+    is_same_target = declared_target and target and is_same_language(declared_target, target)
+    if is_same_target and _differ(declared_target, target) and not script_of(translator.options.target_lang):
+        raise InputError(f"{name} is a translation into {declared_target!r}, but the model writes {target!r}.")
     if declared_source and source and not is_same_language(declared_source, source):
         warn(f"{name} says that its language is {declared_source!r}, but the model reads {source!r}.")
 

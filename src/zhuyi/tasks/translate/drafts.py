@@ -38,6 +38,8 @@ class SegmentRequest(NamedTuple):
     """Similar entries of the translation memory, which guide the search."""
     favoured_targets: tuple[str, ...] = ()
     """Targets of the glossary that the search is rewarded for."""
+    reminder: str = ""
+    """What a chat model is told after the segment, in a retry."""
 
 
 class SegmentSearch(NamedTuple):

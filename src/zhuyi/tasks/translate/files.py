@@ -23,7 +23,8 @@ from zhuyi.tasks.translate.documents import (
     warn_of_flags,
 )
 from zhuyi.tasks.translate.task import Translator
-from zhuyi.text.language_tags import is_same_language
+from zhuyi.tasks.translate.variants import chinese_scripts
+from zhuyi.text.language_tags import Locale, is_same_language, is_same_script, parse_locale, script_of
 from zhuyi.views.review import review_data, review_page
 
 
@@ -31,6 +32,8 @@ def translate_file(
     model: LoadedModel, path: Path, out: Path | None, options: TranslateFileOptions, notify: Notify
 ) -> TranslatedDocument:
     """Translate the document at `path`, and write it to `out` if that is given."""
+    if out:
+        options = _in_script_of_name(model, out, options)
     translator = create_task(
         model, "translate", {name: getattr(options, name) for name in TranslateOptions.model_fields}
     )
@@ -39,6 +42,7 @@ def translate_file(
     target_language = options.target_lang or translator.languages[1]
     if out and target_language:
         target_language = variant_in_path(target_language, out)
+        _check_named_script(out, translator)
     inputs = [path, *options.input_files, *model.files]
     if out:
         out = out.expanduser()
@@ -68,6 +72,23 @@ def translate_file(
         _write_review(options.review, path, translated, (translator.languages[0], target_language), options.overwrite)
         notify(f"To review the translations, open {options.review} in a browser.")
     return translated
+
+
+def _in_script_of_name(model: LoadedModel, out: Path, options: TranslateFileOptions) -> TranslateFileOptions:
+    """Let a name such as `zh_TW.po` choose the script, if the options leave that open and the model writes both."""
+    named = variant_in_path("zh", out)
+    is_open = parse_locale(options.target_lang or model.languages[1] or "") == Locale("zh")
+    if is_open and script_of(named) and len(chinese_scripts(model)) > 1:
+        return options.model_copy(update={"target_lang": named})
+    return options
+
+
+def _check_named_script(out: Path, translator: Translator) -> None:
+    """Refuse to write Simplified Chinese into `zh_TW.po`."""
+    target = translator.variants[1]
+    named = variant_in_path(translator.languages[1] or "", out)
+    if target and not is_same_script(named, target):
+        raise InputError(f"By its name, {out} is a translation into {named!r}, but the model writes {target!r}.")
 
 
 def _check_named_language(path: Path, out: Path, languages: Languages) -> None:

@@ -34,7 +34,15 @@ from zhuyi.text.spacing import repair_spaces
 from zhuyi.text.spans import Span
 from zhuyi.text.terms import insert_terms, used_targets, with_copied_words
 
-_REPORTED_FAULTS = {Fault.EMPTY, Fault.UNKNOWN_TOKEN, Fault.NUMBER, Fault.LOOP, Fault.CUT_OFF, Fault.SENTENCE}
+_REPORTED_FAULTS = {
+    Fault.EMPTY,
+    Fault.COPY,
+    Fault.UNKNOWN_TOKEN,
+    Fault.NUMBER,
+    Fault.LOOP,
+    Fault.CUT_OFF,
+    Fault.SENTENCE,
+}
 _CACHED_SEGMENTS = 4000
 _NO_REPEAT_NGRAM_SIZE = 3  # For the retry of an output that loops.
 

@@ -22,7 +22,8 @@ def with_variants(model: LoadedModel, languages: Languages, options: DirectionOp
         _, script, region = parse_locale(requested or "")
         variants.append(code and "-".join(filter(None, (code, script, region))))
     source, target = variants
-    if target == "zh" and (scripts := chinese_scripts(model)):
+    scripts = chinese_scripts(model) if target == "zh" else []
+    if len(scripts) == 1 or (scripts and options.prompt is None):  # A user's own prompt may ask for either.
         target = f"zh-{scripts[0]}"
     return source, target
 
@@ -38,17 +39,25 @@ def with_scripts(model: LoadedModel, pairs: Iterable[Pair]) -> list[Pair]:
 
 def chinese_scripts(model: LoadedModel) -> list[str]:
     """Return the Chinese scripts that a model writes, first the one for a plain "zh". Empty if they are not known."""
-    learnt = model.finetuning.get("script")
+    learnt = script_of(model.finetuning.get("target"))
     if model.is_language_model:
         scripts = list(CHINESE_SCRIPT_NAMES)
+    elif learnt in CHINESE_SCRIPT_NAMES:
+        scripts = [learnt]
     elif tokens := list(model.source.language_tokens):
         scripts = [script for script in CHINESE_SCRIPT_NAMES if best_language_token(f"zh-{script}", tokens)]
         learnt = script_of(*model.target.pieces(model.target.special_tokens.before))
     elif tags := getattr(model.source, "tags", []):
         scripts = [script for script in CHINESE_SCRIPT_NAMES if best_tag(f"zh-{script}", tags)]
     else:
-        scripts = list(filter(None, [learnt or _script_of_vocabulary(model)]))
+        scripts = list(filter(None, [_script_of_vocabulary(model)]))
     return sorted(scripts, key=lambda script: script != learnt)
+
+
+def is_learnt_target(model: LoadedModel, requested: str) -> bool:
+    """Tell whether the model was fine-tuned to write this language, in a variant that will do for it."""
+    learnt = model.finetuning.get("target")
+    return bool(learnt and best_tag(requested, [learnt]))
 
 
 def check_chinese_script(model: LoadedModel, requested: str) -> None:
