@@ -90,7 +90,10 @@ def test_other_kinds_of_model_run_from_16_bits(checkpoint, name):
 def test_no_float32_copy_stays_and_edits_count(checkpoint, precision):
     half, full = rounded(checkpoint("deepseek"))
     model = zhuyi.load(half, precision=precision)
+    first = model.trace("Tom", target=" is").weights("decoder")
+    assert not model._loaded.network.packed_weights._copies
     scores = model.score(TEXTS)
+    assert_allclose(model.trace("Tom", target=" is").weights("decoder"), first, atol=1e-5)
     assert scores == pytest.approx(zhuyi.load(full).score(TEXTS), rel=0.05) and model.generate("Tom", max_tokens=3)
     assert float32_share(model) < 0.05 and copy.deepcopy(model).score(TEXTS) == scores
 

@@ -93,13 +93,14 @@ def test_a_multilingual_model_is_told_both_languages(playground):
         playground.select_option("#task", "translate")
         assert playground.is_hidden("#source")
     playground.select_option("#model", "nllb")
-    assert (playground.input_value("#source"), playground.input_value("#target")) == ("en", "zh")
+    assert (playground.input_value("#source"), playground.input_value("#target")) == ("en", "zh-Hans")
     playground.select_option("#source", label="德语")
     playground.fill("#text", "Hund")
     viewer = viewer_after_run(playground)
     assert "deu_Latn" in viewer and "zho_Hans" in viewer
+    playground.select_option("#target", label="繁体中文")
     drop(playground, "a.txt", "Hund")
-    assert playground.text_content("#review h2") == "a.txtde → zh"
+    assert playground.text_content("#review h2") == "a.txtde → zh-Hant"
     playground.select_option("#source", "zh")
     playground.wait_for_selector("#review h2:has-text('zh → en')")
     playground.set_viewport_size(PHONE["viewport"])

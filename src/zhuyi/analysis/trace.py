@@ -3,6 +3,7 @@
 Generated text is replayed with teacher forcing, so search does not have to keep any attention weights.
 """
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from zhuyi.data.encodings import is_undecodable
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.models.encoder_only import EncoderModel
+from zhuyi.runtime.linear import single_pass
 from zhuyi.storage.manifest import AlignmentChoice
 from zhuyi.tasks.base import Replay, Task
 from zhuyi.tasks.chat import Chat
@@ -87,7 +89,7 @@ def trace_replays(
     _check_size(layers, options, len(axes["source"].labels), len(decoder_input.labels))
 
     probe = Probe(model)
-    with model.running(task.options.ablate):
+    with model.running(task.options.ablate), single_pass() if len(replays) == 1 else contextlib.nullcontext():
         calls = _record_calls(probe, replays, layers, options.heads)
     alignment = getattr(task, "alignment", None)
     maps = {}

@@ -27,6 +27,7 @@ _MAX_PACKED_WEIGHTS = 2**28
 _INT8_BLOCK_WEIGHTS = 2**22  # A larger matrix is quantised in parts, since packing takes three copies for a moment.
 
 _active_weights: ContextVar["PackedWeights | None"] = ContextVar("active_weights", default=None)
+_is_single_pass = ContextVar("is_single_pass", default=False)
 
 
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -53,6 +54,16 @@ def matrix_names(module: nn.Module) -> set[str]:
         if is_token_table or isinstance(layer, Linear):
             names.add(f"{name}.weight")
     return names
+
+
+@contextlib.contextmanager
+def single_pass() -> Iterator[None]:
+    """Keep no new int8 copy in the block. For one pass they gain nothing, and the native decoder may have its own."""
+    token = _is_single_pass.set(True)
+    try:
+        yield
+    finally:
+        _is_single_pass.reset(token)
 
 
 def fused_linear(states: Tensor, *layers: Any) -> Sequence[Tensor]:
@@ -124,10 +135,10 @@ class PackedWeights:
         """Return these layers as one int8 product, or None if each must be called by itself."""
         if self.may_change or not self._int8:
             return None
-        if layers not in self._fused:
+        if layers not in self._fused and not _is_single_pass.get():
             fusable = [layer for layer in layers if type(layer) is Linear and layer.weight.numel() >= _MIN_WEIGHTS]
             self._fused[layers] = self._fuse(fusable) if len(fusable) == len(layers) else None
-        return self._fused[layers]
+        return self._fused.get(layers)
 
     def choose_matmul(self, weight: Tensor, states: Tensor) -> Matmul:
         """Return the fastest kernel for this weight and this number of rows, and make a copy if that now pays."""
@@ -140,7 +151,8 @@ class PackedWeights:
         if states.dtype != torch.float32 or self._precision == "bfloat16":
             return functools.partial(plain, weight)
         if self._int8:
-            return self._keep(weight, self._quantise([weight]))
+            matmul = self._quantise([weight])
+            return matmul if _is_single_pass.get() else self._keep(weight, matmul)
         if not is_supported(prepare_packed):
             return functools.partial(plain, weight)
 
