@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import zhuyi
-from zhuyi.views.charts import style_axes
 
 Found = dict[str, Any]
 """A chapter's results. Those under "figures" are the ones that its text gives."""
@@ -20,6 +19,7 @@ Say = Callable[[str, str], str]
 Pairs = list[tuple[str, str]]
 BLUE, ORANGE = "#0072b2", "#d55e00"
 SENTENCE = "Ein kleiner Hund läuft über die grüne Wiese."
+SEEDS = 3
 EIGHT_HEADS, ONE_HEAD = "transformer:heads=8", "transformer:heads=1"
 
 
@@ -35,12 +35,13 @@ def compare(out: Path, data: Sequence[Pairs], arch: Sequence[str], **options: An
     return {result["name"]: result for result in results}
 
 
-def on_multi30k(out: Path, arch: Sequence[str], **settings: int) -> dict[str, Found]:
-    return compare(out, list(map(multi30k, ("train", "valid", "test"))), arch, epochs=2, set=settings)
+def on_multi30k(out: Path, arch: Sequence[str], settings: dict[str, int], **options: Any) -> dict[str, Found]:
+    return compare(out, list(map(multi30k, ("train", "valid", "test"))), arch, epochs=2, set=settings, **options)
 
 
-def transformers(work: Path, *arch: str) -> dict[str, Found]:
-    return on_multi30k(work / "transformers", arch, width=128, encoder_layers=2, decoder_layers=1)
+def transformers(work: Path, *arch: str, **options: Any) -> dict[str, Found]:
+    settings = {"width": 128, "encoder_layers": 2, "decoder_layers": 1}
+    return on_multi30k(work / "transformers", arch, settings, **options)
 
 
 def scores(results: dict[str, Found]) -> Found:
@@ -93,14 +94,3 @@ def draw_map(axes: Axes, found: Found, title: str) -> None:
     axes.tick_params(length=0)
     axes.spines[:].set_color("#b0b0b0")
     axes.set_title(title, fontsize=9.5)
-
-
-def draw_bars(axes: Axes, labels: Sequence[str], results: Sequence[Found], title: str) -> None:
-    """BLEU, with its interval."""
-    values, ends = (np.array([result[key] for result in results]) for key in ("bleu", "bleu_interval"))
-    bars = axes.barh(labels, values, 0.6, xerr=np.abs(ends.T - values), color=BLUE, error_kw={"linewidth": 1})
-    axes.bar_label(bars, [f"{value:.1f}" for value in values], label_type="center", color="white")
-    axes.invert_yaxis()
-    axes.set_title(title, fontsize=9.5)
-    style_axes(axes)
-    axes.grid(False)

@@ -8,6 +8,7 @@ import zhuyi
 from chapters.bench import (
     EIGHT_HEADS,
     ONE_HEAD,
+    SEEDS,
     SENTENCE,
     Found,
     Say,
@@ -16,21 +17,15 @@ from chapters.bench import (
     multi30k,
     over_seeds,
     sheet,
+    transformers,
 )
-
-SETTINGS = {"width": 64, "encoder_layers": 2, "decoder_layers": 1, "batch_tokens": 1000}
 
 
 def measure(work: Path) -> Found:
-    training, valid, test = map(multi30k, ("train", "valid", "test"))
-    options = {"arch": [EIGHT_HEADS, ONE_HEAD], "seeds": 3, "baseline": ONE_HEAD, "epochs": 1, "set": SETTINGS}
-    records = zhuyi.compare(
-        "translate", training, valid=valid[:100], test=test, beam=1, out=work / "heads", quiet=True, **options
-    )
-    results = {record["name"]: record for record in records}
+    results, test = transformers(work, EIGHT_HEADS, ONE_HEAD, seeds=SEEDS, baseline=ONE_HEAD), multi30k("test")
     model = zhuyi.load(results[EIGHT_HEADS]["model"])
     whole = results[EIGHT_HEADS]["runs"][0]["bleu"]
-    losses = [round(model.evaluate(test, beam=1, ablate=f"encoder:0:{head}")["bleu"] - whole, 1) for head in range(8)]
+    losses = [round(model.evaluate(test, ablate=f"encoder:0:{head}")["bleu"] - whole, 1) for head in range(8)]
     maps = [attention_map(model.trace(SENTENCE), "encoder", 0, head) for head in range(8)]
     return {"maps": maps, "figures": {"bleu": over_seeds(results, 2), "without": losses}}
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 import zhuyi
 from chapters.bench import (
     EIGHT_HEADS,
+    SEEDS,
     SENTENCE,
     Found,
     Say,
@@ -24,7 +25,7 @@ from zhuyi.attention import Attention
 from zhuyi.views.charts import line_styles, style_axes
 
 TITLES, SHELF, WIDTH = 64, 16, 64
-HEAD_WIDTHS, SEEDS = (2, 3, 4, 6, 8, 16), (0, 1, 2)
+HEAD_WIDTHS = (2, 3, 4, 6, 8, 16)
 
 
 class Library(nn.Module):
@@ -54,7 +55,9 @@ def accuracy(head_width: int, apart: bool, seed: int) -> float:
 
 def measure(work: Path) -> Found:
     found = {
-        name: [round(statistics.mean(accuracy(width, apart, seed) for seed in SEEDS), 2) for width in HEAD_WIDTHS]
+        name: [
+            round(statistics.mean(accuracy(width, apart, seed) for seed in range(SEEDS)), 2) for width in HEAD_WIDTHS
+        ]
         for name, apart in (("apart", True), ("as one", False))
     }
     model, test = zhuyi.load(transformers(work, EIGHT_HEADS)[EIGHT_HEADS]["model"]), multi30k("test")

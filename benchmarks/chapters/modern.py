@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 import zhuyi
-from chapters.bench import Found, Say, over_seeds, sheet
+from chapters.bench import SEEDS, Found, Say, over_seeds, sheet
 from zhuyi.attention import KeyValueCache
 from zhuyi.views.charts import line_styles, plot_seeds, style_axes
 
@@ -25,7 +25,7 @@ def train(work: Path) -> dict[str, Found]:
     lines = read_lines(DATA / "tiny_shakespeare" / "input.txt.gz")
     parts = {"train": lines[:36_700], "valid": lines[36_700:37_000], "test": lines[37_000:]}
     training, valid, test = (write_lines(work / f"shakespeare-{name}.txt", part) for name, part in parts.items())
-    options = {"arch": MODELS, "seeds": 3, "baseline": "gpt", "epochs": 1, "set": SETTINGS, "quiet": True}
+    options = {"arch": MODELS, "seeds": SEEDS, "baseline": "gpt", "epochs": 1, "set": SETTINGS, "quiet": True}
     results = zhuyi.compare("generate", training, valid=valid, test=test, out=work / "modern", **options)
     return {result["name"]: result for result in results}
 

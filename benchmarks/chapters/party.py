@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 import zhuyi
-from chapters.bench import Found, Say, fit, sheet
+from chapters.bench import SEEDS, Found, Say, fit, over_seeds, sheet
 from zhuyi.attention import attend
 from zhuyi.layers.pooling import Pooling
 
@@ -50,7 +50,7 @@ def accuracy(pooling: str, task: str, seed: int) -> float:
 
 def measure(work: Path) -> Found:
     party = {
-        task: {way: sorted(accuracy(way, task, seed) for seed in range(3)) for way in (*POOLINGS, "friend")}
+        task: {way: sorted(accuracy(way, task, seed) for seed in range(SEEDS)) for way in (*POOLINGS, "friend")}
         for task in ("name", "friend")
     }
     scores, lit = {}, {}
@@ -58,9 +58,10 @@ def measure(work: Path) -> Found:
         training, valid = (DATA / corpus / name for name in names)
         arch = [f"lstm:pooling={way}" for way in POOLINGS]
         options = {"epochs": 6, "set": {"width": 128, "phrases": False}, "quiet": True}
+        options |= {"seeds": SEEDS, "baseline": arch[0]}
         results = zhuyi.compare("classify", training, valid=valid, arch=arch, out=work / corpus, **options)
         traces = [zhuyi.load(result["model"]).trace(text) for result in results]
-        scores[corpus] = [round(result["accuracy"], 3) for result in results]
+        scores[corpus] = over_seeds({result["name"]: result for result in results}, 3)
         weights = [trace.weights("cross")[0, 0, 0, 1:-1].tolist() for trace in traces]
         lit[corpus] = {
             "weights": weights,

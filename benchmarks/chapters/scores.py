@@ -6,8 +6,9 @@ from common import write_lines
 from matplotlib.figure import Figure
 
 import zhuyi
-from chapters.bench import Found, Say, attention_map, compare, draw_bars, draw_map, on_multi30k, scores, sheet
+from chapters.bench import SEEDS, Found, Say, attention_map, compare, draw_map, on_multi30k, over_seeds, sheet
 from zhuyi.data.synthetic import generate_pairs
+from zhuyi.views.charts import plot_seeds
 from zhuyi.views.word_alignment import to_pharaoh
 
 SCORES = ("additive", "dot", "scaled_dot", "bilinear")
@@ -20,17 +21,23 @@ def measure(work: Path) -> Found:
     grammar = generate_pairs(10_500)
     pairs = [(pair.chinese, pair.english) for pair in grammar]
     settings = {"width": 64, "layers": 1, "source_vocabulary": 1}
-    trained = compare(work / "grammar", (pairs[500:], pairs[300:500], pairs[:300]), MODELS, steps=500, set=settings)
-    models = {name: zhuyi.load(result["model"]) for name, result in trained.items()}
+    splits = (pairs[500:], pairs[300:500], pairs[:300])
+    trained = compare(work / "grammar", splits, MODELS, steps=500, set=settings, seeds=SEEDS)
     words = [(" ".join(pair.chinese_words), " ".join(pair.english_words)) for pair in grammar[:300]]
     gold = write_lines(work / "gold.txt", [to_pharaoh(pair.links) for pair in grammar[:300]])
-    errors = {
-        name: round(model.align(words, gold=gold, method="attention")["aer"], 2) for name, model in models.items()
+
+    def error_rate(run: Found) -> float:
+        return round(zhuyi.load(run["model"]).align(words, gold=gold, method="attention")["aer"], 2)
+
+    shown = ((SOFT, SHORT), (SOFT, LONG), (HARD, LONG))
+    maps = [attention_map(zhuyi.load(trained[name]["model"]).trace(text), "cross") for name, text in shown]
+    real = on_multi30k(work / "scores", MODELS, {"width": 160, "layers": 1}, seeds=SEEDS, baseline=SOFT)
+    figures = {
+        "multi30k": over_seeds(real, 2),
+        "grammar_bleu": {name: [round(run["bleu"], 1) for run in result["runs"]] for name, result in trained.items()},
+        "grammar_aer": {name: list(map(error_rate, result["runs"])) for name, result in trained.items()},
     }
-    maps = [attention_map(models[n].trace(text), "cross") for n, text in ((SOFT, SHORT), (SOFT, LONG), (HARD, LONG))]
-    real = on_multi30k(work / "scores", MODELS, width=160, layers=1)
-    exact = {name: round(result["bleu"], 1) for name, result in trained.items()}
-    return {"maps": maps, "figures": {"multi30k": scores(real), "grammar_bleu": exact, "grammar_aer": errors}}
+    return {"maps": maps, "figures": figures}
 
 
 def draw(found: Found, say: Say) -> Figure:
@@ -42,6 +49,7 @@ def draw(found: Found, say: Say) -> Figure:
     ):
         draw_map(axes, each, title)
     labels = say("additive|dot|scaled dot|bilinear|dot, hard", "加性|点积|缩放点积|双线性|点积，硬注意力").split("|")
-    results = [found["figures"]["multi30k"][name] for name in MODELS]
-    draw_bars(below.subplots(), labels, results, say("BLEU on Multi30k", "Multi30k 上的 BLEU"))
+    results, axes = found["figures"]["multi30k"], below.subplots()
+    plot_seeds(axes, {label: results[name]["seeds"] for label, name in zip(labels, MODELS, strict=True)})
+    axes.set_title(say("BLEU on Multi30k: three seeds", "Multi30k 上的 BLEU：三个随机种子"), fontsize=9.5)
     return figure

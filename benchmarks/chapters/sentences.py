@@ -3,39 +3,39 @@
 import math
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from common import write_lines
 from matplotlib.figure import Figure
 
 import zhuyi
-from chapters.bench import BLUE, ORANGE, Found, Say, multi30k, sheet
+from chapters.bench import BLUE, ORANGE, SEEDS, Found, Say, multi30k, over_seeds, sheet
 from zhuyi.views.charts import style_axes
 
 MODELS = ("nnlm:window=1", "nnlm:window=2", "nnlm:window=5", "rnn", "lstm", "gpt:layers=2")
 SHOWN = "A man in a red shirt is riding his bike down the street."
 
 
-def language_models(work: Path, *arch: str) -> dict[str, Found]:
+def language_models(work: Path, *arch: str, **options: Any) -> dict[str, Found]:
     training, valid, test = (
         write_lines(work / f"{split}.en", [text for _, text in multi30k(split)]) for split in ("train", "valid", "test")
     )
-    options = {"tokens": "words", "epochs": 2, "set": {"width": 128, "vocabulary": 3000}, "quiet": True}
+    options |= {"tokens": "words", "epochs": 2, "set": {"width": 128, "vocabulary": 3000}, "quiet": True}
     results = zhuyi.compare("generate", training, valid=valid, test=test, arch=arch, out=work / "english", **options)
     return {result["name"]: result for result in results}
 
 
 def measure(work: Path) -> Found:
-    results = language_models(work, *MODELS)
+    results = language_models(work, *MODELS, seeds=SEEDS, baseline="nnlm:window=5")
     models = {name: zhuyi.load(results[name]["model"]) for name in (MODELS[0], MODELS[-1])}
     encode = models[MODELS[0]].tokenizer.encode
     seen, test = (encode((work / f"{split}.en").read_text(encoding="utf-8")) for split in ("train", "test"))
     counts = Counter(seen)
-    perplexity = {"none": math.exp(-np.mean([math.log(counts[token] / len(seen)) for token in test]))}
-    perplexity |= {name: result["perplexity"] for name, result in results.items()}
+    unigram = math.exp(-np.mean([math.log(counts[token] / len(seen)) for token in test]))
     tokens = {name: model.score(SHOWN, by_token=True)["by_token"] for name, model in models.items()}
     written = {name: model.generate(samples=3, seed=0) for name, model in models.items()}
-    figures = {"perplexity": {name: round(it, 1) for name, it in perplexity.items()}, "written": written}
+    figures = {"unigram": round(unigram, 1), "perplexity": over_seeds(results, 2), "written": written}
     return {"tokens": tokens, "figures": figures}
 
 

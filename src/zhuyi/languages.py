@@ -24,7 +24,7 @@ pt por portuguese português 葡萄牙|ro ron romanian|ru rus russian русск
 sl slv slovenian|sr srp serbian|sv swe swedish svenska|sw swa swahili|ta tam tamil|th tha thai ไทย 泰
 tr tur turkish türkçe|ug uig uyghur 维吾尔|uk ukr ukrainian|ur urd urdu|vi vie vietnamese 越南|yue cantonese 粤
 zh zho chi cmn cn chinese chinesisch mandarin 中 汉 漢 简体中 繁体中 繁體中 中国|af|am|az|be|bs|gu|ha|ig|kn|ku|ky
-mk|ml|mr|mt|nb|ne|nn|pa|ps|si|so|sq|te|tg|tl tgl fil tagalog filipino|uz|xh|yo|zu
+mk|ml|mr|mt|nb|ne|nn|pa|ps|si|so|sq|te|tg|tl tgl tagalog|uz|xh|yo|zu
 """
 _CODES = {name: entry.split()[0] for entry in re.split(r"[|\n]", _NAMES) for name in entry.split()}
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")

@@ -197,7 +197,7 @@ def test_a_prompt_is_found_from_one_language_and_is_kept_when_the_run_is_repeate
 @pytest.mark.parametrize(
     "task, base, options, message",
     [
-        ("classify", "gpt2", [], "It can be a base for: chat, generate."),
+        ("classify", "gpt2", [], "It can be a base for: chat, generate, translate."),
         ("generate", "t5", [], "It can be a base for: chat, summarize, translate."),
         ("classify", "bert", ["--arch", "luong"], "--arch is for training from scratch"),
         ("classify", "bert", ["--set=width=8"], "width is for training from scratch"),
@@ -251,5 +251,5 @@ def test_the_learning_rate_follows_the_base_and_the_batch_size_follows_the_budge
 
     short, long = (plan(Budget(unit="seconds", amount=seconds)) for seconds in (600, 36_000))
     assert short.settings.batch_tokens < long.settings.batch_tokens and short.settings.warmup < short.steps / 10
-    assert [plan(long.budget, token_bytes=size).settings.micro_batches for size in (7e5, 3e6, 1e8)] == [4, 10, 16]
+    assert [plan(long.budget, token_bytes=size).settings.micro_batches for size in (7e5, 3e6, 1e8)] == [6, 10, 18]
     assert [str(plan(None, rows).budget) for rows in (100, 5000, 10**6)] == ["20 epochs", "3 epochs", "4h"]

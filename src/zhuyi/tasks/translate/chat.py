@@ -69,8 +69,8 @@ class _ChatDraftGenerator(DraftGenerator):
         """Search as usual, and again with a reminder where a reply is in the source language, as a small model's is."""
         n_best_lists = super().search(requests, segments, strict)
         copies = [index for index, [best, *_] in enumerate(n_best_lists) if Fault.COPY in best.faults]
-        if copies:
-            text = reminder(self._options.target_lang or self._model.finetuning["target"])
+        if copies and self._options.target_lang and is_general_chat_model(self._model):
+            text = reminder(self._options.target_lang)
             reminded = [requests[index]._replace(reminder=text) for index in copies]
             retried = super().search(reminded, [segments[index] for index in copies], strict)
             for index, drafts in zip(copies, retried, strict=True):
