@@ -1,4 +1,4 @@
-"""The experiments of the guide, and its figures in both languages. All chapters together take about an hour."""
+"""The experiments of the guide, and its figures in both languages. All chapters together take about two hours."""
 
 import argparse
 import importlib
