@@ -17,6 +17,7 @@ def lines_of(path):
     return (gzip.decompress(content) if path.suffix == ".gz" else content).decode().split("\n")[:-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("corpus, source, target", CORPORA)
 def test_a_clean_corpus_raises_no_warning(cli, train, shared_data, corpus, source, target):
     files = [shared_data / corpus / f"train.{code}.gz" for code in (source, target)]

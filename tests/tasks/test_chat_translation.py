@@ -88,6 +88,8 @@ def test_a_reply_in_the_source_language_is_asked_for_again_or_flagged(checkpoint
     [
         ("Ein Mann sitzt auf einem Stuhl und liest.", "Ein Mann sitzt auf einem Stuhl und schläft.", True),
         ("今天天气很好。", "今天天气很好！", True),
+        ("Good morning.", "Good morning.", True),
+        ("npm", "npm", False),
         ("Microsoft Visual Studio Code", "Microsoft Visual Studio Code", False),
         ("La casa de mi padre es grande.", "A casa de meu pai é grande.", False),
         ("北京大学的学生", "北京大学の学生", False),
@@ -189,6 +191,7 @@ def test_a_decoder_learns_to_translate_and_then_needs_no_languages(cli, tune, ch
     result = tune("translate", base, *options, *[] if key else ["--prompt", "zh: "], files=files)
     assert result.status == 0 and ("from English into Traditional Chinese" in result.err) == bool(key)
     model = zhuyi.load("model")
+    assert model.tasks[0] == "translate"
     for language in (None, "zh", "zh-TW"):
         assert model.translate(["Save", "Open"], target_lang=language) == ["儲存", "開啟"]
     with running({"model": model}) as client:

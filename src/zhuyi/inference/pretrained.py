@@ -96,6 +96,8 @@ class Checkpoint:
         if not model.is_language_model:  # A language model keeps its tasks and its chat template.
             model.tasks = [manifest.task]
             model.template = Turns(self._source, manifest.training_config.history or 0) if spec.is_dialogue else None
+        elif spec.is_bilingual:  # A client offers the first task by default.
+            model.tasks = sorted(model.tasks, key=lambda task: task != manifest.task)
         return model
 
     def build(self, config: PretrainedConfig | None = None) -> "LoadedModel":

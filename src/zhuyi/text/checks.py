@@ -273,6 +273,8 @@ def has_untranslated_word(masked: MaskedSegment, output: str, language: str | No
 def is_mostly_copied(source: str, output: str) -> bool:
     """Return whether an output keeps most of its source's ordinary words, and so is still in that language."""
     ordinary = set(_ORDINARY_WORD.findall(source, overlapped=True))
+    if ordinary and source == output and " " in source:  # A short phrase, such as "Good morning".
+        return True
     kept = ordinary.intersection(_ORDINARY_WORD.findall(output, overlapped=True))
     return len(kept) >= max(_MIN_COPIED_WORDS, _MIN_COPIED_SHARE * len(ordinary))
 
