@@ -114,6 +114,14 @@ def test_a_language_model_past_its_context(comparison):
         comparison.run(model, generation, random_sources(rng, VOCABULARY, 4), [SourcePlan(14)] * 4)
 
 
+def test_prompts_that_begin_alike(comparison):
+    for rng in cases.seeded_cases(8):
+        model = random_model(rng, VOCABULARY, context=rng.choice([9, 64]), encoder_layers=0)
+        start = rng.choices(range(cases.FIRST_WORD, VOCABULARY), k=12)
+        prompts = [[*start, 5, 6], [*start, 5], [*start[:6], *start], [7, *start], start, start]
+        comparison.run(model, random_generation(rng), Sequences.of(prompts), random_plans(rng, 6))
+
+
 def test_cross_attention_under_teacher_forcing(library):
     for rng in cases.seeded_cases(4):
         model, generation = random_model(rng, VOCABULARY, encoder_layers=1), random_generation(rng)
@@ -135,13 +143,14 @@ def test_a_stream_yields_what_it_ends_with(library):
         assert steps == [whole.tokens[:length] for length in range(1, 6)]
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_neither_the_batch_nor_the_threads_change_a_bit(library, monkeypatch, precision):
+@pytest.mark.parametrize(("precision", "encoder_layers"), [("float32", 2), ("int8", 2), ("int8", 0)])
+def test_neither_the_batch_nor_the_threads_change_a_bit(library, monkeypatch, precision, encoder_layers):
     monkeypatch.setattr("zhuyi.native.model._MIN_INT8_WEIGHTS", 1)
     rng = random.Random(1)
-    model = random_model(rng, 500, encoder_layers=2, width=128, feed_forward=200, head_width=64)
+    model = random_model(rng, 500, encoder_layers=encoder_layers, width=128, feed_forward=200, head_width=64)
     backend, _ = both_backends(library, model, random_generation(rng, beam=4), precision=precision)
     sources, plans = random_sources(rng, 500, 70), random_plans(rng, 70)  # So many that some wait for a place.
+    sources = Sequences.of([[8, 9, 10, *sources[index]] for index in range(70)])
     monkeypatch.setattr("zhuyi.inference.native_backend.available_cores", lambda: 3)
     together = backend.generate(sources, plans, None)
     monkeypatch.setattr("zhuyi.inference.native_backend.available_cores", lambda: 1)
@@ -164,6 +173,27 @@ def test_lower_precision_is_close(library, monkeypatch, precision, tolerance):
         )
         assert len(wanted) > 30 and found == pytest.approx(wanted, abs=tolerance)
         assert found != pytest.approx(wanted, abs=1e-4)
+
+
+def test_int8_survives_a_feature_that_dwarfs_the_others(library, monkeypatch):
+    monkeypatch.setattr("zhuyi.native.model._MIN_INT8_WEIGHTS", 1)
+    rng = random.Random(3)
+    settings = {"encoder_layers": 0, "norm": "layer", "norm_first": True, "tied": False, "output_scale": False}
+    model = random_model(rng, VOCABULARY, width=1024 + 48 + 3, **settings)  # Blocks of several sizes, and a rest.
+    model.module.decoder.norm.bias.data[5] = 400
+    model.module.decoder.output.weight.data[:, 5] = 0
+    generation = random_generation(rng, beam=VOCABULARY, first=None, ended_first=False)
+    for instruction_set in range(library.zhuyi_count_instruction_sets()):
+        backends = both_backends(library, model, generation, precision="int8", instruction_set=instruction_set)
+        found, wanted = (
+            {
+                tuple(it.tokens): it.log_probability
+                for it in backend.generate(Sequences.of([[5, 6]]), [SourcePlan(1)], None)[0]
+            }
+            for backend in backends
+        )
+        errors = [found[token] - wanted[token] for token in wanted]
+        assert len(errors) > 30 and np.std(errors) < 0.4
 
 
 def test_weights_that_do_not_fit_are_refused(library):

@@ -35,6 +35,12 @@ def test_gpt2_generates_and_scores_grammatical_text_higher():
     assert model.score("The dogs are barking.") > model.score("The dogs is barking.")
 
 
+def test_gpt2_keeps_its_scores_in_int8():
+    """It has outlier features, as large models do and tiny ones do not."""
+    exact, quantized = (zhuyi.load("openai-community/gpt2", precision=name) for name in ("float32", "int8"))
+    assert quantized.score(TEXTS) == pytest.approx(exact.score(TEXTS), rel=0.06)
+
+
 def test_smollm_remembers_a_dialogue():
     model, reference = like_transformers(SMOL)
     turns = [("user", "My name is Mei."), ("assistant", "Hello, Mei!"), ("user", "What is my name?")]

@@ -76,6 +76,15 @@ def test_int8_is_close_and_the_same_in_any_batch(model, trained, pairs, monkeypa
         torch.testing.assert_close(layer(states)[4:], layer(states[4:]))
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_int8_survives_a_feature_that_dwarfs_the_others(rows):
+    torch.manual_seed(0)
+    weight, states = torch.randn(100, 1024) / 32, torch.randn(rows, 1024)
+    states[:, 5], weight[:, 5] = 400, 0
+    errors = matmul_kernels.prepare_int8(weight)(states, None) - states @ weight.T
+    assert errors.std() < 0.4
+
+
 @given(st.lists(st.integers(0, 300), max_size=400), st.sampled_from([50, 6000]))
 def test_every_text_is_in_one_batch_within_the_tokens(model, lengths, tokens):
     batches = model._loaded.batches(lengths := np.array(lengths, np.int32), tokens)

@@ -36,7 +36,7 @@ def assign_weights(
     if not matrices:
         module.to(device, dtype)  # A plugin's score may have buffers.
 
-    if precision != "int8" or not matrices:
+    if not matrices:
         return PackedWeights(precision)
     names = {id(parameter): name for name, parameter in module.named_parameters()}
 

@@ -36,7 +36,10 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if packed_weights is None or weight.numel() < _MIN_WEIGHTS or torch.is_grad_enabled() or not weight.is_cpu:
         return plain(weight, states, bias)
     check_cancelled()  # On a CPU, one pass over a large batch takes seconds.
-    return packed_weights.choose_matmul(weight, states)(states, bias)
+    outputs = packed_weights.choose_matmul(weight, states)(states, bias)
+    if _is_single_pass.get():
+        packed_weights.release(weight)
+    return outputs
 
 
 class Linear(nn.Linear):
@@ -58,7 +61,7 @@ def matrix_names(module: nn.Module) -> set[str]:
 
 @contextlib.contextmanager
 def single_pass() -> Iterator[None]:
-    """Keep no new int8 copy in the block. For one pass they gain nothing, and the native decoder may have its own."""
+    """Keep no new copy of a weight in the block. One pass gains nothing by it, and the native decoder may have one."""
     token = _is_single_pass.set(True)
     try:
         yield
@@ -91,7 +94,7 @@ class PackedWeights:
     """
 
     def __init__(self, precision: str = "float32", release: Callable[[Tensor], None] | None = None) -> None:
-        """`release` frees the memory that reading a memory-mapped weight took, once it has been quantised."""
+        """`release` frees the memory that reading a memory-mapped weight took."""
         self._precision = precision
         self._int8 = precision == "int8"
         self._release = release
@@ -121,6 +124,11 @@ class PackedWeights:
             yield
         finally:
             _active_weights.reset(token)
+
+    def release(self, weight: Tensor) -> None:
+        """Free the memory that reading a weight from its file took. The next use reads it again."""
+        if release := self._release:
+            release(weight)
 
     def forget_changed(self) -> None:
         """Drop the copies of weights that have been edited, moved or deleted."""
@@ -180,9 +188,8 @@ class PackedWeights:
         blocks = matrix.chunk(math.ceil(matrix.numel() / _INT8_BLOCK_WEIGHTS))
         for block in blocks:
             matmuls.append(prepare_int8(block))
-            if release := self._release:
-                for weight in weights:
-                    release(weight)
+            for weight in weights:
+                self.release(weight)
         return matmuls[0] if len(matmuls) == 1 else functools.partial(_in_parts, matmuls, list(map(len, blocks)))
 
     def _fuse(self, layers: Sequence[Linear]) -> _FusedLayers:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from zhuyi.runtime.hadamard import hadamard
 from zhuyi.runtime.kernels import cpu_supports
 from zhuyi.runtime.upcast import upcast_linear
 
@@ -69,17 +70,18 @@ def _quantise(backend: Callable[[Tensor, Tensor], _Int8Matmul], weight: Tensor) 
     int8_weight = torch.empty(weight.shape, dtype=torch.int8)
     for start in range(0, len(weight), _QUANTISED_ROWS):
         rows = slice(start, start + _QUANTISED_ROWS)
-        floats = weight.detach()[rows].float()
+        floats = hadamard(weight.detach()[rows].float())
         scales[rows] = floats.abs().amax(1).clamp_min(_TINY) / max_integer
         int8_weight[rows] = (floats / scales[rows, None]).round_()
     int8_matmul = backend(int8_weight, scales)
 
     def matmul(states: Tensor, bias: Tensor | None) -> Tensor:
+        states = hadamard(states)
         if states.numel() == states.shape[-1]:  # A single row needs only the kernel's own scale.
             result = int8_matmul(states, float(abs(states.numpy()).max()) + _TINY)
         else:
             bounds = states.abs().amax(-1, keepdim=True).add_(_TINY)
-            result = int8_matmul(states / bounds, 1.0).mul_(bounds)
+            result = int8_matmul(states.div_(bounds), 1.0).mul_(bounds)
         return result if bias is None else result.add_(bias)
 
     return matmul

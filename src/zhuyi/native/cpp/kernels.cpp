@@ -67,7 +67,7 @@ void multiply_float_tile(const Product& product, int first_row, int panel) {
 }
 
 inline void write_integer_output(const Product& product, int row, int column, Ints sums) {
-    Ints centred = sums - kZeroPoint * load<Ints>(product.weight_sums + column);
+    Ints centred = sums - kMaxInt8 * load<Ints>(product.weight_sums + column);
     Floats scales = load(product.weight_scales + column) * product.input_scales[row];
     write_output(product, row, column, to_floats(centred) * scales);
 }
@@ -121,13 +121,66 @@ void multiply(const Product& product, int first_row, int end_row, int first_pane
     for (int panel = first_panel; panel < end_panel; ++panel) kernel(product, first_row, end_row, panel);
 }
 
+constexpr int kMinHadamardSize = 16, kMaxHadamardSize = 256;
+
+struct HadamardTables {
+    float signs[kMaxHadamardSize] = {};  // As good as random.
+    float matrix[kLanes][kLanes] = {};   // The transform within one vector.
+
+    constexpr HadamardTables() {
+        uint32_t state = 1;
+        for (float& sign : signs) {
+            state = state * 1664525 + 1013904223;
+            sign = state >> 31 ? -1 : 1;
+        }
+        for (int row = 0; row < kLanes; ++row) {
+            for (int lane = 0; lane < kLanes; ++lane) matrix[row][lane] = __builtin_parity(row & lane) ? -1 : 1;
+        }
+    }
+};
+constexpr HadamardTables kHadamard;
+
+template <int size>
+void hadamard_block(const float* values, float* output) {
+    constexpr int kVectors = size / kLanes;
+    float flipped[size];
+    for (int i = 0; i < size; ++i) flipped[i] = values[i] * kHadamard.signs[i];
+    Floats sums[kVectors] = {};
+    for (int lane = 0; lane < kLanes; ++lane) {
+        for (int i = 0; i < kVectors; ++i) sums[i] += flipped[i * kLanes + lane] * load(kHadamard.matrix[lane]);
+    }
+    for (int half = 1; half < kVectors; half *= 2) {
+        for (int start = 0; start < kVectors; start += 2 * half) {
+            for (int i = start; i < start + half; ++i) {
+                Floats difference = sums[i] - sums[i + half];
+                sums[i] += sums[i + half];
+                sums[i + half] = difference;
+            }
+        }
+    }
+    float scale = 1 / sqrtf(size);
+    for (int i = 0; i < kVectors; ++i) store(output + i * kLanes, sums[i] * scale * load(kHadamard.signs + i * kLanes));
+}
+
+// Transforms the values in blocks of this size, and what is left in smaller ones. The last few stay as they are.
+template <int size = kMaxHadamardSize>
+void hadamard(const float* values, int count, float* output) {
+    int done = 0;
+    for (; done + size <= count; done += size) hadamard_block<size>(values + done, output + done);
+    if constexpr (size > kMinHadamardSize) {
+        hadamard<size / 2>(values + done, count - done, output + done);
+    } else {
+        memmove(output + done, values + done, (count - done) * sizeof(float));
+    }
+}
+
 float to_int8(const float* __restrict values, int count, uint8_t* __restrict output) {
     Floats bounds = broadcast(1e-20f);  // A row of zeros needs a scale too.
     for (int i = 0; i < count; i += kLanes) bounds = larger(absolute(load_some(values + i, count - i)), bounds);
-    float scale = largest_lane(bounds) / 127;
+    float scale = largest_lane(bounds) / kMaxInt8;
     float factor = 1 / scale;
     for (int i = 0; i < count; ++i) {
-        float rounded = values[i] * factor + (kRounder + kZeroPoint);
+        float rounded = values[i] * factor + (kRounder + kMaxInt8);
         output[i] = uint8_t(load<uint32_t>(&rounded));
     }
     return scale;
@@ -319,6 +372,6 @@ void attend(const AttentionTask& task) {
 }  // namespace
 
 extern const Kernels KERNELS = {
-    kPanelWidth, kMaxInt8Weight, multiply, to_int8, to_int16,    dot,
-    normalize,   activate,       attend,   maximum, log_sum_exp, find_above,
+    kPanelWidth, kMaxInt8, multiply, hadamard<>, to_int8,     to_int16,   dot,
+    normalize,   activate, attend,   maximum,    log_sum_exp, find_above,
 };

@@ -7,9 +7,8 @@
 enum class Storage : int { float32, bfloat16, int8, int16 };
 enum class Activation : int { relu, gelu, gelu_tanh, silu };
 
-// An integer product takes four bytes of inputs at a time. In int8 they are unsigned, with this zero point.
+// An integer product takes four bytes of inputs at a time.
 constexpr int kGroupBytes = 4;
-constexpr int kZeroPoint = 128;
 // In int16, each vector is scaled to this length. That keeps every value, and every dot product, in range.
 constexpr float kInt16Length = 32000;
 
@@ -56,6 +55,8 @@ struct Kernels {
     int panel_width;  // The outputs that a product computes side by side.
     int max_int8_weight;
     void (*multiply)(const Product&, int first_row, int end_row, int first_panel, int end_panel);
+    // A Hadamard transform, which is its own inverse. runtime/hadamard.py says why int8 needs it.
+    void (*hadamard)(const float* values, int count, float* output);
     // These two return the scale.
     float (*to_int8)(const float* values, int count, uint8_t* output);
     float (*to_int16)(const float* values, int count, int16_t* output);

@@ -51,7 +51,7 @@ private:
 };
 
 // A matrix [outputs, inputs]. It is cut into panels of outputs, and each panel is stored input by input, which is the
-// order in which a product reads it.
+// order in which a product reads it. In int8, its rows and its inputs go through a Hadamard transform first.
 class Matrix {
 public:
     const int outputs, inputs;
@@ -94,7 +94,10 @@ public:
         if (row < 0 || row >= outputs) throw std::out_of_range("a token or a position is not in its table");
         if (storage == Storage::int8) {
             const int8_t* first = integer_row(row);
-            for (int i = 0; i < inputs; ++i) sums[i] += factor * scales_[row] * first[byte_offset(i)];
+            std::vector<float> values(inputs);
+            for (int i = 0; i < inputs; ++i) values[i] = first[byte_offset(i)];
+            kernels_.hadamard(values.data(), inputs, values.data());
+            for (int i = 0; i < inputs; ++i) sums[i] += factor * scales_[row] * values[i];
         } else if (storage == Storage::bfloat16) {
             const uint16_t* first = bfloat16_row(row);
             for (int i = 0; i < inputs; ++i) sums[i] += factor * from_bfloat16(first[size_t(i) * panel_width]);
@@ -142,7 +145,9 @@ private:
         return byte / kGroupBytes * kGroupBytes * panel_width + byte % kGroupBytes;
     }
 
-    void set_int8_row(int row, const float* values) {
+    void set_int8_row(int row, const float* original) {
+        std::vector<float> values(inputs);
+        kernels_.hadamard(original, inputs, values.data());
         float bound = 1e-20f;
         for (int i = 0; i < inputs; ++i) bound = std::max(bound, std::abs(values[i]));
         float factor = kernels_.max_int8_weight / bound;
@@ -232,7 +237,9 @@ private:
             uint8_t* output = bytes + row * row_bytes;
             std::fill_n(output + row_bytes - kGroupBytes, kGroupBytes, 0);  // What pads the last group meets zeros.
             if (product.storage == Storage::int8) {
-                scales[row] = kernels_.to_int8(values, inputs, output);
+                Buffer<float> rotated;
+                kernels_.hadamard(values, inputs, rotated.reserve(inputs));
+                scales[row] = kernels_.to_int8(rotated.data(), inputs, output);
             } else {
                 scales[row] = kernels_.to_int16(values, inputs, reinterpret_cast<int16_t*>(output));
             }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <vector>
 
 #include "beam.h"
 #include "forward.h"
+#include "shared_prefix.h"
 
 enum class Status : int { done, stepped, working, needs_noise };
 
@@ -46,11 +48,14 @@ private:
     bool plan_step() {
         auto is_done = [this](int index) { return beams[index].open.empty(); };
         active.erase(std::remove_if(active.begin(), active.end(), is_done), active.end());
+        const Config& config = model.config;
+        if (!config.encoder_layers && started_ == 0 && !beams.empty()) {
+            prefix_.choose(beams, settings.context ? settings.context : SIZE_MAX);
+        }
         size_t first_new = active.size();
         admit_sources();
         if (active.empty()) return false;
 
-        const Config& config = model.config;
         if (config.encoder_layers && first_new < active.size()) {
             jobs_.push_back([this, first_new] { embed_sources(first_new); });
             plan_blocks(model.encoder);
@@ -82,7 +87,9 @@ private:
         auto rows_of = [this](const Beam& beam) {
             return beam.threshold ? std::max(int(beam.open.size()), (settings.beam + 1) / 2) : settings.beam;
         };
-        auto input_of = [](const Beam& beam) { return int(beam.source.size() + beam.prompt.size()); };
+        auto input_of = [this](const Beam& beam) {
+            return int(beam.source.size() + beam.prompt.size() - prefix_.length_in(beam));
+        };
         auto cached_of = [&](const Beam& beam) {
             int expected_output = beam.source.empty() ? beam.limit : std::min(beam.limit, input_of(beam));
             return input_of(beam) + int64_t(std::max(expected_output, settings.min_tokens)) * rows_of(beam);
@@ -127,8 +134,10 @@ private:
     // Makes a row of each token that a hypothesis has not yet cached: its prompt at first, and later its last token.
     void embed_hypotheses() {
         pass_.rows.clear();
+        prefix_.add_rows(pass_.rows, decoder_floats() - windowed_floats(), windowed_floats());
         for (int index : active) {
             Beam& beam = beams[index];
+            if (beam.open[0].cache.empty()) prefix_.share_with(beam);
             beam.window_memory.free_before(int(beam.open[0].history.size()) - model.decoder.widest_window);
             for (Hypothesis& hypothesis : beam.open) {
                 slide_context(hypothesis);
@@ -148,11 +157,10 @@ private:
 
     // Makes room for the last so many tokens of a hypothesis.
     void extend_caches(Beam& beam, Hypothesis& hypothesis, int tokens) const {
-        size_t windowed_floats = model.decoder.windowed_layers * pass_.layer_floats();
-        beam.memory.extend(hypothesis.cache, tokens, decoder_floats() - windowed_floats);
-        if (!windowed_floats) return;
+        beam.memory.extend(hypothesis.cache, tokens, decoder_floats() - windowed_floats());
+        if (!windowed_floats()) return;
         int first = int(hypothesis.history.size()) - tokens;
-        beam.window_memory.extend(hypothesis.window_cache, first, tokens, windowed_floats);
+        beam.window_memory.extend(hypothesis.window_cache, first, tokens, windowed_floats());
     }
 
     // Returns where the cross-attention at a position is recorded, or null.
@@ -196,10 +204,13 @@ private:
 
     size_t decoder_floats() const { return model.config.decoder_layers * pass_.layer_floats(); }
 
+    size_t windowed_floats() const { return model.decoder.windowed_layers * pass_.layer_floats(); }
+
     ThreadPool pool_;
     ForwardPass pass_;
     std::deque<std::function<void()>> jobs_;
     size_t started_ = 0;
+    SharedPrefix prefix_;
     CacheMemory encoder_memory_;
     std::vector<Cache> encoder_caches_;
 };

@@ -101,26 +101,27 @@ inline Floats exponential(Floats x) {
 }
 
 // Adds to each lane of `sums` the four products of its unsigned input bytes and its signed weight bytes.
-// Without VNNI, x86 first adds pairs of products in 16 bits, which the whole range of weights would overflow.
+// Weights are within +-kMaxInt8, and so are inputs before kMaxInt8 is added to them. Without VNNI, x86 first adds pairs
+// of products in 16 bits, so 4 * kMaxInt8 * kMaxInt8 must fit there.
 #if defined(__AVX512VNNI__)
-constexpr int kMaxInt8Weight = 127;
+constexpr int kMaxInt8 = 127;
 inline Ints add_byte_products(Ints sums, Bits inputs, Bits weights) {
     return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
 }
 #elif defined(__AVX512BW__)
-constexpr int kMaxInt8Weight = 63;
+constexpr int kMaxInt8 = 90;
 inline Ints add_byte_products(Ints sums, Bits inputs, Bits weights) {
     return sums +
            (Ints)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)inputs, (__m512i)weights), _mm512_set1_epi16(1));
 }
 #elif defined(__AVX2__)
-constexpr int kMaxInt8Weight = 63;
+constexpr int kMaxInt8 = 90;
 inline Ints add_byte_products(Ints sums, Bits inputs, Bits weights) {
     return sums +
            (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)inputs, (__m256i)weights), _mm256_set1_epi16(1));
 }
 #else
-constexpr int kMaxInt8Weight = 127;
+constexpr int kMaxInt8 = 127;
 inline Ints add_byte_products(Ints sums, Bits inputs, Bits weights) {
     for (int shift = 0; shift < 32; shift += 8)
         sums += (Ints)((inputs << shift) >> 24) * ((Ints)(weights << shift) >> 24);
