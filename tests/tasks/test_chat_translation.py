@@ -43,6 +43,7 @@ def chatty(prompt):
         ("Here is the translation:\n\n文件名：", "File name:", "文件名："),
         ("Übersetzung:\n\nNote: a label.", "Translation:", "Übersetzung:"),
         ("请选择以下一项：\n", "Choose one of these", "请选择以下一项："),
+        ("翻译结果：\n\n翻译结果：\n\n", "Character code", ""),
         ("翻译：10:30 见。", "Meet at 10:30.", "10:30 见。"),
         ("Sure! Here you go.\n\n**汤姆在这里。**\nNote: a name.", "Tom is here.", "汤姆在这里。"),
     ],
@@ -68,6 +69,9 @@ def test_layout_placeholders_and_tags_come_through(checkpoint, monkeypatch):
     }
     assert record["tokens"] < len(scripted.model.tokenizer.encode(chatty("") * 2))  # It stops before the remark.
 
+    scripted.reply = "Here is the translation:\n\nDatei:"  # The search must not stop after the first paragraph.
+    assert scripted.model.translate("File:", target_lang="de") == "Datei:"
+
     scripted.reply = "Öffne die Datei jetzt."
     with pytest.warns(zhuyi.InputWarning, match="placed_by_guess"):
         assert "%s" in scripted.model.translate("Open the file %s now.", target_lang="de")
@@ -81,6 +85,15 @@ def test_a_reply_in_the_source_language_is_asked_for_again_or_flagged(checkpoint
     assert (record["text"], record["flags"]) == ("Öffne sie", [])
     with pytest.warns(zhuyi.InputWarning, match="not_translated"):
         assert scripted.model.translate(source, target_lang="fr", details=True)["confidence"] < 0.1
+
+
+@pytest.mark.slow
+def test_a_reply_that_is_no_translation_is_asked_for_again(checkpoint, monkeypatch):
+    scripted = Scripted(checkpoint, monkeypatch, reply="")
+    for first in ("翻译结果：", "打开" * 8, "Use your web browser."):
+        scripted.reply = lambda prompt, first=first: "打开网站" if "in Simplified Chinese." in prompt else first
+        record = scripted.model.translate("Open a website", target_lang="zh", details=True)
+        assert (record["text"], record["flags"]) == ("打开网站", [])
 
 
 @pytest.mark.parametrize(

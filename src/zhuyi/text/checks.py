@@ -279,6 +279,13 @@ def is_mostly_copied(source: str, output: str) -> bool:
     return len(kept) >= max(_MIN_COPIED_WORDS, _MIN_COPIED_SHARE * len(ordinary))
 
 
+def lacks_script(output: str, language: str | None) -> bool:
+    """Return whether an output has ordinary words, all in Latin letters, though its language has its own script."""
+    if not has_own_script(language or "") or _NON_LATIN_LETTER.search(output):
+        return False
+    return len(_ORDINARY_WORD.findall(output)) >= _MIN_COPIED_WORDS
+
+
 def _repeats_symbol(masked: MaskedSegment, output: str) -> bool:
     return any(output.count(symbol) > masked.text.count(symbol) for symbol in masked.placeholders)
 

@@ -23,11 +23,12 @@ from zhuyi.tasks.translate.pipeline import SegmentTranslator
 from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.tasks.translate.variants import is_learnt_target
-from zhuyi.text.checks import Fault, is_mostly_copied
+from zhuyi.text.checks import Fault, is_mostly_copied, lacks_script
 from zhuyi.text.masking import CLOSING, MaskedSegment
 from zhuyi.tokenization.base import Tokens
 
 _CONTEXT_PER_SEGMENT = 4  # The context must hold a segment, its terms, and a translation that may be twice as long.
+_RETRIED_FAULTS = {Fault.COPY, Fault.EMPTY, Fault.LOOP}
 _CONTROLS_OF_CHAT = ("sampling", "temperature", "top_k", "top_p", "repetition_penalty", "no_repeat", "max_tokens")
 
 
@@ -66,14 +67,14 @@ class _ChatDraftGenerator(DraftGenerator):
     def search(
         self, requests: Sequence[SegmentRequest], segments: Sequence[MaskedSegment], strict: bool
     ) -> list[list[Draft]]:
-        """Search as usual, and again with a reminder where a reply is in the source language, as a small model's is."""
+        """Search as usual, and again with a reminder where a reply is no translation, as a small model's may be."""
         n_best_lists = super().search(requests, segments, strict)
-        copies = [index for index, [best, *_] in enumerate(n_best_lists) if Fault.COPY in best.faults]
-        if copies and self._options.target_lang and is_general_chat_model(self._model):
+        failed = [index for index, [best, *_] in enumerate(n_best_lists) if best.faults & _RETRIED_FAULTS]
+        if failed and self._options.target_lang and is_general_chat_model(self._model):
             text = reminder(self._options.target_lang)
-            reminded = [requests[index]._replace(reminder=text) for index in copies]
-            retried = super().search(reminded, [segments[index] for index in copies], strict)
-            for index, drafts in zip(copies, retried, strict=True):
+            reminded = [requests[index]._replace(reminder=text) for index in failed]
+            retried = super().search(reminded, [segments[index] for index in failed], strict)
+            for index, drafts in zip(failed, retried, strict=True):
                 n_best_lists[index] = best_drafts(n_best_lists[index] + drafts, self._options.results)
         return n_best_lists
 
@@ -82,7 +83,7 @@ class _ChatDraftGenerator(DraftGenerator):
         source, target = self._languages
         # A user's own prompt may ask for anything.
         must_change = target and target != source and self._options.prompt is None
-        if must_change and is_mostly_copied(draft.masked.text, draft.text):
+        if must_change and (is_mostly_copied(draft.masked.text, draft.text) or lacks_script(draft.text, target)):
             faults.add(Fault.COPY)
         return faults
 
@@ -95,12 +96,12 @@ class _ChatDraftGenerator(DraftGenerator):
         rewards = [self._input_builder.term_rewards(search.favoured_targets) for search in searches]
 
         def is_complete(index: int, ids: list[int]) -> bool:
-            return prompt.has_ended(ids, searches[index].text)
+            return prompt.has_ended(ids, searches[index].segment_text)
 
         results = self._generator.candidates(sources, seed_keys, is_complete, constraints, rewards, prune)
         for search, hypotheses in zip(searches, results, strict=True):
             for index, hypothesis in enumerate(hypotheses):
-                if prompt.read(hypothesis.tokens, search.text).is_whole:  # Only a remark after it was cut off.
+                if prompt.read(hypothesis.tokens, search.segment_text).is_whole:  # Only a remark after it was cut off.
                     hypotheses[index] = dataclasses.replace(hypothesis, ended=True)
         return results
 

@@ -37,7 +37,7 @@ def default_instruction(source: str | None, target: str) -> str:
 
 
 def reminder(target: str) -> str:
-    """Return what follows a segment when the model has answered it in its own language."""
+    """Return what follows a segment when the model's first reply was no translation."""
     return f"\n\nWrite your translation in {language_name(target)}."
 
 
@@ -68,11 +68,12 @@ def find_translation(reply: str, source: str, target_language: str | None = None
     reply = _FENCE.sub("\n", reply).lstrip()
     first_line, _, later_lines = reply.partition("\n")
     if _is_lead_in(first_line.strip(), source, target_language):
-        if not later_lines.strip():  # More may follow. If nothing does, this was the translation.
-            return FoundTranslation(first_line.strip(), is_whole=False)
-        reply = later_lines.lstrip()
+        # More may follow a lone line. If nothing does, it was the translation.
+        reply = later_lines.lstrip() or first_line
     text, *rest = _REMARK.split(reply, maxsplit=1)
     text = text.strip()
+    if _announces_translation(text, source) and not _ENDS_WITH_COLON.search(source):
+        text = ""
     label = _LABEL.match(text)
     if label and label.end() < len(text) and len(_COLON.findall(text)) > len(_COLON.findall(source)):
         text = text[label.end() :]
@@ -87,11 +88,15 @@ def _is_lead_in(line: str, source: str, target_language: str | None) -> bool:
     """Tell whether a reply's first line only announces the translation, as "Here is the translation:" does."""
     if target_language not in (None, "en") and _ENGLISH_ASSENT.match(line) and not _ENGLISH_ASSENT.match(source):
         return True
-    if not _ENDS_WITH_COLON.search(line):
-        return False
-    if not _ENDS_WITH_COLON.search(source):
+    if _ENDS_WITH_COLON.search(line) and not _ENDS_WITH_COLON.search(source):
         return True
-    return bool(_MENTIONS_TRANSLATION.search(line)) and not _MENTIONS_TRANSLATION.search(source)
+    return _announces_translation(line, source)
+
+
+def _announces_translation(line: str, source: str) -> bool:
+    if _MENTIONS_TRANSLATION.search(source):
+        return False
+    return bool(_ENDS_WITH_COLON.search(line) and _MENTIONS_TRANSLATION.search(line))
 
 
 class ChatPrompt:

@@ -46,6 +46,8 @@ class SegmentSearch(NamedTuple):
     """All that the hypotheses for a segment depend on."""
 
     text: str
+    """All that the model reads."""
+    segment_text: str
     constraints: Constraints
     prompt: str
     matches: tuple[Match, ...]
@@ -110,11 +112,7 @@ class DraftGenerator:
         prompts = [request.prompt for request in requests]
         inputs = self._input_builder.build(segments, prompts)
         constraints = [self._input_builder.constraints(model_input, strict) for model_input in interruptible(inputs)]
-        texts = list(map(self.source_text, requests, inputs))
-        searches = [
-            SegmentSearch(text, each, request.prompt, request.matches, request.favoured_targets, self._owner(request))
-            for text, each, request in zip(texts, constraints, requests, strict=True)
-        ]
+        searches = list(map(self._describe_search, requests, inputs, constraints))
 
         def select(found: dict[SegmentSearch, list[Hypothesis]], index: int) -> list[Draft]:
             return self._select(requests[index], inputs[index], found[searches[index]])
@@ -133,6 +131,19 @@ class DraftGenerator:
             for index in interruptible(again):
                 drafts[index] = select(found, index)
         return drafts
+
+    def _describe_search(
+        self, request: SegmentRequest, model_input: ModelInput, constraints: Constraints
+    ) -> SegmentSearch:
+        return SegmentSearch(
+            text=self.source_text(request, model_input),
+            segment_text=model_input.text,
+            constraints=constraints,
+            prompt=request.prompt,
+            matches=request.matches,
+            favoured_targets=request.favoured_targets,
+            owner=self._owner(request),
+        )
 
     def _owner(self, request: SegmentRequest) -> Hashable:
         """Return what keeps equal segments apart: the seed of a sample, or a server's request that may be cancelled."""
