@@ -1,4 +1,4 @@
-"""A chat model as a translator: its scores on the first sentences of a test set, as published, in int8, and after LoRA."""
+"""A chat model as a translator: its scores on the start of a test set, as published, in int8, and after LoRA."""
 
 import argparse
 import tempfile

@@ -247,6 +247,26 @@ def test_simplified_and_traditional_chinese_are_never_mixed(cli, checkpoint, mon
 
 
 @pytest.mark.slow
+def test_a_server_keeps_the_regions_of_a_language_apart(checkpoint, monkeypatch):
+    scripted = Scripted(checkpoint, monkeypatch, reply="Monitor")
+    brazil, portugal = write("br.csv", "en,pt-BR\nScreen,Tela\n"), write("pt.csv", "en,pt_PT\nScreen,Ecrã\n")
+    both = write("both.csv", "en,pt-PT,pt-BR\nScreen,Ecrã,Tela\n")
+    catalogue = write("a.po", 'msgid ""\nmsgstr "Language: pt_PT\\n"\n\nmsgid "Screen"\nmsgstr "Ecrã"\n')
+
+    def translations(**files):
+        with running({"chat": scripted.model}, **files) as client:
+            bodies = [{"input": "Screen", "target_lang": language} for language in ("pt", "pt-BR", "pt-PT")]
+            return [answer(client.post("/api/translate", json=body))["results"][0]["text"] for body in bodies]
+
+    for option in ("memory", "glossary"):
+        assert translations(**{option: both}) == ["Tela", "Tela", "Ecrã"]
+        assert translations(**{option: [portugal, brazil]}) == ["Tela", "Tela", "Ecrã"]
+    assert translations(memory=[catalogue, brazil]) == ["Tela", "Tela", "Ecrã"]
+    assert translations(memory=brazil, glossary=portugal)[1:] == ["Tela", "Ecrã"]
+    assert translations(memory=brazil) == ["Tela"] * 3
+
+
+@pytest.mark.slow
 def test_a_real_model_gives_only_its_translation():
     need_downloads()
     model = zhuyi.load("HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -20,7 +20,8 @@ from zhuyi.data.spool import spooled
 from zhuyi.data.table import Table, table_of_records
 from zhuyi.data.table_layout import find_layout
 from zhuyi.errors import InputError, warn
-from zhuyi.languages import Languages, language_of_file, language_of_text, without_variants
+from zhuyi.languages import Languages, language_of_file, language_of_text, variant_in_path, without_variants
+from zhuyi.text.language_tags import tag_in_name
 
 _LANGUAGE_SAMPLE_TEXTS = 300
 _LANGUAGE_SAMPLE_CHARS = 200
@@ -46,6 +47,8 @@ class Corpus:
     """The full examples, if they are more than two texts. The pairs then serve for reports and to find duplicates."""
     keys: Sequence[str | None] = ()
     """The key of each pair, if it comes from a document."""
+    target_tag: str | None = None
+    """The target language with any region that its file or column names, as in "pt-BR"."""
 
     def __post_init__(self) -> None:
         for side in (self.sources, self.targets):
@@ -152,7 +155,9 @@ def _from_aligned_files(files: AlignedFiles) -> Corpus:
     languages = language_of_file(source.path.name), language_of_file(target.path.name)
     if languages[0] == languages[1]:  # Then the suffix is not a language.
         languages = (None, None)
-    return Corpus(files.name, range(1, len(source.lines) + 1), source.lines, target.lines, languages)
+    target_tag = languages[1] and variant_in_path(languages[1], target.path)
+    lines = range(1, len(source.lines) + 1)
+    return Corpus(files.name, lines, source.lines, target.lines, languages, target_tag=target_tag)
 
 
 def _from_document(document: DocumentPairs, languages: Languages) -> Corpus:
@@ -162,7 +167,9 @@ def _from_document(document: DocumentPairs, languages: Languages) -> Corpus:
     source, target = document.languages
     if target and target == languages[0] != languages[1] and (not source or languages[1] in (None, source)):
         return Corpus(document.name, lines, targets, sources, (target, source), problems)
-    return Corpus(document.name, lines, sources, targets, (source, target), problems, keys=keys)
+    return Corpus(
+        document.name, lines, sources, targets, (source, target), problems, keys=keys, target_tag=document.target_tag
+    )
 
 
 def _from_table(table: Table, options: FileOptions, notify: Notify, languages: Languages) -> Corpus:
@@ -189,6 +196,7 @@ def _from_table(table: Table, options: FileOptions, notify: Notify, languages: L
         targets=spooled(texts_of(target, is_source=False)),
         languages=(source.name.language, target.name.language),
         problems=problems,
+        target_tag=target.name.language and tag_in_name(target.name.written, target.name.language),
     )
 
 

@@ -20,7 +20,7 @@ from zhuyi.documents.base import Document, Unit
 from zhuyi.documents.inline import retag
 from zhuyi.documents.registry import FORMATS, format_of_suffix
 from zhuyi.errors import InputError
-from zhuyi.languages import Languages, language_named, language_of_file, language_tag, looks_english
+from zhuyi.languages import Languages, language_named, language_of_file, language_tag, looks_english, variant_in_path
 
 # Such as de, zh_CN, Android's values-zh-rCN and values-b+sr+Latn, and Apple's de.lproj.
 _LOCALE_FOLDER = re.compile(r"(?:values-(?:b\+)?)?(?P<language>[a-z]{2})(?:[-_+][A-Za-z\d]{2,4})*(?:\.lproj)?")
@@ -40,6 +40,8 @@ class DocumentPairs(NamedTuple):
     name: str
     pairs: list[Pair]
     languages: Languages
+    target_tag: str | None
+    """The target language with any region, as the file declares it."""
 
 
 def documents_among(paths: Sequence[Path], options: FileOptions) -> list[Path]:
@@ -153,7 +155,7 @@ def _read_bilingual(path: Path, format: str, options: FileOptions, notify: Notif
     source, target = map(_language_code, document.languages)
     # gettext looks for a catalogue in locale/de/LC_MESSAGES.
     target = target or _language_of_name(path) or _language_of_folders(path.parent.parts[-2:])
-    return DocumentPairs(str(path), pairs, _with_source_language(source, target, sources))
+    return DocumentPairs(str(path), pairs, _with_source_language(source, target, sources), document.languages[1])
 
 
 def _read_two(source_path: Path, target_path: Path, format: str, options: FileOptions, notify: Notify) -> DocumentPairs:
@@ -173,7 +175,8 @@ def _read_two(source_path: Path, target_path: Path, format: str, options: FileOp
         raise InputError(f"The texts of {source_path} and {target_path} cannot be paired: {problem}")
     pairs = _pairs_by_key(source.units, target.units)
     languages = _with_source_language(source_language, target_language, [unit.source for unit in source.units])
-    return DocumentPairs(f"{source_path} + {target_path}", pairs, languages)
+    target_tag = target_language and variant_in_path(target_language, target_path)
+    return DocumentPairs(f"{source_path} + {target_path}", pairs, languages, target_tag)
 
 
 def _pairs_by_key(sources: Sequence[Unit], targets: Sequence[Unit]) -> list[Pair]:

@@ -26,7 +26,7 @@ from zhuyi.data.table import Row, Table
 from zhuyi.errors import InputError, pluralize, warn
 from zhuyi.languages import Languages, language_named, without_variants
 from zhuyi.text.glossary import Entry, Glossary
-from zhuyi.text.language_tags import best_variants, in_other_script
+from zhuyi.text.language_tags import best_variants, in_other_script, tag_in_name
 
 _CACHED_GLOSSARIES = 8
 _MAX_TERM_CHARS = 200  # A longer cell is a definition, or a sentence pair given by mistake.
@@ -73,13 +73,14 @@ def read_entries(path: Path, options: FileOptions, languages: Languages) -> list
 
 
 def read_languages(path: Path, options: FileOptions) -> list[str]:
-    """Return the languages of a termbase, or those that a table's header names."""
+    """Return the languages of a termbase, or those that a table's header names, with any script or region."""
     if suffix(path) == ".tbx":
-        codes = [_code_of_tag(tag) for concept in read_concepts(path, options, say) for tag in concept.terms]
+        concepts = read_concepts(path, options, say)
+        named = {tag: _code_of_tag(tag) for concept in concepts for tag in concept.terms}
     else:
         header, _ = _split_header(_read_table(path, options))
-        codes = [code for name in header if (code := _language(_parse_name(name)))]
-    return list(dict.fromkeys(codes))
+        named = {name: code for name in header if (code := _language(_parse_name(name)))}
+    return list(dict.fromkeys(itertools.starmap(tag_in_name, named.items())))
 
 
 def _read_table(path: Path, options: FileOptions) -> Table:

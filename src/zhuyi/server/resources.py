@@ -12,21 +12,15 @@ from zhuyi.config.options import FileOptions
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.console import Notify, notifier
 from zhuyi.data.corpus import Corpus, independent_groups, read_corpora
-from zhuyi.data.formats import is_table
 from zhuyi.data.glossary import OtherLanguagesError, read_entries, read_languages
 from zhuyi.data.memory import build_memory, language_mismatch
 from zhuyi.errors import InputError, held_warnings, pluralize, warn
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages, without_variants
-from zhuyi.tasks.translate.direction import (
-    directions,
-    is_general_chat_model,
-    is_multilingual,
-    language_tags,
-    preferred_translators,
-)
-from zhuyi.tasks.translate.variants import with_scripts
+from zhuyi.server.resource_pairs import language_pairs, languages_in_files
+from zhuyi.tasks.translate.direction import is_multilingual
 from zhuyi.text.glossary import Entry, Glossary
+from zhuyi.text.language_tags import is_same_region, tags_of_language
 from zhuyi.text.memory import TranslationMemory
 
 _ANY_PAIR: Languages = (None, None)
@@ -41,7 +35,7 @@ def with_resources(models: Mapping[str, LoadedModel], options: ServeOptions) -> 
     file_bytes = max(options.limit.file_bytes, Limits.parse({}).file_bytes)
     file_options = FileOptions.parse({"limit": options.limit.model_copy(update={"file_bytes": file_bytes})})
     is_any_multilingual = any(map(is_multilingual, models.values()))
-    pairs_by_model = _language_pairs(models, _pairs_in_files(options, file_options) if is_any_multilingual else [])
+    pairs_by_model = language_pairs(models, languages_in_files(options, file_options))
     if not pairs_by_model:
         raise InputError("--memory and --glossary need a translation model whose languages are known.")
     pairs = list(dict.fromkeys(itertools.chain.from_iterable(pairs_by_model.values())))
@@ -57,42 +51,6 @@ def with_resources(models: Mapping[str, LoadedModel], options: ServeOptions) -> 
             glossaries={pair: glossaries[pair] for pair in glossary_pairs if pair in glossaries},
         )
     return copies
-
-
-def _pairs_in_files(options: ServeOptions, file_options: FileOptions) -> list[Languages]:
-    """Return each pair of languages that one of the files names, in both directions."""
-    named: list[Sequence[str | None]] = []
-    with held_warnings():  # The files are read again, and then warn.
-        named += [read_languages(path.expanduser(), file_options) for path in options.glossary]
-        for group in independent_groups(options.memory, file_options):
-            if len(group) == 1 and is_table(group[0]) and (codes := read_languages(group[0], file_options)):
-                named.append(codes)
-            else:
-                named += [corpus.languages for corpus in read_corpora(group, file_options, notifier(quiet=True))]
-    return [pair for codes in named for pair in itertools.permutations(codes, 2)]
-
-
-def _language_pairs(
-    models: Mapping[str, LoadedModel], pairs_in_files: Sequence[Languages]
-) -> dict[str, Sequence[Languages]]:
-    """Return the pairs of each translation model. One whose languages are unknown counts only if it is alone."""
-    preferred = preferred_translators(models.values())
-    translators = {name: model for name, model in models.items() if any(model is other for other in preferred)}
-    pairs: dict[str, Sequence[Languages]] = {}
-    for name, model in translators.items():
-        has_several_targets = language_tags(model) and not model.languages[1]
-        if is_multilingual(model):  # It has too many pairs to read a file for each.
-            possible = set(directions(model))
-            pairs[name] = [pair for pair in dict.fromkeys(pairs_in_files) if pair in possible]
-        elif is_general_chat_model(model):  # A file is read once for each pair, and a chat model has too many.
-            pairs[name] = list(dict.fromkeys((None, target) for _, target in directions(model)))
-        elif known := directions(model):
-            pairs[name] = known
-        elif len(translators) == 1 and not has_several_targets:
-            pairs[name] = [model.languages]
-        else:
-            warn(f"The languages of {name} are not known, so it uses no memory or glossary.")
-    return {name: with_scripts(models[name], own_pairs) for name, own_pairs in pairs.items()}
 
 
 def _read_memories(
@@ -130,7 +88,7 @@ def _read_group(
             continue
         for corpus in corpora:
             by_name.setdefault(corpus.name, {})
-            if not language_mismatch(corpus, pair):
+            if not language_mismatch(corpus, pair) and is_same_region(corpus.target_tag, pair[1]):
                 by_name[corpus.name][pair] = corpus
         if any(pair in corpora_by_pair for corpora_by_pair in by_name.values()):
             for notice in notices:
@@ -169,11 +127,15 @@ def _read_terms(
     path: Path, pairs: Sequence[Languages], has_other_pairs: bool, options: FileOptions
 ) -> dict[Languages, list[Entry]]:
     """Read a glossary's file for each of the pairs that it has."""
+    tags = read_languages(path.expanduser(), options)
     entries_by_pair = {}
     for pair in pairs:
+        target_tags = tags_of_language(pair[1] or "", tags)
+        if target_tags and not any(is_same_region(tag, pair[1]) for tag in target_tags):
+            continue
         with contextlib.suppress(OtherLanguagesError):
             entries_by_pair[pair] = read_entries(path.expanduser(), options, pair)
-    if has_other_pairs and not read_languages(path.expanduser(), options):
+    if has_other_pairs and not tags:
         entries = read_entries(path.expanduser(), options, _ANY_PAIR)
         if not _has_translations(entries):
             entries_by_pair[_ANY_PAIR] = entries

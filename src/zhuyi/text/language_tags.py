@@ -82,6 +82,13 @@ def is_same_script(first: str | None, second: str | None) -> bool:
     return None in scripts or scripts[0] == scripts[1]
 
 
+def is_same_region(first: str | None, second: str | None) -> bool:
+    """Return False only if two names of a language state different regions. For Chinese, only the script counts."""
+    locales = parse_locale(first or ""), parse_locale(second or "")
+    regions = [locale.region for locale in locales]
+    return None in regions or regions[0] == regions[1] or locales[0].language == "zh"
+
+
 def chinese_script(texts: Sequence[str]) -> str | None:
     """Return "Hans" for Simplified Chinese and "Hant" for Traditional, or None if the texts do not show which."""
     stride = max(1, len(texts) // _SAMPLED_TEXTS)
@@ -109,13 +116,13 @@ def in_other_script(texts: Sequence[str], language: str | None) -> str | None:
 def best_variants(language: str | None, names: Sequence[str]) -> list[int]:
     """Choose among the names of one language's columns, by index: one for a script or region, and else all."""
     if len(names) > 1 and language and not parse_locale(language).is_plain:
-        tags = [_tag_in_name(name, parse_locale(language).language) for name in names]
+        tags = [tag_in_name(name, parse_locale(language).language) for name in names]
         if (best := best_tag(language, tags)) and tags.count(best) == 1:
             return [tags.index(best)]
     return list(range(len(names)))
 
 
-def _tag_in_name(name: str, language: str) -> str:
+def tag_in_name(name: str, language: str) -> str:
     """Find the variant of a language in a name such as "Target (zh_TW)", "Traditional Chinese" or "繁體中文"."""
     for word, script in _SCRIPT_WORDS.items():
         if word in name.casefold():

@@ -21,6 +21,7 @@ from zhuyi.text.language_tags import (
     best_language_token,
     best_tag,
     is_same_language,
+    is_same_region,
     is_same_script,
     parse_locale,
     tags_of_language,
@@ -244,16 +245,24 @@ def matches_direction(requested: Languages, direction: Languages) -> bool:
 
 
 def for_languages(items: Mapping[Languages, Item], languages: Languages) -> Item | None:
-    """Return the item whose key is these languages, if there is one. In a key, None stands for any language."""
+    """Return the item whose key is these languages, if there is one. In a key, None stands for any language.
+
+    A target language with no region gets the most usual among the keys.
+    """
+    by_target: dict[str, Item] = {}
     for key, item in items.items():
         sides = zip(key, languages, strict=True)
         if all(wanted is None or _is_variant_of(wanted, actual) for wanted, actual in sides):
-            return item
-    return None
+            by_target.setdefault(key[1] or "", item)
+    if not by_target:
+        return None
+    return by_target[best_tag(languages[1] or "", list(by_target)) or next(iter(by_target))]
 
 
 def _is_variant_of(wanted: str, actual: str | None) -> bool:
-    return actual is not None and is_same_language(wanted, actual) and is_same_script(wanted, actual)
+    if actual is None or not is_same_language(wanted, actual):
+        return False
+    return is_same_script(wanted, actual) and is_same_region(wanted, actual)
 
 
 def language_tags(model: LoadedModel) -> list[str]:
