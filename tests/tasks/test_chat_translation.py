@@ -80,7 +80,9 @@ def test_layout_placeholders_and_tags_come_through(checkpoint, monkeypatch):
 @pytest.mark.slow
 def test_a_reply_in_the_source_language_is_asked_for_again_or_flagged(checkpoint, monkeypatch):
     source = "Open the file now"
-    scripted = Scripted(checkpoint, monkeypatch, reply=lambda prompt: "Öffne sie" if "in German." in prompt else source)
+    scripted = Scripted(
+        checkpoint, monkeypatch, reply=lambda prompt: "Öffne sie" if prompt.endswith("German:") else source
+    )
     record = scripted.model.translate(source, target_lang="de", details=True)
     assert (record["text"], record["flags"]) == ("Öffne sie", [])
     with pytest.warns(zhuyi.InputWarning, match="not_translated"):
@@ -90,10 +92,13 @@ def test_a_reply_in_the_source_language_is_asked_for_again_or_flagged(checkpoint
 @pytest.mark.slow
 def test_a_reply_that_is_no_translation_is_asked_for_again(checkpoint, monkeypatch):
     scripted = Scripted(checkpoint, monkeypatch, reply="")
-    for first in ("翻译结果：", "打开" * 8, "Use your web browser."):
-        scripted.reply = lambda prompt, first=first: "打开网站" if "in Simplified Chinese." in prompt else first
+    for first in ("翻译结果：", "打开" * 8, "Use your web browser.", "网站是互联网上的一组网页，请问您想打开哪一个？"):
+        scripted.reply = lambda prompt, first=first: "打开网站" if prompt.endswith("Chinese:") else first
         record = scripted.model.translate("Open a website", target_lang="zh", details=True)
         assert (record["text"], record["flags"]) == ("打开网站", [])
+    scripted.reply = first
+    with pytest.warns(zhuyi.InputWarning, match="text_added"):
+        scripted.model.translate("Open a website", target_lang="zh")
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ FLAGS = {
     "same_as_near_match": "gave the translation that the memory has for another source",
     "ambiguous_match": "has several translations in the memory, and got the commonest",
     "empty": "gave an empty output",
+    "text_added": "gave an output that is far too long to be only a translation",
     "not_translated": "gave an output that is mostly still in the source language",
     "unknown_output": "gave an output with a gap, where the model generated its unknown token",
     "number_changed": "gave an output whose numbers differ from its own",

@@ -29,6 +29,7 @@ CHINESE_FLAGS = {
     "same_as_near_match": "的译文与记忆库中另一条原文的译文相同",
     "ambiguous_match": "在记忆库中有多条译文，已采用最常见的一条",
     "empty": "得到的输出为空",
+    "text_added": "的输出过长，可能含有译文以外的内容",
     "not_translated": "的输出大部分仍是源语言",
     "unknown_output": "的输出有缺漏：模型在那里生成了未知词元",
     "number_changed": "中的数字与输出中的不一致",

@@ -21,6 +21,7 @@ class Fault(Enum):
     """What can be wrong with a translation, the most serious first. A value is the name of the flag, if it has one."""
 
     EMPTY = "empty"
+    ADDED_TEXT = "text_added"
     COPY = "not_translated"
     LOOP = "loop"
     UNKNOWN_TOKEN = "unknown_output"
@@ -44,6 +45,10 @@ SHORT_INPUT_WORDS = 3
 _STEM_LENGTH = 3
 _MIN_COPIED_WORDS = 2
 _MIN_COPIED_SHARE = 0.7
+# People's translations of messages and everyday sentences are longer than this in under 0.1% of cases.
+_MAX_LENGTH_RATIO, _LENGTH_MARGIN = 2.5, 15
+_LETTERS_PER_SYLLABLE = 3
+_SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 # Names are rightly copied, so only lower case counts. In a script without case, two letters stand for a word.
 _ORDINARY_WORD = regex.compile(r"\b\p{Ll}{2,}\b|\p{Lo}{2}")
 _EMPTY_QUOTES = regex.compile(r""" ?(?:""|''|“ ?”|„ ?“|‘ ?’|» ?«|« ?»|「」|\( ?\)|（ ?）)""")
@@ -284,6 +289,15 @@ def lacks_script(output: str, language: str | None) -> bool:
     if not has_own_script(language or "") or _NON_LATIN_LETTER.search(output):
         return False
     return len(_ORDINARY_WORD.findall(output)) >= _MIN_COPIED_WORDS
+
+
+def is_far_longer(source: str, output: str) -> bool:
+    """Return whether an output is too long to be only a translation, as a chat model's remarks on a word are."""
+    return _length_in_letters(output) > _MAX_LENGTH_RATIO * _length_in_letters(source) + _LENGTH_MARGIN
+
+
+def _length_in_letters(text: str) -> int:
+    return len(text) + (_LETTERS_PER_SYLLABLE - 1) * len(_SYLLABLE.findall(text))
 
 
 def _repeats_symbol(masked: MaskedSegment, output: str) -> bool:

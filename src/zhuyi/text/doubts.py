@@ -20,6 +20,7 @@ _OTHER_CHECK = _Wording("A check failed: {}.", "未通过检查：{}。")
 # By the name of a flag or a fault.
 _CHECKS = {
     "empty": _Wording("The translation is empty.", "译文为空。"),
+    "text_added": _Wording("The translation is far longer than the source.", "译文比原文长得多。"),
     "not_translated": _Wording("The text is mostly left in the source language.", "译文大部分仍是源语言。"),
     "loop": _Wording("The translation repeats itself.", "译文反复重复同一内容。"),
     "length_limit": _Wording("The translation may be cut off.", "译文可能被截断。"),

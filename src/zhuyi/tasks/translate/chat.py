@@ -15,7 +15,7 @@ from zhuyi.languages import Languages
 from zhuyi.search.constraints import Constraints
 from zhuyi.search.hypothesis import Hypothesis
 from zhuyi.tasks.base import Replay
-from zhuyi.tasks.translate.chat_prompt import ChatPrompt, default_instruction, reminder
+from zhuyi.tasks.translate.chat_prompt import ChatPrompt, default_instruction, reply_label
 from zhuyi.tasks.translate.copying import CopyProbe
 from zhuyi.tasks.translate.direction import is_general_chat_model, matches_direction, requested_languages
 from zhuyi.tasks.translate.drafts import Draft, DraftGenerator, SegmentRequest, SegmentSearch, best_drafts
@@ -23,12 +23,12 @@ from zhuyi.tasks.translate.pipeline import SegmentTranslator
 from zhuyi.tasks.translate.stand_ins import InputBuilder, ModelInput
 from zhuyi.tasks.translate.task import Translator
 from zhuyi.tasks.translate.variants import is_learnt_target
-from zhuyi.text.checks import Fault, is_mostly_copied, lacks_script
+from zhuyi.text.checks import Fault, is_far_longer, is_mostly_copied, lacks_script
 from zhuyi.text.masking import CLOSING, MaskedSegment
 from zhuyi.tokenization.base import Tokens
 
 _CONTEXT_PER_SEGMENT = 4  # The context must hold a segment, its terms, and a translation that may be twice as long.
-_RETRIED_FAULTS = {Fault.COPY, Fault.EMPTY, Fault.LOOP}
+_RETRIED_FAULTS = {Fault.ADDED_TEXT, Fault.COPY, Fault.EMPTY, Fault.LOOP}
 _CONTROLS_OF_CHAT = ("sampling", "temperature", "top_k", "top_p", "repetition_penalty", "no_repeat", "max_tokens")
 
 
@@ -67,31 +67,34 @@ class _ChatDraftGenerator(DraftGenerator):
     def search(
         self, requests: Sequence[SegmentRequest], segments: Sequence[MaskedSegment], strict: bool
     ) -> list[list[Draft]]:
-        """Search as usual, and again with a reminder where a reply is no translation, as a small model's may be."""
+        """Search as usual, and again in a stricter form where a reply is no translation, as a small model's may be."""
         n_best_lists = super().search(requests, segments, strict)
         failed = [index for index, [best, *_] in enumerate(n_best_lists) if best.faults & _RETRIED_FAULTS]
         if failed and self._options.target_lang and is_general_chat_model(self._model):
-            text = reminder(self._options.target_lang)
-            reminded = [requests[index]._replace(reminder=text) for index in failed]
-            retried = super().search(reminded, [segments[index] for index in failed], strict)
+            label = reply_label(self._options.target_lang)
+            labelled = [requests[index]._replace(reply_start=label) for index in failed]
+            retried = super().search(labelled, [segments[index] for index in failed], strict)
             for index, drafts in zip(failed, retried, strict=True):
                 n_best_lists[index] = best_drafts(n_best_lists[index] + drafts, self._options.results)
         return n_best_lists
 
     def _find_faults(self, draft: Draft) -> set[Fault]:
         faults = super()._find_faults(draft)
+        if self._options.prompt is not None:  # A user's own prompt may ask for anything.
+            return faults
         source, target = self._languages
-        # A user's own prompt may ask for anything.
-        must_change = target and target != source and self._options.prompt is None
-        if must_change and (is_mostly_copied(draft.masked.text, draft.text) or lacks_script(draft.text, target)):
+        is_untranslated = is_mostly_copied(draft.masked.text, draft.text) or lacks_script(draft.text, target)
+        if is_untranslated and target and target != source:
             faults.add(Fault.COPY)
+        if Fault.LOOP not in faults and is_far_longer(draft.model_input.text, draft.text):
+            faults.add(Fault.ADDED_TEXT)
         return faults
 
     def generate(
         self, searches: Sequence[SegmentSearch], seed_keys: Sequence[tuple[int, int]], prune: bool
     ) -> list[list[Hypothesis]]:
         prompt = self._chat_prompt
-        sources = Sequences.of([prompt.tokens(search.text, search.prompt, search.matches).ids for search in searches])
+        sources = Sequences.of([prompt.tokens(it.text, it.prompt, it.matches, it.reply_start).ids for it in searches])
         constraints = [search.constraints for search in searches]
         rewards = [self._input_builder.term_rewards(search.favoured_targets) for search in searches]
 
@@ -174,5 +177,5 @@ class ChatTranslator(Translator):
         """Replay a segment's whole dialogue, as the model read and wrote it."""
         request = draft.request
         message = self._chat_prompt.message(request, draft.model_input)
-        prompt = self._chat_prompt.tokens(message, request.prompt, request.matches)
+        prompt = self._chat_prompt.tokens(message, request.prompt, request.matches, request.reply_start)
         return Replay(Tokens.joined([prompt, self.model.target.decode_with_offsets(draft.hypothesis.tokens)]))

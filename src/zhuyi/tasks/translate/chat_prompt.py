@@ -36,9 +36,9 @@ def default_instruction(source: str | None, target: str) -> str:
     return f"Translate the following text{origin} into {language_name(target)}. Output only the translation.\n\n"
 
 
-def reminder(target: str) -> str:
-    """Return what follows a segment when the model's first reply was no translation."""
-    return f"\n\nWrite your translation in {language_name(target)}."
+def reply_label(target: str) -> str:
+    """Return how a reply is begun in a retry. A reminder after the segment might be translated in its place."""
+    return f"{language_name(target)}:"
 
 
 def language_name(code: str) -> str:
@@ -116,9 +116,10 @@ class ChatPrompt:
         glossary = f"Use these translations of terms:\n{''.join(lines)}\n" if lines else ""
         if len(self._model.source.encode(glossary)) > _MAX_TERMS_SHARE * self._model.context:
             glossary = ""
-        return glossary + request.prompt + model_input.text + request.reminder
+        label = "Text: " if request.reply_start else ""
+        return glossary + request.prompt + label + model_input.text
 
-    def tokens(self, text: str, instruction: str = "", matches: Sequence[Match] = ()) -> Tokens:
+    def tokens(self, text: str, instruction: str = "", matches: Sequence[Match] = (), reply_start: str = "") -> Tokens:
         """Encode a message. The memory's near matches go before it as earlier exchanges, the most similar last."""
         turns = [message("user", text)]
         tokens = self._template.tokens(turns)
@@ -128,7 +129,7 @@ class ChatPrompt:
             if len(longer) > _MAX_PROMPT_SHARE * self._model.context:
                 break
             tokens = longer
-        return tokens
+        return Tokens.joined([tokens, self._model.target.tokenize(reply_start)]) if reply_start else tokens
 
     def read(self, ids: Sequence[int], source: str) -> FoundTranslation:
         """Find the translation of `source` in a reply. A model that thinks all the same has its thinking left out."""

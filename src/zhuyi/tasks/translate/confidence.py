@@ -21,7 +21,7 @@ DEFAULT_CALIBRATION = Calibration(bias=1.1, log_probability=1.6, shortfall=1.0, 
 
 # What a flag or a fault takes from the logit. Most are too rare for a validation set to show.
 _PENALTIES = {
-    **dict.fromkeys(["empty", "not_translated", "unknown_tag"], 5.0),
+    **dict.fromkeys(["empty", "text_added", "not_translated", "unknown_tag"], 5.0),
     **dict.fromkeys(["loop", "length_limit", "number_changed", "unknown_output", "sentence_missing"], 1.5),
     **dict.fromkeys(["unfamiliar", "unknown_words", "same_as_near_match", "term_missing"], 1.0),
     "too_short": 0.0,  # It only names a large shortfall.

@@ -38,8 +38,8 @@ class SegmentRequest(NamedTuple):
     """Similar entries of the translation memory, which guide the search."""
     favoured_targets: tuple[str, ...] = ()
     """Targets of the glossary that the search is rewarded for."""
-    reminder: str = ""
-    """What a chat model is told after the segment, in a retry."""
+    reply_start: str = ""
+    """What a chat model's reply is made to begin with, in a retry."""
 
 
 class SegmentSearch(NamedTuple):
@@ -50,6 +50,7 @@ class SegmentSearch(NamedTuple):
     segment_text: str
     constraints: Constraints
     prompt: str
+    reply_start: str
     matches: tuple[Match, ...]
     favoured_targets: tuple[str, ...]
     owner: Hashable
@@ -140,6 +141,7 @@ class DraftGenerator:
             segment_text=model_input.text,
             constraints=constraints,
             prompt=request.prompt,
+            reply_start=request.reply_start,
             matches=request.matches,
             favoured_targets=request.favoured_targets,
             owner=self._owner(request),

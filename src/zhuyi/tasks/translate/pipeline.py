@@ -36,6 +36,7 @@ from zhuyi.text.terms import insert_terms, used_targets, with_copied_words
 
 _REPORTED_FAULTS = {
     Fault.EMPTY,
+    Fault.ADDED_TEXT,
     Fault.COPY,
     Fault.UNKNOWN_TOKEN,
     Fault.NUMBER,
