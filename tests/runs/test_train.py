@@ -273,3 +273,14 @@ def test_the_library_trains_on_pairs_and_leaves_the_process_as_it_was(pairs, cap
 def test_data_from_python_that_is_not_pairs_is_refused(data):
     with pytest.raises(zhuyi.InputError, match=r"pair|no data|list of examples"):
         zhuyi.train("translate", data, out="m")
+
+
+def test_a_script_in_the_target_language_chooses_its_column(cli, train):
+    rows = [f"Open file {number},打开这个文件 {number},開啟這個檔案 {number}\n" for number in range(60)]
+    parts = {"train.csv": rows[:40], "valid.csv": rows[40:50], "more.csv": rows[50:]}
+    training, valid, more = (write(name, "en,zh-CN,zh-TW\n" + "".join(part)) for name, part in parts.items())
+    first = train("--steps", 1, "--target-lang", "zh_TW", "--valid", valid, files=[training])
+    assert first.status == 0 and first.err.count("'zh-TW' (target)") == 2
+    for arguments in (["resume", "model", "--steps", 1, "--data", more], ["evaluate", "model", valid, "--beam", 1]):
+        outcome = cli(*arguments)
+        assert outcome.status == 0 and "'zh-TW' (target)" in outcome.err

@@ -10,7 +10,6 @@ from zhuyi.config.options import DeviceOptions, FileOptions, LanguageTag, Seed, 
 from zhuyi.config.schema import Assignments, Duration, Schema, flag
 from zhuyi.config.tasks import TASKS
 from zhuyi.errors import InputError, require
-from zhuyi.languages import require_language
 
 
 def _parse_base(value: object) -> object:
@@ -69,9 +68,8 @@ class NewRunOptions(RunOptions):
 
     @property
     def languages(self) -> tuple[str | None, str | None]:
-        """The source and the target language, without a script or region."""
-        source, target = (tag and require_language(tag) for tag in (self.source_lang, self.target_lang))
-        return source, target
+        """The source and the target language as they are given, with any script or region."""
+        return self.source_lang, self.target_lang
 
 
 FINETUNE_OPTIONS = ("lora", "freeze_layers", "freeze_embeddings")

@@ -23,11 +23,12 @@ from zhuyi.data.filtering import Selection, hold_out, warn_if_misaligned
 from zhuyi.datasets import dataset_for
 from zhuyi.datasets.base import EncodingConfig, TaskDataset
 from zhuyi.errors import InputError, pluralize, warn
-from zhuyi.languages import Languages
+from zhuyi.languages import Languages, require_language
 from zhuyi.runs.large_corpus import encode_cached
 from zhuyi.storage.manifest import SourceProfile
 from zhuyi.storage.origin import DataFile, DataProvenance, given_file_options
 from zhuyi.storage.run_data import digests
+from zhuyi.text.language_tags import with_given_variants
 from zhuyi.tokenization.base import Tokenizer
 
 if TYPE_CHECKING:
@@ -309,20 +310,24 @@ def read_run_examples(
 ) -> RunExamples:
     """Read the training and validation examples, detect their languages, and print what was read.
 
+    A script or region in `given_languages` chooses among a table's columns of one language.
     `default_languages`, those of a base model, choose a table's columns and apply where detection fails.
     """
     dataset = dataset_for(task.name)
-    corpora = dataset.corpora(sources, options, notify, given_languages if any(given_languages) else default_languages)
-    detected = find_languages(corpora, given_languages)
+    source, target = (name and require_language(name) for name in given_languages)
+    given_tags = with_given_variants((source, target), given_languages)
+    corpora = dataset.corpora(sources, options, notify, given_tags if any(given_tags) else default_languages)
+    detected = find_languages(corpora, (source, target))
     languages = detected[0] or default_languages[0], detected[1] or default_languages[1]
     if task.reads_media:  # There is one language, and the file names in the source column say nothing of it.
-        if all(given_languages) and given_languages[0] != given_languages[1]:
+        if source and target and source != target:
             raise InputError(f"A model learns to {task.name} in one language, but two are given.")
-        language = given_languages[0] or languages[1]
+        language = source or languages[1]
         languages = language, language
 
-    validation_corpora = dataset.corpora(validation_sources, options, notify, languages) if validation_sources else []
-    replay_corpora = dataset.corpora(replay_sources, options, notify, languages) if replay_sources else []
+    tags = with_given_variants(languages, given_tags)
+    validation_corpora = dataset.corpora(validation_sources, options, notify, tags) if validation_sources else []
+    replay_corpora = dataset.corpora(replay_sources, options, notify, tags) if replay_sources else []
     examples = RunExamples(
         task=task,
         dataset=dataset,
@@ -337,7 +342,7 @@ def read_run_examples(
             valid=DataFile.of_all(validation_sources),
             replay=DataFile.of_all(replay_sources),
             options=given_file_options(options),
-            languages=given_languages,
+            languages=given_tags,
             likely_languages=default_languages,
         ),
     )

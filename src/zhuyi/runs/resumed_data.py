@@ -28,6 +28,7 @@ from zhuyi.storage.folder import ModelFolder
 from zhuyi.storage.manifest import Manifest, read_record
 from zhuyi.storage.origin import DataFile, DataProvenance, Locator, Origin, expanded, given_file_options
 from zhuyi.storage.run_data import RunData, digests
+from zhuyi.text.language_tags import with_given_variants
 from zhuyi.training.state import RunState
 
 
@@ -160,7 +161,8 @@ class DataFinder:
     def _replace_training_data(self, old: SavedData, state: RunState) -> SavedData:
         """Train on the files of `--data`. The validation set stays, so that scores remain comparable."""
         options = self._options
-        examples = read_run_examples(self._task, options.data, [], options, self._notify, self.manifest.languages)
+        languages = with_given_variants(self.manifest.languages, self._current.languages)
+        examples = read_run_examples(self._task, options.data, [], options, self._notify, languages)
         self._check_labels(examples)
         new = self._encode_keeping_validation(examples, old)
         if new.saved.current.digest == self._current.digest:

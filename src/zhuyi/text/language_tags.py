@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from babel.core import get_global
 
-from zhuyi.languages import HAN, language_named, language_tag
+from zhuyi.languages import HAN, Languages, language_named, language_tag
 
 CHINESE_SCRIPT_NAMES = {"Hans": "Simplified Chinese", "Hant": "Traditional Chinese"}
 
@@ -87,6 +87,16 @@ def is_same_region(first: str | None, second: str | None) -> bool:
     locales = parse_locale(first or ""), parse_locale(second or "")
     regions = [locale.region for locale in locales]
     return None in regions or regions[0] == regions[1] or locales[0].language == "zh"
+
+
+def with_given_variants(languages: Languages, given: Languages) -> Languages:
+    """Add to each language's code the script and region that the name which was given for it has."""
+    tags = []
+    for code, name in zip(languages, given, strict=True):
+        _, script, region = parse_locale(name or "")
+        tags.append(code and "-".join(filter(None, (code, script, region))))
+    source, target = tags
+    return source, target
 
 
 def chinese_script(texts: Sequence[str]) -> str | None:

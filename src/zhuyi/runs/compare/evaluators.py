@@ -25,6 +25,7 @@ from zhuyi.tasks.references import TestSet, read_test_set
 from zhuyi.tasks.registry import create_task
 from zhuyi.tasks.significance import Estimate
 from zhuyi.tasks.translate.task import Translator
+from zhuyi.text.language_tags import with_given_variants
 from zhuyi.views.report import SampleAttention, SampleTranslation
 
 _MAX_LENGTH_BUCKETS = 6
@@ -105,7 +106,8 @@ class TranslationEvaluator(Evaluator):
         super().__init__()
         data = tokenized.data
         if options.test:
-            self._test_set = read_test_set(options.test, [], options, data.languages, data.fingerprints)
+            languages = with_given_variants(data.languages, options.languages)
+            self._test_set = read_test_set(options.test, [], options, languages, data.fingerprints)
         else:
             lines = [example.text("source") for example in data.validation]
             targets = [example.text("target") for example in data.validation]

@@ -46,7 +46,7 @@ class SegmentSearch(NamedTuple):
     """All that the hypotheses for a segment depend on."""
 
     text: str
-    """All that the model reads."""
+    """The segment with its prompt."""
     segment_text: str
     constraints: Constraints
     prompt: str

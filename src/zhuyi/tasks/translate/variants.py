@@ -7,7 +7,14 @@ from zhuyi.config.options import DirectionOptions
 from zhuyi.errors import InputError
 from zhuyi.inference.model import LoadedModel
 from zhuyi.languages import Languages
-from zhuyi.text.language_tags import CHINESE_SCRIPT_NAMES, best_language_token, best_tag, parse_locale, script_of
+from zhuyi.text.language_tags import (
+    CHINESE_SCRIPT_NAMES,
+    best_language_token,
+    best_tag,
+    parse_locale,
+    script_of,
+    with_given_variants,
+)
 
 Pair = TypeVar("Pair", tuple[str, str], Languages)
 
@@ -17,11 +24,7 @@ _CHARACTERS_OF_SCRIPT = {"Hans": "这个为时对开发", "Hant": "這個為時�
 
 def with_variants(model: LoadedModel, languages: Languages, options: DirectionOptions) -> Languages:
     """Add to a translation's languages the scripts and regions that are asked for, or that the model writes."""
-    variants = []
-    for code, requested in zip(languages, (options.source_lang, options.target_lang), strict=True):
-        _, script, region = parse_locale(requested or "")
-        variants.append(code and "-".join(filter(None, (code, script, region))))
-    source, target = variants
+    source, target = with_given_variants(languages, (options.source_lang, options.target_lang))
     scripts = chinese_scripts(model) if target == "zh" else []
     if len(scripts) == 1 or (scripts and options.prompt is None):  # A user's own prompt may ask for either.
         target = f"zh-{scripts[0]}"
