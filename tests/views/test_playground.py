@@ -150,6 +150,8 @@ def test_one_run_after_the_key_gives_the_result(visit, model):
         page.wait_for_selector("#notes p")
         for field in fields:
             page.fill(field, "sesame" if field == "#key" else "汤姆追逐杰瑞")
+        if fields[0] == "#key":  # The models arrive while a person types, and move the button.
+            page.wait_for_selector("#model")
         page.click("#run", delay=150)  # Long enough for the models to be listed meanwhile.
         page.wait_for_selector("#viewer iframe")
         assert page.text_content("#result") == model.translate("汤姆追逐杰瑞")
