@@ -1,15 +1,21 @@
 """A server on a thread of the tests' own process, at a free port of loopback."""
 
+import base64
 import contextlib
 import json
 import socket
 import threading
 import time
+from pathlib import Path
 
 import httpx
 
+from tests.support import ROOT
 from zhuyi.config.serve_options import ServeOptions
 from zhuyi.server import launch
+
+FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
+LONG = {"model": "poet", "input": "a", "min_tokens": 4000, "max_tokens": 4000}
 
 
 @contextlib.contextmanager
@@ -62,3 +68,7 @@ def wait_until(condition):
             return
         time.sleep(0.01)
     raise TimeoutError
+
+
+def encoded(path):
+    return base64.b64encode(Path(path).read_bytes()).decode()
