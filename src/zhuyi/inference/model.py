@@ -21,7 +21,6 @@ from zhuyi.config.generation import GenerationConfig
 from zhuyi.config.limits import Limits
 from zhuyi.config.model import SPECIAL_TOKENS, ModelConfig
 from zhuyi.config.options import Head
-from zhuyi.config.settings import RankingConfig
 from zhuyi.config.tasks import task_spec
 from zhuyi.data.batching import Indices, Sequences, batch_by_length
 from zhuyi.data.chat import ChatTemplate, Turns
@@ -30,6 +29,7 @@ from zhuyi.data.media.feature_extraction import default_feature_extractor
 from zhuyi.datasets.base import EncodingConfig
 from zhuyi.datasets.translate import training_masker
 from zhuyi.errors import InputError
+from zhuyi.inference.default_generation import default_generation_config
 from zhuyi.inference.flags import Familiarity
 from zhuyi.inference.network import Network
 from zhuyi.languages import Languages
@@ -41,7 +41,7 @@ from zhuyi.text.glossary import Glossary
 from zhuyi.text.lexicon import Lexicon
 from zhuyi.text.memory import TranslationMemory
 from zhuyi.tokenization.base import SpecialTokens, Tokenizer
-from zhuyi.tokenization.sentencepiece import END, PAD, START, UNKNOWN, TrainableTokenizer
+from zhuyi.tokenization.sentencepiece import PAD
 
 if TYPE_CHECKING:
     import torch
@@ -63,13 +63,6 @@ _MIN_INPUT_TOKENS = 2
 _MIN_SHARD_SIZE = 32
 _MAX_SHARD_FEATURES = 2**15  # Inputs times width. A larger batch is no faster, and falls out of the CPU's cache.
 _SHARDS_PER_WORKER = 2
-
-# How a model that was trained from scratch generates by default.
-_DEFAULT_BEAM = 5
-_TRANSLATION_BEAM_THRESHOLD = 2.5  # In nats. Less begins to cost BLEU on validation sets.
-_DEFAULT_TEMPERATURE = 0.8
-_DEFAULT_MAX_TOKENS = 100
-_LONG_MAX_TOKENS = 400  # For a language model whose tokens are characters, or which stops at the end of a line.
 
 
 @dataclass
@@ -144,7 +137,7 @@ class LoadedModel:
             source=source,
             target=target,
             context=max_length + source.special_tokens.size(),
-            generations={} if settings.decoder == "none" else {"": _default_generation(target, manifest)},
+            generations={} if settings.decoder == "none" else {"": default_generation_config(target, manifest)},
             languages=manifest.languages,
             labels=labels,
             mask=PAD,
@@ -420,50 +413,3 @@ class LoadedModel:
         if device not in self.graph_pools:
             self.graph_pools[device] = GraphPool(device)
         return self.graph_pools[device]
-
-
-def _default_generation(tokenizer: TrainableTokenizer, manifest: Manifest) -> GenerationConfig:
-    """Return the generation settings of a model that was trained from scratch."""
-    assert manifest.settings is not None
-    ranking = manifest.settings.model_dump(include=set(RankingConfig.model_fields))
-    if task_spec(manifest.task).is_decoder_only:
-        return GenerationConfig.parse(ranking | _sampling_defaults(tokenizer, manifest))
-    return GenerationConfig.parse(ranking | _beam_search_defaults(tokenizer, manifest))
-
-
-def _sampling_defaults(tokenizer: TrainableTokenizer, manifest: Manifest) -> dict[str, Any]:
-    """Return the settings of a language model. It samples, since its most likely text soon repeats itself."""
-    stops_at_line_end = manifest.training_config.lines
-    needs_many_tokens = stops_at_line_end or manifest.tokens == "characters"
-    return {
-        "start": tokenizer.line_end,
-        "ends": [tokenizer.line_end] if stops_at_line_end else [],
-        "banned": [PAD, START, UNKNOWN, END],
-        "sampling": True,
-        "temperature": _DEFAULT_TEMPERATURE,
-        "max_tokens": _LONG_MAX_TOKENS if needs_many_tokens else _DEFAULT_MAX_TOKENS,
-    }
-
-
-def _beam_search_defaults(tokenizer: TrainableTokenizer, manifest: Manifest) -> dict[str, Any]:
-    """Return the settings of an encoder-decoder."""
-    assert manifest.source_profile is not None
-    spec = task_spec(manifest.task)
-    banned = [PAD, START, UNKNOWN]
-    if not spec.is_dialogue:  # Other tasks answer line for line.
-        for token in range(len(tokenizer)):
-            text = tokenizer.decode([token])
-            if "\n" in text or "\r" in text:
-                banned.append(token)
-    has_word_tokens = manifest.tokens != "characters" and tokenizer.spaced
-    return {
-        "start": START,
-        "ends": [END],
-        "banned": banned,
-        "min_tokens": 1,
-        "beam": _DEFAULT_BEAM,
-        "ended_first": True,
-        "beam_threshold": _TRANSLATION_BEAM_THRESHOLD if spec.is_bilingual else 0,
-        "length_ratio": manifest.source_profile.length_ratio,
-        "no_repeat": spec.no_repeat if has_word_tokens else 0,
-    }
