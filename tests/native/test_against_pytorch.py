@@ -158,19 +158,21 @@ def test_neither_the_batch_nor_the_threads_change_a_bit(library, monkeypatch, pr
     assert together[::5] == alone
 
 
+def first_token_scores(backend, sources):
+    [hypotheses] = backend.generate(sources, [SourcePlan(1)], None)
+    return {tuple(it.tokens): it.log_probability for it in hypotheses}
+
+
 @pytest.mark.parametrize(("precision", "tolerance"), [("bfloat16", 0.03), ("int8", 0.2)])
 def test_lower_precision_is_close(library, monkeypatch, precision, tolerance):
     monkeypatch.setattr("zhuyi.native.model._MIN_INT8_WEIGHTS", 1)
     rng = random.Random(2)
     model = random_model(rng, VOCABULARY, width=50, encoder_layers=1, score="scaled_dot", output_scale=False)
     generation = random_generation(rng, beam=VOCABULARY, first=None, ended_first=False)
-    sources, plans = random_sources(rng, VOCABULARY, 1), [SourcePlan(1)]
+    sources = random_sources(rng, VOCABULARY, 1)
     for instruction_set in range(library.zhuyi_count_instruction_sets()):
         backends = both_backends(library, model, generation, precision=precision, instruction_set=instruction_set)
-        found, wanted = (
-            {tuple(it.tokens): it.log_probability for it in backend.generate(sources, plans, None)[0]}
-            for backend in backends
-        )
+        found, wanted = (first_token_scores(backend, sources) for backend in backends)
         assert len(wanted) > 30 and found == pytest.approx(wanted, abs=tolerance)
         assert found != pytest.approx(wanted, abs=1e-4)
 
@@ -185,13 +187,7 @@ def test_int8_survives_a_feature_that_dwarfs_the_others(library, monkeypatch):
     generation = random_generation(rng, beam=VOCABULARY, first=None, ended_first=False)
     for instruction_set in range(library.zhuyi_count_instruction_sets()):
         backends = both_backends(library, model, generation, precision="int8", instruction_set=instruction_set)
-        found, wanted = (
-            {
-                tuple(it.tokens): it.log_probability
-                for it in backend.generate(Sequences.of([[5, 6]]), [SourcePlan(1)], None)[0]
-            }
-            for backend in backends
-        )
+        found, wanted = (first_token_scores(backend, Sequences.of([[5, 6]])) for backend in backends)
         errors = [found[token] - wanted[token] for token in wanted]
         assert len(errors) > 30 and np.std(errors) < 0.4
 

@@ -20,7 +20,7 @@ from zhuyi.tasks.translate.direction import (
     preferred_translators,
 )
 from zhuyi.tasks.translate.variants import with_scripts
-from zhuyi.text.language_tags import parse_locale, tags_of_language
+from zhuyi.text.language_tags import is_same_region, parse_locale, tags_of_language
 
 
 def languages_in_files(options: ServeOptions, file_options: FileOptions) -> list[Sequence[str | None]]:
@@ -67,10 +67,10 @@ def _with_regions(pairs: Iterable[Languages], tags: Sequence[str]) -> list[Langu
     """Replace each pair with one for each region of its target language, if the files name several."""
     expanded: list[Languages] = []
     for source, target in pairs:
-        named = {parse_locale(tag).region for tag in tags_of_language(target or "", tags)}
-        regions = sorted(filter(None, named))
-        if len(regions) > 1 and parse_locale(target or "").language != "zh":  # Chinese goes by its scripts.
-            expanded += [(source, f"{target}-{region}") for region in regions]
+        regions = {parse_locale(tag).region for tag in tags_of_language(target or "", tags)}
+        variants = [f"{target}-{region}" for region in sorted(filter(None, regions))]
+        if variants and not is_same_region(variants[0], variants[-1]):
+            expanded += [(source, variant) for variant in variants]
         else:
             expanded.append((source, target))
     return expanded

@@ -84,9 +84,13 @@ def is_same_script(first: str | None, second: str | None) -> bool:
 
 def is_same_region(first: str | None, second: str | None) -> bool:
     """Return False only if two names of a language state different regions. For Chinese, only the script counts."""
-    locales = parse_locale(first or ""), parse_locale(second or "")
-    regions = [locale.region for locale in locales]
-    return None in regions or regions[0] == regions[1] or locales[0].language == "zh"
+    return _regions_agree(parse_locale(first or ""), parse_locale(second or ""))
+
+
+def _regions_agree(first: Locale, second: Locale) -> bool:
+    if first.language == "zh":  # The regions in tags for Chinese only stand for its scripts.
+        return True
+    return first.region is None or second.region is None or first.region == second.region
 
 
 def with_given_variants(languages: Languages, given: Languages) -> Languages:
@@ -181,6 +185,4 @@ def _serves(offered: Locale, requested: Locale) -> bool:
         return True
     if offered.maximized.script not in (None, requested.maximized.script):
         return False
-    if requested.language == "zh":  # The regions in tags for Chinese only stand for its scripts.
-        return True
-    return requested.region is None or offered.region is None or requested.region == offered.region
+    return _regions_agree(requested, offered)
