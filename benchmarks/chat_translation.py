@@ -56,7 +56,10 @@ def main() -> None:
         for precision in ("float32", "int8"):
             report(precision, zhuyi.load(options.model, precision=precision), options, work)
         if options.pairs:
-            report("fine-tuned", fine_tune(options, work), options, work)
+            started = time.process_time()
+            tuned = fine_tune(options, work)
+            print(f"Training took {time.process_time() - started:.0f} CPU seconds.")
+            report("fine-tuned", tuned, options, work)
 
 
 if __name__ == "__main__":
